@@ -1,0 +1,3 @@
+from tower.cli.main import main
+
+main()

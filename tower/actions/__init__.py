@@ -1,0 +1,1 @@
+"""What tower does to the machine: installing hooks, ending commands, signalling whole processes."""

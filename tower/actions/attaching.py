@@ -1,0 +1,150 @@
+"""Installs and removes tower's hooks.
+
+A runtime's settings name only a launcher script in tower's state folder. The launcher names the Python that runs
+the hook client, so an upgrade rewrites the launcher and leaves the user's files, and Codex's trust, as they are.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tower.core.control import Reach
+from tower.core.errors import TowerError
+from tower.core.text import line
+from tower.paths import Paths
+from tower.runtimes.base import Edit, Memo, Runtime
+from tower.system import files
+
+_CLIENT = Path(__file__).parents[1] / "hook_client.py"
+_MEMO_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    runtime: Runtime
+    attach: bool
+    edits: list[Edit]
+    memo: Memo
+
+    def describe(self) -> list[str]:
+        lines = []
+        for edit in self.edits:
+            verb = "create" if edit.before is None else "delete" if edit.after is None else "change"
+            lines += [f"{self.runtime.title}: {verb} {edit.path}", *(f"  {summary}" for summary in edit.summary)]
+        return lines
+
+
+class Attachments:
+    def __init__(self, paths: Paths, runtimes: Mapping[str, Runtime]) -> None:
+        self._paths, self._runtimes = paths, runtimes
+
+    def command(self, runtime: Runtime) -> str:
+        """Exits 0 and takes its input even after tower has been uninstalled."""
+        return f"/bin/sh {shlex.quote(str(self._paths.launcher(runtime.name)))} 2>/dev/null || cat >/dev/null"
+
+    def reaches(self, listening_at: float | None) -> list[Reach]:
+        return [self._reach(runtime, listening_at) for runtime in self._runtimes.values()]
+
+    def _reach(self, runtime: Runtime, listening_at: float | None) -> Reach:
+        attached = self._paths.launcher(runtime.name).exists() and runtime.is_attached(self.command(runtime))
+        changed_at = 0.0
+        with suppress(OSError):
+            changed_at = self._paths.memo(runtime.name).stat().st_mtime
+        return Reach(runtime.name, runtime.title, attached, changed_at, listening_at, runtime.loads_hooks_live)
+
+    def plan(self, names: Sequence[str], attach: bool) -> list[Plan]:
+        """Reads every file first, so that one that cannot be edited stops the whole before anything is written."""
+        if unknown := [name for name in names if name not in self._runtimes]:
+            raise TowerError(f"unknown runtime {line(unknown[0])!r}: choose from {', '.join(self._runtimes)}")
+        everything = list(self._runtimes.values())
+        present = [runtime for runtime in everything if runtime.home.is_dir() or shutil.which(runtime.name)]
+        chosen = [self._runtimes[name] for name in dict.fromkeys(names)] or (present if attach else []) or everything
+        plans = []
+        for runtime in chosen:
+            memo = self._memo(runtime)
+            edits = (runtime.attach if attach else runtime.detach)(self.command(runtime), memo)
+            if locked := [edit.path for edit in edits if edit.path.exists() and not os.access(edit.path, os.W_OK)]:
+                raise TowerError(f"{locked[0]} is read-only, so nothing was changed")
+            plans.append(Plan(runtime, attach, edits, memo))
+        return plans
+
+    async def carry_out(self, plan: Plan) -> str:
+        runtime = plan.runtime
+        try:
+            self._install(plan) if plan.attach else self._uninstall(plan)
+        except OSError as error:
+            raise TowerError(f"cannot write {error.filename or runtime.home}: {error.strerror}") from None
+        if not plan.edits:
+            return f"{runtime.title}: {'already attached' if plan.attach else 'not attached'}"
+        told = await runtime.reload()
+        if not plan.attach:
+            return f"{runtime.title}: detached"
+        running = "running sessions pick this up too" if runtime.loads_hooks_live else "restart it to load the hooks"
+        return f"{runtime.title}: attached; {'its shared server has loaded the hooks' if told else running}"
+
+    def _install(self, plan: Plan) -> None:
+        self._paths.prepare()
+        self._write_launcher(plan.runtime)
+        if plan.edits:
+            if not plan.runtime.home.exists():
+                plan.memo["no home"] = ""
+            self._remember(plan.runtime, plan.memo)
+            _write(plan.edits)
+
+    def _uninstall(self, plan: Plan) -> None:
+        _write(plan.edits)
+        if "no home" in plan.memo:
+            with suppress(OSError):
+                plan.runtime.home.rmdir()
+        # A process that loaded the hooks keeps calling them. Without the launcher they do nothing.
+        if self._paths.launcher(plan.runtime.name).exists():
+            self._paths.launcher(plan.runtime.name).unlink()
+            self._remember(plan.runtime, {})
+
+    def refresh_launchers(self) -> None:
+        """Points installed hooks at this installation of tower."""
+        for runtime in self._runtimes.values():
+            if self._paths.launcher(runtime.name).exists():
+                with suppress(OSError):
+                    self._write_launcher(runtime)
+
+    def _write_launcher(self, runtime: Runtime) -> None:
+        call = [sys.executable, "-I", "-S", _CLIENT, runtime.name, self._paths.state, self._paths.socket]
+        script = os.fsencode(f"# Written by tower.\nexec {shlex.join(map(str, call))}\n")
+        launcher = self._paths.launcher(runtime.name)
+        if not launcher.exists() or launcher.read_bytes() != script:
+            files.replace(launcher, script)
+
+    def _memo(self, runtime: Runtime) -> Memo:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return dict(json.loads(self._paths.memo(runtime.name).read_bytes())["memo"])
+        return {}
+
+    def _remember(self, runtime: Runtime, memo: Memo) -> None:
+        files.replace(self._paths.memo(runtime.name), json.dumps({"version": _MEMO_VERSION, "memo": memo}).encode())
+
+
+def _write(edits: list[Edit]) -> None:
+    """If one file cannot be written, those before it are put back."""
+    done: list[Edit] = []
+    try:
+        for edit in edits:
+            _put(edit.path, edit.after)
+            done.append(edit)
+    except OSError:
+        for edit in done:
+            _put(edit.path, edit.before)
+        raise
+
+
+def _put(path: Path, text: str | None) -> None:
+    if text is None:
+        path.resolve().unlink(missing_ok=True)
+    else:
+        files.replace(path, text.encode())

@@ -1,0 +1,37 @@
+"""`tower attach` and `tower detach`. They edit the files here, so that detaching never depends on a working daemon."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+from tower import config
+from tower.actions.attaching import Attachments
+from tower.cli import consent, serving
+from tower.core.errors import TowerError
+from tower.link import messages as msg
+from tower.link.client import Client
+from tower.paths import Paths
+from tower.runtimes import registry
+
+
+def change(names: list[str], attach: bool, yes: bool) -> None:
+    paths = Paths(os.environ)
+    if attach:
+        config.load(paths.config)
+    attachments = Attachments(paths, registry.load(os.environ))
+    if lines := [line for plan in attachments.plan(names, attach) for line in plan.describe()]:
+        # Detaching only takes back what the user agreed to, so it shows the change and does not ask.
+        consent.ask(lines) if attach and not yes else print(*lines, sep="\n")
+    asyncio.run(_carry_out(attachments, names, attach, paths))
+
+
+async def _carry_out(attachments: Attachments, names: list[str], attach: bool, paths: Paths) -> None:
+    # Started first, so that it hears the first hook of a swarm that is already running.
+    client = await serving.connect() if attach else Client(paths.socket)
+    try:
+        # Planned anew: a file may have changed while the question stood.
+        for plan in attachments.plan(names, attach):
+            print(await attachments.carry_out(plan))
+    finally:
+        with suppress(TowerError):
+            await client.ask(msg.Rehook(), msg.Said)

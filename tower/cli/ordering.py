@@ -1,0 +1,29 @@
+"""Commands that give an order or act on processes."""
+
+import asyncio
+
+from tower.cli import consent, serving
+from tower.core.intents import Intent, Verb
+from tower.core.text import line
+from tower.link import messages as msg
+
+
+def _ask(request: msg.Request) -> list[str]:
+    async def exchange() -> list[str]:
+        return (await (await serving.connect()).ask(request, msg.Said)).lines
+
+    return asyncio.run(exchange())
+
+
+def give(verb: Verb, target: str, limit: int | None = None, off: bool = False, seconds: float | None = None) -> None:
+    print(*_ask(msg.Give(Intent(verb, line(target), limit, off, seconds))), sep="\n")
+
+
+def undo() -> None:
+    print(*_ask(msg.Undo()), sep="\n")
+
+
+def perform(action: msg.Action, target: str, yes: bool, seconds: float | None = None) -> None:
+    if not yes:
+        consent.ask(_ask(msg.Preview(action, line(target))))
+    print(*_ask(msg.Perform(action, line(target), seconds)), sep="\n")

@@ -1,0 +1,50 @@
+"""What needs the operator. Alerts are derived, so each goes away with its cause."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from tower.core.conflicts import Conflict
+from tower.core.states import Status
+from tower.core.text import count, line, listing
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+
+Kind = Literal["asking", "unguarded", "conflict", "quota", "rate_limit", "unreadable"]
+URGENCY: tuple[Kind, ...] = get_args(Kind)
+
+
+class Alert(Struct, frozen=True):
+    kind: Kind
+    thread: str | None
+    message: str
+    at: float
+
+
+def of_thread(thread: Thread, status: Status) -> Iterator[Alert]:
+    if status.state == "asking":
+        yield Alert("asking", thread.id, status.reason, status.since)
+    setback = thread.retry if thread.in_turn else thread.ending
+    if setback and setback.trouble:
+        verb = "retrying" if setback is thread.retry else "failed"
+        yield Alert(setback.trouble, thread.id, f"{verb}: {line(setback.error)}", setback.at)
+    for log in thread.logs.values():
+        # A line without its end is only damage once nothing is writing it any more.
+        broken = log.broken + (log.torn and not thread.in_turn and thread.process is None)
+        if log.error or broken:
+            cause = log.error or f"{count(broken, 'broken line')} skipped"
+            yield Alert("unreadable", thread.id, line(f"{cause}: {log.path}", 400), thread.born)
+
+
+def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
+    writers = [tree.threads[thread] for thread in conflict.threads]
+    path = PurePath(conflict.path)
+    shown = path.relative_to(writers[0].cwd) if writers[0].cwd and path.is_relative_to(writers[0].cwd) else path
+    names = listing([writer.name for writer in writers])
+    return Alert("conflict", writers[-1].id, line(f"{conflict.kind} of {shown} by {names}", 400), conflict.at)
+
+
+def by_urgency(alert: Alert) -> tuple[int, float]:
+    return URGENCY.index(alert.kind), alert.at

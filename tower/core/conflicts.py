@@ -1,0 +1,114 @@
+"""Write conflicts: two threads wrote one file, and the later writer was alive at the earlier write."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Literal
+from zlib import crc32
+
+from msgspec import Struct
+
+from tower.core import events as ev
+
+if TYPE_CHECKING:
+    from tower.core.tree import Tree
+
+Kind = Literal["worktree", "overlap", "overwrite"]
+_SEVERITY: tuple[Kind, ...] = ("worktree", "overlap", "overwrite")
+
+# Each write is compared with this many runs of writes before it, which keeps a file that thousands of threads
+# share linear in cost.
+_LOOK_BACK = 32
+
+
+class Conflict(Struct, frozen=True):
+    path: str
+    kind: Kind
+    threads: tuple[str, ...]
+    at: float
+
+
+def checksums(lines: Iterable[str]) -> frozenset[int]:
+    """Blank lines and bare punctuation occur everywhere, so they prove nothing and are left out."""
+    return frozenset(crc32(text.strip().encode(errors="replace")) for text in lines if any(map(str.isalnum, text)))
+
+
+class Writes:
+    """Who wrote and read which file. Logs arrive in any order, so conflicts are derived when asked for."""
+
+    def __init__(self, tree: "Tree") -> None:
+        self._tree = tree
+        self._writes: dict[str, list[ev.FileWritten]] = {}
+        self._writers: dict[str, set[str]] = {}
+        self._reads: dict[str, dict[str, list[float]]] = {}
+        self._found: dict[str, tuple[object, list[Conflict]]] = {}
+
+    def apply(self, event: ev.FileRead | ev.FileWritten | ev.HistoryInherited) -> None:
+        if isinstance(event, ev.FileRead):
+            self._reads.setdefault(event.thread, {}).setdefault(event.path, []).append(event.at)
+        elif isinstance(event, ev.FileWritten):
+            key = event.shared or event.path
+            self._writes.setdefault(key, []).append(event)
+            self._writers.setdefault(key, set()).add(event.thread)
+        else:
+            self._forget(event.thread)
+
+    def _forget(self, thread: str) -> None:
+        self._reads.pop(thread, None)
+        if self._tree.threads[thread].files:
+            for key, writers in self._writers.items():
+                if thread in writers:
+                    writers.discard(thread)
+                    self._writes[key] = [write for write in self._writes[key] if write.thread != thread]
+
+    def conflicts(self) -> list[Conflict]:
+        """One for each path, of its worst kind."""
+        found: list[Conflict] = []
+        for key, writers in self._writers.items():
+            if len(writers) < 2:
+                continue
+            threads = [self._tree.threads[writer] for writer in writers]
+            stamp = len(self._writes[key]), [(thread.active_at, thread.in_turn, thread.parent) for thread in threads]
+            if key not in self._found or self._found[key][0] != stamp:
+                self._found[key] = stamp, self._judge(self._writes[key])
+            found += self._found[key][1]
+        return sorted(found, key=lambda conflict: conflict.path)
+
+    def _judge(self, writes: list[ev.FileWritten]) -> list[Conflict]:
+        writes.sort(key=lambda write: write.at)
+        kinds: dict[str, Kind] = {}
+        parties: dict[str, dict[str, None]] = {}
+        latest: dict[str, float] = {}
+        for earlier, later in self._clashes(writes):
+            kind = self._kind(earlier, later)
+            # A file in two worktrees has two paths; it is listed once, under the first that was written.
+            path = writes[0].path if kind == "worktree" else later.path
+            kinds[path] = max(kinds.get(path, kind), kind, key=_SEVERITY.index)
+            parties.setdefault(path, {}).update({earlier.thread: None, later.thread: None})
+            latest[path] = later.at
+        return [Conflict(path, kind, tuple(parties[path]), latest[path]) for path, kind in kinds.items()]
+
+    def _clashes(self, writes: list[ev.FileWritten]) -> Iterator[tuple[ev.FileWritten, ev.FileWritten]]:
+        runs = [list(run) for _, run in groupby(writes, key=lambda write: write.thread)]
+        for index, run in enumerate(runs):
+            writer = self._tree.threads[run[0].thread]
+            for before in runs[max(0, index - _LOOK_BACK) : index]:
+                other = self._tree.threads[before[0].thread]
+                if other is writer:
+                    continue
+                seen_alive = [write for write in before if writer.alive_at(write.at)][-_LOOK_BACK:]
+                descends = bool(seen_alive) and writer in self._tree.lineage(other)
+                for later in run if seen_alive else ():
+                    # An ancestor that writes after its descendant has ended takes over; it does not collide.
+                    if not descends or other.alive_at(later.at):
+                        yield from ((earlier, later) for earlier in seen_alive)
+
+    def _kind(self, earlier: ev.FileWritten, later: ev.FileWritten) -> Kind:
+        if earlier.path != later.path:
+            return "worktree"
+        dropped = later.kept is not None and not earlier.partial and earlier.added - later.kept
+        if dropped or earlier.added & later.removed:
+            return "overwrite"
+        reads = self._reads.get(later.thread, {}).get(later.path, ())
+        if later.whole and not any(earlier.at < read <= later.at for read in reads):
+            return "overwrite"
+        return "overlap"

@@ -1,0 +1,221 @@
+"""Facts about a thread, in the past tense, each with its own time in seconds since the epoch.
+
+Logs, hooks and process probes all speak in these, so nothing downstream knows a runtime's formats.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Outcome = Literal["done", "failed", "killed", "lost"]
+Trouble = Literal["rate_limit", "quota"]
+Role = Literal["work", "wait", "ask"]
+"""What a tool call means for its thread: it works, waits for its children, or waits for a person."""
+
+
+class Tokens(Struct, frozen=True, gc=False):
+    """Four disjoint counts: `input` is uncached, and `output` includes reasoning."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.cache_read + self.cache_write + self.output
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.output + other.output,
+        )
+
+    def beyond(self, other: "Tokens") -> "Tokens":
+        """What these counts add to `other`, for a reply that was logged while it still grew."""
+        return Tokens(
+            max(0, self.input - other.input),
+            max(0, self.cache_read - other.cache_read),
+            max(0, self.cache_write - other.cache_write),
+            max(0, self.output - other.output),
+        )
+
+
+class Process(Struct, frozen=True):
+    """An operating-system process. The start time tells it from a later one with the same pid."""
+
+    pid: int
+    started: float
+    ancestors: tuple[int, ...] = ()
+
+
+class Event(Struct, frozen=True, gc=False):
+    thread: str
+    at: float
+
+
+class ThreadDescribed(Event, frozen=True):
+    """Something was learned about a thread. A field left at None keeps what was known."""
+
+    runtime: str | None = None
+    parent: str | None = None
+    label: str | None = None
+    task: str | None = None
+    cwd: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    context_window: int | None = None
+    spawn_call: str | None = None
+    root: str | None = None
+    """Where to hang the thread for as long as its parent is not known."""
+    woken_by_children: bool | None = None
+
+
+class SpawnRequested(Event, frozen=True):
+    """A parent asked for a child that has no id yet. Until it has, `thread` is the id of the call."""
+
+    parent: str
+    label: str
+    task: str
+
+
+class SpawnStarted(Event, frozen=True):
+    """A child began without naming its parent. It comes from the spawn that the gate last let through."""
+
+    root: str
+
+
+class ChildReported(Event, frozen=True):
+    """What a parent's log says of a child. It counts only where the child's own log is silent."""
+
+    label: str
+    outcome: Outcome | None
+
+
+class HistoryInherited(Event, frozen=True):
+    """All that this thread's log has told so far was a copy of another thread's history."""
+
+
+class TurnStarted(Event, frozen=True):
+    pass
+
+
+class TurnEnded(Event, frozen=True):
+    outcome: Outcome
+    reason: str = ""
+    answer: str = ""
+    error: str = ""
+    trouble: Trouble | None = None
+
+
+class TurnYielded(Event, frozen=True):
+    """A hook said that the turn is over. How it ended is left to the log."""
+
+
+class RequestStarted(Event, frozen=True):
+    pass
+
+
+class RequestRetried(Event, frozen=True):
+    error: str = ""
+    trouble: Trouble | None = None
+
+
+class RequestEnded(Event, frozen=True):
+    """The log holds a whole reply."""
+
+
+class RequestReturned(Event, frozen=True):
+    """A hook said that a request is over, with or without a reply."""
+
+
+class TokensSpent(Event, frozen=True):
+    """`prompt` is the size of the whole request. A side call, such as compaction, is not part of the conversation."""
+
+    tokens: Tokens
+    model: str | None = None
+    prompt: int = 0
+    side: bool = False
+    long_cache_write: int = 0
+    cost: float | None = None
+    listed_window: int | None = None
+    """The model's context size by the price list, for runtimes that log none."""
+
+
+class ToolStarted(Event, frozen=True):
+    call: str
+    summary: str
+    role: Role = "work"
+    command: str | None = None
+    tagged: bool = False
+    """The command runs with a mark that names its thread."""
+
+
+class ToolEnded(Event, frozen=True):
+    call: str
+    result: str = ""
+
+
+class ToolsSettled(Event, frozen=True):
+    """None of the thread's tools is running, including any whose own end was never reported."""
+
+
+class FileRead(Event, frozen=True):
+    path: str
+
+
+class FileWritten(Event, frozen=True):
+    """Lines are kept as checksums: enough to prove a loss, and no file content stays in memory.
+
+    `whole` means that the file was replaced, moved or deleted; `kept` is then its new content, if known.
+    With `partial`, the added and removed text may be pieces of lines.
+    `shared` names the same file across the worktrees of one repository.
+    """
+
+    path: str
+    whole: bool = False
+    inferred: bool = False
+    added: frozenset[int] = frozenset()
+    removed: frozenset[int] = frozenset()
+    kept: frozenset[int] | None = None
+    partial: bool = False
+    shared: str | None = None
+
+
+class QuestionAsked(Event, frozen=True):
+    text: str
+    call: str | None = None
+
+
+class QuestionAnswered(Event, frozen=True):
+    pass
+
+
+class HookCalled(Event, frozen=True):
+    pass
+
+
+class LogRead(Event, frozen=True):
+    """The standing of one of the thread's files: its size and the lines passed over so far."""
+
+    key: str
+    path: str
+    size: int
+    broken: int = 0
+    unknown: int = 0
+    torn: bool = False
+    error: str = ""
+
+
+class ProcessFound(Event, frozen=True):
+    """`direct` means that the runtime offers a way to reach this one thread from outside its hooks."""
+
+    process: Process
+    frozen: bool = False
+    direct: bool = False
+
+
+class ProcessLost(Event, frozen=True):
+    pass

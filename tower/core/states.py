@@ -1,0 +1,93 @@
+"""A thread's state and the reason for it, derived from its facts and from what the gate is doing to it."""
+
+from typing import Literal, NamedTuple
+
+from tower.core.orders import Order, first
+from tower.core.text import count
+from tower.core.thread import Call, Thread
+from tower.core.tickets import Held
+
+State = Literal[
+    "queued", "running", "waiting", "asking", "retrying", "held", "pausing", "paused", "stopping",
+    "done", "failed", "killed", "lost",
+]  # fmt: skip
+ENDED: frozenset[State] = frozenset({"done", "failed", "killed", "lost"})
+
+
+class Status(NamedTuple):
+    state: State
+    reason: str
+    since: float
+
+
+class Situation(NamedTuple):
+    """What surrounds a thread."""
+
+    orders: list[Order]
+    """Those that cover it and can reach it."""
+    hold: Held | None
+    busy: bool
+    """A step that the gate granted is still in flight."""
+    children: int
+    """How many have not ended."""
+
+
+def status(thread: Thread, around: Situation) -> Status:
+    own = _unordered(thread, around)
+    if own.state in ENDED and not around.hold:
+        return own
+    if thread.frozen:
+        return Status("paused", "its whole process is frozen", own.since)
+    idle = not around.busy and (around.hold is not None or own.state == "waiting")
+    if kill := first(around.orders, "kill"):
+        if idle and not around.children:
+            return Status("killed", "held for good: its runtime cannot end it from here", kill.placed_at)
+        return Status("stopping", own.reason, kill.placed_at)
+    if own.state == "asking":
+        return own
+    if pause := first(around.orders, "pause"):
+        if idle:
+            return Status("paused", f"by {pause}", pause.placed_at)
+        return Status("pausing", f"after {own.reason}", pause.placed_at)
+    if around.hold and around.hold.order and not around.busy:
+        return Status("held" if thread.tokens.total else "queued", f"by {around.hold.order}", around.hold.at)
+    return own
+
+
+def _unordered(thread: Thread, around: Situation) -> Status:
+    """The state that the thread would have if no order stood."""
+    ending = thread.ending
+    if thread.question and thread.lost_at is None:
+        return Status("asking", thread.question.text, thread.question.at)
+    if ending and ending.outcome == "done" and around.children and thread.woken_by_children:
+        return Status("waiting", _on_children(around.children), ending.at)
+    if ending:
+        rest = f"; {count(around.children, 'child', 'children')} still at work" if around.children else ""
+        return Status(ending.outcome, (ending.reason or _ENDINGS[ending.outcome]) + rest, ending.at)
+    if thread.lost_at is not None:
+        if not thread.lives and not thread.unborn:
+            return Status("done", "no turn in its log", thread.active_at or thread.born)
+        return Status("lost", _ENDINGS["lost"], thread.active_at or thread.born)
+    return _in_turn(thread, thread.open_calls(), around)
+
+
+def _in_turn(thread: Thread, calls: list[Call], around: Situation) -> Status:
+    latest = {call.role: call for call in calls}
+    if call := latest.get("ask"):
+        return Status("asking", call.summary, call.started)
+    if thread.retry:
+        return Status("retrying", thread.retry.error or "the model request is being repeated", thread.retry.at)
+    if call := latest.get("work"):
+        return Status("running", call.summary, call.started)
+    if call := latest.get("wait"):
+        return Status("waiting", _on_children(around.children), call.started)
+    if not thread.lives and not around.busy:
+        return Status("queued", "not started", thread.born)
+    return Status("running", "model reply", thread.requested_at or thread.active_at or thread.born)
+
+
+def _on_children(number: int) -> str:
+    return f"on {count(number, 'child', 'children')}" if number else "on its children"
+
+
+_ENDINGS = {"done": "finished", "failed": "failed", "killed": "stopped", "lost": "its process went away in mid-turn"}

@@ -1,0 +1,76 @@
+"""Words and numbers as tower shows them, and the one place that makes an agent's text harmless."""
+
+import re
+from math import inf
+
+from tower.core.errors import TowerError
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+# Control codes, lone surrogates, and the marks that reorder text on screen.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd])\s*")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def prose(text: str, limit: int = 4000) -> str:
+    """Text that a terminal only prints: line breaks stay, escape sequences and control codes go."""
+    clipped = text if len(text) <= limit else text[: limit - 1] + "…"
+    return _UNPRINTABLE.sub("", _ESCAPES.sub("", clipped)).expandtabs(4).strip()
+
+
+def line(text: str, limit: int = 200) -> str:
+    flat = " ".join(prose(text, 4 * limit).split())
+    return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(names: list[str], most: int = 4) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def short(number: float) -> str:
+    """Three significant digits at most: 950, 18k, 2.40M."""
+    if number < 999.5:
+        return f"{number:.0f}"
+    if number < 9950:
+        return f"{number / 1e3:.1f}k"
+    if number < 999_500:
+        return f"{number / 1e3:.0f}k"
+    scaled, unit = (number / 1e6, "M") if number < 999.5e6 else (number / 1e9, "G")
+    return f"{scaled:.{2 if scaled < 9.995 else 1 if scaled < 99.95 else 0}f}{unit}"
+
+
+def size(number: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if number < 1000:
+            return f"{number:.{1 if number < 10 and unit != 'B' else 0}f} {unit}"
+        number /= 1024
+    return f"{number:.1f} TiB"
+
+
+def money(usd: float | None, partial: bool = False) -> str:
+    """A trailing plus says that some of the spend has no known price."""
+    if usd is None:
+        return "?"
+    return f"{usd:.{2 if usd < 1000 else 0}f}{'+' if partial else ''}"
+
+
+def age(seconds: float) -> str:
+    seconds = max(0.0, seconds)
+    for unit, below in (("s", 60), ("m", 3600), ("h", 172_800), ("d", inf)):
+        if seconds < below:
+            return f"{seconds // _SECONDS[unit]:.0f}{unit}"
+    return "?"
+
+
+def duration(text: str) -> float:
+    """Seconds in a text such as `90s`, `10m` or `1h30m`."""
+    typed = text.strip().lower()
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(typed))
+    if _DURATION.sub("", typed) or not 0 < seconds < inf:
+        raise TowerError(f"{line(text, 40)!r} is not a duration: write it like 90s, 10m or 1h30m")
+    return seconds

@@ -1,0 +1,220 @@
+"""What is known about one thread, folded from its events."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from math import inf
+
+from msgspec.structs import replace
+
+from tower.core import events as ev
+from tower.core.burn import Burn
+
+RECENT_CALLS = 20
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    summary: str
+    role: ev.Role
+    command: str | None
+    tagged: bool
+    started: float
+    ended: float | None = None
+    result: str = ""
+
+
+@dataclass(slots=True)
+class Life:
+    """From a start to the next end."""
+
+    start: float
+    end: float = inf
+
+
+@dataclass(slots=True, eq=False)
+class Thread:
+    id: str
+    born: float
+    runtime: str = ""
+    parent: str | None = None
+    label: str = ""
+    task: str = ""
+    cwd: str = ""
+    provider: str | None = None
+    model: str | None = None
+    woken_by_children: bool = False
+    unborn: bool = False
+    """It stands in for a child whose spawn call has not been answered yet."""
+    spawn_call: str | None = None
+
+    lives: list[Life] = field(default_factory=list)
+    logged_ending: ev.TurnEnded | None = None
+    report: ev.ChildReported | None = None
+    active_at: float = 0.0
+    requested_at: float | None = None
+    replies: tuple[float, float] = (0.0, 0.0)
+    """When the last two model replies ended."""
+    retry: ev.RequestRetried | None = None
+    question: ev.QuestionAsked | None = None
+    calls: dict[str, Call] = field(default_factory=dict)
+
+    tokens: ev.Tokens = field(default_factory=ev.Tokens)
+    spent_at: float = 0.0
+    cost: float = 0.0
+    unpriced: bool = False
+    context: int | None = None
+    context_window: int | None = None
+    listed_window: int | None = None
+    burn: Burn = field(default_factory=Burn)
+    files: dict[str, bool] = field(default_factory=dict)
+    """Each path written, and whether a shell command is the only sign of it."""
+    logs: dict[str, ev.LogRead] = field(default_factory=dict)
+
+    process: ev.Process | None = None
+    frozen: bool = False
+    direct: bool = False
+    lost_at: float | None = None
+    hooked_at: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.label or self.id[-8:]
+
+    @property
+    def ending(self) -> ev.TurnEnded | None:
+        """How its last turn ended: by its own log, or else by its parent's word, if that is the later news."""
+        report = self.report
+        if self.logged_ending or report is None or report.outcome is None or report.at < self.active_at:
+            return self.logged_ending
+        return ev.TurnEnded(self.id, report.at, report.outcome)
+
+    @property
+    def in_turn(self) -> bool:
+        """A turn is open, or the first one is still to come."""
+        return self.ending is None and self.lost_at is None
+
+    def copy(self) -> "Thread":
+        return dataclasses.replace(self, calls=dict(self.calls))
+
+    def open_calls(self) -> list[Call]:
+        return [call for call in self.calls.values() if call.ended is None] if self.in_turn else []
+
+    def alive_at(self, moment: float) -> bool:
+        last = inf if self.in_turn or self.logged_ending else self.active_at
+        return any(life.start <= moment <= min(life.end, last) for life in self.lives)
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.ThreadDescribed():
+                self._describe(event)
+            case ev.LogRead():
+                self.logs[event.key] = event
+            case ev.ProcessFound():
+                self.process, self.frozen, self.direct, self.lost_at = event.process, event.frozen, event.direct, None
+            case ev.ProcessLost():
+                self.process, self.frozen, self.direct, self.lost_at = None, False, False, event.at
+            case ev.HookCalled():
+                self.hooked_at, self.lost_at = event.at, None
+            case ev.QuestionAsked():
+                self.question = event
+            case ev.QuestionAnswered() | ev.TurnYielded():
+                self.question = None
+            case ev.ChildReported():
+                self.label = self.label or event.label
+                self.report = event if event.outcome and event.at >= (self.report or event).at else self.report
+            case ev.HistoryInherited():
+                self.lives, self.logged_ending, self.task, self.calls, self.files = [], None, "", {}, {}
+            case _:
+                self._work(event)
+
+    def _describe(self, event: ev.ThreadDescribed) -> None:
+        self.born = min(self.born, event.at)
+        self.runtime = event.runtime or self.runtime
+        self.label = event.label or self.label
+        # The first prompt is the task; later ones only steer it.
+        self.task = self.task or event.task or ""
+        self.cwd = event.cwd or self.cwd
+        self.provider = event.provider or self.provider
+        self.model = event.model or self.model
+        self.context_window = event.context_window or self.context_window
+        self.spawn_call = event.spawn_call or self.spawn_call
+        if event.woken_by_children is not None:
+            self.woken_by_children = event.woken_by_children
+
+    def _work(self, event: ev.Event) -> None:
+        """Events that show the thread itself doing something."""
+        self.active_at = max(self.active_at, event.at)
+        if self.lost_at is not None and event.at > self.lost_at:
+            self.lost_at = None
+        match event:
+            case ev.TokensSpent():
+                self._spend(event)
+            case ev.ToolStarted():
+                self._start_call(event)
+            case ev.ToolEnded():
+                self._end_call(event)
+            case ev.RequestStarted():
+                self.requested_at = event.at
+                self._settle_question(event.at)
+            case ev.RequestRetried():
+                self._retry(event)
+            case ev.RequestEnded():
+                self.requested_at = self.retry = None
+                self.replies = self.replies[1], event.at
+            case ev.FileWritten():
+                self.files[event.path] = event.inferred and self.files.get(event.path, True)
+            case ev.TurnStarted():
+                if self.logged_ending or not self.lives:
+                    self.lives.append(Life(event.at))
+                self.logged_ending = None
+            case ev.TurnEnded():
+                self._end_turn(event)
+
+    def _spend(self, event: ev.TokensSpent) -> None:
+        self.tokens += event.tokens
+        self.spent_at = max(self.spent_at, event.at)
+        self.burn.add(event.at, event.tokens.total)
+        if event.cost is None:
+            self.unpriced = True
+        else:
+            self.cost += event.cost
+        if not event.side:
+            self.context = event.prompt + event.tokens.output
+            self.model, self.listed_window = event.model or self.model, event.listed_window
+
+    def _retry(self, event: ev.RequestRetried) -> None:
+        # An attempt that gives no cause keeps the cause of the one before.
+        self.retry = replace(self.retry, at=event.at) if self.retry and not event.error else event
+
+    def _start_call(self, event: ev.ToolStarted) -> None:
+        # A hook and the log both report a call, in either order.
+        if known := self.calls.get(event.call):
+            known.tagged = known.tagged or event.tagged
+            return
+        self.calls[event.call] = Call(event.call, event.summary, event.role, event.command, event.tagged, event.at)
+        if len(self.calls) > RECENT_CALLS:
+            oldest = next((call.id for call in self.calls.values() if call.ended is not None), None)
+            self.calls.pop(oldest or "", None)
+
+    def _end_call(self, event: ev.ToolEnded) -> None:
+        if call := self.calls.get(event.call):
+            call.ended = call.ended or event.at
+            call.result = event.result or call.result
+        if self.question and self.question.call in (None, event.call):
+            self._settle_question(event.at)
+
+    def _settle_question(self, at: float) -> None:
+        # Logs lag behind hooks, so only what happened after the question can be its answer.
+        if self.question and at >= self.question.at:
+            self.question = None
+
+    def _end_turn(self, event: ev.TurnEnded) -> None:
+        if self.lives and self.logged_ending is None:
+            self.lives[-1].end = event.at
+        self.logged_ending = event
+        self.requested_at = self.retry = None
+        self._settle_question(event.at)
+        for call in self.calls.values():
+            if call.ended is None and call.started <= event.at:
+                call.ended, call.result = event.at, "cut short"

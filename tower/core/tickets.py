@@ -1,0 +1,56 @@
+"""A thread's request to take a step, and the gate's answers."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Literal
+
+from tower.core.events import Event, Role
+from tower.core.orders import Order
+
+Step = Literal["model", "tool", "wait", "spawn"]
+"""What a ticket asks for.
+
+model   call the model
+tool    run a tool
+wait    run a tool that waits for children or for a person, and so needs no slot
+spawn   create a child that has no id yet; the ticket belongs to its stand-in and takes the child's first slots
+"""
+
+
+def step_of(role: Role) -> Step:
+    return "tool" if role == "work" else "wait"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ticket:
+    thread: str
+    step: Step
+    at: float
+    call: str = ""
+    refusable: bool = True
+    """Where the runtime ignores a refusal, a killed thread is held instead."""
+    deadline: float = inf
+    """When the runtime would fail the thread for waiting. The gate lets it go just before."""
+    revives: str | None = None
+    """Another thread that this step would wake."""
+
+
+class Decision(Event, frozen=True):
+    ticket: Ticket
+
+
+class Granted(Decision, frozen=True):
+    pass
+
+
+class Held(Decision, frozen=True):
+    """`order` is None for a spawn that only waits for the one before it to be told apart."""
+
+    order: Order | None
+
+
+class Refused(Decision, frozen=True):
+    """With `final` the caller stops too; without, only this one call fails."""
+
+    reason: str
+    final: bool

@@ -1,0 +1,113 @@
+"""All threads of one host, and who spawned whom."""
+
+from collections.abc import Iterator
+
+from tower.core import events as ev
+from tower.core.conflicts import Writes
+from tower.core.thread import Thread
+
+
+class Tree:
+    """Events may name a parent before it is known. Until then its children stand as roots."""
+
+    def __init__(self) -> None:
+        self.threads: dict[str, Thread] = {}
+        self.writes = Writes(self)
+        self._children: dict[str, dict[str, Thread]] = {}
+
+    def apply(self, event: ev.Event) -> None:
+        thread = self.threads.get(event.thread)
+        if thread is None:
+            # Such as a parent's report on a shell job, or on a child whose log is gone.
+            if not isinstance(event, ev.ThreadDescribed | ev.SpawnRequested):
+                return
+            thread = self.threads[event.thread] = Thread(event.thread, born=event.at)
+        match event:
+            case ev.ThreadDescribed():
+                if parent_id := event.parent or thread.parent or event.root:
+                    self.link(thread, parent_id)
+                if event.spawn_call:
+                    self._drop_unborn(event.spawn_call)
+            case ev.SpawnRequested():
+                thread.unborn, thread.label, thread.task = True, event.label, event.task
+                self.link(thread, event.parent)
+                if parent := self.parent(thread):
+                    thread.runtime, thread.provider, thread.cwd = parent.runtime, parent.provider, parent.cwd
+                return
+            case ev.ToolEnded():
+                self._drop_unborn(event.call)
+            case ev.TurnEnded() | ev.ProcessLost():
+                for child in self.children(thread):
+                    if child.born <= event.at:
+                        self._drop_unborn(child.id)
+            case ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
+                self.writes.apply(event)
+        thread.apply(event)
+
+    def forget(self, name: str) -> None:
+        """Drops what was read of a thread whose log has been rewritten. Its children stay linked to its id."""
+        if thread := self.threads.get(name):
+            self.writes.apply(ev.HistoryInherited(name, thread.born))
+            self._children.get(thread.parent or "", {}).pop(name, None)
+            del self.threads[name]
+
+    def link(self, thread: Thread, parent: str) -> None:
+        """A link that would close a cycle is dropped, so every walk up ends at a root."""
+        if parent == thread.parent or parent == thread.id:
+            return
+        if thread.id in self._children and parent in self.threads and thread in self.lineage(self.threads[parent]):
+            return
+        self._children.get(thread.parent or "", {}).pop(thread.id, None)
+        self._children.setdefault(parent, {})[thread.id] = thread
+        thread.parent = parent
+
+    def embody(self, unborn: Thread, child: Thread) -> None:
+        """The child that a spawn call asked for has begun: it takes the place of its stand-in."""
+        child.spawn_call, child.born = unborn.id, unborn.born
+        child.label, child.task = child.label or unborn.label, child.task or unborn.task
+        if unborn.parent:
+            self.link(child, unborn.parent)
+        self._drop_unborn(unborn.id)
+
+    def _drop_unborn(self, call: str) -> None:
+        if (thread := self.threads.get(call)) and thread.unborn:
+            del self.threads[call]
+            self._children.get(thread.parent or "", {}).pop(call, None)
+
+    def parent(self, thread: Thread) -> Thread | None:
+        return self.threads.get(thread.parent or "")
+
+    def children(self, thread: Thread) -> list[Thread]:
+        """In spawn order."""
+        children = self._children.get(thread.id)
+        return sorted(children.values(), key=_by_birth) if children else []
+
+    def roots(self) -> list[Thread]:
+        return sorted((thread for thread in self.threads.values() if self.parent(thread) is None), key=_by_birth)
+
+    def lineage(self, thread: Thread) -> Iterator[Thread]:
+        """The thread, then each ancestor up to its root."""
+        current: Thread | None = thread
+        while current is not None:
+            yield current
+            current = self.parent(current)
+
+    def root(self, thread: Thread) -> Thread:
+        *_, root = self.lineage(thread)
+        return root
+
+    def subtree(self, top: Thread) -> list[Thread]:
+        """Parents before their children. Iterative, since a runaway can nest deeper than Python's stack."""
+        found, stack = [], [top]
+        while stack:
+            found.append(stack.pop())
+            stack.extend(reversed(self.children(found[-1])))
+        return found
+
+    def model(self, thread: Thread) -> str | None:
+        """Before its first reply a child is taken to use its parent's model."""
+        return next((member.model for member in self.lineage(thread) if member.model), None)
+
+
+def _by_birth(thread: Thread) -> tuple[float, str]:
+    return thread.born, thread.id

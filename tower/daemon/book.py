@@ -1,0 +1,48 @@
+"""Keeps the store, the gate and the hook clients' marker in step on which orders stand."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from tower.core.errors import TowerError
+from tower.core.orders import Change, Order
+from tower.store.database import Store
+
+_UNDOABLE = 50
+
+
+class Book:
+    def __init__(self, store: Store, publish: Callable[[list[Order]], None]) -> None:
+        self._store, self._publish = store, publish
+        self._orders: list[Order] = []
+        self._changes: list[Change] = []
+        self.lock = asyncio.Lock()
+        """Held from planning a change until it is made, so that no other comes between."""
+
+    async def load(self) -> None:
+        self._orders, self._changes = await self._store.load()
+        self._orders = [order for order in self._orders if not order.has_lapsed(time.time())]
+        self._publish(self._orders)
+
+    async def make(self, change: Change) -> None:
+        if change.placed or change.lifted:
+            await self._commit(change.onto(self._orders), [*self._changes, change][-_UNDOABLE:])
+
+    async def undo(self) -> Change:
+        if not self._changes:
+            raise TowerError("there is no order to undo")
+        reverse = self._changes[-1].reverse()
+        await self._commit(reverse.onto(self._orders), self._changes[:-1])
+        return reverse
+
+    def drop_lapsed(self) -> None:
+        """The store needs no write: a lapsed order is dropped again whenever it is loaded."""
+        standing = [order for order in self._orders if not order.has_lapsed(time.time())]
+        if standing != self._orders and not self.lock.locked():
+            self._orders = standing
+            self._publish(standing)
+
+    async def _commit(self, orders: list[Order], changes: list[Change]) -> None:
+        await self._store.save(orders, changes)
+        self._orders, self._changes = orders, changes
+        self._publish(orders)

@@ -1,0 +1,96 @@
+"""Answers the operator's requests."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from tower.actions import hosts
+from tower.actions.killing import Killer
+from tower.core import intents
+from tower.core.errors import TowerError
+from tower.core.intents import Intent, UnknownTarget
+from tower.core.survey import Survey, detail
+from tower.daemon.book import Book
+from tower.daemon.observer import Observer
+from tower.link import messages as msg
+
+
+class Desk:
+    def __init__(self, observer: Observer, book: Book, killer: Killer, rehook: Callable[[], None]) -> None:
+        self._observer, self._book, self._killer, self._rehook = observer, book, killer, rehook
+
+    async def answer(self, request: msg.Request) -> msg.Reply:
+        match request:
+            case msg.Look():
+                await self._observer.catch_up(request.history)
+                return msg.Update.between(None, self._observer.view(request.history))
+            case msg.Describe():
+                if thread := self._observer.tree.threads.get(request.thread):
+                    return msg.Described(detail(thread))
+                raise TowerError("that thread is gone")
+            case msg.Give() if request.intent.verb != "kill":
+                return msg.Said([await self._give(request.intent)])
+            case msg.Undo():
+                async with self._book.lock:
+                    return msg.Said([f"undone: {await self._book.undo()}"])
+            case msg.Preview():
+                return msg.Said(await self._preview(request))
+            case msg.Perform():
+                return msg.Said(await self._perform(request))
+            case msg.Rehook():
+                self._rehook()
+                return msg.Said([])
+        raise TowerError("the daemon does not take that request")
+
+    async def _survey_for(self, target: str) -> Survey:
+        """A target may name a thread that is too new, or too old, to have been read."""
+        observer = self._observer
+        try:
+            intents.scope_of(target, observer.survey())
+        except UnknownTarget:
+            await observer.discover()
+            with suppress(UnknownTarget):
+                observer.feed.open([intents.resolve(target, observer.feed.threads()).name])
+            await observer.read(history=False)
+            await observer.look_at_processes()
+        return observer.survey()
+
+    async def _give(self, intent: Intent) -> str:
+        async with self._book.lock:
+            change, words = intents.plan(intent, await self._survey_for(intent.target))
+            await self._book.make(change)
+        return words
+
+    async def _preview(self, request: msg.Preview) -> list[str]:
+        if request.action == "attach" or request.action == "detach":
+            plans = self._observer.attachments.plan(request.target.split(), request.action == "attach")
+            if lines := [line for plan in plans for line in plan.describe()]:
+                return [f"{request.action.capitalize()} tower's hooks", *lines]
+            raise TowerError("already attached" if request.action == "attach" else "not attached")
+        await self._observer.look_at_processes()
+        survey = await self._survey_for(request.target)
+        if request.action == "kill":
+            return await self._killer.preview(intents.plan(Intent("kill", request.target), survey)[0].placed[0])
+        return hosts.preview(request.action, request.target, survey)
+
+    async def _perform(self, request: msg.Perform) -> list[str]:
+        observer = self._observer
+        if request.action == "attach" or request.action == "detach":
+            try:
+                plans = observer.attachments.plan(request.target.split(), request.action == "attach")
+                return [await observer.attachments.carry_out(plan) for plan in plans]
+            finally:
+                self._rehook()
+        await observer.look_at_processes()
+        if request.action == "kill":
+            return await self._kill(Intent("kill", request.target, seconds=request.seconds))
+        lines = await hosts.perform(request.action, request.target, await self._survey_for(request.target))
+        await observer.look_at_processes()
+        return lines
+
+    async def _kill(self, intent: Intent) -> list[str]:
+        async with self._book.lock:
+            survey = await self._survey_for(intent.target)
+            change, words = intents.plan(intent, survey)
+            self._killer.announce(change.placed[0])
+            await self._book.make(change)
+        return [*await self._killer.carry_out(change.placed[0], survey), f"Standing: {words}"]

@@ -1,0 +1,86 @@
+"""Parks each hook call until the gate has decided its ticket."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from tower.core import events as ev
+from tower.core.tickets import Decision, Held, Refused, Ticket
+from tower.daemon.observer import Observer
+from tower.runtimes.base import BrokenRecord, HookCall, Runtime
+
+HEARTBEAT = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Hooks:
+    def __init__(self, observer: Observer, notes: dict[str, list[str]]) -> None:
+        self._observer, self._gate, self._notes = observer, observer.gate, notes
+        self._parked: dict[Ticket, tuple[str, asyncio.Future[Refused | None]]] = {}
+        self._open = True
+
+    def decided(self, decisions: list[Decision]) -> None:
+        for decision in decisions:
+            if not isinstance(decision, Held) and (parked := self._parked.pop(decision.ticket, None)):
+                parked[1].set_result(decision if isinstance(decision, Refused) else None)
+        if decisions:
+            self._observer.on_change()
+
+    def release(self, runtime: str | None = None) -> None:
+        """Lets go of one runtime's held threads, or for good, of all."""
+        self._open = self._open and runtime is not None
+        for ticket, (name, future) in list(self._parked.items()):
+            if runtime in (None, name) and ticket in self._parked:
+                del self._parked[ticket]
+                future.set_result(None)
+                self.decided(self._gate.withdraw(ticket, time.time()))
+
+    async def answer(
+        self, name: str, payload: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> bytes:
+        runtime = self._observer.runtimes.get(name)
+        if runtime is None or not self._open or (call := self._translate(runtime, payload)) is None:
+            return b""
+        refusal = await self._wait(runtime, call.ticket, reader, writer) if call.ticket else None
+        notes = self._notes.pop(call.thread, []) if call.listens and not refusal else []
+        return call.answer(refusal, "\n".join(notes))
+
+    def _translate(self, runtime: Runtime, payload: bytes) -> HookCall | None:
+        observer, now = self._observer, time.time()
+        try:
+            call = runtime.translate(payload, observer.tree, observer.attached_at(runtime.name), now)
+        except BrokenRecord as error:
+            log.warning("a %s hook sent a payload that makes no sense: %s", runtime.name, error)
+            return None
+        if call:
+            if call.log:
+                # A new thread's first line names its parent, and so the orders that cover it.
+                observer.feed.notice(call.log, runtime)
+            seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
+            observer.emit([*seen, *call.events])
+        return call
+
+    async def _wait(
+        self, runtime: Runtime, ticket: Ticket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> Refused | None:
+        future: asyncio.Future[Refused | None] = asyncio.get_running_loop().create_future()
+        self._parked[ticket] = runtime.name, future
+        self.decided(self._gate.ask(ticket))
+        if future.done():
+            return future.result()
+        # The client sends nothing more, so a read returns only when the runtime has ended the hook.
+        hangup = asyncio.ensure_future(reader.read(1))
+        either: list[asyncio.Future[Any]] = [future, hangup]
+        try:
+            while not (future.done() or hangup.done()):
+                writer.write(b" ")
+                await asyncio.wait(either, timeout=HEARTBEAT, return_when=asyncio.FIRST_COMPLETED)
+            return future.result() if future.done() else None
+        finally:
+            if not hangup.cancel():
+                hangup.exception()
+            if self._parked.pop(ticket, None):
+                self.decided(self._gate.withdraw(ticket, time.time()))
+                self._observer.on_change()

@@ -1,0 +1,101 @@
+"""Starting and stopping the daemon from outside. Light enough for every command to import."""
+
+import asyncio
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from typing import BinaryIO
+
+from tower import config
+from tower.core.errors import TowerError
+from tower.link import messages as msg
+from tower.link.client import Client, Unreachable
+from tower.paths import Paths
+
+ALREADY_RUNNING = 75
+"""The exit status of a spawned daemon that found another."""
+
+_START = 30.0
+_LONGEST_LOG = 1 << 20
+_KEPT = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH")
+
+
+def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """What says where files are, and nothing else: the daemon outlives this shell and has no use for its keys."""
+    from tower.runtimes.registry import RUNTIMES
+
+    places = {"HOME", *(variable for runtime in RUNTIMES for variable in runtime.variables)}
+    kept = {name: value for name, value in environ.items() if name in _KEPT or name.startswith("XDG_")}
+    return kept | {name: os.path.abspath(environ[name]) for name in places if environ.get(name)}
+
+
+def take_lock(paths: Paths) -> BinaryIO | None:
+    """Held by a daemon for as long as it lives. None if one does."""
+    lock = paths.lock.open("ab")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def _is_locked(paths: Paths) -> bool:
+    if lock := take_lock(paths):
+        lock.close()
+    return lock is None
+
+
+async def greet(paths: Paths) -> msg.Welcome | None:
+    try:
+        return await Client(paths.socket).ask(msg.Hello(), msg.Welcome)
+    except Unreachable:
+        return None
+
+
+async def start(environ: Mapping[str, str]) -> tuple[msg.Welcome, bool]:
+    """Returns once a daemon serves, with whether this call had to wait for one."""
+    paths = Paths(environ)
+    config.load(paths.config)
+    if welcome := await greet(paths):
+        return welcome, False
+    paths.prepare()
+    daemon, deadline = _spawn(paths, environ), time.monotonic() + _START
+    while time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+        status = daemon.poll()
+        if welcome := await greet(paths):
+            return welcome, True
+        if status not in (None, ALREADY_RUNNING):
+            last = paths.log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("tower: ")
+            raise TowerError(last or f"the daemon did not start: see {paths.log}")
+        if status == ALREADY_RUNNING and not _is_locked(paths):
+            # The one that won the race was on its way out.
+            daemon = _spawn(paths, environ)
+    raise TowerError(f"the daemon did not start in {_START:.0f} s: see {paths.log}")
+
+
+def _spawn(paths: Paths, environ: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    oversized = paths.log.exists() and paths.log.stat().st_size > _LONGEST_LOG
+    with paths.log.open("wb" if oversized else "ab") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "tower.daemon"],
+            env=clean_environment(environ), cwd="/", stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+            start_new_session=True,
+        )  # fmt: skip
+
+
+async def stop(paths: Paths) -> bool:
+    """False if none was running. Either way no hook will start one."""
+    paths.armed.unlink(missing_ok=True)
+    try:
+        await Client(paths.socket).stop()
+    except Unreachable:
+        return False
+    deadline = time.monotonic() + _START
+    while _is_locked(paths) and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+    return True

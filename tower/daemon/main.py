@@ -1,0 +1,150 @@
+"""Puts the daemon together, runs it, and takes it down."""
+
+import asyncio
+import logging
+import os
+import resource
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from tower import config
+from tower.actions.killing import Killer
+from tower.core.alerts import Alert
+from tower.core.errors import TowerError
+from tower.core.orders import Order
+from tower.daemon import lifecycle
+from tower.daemon.book import Book
+from tower.daemon.desk import Desk
+from tower.daemon.hooks import Hooks
+from tower.daemon.observer import Observer
+from tower.daemon.server import Server
+from tower.daemon.upkeep import Upkeep
+from tower.link import messages as msg
+from tower.paths import Paths
+from tower.store.database import Store, open_store
+from tower.system import files
+
+_FIRST_READ = 2.0
+"""Seconds that hooks and clients wait for the first read of the live logs."""
+_BACKLOG = 4096
+
+
+async def run(environ: Mapping[str, str]) -> bool:
+    """Serves until stopped. False if another daemon is running."""
+    paths = Paths(environ)
+    settings = config.load(paths.config)
+    paths.prepare()
+    if (lock := lifecycle.take_lock(paths)) is None:
+        return False
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
+    # Every held thread keeps a socket open.
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
+    with lock:
+        async with open_store(paths.database) as store:
+            await Daemon(environ, paths, settings, store).serve()
+    return True
+
+
+class Daemon:
+    def __init__(self, environ: Mapping[str, str], paths: Paths, settings: config.Config, store: Store) -> None:
+        self._paths, self._environment = paths, lifecycle.clean_environment(environ)
+        self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
+        self._observer = observer = Observer(environ, settings, listening_at=time.time())
+        killer = Killer(observer.runtimes, observer.survey)
+        self._hooks = Hooks(observer, killer.notes)
+        self._book = Book(store, self._publish)
+        self._upkeep = Upkeep(observer, killer, self._tick)
+        welcome = msg.Welcome(os.getpid(), tuple(map(str, observer.folders)), self._own_up())
+        self._server = Server(
+            observer, self._hooks, Desk(observer, self._book, killer, self._rehook), welcome, self._stop
+        )
+        observer.on_decisions, observer.on_change = self._hooks.decided, self._changed
+
+    async def serve(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        self._observer.attachments.refresh_launchers()
+        await self._book.load()
+        try:
+            listener = await asyncio.start_unix_server(self._server.serve, self._paths.socket, backlog=_BACKLOG)
+        except OSError as error:
+            raise TowerError(f"cannot listen on {self._paths.socket}: {error.strerror}") from None
+        self._paths.socket.chmod(0o600)
+        async with asyncio.TaskGroup() as group:
+            work = group.create_task(self._work())
+            await self._stopping.wait()
+            work.cancel()
+        # Disarmed first, so that no hook takes this for a crash.
+        self._paths.armed.unlink(missing_ok=True)
+        listener.close()
+        self._paths.socket.unlink(missing_ok=True)
+        if self._paths.socket.parent != self._paths.state:
+            with suppress(OSError):
+                self._paths.socket.parent.rmdir()
+        self._hooks.release()
+        if self._server.calls:
+            await asyncio.wait(self._server.calls, timeout=1)
+        self._stopped.set()
+
+    async def _work(self) -> None:
+        observer = self._observer
+        await observer.open_live_swarms()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(observer.read(), _FIRST_READ)
+        await observer.look_at_processes()
+        self._adopt({reach.runtime for reach in observer.reaches if reach.attached})
+        self._server.informed.set()
+        await self._upkeep.run()
+
+    async def _stop(self) -> None:
+        self._stopping.set()
+        await self._stopped.wait()
+
+    def _changed(self) -> None:
+        self._server.changed()
+        self._upkeep.nudge()
+
+    def _tick(self) -> None:
+        self._book.drop_lapsed()
+        if not self._paths.lock.exists():
+            # The state folder was deleted, so nothing can reach this daemon any more.
+            self._stopping.set()
+        elif self._paths.abandoned.exists():
+            self._own_up()
+            self._publish(self._observer.gate.orders)
+
+    def _publish(self, orders: list[Order]) -> None:
+        with suppress(OSError):
+            if orders and not self._stopping.is_set():
+                entries = (os.fsencode(f"{name}={value}") for name, value in self._environment.items())
+                files.replace(self._paths.armed, b"\0".join(entries))
+            else:
+                self._paths.armed.unlink(missing_ok=True)
+        self._hooks.decided(self._observer.gate.set_orders(orders, time.time()))
+        self._changed()
+
+    def _rehook(self) -> None:
+        before = {reach.runtime for reach in self._observer.reaches if reach.attached}
+        self._observer.refresh_reaches()
+        after = {reach.runtime for reach in self._observer.reaches if reach.attached}
+        self._adopt(after - before)
+        for runtime in before - after:
+            self._hooks.release(runtime)
+
+    def _adopt(self, runtimes: set[str]) -> None:
+        self._observer.gate.adopt(t for t in self._observer.tree.threads.values() if t.runtime in runtimes)
+
+    def _own_up(self) -> str:
+        """Says so if hooks gave up on a daemon while orders stood."""
+        try:
+            since = time.strftime("%H:%M:%S on %d %b", time.localtime(self._paths.abandoned.stat().st_mtime))
+            self._paths.abandoned.unlink()
+        except OSError:
+            return ""
+        warning = f"no daemon answered from {since} until now, so agents ran free of the standing orders"
+        self._observer.alerts.append(Alert("unguarded", None, warning, time.time()))
+        return warning

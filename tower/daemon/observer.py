@@ -1,0 +1,119 @@
+"""Wires logs and processes to the tree and the gate. `tower ls` runs one for a moment when there is no daemon."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+from tower.actions.attaching import Attachments
+from tower.config import Config
+from tower.core import events as ev
+from tower.core.alerts import Alert
+from tower.core.gate import Gate
+from tower.core.survey import Survey
+from tower.core.text import line
+from tower.core.tickets import Decision
+from tower.core.tree import Tree
+from tower.core.views import Overview, View
+from tower.ingest.enrich import enrich
+from tower.ingest.feed import Feed
+from tower.ingest.presence import Presence
+from tower.ingest.prices import Prices
+from tower.paths import Paths
+from tower.runtimes import registry
+from tower.system.processes import Machine
+
+_SLICE = 0.005
+"""Seconds of reading after which hooks and clients get their turn."""
+
+
+class Observer:
+    def __init__(self, environ: Mapping[str, str], config: Config, listening_at: float | None = None) -> None:
+        self.runtimes = registry.load(environ)
+        self.attachments = Attachments(Paths(environ), self.runtimes)
+        self.tree = Tree()
+        self.gate = Gate(self.tree)
+        self.feed = Feed(self.runtimes.values(), self.emit, self.tree.forget)
+        self.folders = [folder for runtime in self.runtimes.values() for folder in runtime.folders()]
+        self.on_decisions: Callable[[list[Decision]], None] = lambda decisions: None
+        self.on_change: Callable[[], None] = lambda: None
+        self.alerts: list[Alert] = []
+        self._config, self._listening_at = config, listening_at
+        self._prices = Prices(config.prices)
+        self._presences = [Presence(runtime, Machine(), self.tree) for runtime in self.runtimes.values()]
+        self._looking = asyncio.Lock()
+        self.reaches = self.attachments.reaches(listening_at)
+
+    def emit(self, events: list[ev.Event]) -> None:
+        if events:
+            events = list(enrich(events, self._prices))
+            for event in events:
+                self.tree.apply(event)
+            self.on_decisions(self.gate.observe(events, time.time()))
+            self.on_change()
+
+    def refresh_reaches(self) -> None:
+        before, self.reaches = self.reaches, self.attachments.reaches(self._listening_at)
+        if before != self.reaches:
+            self.on_change()
+
+    def attached_at(self, runtime: str) -> float | None:
+        return next((reach.changed_at for reach in self.reaches if reach.runtime == runtime and reach.attached), None)
+
+    async def discover(self) -> None:
+        await _in_slices(self.feed.discover(time.time() - self._config.recent))
+
+    async def open_live_swarms(self) -> None:
+        """A swarm can be live with an old log: it may have waited all night for an answer."""
+        await self.discover()
+        for presence in self._presences:
+            self.feed.open(await presence.count(time.time()))
+
+    def open_history(self) -> None:
+        self.feed.open(list(self.feed.threads()), history=True)
+
+    async def read(self, history: bool = True) -> None:
+        """Returns when everything that is open has been read."""
+        await _in_slices(iter(lambda: self.feed.step(history), False))
+
+    async def look_at_processes(self) -> None:
+        async with self._looking:
+            for presence in self._presences:
+                self.emit(await presence.look(time.time(), {ticket.thread for ticket in self.gate.waiting}))
+            for runtime in self.runtimes.values():
+                hosted = [t for t in self.tree.threads.values() if t.process and t.runtime == runtime.name]
+                if hosted := [thread for thread in hosted if not thread.frozen]:
+                    self.emit(await runtime.inspect(self.tree, hosted, time.time()))
+
+    async def catch_up(self, history: bool) -> None:
+        """Brings the tree up to this moment, without waiting for a watcher to notice anything."""
+        await self.discover()
+        if history:
+            self.open_history()
+        await self.read(history)
+        await self.look_at_processes()
+
+    def survey(self) -> Survey:
+        return Survey(self.gate, self.reaches, time.time())
+
+    def view(self, history: bool) -> View:
+        survey = self.survey()
+        failures = [
+            Alert("unreadable", None, line(f"{why}: {path}", 400), 0) for path, why in self.feed.failures.items()
+        ]
+        base = Overview(
+            alerts=(*(alert for alert in self.alerts if survey.now - alert.at < self._config.recent), *failures),
+            folders=tuple(map(str, self.folders)),
+            older=self.feed.closed_swarms,
+            unread=self.feed.unread,
+        )
+        return survey.view(float("-inf") if history else survey.now - self._config.recent, base)
+
+
+async def _in_slices(steps: Iterator[object]) -> None:
+    with suppress(StopIteration):
+        while True:
+            deadline = time.monotonic() + _SLICE
+            while time.monotonic() < deadline:
+                next(steps)
+            await asyncio.sleep(0)

@@ -1,0 +1,113 @@
+"""The daemon's socket: hook calls, requests, and streams of views."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+
+from tower.core.errors import TowerError
+from tower.core.views import View
+from tower.daemon.desk import Desk
+from tower.daemon.hooks import HEARTBEAT, Hooks
+from tower.daemon.observer import Observer
+from tower.link import messages as msg
+
+_LONGEST_PAYLOAD = 256 << 20
+_FRAME = 0.05
+_REFRESH = 2.5
+"""Burn falls as time passes, with no event to say so."""
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(
+        self, observer: Observer, hooks: Hooks, desk: Desk, welcome: msg.Welcome, stop: Callable[[], Awaitable[object]]
+    ) -> None:
+        self._observer, self._hooks, self._desk, self._welcome, self._stop = observer, hooks, desk, welcome, stop
+        self._watchers: set[asyncio.Event] = set()
+        self.informed = asyncio.Event()
+        """Set once the live swarms are known. Before that, the gate could not tell whom an order covers."""
+        self.calls: set[asyncio.Task[object]] = set()
+        """Hook calls that have not been answered."""
+
+    def changed(self) -> None:
+        for watcher in self._watchers:
+            watcher.set()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            opening = await reader.readline()
+            if opening.startswith(b"hook "):
+                await self._hook(opening, reader, writer)
+            elif opening == msg.GREETING:
+                await self._request(msg.REQUEST.decode(await reader.readline()), writer)
+            elif opening == msg.STOP:
+                await self._stop()
+            elif opening.startswith(b"tower "):
+                raise TowerError("the running daemon is of another version: restart it with `tower daemon stop`")
+        except TowerError as error:
+            writer.write(msg.encode(msg.Failed(str(error))))
+        except (ConnectionError, EOFError, asyncio.CancelledError):
+            pass
+        except (ValueError, msgspec.DecodeError) as error:
+            log.warning("dropped a connection that made no sense: %s", error)
+        except Exception as error:
+            log.exception("a request failed")
+            writer.write(msg.encode(msg.Failed(f"the daemon failed on this ({error!r}); its log has more")))
+        finally:
+            writer.close()
+
+    async def _hook(self, opening: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        _, runtime, length = opening.decode().split()
+        payload = await reader.readexactly(min(int(length), _LONGEST_PAYLOAD))
+        if task := asyncio.current_task():
+            self.calls.add(task)
+            task.add_done_callback(self.calls.discard)
+        while self._observer.gate.orders and not self.informed.is_set():
+            writer.write(b" ")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.informed.wait(), HEARTBEAT)
+        try:
+            answer = await self._hooks.answer(runtime, payload, reader, writer)
+        except Exception:
+            # A fault of tower's must not become the agent's.
+            log.exception("a %s hook was let through after a failure", runtime)
+            answer = b""
+        writer.write(answer + b"\n")
+
+    async def _request(self, request: msg.Request, writer: asyncio.StreamWriter) -> None:
+        if isinstance(request, msg.Hello):
+            writer.write(msg.encode(self._welcome))
+            return
+        await self.informed.wait()
+        if isinstance(request, msg.Watch):
+            await self._stream(request.history, writer)
+        else:
+            writer.write(msg.encode(await self._desk.answer(request)))
+
+    async def _stream(self, history: bool, writer: asyncio.StreamWriter) -> None:
+        """A client that reads slowly gets fewer updates, never a backlog."""
+        if history:
+            self._observer.open_history()
+            self._observer.on_change()
+        stale = asyncio.Event()
+        self._watchers.add(stale)
+        view: View | None = None
+        try:
+            while True:
+                stale.clear()
+                began = time.monotonic()
+                before, view = view, self._observer.view(history)
+                writer.write(msg.encode(msg.Update.between(before, view)))
+                # However large the tree, drawing it takes at most a sixth of the daemon's time.
+                rest = max(_FRAME, 5 * (time.monotonic() - began))
+                await writer.drain()
+                await asyncio.sleep(rest)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stale.wait(), _REFRESH)
+        finally:
+            self._watchers.discard(stale)

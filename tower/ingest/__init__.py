@@ -1,0 +1,1 @@
+"""Finds, watches and tails logs, and matches their threads to processes."""

@@ -1,0 +1,23 @@
+"""Adds to events what only this machine knows: prices and real paths."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tower.core import events as ev
+from tower.ingest import places
+from tower.ingest.prices import Prices
+
+
+def enrich(events: list[ev.Event], prices: Prices) -> Iterator[ev.Event]:
+    for event in events:
+        if isinstance(event, ev.TokensSpent):
+            window = prices.context_window(event.model) if event.model else None
+            yield replace(event, cost=prices.cost(event), listed_window=window)
+        elif isinstance(event, ev.FileWritten):
+            path = places.real(event.path)
+            yield replace(event, path=path, shared=places.shared(path))
+        elif isinstance(event, ev.FileRead):
+            yield replace(event, path=places.real(event.path))
+        else:
+            yield event

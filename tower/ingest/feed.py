@@ -1,0 +1,157 @@
+"""Decides which logs are read, and in what order.
+
+Every log's first line is read to learn its swarm. The rest is read only for swarms that are opened, so a long
+history costs little until it is asked for. All work is done in short steps that the caller drives.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from tower.core import events as ev
+from tower.ingest.follower import Follower
+from tower.ingest.tail import Rewritten
+from tower.runtimes.base import Runtime
+from tower.runtimes.records import READ_ERRORS
+
+Job = Iterator[list[ev.Event]]
+
+
+class Feed:
+    def __init__(
+        self, runtimes: Iterable[Runtime], emit: Callable[[list[ev.Event]], None], forget: Callable[[str], None]
+    ) -> None:
+        self._runtimes, self._emit, self._forget = list(runtimes), emit, forget
+        self._by_key: dict[tuple[str, str], Follower] = {}
+        self._by_path: dict[Path, Follower] = {}
+        self._by_thread: dict[str, list[Follower]] = {}
+        self._above: dict[str, str] = {}
+        self._below: dict[str, set[str]] = {}
+        self._open: set[str] = set()
+        self._urgent: dict[Follower, Job | None] = {}
+        self._history: dict[Follower, Job | None] = {}
+        self.failures: dict[Path, str] = {}
+        """Files that could not even be opened."""
+
+    @property
+    def unread(self) -> int:
+        return len(self._history) + sum(not follower.begun for follower in self._urgent)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._urgent or self._history)
+
+    @property
+    def closed_swarms(self) -> int:
+        return len({self._top(thread) for thread in self._by_thread if thread not in self._open})
+
+    def threads(self) -> Iterable[str]:
+        return self._by_thread.keys()
+
+    def discover(self, since: float) -> Iterator[None]:
+        """Lists every log, and opens the swarms that were written to after `since`."""
+        recent = []
+        for runtime in self._runtimes:
+            for path in runtime.logs():
+                follower = self._by_path.get(path) or self._register(runtime, path)
+                if follower and (follower.thread in self._open or follower.written_after(since)):
+                    recent.append(follower)
+                yield
+        self.open(follower.thread for follower in recent)
+        for follower in recent:
+            self._schedule(follower)
+
+    def notice(self, path: Path, runtime: Runtime | None = None) -> None:
+        """The file may be new or longer. Its thread is in the tree when this returns."""
+        follower = self._by_path.get(path)
+        if follower is None:
+            owners = [runtime] if runtime else [r for r in self._runtimes if any(map(path.is_relative_to, r.folders()))]
+            follower = self._register(owners[0], path) if owners and owners[0].is_log(path) else None
+        if follower:
+            self.open([follower.thread])
+            self._schedule(follower)
+
+    def check(self, threads: Iterable[str]) -> None:
+        for thread in threads:
+            for follower in self._by_thread.get(thread, ()):
+                self._schedule(follower)
+
+    def open(self, threads: Iterable[str], history: bool = False) -> None:
+        """Reads and follows the whole swarm of each of these threads."""
+        stack = list(
+            {self._top(thread) for thread in threads if thread not in self._open and thread in self._by_thread}
+        )
+        followers: list[Follower] = []
+        while stack:
+            if (thread := stack.pop()) not in self._open:
+                self._open.add(thread)
+                followers += self._by_thread.get(thread, ())
+                stack += self._below.get(thread, ())
+        # Oldest first, so that an original is read before a fork that copies it.
+        followers.sort(key=lambda follower: (follower.log.about.at, follower.modified))
+        if followers:
+            self._emit([follower.log.about for follower in followers])
+        (self._history if history else self._urgent).update(dict.fromkeys(followers))
+
+    def step(self, history: bool = True) -> bool:
+        """Reads one chunk. False if there was nothing to do."""
+        queue = self._urgent or (self._history if history else {})
+        if not queue:
+            return False
+        follower = next(iter(queue))
+        job = queue[follower] = queue[follower] or follower.poll()
+        try:
+            self._emit(next(job))
+        except StopIteration:
+            del queue[follower]
+            self._schedule(follower)
+        except Rewritten:
+            del queue[follower]
+            self._read_anew(follower)
+        return True
+
+    def _schedule(self, follower: Follower) -> None:
+        if follower not in self._urgent and follower not in self._history and follower.has_changed():
+            self._urgent[follower] = None
+
+    def _read_anew(self, changed: Follower) -> None:
+        changed.runtime.forget(changed.thread)
+        self._forget(changed.thread)
+        for follower in self._by_thread[changed.thread]:
+            follower.rewind()
+            self._history.pop(follower, None)
+            self._urgent[follower] = None
+            self._emit([follower.log.about])
+
+    def _register(self, runtime: Runtime, path: Path) -> Follower | None:
+        self.failures.pop(path, None)
+        try:
+            log, modified = runtime.identify(path), path.stat().st_mtime
+        except FileNotFoundError:
+            return None
+        except READ_ERRORS as failure:
+            self.failures[path] = getattr(failure, "strerror", None) or "damaged compressed data"
+            return None
+        if log is None:
+            return None
+        if moved := self._by_key.get((runtime.name, log.key)):
+            # While a file is being compressed both exist, and the plain one is the whole one.
+            if not moved.path.exists():
+                self._by_path.pop(moved.path, None)
+                moved.path, self._by_path[path] = path, moved
+            return moved
+        follower = self._by_key[runtime.name, log.key] = self._by_path[path] = Follower(runtime, log, modified)
+        self._by_thread.setdefault(follower.thread, []).append(follower)
+        if log.swarm != follower.thread:
+            self._above[follower.thread] = log.swarm
+            self._below.setdefault(log.swarm, set()).add(follower.thread)
+        if follower.thread in self._open or log.swarm in self._open:
+            self._open.add(follower.thread)
+            self._emit([log.about])
+            self._urgent[follower] = None
+        return follower
+
+    def _top(self, thread: str) -> str:
+        seen = {thread}
+        while (above := self._above.get(thread)) and above not in seen:
+            seen.add(thread := above)
+        return thread

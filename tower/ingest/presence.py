@@ -1,0 +1,82 @@
+"""Which process hosts each thread. A log cannot say that its writer has died, so this is what makes a thread `lost`."""
+
+import asyncio
+from collections.abc import Container
+
+from tower.core import events as ev
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+from tower.runtimes.base import Census, Machine, Runtime
+
+_SETTLING = 2.0
+"""A new log may be on disk before the lock or pid file that goes with it."""
+_BENEFIT = 120.0
+"""How long a thread counts as running on its log alone, where no process can be seen for it."""
+
+_Host = tuple[ev.Process, bool]
+
+
+class Presence:
+    def __init__(self, runtime: Runtime, machine: Machine, tree: Tree) -> None:
+        self._runtime, self._machine, self._tree = runtime, machine, tree
+        self._census = Census()
+        self._hosts: dict[str, _Host] = {}
+        self._counted_at = 0.0
+        self._given_up: set[str] = set()
+        """Threads that were once called lost. If one goes on, its process is merely out of sight."""
+
+    async def count(self, now: float) -> list[str]:
+        """Takes a census, which looks at every process of the user. Returns the threads that have a host."""
+        self._census, self._hosts = await asyncio.to_thread(self._count)
+        self._counted_at = now
+        return list(self._hosts)
+
+    def _count(self) -> tuple[Census, dict[str, _Host]]:
+        census = self._runtime.census(self._machine)
+        sightings = set(census.sightings.values())
+        found = {seen: self._machine.process(seen.pid, seen.started_by, seen.start_ticks) for seen in sightings}
+        hosts = {name: (host, seen.direct) for name, seen in census.sightings.items() if (host := found[seen])}
+        return census, hosts
+
+    async def look(self, now: float, calling: Container[str] = ()) -> list[ev.Event]:
+        """`calling` holds the threads that are waiting in a hook, and so are alive whatever else is seen."""
+        threads = self._threads()
+        processes = {thread.process for thread in threads if thread.process}
+        if any(self._machine.condition(process) == "gone" for process in processes) or any(map(self._is_news, threads)):
+            await self.count(now)
+            threads = self._threads()
+        processes.update(process for process, _ in self._hosts.values())
+        conditions = {process: self._machine.condition(process) for process in processes}
+        events: list[ev.Event] = []
+        for thread in threads:
+            sighted = self._hosts.get(self._tree.root(thread).id if self._census.by_swarm else thread.id)
+            process, direct = sighted or (thread.process, thread.direct)
+            if process and conditions[process] != "gone" and not self._predates(thread, process):
+                frozen = conditions[process] == "frozen"
+                if (process, frozen, direct) != (thread.process, thread.frozen, thread.direct):
+                    events.append(ev.ProcessFound(thread.id, now, process, frozen, direct))
+            elif thread.process or (thread.in_turn and thread.id not in calling and self._is_silent(thread, now)):
+                if not thread.process:
+                    self._given_up.add(thread.id)
+                events.append(ev.ProcessLost(thread.id, now))
+        return events
+
+    def _threads(self) -> list[Thread]:
+        return [thread for thread in self._tree.threads.values() if thread.runtime == self._runtime.name]
+
+    def _is_news(self, thread: Thread) -> bool:
+        if thread.process is None:
+            return thread.in_turn or thread.active_at > self._counted_at
+        return bool(thread.lives) and thread.lives[-1].start > self._counted_at
+
+    def _predates(self, thread: Thread, process: ev.Process) -> bool:
+        """A resumed session does not bring back the children that its last process left in mid-turn."""
+        return bool(thread.parent) and 0 < _last_sign(thread) < process.started - _SETTLING and self._census.by_swarm
+
+    def _is_silent(self, thread: Thread, now: float) -> bool:
+        conclusive = self._census.complete and thread.id not in self._given_up
+        return abs(now - _last_sign(thread)) > (_SETTLING if conclusive else _BENEFIT)
+
+
+def _last_sign(thread: Thread) -> float:
+    return max(thread.active_at, thread.hooked_at or 0, thread.born)

@@ -1,0 +1,86 @@
+"""The client's end of the daemon's socket."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import msgspec
+
+from tower.core.errors import TowerError
+from tower.core.views import View
+from tower.link import messages as msg
+
+R = TypeVar("R", bound=msg.Message)
+
+_LONGEST_REPLY = 1 << 30
+_PATIENCE = 60.0
+
+
+class Unreachable(TowerError):
+    pass
+
+
+class Source(Protocol):
+    """All that the screen needs of a daemon."""
+
+    def views(self, history: bool) -> AsyncGenerator[View, None]: ...
+
+    async def ask(self, request: msg.Request, expected: type[R]) -> R: ...
+
+
+class Client:
+    def __init__(self, socket: Path) -> None:
+        self._socket = socket
+
+    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        try:
+            return await asyncio.open_unix_connection(self._socket, limit=_LONGEST_REPLY)
+        except OSError:
+            raise Unreachable("the daemon is not running") from None
+
+    async def _replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
+        reader, writer = await self._connect()
+        try:
+            writer.write(msg.GREETING + msg.encode(request))
+            while line := await reader.readline():
+                reply = msg.REPLY.decode(line)
+                if isinstance(reply, msg.Failed):
+                    raise TowerError(reply.reason)
+                yield reply
+        except (OSError, msgspec.DecodeError):
+            pass
+        finally:
+            writer.close()
+        raise Unreachable("the daemon went away before it answered")
+
+    async def ask(self, request: msg.Request, expected: type[R]) -> R:
+        try:
+            async with asyncio.timeout(None if isinstance(request, msg.Look) else _PATIENCE):
+                async with aclosing(self._replies(request)) as replies:
+                    reply = await anext(replies)
+        except TimeoutError:
+            raise TowerError(f"the daemon did not answer in {_PATIENCE:.0f} s") from None
+        if not isinstance(reply, expected):
+            raise TowerError("the daemon gave an answer that does not fit: restart it with `tower daemon stop`")
+        return reply
+
+    async def views(self, history: bool) -> AsyncGenerator[View, None]:
+        view = None
+        async with aclosing(self._replies(msg.Watch(history))) as replies:
+            async for reply in replies:
+                if isinstance(reply, msg.Update):
+                    yield (view := reply.onto(view))
+
+    async def stop(self) -> None:
+        """Returns when the daemon has let go of every hold."""
+        reader, writer = await self._connect()
+        writer.write(msg.STOP)
+        try:
+            with suppress(ConnectionError):
+                await asyncio.wait_for(reader.read(), _PATIENCE)
+        except TimeoutError:
+            raise TowerError(f"the daemon did not stop in {_PATIENCE:.0f} s") from None
+        finally:
+            writer.close()

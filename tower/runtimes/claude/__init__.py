@@ -1,0 +1,91 @@
+"""Claude Code."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tower.core import events as ev
+from tower.core.errors import TowerError
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime
+from tower.runtimes.claude import commands, hooks, sessions, transcripts
+from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
+from tower.runtimes.claude.spend import Claims
+from tower.runtimes.hookfile import TIMEOUT, HookFile
+
+_STALL = ("env", "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS")
+_RAISED_STALL = str(TIMEOUT * 1000)
+
+
+class Claude(Runtime):
+    name = "claude"
+    title = "Claude Code"
+    variables = ("CLAUDE_CONFIG_DIR",)
+    loads_hooks_live = True
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.home = Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude")).absolute()
+        self._projects = self.home / "projects"
+        self._claims = Claims()
+        self._stall = hooks.STALL
+
+    def folders(self) -> list[Path]:
+        return [self._projects]
+
+    def is_log(self, path: Path) -> bool:
+        return transcripts.is_transcript(path, self._projects)
+
+    def identify(self, path: Path) -> Log | None:
+        return transcripts.identify(path, self.name)
+
+    def reader(self, log: Log) -> Reader:
+        kind = SideCallReader if log.path.name == transcripts.SIDE_CALLS else TranscriptReader
+        return kind(log, self._claims)
+
+    def forget(self, thread: str) -> None:
+        self._claims.forget(thread)
+
+    def census(self, machine: Machine) -> Census:
+        folder = self.home / "sessions"
+        sightings = {session.sessionId: session.sighting() for session in sessions.read(folder)}
+        return Census(sightings, complete=folder.is_dir())
+
+    async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
+        events: list[ev.Event] = []
+        for session in sessions.read(self.home / "sessions"):
+            root = tree.threads.get(session.sessionId)
+            if root and root.process and root.process.pid == session.pid:
+                events += sessions.reconcile(session, tree.subtree(root), now)
+        return events
+
+    def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
+        return hooks.translate(payload, tree, self._stall, attached_at, now)
+
+    def is_attached(self, command: str) -> bool:
+        with suppress(TowerError):
+            file = HookFile(self.home / "settings.json", {})
+            stall = str(file.get(_STALL))
+            self._stall = int(stall) / 1000 if stall.isdecimal() else hooks.STALL
+            return all(file.position(event, command) for event in hooks.EVENTS)
+        return False
+
+    def attach(self, command: str, memo: Memo) -> list[Edit]:
+        file = HookFile(self.home / "settings.json", memo)
+        file.install(hooks.EVENTS, command)
+        if file.get(_STALL) is None:
+            file.add(_STALL, _RAISED_STALL)
+            file.say(f"set {_STALL[1]} to a day, or Claude Code would fail a child that is held for 10 minutes")
+            memo["stall"] = ""
+        return file.edits()
+
+    def detach(self, command: str, memo: Memo) -> list[Edit]:
+        file = HookFile(self.home / "settings.json", memo)
+        if "stall" in memo and file.get(_STALL) == _RAISED_STALL:
+            file.drop(_STALL)
+            file.say(f"unset {_STALL[1]}")
+        file.uninstall(command)
+        return file.edits()
+
+    def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
+        return commands.owners(command, threads)

@@ -1,0 +1,148 @@
+"""Turns the lines of one transcript into events."""
+
+import os
+
+from tower.core import events as ev
+from tower.core.text import line as one_line
+from tower.core.text import prose
+from tower.runtimes.base import Log, UnknownRecord
+from tower.runtimes.claude import transcripts
+from tower.runtimes.claude.conversation import Conversation, notifications
+from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
+from tower.runtimes.claude.spend import Claims
+from tower.runtimes.records import decode, moment, text_at
+from tower.runtimes.trouble import classify
+
+_BOOKKEEPING = frozenset(
+    {
+        "agent-color", "agent-name", "agent-setting", "api-request-blob", "api-request-route", "api-request-shape",
+        "atis-latch", "attribution-snapshot", "call-started", "content-replacement", "cost-state",
+        "file-history-delta", "file-history-snapshot", "last-prompt", "mode", "permission-mode", "pr-link", "summary",
+        "tag", "tools-used", "worktree-state",
+    }
+)  # fmt: skip
+_OWN_REQUESTS = ("agent:", "repl_main_thread", "sdk")
+
+
+class TranscriptReader:
+    def __init__(self, log: Log, claims: Claims) -> None:
+        self._log, self._claims, self._at = log, claims, log.about.at
+        self._own = Conversation(log.about.thread, log.swarm, claims)
+        self._inline: dict[str, Conversation] = {}
+        self._seen: set[int] = set()
+        self._lacks_meta = log.about.root is not None and log.about.parent is None
+        self._titled = False
+
+    def read(self, line: bytes) -> list[ev.Event]:
+        record = decode(RECORD, line)
+        self._at = moment(record.timestamp, self._at)
+        if record.type in _BOOKKEEPING or self._is_repeat(record):
+            return []
+        own = self._own
+        if record.isSidechain and own.thread == self._log.swarm and record.type in ("user", "assistant"):
+            # The oldest versions wrote a child's lines straight into the session's file.
+            return self._of_inline_child(record.agentId or f"{own.thread}-sidechain", record, None)
+        events: list[ev.Event] = []
+        if record.cwd and record.cwd != own.cwd:
+            events.append(ev.ThreadDescribed(own.thread, self._at, cwd=None if own.cwd else record.cwd))
+            own.cwd = record.cwd
+        if self._lacks_meta and record.type in ("api-request", "assistant"):
+            self._lacks_meta = record.type != "assistant"
+            events.append(transcripts.describe_child(self._log.path, self._runtime, self._log.swarm, self._at))
+        return events + self._dispatch(record)
+
+    @property
+    def _runtime(self) -> str:
+        return self._log.about.runtime or ""
+
+    def _is_repeat(self, record: Record) -> bool:
+        if record.uuid is None or record.type not in ("user", "assistant"):
+            return False
+        # A line may be written again with a larger count under the same uuid, so its end is part of its identity.
+        identity, known = hash((record.uuid, bytes(record.message)[-400:])), len(self._seen)
+        self._seen.add(identity)
+        return len(self._seen) == known
+
+    def _dispatch(self, record: Record) -> list[ev.Event]:
+        own, at = self._own, self._at
+        match record.type:
+            case "assistant":
+                return own.assistant(record, at)
+            case "user":
+                return own.user(record, at)
+            case "api-request":
+                return own.request(record, at) if (record.querySource or "sdk").startswith(_OWN_REQUESTS) else []
+            case "attachment":
+                if record.attachment and record.attachment.type == "hook_stopped_continuation":
+                    return own.end(at, "killed", str(record.attachment.message or "stopped by a hook"))
+                return []
+            case "system":
+                return self._system(record)
+            case "queue-operation":
+                text = decode(ANY, record.content)
+                return notifications(text, at) if isinstance(text, str) and record.operation == "enqueue" else []
+            case "progress":
+                progress = decode(PROGRESS, record.data)
+                if progress.type != "agent_progress" or not progress.agentId:
+                    return []
+                return self._of_inline_child(progress.agentId, decode(RECORD, progress.message), record.parentToolUseID)
+            case "fork-context-ref":
+                # What follows is a copy of the parent's reply that spawned this fork.
+                own.skips_next_reply = True
+                return []
+            case "ai-title" | "custom-title":
+                return self._title(record)
+        raise UnknownRecord(record.type)
+
+    def _system(self, record: Record) -> list[ev.Event]:
+        if record.subtype == "api_error":
+            error = prose(text_at(record.error, "formatted", "message") or "the model request failed")
+            status = record.error.get("status") if isinstance(record.error, dict) else None
+            return [ev.RequestRetried(self._own.thread, self._at, error, classify(status, error))]
+        # Older versions give no stop reason, so these are the only sign that a turn is over.
+        if record.subtype in ("turn_duration", "stop_hook_summary") and self._own.in_turn:
+            return self._own.end(self._at, "done")
+        return []
+
+    def _title(self, record: Record) -> list[ev.Event]:
+        title = record.customTitle or (None if self._titled else record.aiTitle)
+        self._titled = self._titled or bool(record.customTitle)
+        label = f"{os.path.basename(self._own.cwd)}: {title}" if self._own.cwd else title
+        return [ev.ThreadDescribed(self._own.thread, self._at, label=one_line(label or "", 80))] if title else []
+
+    def _of_inline_child(self, child: str, record: Record, call: str | None) -> list[ev.Event]:
+        events: list[ev.Event] = []
+        if child not in self._inline:
+            beside = self._log.path.with_name(f"agent-{child}.jsonl")
+            if os.path.exists(beside) or os.path.exists(transcripts.child_path(self._log.path, child)):
+                return []
+            self._inline[child] = Conversation(child, self._log.swarm, self._claims)
+            self._inline[child].cwd = self._own.cwd
+            label, provider = self._own.label_of(call), transcripts.PROVIDER
+            events.append(
+                ev.ThreadDescribed(
+                    child, self._at, self._runtime, self._own.thread, label, None, self._own.cwd, provider
+                )
+            )
+        conversation = self._inline[child]
+        if record.type == "assistant":
+            return events + conversation.assistant(record, self._at)
+        return events + (conversation.user(record, self._at) if record.type == "user" else [])
+
+
+class SideCallReader:
+    """Compaction calls have no assistant line. Their usage is in a file of its own, and goes to the session."""
+
+    def __init__(self, log: Log, claims: Claims) -> None:
+        self._session, self._claims, self._at = log.swarm, claims, log.about.at
+        self._model: str | None = None
+
+    def read(self, line: bytes) -> list[ev.Event]:
+        record = decode(RECORD, line)
+        self._at = moment(record.timestamp, self._at)
+        sent, came = (record.attachment.sent, record.attachment.came) if record.attachment else (None, None)
+        self._model = sent.model if sent else self._model
+        if came is None or came.usage is None:
+            return []
+        call = record.uuid or came.requestId or str(self._at)
+        return self._claims.spend(call, self._session, self._at, came.usage, self._model, side=True)

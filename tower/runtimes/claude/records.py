@@ -1,0 +1,130 @@
+"""The shape of a transcript's lines. Fields that tower does not use are never decoded."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from tower.core.events import Tokens
+
+Count = Annotated[int, Meta(ge=0, le=2**53)] | None
+_NULL = Raw(b"null")
+
+
+class CacheWrites(Struct):
+    ephemeral_1h_input_tokens: Count = 0
+
+
+class Usage(Struct):
+    input_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_creation: CacheWrites | None = None
+    iterations: "list[Usage] | None" = None
+    # Of an iteration:
+    type: str | None = None
+    model: str | None = None
+
+    def tokens(self) -> Tokens:
+        return Tokens(
+            self.input_tokens or 0,
+            self.cache_read_input_tokens or 0,
+            self.cache_creation_input_tokens or 0,
+            self.output_tokens or 0,
+        )
+
+    @property
+    def long_cache_write(self) -> int:
+        return (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
+
+
+class Block(Struct):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    is_error: bool | None = None
+    content: Raw = _NULL
+
+
+class Message(Struct):
+    id: str | None = None
+    model: str | None = None
+    stop_reason: str | None = None
+    usage: Usage | None = None
+    content: list[Block] | str | None = None
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Block("text", self.content)] if isinstance(self.content, str) else self.content or []
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block.text for block in self.blocks if block.type == "text")
+
+
+class SideCall(Struct):
+    usage: Usage | None = None
+    requestId: str | None = None
+    model: str | None = None
+
+
+class Attachment(Struct):
+    type: str = ""
+    message: Any = None
+    sent: SideCall | None = None
+    came: SideCall | None = None
+
+
+class Record(Struct):
+    type: str
+    subtype: str | None = None
+    timestamp: str | None = None
+    uuid: str | None = None
+    cwd: str | None = None
+    sessionId: str | None = None
+    agentId: str | None = None
+    isSidechain: bool | None = None
+    isMeta: bool | None = None
+    isCompactSummary: bool | None = None
+    message: Raw = _NULL
+    attachment: Attachment | None = None
+    toolUseResult: Raw = _NULL
+    toolDenialKind: str | None = None
+    requestSessionId: str | None = None
+    isApiErrorMessage: bool | None = None
+    apiErrorStatus: Any = None
+    error: Any = None
+    querySource: str | None = None
+    requestDigest: str | None = None
+    operation: str | None = None
+    content: Raw = _NULL
+    data: Raw = _NULL
+    parentToolUseID: str | None = None
+    aiTitle: str | None = None
+    customTitle: str | None = None
+
+
+class Progress(Struct):
+    """In older versions a child's lines were also repeated inside its parent's transcript."""
+
+    type: str = ""
+    agentId: str = ""
+    message: Raw = _NULL
+
+
+class Outcome(Struct):
+    """What a parent's tool result says about the child that the call started."""
+
+    status: Any = None
+    agentId: str | None = None
+
+
+RECORD = msgspec.json.Decoder(Record)
+MESSAGE = msgspec.json.Decoder(Message)
+PROGRESS = msgspec.json.Decoder(Progress)
+OUTCOME = msgspec.json.Decoder(Outcome)
+ANY = msgspec.json.Decoder()

@@ -1,0 +1,70 @@
+"""Whose a transcript is, from its place in the projects folder and the small file beside it."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from tower.core import events as ev
+from tower.core.text import line
+from tower.runtimes.base import Log
+from tower.runtimes.records import loose, moment, text_at
+
+SIDE_CALLS = "calls.jsonl.record"
+PROVIDER = "anthropic"
+
+_HEAD = 1 << 16
+_FIELD = r'"{}"\s*:\s*"([^"\\]+)"'
+_TIME, _SESSION, _CWD = (re.compile(_FIELD.format(name)) for name in ("timestamp", "sessionId", "cwd"))
+
+
+def is_transcript(path: Path, projects: Path) -> bool:
+    if path.name == SIDE_CALLS:
+        return "subagents" in path.parts
+    return path.suffix == ".jsonl" and (path.name.startswith("agent-") or path.parent.parent.name == projects.name)
+
+
+def child_path(transcript: Path, agent: str) -> Path:
+    return transcript.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
+
+
+def identify(path: Path, runtime: str) -> Log | None:
+    with path.open("rb") as file:
+        head = file.read(_HEAD).decode(errors="replace")
+    stamp = _TIME.search(head)
+    if stamp is None and len(head) < _HEAD:
+        # A session that was opened and never used holds only settings.
+        return None
+    born = moment(stamp and stamp.group(1), path.stat().st_mtime)
+    if "subagents" in path.parts[-4:]:
+        session = next(folder.parent.name for folder in path.parents if folder.name == "subagents")
+    elif path.name.startswith("agent-") and (named := _SESSION.search(head)):
+        # In the oldest layout children lie beside their session.
+        session = named.group(1)
+    else:
+        session = path.stem
+    if path.name.startswith("agent-"):
+        about = describe_child(path, runtime, session, born)
+    else:
+        cwd = _CWD.search(head)
+        label = line(os.path.basename(cwd.group(1)), 80) if cwd and path.name != SIDE_CALLS else None
+        about = ev.ThreadDescribed(session, born, runtime, label=label, provider=PROVIDER, woken_by_children=True)
+    return Log(path, f"{session}/{path.name}", about, session)
+
+
+def describe_child(path: Path, runtime: str, session: str, at: float) -> ev.ThreadDescribed:
+    meta: dict[str, object] = {}
+    with suppress(OSError):
+        meta = loose(path.with_suffix(".meta.json").read_bytes())
+    parent = text_at(meta, "parentAgentId")
+    return ev.ThreadDescribed(
+        path.stem.removeprefix("agent-"),
+        at,
+        runtime,
+        parent=parent or (session if meta else None),
+        root=session,
+        label=line(text_at(meta, "name", "description", "agentType"), 80),
+        provider=PROVIDER,
+        spawn_call=text_at(meta, "toolUseId") or None,
+        woken_by_children=True,
+    )

@@ -1,0 +1,132 @@
+"""Codex CLI."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from glob import escape
+from pathlib import Path
+
+from tower.core import events as ev
+from tower.core.errors import TowerError
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting
+from tower.runtimes.codex import appserver, hooks, rollouts, trust
+from tower.runtimes.codex.reader import RolloutReader
+from tower.runtimes.codex.records import Usage
+from tower.runtimes.hookfile import HookFile
+from tower.runtimes.records import READ_ERRORS
+
+
+class Codex(Runtime):
+    name = "codex"
+    title = "Codex"
+    variables = ("CODEX_HOME",)
+    loads_hooks_live = False
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        # Codex resolves links in CODEX_HOME but not in the default, and its trust records spell the path its way.
+        moved = environ.get("CODEX_HOME")
+        self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
+        self._socket = self.home / "app-server-control" / "app-server-control.sock"
+        self._totals_of = lru_cache(maxsize=4)(self._running_totals)
+
+    def folders(self) -> list[Path]:
+        return [self.home / "sessions", self.home / "archived_sessions"]
+
+    def is_log(self, path: Path) -> bool:
+        return rollouts.is_rollout(path)
+
+    def identify(self, path: Path) -> Log | None:
+        return rollouts.identify(path, self.name)
+
+    def reader(self, log: Log) -> Reader:
+        return RolloutReader(log, lambda origin: self._totals_of(origin, log.key))
+
+    def _running_totals(self, origin: str, fork: str) -> set[Usage] | None:
+        """Cached for each fork, since the origin may have grown by the time of the next."""
+        with suppress(*READ_ERRORS, ValueError):
+            if paths := [path for folder in self.folders() for path in folder.rglob(f"rollout-*-{escape(origin)}*")]:
+                return set().union(*map(rollouts.running_totals, paths))
+        return None
+
+    def census(self, machine: Machine) -> Census:
+        locks = self.home / "thread-writer-locks"
+        holders = machine.holders([locks, self.home / "sessions"])
+        server = machine.socket_owner(self._socket) if holders else None
+        census = Census(complete=locks.is_dir(), by_swarm=False)
+        for path, pid in holders.items():
+            if thread := path.stem if path.suffix == ".lock" else rollouts.thread_in_name(path):
+                census.sightings[thread] = Sighting(pid, direct=pid == server)
+        return census
+
+    async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
+        """In the log a wait for approval looks like any running tool. The app-server can tell them apart."""
+        events: list[ev.Event] = []
+        if unsure := [thread for thread in threads if thread.direct and (thread.question or _open_work(thread))]:
+            with suppress(appserver.Unavailable):
+                async with appserver.connect(self._socket) as server:
+                    for thread in unsure:
+                        answer = await server.call("thread/read", threadId=thread.id)
+                        waits = "waitingOnApproval" in answer["thread"]["status"].get("activeFlags", ())
+                        if waits and not thread.question:
+                            events.append(ev.QuestionAsked(thread.id, now, f"approve `{_open_work(thread)}`?"))
+                        elif not waits and thread.question and now - thread.question.at > 1:
+                            events.append(ev.QuestionAnswered(thread.id, now))
+        return events
+
+    def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
+        return hooks.translate(payload, tree, now)
+
+    def is_attached(self, command: str) -> bool:
+        with suppress(TowerError):
+            return not self.attach(command, {})
+        return False
+
+    def attach(self, command: str, memo: Memo) -> list[Edit]:
+        file, config = HookFile(self.home / "hooks.json", memo), trust.TrustFile(self.home / "config.toml", memo)
+        file.install(hooks.EVENTS, command)
+        for event in hooks.EVENTS:
+            config.grant(
+                trust.key(file.path, event, file.position(event, command) or (0, 0)), trust.digest(event, command)
+            )
+        return file.edits() + config.edits("record your trust in those hooks, and in no others")
+
+    def detach(self, command: str, memo: Memo) -> list[Edit]:
+        file, config = HookFile(self.home / "hooks.json", memo), trust.TrustFile(self.home / "config.toml", memo)
+        config.revoke({trust.digest(event, command) for event in hooks.EVENTS})
+        for event in hooks.EVENTS:
+            for old, new in file.shifts(event, command):
+                config.move(trust.key(file.path, event, old), trust.key(file.path, event, new))
+        file.uninstall(command)
+        return file.edits() + config.edits("remove the trust records of those hooks")
+
+    async def reload(self) -> bool:
+        with suppress(appserver.Unavailable):
+            async with appserver.connect(self._socket) as server:
+                return await server.call("config/batchWrite", edits=[], reloadUserConfig=True) is not None
+        return False
+
+    def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
+        owner = command.variable("CODEX_THREAD_ID")
+        return {thread.id for thread in threads if thread.id == owner}
+
+    async def interrupt(self, thread: Thread) -> bool:
+        with suppress(appserver.Unavailable):
+            async with appserver.connect(self._socket) as server:
+                turn = await server.current_turn(thread.id)
+                stopped = await server.call("turn/interrupt", threadId=thread.id, turnId=turn or "")
+                await server.call("thread/backgroundTerminals/clean", threadId=thread.id)
+                return stopped is not None
+        return False
+
+    async def tell(self, thread: Thread, note: str) -> bool:
+        with suppress(appserver.Unavailable):
+            async with appserver.connect(self._socket) as server:
+                turn, said = await server.current_turn(thread.id), [{"type": "text", "text": note}]
+                return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
+        return False
+
+
+def _open_work(thread: Thread) -> str:
+    return next((call.summary for call in thread.open_calls() if call.role == "work"), "")

@@ -1,0 +1,59 @@
+"""A client of Codex's shared app-server: JSON-RPC over a WebSocket on a Unix socket.
+
+Tower joins a server that is running and never starts one. The interface is experimental, so every failure is
+reported as "did not work" and the caller falls back on hooks.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from websockets.asyncio.client import ClientConnection
+
+_PATIENCE = 5.0
+
+
+class Unavailable(Exception):
+    pass
+
+
+class Session:
+    def __init__(self, socket: "ClientConnection") -> None:
+        self._socket, self._ids = socket, count(1)
+
+    async def call(self, method: str, **params: Any) -> Any:
+        """None if the server refuses."""
+        number = next(self._ids)
+        async with asyncio.timeout(_PATIENCE):
+            await self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
+            while True:
+                message = json.loads(await self._socket.recv())
+                if message.get("id") == number and "method" not in message:
+                    return message.get("result")
+
+    async def current_turn(self, thread: str) -> str | None:
+        turns = await self.call("thread/turns/list", threadId=thread, limit=1)
+        return str(turns["data"][0]["id"]) if turns and turns["data"] else None
+
+
+@asynccontextmanager
+async def connect(path: Path) -> AsyncIterator[Session]:
+    # Imported here because most runs of tower never meet an app-server.
+    from websockets.asyncio.client import unix_connect
+    from websockets.exceptions import WebSocketException
+
+    try:
+        options: dict[str, Any] = {"open_timeout": _PATIENCE, "close_timeout": 1, "compression": None, "max_size": None}
+        async with unix_connect(str(path.resolve()), **options) as socket:
+            session = Session(socket)
+            about = {"name": "tower", "version": "1"}
+            await session.call("initialize", clientInfo=about, capabilities={"experimentalApi": True})
+            await socket.send(json.dumps({"method": "initialized"}))
+            yield session
+    except (OSError, WebSocketException, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Unavailable(str(error)) from error

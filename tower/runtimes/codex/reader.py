@@ -1,0 +1,180 @@
+"""Turns the lines of one rollout into events."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote
+
+from tower.core import events as ev
+from tower.core.text import line, prose
+from tower.runtimes import shell
+from tower.runtimes.base import Log, UnknownRecord
+from tower.runtimes.codex import tools
+from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage
+from tower.runtimes.codex.rollouts import parent_of
+from tower.runtimes.codex.spend import Inheritance, Spend
+from tower.runtimes.records import decode, moment, text_at
+from tower.runtimes.trouble import classify
+
+_BOOKKEEPING = frozenset(
+    {"compacted", "world_state", "inter_agent_communication_metadata", "inter_agent_communication"}
+)
+_CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call"})
+_OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
+_EXIT = re.compile(rb'(?:exited with code|Exit code:|exit_code\\?":) ?(\d{1,9})')
+_CIPHERTEXT = re.compile(r"[\w+/=-]{60,}", re.ASCII)
+_NEVER_RAN = re.compile(rb"blocked by|rejected|Script failed|failed to parse")
+
+
+class RolloutReader:
+    def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None]) -> None:
+        self._thread, self._at, self._cwd = log.about.thread, log.about.at, log.about.cwd or ""
+        self._totals_of = totals_of
+        self._inheritance: Inheritance | None = None
+        self._spend = Spend()
+        self._model: str | None = None
+        self._turns: set[str] = set()
+        self._open_since: float | None = None
+        """The time of the last line, while a turn is open."""
+        self._calls: dict[str, tools.Use] = {}
+        self._logs_commands = False
+        self._exit: int | None = None
+
+    def read(self, line: bytes) -> list[ev.Event]:
+        record = decode(RECORD, line)
+        payload = record.payload
+        self._at = moment(record.timestamp, self._at)
+        if record.type == "session_meta":
+            # Only the first describes this file: a fork has its parent's on line 2.
+            if self._inheritance is None and payload.id == self._thread:
+                origin = payload.forked_from_id or parent_of(payload)
+                self._inheritance = Inheritance(payload, origin, self._at, self._totals_of)
+                self._spend = Spend(continues_history=bool(payload.history_base))
+            return []
+        if self._inheritance and self._inheritance.is_copy(record.ordinal, payload):
+            if payload.info:
+                self._spend.note(payload.info)
+            return []
+        events = self._dispatch(record.type, payload)
+        if events and self._open_since is not None:
+            self._open_since = self._at
+        return events
+
+    def _dispatch(self, kind: str, payload: Payload) -> list[ev.Event]:
+        match kind:
+            case "event_msg":
+                return self._event(payload)
+            case "response_item":
+                return self._response_item(payload)
+            case "token_usage_record":
+                own = payload.thread_id in (None, self._thread)
+                return self._spent(self._spend.record(payload) if own else None, payload.model)
+            case "turn_context":
+                self._model, self._cwd = payload.model or self._model, payload.cwd or self._cwd
+                return [ev.ThreadDescribed(self._thread, self._at, cwd=payload.cwd, model=payload.model)]
+            case _ if kind in _BOOKKEEPING:
+                return []
+        raise UnknownRecord(kind)
+
+    def _event(self, payload: Payload) -> list[ev.Event]:
+        match payload.type:
+            case "token_count" if payload.info:
+                return self._token_count(payload.info)
+            case "item_completed" if payload.item:
+                return self._item(payload.item)
+            case "task_started" | "turn_started":
+                return self._start_turn(payload)
+            case "task_complete" | "turn_complete":
+                return self._complete_turn(payload)
+            case "turn_aborted":
+                self._open_since = None
+                return [ev.TurnEnded(self._thread, self._at, "killed", line(str(payload.reason or "interrupted")))]
+            case "patch_apply_end" if payload.success and payload.changes:
+                return tools.writes(self._thread, self._at, payload.changes, self._cwd)
+            case "user_message":
+                return self._task(decode(ANY, payload.message))
+        return []
+
+    def _start_turn(self, payload: Payload) -> list[ev.Event]:
+        if payload.turn_id in self._turns:
+            return []
+        self._turns.update([payload.turn_id] if payload.turn_id else [])
+        # A process that was killed wrote no end, and the thread was not alive until it was resumed.
+        cut = [] if self._open_since is None else [ev.TurnEnded(self._thread, self._open_since, "lost")]
+        self._open_since, self._spend.turn_has_records = self._at, False
+        self._calls.clear()
+        window = ev.ThreadDescribed(self._thread, self._at, context_window=payload.model_context_window)
+        return [*cut, window, ev.TurnStarted(self._thread, self._at)]
+
+    def _complete_turn(self, payload: Payload) -> list[ev.Event]:
+        self._open_since = None
+        if not payload.error:
+            return [ev.TurnEnded(self._thread, self._at, "done", answer=prose(payload.last_agent_message or ""))]
+        message = prose(text_at(payload.error, "message") or str(payload.error))
+        return [ev.TurnEnded(self._thread, self._at, "failed", line(message), "", message, classify(payload.error))]
+
+    def _token_count(self, info: Totals) -> list[ev.Event]:
+        total = info.total_token_usage
+        if total and self._inheritance and self._inheritance.is_copied_total(total, self._at):
+            self._spend.note(info)
+            self._open_since = None
+            return [ev.HistoryInherited(self._thread, self._at)]
+        return self._spent(self._spend.count(info), self._model)
+
+    def _spent(self, usage: Usage | None, model: str | None) -> list[ev.Event]:
+        if usage is None:
+            return []
+        spent = ev.TokensSpent(self._thread, self._at, usage.tokens(), model or self._model, usage.input_tokens or 0)
+        return [*([spent] if spent.tokens.total else []), ev.RequestEnded(self._thread, self._at)]
+
+    def _task(self, content: Any) -> list[ev.Event]:
+        parts = [text_at(part, "text") for part in content] if isinstance(content, list) else [content]
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        return [ev.ThreadDescribed(self._thread, self._at, task=prose(text))] if text else []
+
+    def _item(self, item: Item) -> list[ev.Event]:
+        if item.type == "UserMessage":
+            return self._task(decode(ANY, item.content))
+        if item.type == "FileChange" and item.changes and item.status in (None, "completed"):
+            return tools.writes(self._thread, self._at, item.changes, self._cwd)
+        if item.type != "CommandExecution" or not item.command or item.status == "declined":
+            return []
+        self._logs_commands, self._exit = True, item.exit_code
+        command = item.command if isinstance(item.command, str) else shell.script_of(item.command)
+        cwd = unquote(item.cwd.removeprefix("file://")) if item.cwd and item.cwd.startswith("file:") else item.cwd
+        return shell.file_events(self._thread, self._at, command, cwd or self._cwd, not item.exit_code)
+
+    def _response_item(self, payload: Payload) -> list[ev.Event]:
+        kind = payload.type if isinstance(payload.type, str) else ""
+        if kind in _OUTPUTS:
+            return self._end_call(payload)
+        if kind in _CALLS or kind == "reasoning" or payload.role == "assistant":
+            self._spend.model_has_spoken = True
+        if kind in _CALLS and payload.call_id:
+            use = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
+            self._calls[payload.call_id], self._exit = use, None
+            return [ev.ToolStarted(self._thread, self._at, payload.call_id, use.summary, use.role, use.command)]
+        if kind == "agent_message" and b"NEW_TASK" in bytes(payload.content)[:200]:
+            parts = decode(ANY, payload.content)
+            texts = (text_at(part, "text", "encrypted_content") for part in (parts if isinstance(parts, list) else ()))
+            task = "".join(texts).partition("Payload:\n")[2]
+            return self._task("(encrypted by the provider)" if _CIPHERTEXT.fullmatch(task) else task)
+        return []
+
+    def _end_call(self, payload: Payload) -> list[ev.Event]:
+        use = self._calls.pop(payload.call_id or "", None)
+        if use is None or payload.call_id is None:
+            return []
+        head = bytes(memoryview(payload.output)[:300])
+        code = self._exit if self._exit is not None else int(found[1]) if (found := _EXIT.search(head)) else None
+        refused = code is None and _NEVER_RAN.search(head) is not None
+        result = "failed" if refused else f"exit {code}" if use.command and code is not None else ""
+        events: list[ev.Event] = [ev.ToolEnded(self._thread, self._at, payload.call_id, result)]
+        if use.command and not refused and not self._logs_commands:
+            cwd = os.path.join(self._cwd, use.workdir)
+            events += shell.file_events(self._thread, self._at, use.command, cwd, not code)
+        # Hooks name the calls inside a script by other ids, and no hook follows one that fails.
+        if all(other.role != "work" for other in self._calls.values()):
+            events.append(ev.ToolsSettled(self._thread, self._at))
+        return events

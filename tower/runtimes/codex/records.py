@@ -1,0 +1,101 @@
+"""The shape of a rollout's lines. Fields that tower does not use are never decoded."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from tower.core.events import Tokens
+
+Count = Annotated[int, Meta(ge=0, le=2**53)] | None
+
+
+class Usage(Struct, frozen=True, gc=False):
+    input_tokens: Count = 0
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0
+
+    def tokens(self) -> Tokens:
+        """Codex counts both cache figures inside the input, and reasoning inside the output."""
+        read, written = self.cached_input_tokens or 0, self.cache_write_input_tokens or 0
+        return Tokens(max(0, (self.input_tokens or 0) - read - written), read, written, self.output_tokens or 0)
+
+
+class Totals(Struct):
+    total_token_usage: Usage | None = None
+    last_token_usage: Usage | None = None
+    model_context_window: Count = None
+
+
+class Change(Struct):
+    type: str = ""
+    content: str | None = None
+    unified_diff: str | None = None
+    move_path: str | None = None
+
+
+class Item(Struct):
+    type: str = ""
+    id: str = ""
+    status: Any = None
+    changes: dict[str, Change] | None = None
+    command: list[str] | str | None = None
+    cwd: str | None = None
+    exit_code: int | None = None
+    content: Raw = Raw(b"null")
+
+
+class Payload(Struct):
+    """The fields of all record types in one class, so that a line is decoded in one pass."""
+
+    type: Any = None
+    # session_meta and turn_context
+    id: str | None = None
+    session_id: str | None = None
+    parent_thread_id: str | None = None
+    forked_from_id: str | None = None
+    source: Any = None
+    agent_path: str | None = None
+    agent_nickname: str | None = None
+    agent_role: str | None = None
+    model_provider: str | None = None
+    subagent_history_start_ordinal: int | None = None
+    history_base: Any = None
+    cwd: str | None = None
+    model: str | None = None
+    # turns
+    turn_id: str | None = None
+    model_context_window: Count = None
+    last_agent_message: str | None = None
+    error: Any = None
+    reason: Any = None
+    message: Raw = Raw(b"null")
+    # usage
+    thread_id: str | None = None
+    response_id: str | None = None
+    usage: Usage | None = None
+    info: Totals | None = None
+    # tools and messages
+    name: str | None = None
+    call_id: str | None = None
+    arguments: Any = None
+    input: Any = None
+    action: Any = None
+    output: Raw = Raw(b"null")
+    content: Raw = Raw(b"null")
+    role: str | None = None
+    item: Item | None = None
+    success: bool | None = None
+    changes: dict[str, Change] | None = None
+
+
+class Record(Struct):
+    type: str
+    timestamp: str | None = None
+    ordinal: int | None = None
+    payload: Payload = msgspec.field(default_factory=Payload)
+
+
+RECORD = msgspec.json.Decoder(Record)
+ANY = msgspec.json.Decoder()

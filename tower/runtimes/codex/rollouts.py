@@ -1,0 +1,90 @@
+"""Whose a rollout file is, from its name and its first line."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tower.core import events as ev
+from tower.core.text import line
+from tower.runtimes.base import BrokenRecord, Log
+from tower.runtimes.codex.records import RECORD, Payload, Usage
+from tower.runtimes.records import decode, moment, open_log, text_at
+
+_NAME = re.compile(r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+).*\.jsonl(?:\.zst)?")
+
+
+def is_rollout(path: Path) -> bool:
+    return _NAME.fullmatch(path.name) is not None
+
+
+def thread_in_name(path: Path) -> str | None:
+    named = _NAME.fullmatch(path.name)
+    return named.group(1) if named else None
+
+
+def lines(path: Path) -> Iterator[bytes]:
+    with io.BufferedReader(open_log(path), 1 << 16) as file:  # type: ignore[type-var]
+        yield from (text for text in file if text.strip())
+
+
+def identify(path: Path, runtime: str) -> Log | None:
+    head = next(islice(lines(path), 1), b"")
+    born, meta = path.stat().st_mtime, Payload()
+    try:
+        record = decode(RECORD, head)
+        born = moment(record.timestamp, born)
+        meta = record.payload if record.type == "session_meta" else meta
+    except BrokenRecord:
+        if not head.endswith(b"\n"):
+            return None
+    # A fork has its parent's session_meta on line 2, so with line 1 damaged only the name can be trusted.
+    thread = meta.id or thread_in_name(path) or path.name
+    parent = parent_of(meta)
+    about = ev.ThreadDescribed(
+        thread, born, runtime, parent, line(_label(meta, parent), 80), cwd=meta.cwd, provider=meta.model_provider
+    )
+    return Log(path, path.name.removesuffix(".zst"), about, parent or thread)
+
+
+def _subagent(meta: Payload) -> Any:
+    return meta.source.get("subagent") if isinstance(meta.source, dict) else None
+
+
+def _spawn(meta: Payload) -> Any:
+    subagent = _subagent(meta)
+    return subagent.get("thread_spawn") if isinstance(subagent, dict) else None
+
+
+def parent_of(meta: Payload) -> str | None:
+    """`forked_from_id` alone is a user's fork, which is a new root."""
+    return meta.parent_thread_id or text_at(_spawn(meta), "parent_thread_id") or None
+
+
+def _label(meta: Payload, parent: str | None) -> str:
+    spawn, subagent = _spawn(meta), _subagent(meta)
+    task = os.path.basename(meta.agent_path or text_at(spawn, "agent_path"))
+    nickname = meta.agent_nickname or text_at(spawn, "agent_nickname")
+    role = meta.agent_role or text_at(spawn, "agent_role", "agent_type")
+    if parent:
+        return task or (f"{nickname} ({role})" if nickname and role else nickname or role)
+    project = os.path.basename(meta.cwd or "")
+    if isinstance(subagent, str):
+        return f"{project} {subagent}"
+    return f"{project} (fork)" if project and meta.forked_from_id else project
+
+
+def running_totals(path: Path) -> set[Usage]:
+    """Every running total in a legacy rollout, to recognise copies of them in its forks."""
+    totals: set[Usage] = set()
+    for text in lines(path):
+        try:
+            info = decode(RECORD, text).payload.info if b"token_count" in text else None
+        except BrokenRecord:
+            continue
+        if info and info.total_token_usage:
+            totals.add(info.total_token_usage)
+    return totals

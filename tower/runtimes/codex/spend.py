@@ -1,0 +1,86 @@
+"""Counts each of a thread's own model requests once, in the current and the legacy format."""
+
+from collections.abc import Callable
+
+from tower.runtimes.codex.records import Payload, Totals, Usage
+
+_BURST = 1.0
+"""Copied history is written within this many seconds of a file's first line."""
+
+
+def _creation(uuid: str | None) -> str | None:
+    """The time field of a UUIDv7, in a form that sorts."""
+    return uuid[:13] if uuid and len(uuid) == 36 and uuid[14] == "7" else None
+
+
+class Inheritance:
+    """Tells a fork's copy of its origin's history from its own.
+
+    Current rollouts say where their own lines begin. Legacy ones replay the origin under new timestamps, and give
+    it away by turn ids older than the thread, or failing that, by running totals that the origin's file holds too.
+    """
+
+    def __init__(self, meta: Payload, origin: str | None, at: float, totals_of: Callable[[str], set[Usage] | None]):
+        self._first_own = meta.subagent_history_start_ordinal
+        self._created = _creation(meta.id)
+        self._opened_at = at
+        self._forked = meta.forked_from_id is not None
+        self._totals_of = totals_of
+        self._origin = origin if self._first_own is None and not meta.history_base else None
+        """None once the thread's own history has begun."""
+        self._in_copied_turn = False
+
+    def is_copy(self, ordinal: int | None, payload: Payload) -> bool:
+        if self._first_own is not None:
+            return ordinal is not None and ordinal < self._first_own
+        if self._origin and payload.type == "task_started" and self._created and (began := _creation(payload.turn_id)):
+            self._in_copied_turn = began < self._created
+            self._origin = self._origin if self._in_copied_turn else None
+        elif payload.usage and payload.response_id and not self._in_copied_turn:
+            self._origin = None
+        return self._in_copied_turn
+
+    def is_copied_total(self, total: Usage, at: float) -> bool:
+        if self._origin is None:
+            return False
+        known = self._totals_of(self._origin)
+        copied = total in known if known is not None else self._forked and at - self._opened_at <= _BURST
+        self._origin = self._origin if copied else None
+        return copied
+
+
+class Spend:
+    """Running totals mislead after a fork or a revert, so only the usage of single requests is ever added."""
+
+    def __init__(self, continues_history: bool = False) -> None:
+        self._responses: set[int] = set()
+        self._totals: set[int] = set()
+        self._recorded: Usage | None = None
+        self.turn_has_records = False
+        self.model_has_spoken = not continues_history
+        """Until it has, a file that continues another can only be repeating that one's last count."""
+
+    def record(self, payload: Payload) -> Usage | None:
+        self.turn_has_records = True
+        if payload.response_id:
+            if hash(payload.response_id) in self._responses:
+                return None
+            self._responses.add(hash(payload.response_id))
+        self._recorded = payload.usage
+        return payload.usage
+
+    def count(self, info: Totals) -> Usage | None:
+        """The fallback for turns without usage records. A count is repeated unchanged after retries."""
+        is_new = self.note(info)
+        usage = info.last_token_usage
+        return (
+            usage
+            if is_new and self.model_has_spoken and not self.turn_has_records and usage != self._recorded
+            else None
+        )
+
+    def note(self, info: Totals) -> bool:
+        """True if this running total has not been seen before."""
+        known = len(self._totals)
+        self._totals.add(hash(info.total_token_usage))
+        return len(self._totals) > known or info.total_token_usage is None

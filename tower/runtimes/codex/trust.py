@@ -1,0 +1,93 @@
+"""The records in config.toml that make Codex run a hook. It keys each by file, event and position."""
+
+import hashlib
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from tower.core.errors import TowerError
+from tower.runtimes.base import Edit, Memo
+from tower.runtimes.hookfile import handler, read_text
+
+
+def _snake(event: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def key(hooks: Path, event: str, position: tuple[int, int]) -> str:
+    return f"{hooks}:{_snake(event)}:{position[0]}:{position[1]}"
+
+
+def digest(event: str, command: str) -> str:
+    identity = {"event_name": _snake(event), "hooks": [handler(command) | {"async": False}]}
+    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+
+
+class TrustFile:
+    """Edits the text, not a parsed copy, so that taking a record out restores the bytes around it."""
+
+    def __init__(self, path: Path, memo: Memo) -> None:
+        self._path, self._memo = path, memo
+        self._before = read_text(path)
+        self._text = self._before or ""
+        self._newline = "\r\n" if "\r\n" in self._text else "\n"
+        self._records = self._parse("is not valid TOML")
+
+    def _parse(self, complaint: str) -> dict[str, Any]:
+        try:
+            records = tomllib.loads(self._text.removeprefix("\ufeff")).get("hooks", {}).get("state", {})
+            return {name: dict(record) for name, record in records.items()}
+        except (AttributeError, TypeError, ValueError) as error:
+            raise TowerError(f"{self._path} {complaint} ({error}), so it was left as it is") from None
+
+    def trusts(self, name: str, value: str) -> bool:
+        record = self._records.get(name, {})
+        return record.get("trusted_hash") == value and record.get("enabled") is not False
+
+    def _table(self, name: str) -> re.Match[str] | None:
+        header = rf"^\[hooks\.state\.{re.escape(_quoted(name))}\]"
+        return re.search(header + r"(?:\r?\n(?:trusted_hash|enabled) *=[^\r\n]*)*", self._text, re.MULTILINE)
+
+    def grant(self, name: str, value: str) -> None:
+        if self.trusts(name, value):
+            return
+        table = f'[hooks.state.{_quoted(name)}]{self._newline}trusted_hash = "{value}"'
+        if stale := self._table(name):
+            # Left by a hook that once stood in this place.
+            self._memo[f"table {name}"] = stale.group()
+            self._text = self._text[: stale.start()] + table + self._text[stale.end() :]
+        else:
+            self._text += self._newline + table + self._newline
+
+    def revoke(self, values: set[str]) -> None:
+        for name in reversed([name for name, record in self._records.items() if record.get("trusted_hash") in values]):
+            if (table := self._table(name)) is None:
+                continue
+            head, tail = self._text[: table.start()], self._text[table.end() :]
+            if f"table {name}" in self._memo:
+                self._text = head + self._memo[f"table {name}"] + tail
+                continue
+            head, rest = head.removesuffix(self._newline), tail.removeprefix(self._newline)
+            self._text = head + (rest if not rest or not head or head.endswith("\n") else tail)
+
+    def move(self, old: str, new: str) -> None:
+        """A hook of the user's moves up when tower's is taken out before it, and must stay trusted."""
+        if (table := self._table(old)) and not self._table(new):
+            moved = table.group().replace(_quoted(old), _quoted(new), 1)
+            self._text = self._text[: table.start()] + moved + self._text[table.end() :]
+
+    def edits(self, summary: str) -> list[Edit]:
+        if self._text == (self._before or ""):
+            return []
+        self._parse("sets `hooks` in a form that tower cannot add to")
+        if self._before is None:
+            self._memo["no config"] = ""
+        after = None if not self._text and "no config" in self._memo else self._text
+        return [Edit(self._path, self._before, after, (summary,))]

@@ -1,0 +1,186 @@
+"""The files that a shell command visibly reads and writes. What a program does on its own stays unseen."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from tower.core import events as ev
+
+_READERS = frozenset({"cat", "head", "tail", "nl", "less", "more", "bat", "sed"})
+_WORTH_PARSING = re.compile(r">|\b(?:tee|mv|cp|rm|" + "|".join(sorted(_READERS)) + r")\b")
+_WRAPPERS = frozenset({"sudo", "command", "env", "nohup", "time", "exec"})
+_SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
+_EXPANDS = re.compile(r"(?<!\\)[*?\[{]|^~")
+_LONGEST = 200_000
+_MAX_NESTING = 4
+
+
+class Access(NamedTuple):
+    path: str
+    kind: str
+    """read, edit or replace"""
+    by_shell: bool = False
+    """The shell opens a redirection before the command runs, so it happens even if the command fails."""
+
+
+def file_events(thread: str, at: float, command: str, cwd: str, succeeded: bool) -> list[ev.Event]:
+    return [
+        ev.FileRead(thread, at, access.path)
+        if access.kind == "read"
+        else ev.FileWritten(thread, at, access.path, whole=access.kind == "replace", inferred=True)
+        for access in accesses(command, cwd)
+        if succeeded or access.by_shell or access.kind == "read"
+    ]
+
+
+def script_of(arguments: list[str]) -> str:
+    """The script in `bash -lc SCRIPT`, or else the arguments as one command."""
+    if len(arguments) >= 3 and os.path.basename(arguments[0]) in _SHELLS and re.fullmatch(r"-\w*c", arguments[-2]):
+        return arguments[-1]
+    return shlex.join(arguments)
+
+
+def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
+    if len(command) > _LONGEST or depth > _MAX_NESTING or not _WORTH_PARSING.search(command):
+        return []
+    found: list[Access] = []
+    folder: str | None = cwd
+    # A string on the stack, or None, is the folder to go back to when a subshell ends.
+    stack: list[Node | str | None] = [_parser().parse(command.encode(errors="replace")).root_node]
+    while stack:
+        node = stack.pop()
+        if not isinstance(node, Node):
+            folder = node
+            continue
+        if node.type in ("subshell", "command_substitution"):
+            stack.append(folder)
+        elif node.type == "file_redirect":
+            found += _placed(_redirect(node), folder)
+        elif node.type == "command":
+            words = _words(node)
+            if words[:1] in (["cd"], ["pushd"], ["popd"]):
+                folder = _join(folder, words[1]) if len(words) == 2 and words[1] != "-" else None
+            elif len(words) >= 3 and words[0] in _SHELLS and words[-1] and words[-2] in ("-c", "-lc"):
+                found += accesses(words[-1], folder or "", depth + 1)
+            elif words:
+                found += _placed(_command(os.path.basename(words[0] or ""), words[1:], folder), folder)
+        if node.type != "function_definition":
+            stack.extend(reversed(node.named_children))
+    return found
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def _literal(node: Node) -> str | None:
+    """The word, or None if only running the shell could tell."""
+    text = (node.text or b"").decode(errors="replace")
+    parts = node.named_children if node.type in ("concatenation", "command_name") else [node]
+    for part in parts:
+        if part.type == "word" and not _EXPANDS.search((part.text or b"").decode(errors="replace")):
+            continue
+        if part.type == "string" and all(child.type == "string_content" for child in part.named_children):
+            continue
+        if part.type not in ("raw_string", "number"):
+            return None
+    try:
+        return "".join(shlex.split(text))
+    except ValueError:
+        return None
+
+
+def _words(node: Node) -> list[str | None]:
+    name = node.child_by_field_name("name")
+    words = [_literal(part) for part in [name, *node.children_by_field_name("argument")] if part]
+    while words and (words[0] in _WRAPPERS or re.match(r"\w+=", words[0] or "")):
+        del words[0]
+    return words
+
+
+def _join(folder: str | None, path: str | None) -> str | None:
+    if not path or "\0" in path or not (folder or os.path.isabs(path)):
+        return None
+    return os.path.normpath(os.path.join(folder or "", path))
+
+
+def _placed(found: Iterator[Access], folder: str | None) -> Iterator[Access]:
+    for access in found:
+        if (path := _join(folder, access.path)) and not path.startswith(("/dev/", "/proc/")):
+            yield access._replace(path=path)
+
+
+def _redirect(node: Node) -> Iterator[Access]:
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    target = node.child_by_field_name("destination")
+    kind = {">": "replace", "&>": "replace", ">|": "replace", ">>": "edit", "&>>": "edit", "<": "read"}.get(operator)
+    if kind and target and (path := _literal(target)):
+        yield Access(path, kind, by_shell=True)
+
+
+def _split(words: list[str | None], valued: tuple[str, ...] = ()) -> tuple[list[str], list[str | None]]:
+    """Options and operands. `valued` lists the options that take the next word."""
+    options: list[str] = []
+    operands: list[str | None] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            operands += rest
+        elif word and word.startswith("-"):
+            options.append(f"{word}={next(rest, '') or ''}" if word in valued else word)
+        else:
+            operands.append(word)
+    return options, operands
+
+
+def _command(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
+    if name == "git" and words[:1] in (["mv"], ["rm"]) and "--cached" not in words:
+        name, words = words[0] or "", words[1:]
+    if name == "sed":
+        yield from _sed(words)
+    elif name in ("mv", "cp"):
+        yield from _transfer(name, words, folder)
+    elif name == "tee":
+        options, operands = _split(words)
+        kind = "edit" if {"-a", "--append"}.intersection(options) else "replace"
+        yield from (Access(path, kind, by_shell=True) for path in operands if path)
+    elif name == "rm":
+        yield from (Access(path, "replace") for path in _split(words)[1] if path)
+    elif name in _READERS:
+        valued = ("-n", "-c") if name in ("head", "tail") else ()
+        yield from (Access(path, "read") for path in _split(words, valued)[1] if path)
+
+
+def _sed(words: list[str | None]) -> Iterator[Access]:
+    # BSD sed takes the backup suffix as a word of its own, usually an empty one.
+    options, operands = _split([word for word in words if word != ""], ("-e", "-f", "--expression", "--file"))
+    in_place = any(re.match(r"--in-place|-[nErsuz]*i", option) for option in options)
+    has_script = any(re.match(r"-[ef]|--(expression|file)=", option) for option in options)
+    yield from (Access(path, "edit" if in_place else "read") for path in operands[not has_script :] if path)
+
+
+def _transfer(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
+    options, sources = _split(words, ("-t", "--target-directory"))
+    named = [option.partition("=")[2] for option in options if option.startswith(("-t=", "--target-directory="))]
+    if len(sources) + len(named) < 2:
+        return
+    target = named[0] if named else sources.pop()
+    into = bool(named) or len(sources) > 1 or bool(target and _is_folder(target, folder))
+    for source in sources:
+        if source:
+            yield Access(source, "replace" if name == "mv" else "read")
+        if target and not into:
+            yield Access(target, "replace")
+        elif target and source:
+            yield Access(os.path.join(target, os.path.basename(source.rstrip("/"))), "replace")
+
+
+def _is_folder(path: str, folder: str | None) -> bool:
+    return path.endswith("/") or os.path.basename(path) in (".", "..") or os.path.isdir(_join(folder, path) or "")

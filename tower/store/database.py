@@ -1,0 +1,75 @@
+"""The standing orders, and the changes that can still be undone."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+import aiosqlite
+import msgspec
+
+from tower.core.errors import TowerError
+from tower.core.orders import Change, Order
+
+MIGRATIONS = (
+    """
+    CREATE TABLE orders (position INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE changes (position INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    """,
+)
+"""Entry n takes a database from version n to n + 1. A released entry never changes."""
+
+
+class Store:
+    def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+        self._connection, self._path = connection, path
+
+    async def load(self) -> tuple[list[Order], list[Change]]:
+        with _explained(self._path):
+            orders = await self._connection.execute_fetchall("SELECT body FROM orders ORDER BY position")
+            changes = await self._connection.execute_fetchall("SELECT body FROM changes ORDER BY position")
+            return (
+                [msgspec.json.decode(body, type=Order) for (body,) in orders],
+                [msgspec.json.decode(body, type=Change) for (body,) in changes],
+            )
+
+    async def save(self, orders: Sequence[Order], changes: Sequence[Change]) -> None:
+        """All or nothing, and on disk when it returns."""
+        with _explained(self._path):
+            try:
+                for table, values in (("orders", orders), ("changes", changes)):
+                    await self._connection.execute(f"DELETE FROM {table}")
+                    bodies = [(msgspec.json.encode(value).decode(),) for value in values]
+                    await self._connection.executemany(f"INSERT INTO {table} (body) VALUES (?)", bodies)
+                await self._connection.commit()
+            except sqlite3.Error:
+                await self._connection.rollback()
+                raise
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        raise TowerError(f"cannot use {path}: {error}") from None
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        raise TowerError(f"{path} is damaged ({error}): move it away to start with no orders") from None
+
+
+@asynccontextmanager
+async def open_store(path: Path) -> AsyncIterator[Store]:
+    with _explained(path):
+        if not path.exists():
+            path.touch(0o600)
+        connection = await aiosqlite.connect(path)
+    try:
+        with _explained(path):
+            ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
+            if version > len(MIGRATIONS):
+                raise TowerError(f"{path} is from a newer tower (format {version}), so it was left as it is")
+            for reached, script in enumerate(MIGRATIONS[version:], version + 1):
+                await connection.executescript(f"BEGIN; {script} PRAGMA user_version = {reached}; COMMIT;")
+        yield Store(connection, path)
+    finally:
+        await connection.close()

@@ -1,0 +1,1 @@
+"""Processes and git: every call that differs between operating systems is here."""

@@ -1,0 +1,26 @@
+"""Writing a file so that no reader ever sees half of it."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def replace(path: Path, content: bytes) -> None:
+    """A symlink stays a link, and its target keeps its mode and owner. A new file is private."""
+    target = path.resolve()
+    target.parent.mkdir(0o700, parents=True, exist_ok=True)
+    descriptor, scratch = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+            if target.exists():
+                before = target.stat()
+                os.fchmod(descriptor, before.st_mode & 0o7777)
+                if os.geteuid() == 0:
+                    os.fchown(descriptor, before.st_uid, before.st_gid)
+        os.replace(scratch, target)
+    except BaseException:
+        os.unlink(scratch)
+        raise

@@ -1,0 +1,120 @@
+"""Looking at this user's processes. None is ever recognised by its name."""
+
+import os
+import socket
+import struct
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from tower.core.events import Process
+
+_CLOCK_SLACK = 2.0
+"""Start times are derived from the boot time, which is only known to the second."""
+
+
+def peer(connection: socket.socket) -> int | None:
+    """The pid at the other end of a Unix socket."""
+    with suppress(OSError):
+        if sys.platform == "linux":
+            return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]) or None
+        # SOL_LOCAL and LOCAL_PEERPID, which Python does not name.
+        return connection.getsockopt(0, 2)
+    return None
+
+
+def mine() -> Iterator[psutil.Process]:
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if pid != os.getpid() and (process := psutil.Process(pid)).uids().real == os.getuid():
+                yield process
+
+
+def revisit(process: Process) -> psutil.Process | None:
+    """The same process again, or None if it has ended, even if another has taken its pid."""
+    with suppress(psutil.Error):
+        found = psutil.Process(process.pid)
+        if abs(found.create_time() - process.started) < 0.005 and found.status() != psutil.STATUS_ZOMBIE:
+            return found
+    return None
+
+
+class Machine:
+    def holders(self, folders: Sequence[Path]) -> dict[Path, int]:
+        prefixes = tuple(f"{folder.resolve()}{os.sep}" for folder in folders if folder.is_dir())
+        found: dict[Path, int] = {}
+        for process in mine() if prefixes else ():
+            with suppress(psutil.Error, OSError):
+                for file in process.open_files():
+                    # A pager on a log hosts nothing. macOS gives no mode, so there only locks count.
+                    writes = getattr(file, "mode", "r") != "r" or file.path.endswith(".lock")
+                    if writes and file.path.startswith(prefixes):
+                        found.setdefault(Path(file.path), process.pid)
+        return found
+
+    def socket_owner(self, path: Path) -> int | None:
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(1)
+            connection.connect(str(path.resolve()))
+            return peer(connection)
+        return None
+
+    def process(self, pid: int, started_by: float | None, start_ticks: str | None) -> Process | None:
+        with suppress(psutil.Error, ValueError, OverflowError):
+            found = psutil.Process(pid)
+            reused = started_by is not None and found.create_time() > started_by + _CLOCK_SLACK
+            if pid > 1 and found.uids().real == os.getuid() and not reused and _has_ticks(pid, start_ticks):
+                return Process(pid, found.create_time(), tuple(parent.pid for parent in found.parents()))
+        return None
+
+    def condition(self, process: Process) -> Literal["running", "frozen", "gone"]:
+        with suppress(psutil.Error):
+            if found := revisit(process):
+                return "frozen" if found.status() == psutil.STATUS_STOPPED else "running"
+        return "gone"
+
+
+def _has_ticks(pid: int, ticks: str | None) -> bool:
+    if sys.platform != "linux" or not ticks or not ticks.isdecimal():
+        return True
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19] == ticks.encode()
+    return False
+
+
+class Command:
+    """A process that may belong to a thread."""
+
+    def __init__(self, process: psutil.Process) -> None:
+        self.process, self.pid, self.started = process, process.pid, process.create_time()
+        self.parent, self.session = process.ppid(), os.getsid(process.pid)
+
+    def arguments(self) -> list[str]:
+        with suppress(psutil.Error, OSError):
+            return self.process.cmdline()
+        return []
+
+    def variable(self, name: str) -> str | None:
+        with suppress(psutil.Error, OSError):
+            return self.process.environ().get(name)
+        return None
+
+
+def commands() -> list[Command]:
+    found = []
+    for process in mine():
+        with suppress(psutil.Error, OSError):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                found.append(Command(process))
+    return found
+
+
+def family(process: psutil.Process) -> list[psutil.Process]:
+    """A process and all that descend from it, except the caller: a daemon may have been started from an agent."""
+    with suppress(psutil.Error):
+        return [member for member in (process, *process.children(recursive=True)) if member.pid != os.getpid()]
+    return []
