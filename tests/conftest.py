@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+import pytest_textual_snapshot
+
+from tests.support.home import Home
+
+SNAPSHOTS = Path(__file__).parents[1] / "snapshots"
+pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(lambda cls, *, test_location: str(SNAPSHOTS))
+
+
+@pytest.fixture(autouse=True)
+def _never_the_real_home(monkeypatch, tmp_path):
+    """Code under test that falls back on the environment finds an empty home, and none of the contributor's agents."""
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "CODEX_", "CLAUDE_", "ANTHROPIC_", "OPENAI_", "GIT_")) or name == "NO_COLOR":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+def home():
+    scratch = Home()
+    yield scratch
+    log = scratch.state / "daemon.log"
+    logged = log.read_text() if log.exists() else ""
+    if (scratch.top / "output").exists():
+        print((scratch.top / "output").read_text(errors="replace")[-4000:])
+    scratch.close()
+    assert "Traceback" not in logged, logged

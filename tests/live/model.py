@@ -1,0 +1,180 @@
+"""A scripted model on loopback. Its ledger is the outside evidence that the live tests judge tower by.
+
+An agent's script is a generator function. It yields one reply for each request, as a list of actions, and the
+agent gives its final answer when it returns. A child is told which script to follow by a marker in its prompt.
+"""
+
+import json
+import re
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+
+@dataclass
+class Spawn:
+    name: str
+    background: bool = False
+
+
+@dataclass
+class Shell:
+    command: str
+    escalate: bool = False
+
+
+@dataclass
+class Join:
+    """Wait for these children, on a runtime whose spawns return at once."""
+
+    names: list
+
+
+@dataclass
+class Revive:
+    name: str
+
+
+@dataclass
+class Write:
+    path: str
+    content: str
+
+
+@dataclass
+class Raw:
+    """A tool call in one runtime's own terms."""
+
+    name: str
+    arguments: dict
+
+
+@dataclass
+class Fail:
+    status: int
+    message: str
+
+
+@dataclass
+class Request:
+    agent: str
+    began: float
+    body: str = field(repr=False)
+    ended: float | None = None
+    tokens: int = 0
+
+
+def marker(name):
+    return f"<<{name}>>"
+
+
+class Model:
+    def __init__(self, dialect):
+        self.dialect = dialect
+        self.scripts = {}
+        self.ledger = []
+        self.ids = {}
+        self.finished = set()
+        self.abandoned = set()
+        """Children that a parent no longer waits for."""
+        self.linger = 0.0
+        """How long a reply takes, unless more than `crowd` requests are in flight first."""
+        self.crowd = 1_000
+        self._names, self._running, self._pending = {}, {}, {}
+        self._changed = threading.Condition()
+        self._serial = count(1)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def requests(self, *agents):
+        return [request for request in self.ledger if request.agent in agents]
+
+    def peak(self, agents, since=0.0):
+        requests = [request for request in self.requests(*agents) if request.began >= since]
+        return max(sum(r.began <= other.began < (r.ended or float("inf")) for r in requests) for other in requests)
+
+    def was_told(self, agent, words):
+        return any(words in request.body for request in self.requests(agent))
+
+    def serve(self, handler, body):
+        thread, prompt = self.dialect.identify(handler.headers, body)
+        if thread is None:
+            self.dialect.reply(handler, self, body, "ok", next(self._serial), lambda: None)
+            return
+        with self._changed:
+            if thread not in self._names:
+                name = self._names[thread] = re.findall(r"<<([\w-]+)>>", prompt)[-1]
+                self.ids[name] = thread
+                self._running[name] = iter(self.scripts.get(name, list)())
+            name = self._names[thread]
+            self.ledger.append(request := Request(name, time.monotonic(), json.dumps(body)))
+            self._changed.notify_all()
+        reply = self._next_reply(name)
+
+        def finish():
+            # Before the last bytes go out: the agent may act on them sooner than this thread runs again.
+            with self._changed:
+                self._changed.wait_for(lambda: self.peak(self.ids) > self.crowd, self.linger)
+                request.ended, request.tokens = time.monotonic(), 0 if isinstance(reply, Fail) else TOKENS
+                self.finished.update([name] if isinstance(reply, str) else [])
+
+        try:
+            self.dialect.reply(handler, self, body, reply, next(self._serial), finish)
+        finally:
+            request.ended = request.ended or time.monotonic()
+
+    def _next_reply(self, name):
+        while True:
+            reply = self._pending.pop(name, None) or next(self._running[name], f"{name} is finished")
+            if not isinstance(reply, Join):
+                return reply
+            if self.dialect.needs_join and set(reply.names) - self.finished - self.abandoned:
+                self._pending[name] = reply
+                return [reply]
+
+
+USAGE = {"input": 1000, "cache_read": 3000, "cache_write": 200, "output": 50}
+TOKENS = sum(USAGE.values())
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        """Agents hang up when they are interrupted or killed."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path.partition("?")[0] == self.server.model.dialect.path:
+            self.server.model.serve(self, body)
+        else:
+            self.send_error(404)
+
+    def fail(self, failure):
+        body = json.dumps({"type": "error", "error": {"type": "rate_limit_error", "message": failure.message}}).encode()
+        self.send_response(failure.status)
+        for name, value in {"content-type": "application/json", "content-length": len(body), "retry-after": 1}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def begin(self):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+
+    def event(self, kind, **fields):
+        self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode())

@@ -1,0 +1,40 @@
+"""Scripts that several live tests share."""
+
+import threading
+
+import pytest
+
+from tests.live.model import Join, Shell, Spawn
+from tests.support.home import until
+
+
+def on(*agents):
+    return pytest.mark.parametrize("agent", agents, indirect=True)
+
+
+def fan_out(*names, background=False):
+    def script():
+        yield [Spawn(name, background) for name in names]
+        yield Join(list(names))
+
+    return script
+
+
+def steps(number):
+    return lambda: ([Shell("true")] for _ in range(number))
+
+
+class Ticking:
+    """Agents that take one small step after another until the test is over with them."""
+
+    def __init__(self, model):
+        self._model, self.over = model, threading.Event()
+
+    def __call__(self):
+        while not self.over.wait(0.1):
+            yield [Shell("true")]
+
+    def outlast(self, name, more=5):
+        """Waits until this agent has sent more requests: the clock by which another's silence is measured."""
+        goal = len(self._model.requests(name)) + more
+        until(lambda: len(self._model.requests(name)) >= goal, f"{name} to go on")

@@ -1,0 +1,202 @@
+"""Attaching to what already runs, and what becomes of agents when tower goes away."""
+
+import shutil
+import signal
+
+import pytest
+
+from tests.live.model import Join, Shell, Spawn
+from tests.live.scripts import Ticking, fan_out, on, steps
+from tests.support.home import until
+
+pytestmark = pytest.mark.live
+
+
+def two_tickers(agent):
+    ticking = Ticking(agent.model)
+    agent.model.scripts = {"root": fan_out("child", "sibling"), "child": ticking, "sibling": ticking}
+    return ticking
+
+
+def assert_silent(agent, ticking, name):
+    before = len(agent.model.requests(name))
+    ticking.outlast("sibling", 8)
+    assert len(agent.model.requests(name)) == before
+
+
+@on("CodexInServer", "Claude")
+def test_an_attach_reaches_a_swarm_that_is_already_running(agent, home):
+    ticking = two_tickers(agent)
+    agent.launch()
+    child = agent.id("child")
+    assert not home.until_state(child, "running")["controllable"]
+    assert "can only watch" in home.tower("pause", child, check=False).stderr
+
+    home.tower("attach", "--yes")
+    home.tower("pause", child)
+
+    assert home.until_state(child, "paused")["controllable"]
+    assert_silent(agent, ticking, "child")
+
+
+@on("CodexInServer")
+def test_a_child_of_a_turn_that_began_before_the_attach_gets_hooks_too(agent, home):
+    ticking, first = Ticking(agent.model), Ticking(agent.model)
+
+    def root():
+        yield from first()
+        yield [Spawn("child"), Spawn("sibling")]
+        yield Join(["child", "sibling"])
+
+    agent.model.scripts = {"root": root, "child": ticking, "sibling": ticking}
+    agent.launch()
+    first.outlast("root", 2)
+    home.tower("attach", "--yes")
+    first.over.set()
+
+    home.tower("pause", agent.id("child"))
+
+    home.until_state(agent.id("child"), "paused")
+    assert_silent(agent, ticking, "child")
+
+
+@on("CodexInServer")
+def test_a_thread_in_the_app_server_is_killed_without_any_hook(agent, home):
+    ticking = two_tickers(agent)
+    agent.launch()
+    ticking.outlast("child", 2)
+
+    home.tower("kill", agent.id("child"), "--yes")
+
+    assert home.thread(agent.id("child"))["state"] == "killed"
+    assert_silent(agent, ticking, "child")
+
+
+@on("Codex")
+def test_a_swarm_that_can_only_be_watched_is_frozen_thawed_and_ended_whole(agent, home):
+    ticking = two_tickers(agent)
+    process = agent.launch()
+    child = agent.id("child")
+    home.tower("attach", "--yes")
+    refused = home.tower("pause", child, check=False)
+    assert (refused.returncode, "restart Codex" in refused.stderr) == (1, True)
+
+    assert agent.id("root") in home.tower("process", "freeze", child, "--yes").stdout
+    assert home.thread(agent.id("sibling"))["reason"] == "its whole process is frozen"
+    assert any(found.status() == "stopped" and found.name() == "codex" for found in home.processes())
+    home.tower("process", "thaw", child)
+    ticking.outlast("sibling")
+    home.tower("process", "end", child, "--yes")
+
+    process.wait(30)
+    home.until_state(child, "lost", "killed")
+
+
+@on("Codex", "Claude")
+def test_threads_of_a_process_that_died_are_lost(agent, home):
+    two_tickers(agent)
+    agent.launch()
+    home.until_state(agent.id("child"), "running")
+    home.until_state(agent.id("root"), "waiting")
+
+    for process in home.processes():
+        process.kill()
+
+    home.until_state(agent.id("child"), "lost")
+
+
+@on("Codex", "Claude")
+def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, home):
+    ticking = two_tickers(agent)
+    home.tower("attach", "--yes")
+    process = agent.launch()
+    home.tower("pause", agent.id("child"))
+    home.until_state(agent.id("child"), "paused")
+
+    home.tower("daemon", "stop")
+
+    ticking.outlast("child")
+    assert not (home.state / "daemon.sock").exists()
+    home.tower("daemon", "start")
+    home.until_state(agent.id("child"), "paused")
+    home.tower("daemon", "stop")
+    ticking.over.set()
+    assert process.wait(60) == 0
+    assert agent.model.finished == {"root", "child", "sibling"}
+
+
+@on("Codex", "Claude")
+def test_a_pause_outlives_a_crash_of_the_daemon(agent, home):
+    ticking = two_tickers(agent)
+    home.tower("attach", "--yes")
+    agent.launch()
+    home.tower("pause", agent.id("child"))
+    home.until_state(agent.id("child"), "paused")
+    before, crashed = len(agent.model.requests("child")), home.daemon()
+
+    crashed.send_signal(signal.SIGKILL)
+
+    ticking.outlast("sibling", 8)
+    assert len(agent.model.requests("child")) == before
+    assert home.tower("daemon", "start").stdout.startswith("daemon already running")
+    home.tower("resume", agent.id("child"))
+    ticking.outlast("child", 2)
+
+
+@on("Codex", "Claude")
+@pytest.mark.parametrize("gone", ["daemon", "program", "everything"])
+def test_agents_run_as_before_without_tower(agent, home, gone):
+    def child():
+        yield [Shell("echo worked > proof")]
+
+    agent.model.scripts = {"root": fan_out("child"), "child": child}
+    home.tower("attach", "--yes")
+    home.tower("pause", "all")
+    if gone == "daemon":
+        home.tower("daemon", "stop")
+    else:
+        home.daemon().kill()
+        launcher = home.state / "hooks" / f"{agent.name}.sh"
+        launcher.write_text(launcher.read_text().replace("hook_client.py", "uninstalled.py"))
+    if gone == "everything":
+        shutil.rmtree(home.state)
+
+    assert agent.launch().wait(60) == 0
+
+    assert agent.model.finished == {"root", "child"}
+    assert (home.project / "proof").read_text() == "worked\n"
+    logs = "".join(path.read_text() for path in home.path.glob(".claude/projects/**/*.jsonl"))
+    assert "hook_non_blocking_error" not in logs
+    assert "Failed" not in (home.top / "output").read_text()
+
+
+@on("Codex", "CodexInServer", "Claude")
+def test_detach_frees_a_paused_swarm_and_gives_the_files_back(agent, home):
+    ticking = two_tickers(agent)
+    settings = home.path / {"codex": ".codex/config.toml", "claude": ".claude/settings.json"}[agent.name]
+    before = settings.read_bytes()
+    home.tower("attach", "--yes")
+    agent.launch()
+    home.tower("pause", agent.id("child"))
+    home.until_state(agent.id("child"), "paused")
+
+    home.tower("detach")
+
+    ticking.outlast("child")
+    assert settings.read_bytes() == before
+    assert not (home.path / ".codex/hooks.json").exists()
+
+
+@on("Codex")
+@pytest.mark.parametrize("how", ["default", "CODEX_HOME"])
+def test_codex_trusts_the_hooks_when_its_folder_is_a_link(agent, home, how):
+    (home.path / ".codex").rename(home.path / "dötfiles")
+    (home.path / ".codex").symlink_to("dötfiles")
+    if how == "CODEX_HOME":
+        home.env["CODEX_HOME"] = str(home.path / ".codex")
+    agent.model.scripts = {"root": steps(1)}
+    home.tower("attach", "--yes")
+
+    assert agent.launch().wait(60) == 0
+
+    assert home.thread(agent.id("root"))["controllable"]

@@ -1,0 +1,124 @@
+"""A scratch HOME with a clean environment. Every tower and every agent that a test starts lives in one."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+TOWER = Path(sys.executable).with_name("tower")
+PATIENCE = 60
+
+
+def until(condition, what="", limit=PATIENCE):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + limit
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what or condition}"
+        time.sleep(0.03)
+    return value
+
+
+class Home:
+    def __init__(self, name="home"):
+        # Short, because tmux and the agents put Unix sockets below it.
+        self.top = Path(tempfile.mkdtemp(prefix="tw", dir="/tmp")).resolve()
+        self.path = self.top / name
+        self.project = self.path / "shop"
+        self.state = self.path / ".local/state/tower"
+        self.project.mkdir(parents=True)
+        (self.top / "tmp").mkdir()
+        tools = dict.fromkeys(
+            str(Path(found).parent) for tool in ("git", "node", "tmux") if (found := shutil.which(tool))
+        )
+        self.env = {
+            "HOME": str(self.path),
+            "PATH": os.pathsep.join([str(TOWER.parent), "/usr/bin", "/bin", *tools]),
+            "TMPDIR": str(self.top / "tmp"),
+            "TMUX_TMPDIR": str(self.top),
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        self._children = []
+
+    def run(self, *command, check=True, **options):
+        options = {"cwd": self.project, "env": self.env, "input": "", "timeout": PATIENCE} | options
+        done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+        assert not check or done.returncode == 0, f"{command} exited {done.returncode}: {done.stdout}{done.stderr}"
+        return done
+
+    def start(self, *command, **options):
+        with open(self.top / "output", "ab") as output:
+            defaults = {
+                "cwd": self.project,
+                "env": self.env,
+                "stdin": subprocess.DEVNULL,
+                "stdout": output,
+                "stderr": output,
+            }
+            child = subprocess.Popen([str(word) for word in command], start_new_session=True, **defaults | options)
+        self._children.append(child)
+        return child
+
+    def tower(self, *arguments, **options):
+        return self.run(TOWER, *arguments, **options)
+
+    def ls(self, *flags):
+        return json.loads(self.tower("ls", "--json", *flags).stdout)
+
+    def thread(self, id):
+        return next((thread for thread in self.ls()["threads"] if thread["id"] == id), {"state": None})
+
+    def until_state(self, id, *states):
+        def reached():
+            return thread if (thread := self.thread(id))["state"] in states else None
+
+        return until(reached, lambda: f"{states}, but it is {self.thread(id)}")
+
+    def daemon(self):
+        """The daemon's process. Starts one if need be."""
+        return psutil.Process(int(self.tower("daemon", "start").stdout.split()[-1]))
+
+    def git(self, *arguments):
+        return self.run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments)
+
+    def write(self, name, content):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def processes(self, *arguments):
+        """Those whose HOME lies in this scratch folder, and so were started from it, with these arguments if given."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                ours = process.environ().get("HOME", "").startswith(f"{self.top}/") and process.pid != os.getpid()
+                if ours and process.status() != "zombie" and (not arguments or process.cmdline() == list(arguments)):
+                    found.append(process)
+        return found
+
+    def close(self):
+        # Or a held hook would start the daemon again.
+        for marker in self.top.rglob("armed"):
+            marker.unlink(missing_ok=True)
+
+        def all_gone():
+            for process in (left := self.processes()):
+                with suppress(psutil.Error):
+                    process.kill()
+            return not left
+
+        until(all_gone, "the test's processes to end")
+        for child in self._children:
+            child.kill()
+            child.communicate()
+        shutil.rmtree(self.top, ignore_errors=True)

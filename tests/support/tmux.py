@@ -1,0 +1,47 @@
+"""A terminal to type into and read from, on a tmux server of the scratch home's own."""
+
+import shlex
+import shutil
+
+import pytest
+
+from tests.support.home import until
+
+
+class Pane:
+    def __init__(self, home, name, command, size=(120, 32)):
+        if not shutil.which("tmux"):
+            pytest.skip("tmux is not installed")
+        self._home, self._name = home, name
+        # Under a shell that stays, so that the last screen can be read after the command has ended.
+        script = f"{shlex.join(map(str, command))}; echo exited $?; read"
+        self._tmux("new-session", "-d", "-s", name, "-x", size[0], "-y", size[1], "bash", "-c", script)
+
+    def _tmux(self, *arguments):
+        return self._home.run("tmux", "-u", "-f", "/dev/null", *arguments).stdout
+
+    def screen(self):
+        return self._tmux("capture-pane", "-p", "-t", self._name)
+
+    def press(self, *keys):
+        self._tmux("send-keys", "-t", self._name, *keys)
+
+    def shows(self, *words):
+        """Waits for a line that holds all these words, and returns it."""
+
+        def found():
+            return next((line for line in self.screen().splitlines() if all(word in line for word in words)), None)
+
+        return until(found, lambda: f"{words} in\n{self.screen()}")
+
+    def select(self, label):
+        """Moves tower's cursor to the row of a thread."""
+        self.shows(f" {label} ")
+        self.press("g")
+        self.shows(">", "▾")
+        while f" {label} " not in (row := self._selected()):
+            self.press("j")
+            until(lambda: self._selected()[:28] != row[:28], lambda: f"{label} in\n{self.screen()}")
+
+    def _selected(self):
+        return self.shows(">") and next((line for line in self.screen().splitlines() if line.startswith(">")), "")
