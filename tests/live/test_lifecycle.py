@@ -7,7 +7,6 @@ import pytest
 
 from tests.live.model import Join, Shell, Spawn
 from tests.live.scripts import Ticking, fan_out, on, steps
-from tests.support.home import until
 
 pytestmark = pytest.mark.live
 

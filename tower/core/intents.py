@@ -1,13 +1,13 @@
 """From what the operator typed to a change in the standing orders, with the words that confirm it."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core.errors import TowerError
-from tower.core.orders import Change, Kind, Order, Scope, covering, find
+from tower.core.orders import Change, Kind, Order, Scope, covering
 from tower.core.survey import Survey
 from tower.core.text import age, count, line, listing
 from tower.core.thread import Thread
@@ -21,6 +21,8 @@ class Intent(Struct, frozen=True):
     limit: int | None = None
     off: bool = False
     seconds: float | None = None
+    by: int = 0
+    """Moves a throttle from where it stands, so that keys pressed in a hurry all count."""
 
 
 class UnknownTarget(TowerError):
@@ -32,6 +34,18 @@ def parse_limit(text: str) -> int | None:
     if text != "off" and not (text.isascii() and text.isdecimal() and len(text) < 10 and int(text) > 0):
         raise TowerError(f"{line(text, 40)!r} is not a limit: give a whole number from 1 up, or off")
     return None if text == "off" else int(text)
+
+
+def parse(text: str) -> Intent:
+    """An order typed on the screen, spelled as on the command line."""
+    match text.split():
+        case [("pause" | "resume" | "serialize" | "kill") as verb, target]:
+            return Intent(cast(Verb, verb), target)
+        case ["serialize", target, "off"]:
+            return Intent("serialize", target, off=True)
+        case ["throttle", target, number]:
+            return Intent("throttle", target, limit := parse_limit(number), off=limit is None)
+    raise TowerError("type pause, resume, kill, serialize or throttle, then a target, as in: throttle all 4")
 
 
 def resolve(target: str, ids: Iterable[str]) -> Scope:
@@ -65,7 +79,7 @@ def scope_of(target: str, survey: Survey) -> Scope:
 
 def plan(intent: Intent, survey: Survey) -> tuple[Change, str]:
     scope = scope_of(intent.target, survey)
-    top = find(survey.tree, scope.name) if scope.kind == "thread" else None
+    top = scope.top(survey.tree)
     label = top.name if top else line(str(scope))
     standing = {order.kind: order for order in survey.gate.orders if order.scope == scope}
     if intent.verb == "resume":
@@ -80,6 +94,8 @@ def plan(intent: Intent, survey: Survey) -> tuple[Change, str]:
         raise TowerError(f"tower can only watch {label}: {survey.controls[top.id][1]}")
     until = survey.now + intent.seconds if intent.seconds else None
     order = Order(intent.verb, scope, label, survey.now, intent.limit, until)
+    if intent.by:
+        order = _moved(order, before[0] if before else None, intent.by, reached, survey)
     if intent.verb == "kill":
         if not top and not reached:
             watched = f"; {count(len(live), 'thread')} can only be watched" if live else ""
@@ -90,6 +106,15 @@ def plan(intent: Intent, survey: Survey) -> tuple[Change, str]:
     if watched_only := [thread for thread in live if not survey.obeys(thread, intent.verb)]:
         words += f"; {len(watched_only)} can only be watched ({survey.controls[watched_only[0].id][1]})"
     return Change((order,), before), words
+
+
+def _moved(order: Order, before: Order | None, by: int, reached: list[Thread], survey: Survey) -> Order:
+    if before and before.limit:
+        return replace(order, limit=max(1, before.limit + by), until=before.until)
+    if by > 0:
+        raise TowerError(f"{order.label} has no limit to raise")
+    at_work = sum(survey.statuses[thread.id].state in ("running", "retrying") for thread in reached)
+    return replace(order, limit=max(1, at_work + by))
 
 
 def _resume(label: str, top: Thread | None, own: list[Order], survey: Survey) -> tuple[Change, str]:

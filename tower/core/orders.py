@@ -19,9 +19,16 @@ class Scope(Struct, frozen=True):
         """As it is typed on the command line."""
         return {"thread": self.name, "all": "all"}.get(self.kind) or f"{self.kind}:{self.name}"
 
+    def top(self, tree: Tree) -> Thread | None:
+        """The thread named: by its id, or by that of the spawn call that stood in for it when the order was given."""
+        if self.kind != "thread":
+            return None
+        spawned = (thread for thread in tree.threads.values() if thread.spawn_call == self.name)
+        return tree.threads.get(self.name) or next(spawned, None)
+
     def members(self, tree: Tree) -> list[Thread]:
         if self.kind == "thread":
-            top = find(tree, self.name)
+            top = self.top(tree)
             return tree.subtree(top) if top else []
         return [thread for thread in tree.threads.values() if self.holds(tree, thread, set())]
 
@@ -84,11 +91,6 @@ class Change(Struct, frozen=True):
     def onto(self, orders: Iterable[Order]) -> list[Order]:
         replaced = {order.key for order in (*self.placed, *self.lifted)}
         return [*(order for order in orders if order.key not in replaced), *self.placed]
-
-
-def find(tree: Tree, name: str) -> Thread | None:
-    """A thread by its id, or by the id of the spawn call that stood in for it when an order was given."""
-    return tree.threads.get(name) or next((t for t in tree.threads.values() if t.spawn_call == name), None)
 
 
 def covering(orders: Iterable[Order], tree: Tree, thread: Thread) -> list[Order]:

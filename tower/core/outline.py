@@ -1,8 +1,9 @@
 """A view's rows as a tree with subtree totals, for whoever draws it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import add
 
 from tower.core.burn import IDLE
 from tower.core.states import ENDED, State
@@ -59,13 +60,26 @@ class Outline:
         for root in self.roots:
             _add_up(root, conflicts)
 
-    def total(self, figure: Callable[[Branch], int]) -> int:
-        return sum(map(figure, self.roots))
 
-    def cost(self) -> tuple[float | None, bool]:
-        """And whether some spend has no price."""
-        known = [root.cost for root in self.roots if root.cost is not None]
-        return sum(known) if known else None, any(root.partly_priced for root in self.roots)
+def combined(branches: list[Branch]) -> Branch:
+    """The sums over several subtrees, under the row of the first."""
+    sums = Branch(branches[0].row)
+    _sum_into(sums, branches)
+    sums.files = sum(branch.files for branch in branches)
+    sums.conflicts_below = sum(branch.conflicts_below for branch in branches)
+    return sums
+
+
+def _sum_into(sums: Branch, parts: list[Branch]) -> None:
+    for part in parts:
+        sums.states.update(part.states)
+        sums.tokens += part.tokens
+        sums.log_bytes += part.log_bytes
+        sums.partly_priced |= part.partly_priced
+        if part.burn != IDLE:
+            sums.burn = tuple(map(add, sums.burn, part.burn))
+        if part.cost is not None:
+            sums.cost = (sums.cost or 0) + part.cost
 
 
 def _add_up(root: Branch, conflicts: dict[str, set[str]]) -> None:
@@ -73,15 +87,10 @@ def _add_up(root: Branch, conflicts: dict[str, set[str]]) -> None:
     clashes: dict[Branch, set[str]] = {}
     for branch in reversed(root.walk()):
         row, children = branch.row, branch.children
-        branch.states[row.state] += 1
-        for child in children:
-            branch.states.update(child.states)
-        branch.tokens = row.tokens.total + sum(child.tokens for child in children)
-        branch.burn = tuple(map(sum, zip(row.burn, *(child.burn for child in children), strict=True)))
-        costs = [cost for cost in (row.cost, *(child.cost for child in children)) if cost is not None]
-        branch.cost = sum(costs) if costs else None
-        branch.partly_priced = (row.cost is None and row.tokens.total > 0) or any(c.partly_priced for c in children)
-        branch.log_bytes = row.log_bytes + sum(child.log_bytes for child in children)
+        branch.states[row.state] = 1
+        branch.tokens, branch.burn, branch.cost, branch.log_bytes = row.tokens.total, row.burn, row.cost, row.log_bytes
+        branch.partly_priced = row.cost is None and branch.tokens > 0
+        _sum_into(branch, children)
         files[branch] = {file.path for file in row.files}.union(*(files.pop(child) for child in children))
         clashes[branch] = conflicts.get(row.id, set()).union(*(clashes.pop(child) for child in children))
         branch.files, branch.conflicts_below = len(files[branch]), len(clashes[branch])

@@ -74,6 +74,7 @@ class Survey:
         return tuple(
             Standing(
                 order,
+                top.id if (top := order.scope.top(self.tree)) else str(order.scope),
                 self._reached[order],
                 holds[order],
                 self.gate.slots_in_use(order) if order.kind in ("throttle", "serialize") else None,
@@ -88,6 +89,7 @@ class Survey:
         return Row(
             id=thread.id,
             parent=thread.parent if self.tree.parent(thread) else None,
+            spawn_call=thread.spawn_call,
             runtime=thread.runtime,
             label=thread.name,
             cwd=thread.cwd,
@@ -119,5 +121,5 @@ def detail(thread: Thread) -> Detail:
         calls=tuple(CallView(call.summary, call.started, call.ended, call.result) for call in thread.calls.values()),
         answer=thread.ending.answer if thread.ending else "",
         error=setback.error if setback else "",
-        logs=tuple(log.path for log in thread.logs.values()),
+        logs=tuple(line(log.path, 1000) for log in thread.logs.values()),
     )

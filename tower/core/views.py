@@ -20,6 +20,8 @@ class Row(Struct, frozen=True):
 
     id: str
     parent: str | None
+    spawn_call: str | None
+    """The id that its row had while it was a queued spawn."""
     runtime: str
     label: str
     cwd: str
@@ -47,6 +49,8 @@ class Standing(Struct, frozen=True):
     """An order, and what it is doing at this moment."""
 
     order: Order
+    target: str
+    """The scope as it would be typed now: a queued spawn gets another id when it starts."""
     reaches: int
     holds: int
     in_use: int | None

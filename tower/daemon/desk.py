@@ -27,7 +27,7 @@ class Desk:
                 if thread := self._observer.tree.threads.get(request.thread):
                     return msg.Described(detail(thread))
                 raise TowerError("that thread is gone")
-            case msg.Give() if request.intent.verb != "kill":
+            case msg.Give() if request.intent.verb != "kill" or request.intent.off:
                 return msg.Said([await self._give(request.intent)])
             case msg.Undo():
                 async with self._book.lock:

@@ -1,0 +1,86 @@
+"""What the two stand-in runtimes have in common: a thread that takes steps, writes its log and calls its hooks."""
+
+import asyncio
+import json
+import os
+import random
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from tower.core.events import Tokens
+from tower.paths import Paths
+
+Script = Callable[["Player"], Awaitable[str]]
+"""What a thread does. It returns the final answer."""
+
+
+class Stopped(Exception):
+    """A hook told the thread to stop."""
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Player(ABC):
+    runtime: ClassVar[str]
+
+    def __init__(self, home: Path, name: str = "", parent: Self | None = None) -> None:
+        self.home, self.name, self.parent = home, name, parent
+        self.project = home / "shop"
+        self.id = str(uuid.uuid4())
+        self.root: Player = parent.root if parent else self
+        self.random = random.Random(name)
+        self.log = self.log_path()
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        self._context = self._steps = 0
+
+    @abstractmethod
+    def log_path(self) -> Path: ...
+
+    @abstractmethod
+    async def perform(self, script: Script, task: str = "") -> None:
+        """Lives one whole turn."""
+
+    @abstractmethod
+    async def run(self, command: str) -> None: ...
+
+    @abstractmethod
+    async def write(self, name: str, content: str) -> None: ...
+
+    @abstractmethod
+    async def delegate(self, tasks: dict[str, tuple[str, Script]]) -> None:
+        """Spawns a child for each name, and waits for all."""
+
+    def append(self, record: dict[str, Any]) -> None:
+        with self.log.open("a") as log:
+            log.write(json.dumps(record) + "\n")
+
+    async def hook(self, event: str, **fields: Any) -> dict[str, Any]:
+        child = {"agent_id": self.id} if self.parent else {}
+        payload = {"hook_event_name": event, "session_id": self.root.id, **child, **fields}
+        launcher, pipe = Paths(os.environ).launcher(self.runtime), asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec("/bin/sh", launcher, stdin=pipe, stdout=pipe, stderr=pipe)
+        answer, _ = await process.communicate(json.dumps(payload).encode())
+        return dict(json.loads(answer or b"{}"))
+
+    async def shell(self, script: str, **variables: str) -> int:
+        process = await asyncio.create_subprocess_exec(
+            "/bin/sh", "-c", script,
+            cwd=self.project, env={**os.environ, **variables}, stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.DEVNULL, start_new_session=True,
+        )  # fmt: skip
+        return await process.wait()
+
+    async def think(self) -> Tokens:
+        """The first replies come quickly, so that there is something to see at once."""
+        self._steps += 1
+        await asyncio.sleep(self.random.uniform(0.1, 0.4) if self._steps <= 2 else self.random.uniform(2, 5))
+        cached = self._context if self._context < 150_000 else 0
+        fresh = self.random.randrange(400, 2500) if cached else self.random.randrange(14_000, 22_000)
+        self._context = cached + fresh
+        return Tokens(fresh, cached, 0, self.random.randrange(80, 700))

@@ -1,0 +1,119 @@
+"""Which lines the tree shows, given the operator's folds, filter and sort. No drawing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tower.core.outline import Branch, Outline
+from tower.core.states import State
+
+EVERYTHING = "all"
+_SMALLEST_GROUP = 3
+_DEEPEST_GUIDE = 24
+
+_URGENCY: tuple[State, ...] = (
+    "asking", "failed", "lost", "retrying", "stopping", "pausing", "running", "waiting", "paused", "held", "queued",
+    "killed", "done",
+)  # fmt: skip
+
+SORTS: dict[str, Callable[[Branch], Any]] = {
+    # Children in spawn order, and swarms live ones first, newest on top.
+    "start": lambda branch: (False, branch.row.born) if branch.parent else (not branch.live, -branch.row.born),
+    "burn": lambda branch: -branch.burn[-1],
+    "tokens": lambda branch: -branch.tokens,
+    "state": lambda branch: min(map(_URGENCY.index, branch.states)),
+    "name": lambda branch: branch.row.label.casefold(),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    key: str
+    kind: Literal["all", "thread", "group"]
+    branches: list[Branch]
+    """The thread; or the finished siblings that a group stands for; or every root."""
+    guide: str = ""
+    folded: bool | None = None
+    """None where there is nothing to fold."""
+
+    @property
+    def target(self) -> str | None:
+        return None if self.kind == "group" else self.key
+
+
+@dataclass
+class Arrangement:
+    folds: dict[str, bool] = field(default_factory=dict)
+    """What the operator chose. It wins over automatic folding."""
+    query: str = ""
+    sort: str = "start"
+
+    def next_sort(self) -> None:
+        names = list(SORTS)
+        self.sort = names[(names.index(self.sort) + 1) % len(names)]
+
+    def reveal(self, branch: Branch) -> None:
+        for above in list(branch.lineage())[1:]:
+            self.folds[above.row.id] = False
+        if self.query and not self.matches(branch):
+            self.query = ""
+
+    def lines(self, outline: Outline, height: int, cursor: str | None) -> list[Line]:
+        """What has finished is folded away only when there is no room for it, and never from under the cursor."""
+        selected = outline.branches.get(cursor or "")
+        pinned = set(selected.lineage()) if selected else set()
+        crowded = len(outline.branches) >= height and not self.query
+        kept = self._kept(outline)
+        # Under a filter, a line for everything would seem to mean only the matches.
+        lines = [Line(EVERYTHING, "all", outline.roots)] if outline.roots and not self.query else []
+        stack: list[tuple[Branch | list[Branch], str, str]] = [
+            (root, "", " ") for root in reversed(self._ordered(outline.roots, kept))
+        ]
+        while stack:
+            entry, guide, below = stack.pop()
+            if isinstance(entry, list):
+                key = f"done below {entry[0].row.parent}"
+                folded = self.folds.get(key, True)
+                lines.append(Line(key, "group", entry, guide, folded))
+                children: list[Branch | list[Branch]] = [] if folded else list(entry)
+            else:
+                tidy = crowded and not entry.live and (entry is selected or entry not in pinned)
+                folded = not self.query and self.folds.get(entry.row.id, tidy)
+                lines.append(Line(entry.row.id, "thread", [entry], guide, folded if entry.children else None))
+                shown = [] if folded else self._ordered(entry.children, kept)
+                children = _grouped(shown, pinned) if crowded and entry.live else list(shown)
+            below = below[-_DEEPEST_GUIDE:]
+            for index, child in enumerate(reversed(children)):
+                stack.append((child, below + ("├" if index else "└"), below + ("│ " if index else "  ")))
+        return lines
+
+    def _ordered(self, branches: list[Branch], kept: set[Branch] | None) -> list[Branch]:
+        return sorted((branch for branch in branches if kept is None or branch in kept), key=SORTS[self.sort])
+
+    def _kept(self, outline: Outline) -> set[Branch] | None:
+        """The threads that match the filter, and their ancestors."""
+        if not self.query:
+            return None
+        kept: set[Branch] = set()
+        for branch in filter(self.matches, outline.branches.values()):
+            for above in branch.lineage():
+                if above in kept:
+                    break
+                kept.add(above)
+        return kept
+
+    def matches(self, branch: Branch) -> bool:
+        row = branch.row
+        files = (file.path.removeprefix(row.cwd) for file in row.files)
+        text = " ".join((row.label, row.state, row.reason, row.runtime, row.model or "", *files)).casefold()
+        # Ids are random enough to hold any short word, so only a longer piece of one counts.
+        return all(word in text or (len(word) >= 6 and word in row.id) for word in self.query.casefold().split())
+
+
+def _grouped(children: list[Branch], pinned: set[Branch]) -> list[Branch | list[Branch]]:
+    """Failures and conflicts stay in sight."""
+    done = [c for c in children if c.states.keys() == {"done"} and not c.conflicts_below and c not in pinned]
+    if len(done) < _SMALLEST_GROUP:
+        return list(children)
+    hidden = set(done)
+    return [*(child for child in children if child not in hidden), done]

@@ -1,0 +1,132 @@
+"""One line of the tree, at a given width."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.text import Text
+
+from tower.core.outline import Branch, combined
+from tower.core.states import ENDED, State
+from tower.core.text import count, line, money, short
+from tower.core.views import Standing
+from tower.ui import cells
+from tower.ui.arrangement import Line
+from tower.ui.theme import ink, state_ink
+
+
+class Subject(NamedTuple):
+    line: Line
+    sums: Branch
+    orders: list[Standing]
+    """Those given to this very line."""
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    width: int
+    needs: int
+    """The narrowest screen that has room for it."""
+    cell: Callable[[Subject], Text]
+    right: bool = True
+
+
+def _state(subject: Subject) -> Text:
+    state = subject.sums.row.state
+    return Text() if subject.line.kind == "all" else Text(state, state_ink(state))
+
+
+def _gate(subject: Subject) -> Text:
+    standing = {entry.order.kind: entry for entry in subject.orders}
+    if "kill" in standing or "pause" in standing:
+        return Text("kill", ink("danger")) if "kill" in standing else Text("pause", ink("warning", True))
+    if "serialize" in standing:
+        return Text("serial", ink("held", True))
+    if throttle := standing.get("throttle"):
+        return Text(f"{throttle.in_use}/{throttle.order.limit}", ink("held", True))
+    row = subject.sums.row
+    if subject.line.kind != "thread" or row.state in ENDED:
+        return Text()
+    return Text("watch", ink("warning")) if row.control == "watch" else Text("open", ink("faint"))
+
+
+def _files(subject: Subject) -> Text:
+    sums = subject.sums
+    clashes = sums.conflicts if subject.line.folded is False else sums.conflicts_below
+    return Text.assemble(str(sums.files or ""), (f" !{clashes}" if clashes else "", ink("danger", True)))
+
+
+def _cost(subject: Subject) -> Text:
+    sums = subject.sums
+    return Text(money(sums.cost, sums.partly_priced) if sums.tokens else "")
+
+
+def _context(subject: Subject) -> Text:
+    return Text(cells.context_fill(subject.sums.row) if subject.line.kind == "thread" and subject.sums.tokens else "")
+
+
+COLUMNS = (
+    Column("STATE", 8, 0, _state, right=False),
+    Column("GATE", 6, 56, _gate, right=False),
+    Column("TOKENS", 6, 66, lambda subject: Text(short(subject.sums.tokens))),
+    Column("/MIN", 5, 0, lambda subject: Text(short(subject.sums.burn[-1]) if subject.sums.burn[-1] else "")),
+    Column("5 MIN", 5, 100, lambda subject: Text(cells.sparkline(subject.sums.burn), ink("accent"))),
+    Column("~$", 7, 108, _cost),
+    Column("CTX", 4, 116, _context),
+    Column("FILES", 6, 0, _files),
+)
+
+
+def tally(states: Counter[State]) -> str:
+    return ", ".join(f"{number} {state}" for state, number in states.most_common())
+
+
+class Layout:
+    def __init__(self, width: int) -> None:
+        self.columns = [column for column in COLUMNS if width >= column.needs]
+        free = width - 2 - sum(column.width + 1 for column in self.columns)
+        self.name = free if width < 72 else min(44, free // 2 - 1)
+        self.now = free - self.name - 2
+
+    def heading(self) -> Text:
+        titles = [cells.fit(column.title, column.width, right=column.right) for column in self.columns]
+        parts = [Text(" "), cells.fit("THREAD", self.name), *titles, Text(), cells.fit("NOW", self.now)]
+        return Text(" ", ink("faint", True)).join(parts)
+
+    def draw(self, entry: Line, orders: list[Standing], mark: str, now: float) -> Text:
+        subject = Subject(entry, entry.branches[0] if entry.kind == "thread" else combined(entry.branches), orders)
+        figures = [cells.fit(column.cell(subject), column.width, right=column.right) for column in self.columns]
+        doing, since = _doing(subject, now)
+        activity = cells.spread(Text(doing), Text(since if self.now >= 30 else "", ink("faint")), self.now - 1)
+        parts = [Text(mark, ink("accent", True)), cells.fit(self._name(entry), self.name), *figures, Text(), activity]
+        return Text(" ", ink("text" if subject.sums.live else "faint")).join(parts)
+
+    def _name(self, entry: Line) -> Text:
+        if entry.kind == "all":
+            return Text("all swarms", ink("accent"))
+        guide = entry.guide if len(entry.guide) <= self.name // 2 else "…" + entry.guide[-(self.name // 2) :]
+        knob = {None: "─" if guide else "•", True: "▸", False: "▾"}[entry.folded]
+        row = entry.branches[0].row
+        name = Text.assemble((f"{guide}{knob} ", ink("faint")))
+        if entry.kind == "group":
+            return name.append(f"{len(entry.branches)} done")
+        if row.parent:
+            return name.append(line(row.label))
+        # The runtime stays in sight however long the label.
+        label = Text(line(row.label), "bold")
+        label.truncate(max(4, self.name - len(row.runtime) - 3), overflow="ellipsis")
+        return name + label + Text(f" {row.runtime}", ink("faint"))
+
+
+def _doing(subject: Subject, now: float) -> tuple[str, str]:
+    entry, sums = subject.line, subject.sums
+    if entry.kind == "all":
+        return count(len(entry.branches), "swarm"), ""
+    if entry.kind == "group":
+        return "", ""
+    doing, since = cells.reason(sums.row, now)
+    if entry.folded and sums.row.state in ("waiting", "done"):
+        doing = tally(sums.states - Counter([sums.row.state]))
+    return doing, since

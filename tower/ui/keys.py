@@ -1,0 +1,74 @@
+"""Every key of the main screen, once: the bindings, the footer and the help all come from here."""
+
+from typing import NamedTuple
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from tower.ui.theme import ink
+
+
+class Key(NamedTuple):
+    shown: str
+    help: str
+    binding: str = ""
+    """Empty for keys that the tree pane binds itself."""
+    action: str = ""
+    hint: str = ""
+    """Its word in the footer."""
+
+
+CONTROL = (
+    Key("p", "pause or resume the subtree", "p", "pause", "pause"),
+    Key("P", "pause or resume everything", "P", "pause_all"),
+    Key("-", "fewer model requests at once", "minus", "throttle(-1)", "slower"),
+    Key("+", "more at once", "plus,equals_sign", "throttle(1)", "faster"),
+    Key("0", "no limit", "0", "unthrottle"),
+    Key("s", "one thread at a time, or not", "s", "serialize", "serial"),
+    Key("x", "kill; asks first", "x", "kill", "kill"),
+    Key("u", "undo the last order", "u", "undo", "undo"),
+    Key("z", "freeze or end the process", "z", "process"),
+    Key("space", "mark; keys act on all marks"),
+    Key(":", "type an order", "colon", "prompt(':')"),
+    Key("A", "attach or detach", "A", "hooks"),
+)
+SEE = (
+    Key("j k", "down, up"),
+    Key("h l", "fold, unfold"),
+    Key("g G", "top (all swarms), bottom"),
+    Key("n", "next that needs you", "n", "next_alert"),
+    Key("enter", "all about the thread", "enter", "detail"),
+    Key("f", "files and conflicts", "f", "files", "files"),
+    Key("O", "standing orders", "O", "orders", "orders"),
+    Key("/", "filter; esc clears", "slash", "prompt('/')", "filter"),
+    Key("S", "sort", "S", "sort", "sort"),
+    Key("a", "older swarms too", "a", "history", "older"),
+    Key("q", "quit; orders go on standing", "q,ctrl+c", "app.quit", "quit"),
+    Key("?", "this help", "question_mark", "help", "help"),
+)
+
+BINDINGS: list[BindingType] = [
+    *(Binding(key.binding, key.action) for key in (*CONTROL, *SEE) if key.binding),
+    Binding("escape", "clear"),
+    Binding("D", "demo"),
+    Binding("R", "restart"),
+]
+FOOTER = [(key.shown, key.hint) for key in (*CONTROL, *SEE) if key.hint]
+
+_NOTES = """\
+Figures are sums over each subtree. ? is unknown, !1 a write conflict.
+GATE: open (no order of its own), watch (no control), 2/3 (slots in use).
+If the daemon crashes, a hook restarts it and holds go on. If that fails,
+or after `tower daemon stop`, agents run free."""
+
+
+def help_page() -> RenderableType:
+    table = Table.grid(padding=(0, 1))
+    for _ in range(2):
+        table.add_column(style=ink("accent", True), justify="right")
+        table.add_column(min_width=29)
+    for pair in zip(CONTROL, SEE, strict=True):
+        table.add_row(*(Text(text) for key in pair for text in (key.shown, key.help)))
+    return Group(table, Text(), Text(_NOTES, ink("faint")))

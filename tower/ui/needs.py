@@ -1,0 +1,37 @@
+"""The strip that brings what needs the operator to the top, from any depth."""
+
+from rich.text import Text
+
+from tower.core.alerts import Alert, Kind
+from tower.core.outline import Outline
+from tower.core.text import age, line
+from tower.ui.cells import fit, rule, spread, trail
+from tower.ui.theme import ink
+
+_MOST = 3
+_TAGS: dict[Kind, tuple[str, str]] = {
+    "asking": ("ASK", "attention"),
+    "unguarded": ("TOWER", "danger"),
+    "conflict": ("FILE", "danger"),
+    "quota": ("QUOTA", "danger"),
+    "rate_limit": ("RATE", "warning"),
+    "unreadable": ("LOG", "warning"),
+}
+
+
+def lines(alerts: tuple[Alert, ...], current: int | None, outline: Outline, now: float, width: int) -> list[Text]:
+    """`current` is the alert that the operator last jumped to, which is kept in sight."""
+    if not alerts:
+        return []
+    start = max(0, min(current or 0, len(alerts) - 1) - _MOST + 1)
+    title = Text(f"NEEDS YOU {len(alerts)}", ink("attention", True))
+    return [rule(title, "n next", width), *(_line(a, outline, now, width) for a in alerts[start : start + _MOST])]
+
+
+def _line(alert: Alert, outline: Outline, now: float, width: int) -> Text:
+    tag, meaning = _TAGS[alert.kind]
+    text = Text.assemble(" ", fit(tag, 6, ink(meaning, True)))
+    if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
+        text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
+    since = age(now - alert.at) + " " if alert.kind != "unreadable" else ""
+    return spread(text.append(alert.message), Text(since, ink("faint")), width)
