@@ -7,7 +7,9 @@ import pytest_textual_snapshot
 from tests.support.home import Home
 
 SNAPSHOTS = Path(__file__).parents[1] / "snapshots"
-pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(lambda cls, *, test_location: str(SNAPSHOTS))
+pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(
+    lambda cls, *, test_location: str(SNAPSHOTS / test_location.basename)
+)
 
 
 @pytest.fixture(autouse=True)

@@ -54,10 +54,47 @@ def test_limits_hold_for_every_kind_of_child_in_an_interactive_session(agent, ho
 
     until(lambda: model.finished >= set(NAMES), lambda: f"all to finish: {home.ls()}\n{pane.screen()}")
     until(lambda: {thread["state"] for thread in home.ls()["threads"]} == {"done"}, home.ls)
-    assert model.peak(model.ids) == 1
+    # No hook comes between a teammate's message and the request with which its lead answers.
+    assert model.peak(NAMES if kind == "team" else model.ids) == 1
     assert len(home.ls()["threads"]) == 5
     turns = [name for name, _ in groupby(request.agent for request in model.requests(*NAMES))]
     assert order[0] == "throttle" or sorted(turns) == sorted(NAMES)
+
+
+@on("Claude")
+def test_a_paused_interactive_main_thread_gives_its_slot_back(agent, home):
+    def root():
+        home.tower("pause", agent.id("root"))
+        yield [Shell("touch proof")]
+
+    agent.model.scripts = {"root": root}
+    home.tower("attach", "--yes")
+    home.tower("throttle", "all", "1")
+    Pane(home, "agent", agent.interactive(marker("root")))
+    home.until_state(agent.id("root"), "paused")
+
+    assert agent.launch("other").wait(60) == 0
+
+    assert not (home.project / "proof").exists()
+    home.tower("resume", agent.id("root"))
+    until((home.project / "proof").exists)
+
+
+@on("Claude")
+def test_a_prompt_typed_while_the_main_thread_is_busy_takes_no_slot_from_its_children(agent, home):
+    ticking = Ticking(agent.model)
+    agent.model.scripts = {"root": lambda: iter([[Spawn("child", True), Shell("sleep 300")]]), "child": ticking}
+    home.tower("attach", "--yes")
+    home.tower("throttle", "all", "1")
+    pane = Pane(home, "agent", agent.interactive(marker("root")))
+    ticking.outlast("child", 2)
+
+    pane.press("and another thing")
+    pane.shows("and another thing")
+    pane.press("Enter")
+
+    ticking.outlast("child", 10)
+    assert agent.model.peak(agent.model.ids) == 1
 
 
 @on("Claude")

@@ -96,12 +96,14 @@ class Home:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
-    def processes(self, *arguments):
+    def processes(self, *arguments, below=""):
         """Those whose HOME lies in this scratch folder, and so were started from it, with these arguments if given."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
-                ours = process.environ().get("HOME", "").startswith(f"{self.top}/") and process.pid != os.getpid()
+                ours = (
+                    process.environ().get("HOME", "").startswith(f"{self.top}/{below}") and process.pid != os.getpid()
+                )
                 if ours and process.status() != "zombie" and (not arguments or process.cmdline() == list(arguments)):
                     found.append(process)
         return found
@@ -119,6 +121,6 @@ class Home:
 
         until(all_gone, "the test's processes to end")
         for child in self._children:
-            child.kill()
-            child.communicate()
+            with child:
+                child.kill()
         shutil.rmtree(self.top, ignore_errors=True)

@@ -38,10 +38,10 @@ class Pane:
         """Moves tower's cursor to the row of a thread."""
         self.shows(f" {label} ")
         self.press("g")
-        self.shows(">", "▾")
+        self.shows("> all swarms")
         while f" {label} " not in (row := self._selected()):
             self.press("j")
             until(lambda: self._selected()[:28] != row[:28], lambda: f"{label} in\n{self.screen()}")
 
     def _selected(self):
-        return self.shows(">") and next((line for line in self.screen().splitlines() if line.startswith(">")), "")
+        return until(lambda: next((line for line in self.screen().splitlines() if line.startswith(">")), None))

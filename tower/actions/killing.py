@@ -62,8 +62,8 @@ class Killer:
                 note = f"Sub-agent {thread.name} was {KILLED}. Its work is unfinished. Do not restart or replace it."
                 self.notes.setdefault(thread.parent, []).append(note)
 
-    async def carry_out(self, order: Order, before: Survey) -> list[str]:
-        """`before` shows the threads as they were when the order was given."""
+    async def carry_out(self, order: Order, before: Survey) -> tuple[list[str], bool]:
+        """The report, and whether anything was left behind. `before` shows the moment when the order was given."""
         victims = self.victims(order, before)
         live = [thread for thread in victims if before.is_live(thread)]
         toll, deadline = _Toll(), time.monotonic() + _CONFIRMATION
@@ -76,16 +76,16 @@ class Killer:
         held = [
             thread for thread in live if thread.id in survey.tree.threads and thread.in_turn and thread not in going
         ]
-        locks = await asyncio.to_thread(git.locks, [thread.cwd for thread in victims]) if toll.ended else []
+        locks = await asyncio.to_thread(git.locks, [thread.cwd for thread in victims])
         stopped = f"{len(live) - len(going)} of {count(len(live), 'thread')} stopped"
         return [
             f"Killed {order.label}: {stopped}, {count(len(toll.ended), 'process', 'processes')} ended",
-            *_section("Ended", list(toll.ended.values())),
             *_section("Will stop when the step in flight ends", [thread.name for thread in going]),
             *_section(_ONLY_HELD, [thread.name for thread in held]),
             *_section("Processes left behind", list(toll.left.values())),
             *_section("Lock files to check", locks),
-        ]
+            *_section("Ended", list(toll.ended.values())),
+        ], bool(toll.left or locks)
 
     async def enforce(self) -> None:
         """Catches a killed thread that has been revived, or that started a command as the order came."""

@@ -43,6 +43,9 @@ class Gate:
 
     def ask(self, ticket: Ticket) -> list[Decision]:
         """The ticket's thread must be in the tree."""
+        caller = self._caller(ticket)
+        if ticket.hides_reply_end:
+            self.leases.hide_reply_end(caller, ticket.at)
         if ticket.step == "model":
             # A child that has just taken over its stand-in's slots keeps them, ahead of all who wait.
             inherited = self._is_new(ticket.thread) and self.leases.busy(ticket.thread)
@@ -50,8 +53,8 @@ class Gate:
             if inherited:
                 self.waiting[ticket] = None
                 return self._decide(ticket.at, ahead=ticket)
-        elif ticket.step == "spawn" and (parent := self.tree.threads[ticket.thread].parent):
-            self.leases.await_child(parent, ticket.call, ticket.at)
+        elif ticket.step == "spawn":
+            self.leases.await_child(caller, ticket.call, ticket.at)
         self.waiting[ticket] = None
         return self._decide(ticket.at)
 
@@ -83,6 +86,8 @@ class Gate:
 
     def tick(self, now: float) -> list[Decision]:
         asking = {ticket.thread for ticket in self.waiting}
+        threads = (self.tree.threads.get(name) for name in self.leases.activities)
+        self.leases.settle(asking.union(thread.id for thread in threads if thread and thread.question), now)
         for thread in self.leases.silent(now):
             if thread in asking:
                 self.leases.finish_step(thread)
@@ -94,6 +99,9 @@ class Gate:
         if order.kind == "serialize":
             return int(bool(self.leases.floors.get(order.scope)))
         return self._load()[order]
+
+    def _caller(self, ticket: Ticket) -> str:
+        return (self.tree.threads[ticket.thread].parent if ticket.step == "spawn" else None) or ticket.thread
 
     def _is_new(self, thread: str) -> bool:
         return not self.tree.threads[thread].tokens.total
@@ -191,7 +199,7 @@ class Gate:
         """The strictest order in the ticket's way. A ticket takes all its slots or none."""
         if stop := first(orders, "kill") or first(orders, "pause"):
             return stop
-        if ticket.step == "wait":
+        if not ticket.needs_slots:
             return None
         serial = [order for order in orders if order.kind == "serialize"]
         for order in serial:
@@ -223,13 +231,12 @@ class Gate:
         if ticket.step != "spawn" or not self.orders:
             return False
         root = self.tree.root(thread)
-        return any(
-            self.leases.busy(name) and self.tree.root(self.tree.threads[name]) is root for name in self._spawning
-        )
+        pending = (self.tree.threads[name] for name in self._spawning if name in self.leases.activities)
+        return any(self.tree.root(unborn) is root for unborn in pending)
 
     def _grant(self, ticket: Ticket, thread: Thread, orders: list[Order], now: float) -> None:
         serial = [order.scope for order in orders if order.kind == "serialize"]
-        floors = [scope for scope in serial if ticket.step != "wait" and self._may_take_floor(thread, scope)]
+        floors = [scope for scope in serial if ticket.needs_slots and self._may_take_floor(thread, scope)]
         self.leases.take(ticket, floors, now)
         if ticket.step == "spawn":
             self._spawning[thread.id] = now

@@ -1,5 +1,6 @@
 """Who occupies which slot. The gate decides who gets one; this file knows when it is given back."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from tower.core import events as ev
@@ -8,6 +9,8 @@ from tower.core.tickets import Ticket
 
 SILENCE = 900.0
 """A lease whose thread has shown no sign for this long lapses. That can overbook a limit, but never hangs a swarm."""
+SETTLE = 3.0
+"""Where the end of a reply is hidden, it is taken to be over this long after its last tool call."""
 
 
 @dataclass(slots=True)
@@ -17,6 +20,8 @@ class Activity:
     heard_at: float
     granted_at: float = 0.0
     model: float | None = None
+    hidden_since: float | None = None
+    """Its last tool call, if that hides the end of the model step."""
     tools: dict[str, float] = field(default_factory=dict)
     waits: dict[str, float] = field(default_factory=dict)
 
@@ -48,7 +53,7 @@ class Leases:
         activity = self._activity(ticket.thread, now)
         activity.granted_at = now
         match ticket.step:
-            case "model" | "spawn":
+            case "model" | "spawn" if ticket.needs_slots:
                 activity.model = now
             case "tool":
                 activity.tools[ticket.call] = now
@@ -69,10 +74,21 @@ class Leases:
         self._activity(parent, now).waits[call] = now
         self._yield_if_waiting(parent)
 
+    def hide_reply_end(self, thread: str, now: float) -> None:
+        self._activity(thread, now).hidden_since = now
+
+    def settle(self, stalled: Container[str], now: float) -> None:
+        """Ends the hidden model steps of threads that will log nothing more until they are let go or answered."""
+        for thread, activity in self.activities.items():
+            overdue = activity.hidden_since is not None and now - activity.hidden_since >= SETTLE
+            if overdue and (activity.waits or thread in stalled):
+                activity.model = activity.hidden_since = None
+                self._yield_if_waiting(thread)
+
     def finish_step(self, thread: str) -> None:
         """A thread that asks for the model is done with all it did before, whether or not a hook said so."""
         if activity := self.activities.get(thread):
-            activity.model = None
+            activity.model = activity.hidden_since = None
             activity.tools.clear()
             activity.waits.clear()
 

@@ -36,18 +36,18 @@ def status(thread: Thread, around: Situation) -> Status:
     own = _unordered(thread, around)
     if own.state in ENDED and not around.hold:
         return own
-    if thread.frozen:
-        return Status("paused", "its whole process is frozen", own.since)
     idle = not around.busy and (around.hold is not None or own.state == "waiting")
     if kill := first(around.orders, "kill"):
         if idle and not around.children:
             return Status("killed", "held for good: its runtime cannot end it from here", kill.placed_at)
         return Status("stopping", own.reason, kill.placed_at)
+    if thread.frozen:
+        return Status("paused", "its whole process is frozen", own.since)
     if own.state == "asking":
         return own
     if pause := first(around.orders, "pause"):
         if idle:
-            return Status("paused", f"by {pause}", pause.placed_at)
+            return Status("paused", f"by your {pause}", pause.placed_at)
         return Status("pausing", f"after {own.reason}", pause.placed_at)
     if around.hold and around.hold.order and not around.busy:
         return Status("held" if thread.tokens.total else "queued", f"by {around.hold.order}", around.hold.at)

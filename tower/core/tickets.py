@@ -33,6 +33,15 @@ class Ticket:
     """When the runtime would fail the thread for waiting. The gate lets it go just before."""
     revives: str | None = None
     """Another thread that this step would wake."""
+    hides_reply_end: bool = False
+    """While this call is open, nothing will show when the reply that made it has ended.
+
+    Such a spawn takes no slots: holding it for the caller's own would deadlock. Its child queues by itself instead.
+    """
+
+    @property
+    def needs_slots(self) -> bool:
+        return self.step != "wait" and not (self.step == "spawn" and self.hides_reply_end)
 
 
 class Decision(Event, frozen=True):

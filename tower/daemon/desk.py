@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 from tower.actions import hosts
 from tower.actions.killing import Killer
@@ -34,6 +35,8 @@ class Desk:
                     return msg.Said([f"undone: {await self._book.undo()}"])
             case msg.Preview():
                 return msg.Said(await self._preview(request))
+            case msg.Perform(action="kill"):
+                return await self._kill(Intent("kill", request.target, seconds=request.seconds))
             case msg.Perform():
                 return msg.Said(await self._perform(request))
             case msg.Rehook():
@@ -81,16 +84,18 @@ class Desk:
             finally:
                 self._rehook()
         await observer.look_at_processes()
-        if request.action == "kill":
-            return await self._kill(Intent("kill", request.target, seconds=request.seconds))
-        lines = await hosts.perform(request.action, request.target, await self._survey_for(request.target))
+        lines = await hosts.perform(
+            cast(hosts.Verb, request.action), request.target, await self._survey_for(request.target)
+        )
         await observer.look_at_processes()
         return lines
 
-    async def _kill(self, intent: Intent) -> list[str]:
+    async def _kill(self, intent: Intent) -> msg.Said:
+        await self._observer.look_at_processes()
         async with self._book.lock:
             survey = await self._survey_for(intent.target)
             change, words = intents.plan(intent, survey)
             self._killer.announce(change.placed[0])
             await self._book.make(change)
-        return [*await self._killer.carry_out(change.placed[0], survey), f"Standing: {words}"]
+        report, grave = await self._killer.carry_out(change.placed[0], survey)
+        return msg.Said(report if change.placed[0].scope.kind == "thread" else [*report, words], grave)

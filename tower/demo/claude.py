@@ -1,4 +1,4 @@
-"""A stand-in for an interactive Claude Code."""
+"""A stand-in for `claude -p`."""
 
 import asyncio
 import json
@@ -38,7 +38,12 @@ class ClaudePlayer(Player):
     async def perform(self, script: Script, task: str = "Audit the dependencies before the release.") -> None:
         if self.parent is None:
             (self.home / ".claude" / "sessions").mkdir()
-            session = {"pid": os.getpid(), "sessionId": self.id, "startedAt": time.time() * 1000}
+            session = {
+                "pid": os.getpid(),
+                "sessionId": self.id,
+                "entrypoint": "sdk-cli",
+                "startedAt": time.time() * 1000,
+            }
             (self.home / ".claude" / "sessions" / f"{os.getpid()}.json").write_text(json.dumps(session))
             await self.hook("UserPromptSubmit")
         self._record("user", message={"content": task})

@@ -103,9 +103,10 @@ class Described(Message, frozen=True):
 
 
 class Said(Message, frozen=True):
-    """Prose for the operator. The first line stands alone as a summary."""
+    """Prose for the operator. If it is `grave`, it must not be missed."""
 
     lines: list[str]
+    grave: bool = False
 
 
 class Failed(Message, frozen=True):

@@ -13,7 +13,8 @@ from tower.core.text import age, line
 from tower.core.views import Row
 from tower.ui.theme import ink
 
-_BARS = "▁▂▃▄▅▆▇█"
+# Without the full block, which would run into the line above.
+_BARS = "▁▂▃▄▅▆▇"
 
 
 def fit(text: Text | str, width: int, style: Style | str = "", right: bool = False) -> Text:

@@ -1,73 +1,128 @@
 """Turns the operator's keys into requests, asks before those that cannot be taken back, and shows the answers."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from textual.app import App
+from textual.screen import Screen
 
 from tower.core.control import Reach
 from tower.core.errors import TowerError
 from tower.core.intents import Intent, parse
+from tower.core.orders import Kind
 from tower.core.views import Row
 from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import dialogs
-
-_NAMES = {"kill": "Kill", "freeze": "Freeze", "thaw": "Thaw", "end": "End", "attach": "Attach", "detach": "Detach"}
+from tower.ui.arrangement import EVERYTHING
+from tower.ui.tree import ThreadTree
 
 
 class Controls:
-    """Each method is one exchange with the operator, and runs as a worker. Failures are TowerErrors."""
+    """Each key takes its targets at once, before the next key can move the cursor. The rest runs in a worker."""
 
-    def __init__(self, app: App[str], source: Source, say: Callable[[str], None]) -> None:
-        self._app, self._source, self._say = app, source, say
+    def __init__(self, screen: Screen[None], tree: ThreadTree, source: Source, say: Callable[[str, str], None]) -> None:
+        self._screen, self._tree, self._source, self._say = screen, tree, source, say
         self._in_order = asyncio.Lock()
+        self.reaches: Sequence[Reach] = ()
 
-    async def _ask(self, request: msg.Request) -> list[str]:
-        return (await self._source.ask(request, msg.Said)).lines
+    def pause(self) -> None:
+        stopped = self._all_have("pause", "kill")
+        self._give_each(lambda target: Intent("resume" if stopped else "pause", target))
 
-    async def give(self, intents: Sequence[Intent]) -> None:
+    def pause_all(self) -> None:
+        self.give(Intent("pause", EVERYTHING, off=self._has(EVERYTHING, "pause")))
+
+    def throttle(self, by: int) -> None:
+        self._give_each(lambda target: Intent("throttle", target, off=not by, by=by))
+
+    def serialize(self) -> None:
+        serial = self._all_have("serialize")
+        self._give_each(lambda target: Intent("serialize", target, off=serial))
+
+    def kill(self) -> None:
+        if targets := self._targets():
+            self._do(self._confirmed("kill", targets))
+
+    def undo(self) -> None:
+        self._do(self._send([msg.Undo()]))
+
+    def process(self) -> None:
+        self._do(self._process(self._tree.branch.row if self._tree.branch else None))
+
+    def hooks(self) -> None:
+        self._do(self._hooks())
+
+    def restart(self) -> None:
+        self._do(self._source.ask(msg.Hello(), msg.Welcome))
+
+    def typed(self, text: str) -> None:
+        self._do(self._typed(text))
+
+    def give(self, *intents: Intent) -> None:
+        self._do(self._send([msg.Give(intent) for intent in intents]))
+
+    def _targets(self) -> list[str]:
+        if not (targets := self._tree.targets()):
+            self._say("select a thread first", "warning")
+        return targets
+
+    def _has(self, target: str, *kinds: Kind) -> bool:
+        return any(standing.order.kind in kinds for standing in self._tree.orders_on(target))
+
+    def _all_have(self, *kinds: Kind) -> bool:
+        return all(self._has(target, *kinds) for target in self._tree.targets())
+
+    def _give_each(self, intent: Callable[[str], Intent]) -> None:
+        if targets := self._targets():
+            self.give(*map(intent, targets))
+
+    def _do(self, exchange: Awaitable[object]) -> None:
+        async def reported() -> None:
+            try:
+                await exchange
+            except TowerError as error:
+                self._say(str(error), "danger")
+
+        self._screen.run_worker(reported())
+
+    async def _send(self, requests: Sequence[msg.Request]) -> None:
         async with self._in_order:
-            said = [line for intent in intents for line in await self._ask(msg.Give(intent))]
-        self._say("; ".join(said))
+            replies = [await self._source.ask(request, msg.Said) for request in requests]
+        self._say("; ".join(line for reply in replies for line in reply.lines), "held")
 
-    async def undo(self) -> None:
-        async with self._in_order:
-            self._say("; ".join(await self._ask(msg.Undo())))
+    async def _choose(self, title: str, lines: Sequence[str], answers: dialogs.Hints = ()) -> str | None:
+        return await self._screen.app.push_screen_wait(dialogs.message(title, lines, answers))
 
-    async def typed(self, text: str) -> None:
+    async def _typed(self, text: str) -> None:
         intent = parse(text)
-        await (self.confirmed("kill", [intent.target]) if intent.verb == "kill" else self.give([intent]))
+        await (self._confirmed("kill", [intent.target]) if intent.verb == "kill" else self._send([msg.Give(intent)]))
 
-    async def confirmed(self, action: msg.Action, targets: Sequence[str]) -> None:
-        preview = [line for target in targets for line in await self._ask(msg.Preview(action, target))]
-        if not await self._app.push_screen_wait(dialogs.message(f"{_NAMES[action]}?", preview, [("y", action)])):
-            self._say("nothing was changed")
+    async def _confirmed(self, action: msg.Action, targets: Sequence[str]) -> None:
+        previews = [await self._source.ask(msg.Preview(action, target), msg.Said) for target in targets]
+        lines = [line for preview in previews for line in preview.lines]
+        if not await self._choose(f"{action.capitalize()}?", lines, [("y", action)]):
+            self._say("nothing was changed", "held")
             return
-        self._say(f"{action}: under way")
-        reports = await asyncio.gather(*(self._ask(msg.Perform(action, target)) for target in targets))
-        lines = [line for report in reports for line in report]
-        self._say(lines[0].rstrip(":"))
-        if action in ("kill", "attach", "detach"):
-            await self._app.push_screen_wait(dialogs.message(f"{_NAMES[action]}: done", lines))
+        self._say(f"{action}: under way", "held")
+        reports = await asyncio.gather(*(self._source.ask(msg.Perform(action, target), msg.Said) for target in targets))
+        lines = [line for report in reports for line in report.lines]
+        self._say(" ".join(line if line.endswith(":") else f"{line}." for line in lines), "held")
+        if any(report.grave for report in reports):
+            await self._choose("Left behind", lines)
 
-    async def process(self, row: Row | None) -> None:
+    async def _process(self, row: Row | None) -> None:
         if row is None or row.pid is None:
             raise TowerError("select a thread whose process is alive")
         first: msg.Action = "thaw" if row.frozen else "freeze"
-        about = [
-            f"{row.label} lives in process {row.pid}, with its whole swarm and perhaps others.",
-            "Tower lists them first.",
-        ]
-        answers = [(first[0], first), ("e", "end")]
-        if key := await self._app.push_screen_wait(dialogs.message("The whole process", about, answers)):
-            await self.confirmed("end" if key == "e" else first, [row.id])
+        about = f"{row.label} lives in process {row.pid}. This hits every swarm in it; tower lists them first."
+        if key := await self._choose("The whole process", [about], [(first[0], first), ("e", "end")]):
+            await self._confirmed("end" if key == "e" else first, [row.id])
 
-    async def hooks(self, reaches: Sequence[Reach]) -> None:
+    async def _hooks(self) -> None:
         key: str | None = "a"
-        if any(reach.attached for reach in reaches):
-            about = [f"{reach.title}: {'attached' if reach.attached else 'not attached'}" for reach in reaches]
-            answers = [("a", "attach"), ("d", "detach")][all(reach.attached for reach in reaches) :]
-            key = await self._app.push_screen_wait(dialogs.message("Hooks", about, answers))
+        if any(reach.attached for reach in self.reaches):
+            about = [f"{reach.title}: {'attached' if reach.attached else 'not attached'}" for reach in self.reaches]
+            offers = [] if all(reach.attached for reach in self.reaches) else [("a", "attach")]
+            key = await self._choose("Hooks", about, [*offers, ("d", "detach")])
         if key:
-            await self.confirmed("attach" if key == "a" else "detach", [""])
+            await self._confirmed("attach" if key == "a" else "detach", [""])

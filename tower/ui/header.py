@@ -11,25 +11,30 @@ from tower.core.views import View
 from tower.ui.cells import sparkline, spread
 from tower.ui.theme import ink, state_ink
 
-_ORDER: tuple[State, ...] = (
-    "asking", "running", "retrying", "stopping", "pausing", "paused", "held", "queued", "failed", "lost", "killed",
-    "waiting", "done",
-)  # fmt: skip
+_BRIEF: dict[State, str] = {
+    "asking": "ask", "running": "run", "retrying": "retry", "stopping": "stopping", "pausing": "pausing",
+    "paused": "paused", "held": "held", "queued": "queued", "failed": "failed", "lost": "lost", "killed": "killed",
+    "waiting": "wait", "done": "done",
+}  # fmt: skip
+"""In order of interest, since a narrow screen drops the last."""
 
 
 def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> list[Text]:
     counts = Text.assemble((" tower ", ink("accent", True)), f" {count(len(view.rows), 'thread')}")
+    clock = Text.assemble(badge, (time.strftime(" %H:%M ", time.localtime(now)), ink("faint")))
     spend = Text()
     if outline.roots:
         sums = combined(outline.roots)
-        for state in filter(sums.states.get, _ORDER):
-            counts.append(f"  {sums.states[state]} {state}", state_ink(state))
+        for state in filter(sums.states.get, _BRIEF):
+            words = f"  {sums.states[state]} {state if width >= 100 else _BRIEF[state]}"
+            if counts.cell_len + len(words) >= width - clock.cell_len:
+                break
+            counts.append(words, state_ink(state))
         growing = "+" if view.overview.unread else ""
         spend.append(f" {short(sums.tokens)}{growing} tokens  {short(sums.burn[-1])}/min ")
         spend.append(sparkline(sums.burn), ink("accent"))
         spend.append(f"  ~${money(sums.cost, sums.partly_priced)}")
         spend.append(f"  logs {size(sums.log_bytes)}" if width >= 100 else "", ink("faint"))
-    clock = Text.assemble(badge, (time.strftime(" %H:%M ", time.localtime(now)), ink("faint")))
     return [spread(counts, clock, width), spread(spend, _notice(view), width)]
 
 
@@ -46,5 +51,5 @@ def _notice(view: View) -> Text:
         words.truncate(34, overflow="ellipsis")
         return words + Text(" ")
     if overview.orders:
-        return Text(f"{len(overview.orders)} orders stand: O ", ink("held"))
-    return Text(f"{count(overview.older, 'older swarm')}: a " if overview.older else "", ink("faint"))
+        return Text(f"{len(overview.orders)} orders (O lists) ", ink("held"))
+    return Text(f"{count(overview.older, 'older swarm')} (a shows) " if overview.older else "", ink("faint"))

@@ -21,18 +21,18 @@ class Key(NamedTuple):
 
 
 CONTROL = (
-    Key("p", "pause or resume the subtree", "p", "pause", "pause"),
-    Key("P", "pause or resume everything", "P", "pause_all"),
-    Key("-", "fewer model requests at once", "minus", "throttle(-1)", "slower"),
-    Key("+", "more at once", "plus,equals_sign", "throttle(1)", "faster"),
-    Key("0", "no limit", "0", "unthrottle"),
-    Key("s", "one thread at a time, or not", "s", "serialize", "serial"),
-    Key("x", "kill; asks first", "x", "kill", "kill"),
-    Key("u", "undo the last order", "u", "undo", "undo"),
-    Key("z", "freeze or end the process", "z", "process"),
+    Key("p", "pause or resume the subtree", "p", "control('pause')", "pause"),
+    Key("P", "pause or resume everything", "P", "control('pause_all')"),
+    Key("-", "fewer model requests at once", "minus", "control('throttle', -1)", "slower"),
+    Key("+", "more at once", "plus,equals_sign", "control('throttle', 1)", "faster"),
+    Key("0", "no limit", "0", "control('throttle', 0)"),
+    Key("s", "one thread at a time, or not", "s", "control('serialize')", "serial"),
+    Key("x", "kill; asks first", "x", "control('kill')", "kill"),
+    Key("u", "undo the last order", "u", "control('undo')", "undo"),
+    Key("z", "freeze or end the process", "z", "control('process')"),
     Key("space", "mark; keys act on all marks"),
     Key(":", "type an order", "colon", "prompt(':')"),
-    Key("A", "attach or detach", "A", "hooks"),
+    Key("A", "attach or detach", "A", "control('hooks')"),
 )
 SEE = (
     Key("j k", "down, up"),
@@ -49,11 +49,12 @@ SEE = (
     Key("?", "this help", "question_mark", "help", "help"),
 )
 
+# With priority a key is handled before the next is routed, so letters typed right after `/` reach the prompt.
 BINDINGS: list[BindingType] = [
-    *(Binding(key.binding, key.action) for key in (*CONTROL, *SEE) if key.binding),
+    *(Binding(key.binding, key.action, priority=key.binding != "enter") for key in (*CONTROL, *SEE) if key.binding),
     Binding("escape", "clear"),
     Binding("D", "demo"),
-    Binding("R", "restart"),
+    Binding("R", "control('restart')"),
 ]
 FOOTER = [(key.shown, key.hint) for key in (*CONTROL, *SEE) if key.hint]
 

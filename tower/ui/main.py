@@ -1,10 +1,11 @@
 """The main screen: lays out the panes, feeds them each view, and hands keys to whoever acts on them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import aclosing, suppress
-from typing import Any, ClassVar, cast
+from typing import ClassVar, cast
 
+from rich.console import RenderableType
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import BindingType
@@ -13,14 +14,12 @@ from textual.widgets import Input
 
 from tower.core.errors import TowerError
 from tower.core.intents import Intent
-from tower.core.orders import Kind
 from tower.core.outline import Outline
 from tower.core.text import age, count, line
 from tower.core.views import Detail, Overview, View
 from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import cells, detail, dialogs, empty, files, header, keys, needs, orders
-from tower.ui.arrangement import EVERYTHING
 from tower.ui.columns import Layout
 from tower.ui.controls import Controls
 from tower.ui.pane import Pane
@@ -47,7 +46,7 @@ class Main(Screen[None]):
         self._said: tuple[float, Text] = 0.0, Text()
         self._wants_detail = asyncio.Event()
         self._tree, self._prompt = ThreadTree(clock), Prompt()
-        self._controls = Controls(cast(App[str], self.app), source, self._say)
+        self._controls = Controls(self, self._tree, source, self._say)
 
     # Drawing
 
@@ -84,7 +83,7 @@ class Main(Screen[None]):
             "with older swarms" if self._history else "",
             f"{tree.cursor + 1} of {len(tree.lines)}" if len(tree.lines) > tree.size.height > 0 else "",
         ]
-        return [cells.rule("THREADS", "  ".join(filter(None, notes)), width), Layout(width).heading()]
+        return [cells.rule("THREADS", " · ".join(filter(None, notes)), width), Layout(width).heading()]
 
     def _details(self, width: int) -> list[Text]:
         if not self._tree.lines:
@@ -139,7 +138,7 @@ class Main(Screen[None]):
             with suppress(TowerError):
                 async with aclosing(self._source.views(self._history)) as views:
                     async for view in views:
-                        self._view, self._cut_off = view, False
+                        self._view, self._cut_off, self._controls.reaches = view, False, view.overview.reaches
                         self._tree.show(Outline(view), view.overview.orders)
             self._cut_off = True
             await asyncio.sleep(_RETRY)
@@ -167,7 +166,7 @@ class Main(Screen[None]):
             self._tree.action_unfold()
             return
 
-        def page() -> Any:
+        def page() -> RenderableType:
             return detail.page(
                 self._tree.outline.branches.get(opened.row.id, opened), self._own_detail(), self._clock()
             )
@@ -186,7 +185,7 @@ class Main(Screen[None]):
             return orders.entries(self._overview.orders, self._clock())
 
         chooser = dialogs.Chooser("Standing orders", "lift", "No order stands.", entries)
-        self.app.push_screen(chooser, lambda lift: self._do(self._controls.give([lift])) if lift else None)
+        self.app.push_screen(chooser, lambda lift: self._controls.give(lift) if lift else None)
 
     def action_help(self) -> None:
         self.app.push_screen(dialogs.Page("Keys", keys.help_page))
@@ -210,7 +209,7 @@ class Main(Screen[None]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if self._prompt.sign == ":" and event.value.strip():
-            self._do(self._controls.typed(event.value))
+            self._controls.typed(event.value)
         self._close_prompt()
 
     def _close_prompt(self) -> None:
@@ -228,58 +227,5 @@ class Main(Screen[None]):
         if self._view and not self._view.rows and not self._simulated:
             cast(App[str], self.app).exit("demo")
 
-    # Controlling
-
-    def _do(self, exchange: Awaitable[object]) -> None:
-        async def reported() -> None:
-            try:
-                await exchange
-            except TowerError as error:
-                self._say(str(error), "danger")
-
-        self.run_worker(reported())
-
-    def _targets(self) -> list[str]:
-        if not (targets := self._tree.targets()):
-            self._say("select a thread first", "warning")
-        return targets
-
-    def _give(self, intent: Callable[[str], Intent]) -> None:
-        if targets := self._targets():
-            self._do(self._controls.give([intent(target) for target in targets]))
-
-    def _stands(self, target: str, *kinds: Kind) -> bool:
-        return any(standing.order.kind in kinds for standing in self._tree.orders_on(target))
-
-    def action_pause(self) -> None:
-        stopped = all(self._stands(target, "pause", "kill") for target in self._tree.targets())
-        self._give(lambda target: Intent("resume" if stopped else "pause", target))
-
-    def action_pause_all(self) -> None:
-        self._do(self._controls.give([Intent("pause", EVERYTHING, off=self._stands(EVERYTHING, "pause"))]))
-
-    def action_throttle(self, by: int) -> None:
-        self._give(lambda target: Intent("throttle", target, by=by))
-
-    def action_unthrottle(self) -> None:
-        self._give(lambda target: Intent("throttle", target, off=True))
-
-    def action_serialize(self) -> None:
-        serial = all(self._stands(target, "serialize") for target in self._tree.targets())
-        self._give(lambda target: Intent("serialize", target, off=serial))
-
-    def action_kill(self) -> None:
-        if targets := self._targets():
-            self._do(self._controls.confirmed("kill", targets))
-
-    def action_undo(self) -> None:
-        self._do(self._controls.undo())
-
-    def action_process(self) -> None:
-        self._do(self._controls.process(self._tree.branch.row if self._tree.branch else None))
-
-    def action_hooks(self) -> None:
-        self._do(self._controls.hooks(self._overview.reaches))
-
-    def action_restart(self) -> None:
-        self._do(self._source.ask(msg.Hello(), msg.Welcome))
+    def action_control(self, name: str, *arguments: int) -> None:
+        getattr(self._controls, name)(*arguments)

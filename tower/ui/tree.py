@@ -20,15 +20,15 @@ from tower.ui.theme import paper
 class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
     DEFAULT_CSS = "ThreadTree { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 0; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j,down", "move(1)"),
-        Binding("k,up", "move(-1)"),
-        Binding("pagedown,ctrl+d", "page(1)"),
-        Binding("pageup,ctrl+u", "page(-1)"),
-        Binding("g,home", "jump(0)"),
-        Binding("G,end", "jump(-1)"),
-        Binding("h,left", "fold"),
-        Binding("l,right", "unfold"),
-        Binding("space", "mark"),
+        Binding("j,down", "move(1)", priority=True),
+        Binding("k,up", "move(-1)", priority=True),
+        Binding("pagedown,ctrl+d", "page(1)", priority=True),
+        Binding("pageup,ctrl+u", "page(-1)", priority=True),
+        Binding("g,home", "jump(0)", priority=True),
+        Binding("G,end", "jump(-1)", priority=True),
+        Binding("h,left", "fold", priority=True),
+        Binding("l,right", "unfold", priority=True),
+        Binding("space", "mark", priority=True),
     ]
 
     class Moved(Message):

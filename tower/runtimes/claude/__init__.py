@@ -8,6 +8,7 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
+from tower.runtimes import hookwire
 from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime
 from tower.runtimes.claude import commands, hooks, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
@@ -60,7 +61,10 @@ class Claude(Runtime):
         return events
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        return hooks.translate(payload, tree, self._stall, attached_at, now)
+        call = hookwire.read(payload)
+        by_main = call.agent_id is None and call.hook_event_name == "PreToolUse"
+        interactive = by_main and not sessions.is_headless(self.home / "sessions", call.session_id)
+        return hooks.translate(call, tree, self._stall, attached_at, interactive, now)
 
     def is_attached(self, command: str) -> bool:
         with suppress(TowerError):

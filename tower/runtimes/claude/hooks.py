@@ -30,9 +30,13 @@ STALL = 600.0
 """By default a child that waits this long before a model request is failed as stalled."""
 
 
-def translate(data: bytes, tree: Tree, stall: float, raised_at: float | None, now: float) -> HookCall | None:
-    """`stall` is the configured time-out, which only children spawned after `raised_at` have."""
-    payload = hookwire.read(data)
+def translate(
+    payload: Payload, tree: Tree, stall: float, raised_at: float | None, interactive: bool, now: float
+) -> HookCall | None:
+    """`stall` is the configured time-out, which only children spawned after `raised_at` have.
+
+    The `interactive` main thread logs a reply only once one of its tools has got under way.
+    """
     name, thread = payload.hook_event_name, payload.thread
     known = tree.threads.get(thread)
     if payload.agent_id and known is None and name in ("SubagentStop", "StopFailure"):
@@ -56,7 +60,7 @@ def translate(data: bytes, tree: Tree, stall: float, raised_at: float | None, no
             spawned = [] if payload.agent_type == "workflow-subagent" else [ev.SpawnStarted(thread, now, root or "")]
             return call([about, *spawned], model(refusable=False))
         case "PreToolUse":
-            return _before_tool(payload, about, log, tree, now)
+            return _before_tool(payload, about, log, tree, interactive, now)
         case "PermissionRequest":
             return call([about, _question(payload, known, now)])
         case "PostToolUse" | "PostToolUseFailure":
@@ -66,22 +70,25 @@ def translate(data: bytes, tree: Tree, stall: float, raised_at: float | None, no
     return None
 
 
-def _before_tool(payload: Payload, about: ev.Event, log: Path | None, tree: Tree, now: float) -> HookCall:
+def _before_tool(
+    payload: Payload, about: ev.Event, log: Path | None, tree: Tree, interactive: bool, now: float
+) -> HookCall:
     thread, use, given = payload.thread, payload.tool_use_id, payload.tool_input
     started = tools.started(thread, now, use, payload.tool_name, given)
-    deadline = now + hookwire.LONGEST_HOLD
+    ticket = partial(Ticket, at=now, call=use, deadline=now + hookwire.LONGEST_HOLD, hides_reply_end=interactive)
     if payload.tool_name in tools.SPAWNS and use:
         # Held here, a child costs nothing and can be refused. Once started it can only be let go or kept waiting.
         label = line(text_at(given, "name", "description"), 80)
         requested = ev.SpawnRequested(use, now, thread, label, prose(text_at(given, "prompt")))
-        ticket = Ticket(use, "spawn", now, use, deadline=deadline)
-        return HookCall(thread, [about, started, requested], ticket, log, answer=partial(_answer_tool, None))
+        return HookCall(
+            thread, [about, started, requested], ticket(use, "spawn"), log, answer=partial(_answer_tool, None)
+        )
     revives = _addressee(text_at(given, "to"), tree, payload.session_id) if payload.tool_name == "SendMessage" else None
-    ticket = Ticket(thread, step_of(started.role), now, use, deadline=deadline, revives=revives)
+    asked = ticket(thread, step_of(started.role), revives=revives)
     tagged = None
     if started.command and commands.has_twin(started.command, thread, payload.session_id, tree):
         tagged, started = given | {"command": commands.tag(started.command, thread)}, replace(started, tagged=True)
-    return HookCall(thread, [about, started], ticket, log, answer=partial(_answer_tool, tagged))
+    return HookCall(thread, [about, started], asked, log, answer=partial(_answer_tool, tagged))
 
 
 def _addressee(name: str, tree: Tree, session: str) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from tower.core import events as ev
+from tower.core.text import line
 from tower.core.thread import Thread
 from tower.runtimes.base import BrokenRecord, Sighting
 from tower.runtimes.records import decode
@@ -19,6 +20,7 @@ class Session(msgspec.Struct):
     sessionId: str
     startedAt: float = 0
     procStart: str | int | None = None
+    entrypoint: str = ""
     status: str | None = None
     waitingFor: str | None = None
     statusUpdatedAt: float | None = None
@@ -37,6 +39,10 @@ def read(folder: Path) -> list[Session]:
         with suppress(OSError, BrokenRecord):
             found.append(decode(_SESSION, path.read_bytes()))
     return sorted(found, key=lambda session: session.startedAt)
+
+
+def is_headless(folder: Path, session: str) -> bool:
+    return any(found.sessionId == session and found.entrypoint == "sdk-cli" for found in read(folder))
 
 
 def reconcile(session: Session, swarm: list[Thread], now: float) -> list[ev.Event]:
@@ -62,7 +68,8 @@ def _guess(session: Session, swarm: list[Thread], changed: float, now: float) ->
     """Without hooks nothing names the thread that asks. It is taken to be the one whose call came last before."""
     calls = [(call, thread) for thread in swarm for call in thread.open_calls() if call.role == "work"]
     before = [entry for entry in calls if entry[0].started <= changed + 0.1] or calls
-    if not before:
-        return ev.QuestionAsked(swarm[0].id, now, session.waitingFor or "input needed")
+    # The main thread's own call is not logged while its prompt is up: its request just looks unanswered.
+    if not before or (swarm[0].requested_at and all(call.started < changed - _SETTLED for call, _ in before)):
+        return ev.QuestionAsked(swarm[0].id, now, line(session.waitingFor or "input needed"))
     call, thread = max(before, key=lambda entry: entry[0].started)
     return ev.QuestionAsked(thread.id, now, f"approve `{call.summary}`?", call.id)

@@ -1,0 +1,78 @@
+"""A tree and a gate on a clock that the test moves."""
+
+from tower.core import events as ev
+from tower.core import intents
+from tower.core.control import Reach
+from tower.core.gate import Gate
+from tower.core.survey import Survey
+from tower.core.tickets import Granted, Held, Ticket
+from tower.core.tree import Tree
+from tower.core.views import Overview
+
+ATTACHED = Reach("sim", "Sim", attached=True, changed_at=0, listening_at=0, loads_live=True)
+
+
+class World:
+    def __init__(self, now=1000.0):
+        self.now, self.tree, self.reaches = now, Tree(), [ATTACHED]
+        self.gate = Gate(self.tree)
+        self.answers = {}
+        self.changes = []
+
+    def take(self, decisions):
+        for decision in decisions:
+            if not isinstance(decision, Held):
+                assert decision.ticket not in self.answers, "a ticket was answered twice"
+                self.answers[decision.ticket] = decision
+
+    def tell(self, kind, thread, *fields, at=None, **named):
+        self.now += 0.01
+        event = kind(thread, self.now if at is None else at, *fields, **named)
+        self.tree.apply(event)
+        self.take(self.gate.observe([event], self.now))
+
+    def start(self, thread, parent=None, **about):
+        self.tell(ev.ThreadDescribed, thread, parent=parent, **{"runtime": "sim", "label": thread} | about)
+        self.tell(ev.TurnStarted, thread)
+        self.tell(ev.HookCalled, thread)
+
+    def family(self, parent, *children):
+        if parent not in self.tree.threads:
+            self.start(parent)
+        for child in children:
+            self.start(child, parent)
+
+    def ask(self, thread, step="model", **options):
+        self.tell(ev.HookCalled, thread)
+        ticket = Ticket(thread, step, self.now, **options)
+        self.take(self.gate.ask(ticket))
+        return ticket
+
+    def reply(self, thread):
+        self.tell(ev.TokensSpent, thread, ev.Tokens(10, 0, 0, 1))
+        self.tell(ev.RequestEnded, thread)
+
+    def granted(self, ticket):
+        return isinstance(self.answers.get(ticket), Granted)
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.take(self.gate.tick(self.now))
+
+    def survey(self):
+        return Survey(self.gate, self.reaches, self.now)
+
+    def order(self, text):
+        change, words = intents.plan(intents.parse(text) if isinstance(text, str) else text, self.survey())
+        self.changes.append(change)
+        self.take(self.gate.set_orders(change.onto(self.gate.orders), self.now))
+        return words
+
+    def undo(self):
+        self.take(self.gate.set_orders(self.changes.pop().reverse().onto(self.gate.orders), self.now))
+
+    def state(self, thread):
+        return self.survey().statuses[thread].state
+
+    def view(self):
+        return self.survey().view(0, Overview())

@@ -1,0 +1,93 @@
+"""Logs of the real runtimes, against the answers of the server that scripted them."""
+
+import json
+import random
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from tests.support.logs import observe
+from tower.ingest import tail
+
+CAPTURES = sorted(path.parent for path in Path(__file__).with_name("captures").glob("*/expected.json"))
+each_capture = pytest.mark.parametrize("capture", CAPTURES, ids=lambda path: path.name)
+
+
+def facts(folder):
+    view = observe(folder).view(True)
+    return {
+        row.id: (row.parent, row.state, row.tokens, row.files) for row in view.rows.values()
+    }, view.overview.conflicts
+
+
+def rewrite(capture, folder, change):
+    shutil.copytree(capture / "home", folder, dirs_exist_ok=True)
+    for path in folder.rglob("*.jsonl"):
+        path.write_bytes(change(path.read_bytes().splitlines()))
+    return folder
+
+
+@each_capture
+def test_threads_and_conflicts_are_as_the_server_saw_them(capture):
+    expected = json.loads((capture / "expected.json").read_text())
+    view = observe(capture / "home").view(True)
+
+    assert view.rows.keys() == {thread["id"] for thread in expected["threads"]}
+    for thread in expected["threads"]:
+        row = view.rows[thread["id"]]
+        assert (row.parent, row.state, row.skipped_lines) == (thread["parent"], thread["state"], 0)
+        for name, count in msgspec.structs.asdict(row.tokens).items():
+            assert thread["tokens"][name] <= count <= thread.get("tokens_served", thread["tokens"])[name]
+        assert {file.path for file in row.files if not file.inferred} == set(thread["files_written"])
+        assert {file.path for file in row.files if file.inferred} == set(thread.get("files_inferred", ()))
+
+    conflicts = {conflict.path: conflict for conflict in view.overview.conflicts}
+    assert conflicts.keys() == {conflict["path"] for conflict in expected["conflicts"] if not conflict.get("optional")}
+    for conflict in expected["conflicts"]:
+        if found := conflicts.get(conflict["path"]):
+            assert set(found.threads) == {*conflict["threads"], *conflict.get("threads_inferred", ())}
+            assert conflict["kind"] in (None, found.kind)
+
+
+@each_capture
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda lines: b"\xef\xbb\xbf" + b"\r\n\r\n".join(lines), id="bom-crlf-blanks-no-end"),
+        pytest.param(lambda lines: b"".join(line + b"\n" + line + b"\n" for line in lines), id="each-line-twice"),
+        pytest.param(
+            lambda lines: "".join(json.dumps(json.loads(line), sort_keys=True) + "\n" for line in lines).encode(),
+            id="other-key-order",
+        ),
+    ],
+)
+def test_the_form_of_the_lines_changes_nothing(capture, change, tmp_path):
+    assert facts(rewrite(capture, tmp_path, change)) == facts(capture / "home")
+
+
+@each_capture
+def test_any_chunking_gives_the_same(capture, monkeypatch):
+    whole = facts(capture / "home")
+    monkeypatch.setattr(tail, "CHUNK", 97)
+    assert facts(capture / "home") == whole
+
+
+@each_capture
+def test_mutated_records_never_raise(capture, tmp_path):
+    rng = random.Random(capture.name)
+
+    def mutate(value):
+        if rng.random() < 0.04:
+            return rng.choice([None, [], {}, "", "\0", "\ud83d", -1, 1e400, 10**30, True, [[None]], {"type": []}])
+        if isinstance(value, dict):
+            return {key: mutate(inner) for key, inner in value.items()}
+        return [mutate(inner) for inner in value] if isinstance(value, list) else value
+
+    def change(lines):
+        return "".join(json.dumps(mutate(json.loads(line))) + "\n" for line in lines * 6).encode()
+
+    view = observe(rewrite(capture, tmp_path, change)).view(True)
+    assert sum(row.skipped_lines for row in view.rows.values()) > 0
+    assert msgspec.json.encode(view)

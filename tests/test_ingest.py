@@ -1,0 +1,97 @@
+"""Following files through whatever happens to them."""
+
+import asyncio
+import os
+import time
+
+import pytest
+import zstandard
+
+from tests.support.logs import Rollout, observe, rows
+from tower.ingest import tail
+
+
+@pytest.fixture
+def log(tmp_path):
+    return Rollout(tmp_path, "t").start().spend("1", 100)
+
+
+def again(observer):
+    asyncio.run(observer.catch_up(True))
+    return observer.view(True).rows["t"]
+
+
+def test_broken_unknown_and_torn_lines_are_skipped_and_counted(tmp_path, log):
+    log.raw(b"not json\n[1]\n" + b"[" * 50_000 + b"\n").line("of_the_future").spend("2", 5).finish().raw(b'{"type":"ev')
+    view = observe(tmp_path).view(True)
+    row, (alert,) = view.rows["t"], view.overview.alerts
+    assert (row.state, row.tokens.total, row.skipped_lines) == ("done", 105, 5)
+    assert (alert.kind, alert.message) == ("unreadable", f"4 broken lines skipped: {log.path}")
+
+
+def test_a_line_that_is_still_being_written_waits_for_its_end(tmp_path, log):
+    whole = log.spend("2", 5).path.read_bytes()
+    log.path.write_bytes(whole[:-20])
+    observer = observe(tmp_path)
+    assert again(observer).tokens.total == 100
+    log.raw(whole[-20:])
+    assert (again(observer).tokens.total, again(observer).skipped_lines) == (105, 0)
+
+
+def test_bad_text_inside_a_record_does_not_lose_it(tmp_path, log):
+    log.raw(b'\0\0{"type":"event_msg","payload":{"type":"task_complete","last_agent_message":"\xff \\ud83d"}}\n')
+    assert (rows(tmp_path)["t"].state, rows(tmp_path)["t"].skipped_lines) == ("done", 0)
+
+
+def test_a_damaged_first_line_leaves_the_name_to_go_by(tmp_path, log):
+    log.path.write_bytes(b"junk" + log.path.read_bytes())
+    assert (rows(tmp_path)["t"].tokens.total, rows(tmp_path)["t"].skipped_lines) == (100, 1)
+
+
+def test_an_overlong_line_is_skipped_without_being_kept(tmp_path, log, monkeypatch):
+    monkeypatch.setattr(tail, "CHUNK", 100)
+    monkeypatch.setattr(tail, "LONGEST_LINE", 1000)
+    log.raw(b"x" * 5000 + b"\n").spend("2", 5)
+    assert (rows(tmp_path)["t"].tokens.total, rows(tmp_path)["t"].skipped_lines) == (105, 1)
+
+
+def test_a_log_is_counted_once_through_archiving_compression_and_resume(tmp_path, log):
+    observer = observe(tmp_path)
+    archived = tmp_path / ".codex/archived_sessions" / log.path.name
+    archived.parent.mkdir()
+    log.spend("2", 20).path.rename(archived)
+    assert again(observer).tokens.total == 120
+
+    plain, packed = archived.read_bytes(), archived.with_suffix(".jsonl.zst")
+    packed.write_bytes(zstandard.compress(plain[:50]) + zstandard.compress(plain[50:]))
+    assert again(observer).tokens.total == rows(tmp_path)["t"].tokens.total == 120
+    archived.unlink()
+    assert again(observer).tokens.total == rows(tmp_path)["t"].tokens.total == 120
+
+    packed.unlink()
+    log.raw(plain).spend("3", 3)
+    assert again(observer).tokens.total == 123
+
+
+def test_a_rewritten_log_is_read_anew(tmp_path, log):
+    observer = observe(tmp_path)
+    log.path.unlink()
+    assert again(observer).tokens.total == 100
+    Rollout(tmp_path, "t").start().spend("1", 7).spend("2", 7)
+    assert again(observer).tokens.total == 14
+
+
+def test_a_damaged_archive_is_reported_and_the_rest_is_read(tmp_path, log):
+    log.path.with_name("rollout-bad.jsonl.zst").write_bytes(b"not zstd")
+    view = observe(tmp_path).view(True)
+    assert list(view.rows) == ["t"]
+    assert "damaged compressed data" in view.overview.alerts[0].message
+
+
+def test_old_swarms_are_left_unread_but_a_recent_one_is_read_whole(tmp_path):
+    long_ago = time.time() - 7200
+    for name, parent in (("old", None), ("root", None), ("early", "root")):
+        os.utime(Rollout(tmp_path, name, long_ago, parent_thread_id=parent).start().finish().path, (long_ago, long_ago))
+    Rollout(tmp_path, "late", parent_thread_id="root").start().finish()
+    observer = observe(tmp_path, history=False)
+    assert (observer.tree.threads.keys(), observer.view(False).overview.older) == ({"root", "early", "late"}, 1)

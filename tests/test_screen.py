@@ -1,0 +1,187 @@
+"""The screen, driven by keys. `pytest --snapshot-update` redraws the pictures in snapshots/."""
+
+import asyncio
+import time
+
+import pytest
+from rich.cells import cell_len
+
+from tests.support.scene import Scene, busy
+from tower.core import events as ev
+from tower.ui.tree import ThreadTree
+
+SIZES = pytest.mark.parametrize("size", [(80, 24), (120, 32)], ids=["80x24", "120x32"])
+
+
+@pytest.fixture(autouse=True)
+def _in_utc(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def lines(pilot):
+    return [strip.text for strip in pilot.app.screen._compositor.render_strips()]
+
+
+async def shows(pilot, *words):
+    """Waits for a line that holds all these words."""
+    try:
+        async with asyncio.timeout(20):
+            while not (found := [line for line in lines(pilot) if all(word in line for word in words)]):
+                await pilot.pause()
+    except TimeoutError:
+        pytest.fail(f"no {words} in\n" + "\n".join(lines(pilot)))
+    return found[0]
+
+
+async def select(pilot, name):
+    await shows(pilot, "all swarms")
+    await pilot.press("/", *name, "enter", "escape")
+    await shows(pilot, ">", name)
+
+
+def labels(pilot):
+    return [line.key for line in pilot.app.screen.query_one(ThreadTree).lines]
+
+
+PICTURES = {
+    "main": ([], "by your pause"),
+    "detail": (["enter"], "exit 1"),
+    "files": (["f"], "go to the writer"),
+    "orders": (["O"], "Standing orders"),
+    "kill": (["j", "x"], "Kill?"),
+    "help": (["?"], "this help"),
+}
+
+
+@SIZES
+@pytest.mark.parametrize("name", PICTURES)
+def test_picture(snap_compare, size, name):
+    keys, words = PICTURES[name]
+
+    async def arrive(pilot):
+        await select(pilot, "cart")
+        await pilot.press(*keys)
+        await shows(pilot, words)
+
+    assert snap_compare(busy().app(), terminal_size=size, run_before=arrive)
+
+
+@SIZES
+def test_picture_of_nothing(snap_compare, size):
+    scene = Scene()
+    scene.older = 3
+    assert snap_compare(scene.app(), terminal_size=size, run_before=lambda pilot: shows(pilot, "simulated swarm"))
+
+
+async def test_each_key_gives_its_order_to_the_selected_subtree():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await select(pilot, "audit")
+        for key, words, added in [
+            ("p", "pause on audit", ["pause on audit"]),
+            ("p", "resumed audit", []),
+            ("-", "throttle 1 on audit", ["throttle 1 on audit"]),
+            ("+", "throttle 2 on audit", ["throttle 2 on audit"]),
+            ("0", "lifted throttle", []),
+            ("s", "serialize on audit", ["serialize on audit"]),
+            ("u", "undone", []),
+            ("P", "pause on all", ["pause on all"]),
+            ("P", "lifted pause on all", []),
+        ]:
+            await pilot.press(key)
+            await shows(pilot, words)
+            assert list(map(str, scene.gate.orders))[2:] == added
+
+
+async def test_kill_waits_for_a_yes_and_acts_on_every_mark():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await select(pilot, "orders")
+        await pilot.press("space", "space")
+        for answer, words in (("n", "nothing was changed"), ("y", "done.")):
+            assert scene.performed == []
+            await pilot.press("x")
+            await shows(pilot, "Kill?")
+            await pilot.press("enter", "k", answer)
+            await shows(pilot, words)
+        assert scene.performed == [("kill", "orders"), ("kill", "cart")]
+
+
+async def test_typed_orders_and_their_errors():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "all swarms")
+        await pilot.press(":", *"pause nobody", "enter")
+        await shows(pilot, "no thread matches 'nobody'")
+        await pilot.press(":", *"throttle model:m 8", "enter")
+        await shows(pilot, "throttle 8 on model:m")
+        await pilot.press("O", "j", "j", "enter")
+        await shows(pilot, "lifted throttle 8")
+        assert len(scene.gate.orders) == 2
+
+
+async def test_next_goes_to_a_question_under_a_fold():
+    async with busy().app().run_test() as pilot:
+        await shows(pilot, ">", "shop")
+        await pilot.press("h")
+        assert "reindex" not in labels(pilot)
+        await shows(pilot, "▸ shop", "!1")
+        await pilot.press("n")
+        await shows(pilot, ">", "reindex", "asking")
+
+
+async def test_filter_keeps_ancestors_and_sort_reorders_siblings():
+    async with busy().app().run_test() as pilot:
+        await shows(pilot, "all swarms")
+        await pilot.press("/", *"asking", "enter")
+        assert labels(pilot) == ["shop", "search", "reindex"]
+        await pilot.press("/", "z", "enter", "p")
+        await shows(pilot, "select a thread first")
+        await pilot.press("escape", "S")
+        assert labels(pilot)[:3] == ["all", "audit", "lockfile"]
+
+
+async def test_the_cursor_keeps_its_thread_while_finished_ones_fold_away():
+    scene = Scene()
+    scene.agent("root", None, [1])
+    for number in range(40):
+        scene.agent(f"child{number:02}", "root", [1])
+    async with scene.app().run_test() as pilot:
+        await select(pilot, "child30")
+        for number in range(35):
+            scene.tell(ev.TurnEnded, f"child{number:02}", "failed" if number == 3 else "done")
+        await shows(pilot, "33 done")
+        await shows(pilot, ">", "child30")
+        assert "child03" in labels(pilot)
+
+
+async def test_older_swarms_are_a_key_away():
+    scene = Scene()
+    scene.agent("ancient", None, [1])
+    scene.tell(ev.TurnEnded, "ancient", "done")
+    scene.wait(7200)
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "show 1 older swarm")
+        await pilot.press("a")
+        assert "done" in await shows(pilot, "ancient", "codex")
+
+
+@pytest.mark.parametrize("size", [(40, 12), (80, 24), (200, 50)])
+async def test_an_agents_text_stays_text_and_keeps_the_columns(size):
+    scene, nasty = Scene(), "[bold]한글🙂[/x]\x1b[31m\n" * 9
+    scene.agent("root", None, [1], label=nasty, task=nasty)
+    scene.agent("plain", "root", [1])
+    scene.tell(ev.FileWritten, "root", f"/{nasty}")
+    scene.tell(ev.ToolStarted, "root", "1", nasty)
+    async with scene.app().run_test(size=size) as pilot:
+        rows = await shows(pilot, "[bo", "running"), await shows(pilot, "plain", "running")
+        assert len({cell_len(row.partition("running")[0]) for row in rows}) == 1
+        for key in ("enter", "f"):
+            await pilot.press(key)
+            await shows(pilot, "│", "[bold]한글")
+            assert "\x1b" not in "".join(lines(pilot))
+            await pilot.press("escape")
