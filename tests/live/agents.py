@@ -1,13 +1,10 @@
 """Sets up and starts each real agent CLI, and speaks its provider's protocol for the scripted model."""
 
 import json
-import os
 from pathlib import Path
 
-import pytest
-
 from tests.live.model import USAGE, Fail, Join, Model, Raw, Revive, Shell, Spawn, Write, marker
-from tests.support.home import until
+from tests.support.home import missing, until
 
 INSTALLED = Path(__file__).with_name("clis") / "node_modules" / ".bin"
 KEY = "dummy-key-for-the-scripted-model"
@@ -17,8 +14,7 @@ class Agent:
     def __init__(self, home):
         self.home, self.program = home, INSTALLED / self.name
         if not self.program.exists():
-            missing = f"{self.name} is not installed: see docs/development.md"
-            pytest.fail(missing) if os.environ.get("CI") else pytest.skip(missing)
+            missing(f"{self.name} is not installed: see docs/development.md")
         self.model = Model(self)
         # Anything that is not for the model goes to it as a proxy, and is refused there.
         home.env |= {"HTTPS_PROXY": self.model.url, "HTTP_PROXY": self.model.url, "NO_PROXY": "127.0.0.1,localhost"}

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 TOWER = Path(sys.executable).with_name("tower")
 PATIENCE = 60
@@ -23,6 +24,11 @@ def until(condition, what="", limit=PATIENCE):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what or condition}"
         time.sleep(0.03)
     return value
+
+
+def missing(what):
+    """CI installs every tool, so there a skip would hide a fault."""
+    pytest.fail(what) if os.environ.get("CI") else pytest.skip(what)
 
 
 class Home:

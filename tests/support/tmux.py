@@ -3,15 +3,13 @@
 import shlex
 import shutil
 
-import pytest
-
-from tests.support.home import until
+from tests.support.home import missing, until
 
 
 class Pane:
     def __init__(self, home, name, command, size=(120, 32)):
         if not shutil.which("tmux"):
-            pytest.skip("tmux is not installed")
+            missing("tmux is not installed")
         self._home, self._name = home, name
         # Under a shell that stays, so that the last screen can be read after the command has ended.
         script = f"{shlex.join(map(str, command))}; echo exited $?; read"
