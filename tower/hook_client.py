@@ -5,6 +5,7 @@ imports nothing of tower and as little as it can of anything else. It always exi
 """
 
 import _socket
+import posix
 import sys
 
 PATIENCE = 30.0
@@ -26,6 +27,9 @@ def ask(path: str, request: bytes, patience: float) -> bytes:
     """While it holds a thread the daemon sends a space now and then. The answer ends with a line break."""
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     try:
+        # After a reboot, another user could have taken the place of a socket that lies under /tmp.
+        if posix.stat(path).st_uid != posix.getuid():
+            raise PermissionError
         connection.settimeout(patience)
         connection.connect(path)
         connection.sendall(request)

@@ -1,14 +1,12 @@
 """Installs and removes tower's hooks.
 
-A runtime's settings name only a launcher script in tower's state folder. The launcher names the Python that runs
-the hook client, so an upgrade rewrites the launcher and leaves the user's files, and Codex's trust, as they are.
+A runtime's settings name only a file in tower's state folder: a launcher script or a plugin. So an upgrade rewrites
+that file, and leaves the user's files, and Codex's trust, as they are.
 """
 
 import json
 import os
-import shlex
 import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,8 +19,8 @@ from tower.paths import Paths
 from tower.runtimes.base import Edit, Memo, Runtime
 from tower.system import files
 
-_CLIENT = Path(__file__).parents[1] / "hook_client.py"
 _MEMO_VERSION = 1
+_MADE = "made folder "
 
 
 @dataclass(frozen=True)
@@ -44,15 +42,11 @@ class Attachments:
     def __init__(self, paths: Paths, runtimes: Mapping[str, Runtime]) -> None:
         self._paths, self._runtimes = paths, runtimes
 
-    def command(self, runtime: Runtime) -> str:
-        """Exits 0 and takes its input even after tower has been uninstalled."""
-        return f"/bin/sh {shlex.quote(str(self._paths.launcher(runtime.name)))} 2>/dev/null || cat >/dev/null"
-
     def reaches(self, listening_at: float | None) -> list[Reach]:
         return [self._reach(runtime, listening_at) for runtime in self._runtimes.values()]
 
     def _reach(self, runtime: Runtime, listening_at: float | None) -> Reach:
-        attached = self._paths.launcher(runtime.name).exists() and runtime.is_attached(self.command(runtime))
+        attached = runtime.launcher.exists() and runtime.is_attached()
         changed_at = 0.0
         with suppress(OSError):
             changed_at = self._paths.memo(runtime.name).stat().st_mtime
@@ -68,7 +62,7 @@ class Attachments:
         plans = []
         for runtime in chosen:
             memo = self._memo(runtime)
-            edits = (runtime.attach if attach else runtime.detach)(self.command(runtime), memo)
+            edits = (runtime.attach if attach else runtime.detach)(memo)
             if locked := [edit.path for edit in edits if edit.path.exists() and not os.access(edit.path, os.W_OK)]:
                 raise TowerError(f"{locked[0]} is read-only, so nothing was changed")
             plans.append(Plan(runtime, attach, edits, memo))
@@ -82,44 +76,37 @@ class Attachments:
             raise TowerError(f"cannot write {error.filename or runtime.home}: {error.strerror}") from None
         if not plan.edits:
             return f"{runtime.title}: {'already attached' if plan.attach else 'not attached'}"
-        told = await runtime.reload()
+        await runtime.reload()
         if not plan.attach:
             return f"{runtime.title}: detached"
-        running = "running sessions pick this up too" if runtime.loads_hooks_live else "restart it to load the hooks"
-        return f"{runtime.title}: attached; {'its shared server has loaded the hooks' if told else running}"
+        await runtime.settle()
+        return f"{runtime.title}: attached; {runtime.on_attach}"
 
     def _install(self, plan: Plan) -> None:
         self._paths.prepare()
-        self._write_launcher(plan.runtime)
+        _write_support(plan.runtime)
         if plan.edits:
-            if not plan.runtime.home.exists():
-                plan.memo["no home"] = ""
+            absent = (folder for edit in plan.edits for folder in edit.path.parents if not folder.exists())
+            plan.memo.update((f"{_MADE}{folder}", "") for folder in absent)
             self._remember(plan.runtime, plan.memo)
             _write(plan.edits)
 
     def _uninstall(self, plan: Plan) -> None:
         _write(plan.edits)
-        if "no home" in plan.memo:
+        for folder in sorted((key.removeprefix(_MADE) for key in plan.memo if key.startswith(_MADE)), reverse=True):
             with suppress(OSError):
-                plan.runtime.home.rmdir()
+                os.rmdir(folder)
         # A process that loaded the hooks keeps calling them. Without the launcher they do nothing.
-        if self._paths.launcher(plan.runtime.name).exists():
-            self._paths.launcher(plan.runtime.name).unlink()
+        if plan.runtime.launcher.exists():
+            plan.runtime.launcher.unlink()
             self._remember(plan.runtime, {})
 
-    def refresh_launchers(self) -> None:
+    def refresh(self) -> None:
         """Points installed hooks at this installation of tower."""
         for runtime in self._runtimes.values():
-            if self._paths.launcher(runtime.name).exists():
+            if runtime.launcher.exists():
                 with suppress(OSError):
-                    self._write_launcher(runtime)
-
-    def _write_launcher(self, runtime: Runtime) -> None:
-        call = [sys.executable, "-I", "-S", _CLIENT, runtime.name, self._paths.state, self._paths.socket]
-        script = os.fsencode(f"# Written by tower.\nexec {shlex.join(map(str, call))}\n")
-        launcher = self._paths.launcher(runtime.name)
-        if not launcher.exists() or launcher.read_bytes() != script:
-            files.replace(launcher, script)
+                    _write_support(runtime)
 
     def _memo(self, runtime: Runtime) -> Memo:
         with suppress(OSError, ValueError, LookupError, TypeError):
@@ -128,6 +115,12 @@ class Attachments:
 
     def _remember(self, runtime: Runtime, memo: Memo) -> None:
         files.replace(self._paths.memo(runtime.name), json.dumps({"version": _MEMO_VERSION, "memo": memo}).encode())
+
+
+def _write_support(runtime: Runtime) -> None:
+    for path, text in runtime.support_files().items():
+        if not path.exists() or path.read_bytes() != os.fsencode(text):
+            files.replace(path, os.fsencode(text))
 
 
 def _write(edits: list[Edit]) -> None:

@@ -23,7 +23,7 @@ HOST = "local"
 
 
 def threads(history: bool, as_json: bool) -> None:
-    view = asyncio.run(_view(history))
+    view = asyncio.run(current_view(history))
     if as_json:
         _print_json(_document(view))
     else:
@@ -32,7 +32,7 @@ def threads(history: bool, as_json: bool) -> None:
         print_tree(view)
 
 
-async def _view(history: bool) -> View:
+async def current_view(history: bool) -> View:
     from tower.runtimes import registry
 
     paths = Paths(os.environ)

@@ -153,6 +153,27 @@ def orders(json: Json = False) -> None:
 
 
 @app.command()
+def answer(
+    thread: Annotated[str, typer.Argument(help="A thread that is asking.")],
+    answers: Annotated[
+        list[str] | None, typer.Argument(help="once, always or reject; or one text for each question.")
+    ] = None,
+) -> None:
+    """Answer a pending permission or question, on a runtime that allows it."""
+    from tower.cli import ordering
+
+    ordering.answer(thread, answers or [])
+
+
+@app.command()
+def doctor() -> None:
+    """Check each runtime: its version, logs, hooks and own limits."""
+    from tower.cli import doctor
+
+    doctor.examine()
+
+
+@app.command()
 def undo() -> None:
     """Take back the last order."""
     from tower.cli import ordering

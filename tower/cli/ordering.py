@@ -4,7 +4,7 @@ import asyncio
 
 from tower.cli import consent, serving
 from tower.core.intents import Intent, Verb
-from tower.core.text import line
+from tower.core.text import line, prose
 from tower.link import messages as msg
 
 
@@ -17,6 +17,10 @@ def _ask(request: msg.Request) -> list[str]:
 
 def give(verb: Verb, target: str, limit: int | None = None, off: bool = False, seconds: float | None = None) -> None:
     print(*_ask(msg.Give(Intent(verb, line(target), limit, off, seconds))), sep="\n")
+
+
+def answer(thread: str, answers: list[str]) -> None:
+    print(*_ask(msg.Answer(line(thread), [prose(given, 100_000) for given in answers])), sep="\n")
 
 
 def undo() -> None:

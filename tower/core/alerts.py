@@ -21,11 +21,12 @@ class Alert(Struct, frozen=True):
     thread: str | None
     message: str
     at: float
+    answerable: bool = False
 
 
 def of_thread(thread: Thread, status: Status) -> Iterator[Alert]:
     if status.state == "asking":
-        yield Alert("asking", thread.id, status.reason, status.since)
+        yield Alert("asking", thread.id, status.reason, status.since, bool(thread.question and thread.question.ref))
     setback = thread.retry if thread.in_turn else thread.ending
     if setback and setback.trouble:
         verb = "retrying" if setback is thread.retry else "failed"
@@ -36,6 +37,12 @@ def of_thread(thread: Thread, status: Status) -> Iterator[Alert]:
         if log.error or broken:
             cause = log.error or f"{count(broken, 'broken line')} skipped"
             yield Alert("unreadable", thread.id, line(f"{cause}: {log.path}", 400), thread.born)
+
+
+def of_versions(threads: list[Thread]) -> Iterator[Alert]:
+    """One for each version, however many threads it wrote."""
+    found = {log.caveat: thread for thread in reversed(threads) for log in thread.logs.values() if log.caveat}
+    return (Alert("unreadable", thread.id, caveat, thread.born) for caveat, thread in found.items())
 
 
 def of_conflict(conflict: Conflict, tree: Tree) -> Alert:

@@ -29,6 +29,8 @@ class Reach(Struct, frozen=True):
     """Since when a daemon has been there to hear them."""
     loads_live: bool
     """Whether a process that is already running picks them up."""
+    heard_at: float | None = None
+    """When one last fired, to the nearest few seconds."""
 
 
 def control(thread: Thread, reach: Reach | None) -> tuple[Control, str]:

@@ -68,6 +68,10 @@ class ThreadDescribed(Event, frozen=True):
     model: str | None = None
     context_window: int | None = None
     spawn_call: str | None = None
+    hold_cost: str | None = None
+    """The harm that holding it does, where the runtime leaves no way round that."""
+    alias: str | None = None
+    """A name from its parent, which wins over its own label."""
     root: str | None = None
     """Where to hang the thread for as long as its parent is not known."""
     woken_by_children: bool | None = None
@@ -87,8 +91,8 @@ class SpawnStarted(Event, frozen=True):
     root: str
 
 
-class ChildReported(Event, frozen=True):
-    """What a parent's log says of a child. It counts only where the child's own log is silent."""
+class EndReported(Event, frozen=True):
+    """What a parent's log or a hook says of a thread. It counts only where the thread's own log is silent."""
 
     label: str
     outcome: Outcome | None
@@ -96,6 +100,8 @@ class ChildReported(Event, frozen=True):
 
 class HistoryInherited(Event, frozen=True):
     """All that this thread's log has told so far was a copy of another thread's history."""
+
+    spend_too: bool = False
 
 
 class TurnStarted(Event, frozen=True):
@@ -151,6 +157,8 @@ class ToolStarted(Event, frozen=True):
     command: str | None = None
     tagged: bool = False
     """The command runs with a mark that names its thread."""
+    lasting: bool = False
+    """The command goes on in the background after the call has ended."""
 
 
 class ToolEnded(Event, frozen=True):
@@ -184,9 +192,20 @@ class FileWritten(Event, frozen=True):
     shared: str | None = None
 
 
+class Prompt(Struct, frozen=True):
+    text: str
+    options: tuple[str, ...] = ()
+    free: bool = False
+    """Any text will do as an answer, and not only an option."""
+
+
 class QuestionAsked(Event, frozen=True):
+    """With a `ref`, the runtime takes an answer to each of the prompts from tower."""
+
     text: str
     call: str | None = None
+    ref: str | None = None
+    prompts: tuple[Prompt, ...] = ()
 
 
 class QuestionAnswered(Event, frozen=True):
@@ -207,6 +226,7 @@ class LogRead(Event, frozen=True):
     unknown: int = 0
     torn: bool = False
     error: str = ""
+    caveat: str = ""
 
 
 class ProcessFound(Event, frozen=True):

@@ -105,6 +105,8 @@ def plan(intent: Intent, survey: Survey) -> tuple[Change, str]:
     words = f"{order}{f' for {age(intent.seconds)}' if intent.seconds else ''}: reaches {count(len(reached), 'thread')}"
     if watched_only := [thread for thread in live if not survey.obeys(thread, intent.verb)]:
         words += f"; {len(watched_only)} can only be watched ({survey.controls[watched_only[0].id][1]})"
+    if intent.verb == "pause" and (costs := dict.fromkeys(thread.hold_cost for thread in reached if thread.hold_cost)):
+        words += f". Note: {'; '.join(costs)}"
     return Change((order,), before), words
 
 

@@ -87,7 +87,7 @@ def _add_up(root: Branch, conflicts: dict[str, set[str]]) -> None:
     clashes: dict[Branch, set[str]] = {}
     for branch in reversed(root.walk()):
         row, children = branch.row, branch.children
-        branch.states[row.state] = 1
+        branch.states.update([] if row.unread else [row.state])
         branch.tokens, branch.burn, branch.cost, branch.log_bytes = row.tokens.total, row.burn, row.cost, row.log_bytes
         branch.partly_priced = row.cost is None and branch.tokens > 0
         _sum_into(branch, children)

@@ -57,6 +57,7 @@ class Survey:
         conflicts = [found for found in self.tree.writes.conflicts() if not rows.keys().isdisjoint(found.threads)]
         raised = [alert for thread in threads for alert in alerts.of_thread(thread, self.statuses[thread.id])]
         raised += [alerts.of_conflict(conflict, self.tree) for conflict in conflicts]
+        raised += alerts.of_versions(threads)
         overview = replace(
             base,
             conflicts=tuple(conflicts),
@@ -85,7 +86,9 @@ class Survey:
     def _row(self, thread: Thread) -> Row:
         state, reason, since = self.statuses[thread.id]
         kind, why = self.controls[thread.id]
-        logs = thread.logs.values()
+        if thread.hold_cost and state in ("held", "queued", "paused"):
+            why = f"{why}; {thread.hold_cost}"
+        logs, unread = thread.logs.values(), not (thread.logs or thread.lives or thread.hooked_at or thread.unborn)
         return Row(
             id=thread.id,
             parent=thread.parent if self.tree.parent(thread) else None,
@@ -96,7 +99,8 @@ class Survey:
             model=thread.model,
             born=thread.born,
             state=state,
-            reason=line(reason),
+            unread=unread,
+            reason="not read yet" if unread else line(reason),
             since=since,
             control=kind,
             control_reason=why,
@@ -121,5 +125,6 @@ def detail(thread: Thread) -> Detail:
         calls=tuple(CallView(call.summary, call.started, call.ended, call.result) for call in thread.calls.values()),
         answer=thread.ending.answer if thread.ending else "",
         error=setback.error if setback else "",
+        question=thread.question if thread.question and thread.question.ref else None,
         logs=tuple(line(log.path, 1000) for log in thread.logs.values()),
     )

@@ -56,6 +56,8 @@ def money(usd: float | None, partial: bool = False) -> str:
     """A trailing plus says that some of the spend has no known price."""
     if usd is None:
         return "?"
+    if 0 < usd < 0.005 and not partial:
+        return "<0.01"
     return f"{usd:.{2 if usd < 1000 else 0}f}{'+' if partial else ''}"
 
 

@@ -10,6 +10,7 @@ from tower.core import events as ev
 from tower.core.burn import Burn
 
 RECENT_CALLS = 20
+_LONG = 100.0
 
 
 @dataclass(slots=True)
@@ -19,9 +20,15 @@ class Call:
     role: ev.Role
     command: str | None
     tagged: bool
+    lasting: bool
     started: float
     ended: float | None = None
     result: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        """Nothing of it can still be running. A command that took long may have been moved to the background."""
+        return self.ended is not None and not self.lasting and not (self.command and self.ended - self.started > _LONG)
 
 
 @dataclass(slots=True)
@@ -39,6 +46,8 @@ class Thread:
     runtime: str = ""
     parent: str | None = None
     label: str = ""
+    alias: str = ""
+    hold_cost: str = ""
     task: str = ""
     cwd: str = ""
     provider: str | None = None
@@ -50,7 +59,7 @@ class Thread:
 
     lives: list[Life] = field(default_factory=list)
     logged_ending: ev.TurnEnded | None = None
-    report: ev.ChildReported | None = None
+    report: ev.EndReported | None = None
     active_at: float = 0.0
     requested_at: float | None = None
     replies: tuple[float, float] = (0.0, 0.0)
@@ -79,11 +88,11 @@ class Thread:
 
     @property
     def name(self) -> str:
-        return self.label or self.id[-8:]
+        return self.alias or self.label or self.id[-8:]
 
     @property
     def ending(self) -> ev.TurnEnded | None:
-        """How its last turn ended: by its own log, or else by its parent's word, if that is the later news."""
+        """How its last turn ended: by its own log, or else by a report, if that is the later news."""
         report = self.report
         if self.logged_ending or report is None or report.outcome is None or report.at < self.active_at:
             return self.logged_ending
@@ -120,21 +129,23 @@ class Thread:
                 self.question = event
             case ev.QuestionAnswered() | ev.TurnYielded():
                 self.question = None
-            case ev.ChildReported():
+            case ev.EndReported():
                 self.label = self.label or event.label
                 self.report = event if event.outcome and event.at >= (self.report or event).at else self.report
             case ev.HistoryInherited():
                 self.lives, self.logged_ending, self.task, self.calls, self.files = [], None, "", {}, {}
+                if event.spend_too:
+                    self.tokens, self.cost, self.unpriced, self.burn = ev.Tokens(), 0.0, False, Burn()
             case _:
                 self._work(event)
 
     def _describe(self, event: ev.ThreadDescribed) -> None:
         self.born = min(self.born, event.at)
         self.runtime = event.runtime or self.runtime
-        self.label = event.label or self.label
+        self.label, self.alias = event.label or self.label, event.alias or self.alias
         # The first prompt is the task; later ones only steer it.
         self.task = self.task or event.task or ""
-        self.cwd = event.cwd or self.cwd
+        self.cwd, self.hold_cost = event.cwd or self.cwd, event.hold_cost or self.hold_cost
         self.provider = event.provider or self.provider
         self.model = event.model or self.model
         self.context_window = event.context_window or self.context_window
@@ -188,13 +199,17 @@ class Thread:
         self.retry = replace(self.retry, at=event.at) if self.retry and not event.error else event
 
     def _start_call(self, event: ev.ToolStarted) -> None:
+        if self.retry and self.retry.at < event.at:
+            self.retry = None
         # A hook and the log both report a call, in either order.
         if known := self.calls.get(event.call):
             known.tagged = known.tagged or event.tagged
             return
-        self.calls[event.call] = Call(event.call, event.summary, event.role, event.command, event.tagged, event.at)
+        self.calls[event.call] = Call(
+            event.call, event.summary, event.role, event.command, event.tagged, event.lasting, event.at
+        )
         if len(self.calls) > RECENT_CALLS:
-            oldest = next((call.id for call in self.calls.values() if call.ended is not None), None)
+            oldest = next((call.id for call in self.calls.values() if call.is_over), None)
             self.calls.pop(oldest or "", None)
 
     def _end_call(self, event: ev.ToolEnded) -> None:

@@ -1,11 +1,13 @@
 """A thread's request to take a step, and the gate's answers."""
 
+import re
 from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from tower.core.events import Event, Role
+from tower.core.events import Event, ToolStarted
 from tower.core.orders import Order
+from tower.core.tree import Tree
 
 Step = Literal["model", "tool", "wait", "spawn"]
 """What a ticket asks for.
@@ -17,8 +19,14 @@ spawn   create a child that has no id yet; the ticket belongs to its stand-in an
 """
 
 
-def step_of(role: Role) -> Step:
-    return "tool" if role == "work" else "wait"
+_SLEEPS = re.compile(r"\bsleep\s+\d")
+
+
+def step_of(call: ToolStarted, tree: Tree) -> Step:
+    """A parent that sleeps in a shell is polling for its children. If it kept the floor, they would never come."""
+    thread = tree.threads.get(call.thread)
+    polls = thread and _SLEEPS.search(call.command or "") and any(child.in_turn for child in tree.children(thread))
+    return "tool" if call.role == "work" and not polls else "wait"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

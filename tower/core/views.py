@@ -5,7 +5,7 @@ from msgspec import Struct
 from tower.core.alerts import Alert
 from tower.core.conflicts import Conflict
 from tower.core.control import Control, Reach
-from tower.core.events import Tokens
+from tower.core.events import QuestionAsked, Tokens
 from tower.core.orders import Order
 from tower.core.states import State
 
@@ -28,6 +28,8 @@ class Row(Struct, frozen=True):
     model: str | None
     born: float
     state: State
+    unread: bool
+    """Nothing is known of it yet but its place in the tree, so its state is only a stopgap."""
     reason: str
     since: float
     control: Control
@@ -92,4 +94,6 @@ class Detail(Struct, frozen=True):
     calls: tuple[CallView, ...]
     answer: str
     error: str
+    question: QuestionAsked | None
+    """One that tower can answer."""
     logs: tuple[str, ...]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
-from tower.actions import hosts
+from tower.actions import answering, hosts
 from tower.actions.killing import Killer
 from tower.core import intents
 from tower.core.errors import TowerError
@@ -30,6 +30,8 @@ class Desk:
                 raise TowerError("that thread is gone")
             case msg.Give() if request.intent.verb != "kill" or request.intent.off:
                 return msg.Said([await self._give(request.intent)])
+            case msg.Answer():
+                return msg.Said([await self._pass_on(request)])
             case msg.Undo():
                 async with self._book.lock:
                     return msg.Said([f"undone: {await self._book.undo()}"])
@@ -40,7 +42,7 @@ class Desk:
             case msg.Perform():
                 return msg.Said(await self._perform(request))
             case msg.Rehook():
-                self._rehook()
+                await self._note_hooks()
                 return msg.Said([])
         raise TowerError("the daemon does not take that request")
 
@@ -56,6 +58,21 @@ class Desk:
             await observer.read(history=False)
             await observer.look_at_processes()
         return observer.survey()
+
+    async def _note_hooks(self) -> None:
+        self._rehook()
+        await self._observer.take_census()
+        await self._observer.look_at_processes()
+
+    async def _pass_on(self, request: msg.Answer) -> str:
+        survey = await self._survey_for(request.thread)
+        await self._observer.look_at_processes()
+        if (thread := intents.scope_of(request.thread, survey).top(survey.tree)) is None:
+            raise TowerError("an answer goes to one thread, not to a broad target")
+        try:
+            return await answering.answer(thread, request.ref, request.answers, self._observer.runtimes)
+        finally:
+            await self._observer.look_at_processes()
 
     async def _give(self, intent: Intent) -> str:
         async with self._book.lock:
@@ -82,7 +99,7 @@ class Desk:
                 plans = observer.attachments.plan(request.target.split(), request.action == "attach")
                 return [await observer.attachments.carry_out(plan) for plan in plans]
             finally:
-                self._rehook()
+                await self._note_hooks()
         await observer.look_at_processes()
         lines = await hosts.perform(
             cast(hosts.Verb, request.action), request.target, await self._survey_for(request.target)

@@ -55,9 +55,13 @@ class Hooks:
             log.warning("a %s hook sent a payload that makes no sense: %s", runtime.name, error)
             return None
         if call:
+            observer.heard_at[runtime.name] = now
+            # A new thread's log names its parent, and so the orders that cover it.
             if call.log:
-                # A new thread's first line names its parent, and so the orders that cover it.
                 observer.feed.notice(call.log, runtime)
+            elif call.thread not in observer.tree.threads:
+                observer.poll_databases()
+                observer.feed.open([call.thread])
             seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
             observer.emit([*seen, *call.events])
         return call

@@ -20,16 +20,16 @@ ALREADY_RUNNING = 75
 
 _START = 30.0
 _LONGEST_LOG = 1 << 20
-_KEPT = ("HOME", "PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH")
+_KEPT = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH")
 
 
 def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
     """What says where files are, and nothing else: the daemon outlives this shell and has no use for its keys."""
-    from tower.runtimes.registry import RUNTIMES
+    from tower.runtimes import registry
 
-    places = {"HOME", *(variable for runtime in RUNTIMES for variable in runtime.variables)}
     kept = {name: value for name, value in environ.items() if name in _KEPT or name.startswith("XDG_")}
-    return kept | {name: os.path.abspath(environ[name]) for name in places if environ.get(name)}
+    places = (entry for runtime in registry.load(environ).values() for entry in runtime.places().items())
+    return kept | dict(places) | {"HOME": os.path.abspath(environ["HOME"])}
 
 
 def take_lock(paths: Paths) -> BinaryIO | None:

@@ -67,7 +67,7 @@ class Daemon:
     async def serve(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
-        self._observer.attachments.refresh_launchers()
+        self._observer.attachments.refresh()
         await self._book.load()
         try:
             listener = await asyncio.start_unix_server(self._server.serve, self._paths.socket, backlog=_BACKLOG)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from tower.actions.attaching import Attachments
 from tower.config import Config
 from tower.core import events as ev
@@ -37,6 +39,7 @@ class Observer:
         self.folders = [folder for runtime in self.runtimes.values() for folder in runtime.folders()]
         self.on_decisions: Callable[[list[Decision]], None] = lambda decisions: None
         self.on_change: Callable[[], None] = lambda: None
+        self.heard_at: dict[str, float] = {}
         self.alerts: list[Alert] = []
         self._config, self._listening_at = config, listening_at
         self._prices = Prices(config.prices)
@@ -53,7 +56,11 @@ class Observer:
             self.on_change()
 
     def refresh_reaches(self) -> None:
-        before, self.reaches = self.reaches, self.attachments.reaches(self._listening_at)
+        found = self.attachments.reaches(self._listening_at)
+        before, self.reaches = (
+            self.reaches,
+            [replace(reach, heard_at=self.heard_at.get(reach.runtime)) for reach in found],
+        )
         if before != self.reaches:
             self.on_change()
 
@@ -63,9 +70,15 @@ class Observer:
     async def discover(self) -> None:
         await _in_slices(self.feed.discover(time.time() - self._config.recent))
 
+    def poll_databases(self) -> None:
+        self.feed.refresh(time.time() - self._config.recent)
+
     async def open_live_swarms(self) -> None:
         """A swarm can be live with an old log: it may have waited all night for an answer."""
         await self.discover()
+        await self.take_census()
+
+    async def take_census(self) -> None:
         for presence in self._presences:
             self.feed.open(await presence.count(time.time()))
 
@@ -88,6 +101,7 @@ class Observer:
     async def catch_up(self, history: bool) -> None:
         """Brings the tree up to this moment, without waiting for a watcher to notice anything."""
         await self.discover()
+        self.refresh_reaches()
         if history:
             self.open_history()
         await self.read(history)

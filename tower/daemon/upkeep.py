@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tower.actions.killing import Killer
+from tower.core.orders import covering
 from tower.daemon.observer import Observer
 from tower.ingest.watch import watch
 
@@ -46,6 +47,8 @@ class Upkeep:
 
     async def _sweep(self) -> None:
         await self._observer.discover()
+        if any(thread.in_turn and not thread.direct for thread in self._observer.tree.threads.values()):
+            await self._observer.take_census()
         self._observer.refresh_reaches()
         self.nudge()
 
@@ -53,6 +56,7 @@ class Upkeep:
         observer = self._observer
         self._on_tick()
         observer.on_decisions(observer.gate.tick(time.time()))
+        observer.poll_databases()
         # Leases end on lines in these logs, and macOS reports no change to a file until it is closed.
         observer.feed.check([thread.id for thread in observer.tree.threads.values() if thread.in_turn])
         self.nudge()
@@ -62,7 +66,9 @@ class Upkeep:
         self._known = len(observer.tree.threads)
         await observer.look_at_processes()
         await self._hook_late_children()
-        if any(order.kind == "kill" for order in observer.gate.orders):
+        kills = [order for order in observer.gate.orders if order.kind == "kill"]
+        # A kill stands long after its threads are gone, and should cost nothing then.
+        if kills and any(t.in_turn and covering(kills, observer.tree, t) for t in observer.tree.threads.values()):
             await self._killer.enforce()
 
     async def _hook_late_children(self) -> None:

@@ -5,13 +5,13 @@ history costs little until it is asked for. All work is done in short steps that
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tower.core import events as ev
-from tower.ingest.follower import Follower
-from tower.ingest.tail import Rewritten
-from tower.runtimes.base import Runtime
-from tower.runtimes.records import READ_ERRORS
+from tower.ingest.follower import FileFollower, Follower, TableFollower
+from tower.runtimes.base import Rewritten, Runtime
+from tower.runtimes.common.records import READ_ERRORS, cause
 
 Job = Iterator[list[ev.Event]]
 
@@ -30,7 +30,7 @@ class Feed:
         self._urgent: dict[Follower, Job | None] = {}
         self._history: dict[Follower, Job | None] = {}
         self.failures: dict[Path, str] = {}
-        """Files that could not even be opened."""
+        """Files that could not be opened, or not read in full."""
 
     @property
     def unread(self) -> int:
@@ -56,6 +56,17 @@ class Feed:
                 if follower and (follower.thread in self._open or follower.written_after(since)):
                     recent.append(follower)
                 yield
+        self._follow(recent)
+        self.refresh(since)
+
+    def refresh(self, since: float) -> None:
+        """Looks for changes in the databases, which no watcher reports."""
+        changed = [follower for runtime in self._runtimes for follower in self._index(runtime)]
+        self._follow(
+            [follower for follower in changed if follower.written_after(since) or follower.thread in self._open]
+        )
+
+    def _follow(self, recent: list[Follower]) -> None:
         self.open(follower.thread for follower in recent)
         for follower in recent:
             self._schedule(follower)
@@ -67,8 +78,7 @@ class Feed:
             owners = [runtime] if runtime else [r for r in self._runtimes if any(map(path.is_relative_to, r.folders()))]
             follower = self._register(owners[0], path) if owners and owners[0].is_log(path) else None
         if follower:
-            self.open([follower.thread])
-            self._schedule(follower)
+            self._follow([follower])
 
     def check(self, threads: Iterable[str]) -> None:
         for thread in threads:
@@ -129,17 +139,44 @@ class Feed:
         except FileNotFoundError:
             return None
         except READ_ERRORS as failure:
-            self.failures[path] = getattr(failure, "strerror", None) or "damaged compressed data"
+            self.failures[path] = cause(failure)
             return None
         if log is None:
             return None
-        if moved := self._by_key.get((runtime.name, log.key)):
-            # While a file is being compressed both exist, and the plain one is the whole one.
-            if not moved.path.exists():
-                self._by_path.pop(moved.path, None)
-                moved.path, self._by_path[path] = path, moved
-            return moved
-        follower = self._by_key[runtime.name, log.key] = self._by_path[path] = Follower(runtime, log, modified)
+        if (known := self._by_key.get((runtime.name, log.key))) is None:
+            self._by_path[path] = self._admit(FileFollower(runtime, log, modified))
+            return self._by_path[path]
+        # While a file is being compressed both exist, and the plain one is the whole one.
+        superseded = not runtime.is_log(known.log.path)
+        if superseded or not known.log.path.exists():
+            self._by_path.pop(known.log.path, None)
+            known.log, self._by_path[path] = replace(known.log, path=path, framed=log.framed), known
+        if superseded and known.begun:
+            self._read_anew(known)
+        elif superseded:
+            known.rewind()
+        return known
+
+    def _index(self, runtime: Runtime) -> Iterator[Follower]:
+        """The followers of the threads that have changed in a runtime's databases."""
+        for database in runtime.databases():
+            try:
+                changes, trouble = database.changes(), database.caveat
+            except OSError as failure:
+                changes, trouble = [], cause(failure)
+            self.failures.pop(database.path, None)
+            self.failures.update({database.path: trouble} if trouble else {})
+            for log, modified in changes:
+                known = self._by_key.get((runtime.name, log.key))
+                if known is None:
+                    yield self._admit(TableFollower(runtime, log, modified, database))
+                elif isinstance(known, TableFollower) and known.log.path == log.path:
+                    known.touch(log, modified)
+                    yield known
+
+    def _admit(self, follower: Follower) -> Follower:
+        log = follower.log
+        self._by_key[follower.runtime.name, log.key] = follower
         self._by_thread.setdefault(follower.thread, []).append(follower)
         if log.swarm != follower.thread:
             self._above[follower.thread] = log.swarm

@@ -22,13 +22,15 @@ class Presence:
         self._census = Census()
         self._hosts: dict[str, _Host] = {}
         self._counted_at = 0.0
+        self._hooked: set[str] = set()
         self._given_up: set[str] = set()
         """Threads that were once called lost. If one goes on, its process is merely out of sight."""
 
     async def count(self, now: float) -> list[str]:
         """Takes a census, which looks at every process of the user. Returns the threads that have a host."""
+        hooked = {thread.id for thread in self._threads() if thread.hooked_at}
         self._census, self._hosts = await asyncio.to_thread(self._count)
-        self._counted_at = now
+        self._counted_at, self._hooked = now, hooked
         return list(self._hosts)
 
     def _count(self) -> tuple[Census, dict[str, _Host]]:
@@ -49,13 +51,16 @@ class Presence:
         conditions = {process: self._machine.condition(process) for process in processes}
         events: list[ev.Event] = []
         for thread in threads:
-            sighted = self._hosts.get(self._tree.root(thread).id if self._census.by_swarm else thread.id)
+            name = self._tree.root(thread).id if self._census.by_swarm else thread.id
+            sighted, unplaced = self._hosts.get(name), name in self._census.unplaced
             process, direct = sighted or (thread.process, thread.direct)
             if process and conditions[process] != "gone" and not self._predates(thread, process):
                 frozen = conditions[process] == "frozen"
                 if (process, frozen, direct) != (thread.process, thread.frozen, thread.direct):
                     events.append(ev.ProcessFound(thread.id, now, process, frozen, direct))
-            elif thread.process or (thread.in_turn and thread.id not in calling and self._is_silent(thread, now)):
+            elif thread.process or (
+                thread.in_turn and not (unplaced or thread.id in calling) and self._is_silent(thread, now)
+            ):
                 if not thread.process:
                     self._given_up.add(thread.id)
                 events.append(ev.ProcessLost(thread.id, now))
@@ -67,6 +72,9 @@ class Presence:
     def _is_news(self, thread: Thread) -> bool:
         if thread.process is None:
             return thread.in_turn or thread.active_at > self._counted_at
+        if thread.hooked_at and thread.id not in self._hooked:
+            # Hooks may have brought a way to reach it directly.
+            return True
         return bool(thread.lives) and thread.lives[-1].start > self._counted_at
 
     def _predates(self, thread: Thread, process: ev.Process) -> bool:

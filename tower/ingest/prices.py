@@ -29,8 +29,9 @@ class Prices:
         self._tiers: dict[tuple[str, int], list[_Tier]] = {}
 
     def cost(self, spent: ev.TokensSpent) -> float | None:
-        if not spent.model:
-            return None
+        """By the config; else as the runtime logged it; else by the list."""
+        if not spent.model or (spent.cost is not None and spent.model not in self._own):
+            return spent.cost
         price = self._own.get(spent.model) or self._listed(spent.model, int(spent.at // _DAY), spent.prompt)
         if price is None:
             return None

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
-from tower.runtimes.records import open_log
+from tower.runtimes.base import Rewritten
+from tower.runtimes.common.records import open_log
 
 CHUNK = 1 << 20
 LONGEST_LINE = 64 << 20
 _MARK = 64
 _ANY = msgspec.json.Decoder(msgspec.Raw)
-
-
-class Rewritten(Exception):
-    """What was read before is no longer what the file holds."""
 
 
 class Tail:
@@ -24,7 +22,8 @@ class Tail:
         self.offset = 0
         self.torn = False
         """The file ends in a piece of a line, which is left for the next read."""
-        self.overlong = 0
+        self.skipped = 0
+        """Pieces that could not be made into lines."""
         self._mark = b""
         """The last bytes before the offset, which show that this is still the same file."""
         self._in_overlong = False
@@ -32,9 +31,7 @@ class Tail:
     def read(self, path: Path) -> Iterator[list[bytes]]:
         """Yields the lines of one chunk at a time, and so lets the caller do other work in between."""
         with open_log(path) as file:
-            file.seek(self.offset - len(self._mark))
-            if file.read(len(self._mark)) != self._mark:
-                raise Rewritten
+            self._resume(file)
             rest = bytearray()
             while chunk := file.read(CHUNK):
                 yield self._split(rest, chunk)
@@ -43,6 +40,11 @@ class Tail:
                 self.torn = False
                 self._advance(bytes(rest))
                 yield [bytes(rest)]
+
+    def _resume(self, file: BinaryIO) -> None:
+        file.seek(self.offset - len(self._mark))
+        if file.read(len(self._mark)) != self._mark:
+            raise Rewritten
 
     def _split(self, rest: bytearray, chunk: bytes) -> list[bytes]:
         end = chunk.rfind(b"\n") + 1
@@ -55,7 +57,7 @@ class Tail:
             rest.clear()
         rest += chunk[end:]
         if len(rest) > LONGEST_LINE:
-            self.overlong += not self._in_overlong
+            self.skipped += not self._in_overlong
             self._in_overlong = True
             self._advance(bytes(rest))
             rest.clear()

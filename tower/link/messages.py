@@ -46,6 +46,12 @@ class Give(Message, frozen=True):
     intent: Intent
 
 
+class Answer(Message, frozen=True):
+    thread: str
+    answers: list[str]
+    ref: str | None = None
+
+
 class Undo(Message, frozen=True):
     pass
 
@@ -113,7 +119,7 @@ class Failed(Message, frozen=True):
     reason: str
 
 
-Request = Hello | Watch | Look | Describe | Give | Undo | Preview | Perform | Rehook
+Request = Hello | Watch | Look | Describe | Give | Answer | Undo | Preview | Perform | Rehook
 Reply = Welcome | Update | Described | Said | Failed
 
 REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)

@@ -1,15 +1,26 @@
 """What a runtime package provides. Nothing outside `runtimes/` knows more about one than this."""
 
+import os
+import shlex
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from tower.core import events as ev
+from tower.core.errors import TowerError
+from tower.core.text import line
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket
 from tower.core.tree import Tree
+from tower.paths import Paths
+from tower.runtimes.common.settings import Limit
+from tower.runtimes.common.versions import numbers
+
+_CLIENT = Path(__file__).parents[1] / "hook_client.py"
 
 
 class BrokenRecord(Exception):
@@ -20,7 +31,14 @@ class UnknownRecord(Exception):
     """A sound record of a type that this release has not met."""
 
 
+class Rewritten(Exception):
+    """What was read before is no longer what the log holds."""
+
+
 class Reader(Protocol):
+    version: str | None
+    """Of the runtime that wrote the log, once a line has said."""
+
     def read(self, line: bytes) -> list[ev.Event]:
         """The events in the next line of one log. Raises only BrokenRecord or UnknownRecord."""
 
@@ -35,6 +53,52 @@ class Log:
     about: ev.ThreadDescribed
     swarm: str
     """Any ancestor will do. Logs are read by whole swarms, so that totals are never partial."""
+    framed: bool = False
+    """It grows by whole zstd frames."""
+
+
+class Standing(NamedTuple):
+    """How much of a log has been read, and how much of that was passed over."""
+
+    size: int
+    broken: int
+    unknown: int
+    version: str | None
+    torn: bool = False
+
+
+class TableReader(Protocol):
+    def poll(self) -> Iterator[list[ev.Event]]:
+        """The events of the rows that have changed, in short steps. May raise OSError or Rewritten."""
+
+    def standing(self) -> Standing: ...
+
+
+class Database(Protocol):
+    """One file that holds the logs of many threads."""
+
+    path: Path
+    caveat: str
+    """Why some of it may have gone unread."""
+
+    def changes(self) -> list[tuple[Log, float]]:
+        """The logs that are new or have changed since the last call, and when. Cheap if none. May raise OSError."""
+
+    def reader(self, log: Log) -> TableReader: ...
+
+
+class Use(NamedTuple):
+    """What a tool call means."""
+
+    summary: str
+    role: ev.Role = "work"
+    command: str | None = None
+    workdir: str = ""
+    target: str = ""
+    """The agent that the call sends work to."""
+
+    def started(self, thread: str, at: float, call: str) -> ev.ToolStarted:
+        return ev.ToolStarted(thread, at, call, self.summary, self.role, self.command)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +132,8 @@ class Census:
     sightings: dict[str, Sighting] = field(default_factory=dict)
     by_swarm: bool = True
     """Only roots are sighted, and their descendants live in the same process."""
+    unplaced: set[str] = field(default_factory=set)
+    """May live in one of several processes. They are neither given one nor called lost."""
     complete: bool = False
     """This version of the runtime always leaves evidence, so a thread without any has no process."""
 
@@ -75,8 +141,10 @@ class Census:
 class Machine(Protocol):
     """The look at processes that a runtime may take."""
 
-    def holders(self, folders: Sequence[Path]) -> dict[Path, int]:
-        """Files below these folders that some process has open for writing, with its pid."""
+    def holders(self, places: Sequence[Path]) -> list[tuple[Path, int]]:
+        """Files at or below these paths that some process has open for writing, each with its pid."""
+
+    def command(self, pid: int) -> "Command | None": ...
 
     def socket_owner(self, path: Path) -> int | None: ...
 
@@ -89,8 +157,10 @@ class Machine(Protocol):
 class Command(Protocol):
     """A process that may belong to a thread."""
 
-    @property
-    def started(self) -> float: ...
+    pid: int
+    started: float
+
+    def folder(self) -> str | None: ...
 
     def arguments(self) -> list[str]: ...
 
@@ -114,34 +184,58 @@ Memo = dict[str, str]
 
 class Runtime(ABC):
     name: ClassVar[str]
+    """Also the name of its command."""
     title: ClassVar[str]
+    tested: ClassVar[tuple[str, ...]]
+    """The versions that the live tests drive, oldest first."""
     variables: ClassVar[tuple[str, ...]]
     """The environment variables that move its files."""
     loads_hooks_live: ClassVar[bool]
+    """Every running process picks up new hooks by itself."""
+    on_attach: ClassVar[str]
+    """What the operator must know about sessions that are already running."""
 
     home: Path
+    """The folder of its settings."""
 
-    @abstractmethod
-    def __init__(self, environ: Mapping[str, str]) -> None: ...
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.environ, self.paths = environ, Paths(environ)
+        self.launcher = self.paths.launcher(self.name)
+        # It exits 0 and takes its input even after tower has been uninstalled.
+        self.hook_command = f"/bin/sh {shlex.quote(str(self.launcher))} 2>/dev/null || cat >/dev/null"
 
-    # Seeing
+    def places(self) -> dict[str, str]:
+        """Those of its variables that are set, with values that mean the same from any folder."""
+        return {name: os.path.abspath(self.environ[name]) for name in self.variables if self.environ.get(name)}
+
+    # Seeing. A runtime has log files, with the three methods that read them, or else databases.
 
     @abstractmethod
     def folders(self) -> list[Path]:
         """Where its logs are."""
 
-    @abstractmethod
-    def is_log(self, path: Path) -> bool: ...
+    def is_log(self, path: Path) -> bool:
+        return False
+
+    def identify(self, path: Path) -> Log | None:
+        """None if the file does not say yet whose it is. May raise OSError."""
+        raise NotImplementedError
+
+    def reader(self, log: Log) -> Reader:
+        raise NotImplementedError
+
+    def databases(self) -> list[Database]:
+        return []
 
     def logs(self) -> Iterator[Path]:
         return (path for folder in self.folders() for path in folder.rglob("*.jsonl*") if self.is_log(path))
 
-    @abstractmethod
-    def identify(self, path: Path) -> Log | None:
-        """None if the file does not say yet whose it is. May raise OSError."""
-
-    @abstractmethod
-    def reader(self, log: Log) -> Reader: ...
+    def caveat(self, version: str | None, unknown: int) -> str:
+        """Why the totals from a log of this version may be wrong. A small step up is only a worry if it shows."""
+        found, tested = numbers(version or ""), numbers(self.tested[-1])
+        if found[:1] > tested[:1] or (found > tested and unknown):
+            return f"{self.title} {line(version or '', 20)} is newer than tower knows, so totals may be wrong"
+        return ""
 
     def forget(self, thread: str) -> None:
         """The thread's logs are about to be read again from the start."""
@@ -161,19 +255,30 @@ class Runtime(ABC):
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
         """None for a hook that tower has no use for. May raise BrokenRecord."""
 
-    @abstractmethod
-    def is_attached(self, command: str) -> bool: ...
-
-    @abstractmethod
-    def attach(self, command: str, memo: Memo) -> list[Edit]:
-        """The edits that install hooks which run `command`. Writes nothing, and adds to the memo."""
-
-    @abstractmethod
-    def detach(self, command: str, memo: Memo) -> list[Edit]: ...
-
-    async def reload(self) -> bool:
-        """Has running processes load the hooks anew, where they must be told. True if one was told."""
+    def is_attached(self) -> bool:
+        with suppress(TowerError):
+            return not self.attach({})
         return False
+
+    @abstractmethod
+    def attach(self, memo: Memo) -> list[Edit]:
+        """The edits to the user's files that install the hooks. Writes nothing, and adds to the memo."""
+
+    @abstractmethod
+    def detach(self, memo: Memo) -> list[Edit]: ...
+
+    def support_files(self) -> dict[Path, str]:
+        """What the hooks run, in tower's own folder. Each daemon writes it anew, so hooks follow an upgrade."""
+        call = [sys.executable, "-I", "-S", _CLIENT, self.name, self.paths.state, self.paths.socket]
+        return {self.launcher: f"# Written by tower.\nexec {shlex.join(map(str, call))}\n"}
+
+    async def reload(self) -> None:
+        """Has running processes load the hooks anew, where they must be told."""
+        return
+
+    async def settle(self) -> None:
+        """Returns when running processes have had the time to notice new hooks."""
+        return
 
     @abstractmethod
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
@@ -186,3 +291,16 @@ class Runtime(ABC):
     async def tell(self, thread: Thread, note: str) -> bool:
         """Wakes a thread that can be reached directly with a note. False if that did not work."""
         return False
+
+    async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
+        """Answers the question with that `ref`, once for each of its prompts. False if that did not work."""
+        return False
+
+    # For `tower doctor`
+
+    @abstractmethod
+    def limits(self, project: Path) -> Iterator[Limit]: ...
+
+    def obstacles(self, project: Path) -> Iterator[str]:
+        """Settings that keep installed hooks from firing, each with its cure."""
+        return iter(())

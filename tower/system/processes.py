@@ -44,17 +44,22 @@ def revisit(process: Process) -> psutil.Process | None:
 
 
 class Machine:
-    def holders(self, folders: Sequence[Path]) -> dict[Path, int]:
-        prefixes = tuple(f"{folder.resolve()}{os.sep}" for folder in folders if folder.is_dir())
-        found: dict[Path, int] = {}
+    def holders(self, places: Sequence[Path]) -> list[tuple[Path, int]]:
+        prefixes = tuple(f"{place.resolve()}{os.sep}" for place in places if place.exists())
+        found = []
         for process in mine() if prefixes else ():
             with suppress(psutil.Error, OSError):
                 for file in process.open_files():
-                    # A pager on a log hosts nothing. macOS gives no mode, so there only locks count.
-                    writes = getattr(file, "mode", "r") != "r" or file.path.endswith(".lock")
-                    if writes and file.path.startswith(prefixes):
-                        found.setdefault(Path(file.path), process.pid)
+                    # A pager on a log hosts nothing. macOS gives no mode, so there only locks and databases count.
+                    writes = getattr(file, "mode", "+" if file.path.endswith(".db") else "r") != "r"
+                    if (writes or file.path.endswith(".lock")) and f"{file.path}{os.sep}".startswith(prefixes):
+                        found.append((Path(file.path), process.pid))
         return found
+
+    def command(self, pid: int) -> "Command | None":
+        with suppress(psutil.Error, OSError):
+            return Command(psutil.Process(pid))
+        return None
 
     def socket_owner(self, path: Path) -> int | None:
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
@@ -97,6 +102,11 @@ class Command:
         with suppress(psutil.Error, OSError):
             return self.process.cmdline()
         return []
+
+    def folder(self) -> str | None:
+        with suppress(psutil.Error, OSError):
+            return self.process.cwd()
+        return None
 
     def variable(self, name: str) -> str | None:
         with suppress(psutil.Error, OSError):

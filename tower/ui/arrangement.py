@@ -21,7 +21,7 @@ SORTS: dict[str, Callable[[Branch], Any]] = {
     "start": lambda branch: (False, branch.row.born) if branch.parent else (not branch.live, -branch.row.born),
     "burn": lambda branch: -branch.burn[-1],
     "tokens": lambda branch: -branch.tokens,
-    "state": lambda branch: min(map(_URGENCY.index, branch.states)),
+    "state": lambda branch: min(map(_URGENCY.index, branch.states), default=len(_URGENCY)),
     "name": lambda branch: branch.row.label.casefold(),
 }
 

@@ -11,7 +11,7 @@ from tower.core.outline import Branch
 from tower.core.states import ENDED
 from tower.core.text import age, line
 from tower.core.views import Row
-from tower.ui.theme import ink
+from tower.ui.theme import ink, state_ink
 
 # Without the full block, which would run into the line above.
 _BARS = "▁▂▃▄▅▆▇"
@@ -54,6 +54,10 @@ def hints(pairs: Sequence[tuple[str, str]], width: int) -> Text:
 def sparkline(values: Sequence[int]) -> str:
     top = max(values)
     return "".join(_BARS[-(-value * (len(_BARS) - 1) // top)] for value in values) if top else ""
+
+
+def state(row: Row) -> Text:
+    return Text("?", ink("faint")) if row.unread else Text(row.state, state_ink(row.state))
 
 
 def context_fill(row: Row) -> str:

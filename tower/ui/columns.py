@@ -13,7 +13,7 @@ from tower.core.text import count, line, money, short
 from tower.core.views import Standing
 from tower.ui import cells
 from tower.ui.arrangement import Line
-from tower.ui.theme import ink, state_ink
+from tower.ui.theme import ink
 
 
 class Subject(NamedTuple):
@@ -34,8 +34,7 @@ class Column:
 
 
 def _state(subject: Subject) -> Text:
-    state = subject.sums.row.state
-    return Text() if subject.line.kind == "all" else Text(state, state_ink(state))
+    return Text() if subject.line.kind == "all" else cells.state(subject.sums.row)
 
 
 def _gate(subject: Subject) -> Text:

@@ -14,6 +14,7 @@ from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import dialogs
 from tower.ui.arrangement import EVERYTHING
+from tower.ui.question import Question
 from tower.ui.tree import ThreadTree
 
 
@@ -48,6 +49,10 @@ class Controls:
 
     def process(self) -> None:
         self._do(self._process(self._tree.branch.row if self._tree.branch else None))
+
+    def answer(self) -> None:
+        if branch := self._tree.branch:
+            self._do(self._answer(branch.row))
 
     def hooks(self) -> None:
         self._do(self._hooks())
@@ -117,6 +122,18 @@ class Controls:
         about = f"{row.label} lives in process {row.pid}. This hits every swarm in it; tower lists them first."
         if key := await self._choose("The whole process", [about], [(first[0], first), ("e", "end")]):
             await self._confirmed("end" if key == "e" else first, [row.id])
+
+    async def _answer(self, row: Row) -> None:
+        question = (await self._source.ask(msg.Describe(row.id), msg.Described)).detail.question
+        if question is None:
+            where = "answer it in the agent's own window" if row.state == "asking" else "n goes to one that is asking"
+            raise TowerError(f"{row.label} has no question that tower can answer: {where}")
+        answers = []
+        for prompt in question.prompts:
+            if (given := await self._screen.app.push_screen_wait(Question(row.label, prompt))) is None:
+                return
+            answers.append(given)
+        await self._send([msg.Answer(row.id, answers, question.ref)])
 
     async def _hooks(self) -> None:
         key: str | None = "a"

@@ -8,7 +8,7 @@ from tower.core.outline import Branch
 from tower.core.text import age, count, line, listing, money, prose, short, size
 from tower.core.views import CallView, Detail
 from tower.ui import cells
-from tower.ui.theme import ink, state_ink
+from tower.ui.theme import ink
 
 _PANE_LINES = 5
 
@@ -49,7 +49,7 @@ def pane(branch: Branch | None, detail: Detail | None, now: float, width: int, r
 
 def _status(branch: Branch, now: float) -> Text:
     doing, since = cells.reason(branch.row, now)
-    return Text.assemble((branch.row.state, state_ink(branch.row.state)), (f" {since}  ", ink("faint")), doing)
+    return Text.assemble(cells.state(branch.row), (f" {since}  ", ink("faint")), doing)
 
 
 def _call(call: CallView, now: float) -> Text:

@@ -93,7 +93,7 @@ def message(title: str, lines: Sequence[str], answers: Hints = ()) -> Page:
     return Page(title, lambda: text, answers)
 
 
-class _Options(OptionList):
+class Options(OptionList):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("j", "cursor_down"), Binding("k", "cursor_up")]
 
 
@@ -104,7 +104,7 @@ class Chooser(Dialog[T]):
         super().__init__(title, [("enter", verb), ("esc", "close")])
         self._nothing, self._entries = nothing, entries
         self._shown: list[tuple[T, Text]] | None = None
-        self._options = _Options(markup=False)
+        self._options = Options(markup=False)
 
     def body(self) -> Widget:
         return self._options

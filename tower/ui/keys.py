@@ -30,6 +30,7 @@ CONTROL = (
     Key("x", "kill; asks first", "x", "control('kill')", "kill"),
     Key("u", "undo the last order", "u", "control('undo')", "undo"),
     Key("z", "freeze or end the process", "z", "control('process')"),
+    Key("y", "answer a thread's question", "y", "control('answer')"),
     Key("space", "mark; keys act on all marks"),
     Key(":", "type an order", "colon", "prompt(':')"),
     Key("A", "attach or detach", "A", "control('hooks')"),
@@ -45,6 +46,7 @@ SEE = (
     Key("/", "filter; esc clears", "slash", "prompt('/')", "filter"),
     Key("S", "sort", "S", "sort", "sort"),
     Key("a", "older swarms too", "a", "history", "older"),
+    Key("R", "start a stopped daemon", "R", "control('restart')"),
     Key("q", "quit; orders go on standing", "q,ctrl+c", "app.quit", "quit"),
     Key("?", "this help", "question_mark", "help", "help"),
 )
@@ -54,7 +56,6 @@ BINDINGS: list[BindingType] = [
     *(Binding(key.binding, key.action, priority=key.binding != "enter") for key in (*CONTROL, *SEE) if key.binding),
     Binding("escape", "clear"),
     Binding("D", "demo"),
-    Binding("R", "control('restart')"),
 ]
 FOOTER = [(key.shown, key.hint) for key in (*CONTROL, *SEE) if key.hint]
 

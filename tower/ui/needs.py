@@ -34,4 +34,5 @@ def _line(alert: Alert, outline: Outline, now: float, width: int) -> Text:
     if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
         text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
     since = age(now - alert.at) + " " if alert.kind != "unreadable" else ""
+    since = f"n, y answers · {since}" if alert.answerable else since
     return spread(text.append(alert.message), Text(since, ink("faint")), width)

@@ -1,6 +1,6 @@
 """Claude Code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,12 +8,13 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes import hookwire
 from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime
-from tower.runtimes.claude import commands, hooks, sessions, transcripts
+from tower.runtimes.claude import commands, hooks, limits, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.spend import Claims
-from tower.runtimes.hookfile import TIMEOUT, HookFile
+from tower.runtimes.common import hookwire
+from tower.runtimes.common.hookfile import TIMEOUT, HookFile
+from tower.runtimes.common.settings import Limit
 
 _STALL = ("env", "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS")
 _RAISED_STALL = str(TIMEOUT * 1000)
@@ -23,9 +24,12 @@ class Claude(Runtime):
     name = "claude"
     title = "Claude Code"
     variables = ("CLAUDE_CONFIG_DIR",)
+    tested = ("2.1.358",)
     loads_hooks_live = True
+    on_attach = "running sessions pick this up too"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
         self.home = Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude")).absolute()
         self._projects = self.home / "projects"
         self._claims = Claims()
@@ -66,30 +70,36 @@ class Claude(Runtime):
         interactive = by_main and not sessions.is_headless(self.home / "sessions", call.session_id)
         return hooks.translate(call, tree, self._stall, attached_at, interactive, now)
 
-    def is_attached(self, command: str) -> bool:
+    def is_attached(self) -> bool:
         with suppress(TowerError):
             file = HookFile(self.home / "settings.json", {})
             stall = str(file.get(_STALL))
             self._stall = int(stall) / 1000 if stall.isdecimal() else hooks.STALL
-            return all(file.position(event, command) for event in hooks.EVENTS)
+            return all(file.position(event, self.hook_command) for event in hooks.EVENTS)
         return False
 
-    def attach(self, command: str, memo: Memo) -> list[Edit]:
+    def attach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
-        file.install(hooks.EVENTS, command)
+        file.install(hooks.EVENTS, self.hook_command)
         if file.get(_STALL) is None:
             file.add(_STALL, _RAISED_STALL)
             file.say(f"set {_STALL[1]} to a day, or Claude Code would fail a child that is held for 10 minutes")
             memo["stall"] = ""
         return file.edits()
 
-    def detach(self, command: str, memo: Memo) -> list[Edit]:
+    def detach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
         if "stall" in memo and file.get(_STALL) == _RAISED_STALL:
             file.drop(_STALL)
             file.say(f"unset {_STALL[1]}")
-        file.uninstall(command)
+        file.uninstall(self.hook_command)
         return file.edits()
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         return commands.owners(command, threads)
+
+    def limits(self, project: Path) -> Iterator[Limit]:
+        return limits.limits(self.home, self.environ, project)
+
+    def obstacles(self, project: Path) -> Iterator[str]:
+        return limits.obstacles(self.home, project)

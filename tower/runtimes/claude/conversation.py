@@ -9,8 +9,8 @@ from tower.core.text import line, prose
 from tower.runtimes.claude import tools
 from tower.runtimes.claude.records import MESSAGE, OUTCOME, Block, Message, Record
 from tower.runtimes.claude.spend import Claims
-from tower.runtimes.records import decode, text_at
-from tower.runtimes.trouble import classify
+from tower.runtimes.common.records import decode, text_at
+from tower.runtimes.common.trouble import classify
 
 _LOCAL = ("<command-", "<local-command-", "<bash-")
 """Slash commands and shell escapes are logged as user lines, but reach no model."""
@@ -114,7 +114,7 @@ class Conversation:
             outcome = decode(OUTCOME, record.toolUseResult)
             if outcome.agentId:
                 label = line(text_at(use.given, "name", "description"), 80)
-                events.append(ev.ChildReported(outcome.agentId, at, label, _ENDINGS.get(str(outcome.status))))
+                events.append(ev.EndReported(outcome.agentId, at, label, _ENDINGS.get(str(outcome.status))))
         return events + tools.file_events(self.thread, at, use.name, use.given, self.cwd, head, failed)
 
     def label_of(self, call: str | None) -> str | None:
@@ -128,4 +128,4 @@ _ENDINGS: dict[str, ev.Outcome] = {"completed": "done", "failed": "failed", "kil
 def notifications(text: str, at: float) -> list[ev.Event]:
     """The ends of background children, which a parent's log may show when the child's own does not."""
     found = re.findall(r"<task-id>([^<]+)</task-id>.*?<status>(\w+)</status>", text, re.DOTALL)
-    return [ev.ChildReported(child, at, "", _ENDINGS.get(status)) for child, status in found]
+    return [ev.EndReported(child, at, "", _ENDINGS.get(status)) for child, status in found]

@@ -14,12 +14,12 @@ from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes import hookwire
 from tower.runtimes.base import HookCall
 from tower.runtimes.claude import commands, tools, transcripts
-from tower.runtimes.hookfile import TIMEOUT
-from tower.runtimes.hookwire import Payload
-from tower.runtimes.records import text_at
+from tower.runtimes.common import hookwire
+from tower.runtimes.common.hookfile import TIMEOUT
+from tower.runtimes.common.hookwire import Payload
+from tower.runtimes.common.records import text_at
 
 EVENTS = (
     "UserPromptSubmit", "SubagentStart", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure",
@@ -84,7 +84,7 @@ def _before_tool(
             thread, [about, started, requested], ticket(use, "spawn"), log, answer=partial(_answer_tool, None)
         )
     revives = _addressee(text_at(given, "to"), tree, payload.session_id) if payload.tool_name == "SendMessage" else None
-    asked = ticket(thread, step_of(started.role), revives=revives)
+    asked = ticket(thread, step_of(started, tree), revives=revives)
     tagged = None
     if started.command and commands.has_twin(started.command, thread, payload.session_id, tree):
         tagged, started = given | {"command": commands.tag(started.command, thread)}, replace(started, tagged=True)
@@ -118,6 +118,11 @@ def _answer_tool(tagged: dict[str, object] | None, refusal: Refused | None, note
 
 
 def _before_request(event: str, refusal: Refused | None, note: str) -> bytes:
+    if refusal and event == "UserPromptSubmit":
+        # This is read by the person who typed the prompt, and by no model.
+        return hookwire.answer(
+            event, _stop(replace(refusal, reason=f"{refusal.reason}: `tower orders` lists the kill"))
+        )
     if refusal:
         return hookwire.answer(event, _stop(refusal))
     return hookwire.answer(event, additionalContext=note) if note else b""

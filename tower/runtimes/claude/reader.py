@@ -1,6 +1,7 @@
 """Turns the lines of one transcript into events."""
 
 import os
+from contextlib import suppress
 
 from tower.core import events as ev
 from tower.core.text import line as one_line
@@ -10,8 +11,8 @@ from tower.runtimes.claude import transcripts
 from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
 from tower.runtimes.claude.spend import Claims
-from tower.runtimes.records import decode, moment, text_at
-from tower.runtimes.trouble import classify
+from tower.runtimes.common.records import decode, moment, text_at
+from tower.runtimes.common.trouble import classify
 
 _BOOKKEEPING = frozenset(
     {
@@ -32,10 +33,12 @@ class TranscriptReader:
         self._seen: set[int] = set()
         self._lacks_meta = log.about.root is not None and log.about.parent is None
         self._titled = False
+        self.version: str | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
         record = decode(RECORD, line)
         self._at = moment(record.timestamp, self._at)
+        self.version = record.version if isinstance(record.version, str) else self.version
         if record.type in _BOOKKEEPING or self._is_repeat(record):
             return []
         own = self._own
@@ -48,12 +51,18 @@ class TranscriptReader:
             own.cwd = record.cwd
         if self._lacks_meta and record.type in ("api-request", "assistant"):
             self._lacks_meta = record.type != "assistant"
-            events.append(transcripts.describe_child(self._log.path, self._runtime, self._log.swarm, self._at))
+            # The meta file may not have been there when the first line was.
+            events += [found.about] if (found := self._identify_again()) else []
         return events + self._dispatch(record)
 
     @property
     def _runtime(self) -> str:
         return self._log.about.runtime or ""
+
+    def _identify_again(self) -> Log | None:
+        with suppress(OSError):
+            return transcripts.identify(self._log.path, self._runtime)
+        return None
 
     def _is_repeat(self, record: Record) -> bool:
         if record.uuid is None or record.type not in ("user", "assistant"):
@@ -136,6 +145,7 @@ class SideCallReader:
     def __init__(self, log: Log, claims: Claims) -> None:
         self._session, self._claims, self._at = log.swarm, claims, log.about.at
         self._model: str | None = None
+        self.version: str | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
         record = decode(RECORD, line)

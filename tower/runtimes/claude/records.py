@@ -1,13 +1,13 @@
 """The shape of a transcript's lines. Fields that tower does not use are never decoded."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from tower.core.events import Tokens
+from tower.runtimes.common.records import Count
 
-Count = Annotated[int, Meta(ge=0, le=2**53)] | None
 _NULL = Raw(b"null")
 
 
@@ -83,6 +83,7 @@ class Record(Struct):
     type: str
     subtype: str | None = None
     timestamp: str | None = None
+    version: Any = None
     uuid: str | None = None
     cwd: str | None = None
     sessionId: str | None = None

@@ -9,7 +9,7 @@ from tower.core import events as ev
 from tower.core.text import line
 from tower.core.thread import Thread
 from tower.runtimes.base import BrokenRecord, Sighting
-from tower.runtimes.records import decode
+from tower.runtimes.common.records import decode
 
 _SETTLED = 1.5
 """Seconds after which the log has caught up with a change of status."""

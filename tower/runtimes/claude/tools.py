@@ -4,10 +4,9 @@ import os
 from typing import Any
 
 from tower.core import events as ev
-from tower.core.conflicts import checksums
 from tower.core.text import line
-from tower.runtimes import shell
-from tower.runtimes.records import text_at
+from tower.runtimes.common import shell, writes
+from tower.runtimes.common.records import first_question, text_at
 
 SPAWNS = frozenset({"Agent", "Task"})
 _WAITS = frozenset({"TaskOutput", "AgentOutputTool"})
@@ -17,7 +16,8 @@ _PATH = ("file_path", "notebook_path")
 def started(thread: str, at: float, call: str, name: str, given: Any) -> ev.ToolStarted:
     if name == "Bash":
         command = text_at(given, "command")
-        return ev.ToolStarted(thread, at, call, line(command), command=command)
+        lasting = bool(command and given.get("run_in_background"))
+        return ev.ToolStarted(thread, at, call, line(command), command=command, lasting=lasting)
     if name in SPAWNS:
         return ev.ToolStarted(thread, at, call, line(f"spawn {text_at(given, 'description')}"), "wait")
     if name in _WAITS:
@@ -25,9 +25,7 @@ def started(thread: str, at: float, call: str, name: str, given: Any) -> ev.Tool
     if name == "ExitPlanMode":
         return ev.ToolStarted(thread, at, call, "approve the plan?", "ask")
     if name == "AskUserQuestion":
-        questions = given.get("questions") if isinstance(given, dict) else None
-        asked = text_at(questions[0], "question") if isinstance(questions, list) and questions else ""
-        return ev.ToolStarted(thread, at, call, line(asked) or "a question for you", "ask")
+        return ev.ToolStarted(thread, at, call, first_question(given), "ask")
     subject = os.path.basename(text_at(given, *_PATH)) or text_at(given, "pattern", "url", "query", "to", "skill")
     return ev.ToolStarted(thread, at, call, line(f"{name} {subject}"))
 
@@ -44,13 +42,9 @@ def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result:
         case "Read":
             return [ev.FileRead(thread, at, path)]
         case "Write":
-            # In a file that existed, nothing shows which of the lines are this thread's own change.
-            content = checksums(text_at(given, "content").splitlines())
-            added = content if "File created" in result else frozenset()
-            return [ev.FileWritten(thread, at, path, whole=True, added=added, kept=content)]
+            return [writes.replaced(thread, at, path, text_at(given, "content"), created="File created" in result)]
         case "Edit" | "MultiEdit" | "NotebookEdit":
             edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
             old, new = ("\n".join(text_at(edit, key) for edit in edits) for key in ("old_string", "new_string"))
-            before, after = checksums(old.splitlines()), checksums(new.splitlines())
-            return [ev.FileWritten(thread, at, path, added=after - before, removed=before - after, partial=True)]
+            return [writes.edited(thread, at, path, old, new)]
     return []

@@ -8,11 +8,13 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import Log
-from tower.runtimes.records import loose, moment, text_at
+from tower.runtimes.common.records import loose, moment, text_at
 
 SIDE_CALLS = "calls.jsonl.record"
 PROVIDER = "anthropic"
 
+_CEILING = "`claude -p` gives up on background children 10 minutes after its last turn"
+_HEADLESS = re.compile(r'"entrypoint"\s*:\s*"sdk-cli"')
 _HEAD = 1 << 16
 _FIELD = r'"{}"\s*:\s*"([^"\\]+)"'
 _TIME, _SESSION, _CWD = (re.compile(_FIELD.format(name)) for name in ("timestamp", "sessionId", "cwd"))
@@ -44,7 +46,7 @@ def identify(path: Path, runtime: str) -> Log | None:
     else:
         session = path.stem
     if path.name.startswith("agent-"):
-        about = describe_child(path, runtime, session, born)
+        about = _describe_child(path, runtime, session, born, headless=bool(_HEADLESS.search(head)))
     else:
         cwd = _CWD.search(head)
         label = line(os.path.basename(cwd.group(1)), 80) if cwd and path.name != SIDE_CALLS else None
@@ -52,7 +54,7 @@ def identify(path: Path, runtime: str) -> Log | None:
     return Log(path, f"{session}/{path.name}", about, session)
 
 
-def describe_child(path: Path, runtime: str, session: str, at: float) -> ev.ThreadDescribed:
+def _describe_child(path: Path, runtime: str, session: str, at: float, headless: bool) -> ev.ThreadDescribed:
     meta: dict[str, object] = {}
     with suppress(OSError):
         meta = loose(path.with_suffix(".meta.json").read_bytes())
@@ -65,6 +67,7 @@ def describe_child(path: Path, runtime: str, session: str, at: float) -> ev.Thre
         root=session,
         label=line(text_at(meta, "name", "description", "agentType"), 80),
         provider=PROVIDER,
+        hold_cost=_CEILING if headless and text_at(meta, "requestShape") == "background" else None,
         spawn_call=text_at(meta, "toolUseId") or None,
         woken_by_children=True,
     )

@@ -1,30 +1,33 @@
 """Codex CLI."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from glob import escape
 from pathlib import Path
 
 from tower.core import events as ev
-from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting
-from tower.runtimes.codex import appserver, hooks, rollouts, trust
+from tower.runtimes.codex import appserver, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
-from tower.runtimes.hookfile import HookFile
-from tower.runtimes.records import READ_ERRORS
+from tower.runtimes.common.hookfile import HookFile
+from tower.runtimes.common.records import READ_ERRORS
+from tower.runtimes.common.settings import Limit
 
 
 class Codex(Runtime):
     name = "codex"
     title = "Codex"
     variables = ("CODEX_HOME",)
+    tested = ("0.177.3",)
     loads_hooks_live = False
+    on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
         # Codex resolves links in CODEX_HOME but not in the default, and its trust records spell the path its way.
         moved = environ.get("CODEX_HOME")
         self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
@@ -55,7 +58,7 @@ class Codex(Runtime):
         holders = machine.holders([locks, self.home / "sessions"])
         server = machine.socket_owner(self._socket) if holders else None
         census = Census(complete=locks.is_dir(), by_swarm=False)
-        for path, pid in holders.items():
+        for path, pid in holders:
             if thread := path.stem if path.suffix == ".lock" else rollouts.thread_in_name(path):
                 census.sightings[thread] = Sighting(pid, direct=pid == server)
         return census
@@ -78,12 +81,8 @@ class Codex(Runtime):
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
         return hooks.translate(payload, tree, now)
 
-    def is_attached(self, command: str) -> bool:
-        with suppress(TowerError):
-            return not self.attach(command, {})
-        return False
-
-    def attach(self, command: str, memo: Memo) -> list[Edit]:
+    def attach(self, memo: Memo) -> list[Edit]:
+        command = self.hook_command
         file, config = HookFile(self.home / "hooks.json", memo), trust.TrustFile(self.home / "config.toml", memo)
         file.install(hooks.EVENTS, command)
         for event in hooks.EVENTS:
@@ -92,7 +91,8 @@ class Codex(Runtime):
             )
         return file.edits() + config.edits("record your trust in those hooks, and in no others")
 
-    def detach(self, command: str, memo: Memo) -> list[Edit]:
+    def detach(self, memo: Memo) -> list[Edit]:
+        command = self.hook_command
         file, config = HookFile(self.home / "hooks.json", memo), trust.TrustFile(self.home / "config.toml", memo)
         config.revoke({trust.digest(event, command) for event in hooks.EVENTS})
         for event in hooks.EVENTS:
@@ -101,11 +101,10 @@ class Codex(Runtime):
         file.uninstall(command)
         return file.edits() + config.edits("remove the trust records of those hooks")
 
-    async def reload(self) -> bool:
+    async def reload(self) -> None:
         with suppress(appserver.Unavailable):
             async with appserver.connect(self._socket) as server:
-                return await server.call("config/batchWrite", edits=[], reloadUserConfig=True) is not None
-        return False
+                await server.call("config/batchWrite", edits=[], reloadUserConfig=True)
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         owner = command.variable("CODEX_THREAD_ID")
@@ -126,6 +125,12 @@ class Codex(Runtime):
                 turn, said = await server.current_turn(thread.id), [{"type": "text", "text": note}]
                 return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
         return False
+
+    def limits(self, project: Path) -> Iterator[Limit]:
+        return limits.limits(self.home, project)
+
+    def obstacles(self, project: Path) -> Iterator[str]:
+        return limits.obstacles(self.home, project)
 
 
 def _open_work(thread: Thread) -> str:

@@ -7,11 +7,11 @@ from tower.core import events as ev
 from tower.core.text import prose
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes import hookwire
 from tower.runtimes.base import HookCall
 from tower.runtimes.codex import tools
-from tower.runtimes.records import text_at
-from tower.runtimes.trouble import classify
+from tower.runtimes.common import hookwire
+from tower.runtimes.common.records import text_at
+from tower.runtimes.common.trouble import classify
 
 EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse", "PermissionRequest")
 
@@ -37,8 +37,9 @@ def translate(data: bytes, tree: Tree, now: float) -> HookCall | None:
             retried = ev.RequestRetried(thread, now, error, classify(payload.error, payload.status))
             return call([ev.RequestReturned(thread, now), retried])
         case "PreToolUse":
+            step = step_of(use.started(thread, now, payload.tool_use_id), tree)
             revives = _addressee(use.target, thread, tree)
-            ticket = Ticket(thread, step_of(use.role), now, payload.tool_use_id, deadline=deadline, revives=revives)
+            ticket = Ticket(thread, step, now, payload.tool_use_id, deadline=deadline, revives=revives)
             return call([], ticket, answer=_before_tool)
         case "PostToolUse":
             ended = [ev.ToolEnded(thread, now, payload.tool_use_id), ev.QuestionAnswered(thread, now)]

@@ -8,14 +8,14 @@ from urllib.parse import unquote
 
 from tower.core import events as ev
 from tower.core.text import line, prose
-from tower.runtimes import shell
-from tower.runtimes.base import Log, UnknownRecord
+from tower.runtimes.base import Log, UnknownRecord, Use
 from tower.runtimes.codex import tools
 from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage
 from tower.runtimes.codex.rollouts import parent_of
 from tower.runtimes.codex.spend import Inheritance, Spend
-from tower.runtimes.records import decode, moment, text_at
-from tower.runtimes.trouble import classify
+from tower.runtimes.common import shell
+from tower.runtimes.common.records import decode, moment, text_at
+from tower.runtimes.common.trouble import classify
 
 _BOOKKEEPING = frozenset(
     {"compacted", "world_state", "inter_agent_communication_metadata", "inter_agent_communication"}
@@ -31,13 +31,14 @@ class RolloutReader:
     def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None]) -> None:
         self._thread, self._at, self._cwd = log.about.thread, log.about.at, log.about.cwd or ""
         self._totals_of = totals_of
+        self.version: str | None = None
         self._inheritance: Inheritance | None = None
         self._spend = Spend()
         self._model: str | None = None
         self._turns: set[str] = set()
         self._open_since: float | None = None
         """The time of the last line, while a turn is open."""
-        self._calls: dict[str, tools.Use] = {}
+        self._calls: dict[str, Use] = {}
         self._logs_commands = False
         self._exit: int | None = None
 
@@ -48,6 +49,7 @@ class RolloutReader:
         if record.type == "session_meta":
             # Only the first describes this file: a fork has its parent's on line 2.
             if self._inheritance is None and payload.id == self._thread:
+                self.version = payload.cli_version
                 origin = payload.forked_from_id or parent_of(payload)
                 self._inheritance = Inheritance(payload, origin, self._at, self._totals_of)
                 self._spend = Spend(continues_history=bool(payload.history_base))
@@ -91,7 +93,7 @@ class RolloutReader:
                 self._open_since = None
                 return [ev.TurnEnded(self._thread, self._at, "killed", line(str(payload.reason or "interrupted")))]
             case "patch_apply_end" if payload.success and payload.changes:
-                return tools.writes(self._thread, self._at, payload.changes, self._cwd)
+                return tools.file_events(self._thread, self._at, payload.changes, self._cwd)
             case "user_message":
                 return self._task(decode(ANY, payload.message))
         return []
@@ -137,7 +139,7 @@ class RolloutReader:
         if item.type == "UserMessage":
             return self._task(decode(ANY, item.content))
         if item.type == "FileChange" and item.changes and item.status in (None, "completed"):
-            return tools.writes(self._thread, self._at, item.changes, self._cwd)
+            return tools.file_events(self._thread, self._at, item.changes, self._cwd)
         if item.type != "CommandExecution" or not item.command or item.status == "declined":
             return []
         self._logs_commands, self._exit = True, item.exit_code
@@ -154,7 +156,7 @@ class RolloutReader:
         if kind in _CALLS and payload.call_id:
             use = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
             self._calls[payload.call_id], self._exit = use, None
-            return [ev.ToolStarted(self._thread, self._at, payload.call_id, use.summary, use.role, use.command)]
+            return [use.started(self._thread, self._at, payload.call_id)]
         if kind == "agent_message" and b"NEW_TASK" in bytes(payload.content)[:200]:
             parts = decode(ANY, payload.content)
             texts = (text_at(part, "text", "encrypted_content") for part in (parts if isinstance(parts, list) else ()))

@@ -1,13 +1,12 @@
 """The shape of a rollout's lines. Fields that tower does not use are never decoded."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from tower.core.events import Tokens
-
-Count = Annotated[int, Meta(ge=0, le=2**53)] | None
+from tower.runtimes.common.records import Count
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -59,6 +58,7 @@ class Payload(Struct):
     agent_path: str | None = None
     agent_nickname: str | None = None
     agent_role: str | None = None
+    cli_version: str | None = None
     model_provider: str | None = None
     subagent_history_start_ordinal: int | None = None
     history_base: Any = None

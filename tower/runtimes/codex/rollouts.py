@@ -1,10 +1,8 @@
 """Whose a rollout file is, from its name and its first line."""
 
-import io
 import os
 import re
-from collections.abc import Iterator
-from itertools import islice
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,11 @@ from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex.records import RECORD, Payload, Usage
-from tower.runtimes.records import decode, moment, open_log, text_at
+from tower.runtimes.common.records import decode, first_line, lines, moment, text_at
 
+_POLLING = "a Codex parent, unless paused too, spends a request each time its wait times out"
+_WRITING = 10.0
+"""Seconds for which a first line without its end may still get one."""
 _NAME = re.compile(r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+).*\.jsonl(?:\.zst)?")
 
 
@@ -26,26 +27,28 @@ def thread_in_name(path: Path) -> str | None:
     return named.group(1) if named else None
 
 
-def lines(path: Path) -> Iterator[bytes]:
-    with io.BufferedReader(open_log(path), 1 << 16) as file:  # type: ignore[type-var]
-        yield from (text for text in file if text.strip())
-
-
 def identify(path: Path, runtime: str) -> Log | None:
-    head = next(islice(lines(path), 1), b"")
+    head = first_line(path)
     born, meta = path.stat().st_mtime, Payload()
     try:
         record = decode(RECORD, head)
         born = moment(record.timestamp, born)
         meta = record.payload if record.type == "session_meta" else meta
     except BrokenRecord:
-        if not head.endswith(b"\n"):
+        if not head or (not head.endswith(b"\n") and time.time() - born < _WRITING):
             return None
     # A fork has its parent's session_meta on line 2, so with line 1 damaged only the name can be trusted.
     thread = meta.id or thread_in_name(path) or path.name
     parent = parent_of(meta)
     about = ev.ThreadDescribed(
-        thread, born, runtime, parent, line(_label(meta, parent), 80), cwd=meta.cwd, provider=meta.model_provider
+        thread,
+        born,
+        runtime,
+        parent,
+        line(_label(meta, parent), 80),
+        cwd=meta.cwd,
+        provider=meta.model_provider,
+        hold_cost=_POLLING if parent else None,
     )
     return Log(path, path.name.removesuffix(".zst"), about, parent or thread)
 

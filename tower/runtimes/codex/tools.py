@@ -3,28 +3,19 @@
 import json
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from tower.core import events as ev
-from tower.core.conflicts import checksums
 from tower.core.text import line, listing
-from tower.runtimes import shell
+from tower.runtimes.base import Use
 from tower.runtimes.codex.records import Change
-from tower.runtimes.records import loose, text_at
+from tower.runtimes.common import shell, writes
+from tower.runtimes.common.records import first_question, loose, text_at
 
 _SHELLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+?)(?:\\n|\n|$)")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
-
-
-class Use(NamedTuple):
-    summary: str
-    role: ev.Role = "work"
-    command: str | None = None
-    workdir: str = ""
-    target: str = ""
-    """The agent that the call sends work to."""
 
 
 def describe(name: str, given: Any) -> Use:
@@ -45,9 +36,7 @@ def describe(name: str, given: Any) -> Use:
     if name.endswith("spawn_agent"):
         return Use(line(f"spawn {text_at(fields, 'task_name', 'message')}", 80))
     if name.endswith("request_user_input"):
-        questions = fields.get("questions")
-        asked = text_at(questions[0], "question") if isinstance(questions, list) and questions else ""
-        return Use(line(asked) or "a question for you", "ask")
+        return Use(first_question(fields), "ask")
     target = text_at(fields, "target", "id")
     revives = name.endswith(("followup_task", "send_input", "resume_agent"))
     return Use(line(f"{name} {target or text_at(fields, 'path', 'query')}"), target=target if revives else "")
@@ -71,20 +60,14 @@ def _script(code: str) -> Use:
     return describe(called.group(1), {}) if called else Use("script")
 
 
-def writes(thread: str, at: float, changes: dict[str, Change], cwd: str) -> list[ev.Event]:
+def file_events(thread: str, at: float, changes: dict[str, Change], cwd: str) -> list[ev.Event]:
     found: list[ev.Event] = []
     for name, change in changes.items():
-        path = os.path.join(cwd, name)
-        if change.type == "add":
+        path, moved = os.path.join(cwd, name), change.move_path and os.path.join(cwd, change.move_path)
+        if change.type in ("add", "delete"):
             # Replacing a file that exists is logged as `add` too.
-            content = checksums((change.content or "").splitlines())
-            found.append(ev.FileWritten(thread, at, path, whole=True, added=content, kept=content))
-        elif change.type == "delete":
-            found.append(ev.FileWritten(thread, at, path, whole=True, kept=frozenset()))
+            content = change.content if change.type == "add" else ""
+            found.append(writes.replaced(thread, at, path, content or "", created=True))
         else:
-            diff = (change.unified_diff or "").splitlines()
-            plus, minus = (checksums(text[1:] for text in diff if text.startswith(sign)) for sign in "+-")
-            found.append(ev.FileWritten(thread, at, path, added=plus - minus, removed=minus - plus))
-            if change.move_path:
-                found.append(ev.FileWritten(thread, at, os.path.join(cwd, change.move_path), True, added=plus - minus))
+            found += writes.patched(thread, at, path, change.unified_diff or "", moved)
     return found

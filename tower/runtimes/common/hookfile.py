@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tower.core.errors import TowerError
-from tower.runtimes import jsonedit
 from tower.runtimes.base import Edit, Memo
-from tower.runtimes.jsonedit import Route
+from tower.runtimes.common import jsonedit
+from tower.runtimes.common.jsonedit import Route
 
 TIMEOUT = 86_400
 """Seconds that a runtime waits for a hook, and so the longest hold."""

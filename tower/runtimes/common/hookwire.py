@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from tower.runtimes.hookfile import TIMEOUT
-from tower.runtimes.records import decode
+from tower.runtimes.common.hookfile import TIMEOUT
+from tower.runtimes.common.records import decode
 
 MARGIN = 30.0
 """How long before a runtime's deadline a hold is let go."""

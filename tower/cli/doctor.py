@@ -1,0 +1,93 @@
+"""`tower doctor`: for each runtime, what tower finds, whether it has control, and the runtime's own limits."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import textwrap
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tower.cli import listing
+from tower.core.control import Reach
+from tower.core.states import ENDED
+from tower.core.text import age, count, line
+from tower.core.views import View
+from tower.runtimes import registry
+from tower.runtimes.base import Runtime
+from tower.runtimes.common.versions import numbers
+
+_PATIENCE = 20
+
+
+def examine() -> None:
+    view = asyncio.run(listing.current_view(history=False))
+    runtimes = registry.load(os.environ)
+    with ThreadPoolExecutor() as pool:
+        versions = list(pool.map(_version, runtimes.values()))
+    reaches = {reach.runtime: reach for reach in view.overview.reaches}
+    serving = any(reach.listening_at for reach in reaches.values())
+    print(f"daemon: {'running' if serving else 'not running; `tower daemon start` starts it'}")
+    for runtime, version in zip(runtimes.values(), versions, strict=True):
+        print(f"\n{runtime.title} ({runtime.name})")
+        _say("version", version or "not found on PATH")
+        for folder in runtime.folders():
+            _say("logs", f"{folder}{'' if folder.exists() else ' (not there)'}")
+        if not (version or runtime.home.exists() or any(folder.exists() for folder in runtime.folders())):
+            continue
+        for finding in _hooks(runtime, reaches[runtime.name], view):
+            _say("hooks", finding)
+        for limit in runtime.limits(Path.cwd()):
+            _say("limit", f"{limit.key} = {limit.value} ({limit.source})")
+            _say("", f"  {limit.meaning}")
+
+
+def _say(topic: str, words: str) -> None:
+    indent = " " * (11 + 2 * words.startswith(" "))
+    width = max(60, min(shutil.get_terminal_size((120, 24)).columns, 120))
+    first = f"  {topic}".ljust(len(indent))
+    wrapper = textwrap.TextWrapper(width, first, indent, break_long_words=False, break_on_hyphens=False)
+    print(wrapper.fill(line(words, 2000)))
+
+
+def _version(runtime: Runtime) -> str | None:
+    if (program := shutil.which(runtime.name)) is None:
+        return None
+    try:
+        # dsh will not start without its variable, and none of them should write to its real folder for this.
+        with tempfile.TemporaryDirectory() as scratch:
+            environ = {**os.environ, **dict.fromkeys(runtime.variables, scratch)}
+            done = subprocess.run(
+                [program, "--version"], env=environ, input=b"", capture_output=True, timeout=_PATIENCE
+            )
+        said = done.stdout.decode(errors="replace")
+    except (OSError, subprocess.TimeoutExpired):
+        said = ""
+    if (found := re.search(r"\d+\.\d+[\w.+-]*", said)) is None:
+        return f"? ({program} did not say)"
+    tested = numbers(found.group()) in map(numbers, runtime.tested)
+    return f"{found.group()} ({program}); " + (
+        "tested" if tested else f"tower is tested with {' and '.join(runtime.tested)}"
+    )
+
+
+def _hooks(runtime: Runtime, reach: Reach, view: View) -> Iterator[str]:
+    if not reach.attached:
+        yield f"not installed: run `tower attach {runtime.name}`"
+    elif reach.listening_at is None:
+        yield "installed, but with no daemon they do nothing: run `tower daemon start`"
+    elif reach.heard_at:
+        yield f"installed and firing, last {age(time.time() - reach.heard_at)} ago"
+    else:
+        listened = age(time.time() - max(reach.changed_at, reach.listening_at))
+        yield f"installed, but none has fired in the {listened} that tower has listened: give it a task and look again"
+    if reach.attached and reach.listening_at:
+        live = [row for row in view.rows.values() if row.runtime == runtime.name and row.state not in ENDED]
+        reasons = [row.control_reason for row in live if row.control == "watch"]
+        for reason in dict.fromkeys(reasons):
+            yield f"{count(reasons.count(reason), 'live thread')} can only be watched: {reason}"
+    yield from runtime.obstacles(Path.cwd())

@@ -1,0 +1,93 @@
+"""DeepSeek Harness."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tower.runtimes.base import Census, Edit, Log, Machine, Memo, Reader, Sighting, Use
+from tower.runtimes.common.plugin import PluginRuntime
+from tower.runtimes.common.settings import Limit, Settings
+from tower.runtimes.dsh import patchfile, sessions, tools
+from tower.runtimes.dsh.reader import SessionReader
+
+_STUB = """\
+export const name = "tower"
+export const inject = ["agents", "subagents"]
+export const apply = (ctx) => tower?.apply(ctx)
+"""
+_NEWEST_FORMAT = 4
+_LIMITS: dict[str, tuple[object, str]] = {
+    "agent-loop.maxParallelToolCalls": (
+        10,
+        "tool calls of one agent in one step. It does not limit children: a throttle does",
+    ),
+    "subagent.maxActiveSubagents": (
+        8,
+        "children in a swarm. More spawns fail rather than queue, and a held child still counts",
+    ),
+    "subagent.maxDepth": (1, "how deep children nest. An order covers every depth"),
+    "workflow-ptc.maxConcurrentAgents": (
+        0,
+        "agents of one workflow; 0 follows the number of cores. A held one keeps its slot",
+    ),
+}
+
+
+class Dsh(PluginRuntime):
+    name = "dsh"
+    title = "DeepSeek Harness"
+    tested = ("0.2.1",)
+    variables = ("DSH_HOME",)
+    thread_variable = "DSH_SESSION_ID"
+    on_attach = "the web profile picks this up while it runs; restart any other"
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
+        self.home = Path(environ.get("DSH_HOME") or Path(environ["HOME"], ".dsh")).absolute()
+        self._patches, self._stub = self.home / "cordis.patch.yml", self.home / "tower.mjs"
+
+    def folders(self) -> list[Path]:
+        return [self.home / "sessions"]
+
+    def is_log(self, path: Path) -> bool:
+        return sessions.is_current(path)
+
+    def identify(self, path: Path) -> Log | None:
+        return sessions.identify(path, self.name)
+
+    def reader(self, log: Log) -> Reader:
+        return SessionReader(log)
+
+    def caveat(self, version: str | None, unknown: int) -> str:
+        """Its logs name their format, not the program's version."""
+        newer = version is not None and int(version) > _NEWEST_FORMAT
+        return f"{self.title} format {version} is newer than tower knows, so totals may be wrong" if newer else ""
+
+    def describe(self, tool: str, given: Any) -> Use:
+        return tools.describe(tool, given)
+
+    def census(self, machine: Machine) -> Census:
+        """The locks are only looked at. Taking one to test it would make dsh fail."""
+        plugins, census = self.hosts.survey(), Census(complete=True, by_swarm=False)
+        hosts = [(thread, pid) for pid, reply in plugins.items() for thread in reply.threads]
+        hosts += [(path.parent.name, pid) for path, pid in machine.holders(self.folders()) if path.suffix == ".lock"]
+        census.sightings = {thread: Sighting(pid, direct=pid in plugins) for thread, pid in hosts}
+        return census
+
+    def attach(self, memo: Memo) -> list[Edit]:
+        # The stub first: an older dsh does not start if a row names a file that is missing.
+        return self.stub_edits(self._stub, _STUB) + patchfile.install(self._patches, self._stub, memo)
+
+    def detach(self, memo: Memo) -> list[Edit]:
+        return patchfile.uninstall(self._patches, self._stub, memo) + self.stub_edits(self._stub, None)
+
+    def limits(self, project: Path) -> Iterator[Limit]:
+        shared = Settings.read([self._patches], patchfile.configs)
+        profiles = Settings.read(sorted(self.home.glob("profiles/*/cordis.patch.yml")), patchfile.configs)
+        yield from (shared + profiles).complaints
+        for key, (default, meaning) in _LIMITS.items():
+            yield shared.limit([key], default, meaning)
+            own = (
+                Settings([table]).limit([key], None, "the same, as that profile sets it") for table in profiles.tables
+            )
+            yield from (limit for limit in own if limit.source != "default")

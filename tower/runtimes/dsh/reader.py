@@ -1,0 +1,199 @@
+"""Turns the lines of one session log into events."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from tower.core import events as ev
+from tower.core.text import line, prose
+from tower.runtimes.base import Log, UnknownRecord
+from tower.runtimes.common import shell
+from tower.runtimes.common.records import decode, loose, text_at
+from tower.runtimes.common.trouble import classify
+from tower.runtimes.dsh import tools
+from tower.runtimes.dsh.records import ATTEMPT, FIELDS, MESSAGE, META, RECORD, REPLY, Block, Meta, Usage
+
+_KNOWN_AREAS = frozenset(
+    {
+        "agent", "agent-preset", "approval", "assistant", "command", "compaction", "feedback", "goal", "hook", "job",
+        "llm", "permission", "plan", "request", "sandbox", "schedule", "session", "session-log-deepseek", "step",
+        "subagent", "system", "todo", "tool", "tool-workflow", "turn", "user", "web", "working-directory",
+    }
+)  # fmt: skip
+_OUTCOMES: dict[str, tuple[ev.Outcome, str]] = {
+    "completed": ("done", ""),
+    "aborted": ("killed", "aborted"),
+    "blocked": ("killed", "its step was refused"),
+    "interrupted": ("lost", ""),
+    "max-tokens": ("failed", "cut off at the output limit"),
+}
+_EXIT = re.compile(r"exit code: (\d{1,9})")
+
+
+class SessionReader:
+    def __init__(self, log: Log) -> None:
+        self._about, self._thread, self._at = log.about, log.about.thread, log.about.at
+        self._cwd = log.about.cwd or ""
+        self.version: str | None = None
+        self._seq, self._in_seed = -1, False
+        self._model: str | None = None
+        self._answer, self._last_seen = "", log.about.at
+        self._calls: dict[str, tuple[str, Any]] = {}
+        self._exits: dict[str, int] = {}
+        self._by_fields: dict[str, Callable[[dict[str, Any]], list[ev.Event]]] = {
+            "subagent/descriptor": self._descriptor,
+            "session/title": self._title,
+            "request/context": self._context,
+            "turn/start": lambda data: [ev.TurnStarted(self._thread, self._at)],
+            "turn/end": self._turn_end,
+            "llm/retry": self._retry,
+            "tool/call": self._call,
+            "tool/ptc-dispatch": self._scripted_call,
+            "job/settled": self._job_settled,
+            "approval/asked": self._approval,
+            "approval/decided": lambda data: [ev.QuestionAnswered(self._thread, self._at)],
+            "working-directory/change": self._move,
+            "tool-workflow/agent-start": self._workflow_child,
+        }
+
+    def read(self, line: bytes) -> list[ev.Event]:
+        record = decode(RECORD, line)
+        if record.type == "session":
+            if self.version is None:
+                self.version, self._seq = str(record.version or 0), (record.seedLength or 0) - 1
+                self._in_seed = bool(record.isSeeded)
+            return []
+        if record.seq is not None:
+            if record.seq <= self._seq:
+                return []
+            self._seq = record.seq
+        self._last_seen, self._at = self._at, record.time / 1000 if record.time else self._at
+        if record.type == "session/end-seed":
+            return self._end_seed(record.data)
+        return [] if self._in_seed else self._dispatch(record.type, record.data)
+
+    def _end_seed(self, data: Raw) -> list[ev.Event]:
+        """A bare marker is only a resume. In a fork of a fork the first of two ends the copy's own copy."""
+        if not decode(FIELDS, data).get("inherited"):
+            return []
+        skipped, self._in_seed = self._in_seed, False
+        return [] if skipped else [ev.HistoryInherited(self._thread, self._at, spend_too=True)]
+
+    def _dispatch(self, kind: str, data: Raw) -> list[ev.Event]:
+        match kind:
+            case "assistant/message":
+                reply = decode(REPLY, data)
+                self._answer, self._model = reply.message.text, text_at(reply.message.source, "model") or self._model
+                return [*self._spent(reply.usage, self._model, side=False), ev.RequestEnded(self._thread, self._at)]
+            case "compaction/summary":
+                reply = decode(REPLY, data)
+                return self._spent(reply.usage, reply.model or self._model, side=True)
+            case "assistant/attempt":
+                # A request that failed half-way has still been paid for.
+                counts = [(entry.chunk or entry).usage for entry in decode(ATTEMPT, data).stream]
+                return self._spent(next(filter(None, reversed(counts)), None), self._model, side=True)
+            case "user/message":
+                message = decode(MESSAGE, data)
+                is_task = text_at(message.source, "kind") == "user" and message.content
+                return (
+                    [ev.ThreadDescribed(self._thread, self._at, task=prose(message.content[0].text))] if is_task else []
+                )
+            case "tool/result":
+                return self._result(data)
+            case _ if kind in self._by_fields:
+                return self._by_fields[kind](decode(FIELDS, data))
+            case _ if kind.partition("/")[0] in _KNOWN_AREAS or kind.endswith("-chunks"):
+                return []
+        raise UnknownRecord(kind)
+
+    def _spent(self, usage: Usage | None, model: str | None, side: bool) -> list[ev.Event]:
+        tokens = usage.tokens() if usage else ev.Tokens()
+        return (
+            [ev.TokensSpent(self._thread, self._at, tokens, model, tokens.total - tokens.output, side)]
+            if tokens.total
+            else []
+        )
+
+    def _descriptor(self, data: dict[str, Any]) -> list[ev.Event]:
+        label, model = line(text_at(data, "label"), 80), text_at(data, "agentModel")
+        return [ev.ThreadDescribed(self._thread, self._at, label=label, model=model)]
+
+    def _title(self, data: dict[str, Any]) -> list[ev.Event]:
+        label = line(f"{self._about.label}: {text_at(data, 'title')}", 80)
+        return [] if self._about.parent else [ev.ThreadDescribed(self._thread, self._at, label=label)]
+
+    def _context(self, data: dict[str, Any]) -> list[ev.Event]:
+        self._model, window = text_at(data, "model") or self._model, data.get("contextWindow")
+        size = window if isinstance(window, int) and 0 < window < 2**53 else None
+        provider = text_at(data, "provider")
+        return [ev.ThreadDescribed(self._thread, self._at, provider=provider, model=self._model, context_window=size)]
+
+    def _turn_end(self, data: dict[str, Any]) -> list[ev.Event]:
+        reason = data.get("reason")
+        kind, error = text_at(reason, "kind"), reason.get("error") if isinstance(reason, dict) else None
+        words = prose(text_at(error, "message"))
+        outcome, why = _OUTCOMES.get(kind, ("failed", line(words or kind)))
+        answer, self._answer = prose(self._answer) if outcome == "done" else "", ""
+        # A turn that a crash left open is closed only when the session is resumed.
+        at = self._last_seen if outcome == "lost" else self._at
+        return [ev.TurnEnded(self._thread, at, outcome, why, answer, words, classify(error))]
+
+    def _retry(self, data: dict[str, Any]) -> list[ev.Event]:
+        failure = data.get("failure")
+        return [
+            ev.RequestRetried(self._thread, self._at, prose(text_at(failure, "message", "code")), classify(failure))
+        ]
+
+    def _call(self, data: dict[str, Any]) -> list[ev.Event]:
+        call, tool, given = text_at(data, "callId"), text_at(data, "name"), loose(text_at(data, "arguments"))
+        self._calls[call] = tool, given
+        return [tools.describe(tool, given).started(self._thread, self._at, call)]
+
+    def _job_settled(self, data: dict[str, Any]) -> list[ev.Event]:
+        call, code = text_at(data.get("toolCall"), "callId"), _EXIT.search(text_at(data, "detail"))
+        if code and call in self._calls:
+            self._exits[call] = int(code.group(1))
+        return []
+
+    def _result(self, data: Raw) -> list[ev.Event]:
+        reply = decode(REPLY, data)
+        inner = reply.message.content[0] if reply.message.content else Block()
+        call = reply.message.toolCallId or inner.toolCallId or ""
+        if call not in self._calls:
+            return []
+        failed, code = reply.message.isError or inner.isError, self._exits.pop(call, None)
+        ended = ev.ToolEnded(
+            self._thread, self._at, call, "failed" if failed else "" if code is None else f"exit {code}"
+        )
+        tool, given = self._calls.pop(call)
+        return [ended] if failed else [ended, *self._files(tool, given, reply.meta or Meta(), not code)]
+
+    def _scripted_call(self, data: dict[str, Any]) -> list[ev.Event]:
+        given = data.get("arguments")
+        meta = decode(META, msgspec.json.encode(data.get("meta") or {}))
+        fields = loose(given) if isinstance(given, str) else given
+        return [] if data.get("isError") else self._files(text_at(data, "name"), fields, meta, True)
+
+    def _files(self, tool: str, given: Any, meta: Meta, succeeded: bool) -> list[ev.Event]:
+        if (use := tools.describe(tool, given)).command:
+            folder = meta.cwd or os.path.join(self._cwd, use.workdir)
+            return shell.file_events(self._thread, self._at, use.command, folder, succeeded)
+        return tools.file_events(self._thread, self._at, tool, given, meta, self._cwd)
+
+    def _approval(self, data: dict[str, Any]) -> list[ev.Event]:
+        call = text_at(data, "callId")
+        what = tools.describe(*self._calls[call]).summary if call in self._calls else line(text_at(data, "toolName"))
+        return [ev.QuestionAsked(self._thread, self._at, f"approve `{what}`?", call or None)]
+
+    def _move(self, data: dict[str, Any]) -> list[ev.Event]:
+        self._cwd = text_at(data, "cwd") or self._cwd
+        return []
+
+    def _workflow_child(self, data: dict[str, Any]) -> list[ev.Event]:
+        """The child's own log has only a generic label."""
+        child, alias = text_at(data, "childId"), line(text_at(data, "label"), 80)
+        return [ev.ThreadDescribed(child, self._at, self._about.runtime, self._thread, alias=alias)] if child else []

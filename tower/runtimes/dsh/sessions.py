@@ -1,0 +1,43 @@
+"""Whose a session log is, from its place and its header."""
+
+import os
+import re
+from pathlib import Path
+
+from tower.core import events as ev
+from tower.core.text import line
+from tower.runtimes.base import BrokenRecord, Log
+from tower.runtimes.common.records import decode, first_line
+from tower.runtimes.dsh.records import RECORD, Record
+
+_NAME = re.compile(r"session(?:\.v(\d{1,6}))?\.jsonl(?:\.zstd)?")
+
+
+def _generation(name: str) -> tuple[int, str] | None:
+    return (int(named.group(1) or 0), name) if (named := _NAME.fullmatch(name)) else None
+
+
+def is_current(path: Path) -> bool:
+    """A migration writes the new generation beside the old one, which must then no longer be read."""
+    if (own := _generation(path.name)) is None:
+        return False
+    try:
+        return all(own >= (_generation(name) or own) for name in os.listdir(path.parent))
+    except OSError:
+        return True
+
+
+def identify(path: Path, runtime: str) -> Log | None:
+    if not (head := first_line(path)).endswith(b"\n"):
+        return None
+    try:
+        header = decode(RECORD, head)
+    except BrokenRecord:
+        header = Record("session")
+    thread = header.id or path.parent.name
+    # A user's own fork names its origin too, but is a new root.
+    parent = header.parentSession if header.origin == "subagent" else None
+    born = header.createdAt / 1000 if header.createdAt else path.stat().st_mtime
+    label = None if parent else line(os.path.basename(header.cwd or ""), 80)
+    about = ev.ThreadDescribed(thread, born, runtime, parent, label, cwd=header.cwd, woken_by_children=True)
+    return Log(path, path.parent.name, about, parent or thread, framed=path.suffix == ".zstd")
