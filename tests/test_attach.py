@@ -5,6 +5,7 @@ import json
 import tomllib
 
 import pytest
+import yaml
 
 from tower.actions.attaching import Attachments
 from tower.core.errors import TowerError
@@ -15,16 +16,18 @@ THEIRS = {"hooks": [{"type": "command", "command": "their hook"}]}
 FILES = [".claude/settings.json", ".codex/hooks.json"]
 
 
-def change(home, attach):
+def change(home, attach, names=("codex", "claude")):
     attachments = Attachments(Paths(home.env), registry.load(home.env))
-    for plan in attachments.plan(["codex", "claude"], attach):
+    for plan in attachments.plan(names, attach):
         asyncio.run(attachments.carry_out(plan))
-    return [reach.attached for reach in attachments.reaches(None)]
+    return [reach.attached for reach in attachments.reaches(None) if reach.runtime in names]
 
 
 def users_files(home):
     paths = [
-        path for folder in (".claude", ".codex") for path in (home.path / folder, *(home.path / folder).rglob("*"))
+        path
+        for folder in (".claude", ".codex", ".dsh", ".config")
+        for path in (home.path / folder, *(home.path / folder).rglob("*"))
     ]
     return {path: (path.is_file() and path.read_bytes(), path.lstat().st_mode) for path in paths if path.exists()}
 
@@ -111,6 +114,60 @@ def test_a_file_that_cannot_be_edited_stops_the_whole_attach(home, name, content
     before = users_files(home)
     with pytest.raises(TowerError, match=f"{name}.*{words}"):
         change(home, attach=True)
+    assert users_files(home) == before
+
+
+ROWS = [
+    None,
+    "",
+    "# nothing yet",
+    "[]\n",
+    '[{"id": "a"}] # flow\n',
+    "# mine\r\n- id: a\r\n  config: !!js 1 + 1\r\n",
+    "---\n  - id: a\n    config: {b: 1}",
+    "- id: a\n...\n",
+]
+
+
+def rows(path):
+    return [row.get("id") or row["insert"][0]["id"] for row in yaml.load(path.read_text(), yaml.BaseLoader) or ()]
+
+
+@pytest.mark.parametrize("text", ROWS)
+def test_the_patch_file_of_dsh_keeps_its_form(home, text):
+    path = home.path / ".dsh/cordis.patch.yml" if text is None else home.write(".dsh/cordis.patch.yml", text)
+    before = users_files(home)
+    assert change(home, True, ["dsh"]) == [True]
+    assert rows(path) == [*(["a"] if "id" in (text or "") else []), "tower"]
+    change(home, False, ["dsh"])
+    assert users_files(home) == before
+
+
+@pytest.mark.parametrize("style", [False, True, None])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_towers_row_is_found_in_a_patch_file_that_was_rewritten(home, style, place):
+    change(home, True, ["dsh"])
+    path, theirs = home.path / ".dsh/cordis.patch.yml", [{"id": "a", "config": {"b": 1}}, {"id": "c"}]
+    path.write_text(
+        yaml.dump(theirs[:place] + yaml.safe_load(path.read_text()) + theirs[place:], default_flow_style=style)
+    )
+    change(home, False, ["dsh"])
+    assert yaml.safe_load(path.read_text()) == theirs
+
+
+@pytest.mark.parametrize(
+    ("runtime", "name", "content", "words"),
+    [
+        ("dsh", ".dsh/cordis.patch.yml", "a: 1", "not a list"),
+        ("dsh", ".dsh/cordis.patch.yml", "- [", "not valid YAML"),
+        ("opencode", ".config/opencode/plugins/tower.js", "// mine", "not tower's"),
+    ],
+)
+def test_a_plugin_is_not_installed_over_what_is_in_its_way(home, runtime, name, content, words):
+    home.write(name, content)
+    before = users_files(home)
+    with pytest.raises(TowerError, match=words):
+        change(home, True, [runtime])
     assert users_files(home) == before
 
 

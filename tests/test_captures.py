@@ -3,13 +3,17 @@
 import json
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from tests.support.logs import observe
-from tower.ingest import tail
+from tower.ingest import frames, tail
+from tower.runtimes.common.records import lines
+from tower.runtimes.opencode.connection import tables
 
 CAPTURES = sorted(path.parent for path in Path(__file__).with_name("captures").glob("*/expected.json"))
 each_capture = pytest.mark.parametrize("capture", CAPTURES, ids=lambda path: path.name)
@@ -23,17 +27,27 @@ def facts(folder):
 
 
 def rewrite(capture, folder, change):
+    """Compressed logs become plain ones, and each JSON value in a database is treated as a file of one line."""
     shutil.copytree(capture / "home", folder, dirs_exist_ok=True)
+    for path in folder.rglob("*.zstd"):
+        path.with_suffix("").write_bytes(b"".join(lines(path)))
+        path.unlink()
     for path in folder.rglob("*.jsonl"):
         path.write_bytes(change(path.read_bytes().splitlines()))
+    for path in folder.rglob("*.db"):
+        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.create_function("change", 1, lambda data: change([data.encode()]).splitlines()[0].decode())
+            for table in {"message", "part", "session_message"} & tables(database):
+                database.execute(f"UPDATE {table} SET data = change(data)")
     return folder
 
 
 @each_capture
 def test_threads_and_conflicts_are_as_the_server_saw_them(capture):
-    expected = json.loads((capture / "expected.json").read_text())
+    expected, files = json.loads((capture / "expected.json").read_text()), set(capture.rglob("*"))
     view = observe(capture / "home").view(True)
 
+    assert set(capture.rglob("*")) == files
     assert view.rows.keys() == {thread["id"] for thread in expected["threads"]}
     for thread in expected["threads"]:
         row = view.rows[thread["id"]]
@@ -44,7 +58,8 @@ def test_threads_and_conflicts_are_as_the_server_saw_them(capture):
         assert {file.path for file in row.files if file.inferred} == set(thread.get("files_inferred", ()))
 
     conflicts = {conflict.path: conflict for conflict in view.overview.conflicts}
-    assert conflicts.keys() == {conflict["path"] for conflict in expected["conflicts"] if not conflict.get("optional")}
+    optional = {conflict["path"] for conflict in expected["conflicts"] if conflict.get("optional")}
+    assert conflicts.keys() | optional == {conflict["path"] for conflict in expected["conflicts"]}
     for conflict in expected["conflicts"]:
         if found := conflicts.get(conflict["path"]):
             assert set(found.threads) == {*conflict["threads"], *conflict.get("threads_inferred", ())}
@@ -71,6 +86,7 @@ def test_the_form_of_the_lines_changes_nothing(capture, change, tmp_path):
 def test_any_chunking_gives_the_same(capture, monkeypatch):
     whole = facts(capture / "home")
     monkeypatch.setattr(tail, "CHUNK", 97)
+    monkeypatch.setattr(frames, "_PIECE", 31)
     assert facts(capture / "home") == whole
 
 
@@ -86,8 +102,8 @@ def test_mutated_records_never_raise(capture, tmp_path):
         return [mutate(inner) for inner in value] if isinstance(value, list) else value
 
     def change(lines):
-        return "".join(json.dumps(mutate(json.loads(line))) + "\n" for line in lines * 6).encode()
+        return "".join(json.dumps(mutate(json.loads(line))) + "\n" for line in lines).encode()
 
-    view = observe(rewrite(capture, tmp_path, change)).view(True)
-    assert sum(row.skipped_lines for row in view.rows.values()) > 0
-    assert msgspec.json.encode(view)
+    views = [observe(rewrite(capture, tmp_path / str(attempt), change)).view(True) for attempt in range(6)]
+    assert sum(row.skipped_lines for view in views for row in view.rows.values()) > 0
+    assert msgspec.json.encode(views)

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from tests.support.logs import Transcript, rows
+from tests.support.logs import Transcript, observe, rows
 
 
 def totals(home):
@@ -69,6 +69,16 @@ def test_children_that_lie_beside_their_session_or_inside_it(tmp_path):
         "inside": ("s", 20),
         "beside": ("s", 300),
     }
+
+
+def test_a_newer_version_is_read_and_flagged(tmp_path):
+    Transcript(tmp_path, "s").user("Go", version="3.0.0").reply("1", 5)
+    (alert,) = observe(tmp_path).view(True).overview.alerts
+    assert (totals(tmp_path), alert.kind, "Claude Code 3.0.0 is newer" in alert.message) == (
+        {"s": 5},
+        "unreadable",
+        True,
+    )
 
 
 def test_a_slash_command_starts_no_turn(tmp_path):

@@ -78,6 +78,20 @@ def test_a_question_shows_from_the_log_alone(tmp_path):
     assert (rows(tmp_path)["t"].state, rows(tmp_path)["t"].reason) == ("asking", "Which database?")
 
 
+@pytest.mark.parametrize(
+    ("version", "novel", "alerts"),
+    [("0.177.3", True, 0), ("0.200.0", False, 0), ("0.200.0", True, 1), ("1.0.0", False, 1)],
+)
+def test_a_newer_version_is_read_and_flagged_once(tmp_path, version, novel, alerts):
+    for name in ("a", "b"):
+        Rollout(tmp_path, name, cli_version=version).start().line("novel" if novel else "world_state").spend("1", 5)
+    found = observe(tmp_path).view(True).overview.alerts
+    assert totals(tmp_path) == {"a": 5, "b": 5}
+    assert [(alert.kind, f"Codex {version} is newer" in alert.message) for alert in found] == [
+        ("unreadable", True)
+    ] * alerts
+
+
 def test_an_open_turn_with_no_process_is_lost(tmp_path):
     Rollout(tmp_path, "t").start()
     assert rows(tmp_path)["t"].state == "lost"

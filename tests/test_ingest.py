@@ -48,6 +48,13 @@ def test_a_damaged_first_line_leaves_the_name_to_go_by(tmp_path, log):
     assert (rows(tmp_path)["t"].tokens.total, rows(tmp_path)["t"].skipped_lines) == (100, 1)
 
 
+def test_a_first_line_that_was_never_finished_is_reported(tmp_path, log):
+    log.path.write_bytes(log.path.read_bytes()[:30])
+    assert rows(tmp_path) == {}
+    os.utime(log.path, (log.at, log.at))
+    assert rows(tmp_path)["t"].skipped_lines == 1
+
+
 def test_an_overlong_line_is_skipped_without_being_kept(tmp_path, log, monkeypatch):
     monkeypatch.setattr(tail, "CHUNK", 100)
     monkeypatch.setattr(tail, "LONGEST_LINE", 1000)

@@ -53,6 +53,7 @@ PICTURES = {
     "files": (["f"], "go to the writer"),
     "orders": (["O"], "Standing orders"),
     "kill": (["j", "x"], "Kill?"),
+    "question": (["n", "y"], "always"),
     "help": (["?"], "this help"),
 }
 
@@ -67,7 +68,7 @@ def test_picture(snap_compare, size, name):
         await pilot.press(*keys)
         await shows(pilot, words)
 
-    assert snap_compare(busy().app(), terminal_size=size, run_before=arrive)
+    assert snap_compare(busy(answerable=name == "question").app(), terminal_size=size, run_before=arrive)
 
 
 @SIZES
@@ -109,6 +110,23 @@ async def test_kill_waits_for_a_yes_and_acts_on_every_mark():
             await pilot.press("enter", "k", answer)
             await shows(pilot, words)
         assert scene.performed == [("kill", "orders"), ("kill", "cart")]
+
+
+async def test_each_part_of_a_question_is_answered_by_choice_or_by_typing():
+    scene = busy()
+    prompts = ev.Prompt("Which [database]?", ("Postgres", "SQLite"), True), ev.Prompt("Why?", ("Speed",), True)
+    scene.tell(ev.QuestionAsked, "reindex", "Which [database]?", ref="q", prompts=prompts)
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK", "y answers")
+        await pilot.press("y")
+        await shows(pilot, "no question that tower can answer")
+        await pilot.press("n", "y")
+        await shows(pilot, "│", "Which [database]?")
+        await pilot.press("j", "enter")
+        await shows(pilot, "Why?")
+        await pilot.press("tab", *"quick", "enter")
+        await shows(pilot, "answered")
+        assert scene.performed == [("q", ["SQLite", "quick"])]
 
 
 async def test_typed_orders_and_their_errors():
@@ -157,6 +175,15 @@ async def test_the_cursor_keeps_its_thread_while_finished_ones_fold_away():
         await shows(pilot, "33 done")
         await shows(pilot, ">", "child30")
         assert "child03" in labels(pilot)
+
+
+async def test_a_thread_whose_log_is_still_to_be_read_claims_no_state():
+    scene = Scene()
+    scene.tell(ev.ThreadDescribed, "pending", "codex", label="pending")
+    scene.tell(ev.ProcessLost, "pending")
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "pending", " ? ", "not read yet")
+        assert "done" not in "".join(lines(pilot))
 
 
 async def test_older_swarms_are_a_key_away():

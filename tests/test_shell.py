@@ -1,6 +1,6 @@
 import pytest
 
-from tower.runtimes import shell
+from tower.runtimes.common import shell
 
 
 @pytest.mark.parametrize(

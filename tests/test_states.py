@@ -42,7 +42,7 @@ def test_a_lost_thread_can_start_again(world):
 
 
 def test_a_parents_word_counts_only_where_the_childs_log_is_silent(world):
-    world.tell(ev.ChildReported, "child", "", "done")
+    world.tell(ev.EndReported, "child", "", "done")
     assert world.state("child") == "done"
     world.tell(ev.TurnEnded, "child", "killed", at=world.now - 1)
     assert world.state("child") == "killed"
@@ -122,6 +122,14 @@ def test_minus_starts_below_what_runs_and_plus_needs_a_limit(world):
         world.order(Intent("throttle", "root", by=1))
     steps = [world.order(Intent("throttle", "root", by=by)).split()[1] for by in (-1, -1, -1, -1, 1)]
     assert steps == ["3", "2", "1", "1", "2"]
+
+
+def test_a_cost_of_holding_is_said_with_the_order_and_shown_on_the_row(world):
+    world.tell(ev.ThreadDescribed, "child", hold_cost="its parent polls")
+    assert "its parent polls" not in world.view().rows["child"].control_reason
+    assert world.order("pause child").endswith("Note: its parent polls")
+    world.ask("child")
+    assert "its parent polls" in world.view().rows["child"].control_reason
 
 
 def test_resume_below_a_pause_names_the_order_to_lift(world):

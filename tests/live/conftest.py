@@ -5,7 +5,7 @@ from tests.live import agents
 
 @pytest.fixture
 def agent(request, home):
-    """Parametrized with the name of a class in agents.py."""
+    """Parametrized with the name of a class in the agents package."""
     running = getattr(agents, request.param)(home)
     yield running
     print([request.agent for request in running.model.ledger])

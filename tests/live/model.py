@@ -23,6 +23,7 @@ class Spawn:
 class Shell:
     command: str
     escalate: bool = False
+    background: bool = False
 
 
 @dataclass
@@ -75,6 +76,7 @@ class Model:
         self.dialect = dialect
         self.scripts = {}
         self.ledger = []
+        self.side_calls = 0
         self.ids = {}
         self.finished = set()
         self.abandoned = set()
@@ -107,6 +109,7 @@ class Model:
     def serve(self, handler, body):
         thread, prompt = self.dialect.identify(handler.headers, body)
         if thread is None:
+            self.side_calls += 1
             self.dialect.reply(handler, self, body, "ok", next(self._serial), lambda: None)
             return
         with self._changed:

@@ -7,6 +7,8 @@ import pytest
 from tests.live.model import Join, Shell, Spawn
 from tests.support.home import until
 
+ALL = ("Codex", "Claude", "OpenCode", "OpenCode2", "Dsh")
+
 
 def on(*agents):
     return pytest.mark.parametrize("agent", agents, indirect=True)

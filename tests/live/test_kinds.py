@@ -8,9 +8,10 @@ import pytest
 
 from tests.live.agents import Claude
 from tests.live.model import Fail, Join, Raw, Shell, Spawn, Write, marker
-from tests.live.scripts import Ticking, fan_out, on, steps
+from tests.live.scripts import ALL, Ticking, fan_out, on, steps
 from tests.support.home import until
 from tests.support.tmux import Pane
+from tower.core.thread import RECENT_CALLS
 
 pytestmark = pytest.mark.live
 
@@ -97,6 +98,38 @@ def test_a_prompt_typed_while_the_main_thread_is_busy_takes_no_slot_from_its_chi
     assert agent.model.peak(agent.model.ids) == 1
 
 
+@on("Codex", "CodexInServer", "Claude", "Dsh")
+def test_a_kill_ends_a_command_that_went_to_the_background_long_ago(agent, home):
+    ticking = Ticking(agent.model)
+
+    def child():
+        yield [Shell("sleep 300", background=True)]
+        yield from ticking()
+
+    agent.model.scripts = {"root": fan_out("child"), "child": child}
+    home.tower("attach", "--yes")
+    agent.launch()
+    ticking.outlast("child", RECENT_CALLS + 3)
+    assert home.processes("sleep", "300")
+
+    home.tower("kill", agent.id("child"), "--yes")
+
+    assert not home.processes("sleep", "300")
+
+
+@on("Codex")
+def test_a_kill_ends_a_command_in_the_sandbox(agent, home):
+    agent.configure(sandbox="workspace-write")
+    agent.model.scripts = {"root": fan_out("child"), "child": lambda: iter([[Shell("sleep 300")]])}
+    home.tower("attach", "--yes")
+    agent.launch()
+    until(lambda: home.processes("sleep", "300"), lambda: (home.top / "output").read_text())
+
+    report = home.tower("kill", agent.id("child"), "--yes").stdout
+
+    assert (home.processes("sleep", "300"), "left behind" in report) == ([], False)
+
+
 @on("Claude")
 def test_a_kill_reaches_background_descendants(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
@@ -110,6 +143,7 @@ def test_a_kill_reaches_background_descendants(agent, home):
     agent.launch()
     ticking.outlast("worker", 2)
     home.until_state(agent.id("lead"), "waiting")
+    assert "gives up on background children" in home.tower("pause", agent.id("lead")).stdout
 
     home.tower("kill", agent.id("lead"), "--yes")
 
@@ -160,6 +194,22 @@ def test_the_mark_on_a_twin_command_changes_no_permission(agent, home, rule, run
     assert len(list(home.project.glob("ran-*"))) == (len(NAMES) if runs else 0)
 
 
+@on("Codex", "Claude", "Dsh")
+def test_a_parent_that_polls_from_a_shell_lets_its_child_have_the_floor(agent, home):
+    def root():
+        yield [Spawn("child", background=True)]
+        while "child" not in agent.model.finished:
+            yield [Shell("sleep 0.5; ls")]
+
+    agent.model.scripts = {"root": root, "child": steps(2)}
+    home.tower("attach", "--yes")
+    home.tower("serialize", "all")
+
+    assert agent.launch().wait(60) == 0
+
+    assert len(agent.model.requests("root")) < 10
+
+
 @on("Codex")
 def test_a_runtime_started_from_a_shell_borrows_the_floor(agent, home):
     inner = Claude(home)
@@ -175,7 +225,7 @@ def test_a_runtime_started_from_a_shell_borrows_the_floor(agent, home):
     inner.model.close()
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 def test_a_rate_limit_shows_as_retrying_and_leaks_no_slot(agent, home):
     def limited():
         while not alerts(home, "rate_limit"):
@@ -193,7 +243,7 @@ def test_a_rate_limit_shows_as_retrying_and_leaks_no_slot(agent, home):
     assert not alerts(home, "rate_limit")
 
 
-@on("Codex", "Claude")
+@on("Codex", "Claude", "OpenCode", "OpenCode2")
 def test_two_children_that_replace_one_file_are_a_conflict(agent, home):
     def writer(name):
         def script():

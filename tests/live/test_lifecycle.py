@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.live.model import Join, Shell, Spawn
-from tests.live.scripts import Ticking, fan_out, on, steps
+from tests.live.scripts import ALL, Ticking, fan_out, on, steps
 
 pytestmark = pytest.mark.live
 
@@ -23,7 +23,7 @@ def assert_silent(agent, ticking, name):
     assert len(agent.model.requests(name)) == before
 
 
-@on("CodexInServer", "Claude")
+@on("CodexInServer", "Claude", "OpenCode2")
 def test_an_attach_reaches_a_swarm_that_is_already_running(agent, home):
     ticking = two_tickers(agent)
     agent.launch()
@@ -91,7 +91,7 @@ def test_a_swarm_that_can_only_be_watched_is_frozen_thawed_and_ended_whole(agent
     home.until_state(child, "lost", "killed")
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 def test_threads_of_a_process_that_died_are_lost(agent, home):
     two_tickers(agent)
     agent.launch()
@@ -104,7 +104,7 @@ def test_threads_of_a_process_that_died_are_lost(agent, home):
     home.until_state(agent.id("child"), "lost")
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, home):
     ticking = two_tickers(agent)
     home.tower("attach", "--yes")
@@ -124,7 +124,7 @@ def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, hom
     assert agent.model.finished == {"root", "child", "sibling"}
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 def test_a_pause_outlives_a_crash_of_the_daemon(agent, home):
     ticking = two_tickers(agent)
     home.tower("attach", "--yes")
@@ -142,7 +142,7 @@ def test_a_pause_outlives_a_crash_of_the_daemon(agent, home):
     ticking.outlast("child", 2)
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 @pytest.mark.parametrize("gone", ["daemon", "program", "everything"])
 def test_agents_run_as_before_without_tower(agent, home, gone):
     def child():
@@ -156,6 +156,7 @@ def test_agents_run_as_before_without_tower(agent, home, gone):
     else:
         home.daemon().kill()
         launcher = home.state / "hooks" / f"{agent.name}.sh"
+        shutil.rmtree(launcher.with_suffix(""), ignore_errors=True)
         launcher.write_text(launcher.read_text().replace("hook_client.py", "uninstalled.py"))
     if gone == "everything":
         shutil.rmtree(home.state)
@@ -169,10 +170,10 @@ def test_agents_run_as_before_without_tower(agent, home, gone):
     assert "Failed" not in (home.top / "output").read_text()
 
 
-@on("Codex", "CodexInServer", "Claude")
+@on(*ALL, "CodexInServer")
 def test_detach_frees_a_paused_swarm_and_gives_the_files_back(agent, home):
     ticking = two_tickers(agent)
-    settings = home.path / {"codex": ".codex/config.toml", "claude": ".claude/settings.json"}[agent.name]
+    settings = home.path / agent.settings
     before = settings.read_bytes()
     home.tower("attach", "--yes")
     agent.launch()

@@ -4,8 +4,8 @@ from itertools import groupby
 
 import pytest
 
-from tests.live.model import Join, Revive, Shell, Spawn
-from tests.live.scripts import Ticking, fan_out, on, steps
+from tests.live.model import TOKENS, Join, Revive, Shell, Spawn
+from tests.live.scripts import ALL, Ticking, fan_out, on, steps
 from tests.support.home import until
 
 pytestmark = pytest.mark.live
@@ -14,7 +14,7 @@ CHILDREN = [f"child{number}" for number in range(8)]
 with_and_without = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 
 
-@on("Codex", "CodexV1", "Claude")
+@on(*ALL, "CodexV1")
 @with_and_without
 def test_throttle_2_over_8_children_peaks_at_2_and_all_finish(agent, home, ordered):
     model = agent.model
@@ -29,10 +29,12 @@ def test_throttle_2_over_8_children_peaks_at_2_and_all_finish(agent, home, order
     assert model.finished == {"root", *CHILDREN}
     assert (model.peak(model.ids) == 2) if ordered else (model.peak(model.ids) > 2)
     spent = {thread["id"]: sum(thread["tokens"].values()) for thread in home.ls()["threads"]}
-    assert spent == {id: sum(request.tokens for request in model.requests(name)) for name, id in model.ids.items()}
+    served = {id: sum(request.tokens for request in model.requests(name)) for name, id in model.ids.items()}
+    served[agent.id("root")] += TOKENS * model.side_calls * agent.logs_side_calls
+    assert spent == served
 
 
-@on("Codex", "CodexInServer", "Claude")
+@on(*ALL, "CodexInServer")
 @with_and_without
 def test_a_paused_subtree_sends_nothing_while_a_sibling_goes_on(agent, home, ordered):
     model, ticking = agent.model, Ticking(agent.model)
@@ -61,7 +63,7 @@ def test_a_paused_subtree_sends_nothing_while_a_sibling_goes_on(agent, home, ord
     assert model.finished == {"root", "lead", "worker", "sibling"}
 
 
-@on("Codex", "CodexInServer", "Claude")
+@on(*ALL, "CodexInServer")
 @with_and_without
 def test_a_killed_subtree_sends_nothing_more_and_its_command_ends(agent, home, ordered):
     model, ticking = agent.model, Ticking(agent.model)
@@ -97,7 +99,7 @@ def test_a_killed_subtree_sends_nothing_more_and_its_command_ends(agent, home, o
     assert len(model.requests("sleeper")) == len(model.requests("twin")) == 1
 
 
-@on("Codex", "CodexInServer", "Claude")
+@on(*ALL, "CodexInServer")
 def test_the_parent_is_told_of_a_kill_and_cannot_revive_the_child(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
 
@@ -118,12 +120,12 @@ def test_the_parent_is_told_of_a_kill_and_cannot_revive_the_child(agent, home):
     assert process.wait(60) == 0
     assert "1 of 1 thread stopped" in report
     assert ("all that tower can do" in report) == (type(agent).__name__ == "Codex")
-    assert model.was_told("root", "Sub-agent child was stopped by the operator")
+    assert model.was_told("root", "was stopped by the operator in tower. Its work is unfinished")
     assert model.was_told("root", "cannot be resumed")
     assert len(model.requests("child")) == before
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 def test_children_that_are_killed_while_they_queue_never_reach_the_model(agent, home):
     model = agent.model
     model.scripts = {"root": fan_out("lead"), "lead": fan_out(*CHILDREN)}
@@ -141,7 +143,7 @@ def test_children_that_are_killed_while_they_queue_never_reach_the_model(agent, 
     assert len(model.requests(*CHILDREN)) == 1
 
 
-@on("Codex", "Claude")
+@on(*ALL)
 @with_and_without
 def test_a_nested_swarm_under_serialize_finishes_without_interleaving(agent, home, ordered):
     model, leaves = agent.model, ["a1", "a2", "b1", "b2"]

@@ -54,6 +54,9 @@ class Scene(World):
                 return msg.Said(
                     ["Kill search: 3 threads, 1 process", *listed, "Processes:", "  4242 pytest tests/search"]
                 )
+            case msg.Answer():
+                self.performed.append((request.ref, request.answers))
+                return msg.Said(["answered"])
         self.performed.append((request.action, request.target))
         return msg.Said(["done"])
 
@@ -66,7 +69,7 @@ class Scene(World):
         self.tell(ev.LogRead, name, name, f"/home/dev/.{runtime}/{name}.jsonl", 90_000 * (1 + sum(spend) // 20))
 
 
-def busy():
+def busy(answerable=False):
     scene = Scene()
     scene.agent("audit", None, [30, 4], "claude")
     scene.agent("lockfile", "audit", [20, 45, 70, 90, 96], "claude")
@@ -94,7 +97,8 @@ def busy():
         scene.tell(ev.ToolEnded, "cart", call, result)
     scene.tell(ev.ToolStarted, "synonyms", "1", "pytest tests/search")
     scene.tell(ev.ToolStarted, "lockfile", "1", "npm ls --all")
-    scene.tell(ev.QuestionAsked, "reindex", "approve `make db-reset`?")
+    prompt = ev.Prompt("approve `make db-reset`?", ("once", "always", "reject"))
+    scene.tell(ev.QuestionAsked, "reindex", prompt.text, ref="1" if answerable else None, prompts=(prompt,))
     scene.tell(ev.RequestRetried, "payments", "429 Too Many Requests", "rate_limit")
     scene.order("throttle shop 2")
     scene.order("pause cart")

@@ -1,0 +1,8 @@
+"""Sets up and starts each real agent CLI, and speaks its provider's protocol for the scripted model."""
+
+from tests.live.agents.claude import Claude
+from tests.live.agents.codex import Codex, CodexInServer, CodexV1
+from tests.live.agents.dsh import Dsh
+from tests.live.agents.opencode import OhMyOpenAgent, OpenCode, OpenCode2
+
+__all__ = ["Claude", "Codex", "CodexInServer", "CodexV1", "Dsh", "OhMyOpenAgent", "OpenCode", "OpenCode2"]

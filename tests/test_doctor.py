@@ -1,0 +1,79 @@
+import json
+import os
+
+import pytest
+
+
+@pytest.fixture
+def doctor(home):
+    def run():
+        # Only the programs that a test makes, and none of the contributor's own agents.
+        environ = home.env | {"PATH": str(home.path / "bin")}
+        return " ".join(home.tower("doctor", env=environ).stdout.split())
+
+    return run
+
+
+def program(home, name, script):
+    os.chmod(home.write(f"bin/{name}", f"#!/bin/sh\n{script}\n"), 0o700)
+
+
+def test_with_nothing_installed_it_says_where_it_looked(home, doctor):
+    said = doctor()
+    assert (said.count("not found on PATH"), "opencode.db (not there)" in said, "limit" in said) == (4, True, False)
+    assert home.processes() == []
+
+
+def test_versions_and_what_to_do_about_hooks(home, doctor):
+    program(home, "codex", "echo codex-cli 0.150.0")
+    program(home, "claude", "exit 1")
+    assert "0.150.0" in doctor()
+    assert all(words in doctor() for words in ("tested with 0.177.3", "did not say", "run `tower attach codex`"))
+    home.write(".claude/settings.json", '{"disableAllHooks": true}')
+    home.tower("attach", "codex", "claude", "--yes")
+    assert all(words in doctor() for words in ("none has fired", "disableAllHooks in"))
+    home.tower("daemon", "stop")
+    assert "with no daemon they do nothing" in doctor()
+
+
+def test_each_runtimes_limits_with_their_values_and_sources(home, doctor):
+    codex = home.write(".codex/config.toml", "[agents]\nmax_threads = 12\n")
+    claude = home.write(
+        ".claude/settings.json", json.dumps({"env": {"CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS": "5", "KEY": "secret"}})
+    )
+    opencode = home.write("shop/opencode.jsonc", '{"subagent_depth": 4, // deep\n}')
+    old = home.write(
+        ".config/opencode/oh-my-opencode.jsonc", '/* old */ {"background_task": {"maxDescendants": 50, "maxDepth": 9}}'
+    )
+    new = home.write(
+        ".omo/omo.jsonc",
+        '\ufeff{"[opencode]": {"background_task": {"maxDepth": 2, "providerConcurrency": {"zai": 3},},}}',
+    )
+    dsh = home.write(".dsh/cordis.patch.yml", "- id: agent-loop\n  config:\n    maxParallelToolCalls: 1\n")
+    home.env["CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH"] = "7"
+
+    said = doctor()
+
+    for words in (
+        f"agents.max_threads = 12 ({codex})",
+        f"CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS = 5 ({claude})",
+        "CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH = 7 (this shell)",
+        f"subagent_depth = 4 ({opencode})",
+        f"background_task.maxDescendants = 50 ({old}) oh-my-openagent: no longer has any effect",
+        f"background_task.maxDepth = 2 ({new})",
+        'background_task.providerConcurrency = {"zai": 3}',
+        "background_task.defaultConcurrency = 5 (default)",
+        f"agent-loop.maxParallelToolCalls = 1 ({dsh})",
+        "does not limit children",
+    ):
+        assert words in said
+    assert "secret" not in said
+
+
+def test_a_file_that_cannot_be_read_is_named(home, doctor):
+    paths = [
+        home.write(name, "{[")
+        for name in (".codex/config.toml", ".config/opencode/opencode.json", ".dsh/cordis.patch.yml")
+    ]
+    said = doctor()
+    assert all(f"unreadable = ? ({path})" in said for path in paths)
