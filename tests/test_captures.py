@@ -91,7 +91,8 @@ def test_any_chunking_gives_the_same(capture, monkeypatch):
 
 
 @each_capture
-def test_mutated_records_never_raise(capture, tmp_path):
+def test_mutated_records_never_raise(capture, tmp_path, caplog):
+    caplog.set_level("DEBUG", "tower")
     rng = random.Random(capture.name)
 
     def mutate(value):
@@ -107,3 +108,4 @@ def test_mutated_records_never_raise(capture, tmp_path):
     views = [observe(rewrite(capture, tmp_path / str(attempt), change)).view(True) for attempt in range(6)]
     assert sum(row.skipped_lines for view in views for row in view.rows.values()) > 0
     assert msgspec.json.encode(views)
+    assert caplog.text == ""

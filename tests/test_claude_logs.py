@@ -81,6 +81,13 @@ def test_a_newer_version_is_read_and_flagged(tmp_path):
     )
 
 
+def test_a_reply_with_no_stop_reason_is_the_answer_only_in_versions_that_never_log_one(tmp_path):
+    Transcript(tmp_path, "old").user("Go").reply("1", 5, None)
+    Transcript(tmp_path, "cut").user("Go").line("api-request").reply("2", 1, None)
+    Transcript(tmp_path, "live", at=time.time() - 5).user("Go").reply("3", 5, None)
+    assert {row.id: row.state for row in rows(tmp_path).values()} == {"old": "done", "cut": "lost", "live": "running"}
+
+
 def test_a_slash_command_starts_no_turn(tmp_path):
     Transcript(tmp_path, "s").user("Go").reply("1", 1).user("<command-name>/cost</command-name>")
     assert rows(tmp_path)["s"].state == "done"

@@ -27,6 +27,13 @@ def test_a_repeated_count_is_counted_once(tmp_path):
     assert totals(tmp_path) == {"t": 200}
 
 
+def test_a_count_that_has_only_a_total_adds_its_growth(tmp_path):
+    log = Rollout(tmp_path, "t").start().count(100, 100)
+    for total in (130, 130, 200):
+        log.event("token_count", info={"total_token_usage": {"input_tokens": total}})
+    assert totals(tmp_path) == {"t": 200}
+
+
 def test_a_thread_resumed_after_an_upgrade_holds_both_formats(tmp_path):
     log = Rollout(tmp_path, "t").start("1").count(100, 100).finish()
     log.start("2").count(100, 100).spend("a", 50).count(150, 50).spend("b", 7).finish()

@@ -245,6 +245,17 @@ def test_a_reply_whose_end_is_hidden_blocks_neither_its_own_spawns_nor_others(wo
     assert world.granted(child)
 
 
+@pytest.mark.parametrize("order", ["throttle all 1", "serialize all"])
+def test_a_frozen_process_neither_keeps_a_slot_nor_takes_one(world, order):
+    world.start("other")
+    world.order(order)
+    world.ask("a")
+    frozen, other = world.ask("b"), world.ask("other")
+    for name in "ba":
+        world.tell(ev.ProcessFound, name, ev.Process(10, 1.0), frozen=True)
+    assert (world.granted(frozen), world.granted(other)) == (False, True)
+
+
 def test_requests_from_before_a_restart_count(world):
     world.tell(ev.ProcessFound, "a", ev.Process(10, 1.0))
     world.order("throttle all 1")

@@ -96,6 +96,8 @@ class EndReported(Event, frozen=True):
 
     label: str
     outcome: Outcome | None
+    if_gone: bool = False
+    """It may yet go on, so this holds only once its process has gone."""
 
 
 class HistoryInherited(Event, frozen=True):

@@ -131,10 +131,11 @@ class Gate:
         return covering(self.orders, self.tree, self.tree.threads[thread]) if thread in self.tree.threads else []
 
     def _load(self) -> Counter[Order]:
-        """How many threads in each order's scope are in a model step."""
+        """How many threads in each order's scope are in a model step. A frozen one would keep its slot for ever."""
         if not self.orders:
             return Counter()
-        return Counter(order for thread in self.leases.in_model_step() for order in self._covering(thread))
+        threads = (thread for thread in self.leases.in_model_step() if not self._is_frozen(thread))
+        return Counter(order for thread in threads for order in self._covering(thread))
 
     def _decide(self, now: float, ahead: Ticket | None = None) -> list[Decision]:
         self._expire_spawns(now)
@@ -205,12 +206,12 @@ class Gate:
         for order in serial:
             if not self._may_take_floor(thread, order.scope):
                 return order
-        own = int(thread.id in self.leases.activities and self.leases.activities[thread.id].model is not None)
         if ticket.step == "tool":
             return None
+        own = int(thread.id in self.leases.activities and self.leases.activities[thread.id].model is not None)
         # A serialized scope also waits for replies that were in flight when the order came.
         limits = [*(order for order in orders if order.kind == "throttle"), *serial]
-        return next((order for order in limits if load[order] - own >= (order.limit or 1)), None)
+        return next((order for order in limits if thread.frozen or load[order] - own >= (order.limit or 1)), None)
 
     def _has_floors(self, thread: Thread, orders: list[Order], obstacle: Order) -> bool:
         """It has the floor everywhere, and only waits for a reply in flight."""
@@ -219,7 +220,7 @@ class Gate:
 
     def _may_take_floor(self, thread: Thread, scope: Scope) -> bool:
         holders = self.leases.floors.get(scope)
-        if not holders or holders[-1] == thread.id:
+        if not holders or holders[-1] == thread.id or self._is_frozen(holders[-1]):
             return True
         # A runtime started from the holder's shell borrows the floor: the holder is waiting for that command.
         holder = self.tree.threads.get(holders[-1])

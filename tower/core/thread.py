@@ -96,7 +96,7 @@ class Thread:
         report = self.report
         if self.logged_ending or report is None or report.outcome is None or report.at < self.active_at:
             return self.logged_ending
-        return ev.TurnEnded(self.id, report.at, report.outcome)
+        return None if report.if_gone and self.lost_at is None else ev.TurnEnded(self.id, report.at, report.outcome)
 
     @property
     def in_turn(self) -> bool:

@@ -136,7 +136,9 @@ class Daemon:
             self._hooks.release(runtime)
 
     def _adopt(self, runtimes: set[str]) -> None:
-        self._observer.gate.adopt(t for t in self._observer.tree.threads.values() if t.runtime in runtimes)
+        survey = self._observer.survey()
+        threads = survey.tree.threads.values()
+        survey.gate.adopt(t for t in threads if t.runtime in runtimes and survey.obeys(t, "throttle"))
 
     def _own_up(self) -> str:
         """Says so if hooks gave up on a daemon while orders stood."""

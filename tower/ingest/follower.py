@@ -1,5 +1,6 @@
 """One thread's log, and how far it has been read: a file of lines, or rows in a database that many threads share."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,6 +86,10 @@ class FileFollower(Follower):
                     self._broken += 1
                 except UnknownRecord:
                     self._unknown += 1
+                except Exception:
+                    # Tower does not own these formats. A shape that a reader did not foresee costs only its line.
+                    logging.getLogger(__name__).debug("a reader failed in %s", self.log.path, exc_info=True)
+                    self._broken += 1
             yield events
 
     def _standing(self) -> Standing:

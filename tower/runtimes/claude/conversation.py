@@ -34,7 +34,7 @@ class Conversation:
         self._uses: dict[str, _Use] = {}
         self._reply = self._answered = self._answer = ""
         self._request: str | None = None
-        self._has_own_reply = False
+        self._has_own_reply = self._logs_requests = False
 
     def _start(self, at: float) -> list[ev.Event]:
         was_open, self.in_turn = self.in_turn, True
@@ -48,7 +48,7 @@ class Conversation:
     def request(self, record: Record, at: float) -> list[ev.Event]:
         """A child logs no error when it retries: the same request just goes out again."""
         again = self._request is not None and self._request == record.requestDigest
-        self._request = record.requestDigest
+        self._request, self._logs_requests = record.requestDigest, True
         retry = [ev.RequestRetried(self.thread, at)] if again else []
         return [*self._start(at), *retry, ev.RequestStarted(self.thread, at)]
 
@@ -58,7 +58,7 @@ class Conversation:
             return self.end(at, "failed", message.text, message.text, record.error, record.apiErrorStatus, message.text)
         if message.model == "<synthetic>":
             return []
-        reply = message.id or record.uuid or ""
+        reply = message.id or record.uuid or str(at)
         copied = self.skips_next_reply or record.requestSessionId not in (None, self._session)
         self.skips_next_reply = False
         if copied or self._claims.is_foreign(reply, self.thread):
@@ -77,8 +77,13 @@ class Conversation:
         if message.stop_reason and reply != self._answered:
             self._answered = reply
             events.append(ev.RequestEnded(self.thread, at))
-        if message.stop_reason in _FINAL and not any(block.type == "tool_use" for block in message.blocks):
+        if any(block.type == "tool_use" for block in message.blocks):
+            return events
+        if message.stop_reason in _FINAL:
             events += self.end(at, "done")
+        elif message.stop_reason is None and message.text and not self._logs_requests and not self._uses:
+            # Older versions log no stop reason at all, so words with nothing after them are taken for the answer.
+            events.append(ev.EndReported(self.thread, at, "", "done", if_gone=True))
         return events
 
     def _copy(self, record: Record, message: Message, reply: str, at: float) -> list[ev.Event]:

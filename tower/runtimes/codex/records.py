@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import astuple
 
 from tower.core.events import Tokens
 from tower.runtimes.common.records import Count
@@ -19,6 +20,10 @@ class Usage(Struct, frozen=True, gc=False):
         """Codex counts both cache figures inside the input, and reasoning inside the output."""
         read, written = self.cached_input_tokens or 0, self.cache_write_input_tokens or 0
         return Tokens(max(0, (self.input_tokens or 0) - read - written), read, written, self.output_tokens or 0)
+
+    def since(self, earlier: "Usage") -> "Usage":
+        pairs = zip(astuple(self), astuple(earlier), strict=True)
+        return Usage(*(max(0, (now or 0) - (then or 0)) for now, then in pairs))
 
 
 class Totals(Struct):

@@ -55,6 +55,7 @@ class Spend:
     def __init__(self, continues_history: bool = False) -> None:
         self._responses: set[int] = set()
         self._totals: set[int] = set()
+        self._total = Usage()
         self._recorded: Usage | None = None
         self.turn_has_records = False
         self.model_has_spoken = not continues_history
@@ -71,8 +72,9 @@ class Spend:
 
     def count(self, info: Totals) -> Usage | None:
         """The fallback for turns without usage records. A count is repeated unchanged after retries."""
+        before, total = self._total, info.total_token_usage
         is_new = self.note(info)
-        usage = info.last_token_usage
+        usage = info.last_token_usage or (total and total.since(before))
         return (
             usage
             if is_new and self.model_has_spoken and not self.turn_has_records and usage != self._recorded
@@ -81,6 +83,6 @@ class Spend:
 
     def note(self, info: Totals) -> bool:
         """True if this running total has not been seen before."""
-        known = len(self._totals)
+        known, self._total = len(self._totals), info.total_token_usage or self._total
         self._totals.add(hash(info.total_token_usage))
         return len(self._totals) > known or info.total_token_usage is None

@@ -34,6 +34,10 @@ _SILENT_MESSAGES = (
     "synthetic",
     "system",
 )
+_TOTALS = (
+    ", tokens_input, tokens_cache_read, tokens_cache_write, tokens_output + tokens_reasoning, cost, fork_session_id, "
+    "time_updated"
+)
 _OUTCOMES: dict[str | None, ev.Outcome] = {"succeeded": "done", "interrupted": "killed"}
 
 
@@ -66,28 +70,29 @@ class SessionReader:
 
     def poll(self) -> Iterator[list[ev.Event]]:
         events: list[ev.Event] = []
+        totals = failure = None
         try:
             with db.reading(self._path) as connection:
                 table = db.session_table(connection)
                 if table != (self._table or table):
                     raise Rewritten
-                self._table = table
-                found = connection.execute(f"SELECT version FROM {table} WHERE id = ?", (self._thread,)).fetchone()
-                if found is None:
+                self._table, is_first = table, table == "session"
+                query = f"SELECT version{'' if is_first else _TOTALS} FROM {table} WHERE id = ?"
+                if (found := connection.execute(query, (self._thread,)).fetchone()) is None:
                     return
-                self._version = str(found[0])
-                rows = self._first_generation(connection) if table == "session" else self._second_generation(connection)
+                self._version, totals = str(found[0]), found[1:]
+                rows = self._first_generation(connection) if is_first else self._second_generation(connection)
                 for number, told in enumerate(rows, 1):
                     events += told
                     if number % _BATCH == 0:
                         yield []
-                if table != "session":
-                    events = self._squared(connection, events)
-        except OSError:
+        except OSError as error:
             self._retry()
-            yield events
-            raise
-        yield sorted(events, key=lambda event: event.at)
+            failure = error
+        # What was told before a failure will not be told again, so it goes out all the same.
+        yield sorted(self._squared(totals, events) if totals else events, key=lambda event: event.at)
+        if failure:
+            raise failure
 
     def _changed(self, connection: sqlite3.Connection, table: str, about: str, order: str) -> list[_Row]:
         """Rows of the newest millisecond are read twice, since one may change again within it."""
@@ -176,11 +181,9 @@ class SessionReader:
                 yield [story.end(row.created, _OUTCOMES.get(message.outcome, "failed"), message.error)]
         self._advance("session_message", rows)
 
-    def _squared(self, connection: sqlite3.Connection, events: list[ev.Event]) -> list[ev.Event]:
+    def _squared(self, totals: tuple[object, ...], events: list[ev.Event]) -> list[ev.Event]:
         """Generation 2 also keeps a total, which has the titles and compactions that no message shows."""
-        counts = "tokens_input, tokens_cache_read, tokens_cache_write, tokens_output + tokens_reasoning"
-        query = f"SELECT {counts}, cost, fork_session_id, time_updated FROM session_v2 WHERE id = ?"
-        *counted, cost, origin, updated = connection.execute(query, (self._thread,)).fetchone()
+        *counted, cost, origin, updated = totals
         total = ev.Tokens(*(count if isinstance(count, int) else 0 for count in counted))
         # A fork from before the upgrade has no link to its origin, and its total still includes the copy.
         inflated = origin is None and bool(self._copied)
