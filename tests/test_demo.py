@@ -28,7 +28,7 @@ def test_the_empty_screen_leads_to_the_demo_where_keys_reach_the_real_gate(home)
     pane.press("Escape")
     pane.shows("all swarms")
     pane.press("p")
-    pane.shows("cart", "paused", "pause")
+    pane.shows(">", "cart", "paused")
     paused, other = (rollout(home, name).read_text().count("token_usage") for name in ("cart", "orders"))
     until(lambda: rollout(home, "orders").read_text().count("token_usage") > other)
     assert rollout(home, "cart").read_text().count("token_usage") == paused

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sqlite3
-import sys
+import subprocess
 import time
 import tracemalloc
 from contextlib import closing
@@ -89,6 +89,14 @@ def db(home):
         yield writer
 
 
+def host(home, db):
+    """A process in the project's folder that has the database open, as OpenCode would."""
+    process = home.start("sh", "-c", 'exec 3<>"$0"; echo; exec sleep 300', db.path, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    db.clock = count(int(time.time() * 1000))
+    return process
+
+
 def again(observer, thread="s"):
     asyncio.run(observer.catch_up(True))
     return observer.view(True).rows[thread]
@@ -102,7 +110,8 @@ def test_reasoning_is_output_and_the_cache_figure_is_kept_whole(home, db):
 
 
 def test_rows_that_change_in_place_are_followed_through_the_wal_and_counted_once(home, db, monkeypatch):
-    db.session("s")
+    host(home, db)
+    db.session("s", folder=str(home.project))
     for number in range(50):
         db.message("s", f"old {number}", finish="tool-calls", tokens={"input": 1})
     db.message("s", "m")
@@ -214,19 +223,8 @@ def test_a_file_that_is_no_database_is_named(home):
 
 
 def test_without_the_plugin_a_process_is_named_only_if_it_is_the_one_in_that_folder(home, db):
-    def host():
-        process = home.start(
-            sys.executable,
-            "-c",
-            f"import time; f = open({str(db.path)!r}, 'r+'); print(flush=True); time.sleep(300)",
-            stdout=-1,
-        )
-        process.stdout.readline()
-        return process
-
-    first = host()
-    db.clock = count(int(time.time() * 1000))
-    second = host()
+    first = host(home, db)
+    second = host(home, db)
     for id, folder in (("here", str(home.project)), ("elsewhere", "/other")):
         db.session(id, folder=folder)
         db.message(id, id)
