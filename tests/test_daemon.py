@@ -1,5 +1,6 @@
 """The installed command, a real daemon and the real hook client, with the test in the part of the agent."""
 
+import asyncio
 import json
 import shutil
 import socket
@@ -7,13 +8,14 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import aclosing, closing
 from pathlib import Path
 
 import pytest
 
 from tests.support.home import Home, until
 from tests.support.logs import Rollout
+from tower.link.client import Client
 from tower.paths import Paths
 
 
@@ -268,6 +270,19 @@ def test_a_kill_asks_first_ends_only_its_own_commands_and_reports_what_is_left(a
     assert [n for n in range(301, 305) if home.processes("sleep", str(n))] == [303, 304]
     left = report.partition("Processes left behind:")[2]
     assert ("sleep 303" in left, "index.lock" in left, "sleep 304" in report) == (True, True, False)
+
+
+async def test_a_watching_client_sees_logs_that_appear_and_grow_without_asking(home):
+    home.daemon()
+    async with asyncio.timeout(15), aclosing(Client(Paths(home.env).socket).views(False)) as views:
+        assert (await anext(views)).rows == {}
+        for name in ("first", "second"):
+            # Ended threads are not polled, and the sweep comes later than the time-out: only the watcher can tell.
+            log = Rollout(home.path, name).start().finish()
+            await anext(view async for view in views if name in view.rows and not view.rows[name].unread)
+            log.spend("1", 7)
+            grown = await anext(view async for view in views if view.rows[name].tokens.total)
+            assert grown.rows[name].tokens.total == 7
 
 
 def test_the_daemon_leaves_when_its_state_folder_is_deleted(home):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import aclosing
 from pathlib import Path
 
 from watchfiles import awatch
@@ -14,32 +15,40 @@ log = logging.getLogger(__name__)
 
 async def watch(folders: Sequence[Path], changed: Callable[[Path], None], missed: Callable[[], None]) -> None:
     """Runs until cancelled. `missed` is called whenever changes may have gone unseen, so that the caller rescans."""
-
-    def existing() -> dict[Path, Path]:
-        return {folder.resolve(): folder for folder in folders if folder.is_dir()}
-
+    complaint = ""
     while True:
-        watched, fresh = existing(), True
+        if not _existing(folders):
+            await asyncio.sleep(_RETRY / 4)
+            continue
         try:
-            if watched:
-                # A short time-out is the chance to see that a runtime has made its folder since.
-                options = {"step": 20, "debounce": 60, "rust_timeout": int(_RETRY * 500), "yield_on_timeout": True}
-                async for changes in awatch(*watched, watch_filter=None, **options):  # type: ignore[arg-type]
-                    if fresh:
-                        missed()
-                    fresh = False
-                    for path in {Path(name) for _, name in changes}:
-                        real = next((real for real in watched if path.is_relative_to(real)), None)
-                        if path.is_dir():
-                            # Files can appear in a new folder before it is watched.
-                            for inside in path.rglob("*"):
-                                changed(watched[real] / inside.relative_to(real) if real else inside)
-                        else:
-                            changed(watched[real] / path.relative_to(real) if real else path)
-                    if existing() != watched:
-                        break
-                continue
+            await _until_folders_change(folders, changed, missed)
         except (OSError, RuntimeError) as error:
-            log.warning("cannot watch for changes, so logs are polled: %s", error)
+            if str(error) != complaint:
+                log.warning("cannot watch for changes, so logs are polled: %s", complaint := str(error))
             missed()
-        await asyncio.sleep(_RETRY if watched else _RETRY / 4)
+            await asyncio.sleep(_RETRY)
+
+
+def _existing(folders: Sequence[Path]) -> dict[Path, Path]:
+    """By real path, which is how some systems report a change."""
+    return {folder.resolve(): folder for folder in folders if folder.is_dir()}
+
+
+async def _until_folders_change(
+    folders: Sequence[Path], changed: Callable[[Path], None], missed: Callable[[], None]
+) -> None:
+    watched, fresh = _existing(folders), True
+    # The time-out is the chance to see that a runtime has made its folder since.
+    batches = awatch(*watched, watch_filter=None, step=20, debounce=60, rust_timeout=500, yield_on_timeout=True)
+    async with aclosing(batches):
+        async for changes in batches:
+            if fresh:
+                missed()
+            fresh = False
+            for path in {Path(name) for _, name in changes}:
+                real = next((real for real in watched if path.is_relative_to(real)), None)
+                # Files can appear in a new folder before it is watched.
+                for file in path.rglob("*") if path.is_dir() else [path]:
+                    changed(watched[real] / file.relative_to(real) if real else file)
+            if _existing(folders) != watched:
+                return

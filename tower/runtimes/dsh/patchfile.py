@@ -28,11 +28,11 @@ def _compose(path: Path, text: str) -> "SequenceNode | None":
     return top
 
 
-def _plain(node: "Node", depth: int = 0) -> Any:
+def _plain(node: Any, depth: int = 0) -> Any:
     """Every scalar as text. An alias can make a node contain itself, so the depth is bounded."""
-    if depth > 6 or node.id == "scalar":  # type: ignore[attr-defined]
+    if depth > 6 or node.id == "scalar":
         return node.value if isinstance(node.value, str) else None
-    if node.id == "sequence":  # type: ignore[attr-defined]
+    if node.id == "sequence":
         return [_plain(item, depth + 1) for item in node.value]
     return {str(key.value): _plain(value, depth + 1) for key, value in node.value}
 
