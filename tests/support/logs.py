@@ -14,7 +14,7 @@ def observe(folder, config=None, history=True):
 
     async def read():
         await observer.open_live_swarms()
-        await observer.catch_up(history)
+        await observer.read_through(history)
 
     asyncio.run(read())
     return observer

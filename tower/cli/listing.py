@@ -46,7 +46,7 @@ async def current_view(history: bool) -> View:
 
     observer = Observer(os.environ, settings)
     await observer.open_live_swarms()
-    await observer.catch_up(history)
+    await observer.read_through(history)
     return observer.view(history)
 
 

@@ -57,11 +57,9 @@ class Observer:
 
     def refresh_reaches(self) -> None:
         found = self.attachments.reaches(self._listening_at)
-        before, self.reaches = (
-            self.reaches,
-            [replace(reach, heard_at=self.heard_at.get(reach.runtime)) for reach in found],
-        )
-        if before != self.reaches:
+        reaches = [replace(reach, heard_at=self.heard_at.get(reach.runtime)) for reach in found]
+        if reaches != self.reaches:
+            self.reaches = reaches
             self.on_change()
 
     def attached_at(self, runtime: str) -> float | None:
@@ -102,6 +100,10 @@ class Observer:
         """Brings the tree up to this moment, without waiting for a watcher to notice anything."""
         await self.discover()
         self.refresh_reaches()
+        await self.read_through(history)
+
+    async def read_through(self, history: bool) -> None:
+        """Reads the logs that have been discovered, and finds their processes."""
         if history:
             self.open_history()
         await self.read(history)

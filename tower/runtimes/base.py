@@ -190,6 +190,8 @@ class Runtime(ABC):
     """The versions that the live tests drive, oldest first."""
     variables: ClassVar[tuple[str, ...]]
     """The environment variables that move its files."""
+    thread_variable: ClassVar[str]
+    """Names the thread in the environment of its commands. A runtime that has none overrides `owners`."""
     loads_hooks_live: ClassVar[bool]
     """Every running process picks up new hooks by itself."""
     on_attach: ClassVar[str]
@@ -280,9 +282,10 @@ class Runtime(ABC):
         """Returns when running processes have had the time to notice new hooks."""
         return
 
-    @abstractmethod
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         """The threads among these that a process may be a command of."""
+        owner = command.variable(self.thread_variable)
+        return {thread.id for thread in threads if thread.id == owner}
 
     async def interrupt(self, thread: Thread) -> bool:
         """Ends the turn of a thread that can be reached directly. False if that did not work."""

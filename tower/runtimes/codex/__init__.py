@@ -1,6 +1,6 @@
 """Codex CLI."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from glob import escape
@@ -9,7 +9,7 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting
+from tower.runtimes.base import Census, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting
 from tower.runtimes.codex import appserver, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
@@ -23,6 +23,7 @@ class Codex(Runtime):
     title = "Codex"
     variables = ("CODEX_HOME",)
     tested = ("0.177.3",)
+    thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
     on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"
 
@@ -105,10 +106,6 @@ class Codex(Runtime):
         with suppress(appserver.Unavailable):
             async with appserver.connect(self._socket) as server:
                 await server.call("config/batchWrite", edits=[], reloadUserConfig=True)
-
-    def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
-        owner = command.variable("CODEX_THREAD_ID")
-        return {thread.id for thread in threads if thread.id == owner}
 
     async def interrupt(self, thread: Thread) -> bool:
         with suppress(appserver.Unavailable):

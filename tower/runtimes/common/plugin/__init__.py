@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 
@@ -20,7 +20,7 @@ from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes.base import Command, Edit, HookCall, Runtime, Use
+from tower.runtimes.base import Edit, HookCall, Runtime, Use
 from tower.runtimes.common.hookfile import read_text
 from tower.runtimes.common.plugin.hosts import Hosts, Reply
 from tower.runtimes.common.records import decode
@@ -49,8 +49,6 @@ _CALL = msgspec.json.Decoder(_Call)
 
 class PluginRuntime(Runtime):
     loads_hooks_live = False
-    thread_variable: ClassVar[str]
-    """Names the thread in the environment of its commands."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
@@ -61,11 +59,9 @@ class PluginRuntime(Runtime):
     def describe(self, tool: str, given: Any) -> Use: ...
 
     def support_files(self) -> dict[Path, str]:
-        places = {"launcher": self.launcher, "socket": self.paths.socket, "state": self.paths.state}
-        settings = (
-            f"export const {name} = {json.dumps(str(value))}\n"
-            for name, value in {"runtime": self.name, **places}.items()
-        )
+        paths = self.paths
+        values = {"runtime": self.name, "launcher": self.launcher, "socket": paths.socket, "state": paths.state}
+        settings = (f"export const {name} = {json.dumps(str(value))}\n" for name, value in values.items())
         return super().support_files() | {
             self._plugin.with_name("settings.mjs"): "".join(settings),
             self._plugin.with_name("link.mjs"): Path(__file__).with_name("link.mjs").read_text(),
@@ -122,10 +118,6 @@ class PluginRuntime(Runtime):
             if thread.process and (reply := replies.get(thread.process.pid))
             for event in _news(thread, reply, now)
         ]
-
-    def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
-        owner = command.variable(self.thread_variable)
-        return {thread.id for thread in threads if thread.id == owner}
 
     async def _order(self, thread: Thread, /, command: str, **fields: object) -> bool:
         reply = thread.process and await self.hosts.command(thread.process.pid, command, _SLOW, **fields)
