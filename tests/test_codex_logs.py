@@ -9,7 +9,7 @@ from genai_prices import Usage, calc_price
 from tests.support.logs import Rollout, observe, rows
 from tower.config import Config, Price
 from tower.core.events import Tokens
-from tower.core.survey import detail
+from tower.core.viewing import detail
 
 
 def totals(home):
@@ -75,7 +75,7 @@ def test_the_providers_words_reach_the_alert_and_the_detail(tmp_path):
     Rollout(tmp_path, "t").start().event("task_complete", error=error)
     observer = observe(tmp_path)
     assert [alert.kind for alert in observer.view(True).overview.alerts] == ["quota"]
-    assert detail(observer.tree.threads["t"]).error == error["message"]
+    assert detail(observer.tree.threads["t"], observer.survey(), lambda call: None).error == error["message"]
 
 
 def test_a_question_shows_from_the_log_alone(tmp_path):

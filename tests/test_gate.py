@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.world import World
 from tower.core import events as ev
-from tower.core.gate import SPAWN_PATIENCE
-from tower.core.leases import SETTLE, SILENCE
+from tower.core.gate.leases import SETTLE, SILENCE
+from tower.core.gate.spawns import SPAWN_PATIENCE
 from tower.core.tickets import Refused
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 from rich.cells import cell_len
 
-from tests.support.scene import Scene, busy
+from tests.support.scene import Scene, busy, in_waves
 from tower.core import events as ev
 from tower.ui.tree import ThreadTree
 
@@ -33,7 +33,8 @@ async def shows(pilot, *words):
             while not (found := [line for line in lines(pilot) if all(word in line for word in words)]):
                 await pilot.pause()
     except TimeoutError:
-        pytest.fail(f"no {words} in\n" + "\n".join(lines(pilot)))
+        # Not pytest.fail, which a snapshot's app would never notice.
+        raise AssertionError(f"no {words} in\n" + "\n".join(lines(pilot))) from None
     return found[0]
 
 
@@ -69,6 +70,48 @@ def test_picture(snap_compare, size, name):
         await shows(pilot, words)
 
     assert snap_compare(busy(answerable=name == "question").app(), terminal_size=size, run_before=arrive)
+
+
+@SIZES
+@pytest.mark.parametrize(
+    ("name", "thread", "key", "words"),
+    [
+        ("tree", "migrate", "escape", "wave 2 of 6"),
+        ("draft", "migrate", "w", "Type N"),
+        ("load", "route-06", "enter", "peak"),
+    ],
+    ids=["tree", "draft", "load"],
+)
+def test_picture_of_waves(snap_compare, size, name, thread, key, words):
+    async def arrive(pilot):
+        await select(pilot, thread)
+        await pilot.press(key)
+        await shows(pilot, words)
+        if name == "draft":
+            await shows(pilot, "Starting the 16")
+            pilot.app.focused.cursor_blink = False
+
+    assert snap_compare(in_waves().app(), terminal_size=size, run_before=arrive)
+
+
+async def test_waves_budgets_tools_and_auto_by_key():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await select(pilot, "audit")
+        for keys, words in [
+            (["w", *"3 --gap 1m", "enter"], "waves 3 (1m apart) on audit"),
+            (["w", "backspace", "5", "enter"], "waves 5 (1m apart) on audit"),
+            (["b", *"100k", "enter"], "budget of 100k tokens on audit"),
+            (["c", *"external ask", "enter"], "tools external ask on audit"),
+            (["t"], "throttle auto on audit"),
+        ]:
+            await pilot.press(*keys)
+            await shows(pilot, words, "reaches")
+            assert str(scene.gate.orders[-1]) == words
+        await shows(pilot, "SPEND", "raise the budget to go on")
+        await select(pilot, "lockfile")
+        await pilot.press("b", *"2M", "enter")
+        await shows(pilot, "budget of 2.00M tokens on audit")
 
 
 @SIZES
@@ -140,6 +183,15 @@ async def test_typed_orders_and_their_errors():
         await pilot.press("O", "j", "j", "enter")
         await shows(pilot, "lifted throttle 8")
         assert len(scene.gate.orders) == 2
+
+
+async def test_a_minus_typed_into_the_prompt_is_no_order():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "all swarms")
+        await pilot.press("/", *"gpt-5", "enter")
+        await shows(pilot, "filter: gpt-5")
+        assert len(scene.changes) == 2
 
 
 async def test_next_goes_to_a_question_under_a_fold():

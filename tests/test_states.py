@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
 from tower.core.errors import TowerError
-from tower.core.intents import Intent, resolve
+from tower.core.intents import Intent
 from tower.core.outline import Outline
-from tower.core.views import Overview
+from tower.core.targets import resolve
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_unknown_cost_is_not_zero_and_marks_the_subtree(world):
 def test_an_ended_swarm_leaves_the_view_and_a_live_one_never_does(world):
     world.start("over")
     world.tell(ev.TurnEnded, "over", "done")
-    view = world.survey().view(world.now + 1, Overview())
+    view = world.view(world.now + 1)
     assert (list(view.rows), view.overview.older) == (["root", "child"], 1)
 
 

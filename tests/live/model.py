@@ -56,6 +56,7 @@ class Raw:
 class Fail:
     status: int
     message: str
+    code: str = ""
 
 
 @dataclass
@@ -65,6 +66,7 @@ class Request:
     body: str = field(repr=False)
     ended: float | None = None
     tokens: int = 0
+    rejected: bool = False
 
 
 def marker(name):
@@ -84,6 +86,8 @@ class Model:
         self.linger = 0.0
         """How long a reply takes, unless more than `crowd` requests are in flight first."""
         self.crowd = 1_000
+        self.capacity = 1_000
+        """A request that comes while this many are being served gets a 429."""
         self._names, self._running, self._pending = {}, {}, {}
         self._changed = threading.Condition()
         self._serial = count(1)
@@ -103,6 +107,20 @@ class Model:
         requests = [request for request in self.requests(*agents) if request.began >= since]
         return max(sum(r.began <= other.began < (r.ended or float("inf")) for r in requests) for other in requests)
 
+    @property
+    def rejections(self):
+        return sum(request.rejected for request in self.ledger)
+
+    def waves(self, agents):
+        """Groups these agents, in the order of their first requests, wherever none of them was at work."""
+        found, until = [], 0.0
+        for name in dict.fromkeys(request.agent for request in self.requests(*agents)):
+            own = self.requests(name)
+            found += [set()] if own[0].began > until else []
+            found[-1].add(name)
+            until = max(until, own[-1].ended or float("inf"))
+        return found
+
     def was_told(self, agent, words):
         return any(words in request.body for request in self.requests(agent))
 
@@ -118,14 +136,15 @@ class Model:
                 self.ids[name] = thread
                 self._running[name] = iter(self.scripts.get(name, list)())
             name = self._names[thread]
-            self.ledger.append(request := Request(name, time.monotonic(), json.dumps(body)))
+            full = sum(not (other.ended or other.rejected) for other in self.ledger) >= self.capacity
+            self.ledger.append(request := Request(name, time.monotonic(), json.dumps(body), rejected=full))
             self._changed.notify_all()
-        reply = self._next_reply(name)
+        reply = Fail(429, "Too many concurrent requests") if full else self._next_reply(name)
 
         def finish():
             # Before the last bytes go out: the agent may act on them sooner than this thread runs again.
             with self._changed:
-                self._changed.wait_for(lambda: self.peak(self.ids) > self.crowd, self.linger)
+                self._changed.wait_for(lambda: self.peak(self.ids) > self.crowd, 0 if full else self.linger)
                 request.ended, request.tokens = time.monotonic(), 0 if isinstance(reply, Fail) else TOKENS
                 self.finished.update([name] if isinstance(reply, str) else [])
 
@@ -167,7 +186,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
 
     def fail(self, failure):
-        body = json.dumps({"type": "error", "error": {"type": "rate_limit_error", "message": failure.message}}).encode()
+        error = {"type": failure.code or "rate_limit_error", "message": failure.message}
+        body = json.dumps({"type": "error", "error": error | ({"code": failure.code} if failure.code else {})}).encode()
         self.send_response(failure.status)
         for name, value in {"content-type": "application/json", "content-length": len(body), "retry-after": 1}.items():
             self.send_header(name, str(value))

@@ -8,6 +8,7 @@ from tests.live.model import Join, Shell, Spawn
 from tests.support.home import until
 
 ALL = ("Codex", "Claude", "OpenCode", "OpenCode2", "Dsh")
+with_and_without = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 
 
 def on(*agents):

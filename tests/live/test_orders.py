@@ -5,13 +5,12 @@ from itertools import groupby
 import pytest
 
 from tests.live.model import TOKENS, Join, Revive, Shell, Spawn
-from tests.live.scripts import ALL, Ticking, fan_out, on, steps
+from tests.live.scripts import ALL, Ticking, fan_out, on, steps, with_and_without
 from tests.support.home import until
 
 pytestmark = pytest.mark.live
 
 CHILDREN = [f"child{number}" for number in range(8)]
-with_and_without = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 
 
 @on(*ALL, "CodexV1")

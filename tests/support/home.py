@@ -83,6 +83,9 @@ class Home:
     def thread(self, id):
         return next((thread for thread in self.ls()["threads"] if thread["id"] == id), {"state": None})
 
+    def alerts(self, kind):
+        return [alert["message"] for alert in self.ls()["alerts"] if alert["kind"] == kind]
+
     def until_state(self, id, *states):
         def reached():
             return thread if (thread := self.thread(id))["state"] in states else None

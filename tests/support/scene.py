@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
-from tower.core.survey import detail
+from tower.core.orders import DEFAULT_BUDGET
+from tower.core.viewing import detail
 from tower.core.views import Overview
 from tower.link import messages as msg
 from tower.ui.app import TowerApp
@@ -37,13 +38,15 @@ class Scene(World):
         folders = ("/home/dev/.codex/sessions", "/home/dev/.codex/archived_sessions", "/home/dev/.claude/projects")
         while True:
             self._changed.clear()
-            yield self.survey().view(0 if history else self.now - 3600, Overview(folders=folders, older=self.older))
+            yield self.view(0 if history else self.now - 3600, Overview(folders=folders, older=self.older))
             await self._changed.wait()
 
     async def answer(self, request, expected):
         match request:
             case msg.Describe():
-                return msg.Described(detail(self.tree.threads[request.thread]))
+                return msg.Described(
+                    detail(self.tree.threads[request.thread], self.survey(), lambda call: call.tool_class)
+                )
             case msg.Give():
                 return msg.Said([self.order(request.intent)])
             case msg.Undo():
@@ -105,4 +108,44 @@ def busy(answerable=False):
     for name in ("orders", "payments", "cart", "auth"):
         scene.ask(name)
     scene.wait(41)
+    return scene
+
+
+def in_waves():
+    """A fan-out of 24 in its second wave, on a budget, beside a thread that loops."""
+    scene = Scene()
+    scene.rule(DEFAULT_BUDGET)
+    scene.agent("audit", None, [30, 4], "claude", provider="anthropic")
+    scene.agent("lockfile", "audit", [20, 45, 70, 90], "claude")
+    scene.agent("migrate", None, [40, 6], provider="openai")
+    for order in ("waves migrate 4", "budget migrate --tokens 3M", "throttle provider:openai 12"):
+        scene.order(order)
+    scene.order("throttle provider:openai auto")
+    tickets = [scene.spawn("migrate", f"route-{number:02}") for number in range(1, 25)]
+    for number, ticket in enumerate(tickets[:8]):
+        scene.now = NOON + 100 + number
+        assert scene.granted(ticket)
+        name = f"child{number}"
+        scene.agent(
+            name, "migrate", [70, 20, 25, 22, 24][: 3 if number < 4 else 5], label=ticket.call, provider="openai"
+        )
+        scene.tell(ev.ToolEnded, "migrate", ticket.call)
+        for ended in range(4 * (number == 3)):
+            scene.tell(ev.TurnEnded, f"child{ended}", "done")
+    scene.now = NOON + 280
+    scene.tell(ev.TurnEnded, "child4", "done")
+    scene.tell(ev.ToolStarted, "audit", "wait", "wait for children", "wait")
+    for number in range(14):
+        scene.tell(ev.TokensSpent, "lockfile", ev.Tokens(7000), cost=0.02)
+        scene.tell(ev.ToolStarted, "lockfile", str(number), "npm ls", fingerprint=1, tool_class="shared")
+        scene.tell(ev.ToolEnded, "lockfile", str(number))
+    scene.ask("child7")
+    scene.tell(ev.RequestRetried, "child7", "429 Too Many Requests", "rate_limit")
+    scene.tell(ev.PlanUsed, "migrate", (ev.Window(300, 62, NOON + 7500),))
+    scene.tell(ev.ToolStarted, "child5", "1", "pytest tests/routes", tool_class="shared")
+    for cpu, memory in ((190, 412 << 20), (97, 380 << 20)):
+        scene.tell(ev.CommandsSampled, "child5", ev.Load(cpu, memory, 31, 3), ("4242 pytest tests/routes",))
+    scene.tell(ev.ProcessFound, "migrate", ev.Process(4100, NOON))
+    scene.tell(ev.HostSampled, "migrate", ev.Load(104, 610 << 20, 88, 5))
+    scene.wait(9)
     return scene

@@ -1,10 +1,13 @@
 """A tree and a gate on a clock that the test moves."""
 
 from tower.core import events as ev
-from tower.core import intents
+from tower.core import intents, phrases, viewing
 from tower.core.control import Reach
 from tower.core.gate import Gate
+from tower.core.orders import with_rules
+from tower.core.startup import Startups
 from tower.core.survey import Survey
+from tower.core.symptoms import Thresholds
 from tower.core.tickets import Granted, Held, Ticket
 from tower.core.tree import Tree
 from tower.core.views import Overview
@@ -17,7 +20,8 @@ class World:
         self.now, self.tree, self.reaches = now, Tree(), [ATTACHED]
         self.gate = Gate(self.tree)
         self.answers = {}
-        self.changes = []
+        self.changes, self.given, self.rules = [], [], []
+        self.startups = Startups(self.tree)
 
     def take(self, decisions):
         for decision in decisions:
@@ -60,19 +64,41 @@ class World:
         self.take(self.gate.tick(self.now))
 
     def survey(self):
-        return Survey(self.gate, self.reaches, self.now)
+        return Survey(self.gate, self.reaches, self.startups, self.rules, self.now)
 
     def order(self, text):
-        change, words = intents.plan(intents.parse(text) if isinstance(text, str) else text, self.survey())
-        self.changes.append(change)
-        self.take(self.gate.set_orders(change.onto(self.gate.orders), self.now))
-        return words
+        plan = intents.plan(phrases.parse(text) if isinstance(text, str) else text, self.survey())
+        for ref in plan.releases:
+            self.take(self.gate.answer(ref, True, self.now))
+        self.changes.append(plan.change)
+        self.publish(plan.change.onto(self.given))
+        return plan.words
 
     def undo(self):
-        self.take(self.gate.set_orders(self.changes.pop().reverse().onto(self.gate.orders), self.now))
+        self.publish(self.changes.pop().reverse().onto(self.given))
+
+    def publish(self, given):
+        self.given = given
+        self.take(self.gate.set_orders(with_rules(given, self.rules), self.now))
+
+    def rule(self, *orders):
+        self.rules += orders
+        self.publish(self.given)
+
+    def approve(self, thread, agreed=True):
+        self.take(self.gate.answer(self.survey().questions[thread].ref, agreed, self.now))
+
+    def spawn(self, parent, call, place=None, **options):
+        """Asks as on a runtime whose children name their parent, unless `embodies` is set."""
+        self.tell(ev.ToolStarted, parent, call, f"spawn {call}", "wait", spawn=ev.Spawn(call, call, "", place))
+        self.tell(ev.SpawnRequested, call, parent, call, "")
+        return self.ask(call, "spawn", call=call, **{"embodies": False} | options)
 
     def state(self, thread):
         return self.survey().statuses[thread].state
 
-    def view(self):
-        return self.survey().view(0, Overview())
+    def view(self, since=0, base=None, **thresholds):
+        return viewing.view(self.survey(), since, base or Overview(), Thresholds(**thresholds))
+
+    def alerts(self, kind, **thresholds):
+        return [alert.message for alert in self.view(**thresholds).overview.alerts if alert.kind == kind]

@@ -7,8 +7,8 @@ import psutil
 
 from tower.actions import commands
 from tower.core.errors import TowerError
-from tower.core.intents import resolve
 from tower.core.survey import Survey
+from tower.core.targets import resolve
 from tower.core.text import count, listing
 from tower.system import processes, signals
 

@@ -34,4 +34,5 @@ async def _carry_out(attachments: Attachments, names: list[str], attach: bool, p
             print(await attachments.carry_out(plan))
     finally:
         with suppress(TowerError):
-            await client.ask(msg.Rehook(), msg.Said)
+            if (lines := (await client.ask(msg.Rehook(), msg.Said)).lines) and attach:
+                print(*lines, sep="\n")

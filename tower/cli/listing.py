@@ -1,31 +1,23 @@
-"""`tower ls` and `tower orders`. Both work with no daemon, and leave none behind."""
+"""`tower ls`. It works with no daemon, and leaves none behind."""
 
 import asyncio
 import os
-import sys
-import time
-from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
-
 from tower import config
-from tower.core.orders import Order
-from tower.core.text import age
+from tower.cli.output import HOST, print_json
+from tower.core.events import Load
 from tower.core.views import Row, View
 from tower.daemon import lifecycle
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
 
-JSON_VERSION = 1
-HOST = "local"
-
 
 def threads(history: bool, as_json: bool) -> None:
     view = asyncio.run(current_view(history))
     if as_json:
-        _print_json(_document(view))
+        print_json(_document(view))
     else:
         from tower.cli.tree import print_tree
 
@@ -80,51 +72,24 @@ def _thread(row: Row) -> dict[str, Any]:
         "files_written": [file.path for file in row.files],
         "log_bytes": row.log_bytes,
         "skipped_lines": row.skipped_lines,
-    }
+    } | _occasional(row)
 
 
-def orders(as_json: bool) -> None:
-    standing, enforced = asyncio.run(_orders())
-    if as_json:
-        _print_json({"enforced": enforced, "orders": [_order(order) for order in standing]})
-        return
-    now = time.time()
-    for order in standing:
-        lapse = f", {age(order.until - now)} left" if order.until else ""
-        print(f"{order}  ({order.scope}, given {age(now - order.placed_at)} ago{lapse})")
-    if not standing:
-        print("no orders stand")
-    elif not enforced:
-        print("The daemon is not running, so these hold nothing until `tower daemon start`.")
+def _occasional(row: Row) -> dict[str, Any]:
+    """The fields that a thread has only at times."""
+    fields: dict[str, Any] = {"wave": row.wave} if row.wave else {}
+    if row.fanout:
+        fields["waves"] = {"current": row.fanout.number, "total": row.fanout.total, "queued": row.fanout.queued}
+    for name, gauge in (("commands", row.load), ("process", row.host_load if row.pid else None)):
+        if gauge:
+            fields[name] = _load(gauge.now) | {"peak": _load(gauge.peak)}
+    return fields
 
 
-async def _orders() -> tuple[list[Order], bool]:
-    from tower.store.database import open_store
-
-    paths = Paths(os.environ)
-    config.load(paths.config)
-    stored: list[Order] = []
-    if paths.database.exists():
-        async with open_store(paths.database) as store:
-            stored, _ = await store.load()
-    return [order for order in stored if not order.has_lapsed(time.time())], await lifecycle.greet(paths) is not None
-
-
-def _order(order: Order) -> dict[str, Any]:
+def _load(load: Load) -> dict[str, Any]:
     return {
-        "host": HOST,
-        "kind": order.kind,
-        "target": str(order.scope),
-        "label": order.label,
-        "limit": order.limit,
-        "placed_at": _iso(order.placed_at),
-        "until": None if order.until is None else _iso(order.until),
+        "cpu_percent": load.cpu,
+        "memory_bytes": load.memory,
+        "open_files": load.open_files,
+        "processes": load.processes,
     }
-
-
-def _iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
-
-
-def _print_json(fields: dict[str, Any]) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode({"version": JSON_VERSION} | fields)) + b"\n")

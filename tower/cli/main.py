@@ -7,34 +7,18 @@ from typing import Annotated
 
 import typer
 
+from tower.cli import verbs
+from tower.cli.options import Json, Yes
 from tower.core.errors import TowerError
-from tower.core.text import duration, line
+from tower.core.text import line
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
+app.add_typer(verbs.app)
 app.add_typer(daemon, name="daemon")
 
 
-def _seconds(text: str) -> float:
-    try:
-        return duration(text)
-    except TowerError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-Target = Annotated[
-    str, typer.Argument(help="A thread's id or a unique start or end of it, all, provider:NAME or model:NAME.")
-]
-For = Annotated[
-    float | None, typer.Option("--for", parser=_seconds, metavar="DURATION", help="Lapse after this long, as in 10m.")
-]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
-
-
-class Off(StrEnum):
-    off = "off"
 
 
 class Signal(StrEnum):
@@ -92,51 +76,6 @@ def detach(runtimes: Runtimes = None, yes: Yes = False) -> None:
 
 
 @app.command()
-def pause(target: Target, seconds: For = None) -> None:
-    """Stop each thread at its next step."""
-    from tower.cli import ordering
-
-    ordering.give("pause", target, seconds=seconds)
-
-
-@app.command()
-def resume(target: Target) -> None:
-    """Lift the pause or kill on a target."""
-    from tower.cli import ordering
-
-    ordering.give("resume", target)
-
-
-@app.command()
-def throttle(target: Target, limit: Annotated[str, typer.Argument(metavar="N|off")], seconds: For = None) -> None:
-    """Let at most N threads call the model at once."""
-    from tower.cli import ordering
-    from tower.core.intents import parse_limit
-
-    try:
-        number = parse_limit(limit)
-    except TowerError as error:
-        raise typer.BadParameter(str(error)) from None
-    ordering.give("throttle", target, number, off=number is None, seconds=seconds)
-
-
-@app.command()
-def serialize(target: Target, off: Annotated[Off | None, typer.Argument()] = None, seconds: For = None) -> None:
-    """Let one thread work at a time."""
-    from tower.cli import ordering
-
-    ordering.give("serialize", target, off=off is not None, seconds=seconds)
-
-
-@app.command()
-def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
-    """Stop threads and their commands, and keep them stopped until `resume`."""
-    from tower.cli import ordering
-
-    ordering.perform("kill", target, yes, seconds)
-
-
-@app.command()
 def process(signal: Signal, thread: Annotated[str, typer.Argument(help="Any thread in it.")], yes: Yes = False) -> None:
     """Freeze, thaw or end the whole process that hosts a thread. Needs no hooks."""
     from tower.cli import ordering
@@ -147,9 +86,17 @@ def process(signal: Signal, thread: Annotated[str, typer.Argument(help="Any thre
 @app.command()
 def orders(json: Json = False) -> None:
     """List the standing orders."""
-    from tower.cli import listing
+    from tower.cli import standing
 
-    listing.orders(json)
+    standing.orders(json)
+
+
+@app.command()
+def du(json: Json = False) -> None:
+    """List the size of the logs by swarm. It deletes nothing."""
+    from tower.cli import disk
+
+    disk.report(json)
 
 
 @app.command()
@@ -159,7 +106,7 @@ def answer(
         list[str] | None, typer.Argument(help="once, always or reject; or one text for each question.")
     ] = None,
 ) -> None:
-    """Answer a pending permission or question, on a runtime that allows it."""
+    """Answer a call that waits for your approval in tower, or a question on a runtime that allows it."""
     from tower.cli import ordering
 
     ordering.answer(thread, answers or [])

@@ -3,7 +3,7 @@
 import asyncio
 
 from tower.cli import consent, serving
-from tower.core.intents import Intent, Verb
+from tower.core.intents import Intent
 from tower.core.text import line, prose
 from tower.link import messages as msg
 
@@ -15,8 +15,8 @@ def _ask(request: msg.Request) -> list[str]:
     return asyncio.run(exchange())
 
 
-def give(verb: Verb, target: str, limit: int | None = None, off: bool = False, seconds: float | None = None) -> None:
-    print(*_ask(msg.Give(Intent(verb, line(target), limit, off, seconds))), sep="\n")
+def give(intent: Intent) -> None:
+    print(*_ask(msg.Give(intent)), sep="\n")
 
 
 def answer(thread: str, answers: list[str]) -> None:

@@ -32,6 +32,8 @@ def print_tree(view: View) -> None:
         console.print(nodes[root][0])
     if not outline.roots:
         console.print("No agents found in:", *(f"  {line(folder)}" for folder in view.overview.folders), sep="\n")
+    for plan in view.overview.plans:
+        console.print(line(plan.describe(view.at)), style="dim")
     for alert in view.overview.alerts:
         who = f"{view.rows[alert.thread].label}: " if alert.thread in view.rows and alert.kind != "conflict" else ""
         console.print(Text.assemble((f"{alert.kind}  ", "bold yellow"), who, alert.message), soft_wrap=True)
@@ -57,7 +59,9 @@ def _label(branch: Branch, id_length: int) -> Text:
         " (watch only)" if row.control == "watch" and row.state not in ENDED and row.parent is None else "",
         f"  {', '.join(figures)}",
         (f" !{branch.conflicts}" if branch.conflicts else "", "bold red"),
+        (f"  wave {row.wave}" if row.wave and row.state != "queued" else "", "dim"),
         (f"  {row.reason}" if row.state != "done" else "", "dim"),
+        (f"; {row.fanout.forecast}" if row.fanout and row.fanout.forecast else "", "dim"),
         no_wrap=True,
         overflow="ellipsis",
     )

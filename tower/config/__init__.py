@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tower.core.errors import TowerError
+from tower.core.events import ToolClass
+from tower.core.orders import DEFAULT_BUDGET, Order
+from tower.core.symptoms import Thresholds
 
 
 class Price(NamedTuple):
@@ -23,6 +26,14 @@ class Config:
     recent: float = 3600
     """Seconds for which an ended swarm stays in view."""
     prices: dict[str, Price] = field(default_factory=dict)
+    rules: tuple[Order, ...] = ()
+    default_budget: bool = True
+    tools: dict[ToolClass, list[str]] = field(default_factory=dict)
+    alerts: Thresholds = field(default_factory=Thresholds)
+
+    def standing(self, attached: bool) -> list[Order]:
+        """The orders that stand without having been given."""
+        return [*self.rules, *([DEFAULT_BUDGET] if attached and self.default_budget else [])]
 
 
 def load(path: Path) -> Config:

@@ -7,12 +7,17 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from tower.core.conflicts import Conflict
+from tower.core.events import QuestionAsked
+from tower.core.gate.quotas import PROBE, Quotas
 from tower.core.states import Status
-from tower.core.text import count, line, listing
+from tower.core.text import age, count, line, listing
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 
-Kind = Literal["asking", "unguarded", "conflict", "quota", "rate_limit", "unreadable"]
+Kind = Literal[
+    "asking", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit", "orphan",
+    "silent", "unreadable",
+]  # fmt: skip
 URGENCY: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -24,19 +29,31 @@ class Alert(Struct, frozen=True):
     answerable: bool = False
 
 
-def of_thread(thread: Thread, status: Status) -> Iterator[Alert]:
+def of_thread(thread: Thread, status: Status, question: QuestionAsked | None) -> Iterator[Alert]:
+    """`question` is one that tower can answer."""
     if status.state == "asking":
-        yield Alert("asking", thread.id, status.reason, status.since, bool(thread.question and thread.question.ref))
-    setback = thread.retry if thread.in_turn else thread.ending
-    if setback and setback.trouble:
-        verb = "retrying" if setback is thread.retry else "failed"
-        yield Alert(setback.trouble, thread.id, f"{verb}: {line(setback.error)}", setback.at)
+        yield Alert("asking", thread.id, status.reason, status.since, question is not None)
     for log in thread.logs.values():
         # A line without its end is only damage once nothing is writing it any more.
         broken = log.broken + (log.torn and not thread.in_turn and thread.process is None)
         if log.error or broken:
             cause = log.error or f"{count(broken, 'broken line')} skipped"
             yield Alert("unreadable", thread.id, line(f"{cause}: {log.path}", 400), thread.born)
+
+
+def of_setback(thread: Thread, quotas: Quotas, enforced: bool, now: float) -> Iterator[Alert]:
+    """`enforced` says that the thread's runtime obeys the gate, so that a hold on its provider is real."""
+    setback = thread.retry if thread.in_turn else thread.ending
+    outage = next((outage for outage in quotas.outages(now) if outage.thread == thread.id), None)
+    if outage and enforced:
+        resets = f"resets in {age(outage.resets_at - now)}" if outage.resets_at else f"tried every {age(PROBE)}"
+        words = f"{outage.order.label} is held, {resets}: {line(outage.error, 400)}"
+        yield Alert("quota", thread.id, words, outage.order.placed_at, answerable=True)
+    elif setback and setback.trouble:
+        resets_at = setback.resets_at or quotas.reset_of(thread.provider or "", setback.at) or 0
+        resets = f", resets in {age(resets_at - now)}" if setback.trouble == "quota" and resets_at > now else ""
+        verb = "retrying" if setback is thread.retry else "failed"
+        yield Alert(setback.trouble, thread.id, f"{verb}{resets}: {line(setback.error, 400)}", setback.at)
 
 
 def of_versions(threads: list[Thread]) -> Iterator[Alert]:

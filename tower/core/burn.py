@@ -1,4 +1,4 @@
-"""Tokens spent over the last minutes, in memory that does not grow with the log."""
+"""Tokens spent, or bytes written, over the last minutes, in memory that does not grow with the log."""
 
 SLICE = 5
 MINUTES = 5
@@ -15,9 +15,9 @@ class Burn:
         self._slices: dict[int, int] = {}
         self._newest = 0
 
-    def add(self, at: float, tokens: int) -> None:
+    def add(self, at: float, amount: int) -> None:
         index = int(at // SLICE)
-        self._slices[index] = self._slices.get(index, 0) + tokens
+        self._slices[index] = self._slices.get(index, 0) + amount
         self._newest = max(self._newest, index)
         if len(self._slices) > 2 * _KEPT:
             self._slices = {i: spent for i, spent in self._slices.items() if i > self._newest - _KEPT}

@@ -11,6 +11,8 @@ Outcome = Literal["done", "failed", "killed", "lost"]
 Trouble = Literal["rate_limit", "quota"]
 Role = Literal["work", "wait", "ask"]
 """What a tool call means for its thread: it works, waits for its children, or waits for a person."""
+ToolClass = Literal["read", "write", "shared", "external"]
+"""How far a call reaches: it changes nothing, files of its own, what all threads share, or the world outside."""
 
 
 class Tokens(Struct, frozen=True, gc=False):
@@ -49,6 +51,44 @@ class Process(Struct, frozen=True):
     pid: int
     started: float
     ancestors: tuple[int, ...] = ()
+
+
+class Load(Struct, frozen=True):
+    """What some processes take of the machine. `cpu` is in percent of one core, and None at the first look."""
+
+    cpu: float | None = None
+    memory: int = 0
+    open_files: int = 0
+    processes: int = 0
+
+    def peak(self, other: "Load") -> "Load":
+        cpu = max((cpu for cpu in (self.cpu, other.cpu) if cpu is not None), default=None)
+        return Load(
+            cpu,
+            max(self.memory, other.memory),
+            max(self.open_files, other.open_files),
+            max(self.processes, other.processes),
+        )
+
+
+class Spawn(Struct, frozen=True):
+    """The child that a tool call asks for. `id` is that of its stand-in, and `place` its rank in the parent's log."""
+
+    id: str
+    label: str
+    task: str
+    place: int | None = None
+
+    def requested(self, parent: str, at: float) -> "SpawnRequested":
+        return SpawnRequested(self.id, at, parent, self.label, self.task)
+
+
+class Window(Struct, frozen=True):
+    """One of the periods over which a subscription is metered."""
+
+    minutes: int | None
+    percent: float
+    resets_at: float | None
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -116,6 +156,7 @@ class TurnEnded(Event, frozen=True):
     answer: str = ""
     error: str = ""
     trouble: Trouble | None = None
+    resets_at: float | None = None
 
 
 class TurnYielded(Event, frozen=True):
@@ -129,6 +170,7 @@ class RequestStarted(Event, frozen=True):
 class RequestRetried(Event, frozen=True):
     error: str = ""
     trouble: Trouble | None = None
+    resets_at: float | None = None
 
 
 class RequestEnded(Event, frozen=True):
@@ -152,6 +194,10 @@ class TokensSpent(Event, frozen=True):
     """The model's context size by the price list, for runtimes that log none."""
 
 
+class PlanUsed(Event, frozen=True):
+    windows: tuple[Window, ...]
+
+
 class ToolStarted(Event, frozen=True):
     call: str
     summary: str
@@ -161,6 +207,12 @@ class ToolStarted(Event, frozen=True):
     """The command runs with a mark that names its thread."""
     lasting: bool = False
     """The command goes on in the background after the call has ended."""
+    tool: str = ""
+    tool_class: ToolClass | None = None
+    """As far as the tool alone tells. A command's depends on its text, and a wait has none."""
+    fingerprint: int = 0
+    """The same for calls with the same arguments."""
+    spawn: Spawn | None = None
 
 
 class ToolEnded(Event, frozen=True):
@@ -229,6 +281,7 @@ class LogRead(Event, frozen=True):
     torn: bool = False
     error: str = ""
     caveat: str = ""
+    written_at: float = 0.0
 
 
 class ProcessFound(Event, frozen=True):
@@ -241,3 +294,16 @@ class ProcessFound(Event, frozen=True):
 
 class ProcessLost(Event, frozen=True):
     pass
+
+
+class CommandsSampled(Event, frozen=True):
+    """The processes that are known to belong to this thread."""
+
+    load: Load
+    commands: tuple[str, ...] = ()
+
+
+class HostSampled(Event, frozen=True):
+    """The process that hosts this swarm, with everything below it."""
+
+    load: Load

@@ -1,21 +1,27 @@
-"""From what the operator typed to a change in the standing orders, with the words that confirm it."""
+"""From what the operator asked for to a change in the standing orders, with the words that confirm it."""
 
-from collections.abc import Iterable
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core.errors import TowerError
+from tower.core.events import ToolClass
+from tower.core.fanout import forecast
+from tower.core.measures import UNITS, Measure
 from tower.core.orders import Change, Kind, Order, Scope, covering
 from tower.core.survey import Survey
+from tower.core.targets import scope_of
 from tower.core.text import age, count, line, listing
 from tower.core.thread import Thread
+from tower.core.units import Hours
 
-Verb = Kind | Literal["resume"]
+Verb = Kind | Literal["resume", "next wave", "default budget"]
 
 
 class Intent(Struct, frozen=True):
+    """A term that is left at None stays as the standing order has it."""
+
     verb: Verb
     target: str
     limit: int | None = None
@@ -23,103 +29,145 @@ class Intent(Struct, frozen=True):
     seconds: float | None = None
     by: int = 0
     """Moves a throttle from where it stands, so that keys pressed in a hurry all count."""
+    auto: bool = False
+    hours: Hours | None = None
+    gap: float | None = None
+    confirm: bool | None = None
+    tool_class: ToolClass | None = None
+    caps: tuple[tuple[Measure, float | None], ...] = ()
+    """None takes that limit out of the budget."""
+
+    def onto(self, bare: Order, standing: Order | None) -> Order:
+        """The order with these terms."""
+        before = standing or bare
+        caps: dict[Measure, float | None] = dict(before.caps) | dict(self.caps)
+        return replace(
+            bare,
+            limit=self.limit or (before.limit if bare.kind == "tools" else None),
+            auto=self.auto,
+            gap=before.gap if self.gap is None else self.gap,
+            confirm=before.confirm if self.confirm is None else self.confirm,
+            caps=tuple((measure, cap) for measure in UNITS if (cap := caps.get(measure)) is not None),
+        )
 
 
-class UnknownTarget(TowerError):
-    pass
+class Plan(NamedTuple):
+    change: Change
+    words: str
+    releases: tuple[str, ...] = ()
+    """The gate's questions that this answers with a yes."""
 
 
-def parse_limit(text: str) -> int | None:
-    """None for `off`."""
-    if text != "off" and not (text.isascii() and text.isdecimal() and len(text) < 10 and int(text) > 0):
-        raise TowerError(f"{line(text, 40)!r} is not a limit: give a whole number from 1 up, or off")
-    return None if text == "off" else int(text)
-
-
-def parse(text: str) -> Intent:
-    """An order typed on the screen, spelled as on the command line."""
-    match text.split():
-        case [("pause" | "resume" | "serialize" | "kill") as verb, target]:
-            return Intent(cast(Verb, verb), target)
-        case ["serialize", target, "off"]:
-            return Intent("serialize", target, off=True)
-        case ["throttle", target, number]:
-            return Intent("throttle", target, limit := parse_limit(number), off=limit is None)
-    raise TowerError("type pause, resume, kill, serialize or throttle, then a target, as in: throttle all 4")
-
-
-def resolve(target: str, ids: Iterable[str]) -> Scope:
-    kind, colon, name = target.partition(":")
-    if target == "all":
-        return Scope("all")
-    if colon and kind in ("provider", "model"):
-        if not name:
-            raise TowerError(f"{target!r} needs a name after the colon")
-        return Scope("provider" if kind == "provider" else "model", name)
-    matches = sorted({id for id in ids if target and (id.startswith(target) or id.endswith(target))})
-    if target in matches or len(matches) == 1:
-        return Scope("thread", target if target in matches else matches[0])
-    if matches:
-        raise TowerError(f"{line(target)!r} matches {count(len(matches), 'thread')}: {listing(matches, 3)}")
-    raise UnknownTarget(
-        f"no thread matches {line(target)!r}: a target is an id from `tower ls`, all, provider:NAME or model:NAME"
-    )
-
-
-def scope_of(target: str, survey: Survey) -> Scope:
-    """An order can be named even when its thread's log is gone, so that it can always be lifted."""
-    ordered = [order.scope.name for order in survey.gate.orders if order.scope.kind == "thread"]
-    scope = resolve(target, [*survey.tree.threads, *ordered])
-    thread = survey.tree.threads.get(scope.name) if scope.kind == "thread" else None
-    # An order given to a child before it had an id stands under the id of its spawn call.
-    return (
-        Scope("thread", thread.spawn_call) if thread and thread.spawn_call and thread.spawn_call in ordered else scope
-    )
-
-
-def plan(intent: Intent, survey: Survey) -> tuple[Change, str]:
+def plan(intent: Intent, survey: Survey) -> Plan:
     scope = scope_of(intent.target, survey)
     top = scope.top(survey.tree)
     label = top.name if top else line(str(scope))
-    standing = {order.kind: order for order in survey.gate.orders if order.scope == scope}
-    if intent.verb == "resume":
-        return _resume(label, top, [order for order in standing.values() if order.kind in ("pause", "kill")], survey)
-    before = (standing[intent.verb],) if intent.verb in standing else ()
-    if intent.off:
-        return Change(lifted=before), f"lifted {before[0]}" if before else f"no {intent.verb} stood on {label}"
-
-    live = survey.live_members(scope)
-    reached = [thread for thread in live if survey.obeys(thread, intent.verb)]
-    if top and not reached and not survey.obeys(top, intent.verb):
-        raise TowerError(f"tower can only watch {label}: {survey.controls[top.id][1]}")
+    match intent.verb:
+        case "resume" | "quota":
+            return _resume(scope, label, survey, pauses=intent.verb == "resume")
+        case "next wave":
+            return _next_wave(scope, label, survey)
+        case "default budget":
+            own = tuple(order for order in _given(scope, survey) if order.kind == "budget")
+            return Plan(Change(lifted=own), f"{label} has no budget of its own" + _left("budget", scope, own, survey))
     until = survey.now + intent.seconds if intent.seconds else None
-    order = Order(intent.verb, scope, label, survey.now, intent.limit, until)
+    order = Order(intent.verb, scope, label, survey.now, until=until, hours=intent.hours, tool_class=intent.tool_class)
+    return _lift(order, survey) if intent.off else _place(order, intent, survey)
+
+
+def _given(scope: Scope, survey: Survey) -> list[Order]:
+    return [order for order in survey.gate.orders if order.scope == scope and order.source == "operator"]
+
+
+def _left(kind: Kind, scope: Scope, lifted: tuple[Order, ...], survey: Survey) -> str:
+    """Names the rules that lifting an order does not touch."""
+    gone = {order.key for order in lifted}
+    rules = [rule for rule in survey.rules if rule.kind == kind and rule.scope in (scope, Scope("all"))]
+    hidden = {order.key for order in survey.gate.orders if order.source == "operator"} - gone
+    named = [
+        f"the config's {rule}" if rule.source == "config" else f"the {rule}" for rule in rules if rule.key not in hidden
+    ]
+    return f"; still standing: {listing(named)}" if named else ""
+
+
+def _lift(order: Order, survey: Survey) -> Plan:
+    same = (old for old in _given(order.scope, survey) if (old.kind, old.tool_class) == (order.kind, order.tool_class))
+    lifted = tuple(old for old in same if order.hours in (None, old.hours))
+    top = order.scope.top(survey.tree)
+    whole_swarms = order.scope.kind == "all" or (top is not None and survey.tree.parent(top) is None)
+    has_default = any(rule.source == "default" for rule in survey.rules)
+    if order.kind == "budget" and whole_swarms and has_default and not any(old.caps for old in lifted):
+        back = f"`tower budget {order.scope} default` brings it back"
+        return Plan(Change((order,), lifted), f"no budget on {order.label}, not even the default one: {back}")
+    words = f"lifted {listing([str(old) for old in lifted])}" if lifted else f"no {order.kind} stood on {order.label}"
+    return Plan(Change(lifted=lifted), words + _left(order.kind, order.scope, lifted, survey))
+
+
+def _place(order: Order, intent: Intent, survey: Survey) -> Plan:
+    top, live = order.scope.top(survey.tree), survey.live_members(order.scope)
+    reached = [thread for thread in live if survey.obeys(thread, order.kind)]
+    if top and not reached and not survey.obeys(top, order.kind):
+        raise TowerError(f"tower can only watch {order.label}: {survey.controls[top.id][1]}")
+    before = next((old for old in survey.gate.orders if old.key == order.key), None)
+    order = intent.onto(order, before)
     if intent.by:
-        order = _moved(order, before[0] if before else None, intent.by, reached, survey)
-    if intent.verb == "kill":
+        order = _moved(order, before, intent.by, reached, survey)
+    if order.kind == "budget" and not order.caps:
+        return _lift(order, survey) if before and before.caps else Plan(Change(), f"no budget stood on {order.label}")
+    if order.kind == "kill":
         if not top and not reached:
             watched = f"; {count(len(live), 'thread')} can only be watched" if live else ""
-            raise TowerError(f"nothing in {label} can be killed{watched}")
-        victims = [scope.name] if top else [thread.id for thread in reached]
-        order = replace(order, victims=tuple(dict.fromkeys([*(before[0].victims if before else ()), *victims])))
+            raise TowerError(f"nothing in {order.label} can be killed{watched}")
+        victims = [order.scope.name] if top else [thread.id for thread in reached]
+        order = replace(order, victims=tuple(dict.fromkeys([*(before.victims if before else ()), *victims])))
     words = f"{order}{f' for {age(intent.seconds)}' if intent.seconds else ''}: reaches {count(len(reached), 'thread')}"
-    if watched_only := [thread for thread in live if not survey.obeys(thread, intent.verb)]:
+    if watched_only := [thread for thread in live if not survey.obeys(thread, order.kind)]:
         words += f"; {len(watched_only)} can only be watched ({survey.controls[watched_only[0].id][1]})"
-    if intent.verb == "pause" and (costs := dict.fromkeys(thread.hold_cost for thread in reached if thread.hold_cost)):
-        words += f". Note: {'; '.join(costs)}"
-    return Change((order,), before), words
+    if notes := _notes(order, reached, survey):
+        words += f". Note: {'; '.join(notes)}"
+    return Plan(Change((order,), (before,) if before and before.source == "operator" else ()), words)
+
+
+def _notes(order: Order, reached: list[Thread], survey: Survey) -> list[str]:
+    if order.kind == "pause":
+        return list(dict.fromkeys(thread.hold_cost for thread in reached if thread.hold_cost))
+    if order.kind == "waves":
+        return [words] if (words := price_of_waves(reached, survey)) else []
+    accounts = (
+        account for thread in reached if order.kind == "budget" for account in survey.gate.budgets.accounts(thread)
+    )
+    spent = {a.order for a in accounts if a.order.key != order.key and any(map(a.is_spent, a.caps))}
+    return [f"the {other} is used up too" for other in spent if other.source != "default"]
+
+
+def price_of_waves(threads: list[Thread], survey: Survey) -> str:
+    """For the parent among these that has the longest queue."""
+    queues = {thread: len(survey.gate.waves.queue(thread)) for thread in threads if not thread.unborn}
+    parent = max(queues, key=queues.__getitem__, default=None)
+    estimate = parent and survey.startups.estimate(parent)
+    return forecast(estimate, queues[parent], parent, survey.gate)[0] if parent and estimate else ""
 
 
 def _moved(order: Order, before: Order | None, by: int, reached: list[Thread], survey: Survey) -> Order:
-    if before and before.limit:
-        return replace(order, limit=max(1, before.limit + by), until=before.until)
+    if before:
+        return replace(order, limit=max(1, survey.gate.pacing.limit(before) + by), until=before.until)
     if by > 0:
         raise TowerError(f"{order.label} has no limit to raise")
     at_work = sum(survey.statuses[thread.id].state in ("running", "retrying") for thread in reached)
     return replace(order, limit=max(1, at_work + by))
 
 
-def _resume(label: str, top: Thread | None, own: list[Order], survey: Survey) -> tuple[Change, str]:
+def _next_wave(scope: Scope, label: str, survey: Survey) -> Plan:
+    batches = (survey.gate.waves.batches.get(thread.id) for thread in scope.members(survey.tree))
+    if not (refs := tuple(batch.ref for batch in batches if batch and (batch.asked_at or batch.due_at))):
+        raise TowerError(f"no wave in {label} is waiting to be started")
+    return Plan(Change(), f"started the next wave of {count(len(refs), 'parent')} in {label}", refs)
+
+
+def _resume(scope: Scope, label: str, survey: Survey, pauses: bool) -> Plan:
+    top, outages = scope.top(survey.tree), survey.gate.quotas.outages(survey.now)
+    own = [order for order in _given(scope, survey) if pauses and order.kind in ("pause", "kill")]
+    freed = [o for o in outages if scope.kind == "all" or str(scope).casefold() == str(o.order.scope)]
     lifted, placed = list(own), []
     for order in survey.gate.orders:
         if top and order not in own and top.id in order.victims:
@@ -129,12 +177,18 @@ def _resume(label: str, top: Thread | None, own: list[Order], survey: Survey) ->
                 placed.append(replace(order, victims=rest))
     change = Change(tuple(placed), tuple(lifted))
     stops = [order for order in change.onto(survey.gate.orders) if order.kind in ("pause", "kill")]
+    stops += [outage.order for outage in outages if outage not in freed]
     above = covering(stops, survey.tree, top) if top else []
     if above and not lifted:
         raise TowerError(f"{label} is stopped by {above[0]}: resume {above[0].scope} instead")
-    words = f"resumed {label}" if lifted else f"no pause or kill stood on {label}"
+    if top and not lifted and (spent := survey.gate.budgets.stop(top)):
+        raise TowerError(
+            f"{label} is {spent.why}: raise that, or lift it with `tower budget {cast(Order, spent.order).scope} off`"
+        )
+    words = f"resumed {label}" if lifted or freed else f"no pause or kill stood on {label}"
     left = above if top else stops
     if top and not above:
         below = {thread.id for thread in survey.tree.subtree(top)}
         left = [order for order in stops if order.scope.name in below]
-    return change, words + (f"; still standing: {listing([str(order) for order in left])}" if left else "")
+    words += f"; still standing: {listing([str(order) for order in left])}" if left else ""
+    return Plan(change, words, tuple(outage.ref for outage in freed))

@@ -5,10 +5,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tower.core.events import ToolClass
+from tower.core.measures import Caps, amount
+from tower.core.text import age
 from tower.core.thread import Thread
 from tower.core.tree import Tree
+from tower.core.units import Hours
 
-Kind = Literal["pause", "throttle", "serialize", "kill"]
+Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota"]
+Source = Literal["operator", "config", "default", "tower"]
+"""Only the operator's orders are stored. Tower's own is the hold on a provider whose quota is spent."""
 
 
 class Scope(Struct, frozen=True):
@@ -44,8 +50,11 @@ class Scope(Struct, frozen=True):
                 return True
 
 
-class Order(Struct, frozen=True):
-    """A scope has at most one order of each kind.
+Key = tuple[Kind, Scope, Hours | None, ToolClass | None, bool]
+
+
+class Order(Struct, frozen=True, cache_hash=True):
+    """A scope has at most one order of each kind, for each span of hours and each class of tool.
 
     A kill covers `victims` and their descendants, and not its whole scope, so that `kill all` spares later swarms.
     """
@@ -57,16 +66,45 @@ class Order(Struct, frozen=True):
     limit: int | None = None
     until: float | None = None
     victims: tuple[str, ...] = ()
+    auto: bool = False
+    hours: Hours | None = None
+    gap: float = 0.0
+    confirm: bool = False
+    """Each wave, or each call, waits for the operator."""
+    tool_class: ToolClass | None = None
+    caps: Caps = ()
+    """A budget without any switches the default one off."""
+    source: Source = "operator"
 
     @property
-    def key(self) -> tuple[Kind, Scope]:
-        return self.kind, self.scope
+    def key(self) -> Key:
+        return self.kind, self.scope, self.hours, self.tool_class, self.source == "default"
 
     def has_lapsed(self, now: float) -> bool:
         return self.until is not None and now >= self.until
 
     def __str__(self) -> str:
-        return f"{self.kind}{'' if self.limit is None else f' {self.limit}'} on {self.label}"
+        return f"{self._terms()} on {self.label}{f' at {self.hours}' if self.hours else ''}"
+
+    def _terms(self) -> str:
+        match self.kind:
+            case "budget":
+                caps = ", ".join(amount(*cap) for cap in self.caps)
+                return f"{'default ' * (self.source == 'default')}budget of {caps}" if caps else "no budget"
+            case "throttle" | "rate":
+                return f"{self.kind} {'auto' if self.auto else self.limit}{'/min' * (self.kind == 'rate')}"
+            case "waves":
+                options = ", ".join([f"{age(self.gap)} apart"] * bool(self.gap) + ["each on your word"] * self.confirm)
+                return f"waves {self.limit}{f' ({options})' if options else ''}"
+            case "tools":
+                return f"tools {self.tool_class}{f' {self.limit}' if self.limit else ''}{' ask' * self.confirm}"
+        return "quota hold" if self.kind == "quota" else self.kind
+
+
+DEFAULT_BUDGET = Order(
+    "budget", Scope("all"), "each swarm", 0, source="default",
+    caps=(("spawns", 200), ("depth", 5), ("log_bytes", 20 << 30)),
+)  # fmt: skip
 
 
 class Change(Struct, frozen=True):
@@ -91,6 +129,12 @@ class Change(Struct, frozen=True):
     def onto(self, orders: Iterable[Order]) -> list[Order]:
         replaced = {order.key for order in (*self.placed, *self.lifted)}
         return [*(order for order in orders if order.key not in replaced), *self.placed]
+
+
+def with_rules(orders: list[Order], rules: Iterable[Order]) -> list[Order]:
+    """An order takes the place of the config's rule of the same kind on the same target, for as long as it stands."""
+    given = {order.key for order in orders}
+    return [*orders, *(rule for rule in rules if rule.key not in given)]
 
 
 def covering(orders: Iterable[Order], tree: Tree, thread: Thread) -> list[Order]:

@@ -27,6 +27,7 @@ class Branch:
     """Its own; `conflicts_below` has those that a fold would hide."""
     conflicts_below: int = 0
     log_bytes: int = 0
+    log_growth: int = 0
 
     @property
     def live(self) -> bool:
@@ -75,6 +76,7 @@ def _sum_into(sums: Branch, parts: list[Branch]) -> None:
         sums.states.update(part.states)
         sums.tokens += part.tokens
         sums.log_bytes += part.log_bytes
+        sums.log_growth += part.log_growth
         sums.partly_priced |= part.partly_priced
         if part.burn != IDLE:
             sums.burn = tuple(map(add, sums.burn, part.burn))
@@ -89,6 +91,7 @@ def _add_up(root: Branch, conflicts: dict[str, set[str]]) -> None:
         row, children = branch.row, branch.children
         branch.states.update([] if row.unread else [row.state])
         branch.tokens, branch.burn, branch.cost, branch.log_bytes = row.tokens.total, row.burn, row.cost, row.log_bytes
+        branch.log_growth = row.log_growth
         branch.partly_priced = row.cost is None and branch.tokens > 0
         _sum_into(branch, children)
         files[branch] = {file.path for file in row.files}.union(*(files.pop(child) for child in children))

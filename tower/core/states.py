@@ -30,6 +30,10 @@ class Situation(NamedTuple):
     """A step that the gate granted is still in flight."""
     children: int
     """How many have not ended."""
+    spent: str = ""
+    """Names the budget at which its scope has paused."""
+    spawning: bool = False
+    """The gate holds a spawn of its."""
 
 
 def status(thread: Thread, around: Situation) -> Status:
@@ -45,12 +49,20 @@ def status(thread: Thread, around: Situation) -> Status:
         return Status("paused", "its whole process is frozen", own.since)
     if own.state == "asking":
         return own
+    hold = around.hold
+    if hold and hold.order and hold.order.kind == "tools" and hold.why:
+        return Status("asking", hold.why, hold.ticket.at)
     if pause := first(around.orders, "pause"):
         if idle:
             return Status("paused", f"by your {pause}", pause.placed_at)
         return Status("pausing", f"after {own.reason}", pause.placed_at)
-    if around.hold and around.hold.order and not around.busy:
-        return Status("held" if thread.tokens.total else "queued", f"by {around.hold.order}", around.hold.at)
+    if around.spent:
+        return (
+            Status("paused", around.spent, own.since) if idle else Status("pausing", f"after {own.reason}", own.since)
+        )
+    if hold and hold.order and not around.busy:
+        state: State = "paused" if hold.order.kind == "budget" else "held" if thread.tokens.total else "queued"
+        return Status(state, hold.why or f"by {hold.order}", hold.at)
     return own
 
 
@@ -81,6 +93,8 @@ def _in_turn(thread: Thread, calls: list[Call], around: Situation) -> Status:
         return Status("running", call.summary, call.started)
     if call := latest.get("wait"):
         return Status("waiting", _on_children(around.children), call.started)
+    if around.spawning:
+        return Status("waiting", _on_children(around.children), thread.active_at)
     if not thread.lives and not around.busy:
         return Status("queued", "not started", thread.born)
     return Status("running", "model reply", thread.requested_at or thread.active_at or thread.born)

@@ -3,13 +3,10 @@
 import re
 from math import inf
 
-from tower.core.errors import TowerError
-
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control codes, lone surrogates, and the marks that reorder text on screen.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd])\s*")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def prose(text: str, limit: int = 4000) -> str:
@@ -21,6 +18,10 @@ def prose(text: str, limit: int = 4000) -> str:
 def line(text: str, limit: int = 200) -> str:
     flat = " ".join(prose(text, 4 * limit).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -65,14 +66,5 @@ def age(seconds: float) -> str:
     seconds = max(0.0, seconds)
     for unit, below in (("s", 60), ("m", 3600), ("h", 172_800), ("d", inf)):
         if seconds < below:
-            return f"{seconds // _SECONDS[unit]:.0f}{unit}"
+            return f"{seconds // SECONDS[unit]:.0f}{unit}"
     return "?"
-
-
-def duration(text: str) -> float:
-    """Seconds in a text such as `90s`, `10m` or `1h30m`."""
-    typed = text.strip().lower()
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(typed))
-    if _DURATION.sub("", typed) or not 0 < seconds < inf:
-        raise TowerError(f"{line(text, 40)!r} is not a duration: write it like 90s, 10m or 1h30m")
-    return seconds

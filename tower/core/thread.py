@@ -3,11 +3,14 @@
 import dataclasses
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.burn import Burn
+from tower.core.streak import Repeat, Streak
 
 RECENT_CALLS = 20
 _LONG = 100.0
@@ -22,6 +25,10 @@ class Call:
     tagged: bool
     lasting: bool
     started: float
+    tool: str
+    tool_class: ev.ToolClass | None
+    fingerprint: int
+    spawn: ev.Spawn | None
     ended: float | None = None
     result: str = ""
 
@@ -37,6 +44,22 @@ class Life:
 
     start: float
     end: float = inf
+
+
+class Startup(NamedTuple):
+    """What a thread's first request took."""
+
+    tokens: int
+    cost: float | None
+
+
+class Gauge(Struct, frozen=True):
+    now: ev.Load
+    peak: ev.Load
+
+
+def _gauge(before: Gauge | None, load: ev.Load) -> Gauge:
+    return Gauge(load, before.peak.peak(load) if before else load)
 
 
 @dataclass(slots=True, eq=False)
@@ -67,8 +90,11 @@ class Thread:
     retry: ev.RequestRetried | None = None
     question: ev.QuestionAsked | None = None
     calls: dict[str, Call] = field(default_factory=dict)
+    calls_ended: int = 0
+    streak: Streak = field(default_factory=Streak)
 
     tokens: ev.Tokens = field(default_factory=ev.Tokens)
+    startup: Startup | None = None
     spent_at: float = 0.0
     cost: float = 0.0
     unpriced: bool = False
@@ -79,12 +105,17 @@ class Thread:
     files: dict[str, bool] = field(default_factory=dict)
     """Each path written, and whether a shell command is the only sign of it."""
     logs: dict[str, ev.LogRead] = field(default_factory=dict)
+    growth: Burn = field(default_factory=Burn)
+    """Of its logs, in bytes."""
 
     process: ev.Process | None = None
     frozen: bool = False
     direct: bool = False
     lost_at: float | None = None
     hooked_at: float | None = None
+    commands: tuple[str, ...] = ()
+    load: Gauge | None = None
+    host_load: Gauge | None = None
 
     @property
     def name(self) -> str:
@@ -103,6 +134,10 @@ class Thread:
         """A turn is open, or the first one is still to come."""
         return self.ending is None and self.lost_at is None
 
+    @property
+    def log_bytes(self) -> int:
+        return sum(log.size for log in self.logs.values())
+
     def copy(self) -> "Thread":
         return dataclasses.replace(self, calls=dict(self.calls))
 
@@ -118,7 +153,14 @@ class Thread:
             case ev.ThreadDescribed():
                 self._describe(event)
             case ev.LogRead():
-                self.logs[event.key] = event
+                self._grow(event)
+            case ev.CommandsSampled():
+                self.commands = event.commands
+                self.load = _gauge(self.load, event.load) if self.load or event.commands else None
+            case ev.HostSampled():
+                self.host_load = _gauge(self.host_load, event.load)
+            case ev.PlanUsed():
+                pass
             case ev.ProcessFound():
                 self.process, self.frozen, self.direct, self.lost_at = event.process, event.frozen, event.direct, None
             case ev.ProcessLost():
@@ -134,7 +176,9 @@ class Thread:
                 self.report = event if event.outcome and event.at >= (self.report or event).at else self.report
             case ev.HistoryInherited():
                 self.lives, self.logged_ending, self.task, self.calls, self.files = [], None, "", {}, {}
+                self.calls_ended, self.streak = 0, Streak()
                 if event.spend_too:
+                    self.startup = None
                     self.tokens, self.cost, self.unpriced, self.burn = ev.Tokens(), 0.0, False, Burn()
             case _:
                 self._work(event)
@@ -152,6 +196,14 @@ class Thread:
         self.spawn_call = event.spawn_call or self.spawn_call
         if event.woken_by_children is not None:
             self.woken_by_children = event.woken_by_children
+
+    def _grow(self, event: ev.LogRead) -> None:
+        if before := self.logs.get(event.key):
+            self.growth.add(event.written_at, max(0, event.size - before.size))
+        else:
+            # Of a log that is new to tower only the average is known.
+            self.growth.add(event.written_at, int(event.size * 60 / max(60, event.written_at - event.at)))
+        self.logs[event.key] = event
 
     def _work(self, event: ev.Event) -> None:
         """Events that show the thread itself doing something."""
@@ -192,6 +244,7 @@ class Thread:
             self.cost += event.cost
         if not event.side:
             self.context = event.prompt + event.tokens.output
+            self.startup = self.startup or Startup(event.tokens.total, event.cost)
             self.model, self.listed_window = event.model or self.model, event.listed_window
 
     def _retry(self, event: ev.RequestRetried) -> None:
@@ -204,16 +257,23 @@ class Thread:
         # A hook and the log both report a call, in either order.
         if known := self.calls.get(event.call):
             known.tagged = known.tagged or event.tagged
+            known.spawn = event.spawn if event.spawn and event.spawn.place is not None else known.spawn
             return
         self.calls[event.call] = Call(
-            event.call, event.summary, event.role, event.command, event.tagged, event.lasting, event.at
-        )
+            event.call, event.summary, event.role, event.command, event.tagged, event.lasting, event.at,
+            event.tool, event.tool_class, event.fingerprint, event.spawn,
+        )  # fmt: skip
+        if event.fingerprint:
+            self.streak.call(event.fingerprint, event.summary, Repeat(event.at, self.tokens.total))
         if len(self.calls) > RECENT_CALLS:
             oldest = next((call.id for call in self.calls.values() if call.is_over), None)
             self.calls.pop(oldest or "", None)
 
     def _end_call(self, event: ev.ToolEnded) -> None:
         if call := self.calls.get(event.call):
+            self.calls_ended += call.ended is None
+            if event.result:
+                self.streak.result(call.fingerprint, event.result)
             call.ended = call.ended or event.at
             call.result = event.result or call.result
         if self.question and self.question.call in (None, event.call):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from tower.core.events import Event, ToolStarted
+from tower.core.events import Event, ToolClass, ToolStarted
 from tower.core.orders import Order
 from tower.core.tree import Tree
 
@@ -15,7 +15,7 @@ Step = Literal["model", "tool", "wait", "spawn"]
 model   call the model
 tool    run a tool
 wait    run a tool that waits for children or for a person, and so needs no slot
-spawn   create a child that has no id yet; the ticket belongs to its stand-in and takes the child's first slots
+spawn   create a child that has no id yet; the ticket belongs to its stand-in
 """
 
 
@@ -46,10 +46,18 @@ class Ticket:
 
     Such a spawn takes no slots: holding it for the caller's own would deadlock. Its child queues by itself instead.
     """
+    embodies: bool = True
+    """Of a spawn: the child will not name its parent, so it takes over the stand-in and the slots that this took."""
+    caller_waits: bool = True
+    """Of a spawn: the caller does nothing more until the child has ended."""
+    tool_class: ToolClass | None = None
+    summary: str = ""
+    may_outlast: bool = False
+    """The command can still be running when its thread takes the next step, and a hook will say when it ends."""
 
     @property
     def needs_slots(self) -> bool:
-        return self.step != "wait" and not (self.step == "spawn" and self.hides_reply_end)
+        return self.embodies and not self.hides_reply_end if self.step == "spawn" else self.step != "wait"
 
 
 class Decision(Event, frozen=True):
@@ -61,9 +69,11 @@ class Granted(Decision, frozen=True):
 
 
 class Held(Decision, frozen=True):
-    """`order` is None for a spawn that only waits for the one before it to be told apart."""
+    """`order` is None while the gate only waits a moment to learn something. `why` is for more than its name."""
 
     order: Order | None
+    why: str = ""
+    keeps_floor: bool = False
 
 
 class Refused(Decision, frozen=True):

@@ -27,7 +27,7 @@ class Tree:
                 if parent_id := event.parent or thread.parent or event.root:
                     self.link(thread, parent_id)
                 if event.spawn_call:
-                    self._drop_unborn(event.spawn_call)
+                    self.drop_unborn(event.spawn_call)
             case ev.SpawnRequested():
                 thread.unborn, thread.label, thread.task = True, event.label, event.task
                 self.link(thread, event.parent)
@@ -35,11 +35,12 @@ class Tree:
                     thread.runtime, thread.provider, thread.cwd = parent.runtime, parent.provider, parent.cwd
                 return
             case ev.ToolEnded():
-                self._drop_unborn(event.call)
+                call = thread.calls.get(event.call)
+                self.drop_unborn(call.spawn.id if call and call.spawn else event.call)
             case ev.TurnEnded() | ev.ProcessLost():
                 for child in self.children(thread):
                     if child.born <= event.at:
-                        self._drop_unborn(child.id)
+                        self.drop_unborn(child.id)
             case ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
                 self.writes.apply(event)
         thread.apply(event)
@@ -67,9 +68,9 @@ class Tree:
         child.label, child.task = child.label or unborn.label, child.task or unborn.task
         if unborn.parent:
             self.link(child, unborn.parent)
-        self._drop_unborn(unborn.id)
+        self.drop_unborn(unborn.id)
 
-    def _drop_unborn(self, call: str) -> None:
+    def drop_unborn(self, call: str) -> None:
         if (thread := self.threads.get(call)) and thread.unborn:
             del self.threads[call]
             self._children.get(thread.parent or "", {}).pop(call, None)
@@ -81,6 +82,9 @@ class Tree:
         """In spawn order."""
         children = self._children.get(thread.id)
         return sorted(children.values(), key=_by_birth) if children else []
+
+    def parents(self) -> list[Thread]:
+        return [self.threads[name] for name, children in self._children.items() if children and name in self.threads]
 
     def roots(self) -> list[Thread]:
         return sorted((thread for thread in self.threads.values() if self.parent(thread) is None), key=_by_birth)
@@ -107,6 +111,14 @@ class Tree:
     def model(self, thread: Thread) -> str | None:
         """Before its first reply a child is taken to use its parent's model."""
         return next((member.model for member in self.lineage(thread) if member.model), None)
+
+    def is_frozen(self, name: str) -> bool:
+        return name in self.threads and self.threads[name].frozen
+
+    def runs_under(self, thread: Thread, other: str) -> bool:
+        """The thread's runtime was started by a command in the process that hosts the other."""
+        outer, inner = self.threads[other].process if other in self.threads else None, self.root(thread).process
+        return bool(outer and inner and outer.pid in inner.ancestors)
 
 
 def _by_birth(thread: Thread) -> tuple[float, str]:

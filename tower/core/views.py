@@ -3,11 +3,16 @@
 from msgspec import Struct
 
 from tower.core.alerts import Alert
+from tower.core.allowances import Allowance
 from tower.core.conflicts import Conflict
 from tower.core.control import Control, Reach
-from tower.core.events import QuestionAsked, Tokens
+from tower.core.events import QuestionAsked, Tokens, ToolClass, Window
+from tower.core.fanout import Fanout
 from tower.core.orders import Order
 from tower.core.states import State
+from tower.core.symptoms import Disk
+from tower.core.text import age
+from tower.core.thread import Gauge
 
 
 class File(Struct, frozen=True):
@@ -45,6 +50,14 @@ class Row(Struct, frozen=True):
     skipped_lines: int
     pid: int | None
     frozen: bool
+    log_growth: int
+    """Bytes in the last minute."""
+    wave: int | None
+    fanout: Fanout | None
+    load: Gauge | None
+    """Of its own commands, once one has been seen."""
+    host_load: Gauge | None
+    """On a root: of the process that hosts the swarm, with everything below it."""
 
 
 class Standing(Struct, frozen=True):
@@ -56,6 +69,22 @@ class Standing(Struct, frozen=True):
     reaches: int
     holds: int
     in_use: int | None
+    limit: int | None
+    """As it is now, which under `auto` is not the order's own."""
+    note: str
+    """Why an automatic limit last moved, or that the order's hours have not come."""
+    active: bool = True
+
+
+class PlanUse(Struct, frozen=True):
+    provider: str
+    windows: tuple[Window, ...]
+
+    def describe(self, now: float) -> str:
+        fullest = max(self.windows, key=lambda window: window.percent)
+        shares = (f"{w.percent:.0f}%{f' of {age(60 * w.minutes)}' if w.minutes else ''}" for w in self.windows)
+        resets = f", resets in {age(fullest.resets_at - now)}" if fullest.resets_at else ""
+        return f"{self.provider} plan {', '.join(shares)}{resets}"
 
 
 class Overview(Struct, frozen=True):
@@ -64,6 +93,9 @@ class Overview(Struct, frozen=True):
     conflicts: tuple[Conflict, ...] = ()
     alerts: tuple[Alert, ...] = ()
     orders: tuple[Standing, ...] = ()
+    allowances: tuple[Allowance, ...] = ()
+    plans: tuple[PlanUse, ...] = ()
+    disks: tuple[Disk, ...] = ()
     reaches: tuple[Reach, ...] = ()
     folders: tuple[str, ...] = ()
     """Where logs were looked for."""
@@ -84,6 +116,7 @@ class CallView(Struct, frozen=True):
     started: float
     ended: float | None
     result: str
+    tool_class: ToolClass | None
 
 
 class Detail(Struct, frozen=True):
@@ -97,3 +130,6 @@ class Detail(Struct, frozen=True):
     question: QuestionAsked | None
     """One that tower can answer."""
     logs: tuple[str, ...]
+    commands: tuple[str, ...]
+    startup: str
+    """What it costs to start its children."""

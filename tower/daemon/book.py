@@ -24,6 +24,10 @@ class Book:
         self._orders = [order for order in self._orders if not order.has_lapsed(time.time())]
         self._publish(self._orders)
 
+    def republish(self) -> None:
+        """The rules that stand beside the orders have changed."""
+        self._publish(self._orders)
+
     async def make(self, change: Change) -> None:
         if change.placed or change.lifted:
             await self._commit(change.onto(self._orders), [*self._changes, change][-_UNDOABLE:])

@@ -1,33 +1,48 @@
 """Answers the operator's requests."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
 from tower.actions import answering, hosts
 from tower.actions.killing import Killer
-from tower.core import intents
+from tower.core import intents, targets, viewing
 from tower.core.errors import TowerError
-from tower.core.intents import Intent, UnknownTarget
-from tower.core.survey import Survey, detail
+from tower.core.events import ToolClass
+from tower.core.intents import Intent
+from tower.core.survey import Survey
+from tower.core.targets import UnknownTarget
+from tower.core.thread import Call
 from tower.daemon.book import Book
 from tower.daemon.observer import Observer
 from tower.link import messages as msg
 
 
 class Desk:
-    def __init__(self, observer: Observer, book: Book, killer: Killer, rehook: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        observer: Observer,
+        book: Book,
+        killer: Killer,
+        rehook: Callable[[], None],
+        reconfigure: Callable[[], None],
+    ) -> None:
         self._observer, self._book, self._killer, self._rehook = observer, book, killer, rehook
+        self._reconfigure = reconfigure
 
     async def answer(self, request: msg.Request) -> msg.Reply:
+        self._reconfigure()
         match request:
             case msg.Look():
                 await self._observer.catch_up(request.history)
                 return msg.Update.between(None, self._observer.view(request.history))
             case msg.Describe():
                 if thread := self._observer.tree.threads.get(request.thread):
-                    return msg.Described(detail(thread))
+                    return msg.Described(viewing.detail(thread, self._observer.survey(), self._classify))
                 raise TowerError("that thread is gone")
+            case msg.ListOrders():
+                return msg.Orders(list(viewing.standing(self._observer.survey())))
             case msg.Give() if request.intent.verb != "kill" or request.intent.off:
                 return msg.Said([await self._give(request.intent)])
             case msg.Answer():
@@ -43,18 +58,34 @@ class Desk:
                 return msg.Said(await self._perform(request))
             case msg.Rehook():
                 await self._note_hooks()
-                return msg.Said([])
+                return msg.Said(self._defaults())
         raise TowerError("the daemon does not take that request")
+
+    def _classify(self, call: Call) -> ToolClass | None:
+        return self._observer.classifier.classify(call.tool, call.command, call.tool_class)
+
+    def _defaults(self) -> list[str]:
+        orders = self._observer.gate.orders
+        waived = any(order.kind == "budget" and order.scope.kind == "all" and not order.caps for order in orders)
+        return [
+            f"A {order} is in force. `tower budget all off` switches it off."
+            for order in orders
+            if order.source == "default" and not waived
+        ]
+
+    def _tell_gate(self, ref: str, agreed: bool = True) -> None:
+        self._observer.on_decisions(self._observer.gate.answer(ref, agreed, time.time()))
+        self._observer.on_change()
 
     async def _survey_for(self, target: str) -> Survey:
         """A target may name a thread that is too new, or too old, to have been read."""
         observer = self._observer
         try:
-            intents.scope_of(target, observer.survey())
+            targets.scope_of(target, observer.survey())
         except UnknownTarget:
             await observer.discover()
             with suppress(UnknownTarget):
-                observer.feed.open([intents.resolve(target, observer.feed.threads()).name])
+                observer.feed.open([targets.resolve(target, observer.feed.threads()).name])
             await observer.read(history=False)
             await observer.look_at_processes()
         return observer.survey()
@@ -67,18 +98,22 @@ class Desk:
     async def _pass_on(self, request: msg.Answer) -> str:
         survey = await self._survey_for(request.thread)
         await self._observer.look_at_processes()
-        if (thread := intents.scope_of(request.thread, survey).top(survey.tree)) is None:
+        if (thread := targets.scope_of(request.thread, survey).top(survey.tree)) is None:
             raise TowerError("an answer goes to one thread, not to a broad target")
         try:
-            return await answering.answer(thread, request.ref, request.answers, self._observer.runtimes)
+            return await answering.answer(
+                thread, request.ref, request.answers, self._observer.survey(), self._observer.runtimes, self._tell_gate
+            )
         finally:
             await self._observer.look_at_processes()
 
     async def _give(self, intent: Intent) -> str:
         async with self._book.lock:
-            change, words = intents.plan(intent, await self._survey_for(intent.target))
-            await self._book.make(change)
-        return words
+            plan = intents.plan(intent, await self._survey_for(intent.target))
+            for ref in plan.releases:
+                self._tell_gate(ref)
+            await self._book.make(plan.change)
+        return plan.words
 
     async def _preview(self, request: msg.Preview) -> list[str]:
         if request.action == "attach" or request.action == "detach":
@@ -89,7 +124,7 @@ class Desk:
         await self._observer.look_at_processes()
         survey = await self._survey_for(request.target)
         if request.action == "kill":
-            return await self._killer.preview(intents.plan(Intent("kill", request.target), survey)[0].placed[0])
+            return await self._killer.preview(intents.plan(Intent("kill", request.target), survey).change.placed[0])
         return hosts.preview(request.action, request.target, survey)
 
     async def _perform(self, request: msg.Perform) -> list[str]:
@@ -97,9 +132,10 @@ class Desk:
         if request.action == "attach" or request.action == "detach":
             try:
                 plans = observer.attachments.plan(request.target.split(), request.action == "attach")
-                return [await observer.attachments.carry_out(plan) for plan in plans]
+                lines = [await observer.attachments.carry_out(plan) for plan in plans]
             finally:
                 await self._note_hooks()
+            return lines + (self._defaults() if request.action == "attach" else [])
         await observer.look_at_processes()
         lines = await hosts.perform(
             cast(hosts.Verb, request.action), request.target, await self._survey_for(request.target)
@@ -111,7 +147,7 @@ class Desk:
         await self._observer.look_at_processes()
         async with self._book.lock:
             survey = await self._survey_for(intent.target)
-            change, words = intents.plan(intent, survey)
+            change, words, _ = intents.plan(intent, survey)
             self._killer.announce(change.placed[0])
             await self._book.make(change)
         report, grave = await self._killer.carry_out(change.placed[0], survey)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from dataclasses import replace
 from typing import Any
 
 from tower.core import events as ev
@@ -43,7 +44,11 @@ class Hooks:
         runtime = self._observer.runtimes.get(name)
         if runtime is None or not self._open or (call := self._translate(runtime, payload)) is None:
             return b""
-        refusal = await self._wait(runtime, call.ticket, reader, writer) if call.ticket else None
+        ticket = call.ticket
+        if ticket and (use := call.use):
+            tool_class = self._observer.classifier.classify(use.tool, use.command, use.known_class)
+            ticket = replace(ticket, tool_class=tool_class, summary=use.summary)
+        refusal = await self._wait(runtime, ticket, reader, writer) if ticket else None
         notes = self._notes.pop(call.thread, []) if call.listens and not refusal else []
         return call.answer(refusal, "\n".join(notes))
 
@@ -74,6 +79,10 @@ class Hooks:
         self.decided(self._gate.ask(ticket))
         if future.done():
             return future.result()
+        if (held := self._gate.waiting.get(ticket)) and held.order is None:
+            # The gate waits for the log, which for a database no watcher would report.
+            self._observer.poll_databases()
+            self._observer.on_change()
         # The client sends nothing more, so a read returns only when the runtime has ended the hook.
         hangup = asyncio.ensure_future(reader.read(1))
         either: list[asyncio.Future[Any]] = [future, hangup]

@@ -3,10 +3,12 @@
 import asyncio
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import BinaryIO
 
 from tower import config
@@ -50,10 +52,26 @@ def _is_locked(paths: Paths) -> bool:
 
 
 async def greet(paths: Paths) -> msg.Welcome | None:
+    """None if no daemon runs. One from an earlier release is replaced."""
     try:
         return await Client(paths.socket).ask(msg.Hello(), msg.Welcome)
     except Unreachable:
         return None
+    except TowerError:
+        if (older := await _older_daemon(paths)) is None:
+            raise
+    # Stopping it would release every hold. After a crash, held hooks wait for the next daemon and ask again.
+    with suppress(ProcessLookupError):
+        os.kill(older.pid, signal.SIGKILL)
+    return await _start(paths, os.environ)
+
+
+async def _older_daemon(paths: Paths) -> msg.Welcome | None:
+    """One that has been running since before an upgrade."""
+    for protocol in range(1, msg.PROTOCOL):
+        with suppress(TowerError):
+            return await Client(paths.socket, protocol).ask(msg.Hello(), msg.Welcome)
+    return None
 
 
 async def start(environ: Mapping[str, str]) -> tuple[msg.Welcome, bool]:
@@ -62,13 +80,17 @@ async def start(environ: Mapping[str, str]) -> tuple[msg.Welcome, bool]:
     config.load(paths.config)
     if welcome := await greet(paths):
         return welcome, False
+    return await _start(paths, environ), True
+
+
+async def _start(paths: Paths, environ: Mapping[str, str]) -> msg.Welcome:
     paths.prepare()
     daemon, deadline = _spawn(paths, environ), time.monotonic() + _START
     while time.monotonic() < deadline:
         await asyncio.sleep(0.02)
         status = daemon.poll()
         if welcome := await greet(paths):
-            return welcome, True
+            return welcome
         if status not in (None, ALREADY_RUNNING):
             last = paths.log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("tower: ")
             raise TowerError(last or f"the daemon did not start: see {paths.log}")

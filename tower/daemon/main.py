@@ -9,17 +9,17 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from tower import config
 from tower.actions.killing import Killer
 from tower.core.alerts import Alert
 from tower.core.errors import TowerError
-from tower.core.orders import Order
+from tower.core.orders import Order, with_rules
 from tower.daemon import lifecycle
 from tower.daemon.book import Book
 from tower.daemon.desk import Desk
 from tower.daemon.hooks import Hooks
 from tower.daemon.observer import Observer
 from tower.daemon.server import Server
+from tower.daemon.settings import Settings
 from tower.daemon.upkeep import Upkeep
 from tower.link import messages as msg
 from tower.paths import Paths
@@ -34,7 +34,7 @@ _BACKLOG = 4096
 async def run(environ: Mapping[str, str]) -> bool:
     """Serves until stopped. False if another daemon is running."""
     paths = Paths(environ)
-    settings = config.load(paths.config)
+    settings = Settings(paths.config)
     paths.prepare()
     if (lock := lifecycle.take_lock(paths)) is None:
         return False
@@ -50,24 +50,26 @@ async def run(environ: Mapping[str, str]) -> bool:
 
 
 class Daemon:
-    def __init__(self, environ: Mapping[str, str], paths: Paths, settings: config.Config, store: Store) -> None:
+    def __init__(self, environ: Mapping[str, str], paths: Paths, settings: Settings, store: Store) -> None:
         self._paths, self._environment = paths, lifecycle.clean_environment(environ)
+        self._settings, self._store = settings, store
+        self._rules: list[Order] = []
         self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
-        self._observer = observer = Observer(environ, settings, listening_at=time.time())
+        self._observer = observer = Observer(environ, settings.config, listening_at=time.time())
         killer = Killer(observer.runtimes, observer.survey)
         self._hooks = Hooks(observer, killer.notes)
         self._book = Book(store, self._publish)
-        self._upkeep = Upkeep(observer, killer, self._tick)
+        self._upkeep = Upkeep(observer, killer, self._tick, self._remember)
         welcome = msg.Welcome(os.getpid(), tuple(map(str, observer.folders)), self._own_up())
-        self._server = Server(
-            observer, self._hooks, Desk(observer, self._book, killer, self._rehook), welcome, self._stop
-        )
+        desk = Desk(observer, self._book, killer, self._rehook, self._follow_rules)
+        self._server = Server(observer, self._hooks, desk, welcome, self._stop)
         observer.on_decisions, observer.on_change = self._hooks.decided, self._changed
 
     async def serve(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
         self._observer.attachments.refresh()
+        self._observer.startups.known = await self._store.load_startups()
         await self._book.load()
         try:
             listener = await asyncio.start_unix_server(self._server.serve, self._paths.socket, backlog=_BACKLOG)
@@ -88,6 +90,7 @@ class Daemon:
         self._hooks.release()
         if self._server.calls:
             await asyncio.wait(self._server.calls, timeout=1)
+        await self._remember()
         self._stopped.set()
 
     async def _work(self) -> None:
@@ -108,16 +111,33 @@ class Daemon:
         self._server.changed()
         self._upkeep.nudge()
 
+    async def _remember(self) -> None:
+        if self._observer.startups.learn():
+            with suppress(TowerError):
+                await self._store.save_startups(self._observer.startups.known)
+
+    def _follow_rules(self) -> None:
+        if self._settings.refresh():
+            self._observer.configure(self._settings.config)
+            self._observer.config_trouble = self._settings.trouble
+            self._changed()
+        if self._observer.rules != self._rules:
+            self._book.republish()
+
     def _tick(self) -> None:
+        self._observer.gate.rules.utc_offset = time.localtime().tm_gmtoff
         self._book.drop_lapsed()
+        self._follow_rules()
         if not self._paths.lock.exists():
             # The state folder was deleted, so nothing can reach this daemon any more.
             self._stopping.set()
         elif self._paths.abandoned.exists():
             self._own_up()
-            self._publish(self._observer.gate.orders)
+            self._book.republish()
 
-    def _publish(self, orders: list[Order]) -> None:
+    def _publish(self, given: list[Order]) -> None:
+        self._rules, self._observer.gate.rules.utc_offset = self._observer.rules, time.localtime().tm_gmtoff
+        orders = with_rules(given, self._rules)
         with suppress(OSError):
             if orders and not self._stopping.is_set():
                 entries = (os.fsencode(f"{name}={value}") for name, value in self._environment.items())
@@ -131,6 +151,7 @@ class Daemon:
         before = {reach.runtime for reach in self._observer.reaches if reach.attached}
         self._observer.refresh_reaches()
         after = {reach.runtime for reach in self._observer.reaches if reach.attached}
+        self._follow_rules()
         self._adopt(after - before)
         for runtime in before - after:
             self._hooks.release(runtime)

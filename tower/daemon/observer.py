@@ -8,11 +8,16 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tower.actions.attaching import Attachments
+from tower.actions.sampling import Sampler
 from tower.config import Config
 from tower.core import events as ev
+from tower.core import viewing
 from tower.core.alerts import Alert
 from tower.core.gate import Gate
+from tower.core.orders import Order
+from tower.core.startup import Startups
 from tower.core.survey import Survey
+from tower.core.symptoms import Disk
 from tower.core.text import line
 from tower.core.tickets import Decision
 from tower.core.tree import Tree
@@ -23,6 +28,8 @@ from tower.ingest.presence import Presence
 from tower.ingest.prices import Prices
 from tower.paths import Paths
 from tower.runtimes import registry
+from tower.runtimes.common.classes import Classifier
+from tower.system import files
 from tower.system.processes import Machine
 
 _SLICE = 0.005
@@ -41,11 +48,20 @@ class Observer:
         self.on_change: Callable[[], None] = lambda: None
         self.heard_at: dict[str, float] = {}
         self.alerts: list[Alert] = []
-        self._config, self._listening_at = config, listening_at
-        self._prices = Prices(config.prices)
+        self.config_trouble: Alert | None = None
+        self.startups = Startups(self.tree)
+        self._listening_at, self._sampler = listening_at, Sampler(self.runtimes)
+        self.configure(config)
         self._presences = [Presence(runtime, Machine(), self.tree) for runtime in self.runtimes.values()]
-        self._looking = asyncio.Lock()
+        self._looking, self._sampling = asyncio.Lock(), asyncio.Lock()
         self.reaches = self.attachments.reaches(listening_at)
+
+    def configure(self, config: Config) -> None:
+        self.config, self._prices, self.classifier = config, Prices(config.prices), Classifier(config.tools)
+
+    @property
+    def rules(self) -> list[Order]:
+        return self.config.standing(any(reach.attached for reach in self.reaches))
 
     def emit(self, events: list[ev.Event]) -> None:
         if events:
@@ -66,10 +82,10 @@ class Observer:
         return next((reach.changed_at for reach in self.reaches if reach.runtime == runtime and reach.attached), None)
 
     async def discover(self) -> None:
-        await _in_slices(self.feed.discover(time.time() - self._config.recent))
+        await _in_slices(self.feed.discover(time.time() - self.config.recent))
 
     def poll_databases(self) -> None:
-        self.feed.refresh(time.time() - self._config.recent)
+        self.feed.refresh(time.time() - self.config.recent)
 
     async def open_live_swarms(self) -> None:
         """A swarm can be live with an old log: it may have waited all night for an answer."""
@@ -96,6 +112,15 @@ class Observer:
                 if hosted := [thread for thread in hosted if not thread.frozen]:
                     self.emit(await runtime.inspect(self.tree, hosted, time.time()))
 
+    async def sample(self) -> None:
+        async with self._sampling:
+            threads, activities = self.tree.threads, self.gate.leases.activities
+            hosted = [thread.copy() for thread in threads.values() if thread.process]
+            wanted = [
+                name for name, t in threads.items() if t.commands or (name in activities and activities[name].slots)
+            ]
+            self.emit(await asyncio.to_thread(self._sampler.sample, hosted, set(threads), wanted, time.time()))
+
     async def catch_up(self, history: bool) -> None:
         """Brings the tree up to this moment, without waiting for a watcher to notice anything."""
         await self.discover()
@@ -108,22 +133,27 @@ class Observer:
             self.open_history()
         await self.read(history)
         await self.look_at_processes()
+        if self.tree.threads:
+            await self.sample()
 
     def survey(self) -> Survey:
-        return Survey(self.gate, self.reaches, time.time())
+        return Survey(self.gate, self.reaches, self.startups, self.rules, time.time())
 
     def view(self, history: bool) -> View:
         survey = self.survey()
         failures = [
             Alert("unreadable", None, line(f"{why}: {path}", 400), 0) for path, why in self.feed.failures.items()
         ]
+        failures += [self.config_trouble] if self.config_trouble else []
         base = Overview(
-            alerts=(*(alert for alert in self.alerts if survey.now - alert.at < self._config.recent), *failures),
+            disks=tuple(Disk(str(place), free) for place, free in files.free_space(self.folders).items()),
+            alerts=(*(alert for alert in self.alerts if survey.now - alert.at < self.config.recent), *failures),
             folders=tuple(map(str, self.folders)),
             older=self.feed.closed_swarms,
             unread=self.feed.unread,
         )
-        return survey.view(float("-inf") if history else survey.now - self._config.recent, base)
+        since = float("-inf") if history else survey.now - self.config.recent
+        return viewing.view(survey, since, base, self.config.alerts)
 
 
 async def _in_slices(steps: Iterator[object]) -> None:

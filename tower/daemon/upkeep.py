@@ -13,6 +13,7 @@ from tower.daemon.observer import Observer
 from tower.ingest.watch import watch
 
 _TICK = 1.0
+_SAMPLE, _RESTING = 2.0, 10.0
 _SWEEP = 20.0
 """A watcher can miss a change, so every log is looked at this often."""
 
@@ -20,8 +21,11 @@ log = logging.getLogger(__name__)
 
 
 class Upkeep:
-    def __init__(self, observer: Observer, killer: Killer, on_tick: Callable[[], None]) -> None:
-        self._observer, self._killer, self._on_tick = observer, killer, on_tick
+    def __init__(
+        self, observer: Observer, killer: Killer, on_tick: Callable[[], None], on_sweep: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._observer, self._killer, self._on_tick, self._on_sweep = observer, killer, on_tick, on_sweep
+        self._sampled_at = 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._known = 0
         self._reloaded_for: set[str] = set()
@@ -40,6 +44,7 @@ class Upkeep:
             group.create_task(_repeat(self._sweep, self._missed, _SWEEP, 0.5))
             group.create_task(_repeat(self._look, self._grown, _TICK, 0.2))
             group.create_task(_repeat(self._tick, asyncio.Event(), _TICK / 2, 0))
+            group.create_task(_repeat(self._sample, asyncio.Event(), _SAMPLE, 0))
 
     def _changed(self, path: Path) -> None:
         self._observer.feed.notice(path)
@@ -51,6 +56,16 @@ class Upkeep:
             await self._observer.take_census()
         self._observer.refresh_reaches()
         self.nudge()
+        await self._on_sweep()
+
+    async def _sample(self) -> None:
+        """A sample looks at every process of the user, so it is rare unless a command is running."""
+        threads, now = self._observer.tree.threads.values(), time.time()
+        busy = any(t.in_turn and (t.commands or any(call.command for call in t.open_calls())) for t in threads)
+        watched = any(t.process or t.commands or t.active_at > self._sampled_at - _RESTING for t in threads)
+        if busy or (watched and now - self._sampled_at >= _RESTING):
+            self._sampled_at = now
+            await self._observer.sample()
 
     async def _tick(self) -> None:
         observer = self._observer

@@ -90,7 +90,7 @@ class CodexPlayer(Player):
             self._record("event_msg", type="patch_apply_end", success=True, changes=changes)
 
         await self._request()
-        await self._tool("apply_patch", {"command": f"*** Begin Patch\n*** Add File: {name}\n"}, patch)
+        await self._tool("apply_patch", {"command": f"*** Begin Patch\n*** Add File: {name}\n+{content}"}, patch)
 
     async def delegate(self, tasks: dict[str, tuple[str, Script]]) -> None:
         children: list[asyncio.Task[None]] = []

@@ -1,4 +1,4 @@
-"""What the simulated agents do. Within seconds there is a conflict, a question and a rate limit."""
+"""What the simulated agents do. Within seconds there is a conflict, a question and a rate limit; later, a loop."""
 
 import asyncio
 from typing import cast
@@ -72,10 +72,16 @@ async def _changelog(agent: Player) -> str:
     return "The changelog lists the three upgrades."
 
 
+async def _stuck(agent: Player) -> str:
+    for _ in range(2 * _ROUNDS):
+        await agent.run("npm ls --all")
+    return "No package is locked twice."
+
+
 async def _audit(agent: Player) -> str:
     await agent.delegate(
         {
-            "lockfile": ("Find packages that are locked twice.", _labour("package.json", "npm ls --all")),
+            "lockfile": ("Find packages that are locked twice.", _stuck),
             "licences": ("List every licence in use.", _labour("LICENCES.md", "npm query .prod")),
             "advisories": ("Check for known vulnerabilities.", _labour("SECURITY.md", "npm audit")),
             "changelog": ("Write up the upgrades.", _changelog),

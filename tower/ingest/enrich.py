@@ -1,4 +1,4 @@
-"""Adds to events what only this machine knows: prices and real paths."""
+"""Adds to events what only this machine knows: prices, real paths and time zones."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tower.core import events as ev
 from tower.ingest import places
 from tower.ingest.prices import Prices
+from tower.ingest.resets import reset_time
 
 
 def enrich(events: list[ev.Event], prices: Prices) -> Iterator[ev.Event]:
@@ -19,5 +20,7 @@ def enrich(events: list[ev.Event], prices: Prices) -> Iterator[ev.Event]:
             yield replace(event, path=path, shared=places.shared(path))
         elif isinstance(event, ev.FileRead):
             yield replace(event, path=places.real(event.path))
+        elif isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
+            yield replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
         else:
             yield event

@@ -47,6 +47,13 @@ class Feed:
     def threads(self) -> Iterable[str]:
         return self._by_thread.keys()
 
+    def swarms(self) -> dict[str, list[Follower]]:
+        """Every log that has been discovered, by the root of its swarm."""
+        found: dict[str, list[Follower]] = {}
+        for thread, followers in self._by_thread.items():
+            found.setdefault(self._top(thread), []).extend(followers)
+        return found
+
     def discover(self, since: float) -> Iterator[None]:
         """Lists every log, and opens the swarms that were written to after `since`."""
         recent = []

@@ -26,6 +26,10 @@ class Follower(ABC):
     def has_changed(self) -> bool: ...
 
     @abstractmethod
+    def size(self) -> int:
+        """Without reading it. May raise OSError."""
+
+    @abstractmethod
     def _read(self) -> Iterator[list[ev.Event]]: ...
 
     @abstractmethod
@@ -46,9 +50,8 @@ class Follower(ABC):
             error = cause(failure)
         size, broken, unknown, version, torn = self._standing()
         log, caveat = self.log, self.runtime.caveat(version, unknown)
-        yield [
-            ev.LogRead(self.thread, log.about.at, log.key, str(log.path), size, broken, unknown, torn, error, caveat)
-        ]
+        standing = size, broken, unknown, torn, error, caveat
+        yield [ev.LogRead(self.thread, log.about.at, log.key, str(log.path), *standing, self.modified)]
 
 
 class FileFollower(Follower):
@@ -61,6 +64,9 @@ class FileFollower(Follower):
     def _stat(self) -> tuple[Path, int, float]:
         stat = self.log.path.stat()
         return self.log.path, stat.st_size, stat.st_mtime
+
+    def size(self) -> int:
+        return self._stat()[1]
 
     def written_after(self, moment: float) -> bool:
         try:
@@ -77,6 +83,7 @@ class FileFollower(Follower):
     def _read(self) -> Iterator[list[ev.Event]]:
         reader = self._reader = self._reader or self.runtime.reader(self.log)
         self._seen = self._stat()
+        self.modified = self._seen[2]
         for lines in self._tail.read(self.log.path):
             events: list[ev.Event] = []
             for line in lines:
@@ -112,6 +119,9 @@ class TableFollower(Follower):
 
     def has_changed(self) -> bool:
         return self._stale
+
+    def size(self) -> int:
+        return self._database.size(self.log)
 
     def _read(self) -> Iterator[list[ev.Event]]:
         self._reader, self._stale = self._reader or self._database.reader(self.log), False

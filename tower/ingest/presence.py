@@ -67,7 +67,8 @@ class Presence:
         return events
 
     def _threads(self) -> list[Thread]:
-        return [thread for thread in self._tree.threads.values() if thread.runtime == self._runtime.name]
+        threads = self._tree.threads.values()
+        return [thread for thread in threads if thread.runtime == self._runtime.name and not thread.unborn]
 
     def _is_news(self, thread: Thread) -> bool:
         if thread.process is None:

@@ -31,8 +31,8 @@ class Source(Protocol):
 
 
 class Client:
-    def __init__(self, socket: Path) -> None:
-        self._socket = socket
+    def __init__(self, socket: Path, protocol: int = msg.PROTOCOL) -> None:
+        self._socket, self._greeting = socket, b"tower %d\n" % protocol
 
     async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         try:
@@ -43,7 +43,7 @@ class Client:
     async def _replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
         reader, writer = await self._connect()
         try:
-            writer.write(msg.GREETING + msg.encode(request))
+            writer.write(self._greeting + msg.encode(request))
             while line := await reader.readline():
                 reply = msg.REPLY.decode(line)
                 if isinstance(reply, msg.Failed):

@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from tower.core.intents import Intent
-from tower.core.views import Detail, Overview, Row, View
+from tower.core.views import Detail, Overview, Row, Standing, View
 
-GREETING = b"tower 1\n"
+PROTOCOL = 2
+GREETING = b"tower %d\n" % PROTOCOL
 STOP = b"stop\n"
 
 Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach"]
@@ -40,6 +41,10 @@ class Look(Message, frozen=True):
 
 class Describe(Message, frozen=True):
     thread: str
+
+
+class ListOrders(Message, frozen=True):
+    pass
 
 
 class Give(Message, frozen=True):
@@ -108,6 +113,10 @@ class Described(Message, frozen=True):
     detail: Detail
 
 
+class Orders(Message, frozen=True):
+    standing: list[Standing]
+
+
 class Said(Message, frozen=True):
     """Prose for the operator. If it is `grave`, it must not be missed."""
 
@@ -119,8 +128,8 @@ class Failed(Message, frozen=True):
     reason: str
 
 
-Request = Hello | Watch | Look | Describe | Give | Answer | Undo | Preview | Perform | Rehook
-Reply = Welcome | Update | Described | Said | Failed
+Request = Hello | Watch | Look | Describe | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
+Reply = Welcome | Update | Described | Orders | Said | Failed
 
 REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 REPLY: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)

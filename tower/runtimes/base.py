@@ -18,6 +18,7 @@ from tower.core.tickets import Refused, Ticket
 from tower.core.tree import Tree
 from tower.paths import Paths
 from tower.runtimes.common.settings import Limit
+from tower.runtimes.common.uses import Use
 from tower.runtimes.common.versions import numbers
 
 _CLIENT = Path(__file__).parents[1] / "hook_client.py"
@@ -86,19 +87,8 @@ class Database(Protocol):
 
     def reader(self, log: Log) -> TableReader: ...
 
-
-class Use(NamedTuple):
-    """What a tool call means."""
-
-    summary: str
-    role: ev.Role = "work"
-    command: str | None = None
-    workdir: str = ""
-    target: str = ""
-    """The agent that the call sends work to."""
-
-    def started(self, thread: str, at: float, call: str) -> ev.ToolStarted:
-        return ev.ToolStarted(thread, at, call, self.summary, self.role, self.command)
+    def size(self, log: Log) -> int:
+        """The bytes in one thread's rows, without loading them. May raise OSError."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +103,8 @@ class HookCall:
     """The answer can carry a note to the thread's model."""
     answer: Callable[[Refused | None, str], bytes] = lambda refusal, note: b""
     """Empty for "no opinion"."""
+    use: Use | None = None
+    """The tool call that the ticket is for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,7 +183,7 @@ class Runtime(ABC):
     variables: ClassVar[tuple[str, ...]]
     """The environment variables that move its files."""
     thread_variable: ClassVar[str]
-    """Names the thread in the environment of its commands. A runtime that has none overrides `owners`."""
+    """Names the thread in the environment of its commands. Where it names only the swarm, `owners` is overridden."""
     loads_hooks_live: ClassVar[bool]
     """Every running process picks up new hooks by itself."""
     on_attach: ClassVar[str]

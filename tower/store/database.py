@@ -1,7 +1,8 @@
-"""The standing orders, and the changes that can still be undone."""
+"""The standing orders, the changes that can still be undone, and what children have cost to start."""
 
+import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -10,11 +11,22 @@ import msgspec
 
 from tower.core.errors import TowerError
 from tower.core.orders import Change, Order
+from tower.core.startup import Place
+from tower.core.text import line
+from tower.core.thread import Startup
+
+_STARTUPS = 200
 
 MIGRATIONS = (
     """
     CREATE TABLE orders (position INTEGER PRIMARY KEY, body TEXT NOT NULL);
     CREATE TABLE changes (position INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    """,
+    # Orders also gain kinds and terms, which a release that knows only format 1 would take for damage.
+    """
+    CREATE TABLE startups (
+        position INTEGER PRIMARY KEY, runtime TEXT NOT NULL, folder TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL
+    );
     """,
 )
 """Entry n takes a database from version n to n + 1. A released entry never changes."""
@@ -23,6 +35,7 @@ MIGRATIONS = (
 class Store:
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         self._connection, self._path = connection, path
+        self._writing = asyncio.Lock()
 
     async def load(self) -> tuple[list[Order], list[Change]]:
         with _explained(self._path):
@@ -35,16 +48,37 @@ class Store:
 
     async def save(self, orders: Sequence[Order], changes: Sequence[Change]) -> None:
         """All or nothing, and on disk when it returns."""
+        async with self._transaction():
+            for table, values in (("orders", orders), ("changes", changes)):
+                await self._connection.execute(f"DELETE FROM {table}")
+                bodies = [(msgspec.json.encode(value).decode(),) for value in values]
+                await self._connection.executemany(f"INSERT INTO {table} (body) VALUES (?)", bodies)
+
+    async def load_startups(self) -> dict[Place, Startup]:
         with _explained(self._path):
-            try:
-                for table, values in (("orders", orders), ("changes", changes)):
-                    await self._connection.execute(f"DELETE FROM {table}")
-                    bodies = [(msgspec.json.encode(value).decode(),) for value in values]
-                    await self._connection.executemany(f"INSERT INTO {table} (body) VALUES (?)", bodies)
-                await self._connection.commit()
-            except sqlite3.Error:
-                await self._connection.rollback()
-                raise
+            rows = await self._connection.execute_fetchall(
+                "SELECT runtime, folder, tokens, cost FROM startups ORDER BY position"
+            )
+        return {(runtime, folder): Startup(tokens, cost) for runtime, folder, tokens, cost in rows}
+
+    async def save_startups(self, startups: Mapping[Place, Startup]) -> None:
+        rows = [(runtime, line(folder, 4096), *startup) for (runtime, folder), startup in startups.items()]
+        async with self._transaction():
+            await self._connection.execute("DELETE FROM startups")
+            await self._connection.executemany(
+                "INSERT INTO startups (runtime, folder, tokens, cost) VALUES (?, ?, ?, ?)", rows[-_STARTUPS:]
+            )
+
+    @asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[None]:
+        async with self._writing:
+            with _explained(self._path):
+                try:
+                    yield
+                    await self._connection.commit()
+                except BaseException:
+                    await self._connection.rollback()
+                    raise
 
 
 @contextmanager

@@ -1,7 +1,10 @@
-"""Writing a file so that no reader ever sees half of it."""
+"""Writing a file so that no reader ever sees half of it, and the room that is left for files."""
 
 import os
+import shutil
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -24,3 +27,12 @@ def replace(path: Path, content: bytes) -> None:
     except BaseException:
         os.unlink(scratch)
         raise
+
+
+def free_space(places: Iterable[Path]) -> dict[Path, int]:
+    """Bytes, for the first of these places on each disk."""
+    disks: dict[int, tuple[Path, int]] = {}
+    for place in places:
+        with suppress(OSError):
+            disks.setdefault(place.stat().st_dev, (place, shutil.disk_usage(place).free))
+    return dict(disks.values())

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import psutil
 
@@ -91,6 +91,13 @@ def _has_ticks(pid: int, ticks: str | None) -> bool:
     return False
 
 
+class Usage(NamedTuple):
+    cpu: float = 0.0
+    """Seconds since it started."""
+    memory: int = 0
+    open_files: int = 0
+
+
 class Command:
     """A process that may belong to a thread."""
 
@@ -109,9 +116,19 @@ class Command:
         return None
 
     def variable(self, name: str) -> str | None:
+        return next(iter(self.variables([name])), None)
+
+    def variables(self, names: Sequence[str]) -> list[str]:
+        """The values of those that are set."""
         with suppress(psutil.Error, OSError):
-            return self.process.environ().get(name)
-        return None
+            return list(filter(None, map(self.process.environ().get, names)))
+        return []
+
+    def usage(self) -> Usage:
+        with suppress(psutil.Error, OSError), self.process.oneshot():
+            times = self.process.cpu_times()
+            return Usage(times.user + times.system, self.process.memory_info().rss, self.process.num_fds())
+        return Usage()
 
 
 def commands() -> list[Command]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
 
+from tower.core.fanout import Fanout
 from tower.core.outline import Branch, Outline
 from tower.core.states import State
 
@@ -31,14 +33,23 @@ class Line:
     key: str
     kind: Literal["all", "thread", "group"]
     branches: list[Branch]
-    """The thread; or the finished siblings that a group stands for; or every root."""
+    """The thread; or the siblings that a group stands for; or every root."""
     guide: str = ""
     folded: bool | None = None
     """None where there is nothing to fold."""
+    title: str = ""
 
     @property
     def target(self) -> str | None:
         return None if self.kind == "group" else self.key
+
+
+class Group(NamedTuple):
+    key: str
+    title: str
+    branches: list[Branch]
+    folded: bool
+    """Unless the operator has chosen otherwise."""
 
 
 @dataclass
@@ -62,26 +73,29 @@ class Arrangement:
         """What has finished is folded away only when there is no room for it, and never from under the cursor."""
         selected = outline.branches.get(cursor or "")
         pinned = set(selected.lineage()) if selected else set()
-        crowded = len(outline.branches) >= height and not self.query
+        waves = sum(branch.row.fanout.number + 1 for branch in outline.branches.values() if branch.row.fanout)
+        crowded = len(outline.branches) + waves >= height and not self.query
         kept = self._kept(outline)
         # Under a filter, a line for everything would seem to mean only the matches.
         lines = [Line(EVERYTHING, "all", outline.roots)] if outline.roots and not self.query else []
-        stack: list[tuple[Branch | list[Branch], str, str]] = [
+        stack: list[tuple[Branch | Group, str, str]] = [
             (root, "", " ") for root in reversed(self._ordered(outline.roots, kept))
         ]
         while stack:
             entry, guide, below = stack.pop()
-            if isinstance(entry, list):
-                key = f"done below {entry[0].row.parent}"
-                folded = self.folds.get(key, True)
-                lines.append(Line(key, "group", entry, guide, folded))
-                children: list[Branch | list[Branch]] = [] if folded else list(entry)
+            if isinstance(entry, Group):
+                folded = pinned.isdisjoint(entry.branches) and self.folds.get(entry.key, entry.folded)
+                lines.append(Line(entry.key, "group", entry.branches, guide, folded, entry.title))
+                children: list[Branch | Group] = [] if folded else list(entry.branches)
             else:
                 tidy = crowded and not entry.live and (entry is selected or entry not in pinned)
                 folded = not self.query and self.folds.get(entry.row.id, tidy)
                 lines.append(Line(entry.row.id, "thread", [entry], guide, folded if entry.children else None))
                 shown = [] if folded else self._ordered(entry.children, kept)
-                children = _grouped(shown, pinned) if crowded and entry.live else list(shown)
+                if entry.row.fanout and not self.query:
+                    children = _by_wave(shown, entry.row.fanout, crowded)
+                else:
+                    children = _grouped(shown, pinned) if crowded and entry.live else list(shown)
             below = below[-_DEEPEST_GUIDE:]
             for index, child in enumerate(reversed(children)):
                 stack.append((child, below + ("├" if index else "└"), below + ("│ " if index else "  ")))
@@ -110,10 +124,29 @@ class Arrangement:
         return all(word in text or (len(word) >= 6 and word in row.id) for word in self.query.casefold().split())
 
 
-def _grouped(children: list[Branch], pinned: set[Branch]) -> list[Branch | list[Branch]]:
+def _grouped(children: list[Branch], pinned: set[Branch]) -> list[Branch | Group]:
     """Failures and conflicts stay in sight."""
     done = [c for c in children if c.states.keys() == {"done"} and not c.conflicts_below and c not in pinned]
     if len(done) < _SMALLEST_GROUP:
         return list(children)
     hidden = set(done)
-    return [*(child for child in children if child not in hidden), done]
+    return [
+        *(child for child in children if child not in hidden),
+        Group(f"done below {done[0].row.parent}", f"{len(done)} done", done, True),
+    ]
+
+
+def _by_wave(children: list[Branch], fanout: Fanout, crowded: bool) -> list[Branch | Group]:
+    """A group for each wave that has begun, and one for all that are to come."""
+
+    def wave(child: Branch) -> int:
+        return min(child.row.wave or 0, fanout.number + 1)
+
+    found: list[Branch | Group] = []
+    for number, members in groupby(sorted(children, key=wave), key=wave):
+        group, queued = list(members), number > fanout.number
+        title = f"waves {number}-{fanout.total}" if queued and number < fanout.total else f"wave {number}"
+        quiet = all(child.states.keys() <= {"done", "queued"} and not child.conflicts_below for child in group)
+        key = f"{'queue' if queued else number} below {group[0].row.parent}"
+        found += [Group(key, f"{title} ({len(group)})", group, crowded and quiet)] if number else group
+    return found

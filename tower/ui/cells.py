@@ -7,6 +7,7 @@ from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
+from tower.core.events import Load
 from tower.core.outline import Branch
 from tower.core.states import ENDED
 from tower.core.text import age, line
@@ -62,6 +63,10 @@ def state(row: Row) -> Text:
 
 def context_fill(row: Row) -> str:
     return f"{min(row.context / row.context_window, 9.99):.0%}" if row.context and row.context_window else "?"
+
+
+def cpu(load: Load) -> str:
+    return "?" if load.cpu is None else f"{load.cpu:.0f}%"
 
 
 def reason(row: Row, now: float) -> tuple[str, str]:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from tower.core.events import Load
 from tower.core.outline import Branch, combined
 from tower.core.states import ENDED, State
-from tower.core.text import count, line, money, short
+from tower.core.text import count, line, money, short, size
 from tower.core.views import Standing
 from tower.ui import cells
 from tower.ui.arrangement import Line
-from tower.ui.theme import ink
+from tower.ui.theme import ink, state_ink
 
 
 class Subject(NamedTuple):
@@ -34,17 +35,25 @@ class Column:
 
 
 def _state(subject: Subject) -> Text:
-    return Text() if subject.line.kind == "all" else cells.state(subject.sums.row)
+    if subject.line.kind != "group":
+        return Text() if subject.line.kind == "all" else cells.state(subject.sums.row)
+    states = subject.sums.states
+    state: State = next(iter(states)) if len(states) == 1 else "running" if subject.sums.live else "done"
+    return Text(state, state_ink(state))
 
 
 def _gate(subject: Subject) -> Text:
-    standing = {entry.order.kind: entry for entry in subject.orders}
+    # Of several throttles, with different hours, the one that is at work.
+    by_strictness = sorted(subject.orders, key=lambda entry: -(entry.limit or 0))
+    standing = {entry.order.kind: entry for entry in by_strictness if entry.active}
     if "kill" in standing or "pause" in standing:
         return Text("kill", ink("danger")) if "kill" in standing else Text("pause", ink("warning", True))
     if "serialize" in standing:
         return Text("serial", ink("held", True))
     if throttle := standing.get("throttle"):
-        return Text(f"{throttle.in_use}/{throttle.order.limit}", ink("held", True))
+        return Text(f"{throttle.in_use}/{throttle.limit}", ink("held", True))
+    if standing:
+        return Text(next(iter(standing)), ink("held", True))
     row = subject.sums.row
     if subject.line.kind != "thread" or row.state in ENDED:
         return Text()
@@ -66,6 +75,13 @@ def _context(subject: Subject) -> Text:
     return Text(cells.context_fill(subject.sums.row) if subject.line.kind == "thread" and subject.sums.tokens else "")
 
 
+def _load(subject: Subject) -> Load | None:
+    """A root shows its whole process, and any other thread its own commands."""
+    row = subject.sums.row
+    gauge = (row.pid and row.host_load) or row.load
+    return gauge.now if gauge and gauge.now.processes and subject.line.kind == "thread" else None
+
+
 COLUMNS = (
     Column("STATE", 8, 0, _state, right=False),
     Column("GATE", 6, 56, _gate, right=False),
@@ -74,6 +90,8 @@ COLUMNS = (
     Column("5 MIN", 5, 100, lambda subject: Text(cells.sparkline(subject.sums.burn), ink("accent"))),
     Column("~$", 7, 108, _cost),
     Column("CTX", 4, 116, _context),
+    Column("CPU", 4, 140, lambda subject: Text(cells.cpu(load) if (load := _load(subject)) else "")),
+    Column("MEM", 8, 140, lambda subject: Text(size(load.memory) if (load := _load(subject)) else "")),
     Column("FILES", 6, 0, _files),
 )
 
@@ -110,7 +128,7 @@ class Layout:
         row = entry.branches[0].row
         name = Text.assemble((f"{guide}{knob} ", ink("faint")))
         if entry.kind == "group":
-            return name.append(f"{len(entry.branches)} done")
+            return name.append(entry.title)
         if row.parent:
             return name.append(line(row.label))
         # The runtime stays in sight however long the label.
@@ -124,8 +142,12 @@ def _doing(subject: Subject, now: float) -> tuple[str, str]:
     if entry.kind == "all":
         return count(len(entry.branches), "swarm"), ""
     if entry.kind == "group":
-        return "", ""
+        parent = entry.branches[0].parent
+        if not (parent and parent.row.fanout):
+            return "", ""
+        price = parent.row.fanout.price if (sums.row.wave or 0) > parent.row.fanout.number else ""
+        return price or tally(sums.states), ""
     doing, since = cells.reason(sums.row, now)
-    if entry.folded and sums.row.state in ("waiting", "done"):
+    if entry.folded and sums.row.state in ("waiting", "done") and not (sums.row.fanout and sums.live):
         doing = tally(sums.states - Counter([sums.row.state]))
     return doing, since

@@ -3,17 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec.structs import replace
 from textual.screen import Screen
 
 from tower.core.control import Reach
 from tower.core.errors import TowerError
-from tower.core.intents import Intent, parse
+from tower.core.intents import Intent
 from tower.core.orders import Kind
+from tower.core.phrases import parse
 from tower.core.views import Row
 from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import dialogs
 from tower.ui.arrangement import EVERYTHING
+from tower.ui.drafts import SELECTED
 from tower.ui.question import Question
 from tower.ui.tree import ThreadTree
 
@@ -36,6 +39,10 @@ class Controls:
     def throttle(self, by: int) -> None:
         self._give_each(lambda target: Intent("throttle", target, off=not by, by=by))
 
+    def auto(self) -> None:
+        on = all(any(s.order.auto for s in self._tree.orders_on(target)) for target in self._tree.targets())
+        self._give_each(lambda target: Intent("throttle", target, off=on, auto=not on))
+
     def serialize(self) -> None:
         serial = self._all_have("serialize")
         self._give_each(lambda target: Intent("serialize", target, off=serial))
@@ -51,7 +58,7 @@ class Controls:
         self._do(self._process(self._tree.branch.row if self._tree.branch else None))
 
     def answer(self) -> None:
-        if branch := self._tree.branch:
+        if branch := self._tree.branch or self._tree.waves_parent:
             self._do(self._answer(branch.row))
 
     def hooks(self) -> None:
@@ -61,7 +68,7 @@ class Controls:
         self._do(self._source.ask(msg.Hello(), msg.Welcome))
 
     def typed(self, text: str) -> None:
-        self._do(self._typed(text))
+        self._do(self._typed(text, self._tree.targets()))
 
     def give(self, *intents: Intent) -> None:
         self._do(self._send([msg.Give(intent) for intent in intents]))
@@ -98,9 +105,12 @@ class Controls:
     async def _choose(self, title: str, lines: Sequence[str], answers: dialogs.Hints = ()) -> str | None:
         return await self._screen.app.push_screen_wait(dialogs.message(title, lines, answers))
 
-    async def _typed(self, text: str) -> None:
+    async def _typed(self, text: str, selected: list[str]) -> None:
         intent = parse(text)
-        await (self._confirmed("kill", [intent.target]) if intent.verb == "kill" else self._send([msg.Give(intent)]))
+        if not (targets := selected if intent.target == SELECTED else [intent.target]):
+            raise TowerError("select a thread first")
+        requests = [msg.Give(replace(intent, target=target)) for target in targets]
+        await (self._confirmed("kill", targets) if intent.verb == "kill" else self._send(requests))
 
     async def _confirmed(self, action: msg.Action, targets: Sequence[str]) -> None:
         previews = [await self._source.ask(msg.Preview(action, target), msg.Said) for target in targets]

@@ -4,8 +4,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from tower.core.events import Load
 from tower.core.outline import Branch
 from tower.core.text import age, count, line, listing, money, prose, short, size
+from tower.core.thread import Gauge
 from tower.core.views import CallView, Detail
 from tower.ui import cells
 from tower.ui.theme import ink
@@ -34,6 +36,10 @@ def pane(branch: Branch | None, detail: Detail | None, now: float, width: int, r
         last = "Error", Text(line(detail.error), ink("danger"))
     elif detail and detail.answer:
         last = "Answer", Text(line(detail.answer))
+    elif row.fanout and row.fanout.forecast:
+        last = "Queue", Text(row.fanout.forecast)
+    elif row.load and row.load.now.processes:
+        last = "Runs", Text(_load(row.load.now))
     else:
         last = "Control", Text(row.control_reason)
     files = listing([cells.relative(file.path, row.cwd) for file in row.files])
@@ -57,6 +63,19 @@ def _call(call: CallView, now: float) -> Text:
     return Text.assemble((line(call.summary, 120), ink("text")), (f" ({outcome})" if outcome else "", ink("faint")))
 
 
+def _classed(call: CallView, now: float) -> Text:
+    return Text.assemble((f"{call.tool_class or '':<9}", ink("faint")), _call(call, now))
+
+
+def _load(load: Load) -> str:
+    counts = count(load.open_files, "open file"), count(load.processes, "process", "processes")
+    return f"{cells.cpu(load)} CPU, {size(load.memory)}, {', '.join(counts)}"
+
+
+def _gauge(gauge: Gauge | None, running: bool) -> str:
+    return "\n".join([*([_load(gauge.now)] if running else []), f"peak {_load(gauge.peak)}"]) if gauge else ""
+
+
 def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
     row, tokens = branch.row, branch.row.tokens
     window = short(row.context_window) if row.context_window else "?"
@@ -65,6 +84,7 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
     below = f"{short(branch.tokens)} tokens, ${money(branch.cost, branch.partly_priced)}, {short(branch.burn[-1])}/min"
     skipped = f", {count(row.skipped_lines, 'line')} skipped" if row.skipped_lines else ""
     files = (cells.relative(file.path, row.cwd) + (" (inferred)" if file.inferred else "") for file in row.files)
+    root, commands = [*branch.lineage()][-1].row, detail.commands if detail else ()
     entries: list[tuple[str, RenderableType]] = [
         ("State", _status(branch, now)),
         ("Error", Text(prose(detail.error), ink("danger")) if detail else ""),
@@ -74,8 +94,11 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
         ("Tokens", f"{short(tokens.total)}: {parts}"),
         ("Burn", f"{short(row.burn[-1])}/min {cells.sparkline(row.burn)}  cost ${money(row.cost)}"),
         ("Subtree", f"{count(branch.states.total(), 'thread')}, {below}" if branch.children else ""),
+        ("Waves", f"{row.fanout.progress}\n{row.fanout.forecast}".strip() if row.fanout else ""),
+        ("Commands", "\n".join([_gauge(row.load, bool(commands)), *commands]).strip()),
+        ("Process", _gauge(root.host_load, bool(root.pid))),
         ("Control", row.control_reason),
-        ("Calls", Group(*(_call(call, now) for call in reversed(detail.calls))) if detail and detail.calls else ""),
+        ("Calls", Group(*(_classed(call, now) for call in reversed(detail.calls))) if detail and detail.calls else ""),
         ("Wrote", "\n".join(map(line, files))),
         ("Folder", line(row.cwd or "?")),
         ("Log", "\n".join([size(row.log_bytes) + skipped, *(detail.logs if detail else ())])),

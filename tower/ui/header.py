@@ -1,12 +1,13 @@
-"""The two lines of totals at the top."""
+"""The totals at the top, and under them the limits that are at work, if any are."""
 
 import time
 
 from rich.text import Text
 
+from tower.core.allowances import WARNING
 from tower.core.outline import Outline, combined
 from tower.core.states import ENDED, State
-from tower.core.text import count, money, short, size
+from tower.core.text import count, line, money, short, size
 from tower.core.views import View
 from tower.ui.cells import sparkline, spread
 from tower.ui.theme import ink, state_ink
@@ -34,8 +35,40 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
         spend.append(f" {short(sums.tokens)}{growing} tokens  {short(sums.burn[-1])}/min ")
         spend.append(sparkline(sums.burn), ink("accent"))
         spend.append(f"  ~${money(sums.cost, sums.partly_priced)}")
-        spend.append(f"  logs {size(sums.log_bytes)}" if width >= 100 else "", ink("faint"))
-    return [spread(counts, clock, width), spread(spend, _notice(view), width)]
+        growth = f" +{size(sums.log_growth)}/min" if sums.log_growth >= 1 << 20 else ""
+        spend.append(f"  logs {size(sums.log_bytes)}{growth}" if width >= 100 else "", ink("faint"))
+    budget = _budget(view, outline, width)
+    limits = _limits(view, now, width - budget.cell_len - 2)
+    third = [spread(budget, limits, width)] if budget or limits else []
+    return [spread(counts, clock, width), spread(spend, _notice(view), width), *third]
+
+
+def _budget(view: View, outline: Outline, width: int) -> Text:
+    """The one that is nearest its limit. The default one only when it is getting there."""
+    shown = [a for a in view.overview.allowances if a.fill >= WARNING or not a.default]
+    if (tightest := max(shown, key=lambda allowance: allowance.fill, default=None)) is None:
+        return Text()
+    cells = 10 if width >= 100 else 5
+    full = min(cells, int(tightest.fill * cells))
+    meaning = "danger" if tightest.fill >= 1 else "warning" if tightest.fill >= WARNING else "good"
+    name = line(outline.branches[tightest.thread].row.label, 16) if width >= 100 else ""
+    bar = " " + "█" * full + "░" * (cells - full), ink(meaning)
+    return Text.assemble(bar, f" {tightest}", (f"  {name}", ink("faint")))
+
+
+def _limits(view: View, now: float, room: int) -> Text:
+    """As many as fit, and always the first."""
+    parts = [
+        Text(f"{s.order.label.removeprefix('provider:')} cap {s.limit} ({s.note})", ink("held"))
+        for s in view.overview.orders
+        if s.order.auto
+    ]
+    for plan in view.overview.plans:
+        nearly_spent = any(window.percent >= 100 * WARNING for window in plan.windows)
+        parts.append(Text(line(plan.describe(now)), ink("warning" if nearly_spent else "faint")))
+    while len(parts) > 1 and sum(part.cell_len + 2 for part in parts) > room:
+        parts.pop()
+    return Text("  ").join(parts) + Text(" " * bool(parts))
 
 
 def _notice(view: View) -> Text:
@@ -46,10 +79,11 @@ def _notice(view: View) -> Text:
         return Text(f"reading {count(overview.unread, 'log')} ", ink("warning"))
     if any(row.runtime in detached and row.state not in ENDED for row in view.rows.values()):
         return Text("watching only: A attaches ", ink("warning"))
-    if len(overview.orders) == 1:
-        words = Text(str(overview.orders[0].order), ink("held"))
+    orders = [standing.order for standing in overview.orders if standing.order.source != "default"]
+    if len(orders) == 1:
+        words = Text(str(orders[0]), ink("held"))
         words.truncate(34, overflow="ellipsis")
         return words + Text(" ")
-    if overview.orders:
-        return Text(f"{len(overview.orders)} orders (O lists) ", ink("held"))
+    if orders:
+        return Text(f"{len(orders)} orders (O lists) ", ink("held"))
     return Text(f"{count(overview.older, 'older swarm')} (a shows) " if overview.older else "", ink("faint"))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from math import inf
 from typing import ClassVar, cast
 
 from rich.console import RenderableType
@@ -19,7 +20,7 @@ from tower.core.text import age, count, line
 from tower.core.views import Detail, Overview, View
 from tower.link import messages as msg
 from tower.link.client import Source
-from tower.ui import cells, detail, dialogs, empty, files, header, keys, needs, orders
+from tower.ui import cells, detail, dialogs, drafts, empty, files, header, keys, needs, orders
 from tower.ui.columns import Layout
 from tower.ui.controls import Controls
 from tower.ui.pane import Pane
@@ -44,6 +45,7 @@ class Main(Screen[None]):
         self._history = self._cut_off = False
         self._alert: int | None = None
         self._said: tuple[float, Text] = 0.0, Text()
+        self._drafting: Callable[[drafts.Subject], drafts.Draft] | None = None
         self._wants_detail = asyncio.Event()
         self._tree, self._prompt = ThreadTree(clock), Prompt()
         self._controls = Controls(self, self._tree, source, self._say)
@@ -95,7 +97,7 @@ class Main(Screen[None]):
         return self._detail if branch and self._detail and self._detail.thread == branch.row.id else None
 
     def _footer(self, width: int) -> list[Text]:
-        until, said = self._said
+        until, said = (inf, Text(self._drafting(self._subject()).advice, ink("held"))) if self._drafting else self._said
         told = (
             [Text(" ") + part for part in said.wrap(self.app.console, width - 2)][:3] if self._clock() < until else []
         )
@@ -203,6 +205,16 @@ class Main(Screen[None]):
         self._prompt.open(sign, self._tree.arrangement.query if sign == "/" else "")
         self._redraw()
 
+    def action_draft(self, verb: str) -> None:
+        self._drafting = drafts.DRAFTS[verb]
+        self._prompt.open(":", self._drafting(self._subject()).text)
+        self._redraw()
+
+    def _subject(self) -> drafts.Subject:
+        tree = self._tree
+        standing = tree.orders_on(tree.selected.target or "") if tree.selected else []
+        return drafts.Subject(tree.branch or tree.waves_parent, standing, self._own_detail(), self._overview)
+
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._prompt.sign == "/":
             self._tree.filter(event.value.strip())
@@ -213,6 +225,7 @@ class Main(Screen[None]):
         self._close_prompt()
 
     def _close_prompt(self) -> None:
+        self._drafting = None
         self._prompt.close()
         self.set_focus(self._tree)
         self._redraw()
@@ -226,6 +239,10 @@ class Main(Screen[None]):
     def action_demo(self) -> None:
         if self._view and not self._view.rows and not self._simulated:
             cast(App[str], self.app).exit("demo")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Textual hands every character to the prompt but the minus, which would throttle."""
+        return not (action == "control" and self._prompt.sign)
 
     def action_control(self, name: str, *arguments: int) -> None:
         getattr(self._controls, name)(*arguments)

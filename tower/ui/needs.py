@@ -9,12 +9,19 @@ from tower.ui.cells import fit, rule, spread, trail
 from tower.ui.theme import ink
 
 _MOST = 3
+_TIMELESS = ("unreadable", "low_disk", "budget", "log_growth", "silent")
 _TAGS: dict[Kind, tuple[str, str]] = {
     "asking": ("ASK", "attention"),
     "unguarded": ("TOWER", "danger"),
+    "low_disk": ("DISK", "danger"),
+    "budget": ("SPEND", "danger"),
     "conflict": ("FILE", "danger"),
     "quota": ("QUOTA", "danger"),
     "rate_limit": ("RATE", "warning"),
+    "log_growth": ("GROW", "danger"),
+    "loop": ("LOOP", "warning"),
+    "orphan": ("STRAY", "warning"),
+    "silent": ("QUIET", "warning"),
     "unreadable": ("LOG", "warning"),
 }
 
@@ -33,6 +40,6 @@ def _line(alert: Alert, outline: Outline, now: float, width: int) -> Text:
     text = Text.assemble(" ", fit(tag, 6, ink(meaning, True)))
     if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
         text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
-    since = age(now - alert.at) + " " if alert.kind != "unreadable" else ""
+    since = age(now - alert.at) + " " if alert.kind not in _TIMELESS else ""
     since = f"n, y answers · {since}" if alert.answerable else since
     return spread(text.append(alert.message), Text(since, ink("faint")), width)

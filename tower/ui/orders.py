@@ -5,7 +5,6 @@ from rich.text import Text
 from tower.core.intents import Intent
 from tower.core.text import age, count, line
 from tower.core.views import Standing
-from tower.ui.cells import fit
 from tower.ui.theme import ink
 
 
@@ -14,8 +13,15 @@ def entries(orders: tuple[Standing, ...], now: float) -> list[tuple[Intent, Text
     found = []
     for standing in orders:
         order = standing.order
-        facts = [count(standing.reaches, "live thread"), f"{standing.holds} held", f"{age(now - order.placed_at)} old"]
+        facts = [count(standing.reaches, "live thread"), f"{standing.holds} held"]
+        facts += [f"{age(now - order.placed_at)} old" if order.placed_at else order.source]
         facts += [f"{age(order.until - now)} left"] if order.until else []
-        text = Text.assemble(fit(line(str(order)), 32, ink("held")), (f" {', '.join(facts)}", ink("faint")))
-        found.append((Intent(order.kind, str(order.scope), off=True), text))
+        facts += [f"now {standing.limit}"] if order.auto else []
+        name = Text(line(str(order)), ink("held"))
+        name.pad_right(max(0, 32 - name.cell_len))
+        text = name.append(f" {', '.join(filter(None, [*facts, standing.note]))}", ink("faint"))
+        lift = Intent(order.kind, str(order.scope), off=True, hours=order.hours, tool_class=order.tool_class)
+        found.append(
+            (Intent("default budget", lift.target) if order.kind == "budget" and not order.caps else lift, text)
+        )
     return found

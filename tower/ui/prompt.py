@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-_EXAMPLES = {"/": "name, state, model or file", ":": "throttle provider:openai 8, pause all, serialize all off"}
+_EXAMPLES = {"/": "name, state, model or file", ":": "throttle provider:openai 8, waves all 4, pause . (the selection)"}
 
 
 class Prompt(Horizontal):

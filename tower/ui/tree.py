@@ -52,13 +52,20 @@ class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
     def branch(self) -> Branch | None:
         return self.selected.branches[0] if self.selected and self.selected.kind == "thread" else None
 
+    @property
+    def waves_parent(self) -> Branch | None:
+        """Where the cursor is on a wave: the thread that it belongs to."""
+        parent = self.selected.branches[0].parent if self.selected and self.selected.kind == "group" else None
+        return parent if parent and parent.row.fanout else None
+
     def orders_on(self, target: str) -> list[Standing]:
         return self._orders.get(target, [])
 
     def show(self, outline: Outline, orders: tuple[Standing, ...]) -> None:
         self.outline, self._orders = outline, {}
         for standing in orders:
-            self._orders.setdefault(standing.target, []).append(standing)
+            if standing.order.source != "default":
+                self._orders.setdefault(standing.target, []).append(standing)
         self.marks = {key: None for key in self.marks if key in outline.branches}
         self.rearrange()
 

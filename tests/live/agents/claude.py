@@ -11,6 +11,7 @@ class Claude(Agent):
     path = "/v1/messages"
     settings = ".claude/settings.json"
     needs_join = False
+    provider = "anthropic"
     allowed = "Bash,Read,Write,Edit,Agent,Workflow,SendMessage"
 
     def configure(self):

@@ -12,6 +12,7 @@ class Codex(Agent):
     path = "/v1/responses"
     settings = ".codex/config.toml"
     needs_join = True
+    provider = "scripted"
     model_name = "gpt-6.2-sol"
 
     def configure(self, approval="never", sandbox="danger-full-access"):

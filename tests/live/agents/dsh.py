@@ -11,6 +11,7 @@ class Dsh(Claude):
     name = "dsh"
     folder = "dsh/bin"
     needs_join = True
+    provider = "deepseek-official"
     settings = ".dsh/cordis.patch.yml"
 
     def configure(self, rows=""):

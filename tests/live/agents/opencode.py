@@ -12,6 +12,7 @@ class OpenCode(Agent):
     name = "opencode"
     path = "/v1/chat/completions"
     needs_join = False
+    provider = "scripted"
     settings = ".config/opencode/opencode.json"
 
     def options(self):

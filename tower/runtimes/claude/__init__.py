@@ -25,6 +25,7 @@ class Claude(Runtime):
     title = "Claude Code"
     variables = ("CLAUDE_CONFIG_DIR",)
     tested = ("2.1.358",)
+    thread_variable = "CLAUDE_CODE_SESSION_ID"
     loads_hooks_live = True
     on_attach = "running sessions pick this up too"
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from tower.core import events as ev
@@ -32,6 +33,7 @@ class Conversation:
         self.in_turn = False
         self.skips_next_reply = False
         self._uses: dict[str, _Use] = {}
+        self._places = count()
         self._reply = self._answered = self._answer = ""
         self._request: str | None = None
         self._has_own_reply = self._logs_requests = False
@@ -73,7 +75,8 @@ class Conversation:
         for block in message.blocks:
             if block.type == "tool_use":
                 self._uses[block.id] = _Use(block.name, block.input)
-                events.append(tools.started(self.thread, at, block.id, block.name, block.input))
+                use = tools.describe(block.name, block.input)
+                events.append(use.started(self.thread, at, block.id, next(self._places), stand_in=block.id))
         if message.stop_reason and reply != self._answered:
             self._answered = reply
             events.append(ev.RequestEnded(self.thread, at))

@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tower.core import events as ev
-from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
@@ -73,22 +72,20 @@ def translate(
 def _before_tool(
     payload: Payload, about: ev.Event, log: Path | None, tree: Tree, interactive: bool, now: float
 ) -> HookCall:
-    thread, use, given = payload.thread, payload.tool_use_id, payload.tool_input
-    started = tools.started(thread, now, use, payload.tool_name, given)
-    ticket = partial(Ticket, at=now, call=use, deadline=now + hookwire.LONGEST_HOLD, hides_reply_end=interactive)
-    if payload.tool_name in tools.SPAWNS and use:
+    thread, name, given = payload.thread, payload.tool_use_id, payload.tool_input
+    use = tools.describe(payload.tool_name, given)
+    started = use.started(thread, now, name, stand_in=name)
+    ticket = partial(Ticket, at=now, call=name, deadline=now + hookwire.LONGEST_HOLD, hides_reply_end=interactive)
+    if spawn := started.spawn:
         # Held here, a child costs nothing and can be refused. Once started it can only be let go or kept waiting.
-        label = line(text_at(given, "name", "description"), 80)
-        requested = ev.SpawnRequested(use, now, thread, label, prose(text_at(given, "prompt")))
-        return HookCall(
-            thread, [about, started, requested], ticket(use, "spawn"), log, answer=partial(_answer_tool, None)
-        )
+        events = [about, started, spawn.requested(thread, now)]
+        return HookCall(thread, events, ticket(spawn.id, "spawn"), log, answer=partial(_answer_tool, None))
     revives = _addressee(text_at(given, "to"), tree, payload.session_id) if payload.tool_name == "SendMessage" else None
     asked = ticket(thread, step_of(started, tree), revives=revives)
     tagged = None
     if started.command and commands.has_twin(started.command, thread, payload.session_id, tree):
         tagged, started = given | {"command": commands.tag(started.command, thread)}, replace(started, tagged=True)
-    return HookCall(thread, [about, started], asked, log, answer=partial(_answer_tool, tagged))
+    return HookCall(thread, [about, started], asked, log, answer=partial(_answer_tool, tagged), use=use)
 
 
 def _addressee(name: str, tree: Tree, session: str) -> str | None:
@@ -100,7 +97,7 @@ def _addressee(name: str, tree: Tree, session: str) -> str | None:
 
 def _question(payload: Payload, thread: Thread | None, now: float) -> ev.QuestionAsked:
     """The payload does not name the call, so it is found by what it does."""
-    asked = tools.started(payload.thread, now, "", payload.tool_name, payload.tool_input)
+    asked = tools.describe(payload.tool_name, payload.tool_input)
     call = next((call.id for call in (thread.open_calls() if thread else ()) if call.summary == asked.summary), None)
     text = asked.summary if asked.role == "ask" else f"approve `{asked.summary}`?"
     return ev.QuestionAsked(payload.thread, now, text, call)

@@ -6,28 +6,40 @@ from typing import Any
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.common import shell, writes
+from tower.runtimes.common.classes import of_files
 from tower.runtimes.common.records import first_question, text_at
+from tower.runtimes.common.uses import Use, named, spawning
 
 SPAWNS = frozenset({"Agent", "Task"})
 _WAITS = frozenset({"TaskOutput", "AgentOutputTool"})
+_WRITES = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
+_HARMLESS = frozenset(
+    {
+        "Read", "Glob", "Grep", "LS", "LSP", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "Skill",
+        "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "SendMessage", "BashOutput", "EnterPlanMode",
+        "TodoWrite", "Workflow", "StructuredOutput",
+    }
+)  # fmt: skip
 _PATH = ("file_path", "notebook_path")
 
 
-def started(thread: str, at: float, call: str, name: str, given: Any) -> ev.ToolStarted:
+@named
+def describe(name: str, given: Any) -> Use:
     if name == "Bash":
         command = text_at(given, "command")
-        lasting = bool(command and given.get("run_in_background"))
-        return ev.ToolStarted(thread, at, call, line(command), command=command, lasting=lasting)
+        return Use(line(command), command=command, lasting=bool(command and given.get("run_in_background")))
     if name in SPAWNS:
-        return ev.ToolStarted(thread, at, call, line(f"spawn {text_at(given, 'description')}"), "wait")
+        return spawning(text_at(given, "name", "description"), text_at(given, "prompt"))
     if name in _WAITS:
-        return ev.ToolStarted(thread, at, call, "wait for a task", "wait")
+        return Use("wait for a task", "wait")
     if name == "ExitPlanMode":
-        return ev.ToolStarted(thread, at, call, "approve the plan?", "ask")
+        return Use("approve the plan?", "ask")
     if name == "AskUserQuestion":
-        return ev.ToolStarted(thread, at, call, first_question(given), "ask")
-    subject = os.path.basename(text_at(given, *_PATH)) or text_at(given, "pattern", "url", "query", "to", "skill")
-    return ev.ToolStarted(thread, at, call, line(f"{name} {subject}"))
+        return Use(first_question(given), "ask")
+    path = text_at(given, *_PATH)
+    subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "to", "skill")
+    tool_class = of_files([path]) if name in _WRITES else "read" if name in _HARMLESS else "shared"
+    return Use(line(f"{name} {subject}"), tool_class=tool_class)
 
 
 def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool) -> list[ev.Event]:

@@ -37,10 +37,14 @@ def translate(data: bytes, tree: Tree, now: float) -> HookCall | None:
             retried = ev.RequestRetried(thread, now, error, classify(payload.error, payload.status))
             return call([ev.RequestReturned(thread, now), retried])
         case "PreToolUse":
-            step = step_of(use.started(thread, now, payload.tool_use_id), tree)
+            started = use.started(thread, now, payload.tool_use_id)
+            asked = partial(Ticket, at=now, call=payload.tool_use_id, deadline=deadline)
+            if spawn := started.spawn:
+                ticket = asked(spawn.id, "spawn", embodies=False, caller_waits=False)
+                return call([spawn.requested(thread, now)], ticket, answer=_before_tool)
             revives = _addressee(use.target, thread, tree)
-            ticket = Ticket(thread, step, now, payload.tool_use_id, deadline=deadline, revives=revives)
-            return call([], ticket, answer=_before_tool)
+            ticket = asked(thread, step_of(started, tree), revives=revives, may_outlast=bool(use.command))
+            return call([], ticket, answer=_before_tool, use=use)
         case "PostToolUse":
             ended = [ev.ToolEnded(thread, now, payload.tool_use_id), ev.QuestionAnswered(thread, now)]
             return call(ended, listens=True, answer=_after_tool)

@@ -3,19 +3,21 @@
 import os
 import re
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
 from tower.core import events as ev
 from tower.core.text import line, prose
-from tower.runtimes.base import Log, UnknownRecord, Use
+from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.codex import tools
-from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage
+from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage, windows
 from tower.runtimes.codex.rollouts import parent_of
 from tower.runtimes.codex.spend import Inheritance, Spend
 from tower.runtimes.common import shell
 from tower.runtimes.common.records import decode, moment, text_at
 from tower.runtimes.common.trouble import classify
+from tower.runtimes.common.uses import Use
 
 _BOOKKEEPING = frozenset(
     {"compacted", "world_state", "inter_agent_communication_metadata", "inter_agent_communication"}
@@ -39,6 +41,8 @@ class RolloutReader:
         self._open_since: float | None = None
         """The time of the last line, while a turn is open."""
         self._calls: dict[str, Use] = {}
+        self._places = count()
+        self._windows: tuple[ev.Window, ...] = ()
         self._logs_commands = False
         self._exit: int | None = None
 
@@ -81,8 +85,8 @@ class RolloutReader:
 
     def _event(self, payload: Payload) -> list[ev.Event]:
         match payload.type:
-            case "token_count" if payload.info:
-                return self._token_count(payload.info)
+            case "token_count":
+                return [*self._plan(payload.rate_limits), *(self._token_count(payload.info) if payload.info else ())]
             case "item_completed" if payload.item:
                 return self._item(payload.item)
             case "task_started" | "turn_started":
@@ -115,6 +119,10 @@ class RolloutReader:
             return [ev.TurnEnded(self._thread, self._at, "done", answer=prose(payload.last_agent_message or ""))]
         message = prose(text_at(payload.error, "message") or str(payload.error))
         return [ev.TurnEnded(self._thread, self._at, "failed", line(message), "", message, classify(payload.error))]
+
+    def _plan(self, limits: Any) -> list[ev.Event]:
+        before, self._windows = self._windows, windows(limits) or self._windows
+        return [] if self._windows == before else [ev.PlanUsed(self._thread, self._at, self._windows)]
 
     def _token_count(self, info: Totals) -> list[ev.Event]:
         total = info.total_token_usage
@@ -156,7 +164,7 @@ class RolloutReader:
         if kind in _CALLS and payload.call_id:
             use = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
             self._calls[payload.call_id], self._exit = use, None
-            return [use.started(self._thread, self._at, payload.call_id)]
+            return [use.started(self._thread, self._at, payload.call_id, next(self._places))]
         if kind == "agent_message" and b"NEW_TASK" in bytes(payload.content)[:200]:
             parts = decode(ANY, payload.content)
             texts = (text_at(part, "text", "encrypted_content") for part in (parts if isinstance(parts, list) else ()))

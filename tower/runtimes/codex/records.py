@@ -1,12 +1,13 @@
 """The shape of a rollout's lines. Fields that tower does not use are never decoded."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
-from tower.core.events import Tokens
+from tower.core.events import Tokens, Window
 from tower.runtimes.common.records import Count
 
 
@@ -81,6 +82,7 @@ class Payload(Struct):
     response_id: str | None = None
     usage: Usage | None = None
     info: Totals | None = None
+    rate_limits: Any = None
     # tools and messages
     name: str | None = None
     call_id: str | None = None
@@ -100,6 +102,22 @@ class Record(Struct):
     timestamp: str | None = None
     ordinal: int | None = None
     payload: Payload = msgspec.field(default_factory=Payload)
+
+
+class _Window(Struct):
+    used_percent: Annotated[float, msgspec.Meta(ge=0, le=1000)]
+    window_minutes: Count = None
+    resets_at: Count = None
+
+
+def windows(limits: Any) -> tuple[Window, ...]:
+    """Decoded apart from their line, so that a new shape of these cannot cost its token count."""
+    found = []
+    for name in ("primary", "secondary") if isinstance(limits, dict) else ():
+        with suppress(msgspec.ValidationError):
+            window = limits.get(name) and msgspec.convert(limits[name], _Window)
+            found += [Window(window.window_minutes, window.used_percent, window.resets_at)] if window else []
+    return tuple(found)
 
 
 RECORD = msgspec.json.Decoder(Record)

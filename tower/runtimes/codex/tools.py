@@ -7,17 +7,23 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line, listing
-from tower.runtimes.base import Use
 from tower.runtimes.codex.records import Change
 from tower.runtimes.common import shell, writes
+from tower.runtimes.common.classes import of_files
 from tower.runtimes.common.records import first_question, loose, text_at
+from tower.runtimes.common.uses import Use, named, spawning
 
 _SHELLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
+_HARMLESS = (
+    "update_plan", "view_image", "web_search", "read_file", "list_dir", "grep_files", "tool_search", "write_stdin",
+    "wait", "send_message", "followup_task", "send_input", "resume_agent", "close_agent", "interrupt_agent",
+)  # fmt: skip
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+?)(?:\\n|\n|$)")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
 
 
+@named
 def describe(name: str, given: Any) -> Use:
     """Hooks put a namespace in front of a tool's name, so agent tools are matched by their ending."""
     if name == "exec" and isinstance(given, str):
@@ -34,16 +40,18 @@ def describe(name: str, given: Any) -> Use:
     if name.endswith(("wait_agent", "list_agents")) or (name == "wait" and "ids" in fields):
         return Use("wait for children", "wait")
     if name.endswith("spawn_agent"):
-        return Use(line(f"spawn {text_at(fields, 'task_name', 'message')}", 80))
+        return spawning(text_at(fields, "task_name", "message"), "")
     if name.endswith("request_user_input"):
         return Use(first_question(fields), "ask")
     target = text_at(fields, "target", "id")
     revives = name.endswith(("followup_task", "send_input", "resume_agent"))
-    return Use(line(f"{name} {target or text_at(fields, 'path', 'query')}"), target=target if revives else "")
+    summary = line(f"{name} {target or text_at(fields, 'path', 'query')}")
+    return Use(summary, target=target if revives else "", tool_class="read" if name.endswith(_HARMLESS) else "shared")
 
 
 def _patch(text: str) -> Use:
-    return Use(line(f"patch {listing([os.path.basename(path) for path in _PATCHED.findall(text)])}"))
+    paths = _PATCHED.findall(text)
+    return Use(line(f"patch {listing(list(map(os.path.basename, paths)))}"), tool_class=of_files(paths or [""]))
 
 
 def _script(code: str) -> Use:

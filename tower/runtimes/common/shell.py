@@ -15,6 +15,8 @@ from tower.core import events as ev
 _READERS = frozenset({"cat", "head", "tail", "nl", "less", "more", "bat", "sed"})
 _WORTH_PARSING = re.compile(r">|\b(?:tee|mv|cp|rm|" + "|".join(sorted(_READERS)) + r")\b")
 _WRAPPERS = frozenset({"sudo", "command", "env", "nohup", "time", "exec"})
+_LAUNCHERS = _WRAPPERS | {"timeout", "nice", "xargs", "npx", "uvx", "stdbuf", "setsid"}
+_PREFIX = re.compile(r"-|\d|\w+=")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _EXPANDS = re.compile(r"(?<!\\)[*?\[{]|^~")
 _LONGEST = 200_000
@@ -75,6 +77,47 @@ def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
     return found
 
 
+def commands(script: str, depth: int = 0) -> list[list[str | None]] | None:
+    """The words of each simple command, and `>` for each redirection to a file. None if the script cannot be read."""
+    root = _parser().parse(script.encode(errors="replace")).root_node if len(script) <= _LONGEST else None
+    if root is None or root.has_error or depth > _MAX_NESTING:
+        return None
+    found: list[list[str | None]] = []
+    stack = [root]
+    while stack:
+        stack += (node := stack.pop()).named_children
+        if node.type == "file_redirect" and _writes_to_a_file(node):
+            found.append([">"])
+        elif node.type == "command" and (words := _unwrapped(_words(node))):
+            if (inner := _inner_script(words)) is None:
+                found.append(words)
+            elif (nested := commands(inner, depth + 1)) is None:
+                return None
+            else:
+                found += nested
+    return found
+
+
+def _writes_to_a_file(node: Node) -> bool:
+    target = node.child_by_field_name("destination")
+    is_output = any(child.type in (">", ">>", "&>", "&>>", ">|") for child in node.children)
+    return is_output and not (target and (_literal(target) or "").startswith("/dev/"))
+
+
+def _unwrapped(words: list[str | None]) -> list[str | None]:
+    """`timeout 60 git push` is a push, and `xargs rm` a removal."""
+    while words and (words[0] in _LAUNCHERS or _PREFIX.match(words[0] or "")) and len(words) > 1:
+        words = words[1:]
+    return words
+
+
+def _inner_script(words: list[str | None]) -> str | None:
+    if words[0] == "eval" and all(words):
+        return " ".join(word or "" for word in words[1:])
+    is_shell = os.path.basename(words[0] or "") in _SHELLS and len(words) >= 3
+    return words[-1] if is_shell and re.fullmatch(r"-\w*c", words[-2] or "") else None
+
+
 @cache
 def _parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
@@ -125,7 +168,7 @@ def _redirect(node: Node) -> Iterator[Access]:
         yield Access(path, kind, by_shell=True)
 
 
-def _split(words: list[str | None], valued: tuple[str, ...] = ()) -> tuple[list[str], list[str | None]]:
+def split(words: list[str | None], valued: tuple[str, ...] = ()) -> tuple[list[str], list[str | None]]:
     """Options and operands. `valued` lists the options that take the next word."""
     options: list[str] = []
     operands: list[str | None] = []
@@ -148,26 +191,31 @@ def _command(name: str, words: list[str | None], folder: str | None) -> Iterator
     elif name in ("mv", "cp"):
         yield from _transfer(name, words, folder)
     elif name == "tee":
-        options, operands = _split(words)
+        options, operands = split(words)
         kind = "edit" if {"-a", "--append"}.intersection(options) else "replace"
         yield from (Access(path, kind, by_shell=True) for path in operands if path)
     elif name == "rm":
-        yield from (Access(path, "replace") for path in _split(words)[1] if path)
+        yield from (Access(path, "replace") for path in split(words)[1] if path)
     elif name in _READERS:
         valued = ("-n", "-c") if name in ("head", "tail") else ()
-        yield from (Access(path, "read") for path in _split(words, valued)[1] if path)
+        yield from (Access(path, "read") for path in split(words, valued)[1] if path)
+
+
+def edits_in_place(options: list[str]) -> bool:
+    """Of sed's options."""
+    return any(re.match(r"--in-place|-[nErsuz]*i", option) for option in options)
 
 
 def _sed(words: list[str | None]) -> Iterator[Access]:
     # BSD sed takes the backup suffix as a word of its own, usually an empty one.
-    options, operands = _split([word for word in words if word != ""], ("-e", "-f", "--expression", "--file"))
-    in_place = any(re.match(r"--in-place|-[nErsuz]*i", option) for option in options)
+    options, operands = split([word for word in words if word != ""], ("-e", "-f", "--expression", "--file"))
+    in_place = edits_in_place(options)
     has_script = any(re.match(r"-[ef]|--(expression|file)=", option) for option in options)
     yield from (Access(path, "edit" if in_place else "read") for path in operands[not has_script :] if path)
 
 
 def _transfer(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
-    options, sources = _split(words, ("-t", "--target-directory"))
+    options, sources = split(words, ("-t", "--target-directory"))
     named = [option.partition("=")[2] for option in options if option.startswith(("-t=", "--target-directory="))]
     if len(sources) + len(named) < 2:
         return

@@ -10,7 +10,11 @@ _CODES: dict[str, Trouble] = {
     **dict.fromkeys(("1302", "1303", "1305", "1312", "1313"), "rate_limit"),
     **dict.fromkeys(("1113", "1304", "1308", "1309", "1310", "1311"), "quota"),
 }
-_QUOTA = re.compile(r"quota|usage.limit|billing|credit balance|insufficient|hit your .{0,20}limit", re.IGNORECASE)
+_QUOTA = re.compile(
+    r"quota|usage.limit|billing|credit balance|insufficient.(balance|credit|funds)|hit your .{0,20}limit", re.IGNORECASE
+)
+# A limit that passes within a minute may still be called a quota, or point to the billing page.
+_BRIEF = re.compile(r"per.?min|concurren|\((RPM|TPM)\)", re.IGNORECASE)
 _RATE = re.compile(r"\b(429|529)\b|rate.?limit|too many requests|overloaded", re.IGNORECASE)
 
 
@@ -18,4 +22,6 @@ def classify(*signs: object) -> Trouble | None:
     text = " ".join(str(sign) for sign in signs if sign)
     if (code := _CODE.search(text)) and code.group(1) in _CODES:
         return _CODES[code.group(1)]
-    return "quota" if _QUOTA.search(text) else "rate_limit" if _RATE.search(text) else None
+    if _QUOTA.search(text):
+        return "rate_limit" if _BRIEF.search(text) else "quota"
+    return "rate_limit" if _RATE.search(text) else None

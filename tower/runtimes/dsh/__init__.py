@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tower.runtimes.base import Census, Edit, Log, Machine, Memo, Reader, Sighting, Use
+from tower.runtimes.base import Census, Edit, Log, Machine, Memo, Reader, Sighting
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
+from tower.runtimes.common.uses import Use
 from tower.runtimes.dsh import patchfile, sessions, tools
 from tower.runtimes.dsh.reader import SessionReader
 

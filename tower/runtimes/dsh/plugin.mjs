@@ -41,10 +41,15 @@ export function apply(ctx) {
       const answer = thread.granted ? {} : await askForModel(id, options, options.signal, false)
       thread.granted = false
       if (answer.refusal) ctx.agents.get(id)?.cancel({ kind: "user" })
+      let failure
       try {
-        yield* next()
+        for await (const chunk of next()) {
+          if (chunk?.type === "finish") failure = chunk.reason?.failure
+          yield chunk
+        }
       } finally {
-        link.tell(id, { event: "returned" })
+        // The log would tell of a 429 too, but only after the slot had gone to the next thread to get one.
+        link.tell(id, { event: "returned", error: failure && [failure.status, failure.code, failure.message].join(" ") })
       }
     })()
   })

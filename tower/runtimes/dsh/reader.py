@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -43,6 +44,7 @@ class SessionReader:
         self._model: str | None = None
         self._answer, self._last_seen = "", log.about.at
         self._calls: dict[str, tuple[str, Any]] = {}
+        self._places = count()
         self._exits: dict[str, int] = {}
         self._by_fields: dict[str, Callable[[dict[str, Any]], list[ev.Event]]] = {
             "subagent/descriptor": self._descriptor,
@@ -88,7 +90,8 @@ class SessionReader:
             case "assistant/message":
                 reply = decode(REPLY, data)
                 self._answer, self._model = reply.message.text, text_at(reply.message.source, "model") or self._model
-                return [*self._spent(reply.usage, self._model, side=False), ev.RequestEnded(self._thread, self._at)]
+                spent = self._spent(reply.usage, self._model, side=False)
+                return [*spent, ev.RequestEnded(self._thread, self._at), *self._spawns(reply.message.content)]
             case "compaction/summary":
                 reply = decode(REPLY, data)
                 return self._spent(reply.usage, reply.model or self._model, side=True)
@@ -117,6 +120,12 @@ class SessionReader:
             if tokens.total
             else []
         )
+
+    def _spawns(self, blocks: list[Block]) -> list[ev.Event]:
+        """A call gets its own record only when its turn comes, so the queue behind a held spawn shows only here."""
+        calls = (block for block in blocks if block.type == "tool-call" and block.name in tools.SPAWNS)
+        uses = ((call.id, tools.describe(call.name, loose(str(call.arguments)))) for call in calls)
+        return [use.started(self._thread, self._at, call, next(self._places)) for call, use in uses]
 
     def _descriptor(self, data: dict[str, Any]) -> list[ev.Event]:
         label, model = line(text_at(data, "label"), 80), text_at(data, "agentModel")

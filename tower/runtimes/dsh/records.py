@@ -41,6 +41,9 @@ class Usage(Struct):
 class Block(Struct):
     type: str = ""
     text: str = ""
+    id: str = ""
+    name: str = ""
+    arguments: Any = None
     # In format 3 a result's id and error flag are here, rather than on its message.
     toolCallId: str | None = None
     isError: bool | None = None

@@ -5,24 +5,31 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line
-from tower.runtimes.base import Use
 from tower.runtimes.common import writes
+from tower.runtimes.common.classes import of_files
 from tower.runtimes.common.records import first_question, text_at
+from tower.runtimes.common.uses import Use, named, spawning
 from tower.runtimes.dsh.records import Meta
 
+SPAWNS = ("subagent", "subagent_fork")
+_HARMLESS = ("read", "read_image", "glob", "grep", "web_search", "web_fetch", "todo_write", "skill", "send_message")
 
+
+@named
 def describe(tool: str, given: Any) -> Use:
     if tool == "bash":
         command = text_at(given, "command")
         return Use(line(command), command=command, workdir=text_at(given, "workdir"))
-    if tool in ("subagent", "subagent_fork"):
-        return Use(line(f"spawn {text_at(given, 'description')}"), "wait")
+    if tool in SPAWNS:
+        return spawning(text_at(given, "description"), text_at(given, "prompt"))
     if tool in ("workflow", "job_output", "list_agents"):
         return Use(tool, "wait")
     if tool == "ask_user_question":
         return Use(first_question(given), "ask")
-    subject = os.path.basename(text_at(given, "file_path")) or text_at(given, "pattern", "url", "query", "agent_id")
-    return Use(line(f"{tool} {subject}"), target=text_at(given, "agent_id") if tool == "send_message" else "")
+    path, target = text_at(given, "file_path"), text_at(given, "agent_id") if tool == "send_message" else ""
+    subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "agent_id")
+    tool_class = of_files([path]) if tool in ("write", "edit") else "read" if tool in _HARMLESS else "shared"
+    return Use(line(f"{tool} {subject}"), target=target, tool_class=tool_class)
 
 
 def file_events(thread: str, at: float, tool: str, given: Any, meta: Meta, cwd: str) -> list[ev.Event]:

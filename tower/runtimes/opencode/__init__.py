@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tower.runtimes.base import Census, Database, Edit, Machine, Memo, Sighting, Use
+from tower.runtimes.base import Census, Database, Edit, Machine, Memo, Sighting
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit
+from tower.runtimes.common.uses import Use
 from tower.runtimes.opencode import limits, tools
 from tower.runtimes.opencode.database import Session, SessionDatabase
 

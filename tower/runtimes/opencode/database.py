@@ -91,6 +91,15 @@ class SessionDatabase:
     def reader(self, log: Log) -> TableReader:
         return SessionReader(self.path, log, lambda: self._retry(log.key))
 
+    def size(self, log: Log) -> int:
+        with db.reading(self.path) as connection:
+            total = 0
+            for table in ("message", "part") if db.session_table(connection) == "session" else ("session_message",):
+                for (row,) in connection.execute(f"SELECT rowid FROM {table} WHERE session_id = ?", (log.key,)):
+                    with connection.blobopen(table, "data", row, readonly=True) as blob:
+                        total += len(blob)
+            return total
+
     def _retry(self, session: str) -> None:
         self._files, self._stamps[session] = None, None
 

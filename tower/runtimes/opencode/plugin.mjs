@@ -22,17 +22,26 @@ async function gate(host, id, fields) {
   }
 }
 
-function returned(step) {
+function returned(step, error) {
   const thread = link.thread(step.id)
   if (thread.step !== step) return
   thread.step = undefined
-  link.tell(step.id, { event: "returned" })
+  link.tell(step.id, { event: "returned", error })
+}
+
+function retrying(id, status, message) {
+  const step = link.thread(id).step
+  const error = [status ?? step?.status, message].join(" ").trim()
+  link.retries.set(id, { error, at: Date.now() })
+  if (step) returned(step, error)
 }
 
 /** Reads a copy of the response to its end and keeps none of it. OpenCode gets the original, untouched. */
 async function watch(response, step) {
+  // After a failure the slot is kept until OpenCode has said why, or the next thread would run into the same limit.
+  if (!response.ok) return void setTimeout(returned, 1000, Object.assign(step, { status: response.status })).unref?.()
   try {
-    if (response.ok) link.retries.delete(step.id)
+    link.retries.delete(step.id)
     const reader = response.clone().body?.getReader()
     while (reader && !(await reader.read()).done);
   } catch {
@@ -135,7 +144,7 @@ async function server({ client }) {
           return void (link.thread(about.info.id, host).parent = about.info.parentID)
         case "session.status":
           link.thread(about.sessionID, host)
-          if (about.status.type === "retry") link.retries.set(about.sessionID, { error: about.status.message, at: Date.now() })
+          if (about.status.type === "retry") retrying(about.sessionID, undefined, about.status.message)
           return about.status.type === "idle" ? idle(about.sessionID) : undefined
         case "permission.asked":
           return permission(about.id, about.sessionID, about.tool?.callID, `${about.permission} ${about.patterns.join(" ")}`,
@@ -215,9 +224,8 @@ async function setup(ctx) {
   })
   await ctx.session.hook("http.request", (event) => void (stepOf(event) && (stepOf(event).seen = true)))
   await ctx.session.hook("http.response", (event) => void (stepOf(event) && watch(event.response, stepOf(event))))
-  await ctx.session.hook("retry", (event) => {
-    link.retries.set(event.sessionID, { error: [event.error?.status, event.error?.message].join(" "), at: Date.now() })
-    if (stepOf(event)) returned(stepOf(event))
+  await ctx.session.hook("retry", ({ sessionID, kind, error }) => {
+    if (kind !== "title") retrying(sessionID, error?.status, error?.message)
   })
   await ctx.session.hook("context", ({ messages }) => {
     for (const [index, message] of shared.killed.size ? messages.entries() : []) {

@@ -6,27 +6,50 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line
-from tower.runtimes.base import Use
 from tower.runtimes.common import shell, writes
+from tower.runtimes.common.classes import of_files
 from tower.runtimes.common.records import first_question, text_at
+from tower.runtimes.common.uses import Use, named, spawning
 from tower.runtimes.opencode.records import Metadata, ToolState
 
 _SHELLS = ("bash", "shell")
+_WRITES = ("write", "edit", "multiedit", "patch", "apply_patch")
+_HARMLESS = (
+    "read",
+    "glob",
+    "grep",
+    "list",
+    "webfetch",
+    "websearch",
+    "codesearch",
+    "todoread",
+    "todowrite",
+    "skill",
+    "lsp",
+)
+_PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
 _OLD_NAME = re.compile(r"\AIndex: (/.+)")
 _PATH = ("filePath", "path")
 
 
+@named
 def describe(tool: str, given: Any) -> Use:
     if tool in _SHELLS:
         return Use(line(text_at(given, "command")), command=text_at(given, "command"))
     if tool in ("task", "subagent", "call_omo_agent"):
         resumed = text_at(given, "task_id", "sessionID", "session_id")
-        return Use(line(f"spawn {text_at(given, 'description')}"), "wait", target=resumed)
+        use = spawning(text_at(given, "description"), text_at(given, "prompt"))
+        return use._replace(child=None, target=resumed) if resumed else use
     if tool == "background_output":
         return Use("wait for a background task", "wait")
     if tool == "question":
         return Use(first_question(given), "ask")
-    return Use(line(f"{tool} {os.path.basename(text_at(given, *_PATH)) or text_at(given, 'pattern', 'url', 'query')}"))
+    path = text_at(given, *_PATH)
+    written = _PATCHED.findall(text_at(given, "patchText")) or [path]
+    tool_class = of_files(written) if tool in _WRITES else "read" if tool in _HARMLESS else "shared"
+    return Use(
+        line(f"{tool} {os.path.basename(path) or text_at(given, 'pattern', 'url', 'query')}"), tool_class=tool_class
+    )
 
 
 def result(tool: str, state: ToolState) -> str:

@@ -20,11 +20,12 @@ from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes.base import Edit, HookCall, Runtime, Use
+from tower.runtimes.base import Edit, HookCall, Runtime
 from tower.runtimes.common.hookfile import read_text
 from tower.runtimes.common.plugin.hosts import Hosts, Reply
 from tower.runtimes.common.records import decode
 from tower.runtimes.common.trouble import classify
+from tower.runtimes.common.uses import Use
 
 _SIGNATURE = "// Written by `tower attach`; `tower detach` removes it.\n"
 _SLOW = 10.0
@@ -42,6 +43,7 @@ class _Call(msgspec.Struct):
     tool: str = ""
     input: Any = None
     hidden: bool = False
+    error: str | None = None
 
 
 _CALL = msgspec.json.Decoder(_Call)
@@ -94,13 +96,21 @@ class PluginRuntime(Runtime):
             case "tool":
                 use = self.describe(given.tool, given.input)
                 started = use.started(thread, now, given.call)
-                step, revives = step_of(started, tree), use.target or None
-                ticket = Ticket(thread, step, now, given.call, revives=revives, hides_reply_end=given.hidden)
-                return call([about, started], ticket)
+                asked = partial(Ticket, at=now, call=given.call, hides_reply_end=given.hidden)
+                if spawn := started.spawn:
+                    return call(
+                        [about, started, spawn.requested(thread, now)], asked(spawn.id, "spawn", embodies=False)
+                    )
+                return call(
+                    [about, started], asked(thread, step_of(started, tree), revives=use.target or None), use=use
+                )
             case _ if thread not in tree.threads:
                 return None
             case "returned":
-                return call([ev.RequestReturned(thread, now)])
+                failed = (
+                    [ev.RequestRetried(thread, now, prose(given.error), classify(given.error))] if given.error else []
+                )
+                return call([*failed, ev.RequestReturned(thread, now)])
             case "toolEnded":
                 return call([ev.ToolEnded(thread, now, given.call)])
             case "idle":

@@ -10,6 +10,7 @@ import { launcher, runtime, socket, state } from "./settings.mjs"
 
 const PATIENCE = 30_000
 const BRIEF = 5_000
+const LONGEST_TEXT = 4 << 20
 const GO = Object.freeze({})
 
 /** The answer to a call whose thread was stopped while it waited. */
@@ -76,7 +77,7 @@ async function call(fields, signal) {
     if (signal?.aborted) return CANCELLED
     // Detach removes the launcher, which switches off a plugin that is already loaded.
     if (!fs.existsSync(launcher)) return GO
-    const payload = JSON.stringify(fields, (_, value) => (typeof value === "string" ? value.slice(0, 2000) : value))
+    const payload = JSON.stringify(fields, (_, value) => (typeof value === "string" ? value.slice(0, LONGEST_TEXT) : value))
     return (await askDaemon(payload, signal)) ?? (isArmed() ? await askThroughClient(payload, signal) : GO)
   } catch {
     return GO

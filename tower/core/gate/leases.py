@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
+from math import inf
 
 from tower.core import events as ev
 from tower.core.orders import Scope
@@ -11,6 +12,16 @@ SILENCE = 900.0
 """A lease whose thread has shown no sign for this long lapses. That can overbook a limit, but never hangs a swarm."""
 SETTLE = 3.0
 """Where the end of a reply is hidden, it is taken to be over this long after its last tool call."""
+
+
+@dataclass(slots=True)
+class Slot:
+    """The place of a running call among those of its class."""
+
+    tool_class: ev.ToolClass
+    granted_at: float
+    may_outlast: bool
+    left_running: bool = False
 
 
 @dataclass(slots=True)
@@ -24,6 +35,14 @@ class Activity:
     """Its last tool call, if that hides the end of the model step."""
     tools: dict[str, float] = field(default_factory=dict)
     waits: dict[str, float] = field(default_factory=dict)
+    slots: dict[str, Slot] = field(default_factory=dict)
+
+    def settle_slots(self, before: float) -> None:
+        """The calls granted by then have returned, though some may have left their command running."""
+        for call, slot in list(self.slots.items()):
+            slot.left_running |= slot.granted_at <= before
+            if slot.left_running and not slot.may_outlast:
+                del self.slots[call]
 
     @property
     def busy(self) -> bool:
@@ -59,6 +78,8 @@ class Leases:
                 activity.tools[ticket.call] = now
             case "wait":
                 activity.waits[ticket.call] = now
+        if ticket.tool_class:
+            activity.slots[ticket.call] = Slot(ticket.tool_class, now, ticket.may_outlast)
         for scope in floors:
             if ticket.thread not in (holders := self.floors.setdefault(scope, [])):
                 holders.append(ticket.thread)
@@ -91,6 +112,7 @@ class Leases:
             activity.model = activity.hidden_since = None
             activity.tools.clear()
             activity.waits.clear()
+            activity.settle_slots(inf)
 
     def hand_over(self, giver: str, taker: str) -> None:
         if activity := self.activities.pop(giver, None):
@@ -115,7 +137,11 @@ class Leases:
     def observe(self, event: ev.Event) -> None:
         """Logs lag behind hooks, so evidence that is older than a grant says nothing about it."""
         activity = self.activities.get(event.thread)
-        if activity is None or isinstance(event, ev.ProcessFound):
+        if activity is None or isinstance(event, ev.ProcessFound | ev.HostSampled):
+            return
+        if isinstance(event, ev.CommandsSampled):
+            over = () if event.commands else [c for c, s in activity.slots.items() if s.granted_at < event.at - SETTLE]
+            activity.slots = {c: s for c, s in activity.slots.items() if not (s.left_running and c in over)}
             return
         activity.heard_at = max(activity.heard_at, event.at)
         match event:
@@ -125,9 +151,11 @@ class Leases:
             case ev.ToolEnded():
                 activity.tools.pop(event.call, None)
                 activity.waits.pop(event.call, None)
+                activity.slots.pop(event.call, None)
                 self._yield_if_waiting(event.thread)
             case ev.ToolsSettled():
                 activity.tools = {call: granted for call, granted in activity.tools.items() if granted > event.at}
+                activity.settle_slots(event.at)
                 self._yield_if_waiting(event.thread)
             case ev.QuestionAsked():
                 self.yield_floors(event.thread)

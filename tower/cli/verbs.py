@@ -1,0 +1,118 @@
+"""The commands that give an order. Their words are read by the same code as those typed on the screen."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tower.cli.options import For, Hours, Target, Yes
+from tower.core.errors import TowerError
+from tower.core.text import line
+
+if TYPE_CHECKING:
+    from tower.core.intents import Intent
+
+app = typer.Typer()
+
+
+def _read(words: list[str | None], seconds: str | None = None, **options: str | None) -> "Intent":
+    from tower.core import phrases
+
+    named = {name.replace("_", "-"): value for name, value in options.items()} | {"for": seconds}
+    try:
+        return phrases.intent([line(word) for word in words if word is not None], named)
+    except TowerError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _give(words: list[str | None], seconds: str | None = None, **options: str | None) -> None:
+    from tower.cli import ordering
+
+    ordering.give(_read(words, seconds, **options))
+
+
+@app.command()
+def pause(target: Target, seconds: For = None) -> None:
+    """Stop each thread at its next step."""
+    _give(["pause", target], seconds)
+
+
+@app.command()
+def resume(target: Target) -> None:
+    """Lift the pause, kill or quota hold on a target."""
+    _give(["resume", target])
+
+
+@app.command()
+def throttle(
+    target: Target,
+    limit: Annotated[str, typer.Argument(metavar="N|auto|off")],
+    hours: Hours = None,
+    seconds: For = None,
+) -> None:
+    """Let at most N threads call the model at once. With auto, N follows the provider's rate-limit replies."""
+    _give(["throttle", target, limit], seconds, hours=hours)
+
+
+@app.command()
+def rate(
+    target: Target, limit: Annotated[str, typer.Argument(metavar="N|off")], hours: Hours = None, seconds: For = None
+) -> None:
+    """Let at most N model requests go out in any minute."""
+    _give(["rate", target, limit], seconds, hours=hours)
+
+
+@app.command()
+def serialize(
+    target: Target, off: Annotated[str | None, typer.Argument(metavar="[off]")] = None, seconds: For = None
+) -> None:
+    """Let one thread work at a time."""
+    _give(["serialize", target, off], seconds)
+
+
+@app.command()
+def waves(
+    target: Target,
+    size: Annotated[str, typer.Argument(metavar="N|next|off", help="next starts a wave that is waiting.")],
+    gap: Annotated[str | None, typer.Option(metavar="DURATION", help="Wait this long between two waves.")] = None,
+    confirm: Annotated[bool | None, typer.Option(help="Wait for your word before each wave.")] = None,
+    seconds: For = None,
+) -> None:
+    """Start each parent's children N at a time, and the next N when those have ended."""
+    switch = {} if confirm is None else {"confirm" if confirm else "no_confirm": ""}
+    _give(["waves", target, size], seconds, gap=gap, **switch)
+
+
+@app.command()
+def budget(
+    target: Target,
+    word: Annotated[str | None, typer.Argument(metavar="[off|default]")] = None,
+    tokens: Annotated[str | None, typer.Option(metavar="N", help="Pause at this many, as in 5M.")] = None,
+    usd: Annotated[str | None, typer.Option(metavar="X", help="Pause at this cost.")] = None,
+    spawns: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns past this many.")] = None,
+    depth: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns deeper than this.")] = None,
+    tool_calls: Annotated[str | None, typer.Option(metavar="N", help="Hold tool calls past this many.")] = None,
+    log_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Pause at this size, as in 2GiB.")] = None,
+    seconds: For = None,
+) -> None:
+    """Set a budget. Limits that are not named stay as they are, and off as a value removes one."""
+    caps = {"tokens": tokens, "usd": usd, "spawns": spawns, "depth": depth}
+    _give(["budget", target, word], seconds, **caps, tool_calls=tool_calls, log_bytes=log_bytes)
+
+
+@app.command()
+def tools(
+    target: Target,
+    tool_class: Annotated[str, typer.Argument(metavar="read|write|shared|external")],
+    limit: Annotated[str, typer.Argument(metavar="N|ask|off")],
+    seconds: For = None,
+) -> None:
+    """Let at most N tool calls of a class run at once, or have each wait for your approval."""
+    _give(["tools", target, tool_class, limit], seconds)
+
+
+@app.command()
+def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
+    """Stop threads and their commands, and keep them stopped until `resume`."""
+    from tower.cli import ordering
+
+    ordering.perform("kill", target, yes, _read(["kill", target], seconds).seconds)

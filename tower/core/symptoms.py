@@ -1,0 +1,81 @@
+"""Signs that a swarm is running away or stuck. They only alert: what to do is the operator's call."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from tower.core.alerts import Alert
+from tower.core.gate import Gate
+from tower.core.states import ENDED, Status
+from tower.core.text import age, count, line, listing, short, size
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+
+_LINGERING = 5.0
+"""A thread's commands may take a moment to go after it."""
+_NEARLY_FULL = 15
+"""Minutes of log growth for which a disk should have room."""
+
+
+class Thresholds(Struct, frozen=True):
+    """Zero switches an alert off."""
+
+    loop: int = 8
+    silence: float = 600.0
+    log_growth: int = 50 << 20
+    """Bytes a minute, for one swarm."""
+    free_disk: int = 1 << 30
+
+
+class Disk(Struct, frozen=True):
+    folder: str
+    free: int
+
+
+def of_thread(thread: Thread, status: Status, gate: Gate, burn: int, limits: Thresholds, now: float) -> Iterator[Alert]:
+    """`burn` is that of all threads over the last minutes."""
+    if status.state in ENDED:
+        # A root that is idle between two prompts may well keep a server running.
+        if thread.commands and (thread.parent or thread.process is None) and now - status.since > _LINGERING:
+            words = (
+                f"{count(len(thread.commands), 'process', 'processes')} outlived it: {listing([*thread.commands], 2)}"
+            )
+            yield Alert("orphan", thread.id, words, status.since)
+        return
+    if status.state in ("running", "waiting", "held") and (loop := _loop(thread, gate.tree, burn, limits.loop, now)):
+        yield loop
+    granted_at = activity.granted_at if (activity := gate.leases.activities.get(thread.id)) else 0
+    heard_at = max(thread.active_at, thread.hooked_at or 0, thread.born, granted_at)
+    if status.state in ("running", "retrying") and 0 < limits.silence < now - heard_at:
+        yield Alert("silent", thread.id, f"no sign of life for {age(now - heard_at)}, in {status.reason}", heard_at)
+
+
+def _loop(thread: Thread, tree: Tree, burn: int, threshold: int, now: float) -> Alert | None:
+    summary, repeats = thread.streak.longest()
+    if not 0 < threshold <= len(repeats):
+        return None
+    # For a parent that polls, each child that ends is progress.
+    news = max((child.active_at for child in tree.children(thread) if not child.in_turn), default=0)
+    if len(repeats := [repeat for repeat in repeats if repeat.at > news]) < threshold:
+        return None
+    words = f"`{line(summary, 60)}` {len(repeats)} times with no progress"
+    words += f", {short(thread.tokens.total - repeats[0].spent)} tokens"
+    words += f"; {sum(thread.burn.by_minute(now)) / burn:.0%} of all burn" if burn else ""
+    return Alert("loop", thread.id, words, repeats[0].at)
+
+
+def of_logs(swarms: list[list[Thread]], disks: tuple[Disk, ...], limits: Thresholds, now: float) -> Iterator[Alert]:
+    """Of the swarms that are live."""
+    total = 0
+    for swarm in swarms:
+        rates = {thread: thread.growth.by_minute(now)[-1] for thread in swarm}
+        total += (rate := sum(rates.values()))
+        if 0 < limits.log_growth <= rate:
+            worst = max(rates, key=rates.__getitem__)
+            words = f"logs grow by {size(rate)} a minute, {rates[worst] / rate:.0%} of it from {worst.name}"
+            words += f"; {size(sum(thread.log_bytes for thread in swarm))} so far"
+            yield Alert("log_growth", swarm[0].id, words, worst.active_at or now)
+    for disk in disks if swarms and limits.free_disk else ():
+        if disk.free < max(limits.free_disk, _NEARLY_FULL * total):
+            left = f", full in {age(60 * disk.free / total)} at this rate" if total else ""
+            yield Alert("low_disk", None, line(f"{size(disk.free)} free{left}: {disk.folder}", 400), 0)
