@@ -88,8 +88,9 @@ def test_without_a_limit_the_same_provider_fails_children():
 
 def test_a_spent_quota_holds_that_provider_until_its_reset_and_is_no_load(world):
     world.order("throttle all auto")
-    for name in "ab":
+    for name in "abc":
         world.ask(name)
+    world.reply("c")
     world.tell(ev.TurnEnded, "a", "failed", error="Usage limit reached", trouble="quota", resets_at=world.now + 7300)
     world.reply("b")
     held = world.ask("b")

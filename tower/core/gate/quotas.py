@@ -32,6 +32,8 @@ class Quotas:
         """The latest word on each provider's plan."""
         self._outages: dict[str, Outage] = {}
         self._worked_at: dict[str, float] = {}
+        """When the latest request went out that is known to have succeeded."""
+        self._resumed_at: dict[str, float] = {}
 
     def observe(self, event: ev.Event, thread: Thread, sent_at: float | None, now: float) -> None:
         """Logs are read in any order, and again after a restart, so only the times in them are compared."""
@@ -45,7 +47,8 @@ class Quotas:
             case ev.RequestRetried(trouble="quota") | ev.TurnEnded(trouble="quota"):
                 known, resets_at = self._outages.get(provider), event.resets_at or self.reset_of(provider, event.at)
                 # An answer to a request from before the operator's resume is no news.
-                is_news = (sent_at or event.at) > self._worked_at.get(provider, 0)
+                is_news = (sent_at or event.at) > self._resumed_at.get(provider, 0)
+                is_news = is_news and event.at > self._worked_at.get(provider, 0)
                 if is_news and (resets_at or now - event.at < PROBE) and not (known and known.tried_at > event.at):
                     order = Order(
                         "quota", Scope("provider", provider), f"provider:{provider}", event.at, source="tower"
@@ -66,7 +69,8 @@ class Quotas:
         return [outage for outage in self._outages.values() if outage.resets_at is None or now < outage.resets_at]
 
     def release(self, outage: Outage, now: float) -> None:
-        self._worked(outage.order.scope.name, max(now, outage.order.placed_at + 1e-3))
+        self._resumed_at[outage.order.scope.name] = now
+        del self._outages[outage.order.scope.name]
 
     def _of(self, thread: Thread, now: float) -> Outage | None:
         provider = (thread.provider or "").casefold()
