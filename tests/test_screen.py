@@ -55,6 +55,7 @@ PICTURES = {
     "orders": (["O"], "Standing orders"),
     "kill": (["j", "x"], "Kill?"),
     "question": (["n", "y"], "always"),
+    "review": (["d"], "Verdict"),
     "help": (["?"], "this help"),
 }
 
@@ -185,6 +186,35 @@ async def test_typed_orders_and_their_errors():
         assert len(scene.gate.orders) == 2
 
 
+async def test_a_conflicts_alert_offers_its_remedies_for_the_threads_in_it_wherever_the_cursor_is():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await select(pilot, "audit")
+        await shows(pilot, "FILE", "1 protect 2 serial 3 merge")
+        for key, words in (("1", "guard protect on shop"), ("2", "serialize on shop"), ("e", "guard protect on audit")):
+            await pilot.press(key)
+            await shows(pilot, words)
+        await pilot.press("3")
+        await shows(pilot, "Recover?")
+        await pilot.press("y")
+        await shows(pilot, "done.")
+        assert scene.performed == [("recover", "/home/dev/shop/src/models.py")]
+
+
+async def test_a_review_accepts_at_once_and_reverts_only_after_showing_the_diff():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await select(pilot, "cart")
+        for key, words in (("d", "Verdict"), ("a", " done "), ("d", "Verdict"), ("r", "Revert?")):
+            await pilot.press(key)
+            await shows(pilot, words)
+        await shows(pilot, "-    return sum(items)")
+        assert scene.performed == [("accept", "cart")]
+        await pilot.press("y")
+        await shows(pilot, "done.")
+        assert scene.performed[1:] == [("revert", "cart")]
+
+
 async def test_a_minus_typed_into_the_prompt_is_no_order():
     scene = busy()
     async with scene.app().run_test() as pilot:
@@ -223,7 +253,7 @@ async def test_the_cursor_keeps_its_thread_while_finished_ones_fold_away():
     async with scene.app().run_test() as pilot:
         await select(pilot, "child30")
         for number in range(35):
-            scene.tell(ev.TurnEnded, f"child{number:02}", "failed" if number == 3 else "done")
+            scene.tell(ev.TurnEnded, f"child{number:02}", "failed" if number == 3 else "done", answer="Done.")
         await shows(pilot, "33 done")
         await shows(pilot, ">", "child30")
         assert "child03" in labels(pilot)

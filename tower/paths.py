@@ -22,6 +22,9 @@ class Paths:
             # Two homes may share one state folder, but never a daemon.
             self.state /= f"home-{_digest(self.home)}"
         self.database = self.state / "tower.db"
+        self.vault = self.state / "copies.db"
+        self.plans = self.state / "plans"
+        self.worktrees = self.state / "worktrees"
         self.log = self.state / "daemon.log"
         self.lock = self.state / "daemon.lock"
         self.armed = self.state / "armed"

@@ -39,6 +39,11 @@ class Revive:
 
 
 @dataclass
+class Read:
+    path: str
+
+
+@dataclass
 class Write:
     path: str
     content: str

@@ -83,6 +83,9 @@ class Home:
     def thread(self, id):
         return next((thread for thread in self.ls()["threads"] if thread["id"] == id), {"state": None})
 
+    def review(self, target):
+        return json.loads(self.tower("review", target, "--json").stdout)
+
     def alerts(self, kind):
         return [alert["message"] for alert in self.ls()["alerts"] if alert["kind"] == kind]
 

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
+from tower.core.merging import diff
 from tower.core.orders import DEFAULT_BUDGET
+from tower.core.reviews import FileReview, Review, ThreadReview
 from tower.core.viewing import detail
 from tower.core.views import Overview
 from tower.link import messages as msg
@@ -15,6 +17,18 @@ from tower.ui.app import TowerApp
 
 NOON = 1_798_200_000.0
 SHOP = "/home/dev/shop"
+_BEFORE = b"from decimal import Decimal\n\nTAX = 0.10\n\n\ndef total(items):\n    return sum(items)\n"
+_AFTER = _BEFORE.replace(b"sum(items)", b'sum(items, Decimal("0")) * (1 + TAX)  # with tax')
+REVIEW = Review(
+    (
+        ThreadReview(
+            "cart", "cart", SHOP, "done", ("tests_failed", "uncommitted"),
+            (FileReview(f"{SHOP}/models.py", "there", False, diff("models.py", "models.py", _BEFORE, _AFTER)),),
+            ev.CheckRan("cart", NOON, "pytest tests/cart", 1), "The cart is ported, and all tests pass.",
+        ),
+    ),
+    (f"{SHOP}/.env.example",),
+)  # fmt: skip
 
 
 class Scene(World):
@@ -52,6 +66,10 @@ class Scene(World):
             case msg.Undo():
                 self.undo()
                 return msg.Said(["undone"])
+            case msg.Examine():
+                return msg.Reviewed(REVIEW)
+            case msg.Preview(action="revert" | "recover"):
+                return msg.Said([f"{request.action} {request.target}: 1 file"], diff=REVIEW.threads[0].files[0].diff)
             case msg.Preview():
                 listed = ["Threads:", "  search (waiting)", "  reindex (asking)", "  synonyms (running)"]
                 return msg.Said(
@@ -131,9 +149,11 @@ def in_waves():
         )
         scene.tell(ev.ToolEnded, "migrate", ticket.call)
         for ended in range(4 * (number == 3)):
-            scene.tell(ev.TurnEnded, f"child{ended}", "done")
+            scene.tell(ev.TurnEnded, f"child{ended}", "done", answer="Ported.")
     scene.now = NOON + 280
-    scene.tell(ev.TurnEnded, "child4", "done")
+    scene.tell(ev.FileWritten, "child4", f"{SHOP}/src/routes/05.py")
+    scene.tell(ev.CheckRan, "child4", "pytest tests/routes", 1)
+    scene.tell(ev.TurnEnded, "child4", "done", answer="Ported, and all tests pass.")
     scene.tell(ev.ToolStarted, "audit", "wait", "wait for children", "wait")
     for number in range(14):
         scene.tell(ev.TokensSpent, "lockfile", ev.Tokens(7000), cost=0.02)

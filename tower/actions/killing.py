@@ -58,7 +58,12 @@ class Killer:
         victims = self.victims(order, survey)
         names = {thread.id for thread in victims}
         for thread in victims:
-            if thread.parent and thread.parent not in names and survey.is_live(thread) and not thread.unborn:
+            if (
+                thread.parent
+                and thread.parent not in names
+                and survey.is_live(thread)
+                and not (thread.unborn or thread.is_planned)
+            ):
                 note = f"Sub-agent {thread.name} was {KILLED}. Its work is unfinished. Do not restart or replace it."
                 self.notes.setdefault(thread.parent, []).append(note)
 

@@ -42,7 +42,8 @@ class Sampler:
             for thread, own in commands.items()
         ]
         loads = {host: self._load(family, usage, now) for host, family in families.items()}
-        roots = (thread for thread in hosted if thread.parent is None)
+        processes = {thread.id: thread.process for thread in hosted}
+        roots = (thread for thread in hosted if processes.get(thread.parent or "") != thread.process)
         events += [ev.HostSampled(root.id, now, loads[root.process]) for root in roots if root.process in loads]
         self._cpu, self._sampled_at = {_identity(command): used.cpu for command, used in usage.items()}, now
         return events
@@ -54,7 +55,8 @@ class Sampler:
         owners = {
             pid: self._owners[key] for pid, command in running.items() if (key := _identity(command)) in self._owners
         }
-        for host, runtime in hosts.items():
+        # Outer hosts first: an agent that is a task's command has commands of its own threads.
+        for host, runtime in sorted(hosts.items(), key=lambda entry: len(entry[0].ancestors)):
             threads = [thread for thread in hosted if thread.process == host]
             for command, candidates in table.commands_of(host, self._runtimes[runtime], threads):
                 if len(candidates) == 1:

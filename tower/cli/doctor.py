@@ -2,10 +2,7 @@
 
 import asyncio
 import os
-import re
 import shutil
-import subprocess
-import tempfile
 import textwrap
 import time
 from collections.abc import Iterator
@@ -19,9 +16,7 @@ from tower.core.text import age, count, line
 from tower.core.views import View
 from tower.runtimes import registry
 from tower.runtimes.base import Runtime
-from tower.runtimes.common.versions import numbers
-
-_PATIENCE = 20
+from tower.runtimes.common.versions import installed, numbers
 
 
 def examine() -> None:
@@ -57,22 +52,10 @@ def _say(topic: str, words: str) -> None:
 def _version(runtime: Runtime) -> str | None:
     if (program := shutil.which(runtime.name)) is None:
         return None
-    try:
-        # dsh will not start without its variable, and none of them should write to its real folder for this.
-        with tempfile.TemporaryDirectory() as scratch:
-            environ = {**os.environ, **dict.fromkeys(runtime.variables, scratch)}
-            done = subprocess.run(
-                [program, "--version"], env=environ, input=b"", capture_output=True, timeout=_PATIENCE
-            )
-        said = done.stdout.decode(errors="replace")
-    except (OSError, subprocess.TimeoutExpired):
-        said = ""
-    if (found := re.search(r"\d+\.\d+[\w.+-]*", said)) is None:
+    if not (version := installed(program, os.environ, runtime.variables)):
         return f"? ({program} did not say)"
-    tested = numbers(found.group()) in map(numbers, runtime.tested)
-    return f"{found.group()} ({program}); " + (
-        "tested" if tested else f"tower is tested with {' and '.join(runtime.tested)}"
-    )
+    tested = numbers(version) in map(numbers, runtime.tested)
+    return f"{version} ({program}); " + ("tested" if tested else f"tower is tested with {' and '.join(runtime.tested)}")
 
 
 def _hooks(runtime: Runtime, reach: Reach, view: View) -> Iterator[str]:

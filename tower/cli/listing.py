@@ -38,7 +38,8 @@ async def current_view(history: bool) -> View:
 
     observer = Observer(os.environ, settings)
     await observer.open_live_swarms()
-    await observer.read_through(history)
+    async with observer.with_vault(create=False):
+        await observer.read_through(history)
     return observer.view(history)
 
 
@@ -78,6 +79,8 @@ def _thread(row: Row) -> dict[str, Any]:
 def _occasional(row: Row) -> dict[str, Any]:
     """The fields that a thread has only at times."""
     fields: dict[str, Any] = {"wave": row.wave} if row.wave else {}
+    if row.verdicts:
+        fields |= {"verdict": row.verdicts[0], "verdicts": row.verdicts}
     if row.fanout:
         fields["waves"] = {"current": row.fanout.number, "total": row.fanout.total, "queued": row.fanout.queued}
     for name, gauge in (("commands", row.load), ("process", row.host_load if row.pid else None)):

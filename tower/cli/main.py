@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from tower.cli import verbs
-from tower.cli.options import Json, Yes
+from tower.cli.options import Json, Target, Yes
 from tower.core.errors import TowerError
-from tower.core.text import line
+from tower.core.text import line, prose
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
@@ -113,6 +113,51 @@ def answer(
 
 
 @app.command()
+def review(target: Target, json: Json = False) -> None:
+    """Show each thread's diff, last test and answer, and the verdict that follows from them."""
+    from tower.cli import reviewing
+
+    reviewing.review(target, json)
+
+
+@app.command()
+def accept(target: Target) -> None:
+    """Mark the threads that have ended as reviewed and accepted. It changes no file."""
+    from tower.cli import reviewing
+
+    reviewing.repair("accept", target, yes=True)
+
+
+@app.command()
+def revert(thread: Annotated[str, typer.Argument(help="Not its children.")], yes: Yes = False) -> None:
+    """Take one thread's changes out of the files. It shows the diff and asks."""
+    from tower.cli import reviewing
+
+    reviewing.repair("revert", thread, yes)
+
+
+@app.command()
+def recover(path: Annotated[str, typer.Argument(help="A file that was overwritten.")], yes: Yes = False) -> None:
+    """Show the lines that were lost from a file, and merge them back in."""
+    from tower.cli import reviewing
+
+    reviewing.repair("recover", os.path.abspath(path), yes)
+
+
+@app.command()
+def run(
+    plan: Annotated[str, typer.Argument(metavar="PLAN.toml")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the waves, and start nothing.")] = False,
+    restart: Annotated[bool, typer.Option("--restart", help="Run every task again, on a new branch.")] = False,
+    json: Json = False,
+) -> None:
+    """Run a plan of tasks in waves, each in a git worktree of its own."""
+    from tower.cli import running
+
+    raise typer.Exit(running.run(plan, dry_run, restart, json))
+
+
+@app.command()
 def doctor() -> None:
     """Check each runtime: its version, logs, hooks and own limits."""
     from tower.cli import doctor
@@ -122,7 +167,7 @@ def doctor() -> None:
 
 @app.command()
 def undo() -> None:
-    """Take back the last order."""
+    """Take back the last order, accept, revert or recovery."""
     from tower.cli import ordering
 
     ordering.undo()
@@ -144,8 +189,8 @@ def stop() -> None:
     serving.stop()
 
 
-@daemon.command()
-def run() -> None:
+@daemon.command("run")
+def serve() -> None:
     """Run it in the foreground."""
     from tower.cli import serving
 
@@ -156,7 +201,7 @@ def main() -> None:
     try:
         app(prog_name="tower")
     except TowerError as error:
-        sys.exit(f"tower: {line(str(error), 1000)}")
+        sys.exit(f"tower: {prose(str(error), 20_000) if error.is_report else line(str(error), 1000)}")
     except BrokenPipeError:
         # As in `tower ls | head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,6 +9,7 @@ from rich.tree import Tree
 from tower.core.outline import Branch, Outline
 from tower.core.states import ENDED
 from tower.core.text import count, line, money, short
+from tower.core.verdicts import GRAVE, in_words
 from tower.core.views import View
 
 _STYLES = {
@@ -48,6 +49,7 @@ def _short_ids(ids: list[str]) -> int:
 
 def _label(branch: Branch, id_length: int) -> Text:
     row = branch.row
+    grave = "bold red" if GRAVE.intersection(row.verdicts) else ""
     figures = [f"{short(branch.tokens)} tokens", f"${money(branch.cost, branch.partly_priced)}"]
     figures += [f"{short(branch.burn[-1])}/min"] if branch.burn[-1] else []
     figures += [count(branch.files, "file")] if branch.files else []
@@ -61,6 +63,7 @@ def _label(branch: Branch, id_length: int) -> Text:
         (f" !{branch.conflicts}" if branch.conflicts else "", "bold red"),
         (f"  wave {row.wave}" if row.wave and row.state != "queued" else "", "dim"),
         (f"  {row.reason}" if row.state != "done" else "", "dim"),
+        (f"  {in_words(row.verdicts)}" if row.state == "done" and row.verdicts else "", grave or "dim"),
         (f"; {row.fanout.forecast}" if row.fanout and row.fanout.forecast else "", "dim"),
         no_wrap=True,
         overflow="ellipsis",

@@ -111,6 +111,12 @@ def tools(
 
 
 @app.command()
+def guard(target: Target, mode: Annotated[str, typer.Argument(metavar="warn|protect")], seconds: For = None) -> None:
+    """Only report a write that would lose another thread's work, or also refuse it."""
+    _give(["guard", target, mode], seconds)
+
+
+@app.command()
 def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
     """Stop threads and their commands, and keep them stopped until `resume`."""
     from tower.cli import ordering

@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
@@ -29,6 +29,8 @@ class Config:
     rules: tuple[Order, ...] = ()
     default_budget: bool = True
     tools: dict[ToolClass, list[str]] = field(default_factory=dict)
+    copies: int = 256 << 20
+    """Bytes for the copies of written files. Zero keeps none."""
     alerts: Thresholds = field(default_factory=Thresholds)
 
     def standing(self, attached: bool) -> list[Order]:
@@ -36,17 +38,25 @@ class Config:
         return [*self.rules, *([DEFAULT_BUDGET] if attached and self.default_budget else [])]
 
 
-def load(path: Path) -> Config:
+def read_toml(path: Path) -> dict[str, Any]:
+    """Raises FileNotFoundError, or else TowerError."""
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except FileNotFoundError:
-        return Config()
+        raise
     except OSError as error:
         raise TowerError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise TowerError(f"{path}: not UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:
         raise TowerError(f"{path}: not valid TOML: {error}") from None
+
+
+def load(path: Path) -> Config:
+    try:
+        table = read_toml(path)
+    except FileNotFoundError:
+        return Config()
     # pydantic takes longer to import than all the rest of a command, and most users have no file.
     from tower.config.schema import validate
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import Field, PlainValidator
 
 from tower.config import Config, Price
+from tower.config.tables import Table, validated
 from tower.core import phrases, units
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.symptoms import Thresholds
-from tower.core.text import line
 
 VERSION = 1
 
@@ -20,11 +20,7 @@ T = TypeVar("T")
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class _Price(_Table):
+class _Price(Table):
     input: Dollars
     output: Dollars
     cache_read: Dollars | None = None
@@ -59,36 +55,29 @@ def _pattern(text: str) -> str:
     return text
 
 
-class _Alerts(_Table):
+class _Alerts(Table):
     loop: Annotated[int | None, _or_off(units.whole)] = None
     silence: Annotated[float | None, _or_off(units.duration)] = None
     log_growth: Annotated[int | None, _or_off(units.byte_count)] = None
     free_disk: Annotated[int | None, _or_off(units.byte_count)] = None
 
 
-class _File(_Table):
+class _File(Table):
     version: int = VERSION
     recent: Annotated[float, _typed(units.duration)] = Config.recent
-    prices: dict[str, _Price] = {}
-    rules: list[Annotated[Any, _typed(phrases.rule)]] = []
+    prices: dict[str, _Price] = Field(default_factory=dict)
+    rules: list[Annotated[Any, _typed(phrases.rule)]] = Field(default_factory=list)
     default_budget: bool = True
-    tools: dict[ToolClass, list[Annotated[str, _typed(_pattern)]]] = {}
+    copies: Annotated[int, _or_off(units.byte_count)] = Config.copies
+    tools: dict[ToolClass, list[Annotated[str, _typed(_pattern)]]] = Field(default_factory=dict)
     alerts: _Alerts = _Alerts()
 
 
 def validate(table: dict[str, Any], path: Path) -> Config:
-    if isinstance(version := table.get("version"), int) and version > VERSION:
-        raise TowerError(f"{path}: version {version} is from a newer tower, which this one cannot read")
-    try:
-        file = _File.model_validate(table)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"] if part != "[key]")
-        causes = {"extra_forbidden": "unknown key", "value_error": first["msg"].removeprefix("Value error, ")}
-        raise TowerError(f"{path}: {line(place)}: {causes.get(first['type'], first['msg'].lower())}") from None
+    file = validated(_File, table, path, VERSION)
     for index, rule in enumerate(file.rules):
         if any(rule.key == earlier.key for earlier in file.rules[:index]):
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")
     prices = {model: entry.price() for model, entry in file.prices.items()}
     alerts = Thresholds(**{name: value for name, value in file.alerts if value is not None})
-    return Config(file.recent, prices, tuple(file.rules), file.default_budget, file.tools, alerts)
+    return Config(file.recent, prices, tuple(file.rules), file.default_budget, file.tools, file.copies, alerts)

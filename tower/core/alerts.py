@@ -15,8 +15,8 @@ from tower.core.thread import Thread
 from tower.core.tree import Tree
 
 Kind = Literal[
-    "asking", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit", "orphan",
-    "silent", "unreadable",
+    "asking", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit", "no_answer",
+    "orphan", "silent", "unreadable",
 ]  # fmt: skip
 URGENCY: tuple[Kind, ...] = get_args(Kind)
 
@@ -27,6 +27,10 @@ class Alert(Struct, frozen=True):
     message: str
     at: float
     answerable: bool = False
+    scope: str = ""
+    """Of a conflict: the smallest target that covers all its threads."""
+    lost_from: str = ""
+    """Of an overwrite: the file."""
 
 
 def of_thread(thread: Thread, status: Status, question: QuestionAsked | None) -> Iterator[Alert]:
@@ -67,7 +71,11 @@ def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
     path = PurePath(conflict.path)
     shown = path.relative_to(writers[0].cwd) if writers[0].cwd and path.is_relative_to(writers[0].cwd) else path
     names = listing([writer.name for writer in writers])
-    return Alert("conflict", writers[-1].id, line(f"{conflict.kind} of {shown} by {names}", 400), conflict.at)
+    lineages = [set(tree.lineage(writer)) for writer in writers]
+    common = next((above.id for above in tree.lineage(writers[0]) if all(above in other for other in lineages)), "all")
+    lost_from = conflict.path if conflict.kind == "overwrite" else ""
+    words = line(f"{conflict.kind} of {shown} by {names}", 400)
+    return Alert("conflict", writers[-1].id, words, conflict.at, scope=common, lost_from=lost_from)
 
 
 def by_urgency(alert: Alert) -> tuple[int, float]:

@@ -25,6 +25,8 @@ class Conflict(Struct, frozen=True):
     kind: Kind
     threads: tuple[str, ...]
     at: float
+    overwritten: tuple[str, ...] = ()
+    """Those of the threads that lost a write."""
 
 
 def checksums(lines: Iterable[str]) -> frozenset[int]:
@@ -40,6 +42,7 @@ class Writes:
         self._writes: dict[str, list[ev.FileWritten]] = {}
         self._writers: dict[str, set[str]] = {}
         self._reads: dict[str, dict[str, list[float]]] = {}
+        self._keys: dict[str, str] = {}
         self._found: dict[str, tuple[object, list[Conflict]]] = {}
 
     def apply(self, event: ev.FileRead | ev.FileWritten | ev.HistoryInherited) -> None:
@@ -49,6 +52,7 @@ class Writes:
             key = event.shared or event.path
             self._writes.setdefault(key, []).append(event)
             self._writers.setdefault(key, set()).add(event.thread)
+            self._keys[event.path] = key
         else:
             self._forget(event.thread)
 
@@ -59,6 +63,18 @@ class Writes:
                 if thread in writers:
                     writers.discard(thread)
                     self._writes[key] = [write for write in self._writes[key] if write.thread != thread]
+
+    def _to(self, path: str) -> Iterator[ev.FileWritten]:
+        return (write for write in self._writes.get(self._keys.get(path, ""), ()) if write.path == path)
+
+    def last_writes(self, path: str) -> dict[str, float]:
+        """When each thread last wrote it."""
+        return {write.thread: write.at for write in sorted(self._to(path), key=lambda write: write.at)}
+
+    def seen_at(self, thread: str, path: str) -> float:
+        """When a thread last read or replaced it. Zero if it never has."""
+        replaced = (write.at for write in self._to(path) if write.thread == thread and write.whole)
+        return max([*self._reads.get(thread, {}).get(path, ()), *replaced], default=0.0)
 
     def conflicts(self) -> list[Conflict]:
         """One for each path, of its worst kind."""
@@ -78,6 +94,7 @@ class Writes:
         kinds: dict[str, Kind] = {}
         parties: dict[str, dict[str, None]] = {}
         latest: dict[str, float] = {}
+        losers: dict[str, dict[str, None]] = {}
         for earlier, later in self._clashes(writes):
             kind = self._kind(earlier, later)
             # A file in two worktrees has two paths; it is listed once, under the first that was written.
@@ -85,7 +102,11 @@ class Writes:
             kinds[path] = max(kinds.get(path, kind), kind, key=_SEVERITY.index)
             parties.setdefault(path, {}).update({earlier.thread: None, later.thread: None})
             latest[path] = later.at
-        return [Conflict(path, kind, tuple(parties[path]), latest[path]) for path, kind in kinds.items()]
+            losers.setdefault(path, {}).update({earlier.thread: None} if kind == "overwrite" else {})
+        return [
+            Conflict(path, kind, tuple(parties[path]), latest[path], tuple(losers[path]))
+            for path, kind in kinds.items()
+        ]
 
     def _clashes(self, writes: list[ev.FileWritten]) -> Iterator[tuple[ev.FileWritten, ev.FileWritten]]:
         runs = [list(run) for _, run in groupby(writes, key=lambda write: write.thread)]

@@ -31,6 +31,8 @@ class Reach(Struct, frozen=True):
     """Whether a process that is already running picks them up."""
     heard_at: float | None = None
     """When one last fired, to the nearest few seconds."""
+    built_in: bool = False
+    """It is a part of tower, which needs no attach."""
 
 
 def control(thread: Thread, reach: Reach | None) -> tuple[Control, str]:

@@ -115,6 +115,14 @@ class ThreadDescribed(Event, frozen=True):
     root: str | None = None
     """Where to hang the thread for as long as its parent is not known."""
     woken_by_children: bool | None = None
+    planned_wave: int | None = None
+    """For a plan's task, its wave. For the plan itself, 0."""
+
+
+class AgentLaunched(Event, frozen=True):
+    """A plan's task started this thread of another runtime, which hangs below it unless it has a parent of its own."""
+
+    agent: str
 
 
 class SpawnRequested(Event, frozen=True):
@@ -244,6 +252,20 @@ class FileWritten(Event, frozen=True):
     kept: frozenset[int] | None = None
     partial: bool = False
     shared: str | None = None
+
+
+class CheckRan(Event, frozen=True):
+    """A test or a build. `exit_code` is None where its own was not seen, as when its output was piped."""
+
+    command: str
+    exit_code: int | None
+
+
+class WorkInspected(Event, frozen=True):
+    """What the disk and git say of an ended thread's changes. `intact` is None where there is no copy to compare."""
+
+    intact: bool | None
+    uncommitted: bool
 
 
 class Prompt(Struct, frozen=True):

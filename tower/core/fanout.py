@@ -42,6 +42,13 @@ def of_parent(parent: Thread, gate: Gate, startups: Startups, now: float) -> tup
     return Fanout(batch.number, total, len(queue), progress, price, words, affordable), numbers
 
 
+def of_plan(tasks: list[Thread]) -> Fanout:
+    number = max((task.planned_wave or 0 for task in tasks if task.lives), default=1)
+    total, current = max(task.planned_wave or 0 for task in tasks), [t for t in tasks if t.planned_wave == number]
+    progress = f"wave {number} of {total}: {sum(not task.in_turn for task in current)} of {len(current)} done"
+    return Fanout(number, total, sum(task.in_turn and not task.lives for task in tasks), progress)
+
+
 def forecast(estimate: Estimate, children: int, parent: Thread, gate: Gate) -> tuple[str, bool]:
     """In words, and whether what is left of the budgets covers it."""
     each, number = estimate.each, max(1, children)

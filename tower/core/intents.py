@@ -100,6 +100,13 @@ def _lift(order: Order, survey: Survey) -> Plan:
         back = f"`tower budget {order.scope} default` brings it back"
         return Plan(Change((order,), lifted), f"no budget on {order.label}, not even the default one: {back}")
     words = f"lifted {listing([str(old) for old in lifted])}" if lifted else f"no {order.kind} stood on {order.label}"
+    if order.kind == "guard":
+        wider = [
+            o
+            for o in survey.gate.rules.on(top.id if top else "", "guard")
+            if o not in lifted and o.source == "operator"
+        ]
+        words = f"{words}; still standing: {wider[0]}" if wider else words if lifted else f"guard warn on {order.label}"
     return Plan(Change(lifted=lifted), words + _left(order.kind, order.scope, lifted, survey))
 
 

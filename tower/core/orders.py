@@ -12,7 +12,7 @@ from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.units import Hours
 
-Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota"]
+Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota", "guard"]
 Source = Literal["operator", "config", "default", "tower"]
 """Only the operator's orders are stored. Tower's own is the hold on a provider whose quota is spent."""
 
@@ -98,7 +98,7 @@ class Order(Struct, frozen=True, cache_hash=True):
                 return f"waves {self.limit}{f' ({options})' if options else ''}"
             case "tools":
                 return f"tools {self.tool_class}{f' {self.limit}' if self.limit else ''}{' ask' * self.confirm}"
-        return "quota hold" if self.kind == "quota" else self.kind
+        return {"quota": "quota hold", "guard": "guard protect"}.get(self.kind, self.kind)
 
 
 DEFAULT_BUDGET = Order(
@@ -112,6 +112,9 @@ class Change(Struct, frozen=True):
 
     placed: tuple[Order, ...] = ()
     lifted: tuple[Order, ...] = ()
+    repair: str = ""
+    """Or instead, the name under which an accept, a revert or a recovery is kept; `about` says of what."""
+    about: str = ""
 
     def reverse(self) -> "Change":
         """A kill that was lifted does not come back this way: a kill is always asked for, and confirmed."""
@@ -119,9 +122,11 @@ class Change(Struct, frozen=True):
         restored = (o for o in self.lifted if o.kind != "kill" or set(o.victims) <= narrowed.get(o.key, set()))
         placed = tuple(restored)
         kept = {order.key for order in self.lifted} - {order.key for order in placed}
-        return Change(placed, tuple(order for order in self.placed if order.key not in kept))
+        return Change(placed, tuple(order for order in self.placed if order.key not in kept), self.repair, self.about)
 
     def __str__(self) -> str:
+        if self.repair:
+            return f"the {self.repair.split()[0]} of {self.about}"
         gone = [order for order in self.lifted if all(order.key != other.key for other in self.placed)]
         parts = [*(f"{order} is lifted" for order in gone), *(f"{order} stands" for order in self.placed)]
         return "; ".join(parts) or "nothing changes, since a kill is never given by undoing"

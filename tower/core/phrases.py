@@ -22,12 +22,13 @@ _VALUES: dict[str, tuple[str, Callable[[str], object]]] = {
 }
 _SWITCHES = {"confirm": True, "no-confirm": False}
 _OPTIONS = {"throttle": ["hours"], "rate": ["hours"], "waves": ["gap", *_SWITCHES], "budget": [*_MEASURES]}
-_RULES = ("throttle", "rate", "serialize", "waves", "budget", "tools")
+_RULES = ("throttle", "rate", "serialize", "waves", "budget", "tools", "guard")
 USAGE = {
     "pause": "pause TARGET",
     "resume": "resume TARGET",
     "kill": "kill TARGET",
     "serialize": "serialize TARGET [off]",
+    "guard": "guard TARGET warn|protect",
     "throttle": "throttle TARGET N|auto|off [--hours 13:00-18:00]",
     "rate": "rate TARGET N|off [--hours 13:00-18:00]",
     "waves": "waves TARGET N|next|off [--gap 30s] [--confirm]",
@@ -53,7 +54,7 @@ def rule(text: str) -> Order:
     """An order that stands for as long as it is in the config."""
     asked = parse(text)
     if asked.verb not in _RULES or asked.off or asked.seconds:
-        raise TowerError(f"a rule sets one of {', '.join(_RULES)}, and has no off, next, default or --for")
+        raise TowerError(f"a rule sets one of {', '.join(_RULES)}, and has no off, warn, next, default or --for")
     if (scope := broad(asked.target)) is None:
         raise TowerError(f"a rule's target is all, provider:NAME or model:NAME, not {line(asked.target, 40)!r}")
     order = Order(cast(Kind, asked.verb), scope, line(str(scope)), 0, source="config")
@@ -80,6 +81,8 @@ def _bare(words: list[str], has_caps: bool) -> Intent:
             return Intent(verb, target)
         case ["serialize" | "throttle" | "rate" | "waves" | "budget", target, "off"] if not has_caps:
             return Intent(verb, target, off=True)
+        case ["guard", target, ("warn" | "protect") as mode]:
+            return Intent(verb, target, off=mode == "warn")
         case ["throttle", target, "auto"]:
             return Intent(verb, target, auto=True)
         case ["waves", target, "next"]:

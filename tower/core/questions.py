@@ -18,9 +18,9 @@ def pending(gate: Gate, fanouts: Mapping[str, Fanout], now: float) -> Iterator[Q
     for ref, held in gate.tools.pending():
         yield _question(held.thread, held.ticket.at, held.why, ref, "once", REJECT)
     for parent, fanout in fanouts.items():
-        if asked_at := gate.waves.batches[parent].asked_at:
+        if (batch := gate.waves.batches.get(parent)) and batch.asked_at:
             text = f"start wave {fanout.number + 1} of {fanout.total}? {sentence(fanout.forecast)}".strip()
-            yield _question(parent, asked_at, text, gate.waves.batches[parent].ref, "start")
+            yield _question(parent, batch.asked_at, text, batch.ref, "start")
     for outage in gate.quotas.outages(now):
         text = f"Let the work of {outage.order.label} go on? If its quota is still spent, requests will fail."
         yield _question(outage.thread, outage.order.placed_at, text, outage.ref, "resume")

@@ -25,7 +25,7 @@ class Startups:
         """True if there is something new to keep."""
         before = dict(self.known)
         for parent in sorted(self._tree.parents(), key=lambda thread: thread.born):
-            if typical := _median(self._tree.children(parent)):
+            if not parent.is_planned and (typical := _median(self._tree.children(parent))):
                 self.known.pop((parent.runtime, parent.cwd), None)
                 self.known[parent.runtime, parent.cwd] = typical
         return self.known != before

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from tower.core import fanout, questions
+from tower.core.conflicts import Conflict
 from tower.core.control import Control, Reach, control
 from tower.core.events import QuestionAsked
 from tower.core.gate import Gate
@@ -11,6 +13,7 @@ from tower.core.orders import Order, Scope
 from tower.core.startup import Startups
 from tower.core.states import ENDED, Situation, Status, status
 from tower.core.thread import Thread
+from tower.core.verdicts import Verdict, verdicts
 
 
 class Survey:
@@ -29,6 +32,10 @@ class Survey:
         for name in gate.waves.batches.keys() & self.tree.threads.keys():
             self.fanouts[name], foreseen = fanout.of_parent(self.tree.threads[name], gate, startups, now)
             self.waves |= foreseen
+        for swarm in self.swarms:
+            if swarm[0].is_planned and swarm[0].id not in self.fanouts and (tasks := self.tree.children(swarm[0])):
+                self.fanouts[swarm[0].id] = fanout.of_plan(tasks)
+                self.waves |= {task.id: task.planned_wave or 0 for task in tasks}
         self.questions = {asked.thread: asked for asked in reversed([*questions.pending(gate, self.fanouts, now)])}
         self._derive()
 
@@ -70,6 +77,29 @@ class Survey:
 
     def live_members(self, scope: Scope) -> list[Thread]:
         return [thread for thread in scope.members(self.tree) if self.is_live(thread)]
+
+    @cached_property
+    def conflicts(self) -> list[Conflict]:
+        return self.tree.writes.conflicts()
+
+    def is_settled(self, conflict: Conflict) -> bool:
+        """Its lost lines have been brought back, or the operator has ruled on all but one of its threads."""
+        rulings = self.tree.rulings
+        ruled = {
+            name for name in (conflict.path, *conflict.threads) if name in rulings and rulings[name].at >= conflict.at
+        }
+        return conflict.path in ruled or len(set(conflict.threads) - ruled) < 2
+
+    @cached_property
+    def overwritten(self) -> set[str]:
+        """The threads that have lost a write, by the logs."""
+        return {name for conflict in self.conflicts if not self.is_settled(conflict) for name in conflict.overwritten}
+
+    def verdicts(self, thread: Thread) -> tuple[Verdict, ...]:
+        state, ruling = self.statuses[thread.id].state, self.tree.rulings.get(thread.id)
+        if state not in ENDED or not thread.lives:
+            return ()
+        return verdicts(thread, state == "done", thread.id in self.overwritten, ruling)
 
     def question(self, thread: Thread) -> QuestionAsked | None:
         """One that tower can answer: the runtime's, or else the gate's own."""

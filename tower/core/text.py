@@ -15,6 +15,15 @@ def prose(text: str, limit: int = 4000) -> str:
     return _UNPRINTABLE.sub("", _ESCAPES.sub("", clipped)).expandtabs(4).strip()
 
 
+def printable(text: str) -> str:
+    """One line of a file, with its indent."""
+    return _UNPRINTABLE.sub("", _ESCAPES.sub("", text[:4000])).expandtabs(4)
+
+
+def relative(path: str, folder: str) -> str:
+    return path.removeprefix(folder.rstrip("/") + "/") if folder else path
+
+
 def line(text: str, limit: int = 200) -> str:
     flat = " ".join(prose(text, 4 * limit).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"

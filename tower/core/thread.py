@@ -79,6 +79,7 @@ class Thread:
     unborn: bool = False
     """It stands in for a child whose spawn call has not been answered yet."""
     spawn_call: str | None = None
+    planned_wave: int | None = None
 
     lives: list[Life] = field(default_factory=list)
     logged_ending: ev.TurnEnded | None = None
@@ -104,6 +105,9 @@ class Thread:
     burn: Burn = field(default_factory=Burn)
     files: dict[str, bool] = field(default_factory=dict)
     """Each path written, and whether a shell command is the only sign of it."""
+    edited_at: float = 0.0
+    check: ev.CheckRan | None = None
+    inspection: ev.WorkInspected | None = None
     logs: dict[str, ev.LogRead] = field(default_factory=dict)
     growth: Burn = field(default_factory=Burn)
     """Of its logs, in bytes."""
@@ -135,6 +139,11 @@ class Thread:
         return self.ending is None and self.lost_at is None
 
     @property
+    def is_planned(self) -> bool:
+        """It is a plan or one of its tasks, and no agent."""
+        return self.planned_wave is not None
+
+    @property
     def log_bytes(self) -> int:
         return sum(log.size for log in self.logs.values())
 
@@ -159,7 +168,9 @@ class Thread:
                 self.load = _gauge(self.load, event.load) if self.load or event.commands else None
             case ev.HostSampled():
                 self.host_load = _gauge(self.host_load, event.load)
-            case ev.PlanUsed():
+            case ev.WorkInspected():
+                self.inspection = event
+            case ev.PlanUsed() | ev.AgentLaunched():
                 pass
             case ev.ProcessFound():
                 self.process, self.frozen, self.direct, self.lost_at = event.process, event.frozen, event.direct, None
@@ -176,7 +187,7 @@ class Thread:
                 self.report = event if event.outcome and event.at >= (self.report or event).at else self.report
             case ev.HistoryInherited():
                 self.lives, self.logged_ending, self.task, self.calls, self.files = [], None, "", {}, {}
-                self.calls_ended, self.streak = 0, Streak()
+                self.calls_ended, self.streak, self.check = 0, Streak(), None
                 if event.spend_too:
                     self.startup = None
                     self.tokens, self.cost, self.unpriced, self.burn = ev.Tokens(), 0.0, False, Burn()
@@ -194,6 +205,7 @@ class Thread:
         self.model = event.model or self.model
         self.context_window = event.context_window or self.context_window
         self.spawn_call = event.spawn_call or self.spawn_call
+        self.planned_wave = self.planned_wave if event.planned_wave is None else event.planned_wave
         if event.woken_by_children is not None:
             self.woken_by_children = event.woken_by_children
 
@@ -227,10 +239,13 @@ class Thread:
                 self.replies = self.replies[1], event.at
             case ev.FileWritten():
                 self.files[event.path] = event.inferred and self.files.get(event.path, True)
+                self.edited_at = max(self.edited_at, event.at)
+            case ev.CheckRan():
+                self.check = event
             case ev.TurnStarted():
                 if self.logged_ending or not self.lives:
                     self.lives.append(Life(event.at))
-                self.logged_ending = None
+                self.logged_ending = self.inspection = None
             case ev.TurnEnded():
                 self._end_turn(event)
 

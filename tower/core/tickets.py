@@ -18,6 +18,8 @@ wait    run a tool that waits for children or for a person, and so needs no slot
 spawn   create a child that has no id yet; the ticket belongs to its stand-in
 """
 
+Touch = Literal["read", "edit", "replace"]
+"""An edit works on the file as it then is. A replacement does not look at it, and so can lose what is in it."""
 
 _SLEEPS = re.compile(r"\bsleep\s+\d")
 
@@ -52,6 +54,8 @@ class Ticket:
     """Of a spawn: the caller does nothing more until the child has ended."""
     tool_class: ToolClass | None = None
     summary: str = ""
+    files: tuple[tuple[str, Touch], ...] = ()
+    """The real path of each file that the call visibly touches."""
     may_outlast: bool = False
     """The command can still be running when its thread takes the next step, and a hook will say when it ends."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tower.core import events as ev
 from tower.core.conflicts import Writes
 from tower.core.thread import Thread
+from tower.core.verdicts import Ruling
 
 
 class Tree:
@@ -13,6 +14,9 @@ class Tree:
     def __init__(self) -> None:
         self.threads: dict[str, Thread] = {}
         self.writes = Writes(self)
+        self.rulings: dict[str, Ruling] = {}
+        """By thread or path."""
+        self._launchers: dict[str, str] = {}
         self._children: dict[str, dict[str, Thread]] = {}
 
     def apply(self, event: ev.Event) -> None:
@@ -24,10 +28,19 @@ class Tree:
             thread = self.threads[event.thread] = Thread(event.thread, born=event.at)
         match event:
             case ev.ThreadDescribed():
-                if parent_id := event.parent or thread.parent or event.root:
+                if (
+                    parent_id := event.parent
+                    or self._own_parent(thread)
+                    or event.root
+                    or self._launchers.get(thread.id)
+                ):
                     self.link(thread, parent_id)
                 if event.spawn_call:
                     self.drop_unborn(event.spawn_call)
+            case ev.AgentLaunched():
+                self._launchers[event.agent] = thread.id
+                if (agent := self.threads.get(event.agent)) and agent.parent is None:
+                    self.link(agent, thread.id)
             case ev.SpawnRequested():
                 thread.unborn, thread.label, thread.task = True, event.label, event.task
                 self.link(thread, event.parent)
@@ -44,6 +57,9 @@ class Tree:
             case ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
                 self.writes.apply(event)
         thread.apply(event)
+
+    def _own_parent(self, thread: Thread) -> str | None:
+        return None if thread.parent == self._launchers.get(thread.id) else thread.parent
 
     def forget(self, name: str) -> None:
         """Drops what was read of a thread whose log has been rewritten. Its children stay linked to its id."""
@@ -100,6 +116,14 @@ class Tree:
         *_, root = self.lineage(thread)
         return root
 
+    def session(self, thread: Thread) -> Thread:
+        """The root as the thread's runtime knows it. Under a plan that is not the root of the swarm."""
+        return next((member for member in self.lineage(thread) if self.is_launched(member)), None) or self.root(thread)
+
+    def is_launched(self, thread: Thread) -> bool:
+        """It is the agent of a plan's task. The task was the spawn, so the agent counts as none."""
+        return thread.parent is not None and thread.parent == self._launchers.get(thread.id)
+
     def subtree(self, top: Thread) -> list[Thread]:
         """Parents before their children. Iterative, since a runaway can nest deeper than Python's stack."""
         found, stack = [], [top]
@@ -117,7 +141,9 @@ class Tree:
 
     def runs_under(self, thread: Thread, other: str) -> bool:
         """The thread's runtime was started by a command in the process that hosts the other."""
-        outer, inner = self.threads[other].process if other in self.threads else None, self.root(thread).process
+        if (holder := self.threads.get(other)) is None or holder.is_planned:
+            return any(member is holder for member in self.lineage(thread))
+        outer, inner = holder.process, self.session(thread).process
         return bool(outer and inner and outer.pid in inner.ancestors)
 
 

@@ -28,11 +28,11 @@ def view(survey: Survey, since: float, base: Overview, limits: Thresholds) -> Vi
     ]
     threads = [thread for swarm in shown for thread in swarm]
     rows = {thread.id: _row(thread, survey) for thread in threads}
-    conflicts = [found for found in survey.tree.writes.conflicts() if not rows.keys().isdisjoint(found.threads)]
+    conflicts = [found for found in survey.conflicts if not rows.keys().isdisjoint(found.threads)]
     budgets, raised = allowances.review(threads, survey.gate.budgets, survey.is_live, survey.now)
     burn = sum(sum(row.burn) for row in rows.values())
     raised += [alert for thread in threads for alert in _alerts(thread, survey, burn, limits)]
-    raised += [alerts.of_conflict(conflict, survey.tree) for conflict in conflicts]
+    raised += [alerts.of_conflict(found, survey.tree) for found in conflicts if not survey.is_settled(found)]
     raised += [*alerts.of_versions(threads), *symptoms.of_logs(live, base.disks, limits, survey.now)]
     overview = replace(
         base,
@@ -42,7 +42,7 @@ def view(survey: Survey, since: float, base: Overview, limits: Thresholds) -> Vi
         allowances=tuple(budgets),
         plans=tuple(_plans(survey)),
         disks=(),
-        reaches=tuple(survey.reaches.values()),
+        reaches=tuple(reach for reach in survey.reaches.values() if not reach.built_in),
         older=base.older + len(survey.swarms) - len(shown),
     )
     return View(survey.now, rows, overview)
@@ -53,8 +53,10 @@ def _alerts(thread: Thread, survey: Survey, burn: int, limits: Thresholds) -> It
     yield from alerts.of_thread(thread, status, survey.question(thread))
     yield from alerts.of_setback(thread, gate.quotas, survey.obeys(thread, "quota"), survey.now)
     yield from symptoms.of_thread(thread, status, gate, burn, limits, survey.now)
+    if thread.parent and status.state == "done" and "no_answer" in survey.verdicts(thread):
+        yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
     if fanout := survey.fanouts.get(thread.id):
-        if gate.waves.batches[thread.id].asked_at:
+        if (batch := gate.waves.batches.get(thread.id)) and batch.asked_at:
             asked = survey.questions[thread.id]
             yield Alert("asking", thread.id, asked.text, asked.at, answerable=True)
         if not fanout.affordable:
@@ -73,7 +75,7 @@ def standing(survey: Survey) -> tuple[Standing, ...]:
     gate = survey.gate
     held = {(held.order.key, held.thread) for held in gate.waiting.values() if held and held.order}
     holds, load = Counter(key for key, _ in held), gate.slots.load()
-    attached = any(reach.attached and reach.listening_at is not None for reach in survey.reaches.values())
+    attached = any(r.attached and r.listening_at is not None and not r.built_in for r in survey.reaches.values())
     outages = [outage.order for outage in gate.quotas.outages(survey.now) if attached]
     return tuple(
         Standing(
@@ -139,6 +141,7 @@ def _row(thread: Thread, survey: Survey) -> Row:
         pid=thread.process.pid if thread.process else None,
         frozen=thread.frozen,
         log_growth=thread.growth.by_minute(survey.now)[-1],
+        verdicts=survey.verdicts(thread),
         wave=survey.waves.get(thread.id),
         fanout=survey.fanouts.get(thread.id),
         load=thread.load,

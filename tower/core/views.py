@@ -13,6 +13,7 @@ from tower.core.states import State
 from tower.core.symptoms import Disk
 from tower.core.text import age
 from tower.core.thread import Gauge
+from tower.core.verdicts import Verdict
 
 
 class File(Struct, frozen=True):
@@ -52,6 +53,7 @@ class Row(Struct, frozen=True):
     frozen: bool
     log_growth: int
     """Bytes in the last minute."""
+    verdicts: tuple[Verdict, ...]
     wave: int | None
     fanout: Fanout | None
     load: Gauge | None

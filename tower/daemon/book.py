@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from tower.core.errors import TowerError
 from tower.core.orders import Change, Order
@@ -29,13 +29,15 @@ class Book:
         self._publish(self._orders)
 
     async def make(self, change: Change) -> None:
-        if change.placed or change.lifted:
+        if change.placed or change.lifted or change.repair:
             await self._commit(change.onto(self._orders), [*self._changes, change][-_UNDOABLE:])
 
-    async def undo(self) -> Change:
+    async def undo(self, undo_repair: Callable[[str], Awaitable[None]]) -> Change:
         if not self._changes:
             raise TowerError("there is no order to undo")
         reverse = self._changes[-1].reverse()
+        if reverse.repair:
+            await undo_repair(reverse.repair)
         await self._commit(reverse.onto(self._orders), self._changes[:-1])
         return reverse
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import cast
 
 from tower.actions import answering, hosts
@@ -11,11 +10,10 @@ from tower.core import intents, targets, viewing
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.intents import Intent
-from tower.core.survey import Survey
-from tower.core.targets import UnknownTarget
 from tower.core.thread import Call
 from tower.daemon.book import Book
 from tower.daemon.observer import Observer
+from tower.daemon.reviews import Reviews
 from tower.link import messages as msg
 
 
@@ -25,11 +23,12 @@ class Desk:
         observer: Observer,
         book: Book,
         killer: Killer,
+        reviews: Reviews,
         rehook: Callable[[], None],
         reconfigure: Callable[[], None],
     ) -> None:
         self._observer, self._book, self._killer, self._rehook = observer, book, killer, rehook
-        self._reconfigure = reconfigure
+        self._reviews, self._reconfigure = reviews, reconfigure
 
     async def answer(self, request: msg.Request) -> msg.Reply:
         self._reconfigure()
@@ -49,7 +48,13 @@ class Desk:
                 return msg.Said([await self._pass_on(request)])
             case msg.Undo():
                 async with self._book.lock:
-                    return msg.Said([f"undone: {await self._book.undo()}"])
+                    return msg.Said([f"undone: {await self._book.undo(self._reviews.undo)}"])
+            case msg.Examine():
+                return msg.Reviewed(await self._reviews.review(request.target, request.alone))
+            case msg.Preview(action="accept" | "revert" | "recover" as verb):
+                return await self._reviews.preview(verb, request.target)
+            case msg.Perform(action="accept" | "revert" | "recover" as verb):
+                return await self._reviews.perform(verb, request.target)
             case msg.Preview():
                 return msg.Said(await self._preview(request))
             case msg.Perform(action="kill"):
@@ -77,26 +82,13 @@ class Desk:
         self._observer.on_decisions(self._observer.gate.answer(ref, agreed, time.time()))
         self._observer.on_change()
 
-    async def _survey_for(self, target: str) -> Survey:
-        """A target may name a thread that is too new, or too old, to have been read."""
-        observer = self._observer
-        try:
-            targets.scope_of(target, observer.survey())
-        except UnknownTarget:
-            await observer.discover()
-            with suppress(UnknownTarget):
-                observer.feed.open([targets.resolve(target, observer.feed.threads()).name])
-            await observer.read(history=False)
-            await observer.look_at_processes()
-        return observer.survey()
-
     async def _note_hooks(self) -> None:
         self._rehook()
         await self._observer.take_census()
         await self._observer.look_at_processes()
 
     async def _pass_on(self, request: msg.Answer) -> str:
-        survey = await self._survey_for(request.thread)
+        survey = await self._observer.survey_for(request.thread)
         await self._observer.look_at_processes()
         if (thread := targets.scope_of(request.thread, survey).top(survey.tree)) is None:
             raise TowerError("an answer goes to one thread, not to a broad target")
@@ -109,7 +101,7 @@ class Desk:
 
     async def _give(self, intent: Intent) -> str:
         async with self._book.lock:
-            plan = intents.plan(intent, await self._survey_for(intent.target))
+            plan = intents.plan(intent, await self._observer.survey_for(intent.target))
             for ref in plan.releases:
                 self._tell_gate(ref)
             await self._book.make(plan.change)
@@ -122,10 +114,10 @@ class Desk:
                 return [f"{request.action.capitalize()} tower's hooks", *lines]
             raise TowerError("already attached" if request.action == "attach" else "not attached")
         await self._observer.look_at_processes()
-        survey = await self._survey_for(request.target)
+        survey = await self._observer.survey_for(request.target)
         if request.action == "kill":
             return await self._killer.preview(intents.plan(Intent("kill", request.target), survey).change.placed[0])
-        return hosts.preview(request.action, request.target, survey)
+        return hosts.preview(cast(hosts.Verb, request.action), request.target, survey)
 
     async def _perform(self, request: msg.Perform) -> list[str]:
         observer = self._observer
@@ -138,7 +130,7 @@ class Desk:
             return lines + (self._defaults() if request.action == "attach" else [])
         await observer.look_at_processes()
         lines = await hosts.perform(
-            cast(hosts.Verb, request.action), request.target, await self._survey_for(request.target)
+            cast(hosts.Verb, request.action), request.target, await self._observer.survey_for(request.target)
         )
         await observer.look_at_processes()
         return lines
@@ -146,7 +138,7 @@ class Desk:
     async def _kill(self, intent: Intent) -> msg.Said:
         await self._observer.look_at_processes()
         async with self._book.lock:
-            survey = await self._survey_for(intent.target)
+            survey = await self._observer.survey_for(intent.target)
             change, words, _ = intents.plan(intent, survey)
             self._killer.announce(change.placed[0])
             await self._book.make(change)

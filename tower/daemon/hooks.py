@@ -2,14 +2,18 @@
 
 import asyncio
 import logging
+import os
 import time
 from dataclasses import replace
 from typing import Any
 
+from tower.actions.keeping import Keeper
 from tower.core import events as ev
 from tower.core.tickets import Decision, Held, Refused, Ticket
 from tower.daemon.observer import Observer
+from tower.ingest import places
 from tower.runtimes.base import BrokenRecord, HookCall, Runtime
+from tower.system import processes
 
 HEARTBEAT = 5.0
 
@@ -17,10 +21,10 @@ log = logging.getLogger(__name__)
 
 
 class Hooks:
-    def __init__(self, observer: Observer, notes: dict[str, list[str]]) -> None:
+    def __init__(self, observer: Observer, notes: dict[str, list[str]], keeper: Keeper) -> None:
         self._observer, self._gate, self._notes = observer, observer.gate, notes
         self._parked: dict[Ticket, tuple[str, asyncio.Future[Refused | None]]] = {}
-        self._open = True
+        self._keeper, self._open = keeper, True
 
     def decided(self, decisions: list[Decision]) -> None:
         for decision in decisions:
@@ -42,17 +46,39 @@ class Hooks:
         self, name: str, payload: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> bytes:
         runtime = self._observer.runtimes.get(name)
-        if runtime is None or not self._open or (call := self._translate(runtime, payload)) is None:
+        if runtime is None or not self._open or (call := self._translate(runtime, payload, writer)) is None:
             return b""
-        ticket = call.ticket
-        if ticket and (use := call.use):
-            tool_class = self._observer.classifier.classify(use.tool, use.command, use.known_class)
-            ticket = replace(ticket, tool_class=tool_class, summary=use.summary)
+        ticket = self._ticket(call)
         refusal = await self._wait(runtime, ticket, reader, writer) if ticket else None
+        if ticket is None or (ticket.files and not refusal):
+            await self._keeper.catch_up()
         notes = self._notes.pop(call.thread, []) if call.listens and not refusal else []
         return call.answer(refusal, "\n".join(notes))
 
-    def _translate(self, runtime: Runtime, payload: bytes) -> HookCall | None:
+    def _ticket(self, call: HookCall) -> Ticket | None:
+        """With what only this machine knows of a tool call: its class by the user's rules, and real paths."""
+        if call.ticket is None or (use := call.use) is None:
+            return call.ticket
+        touches = use.touches(call.cwd or self._observer.tree.threads[call.thread].cwd)
+        files = tuple((places.real(path), touch) for path, touch in touches if os.path.isabs(path))
+        tool_class = self._observer.classifier.classify(use.tool, use.command, use.known_class)
+        return replace(call.ticket, tool_class=tool_class, summary=use.summary, files=files)
+
+    def _launcher(self, thread: str, writer: asyncio.StreamWriter, now: float) -> list[ev.Event]:
+        """A plan's own log names a task's agent too late for the orders on the task to cover its first step."""
+        threads, plans = self._observer.tree.threads, self._observer.plans
+        if (thread in threads and threads[thread].hooked_at) or not any(
+            t.is_planned and t.in_turn for t in threads.values()
+        ):
+            return []
+        task = processes.inherited(processes.peer(writer.get_extra_info("socket")), plans.thread_variable)
+        return (
+            [ev.AgentLaunched(task, now, thread)]
+            if task and not (thread in threads and threads[thread].is_planned)
+            else []
+        )
+
+    def _translate(self, runtime: Runtime, payload: bytes, writer: asyncio.StreamWriter) -> HookCall | None:
         observer, now = self._observer, time.time()
         try:
             call = runtime.translate(payload, observer.tree, observer.attached_at(runtime.name), now)
@@ -68,7 +94,7 @@ class Hooks:
                 observer.poll_databases()
                 observer.feed.open([call.thread])
             seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
-            observer.emit([*seen, *call.events])
+            observer.emit([*seen, *call.events, *self._launcher(call.thread, writer, now)])
         return call
 
     async def _wait(

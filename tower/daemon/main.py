@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from tower.actions.keeping import Keeper
 from tower.actions.killing import Killer
 from tower.core.alerts import Alert
 from tower.core.errors import TowerError
@@ -18,6 +19,7 @@ from tower.daemon.book import Book
 from tower.daemon.desk import Desk
 from tower.daemon.hooks import Hooks
 from tower.daemon.observer import Observer
+from tower.daemon.reviews import Reviews
 from tower.daemon.server import Server
 from tower.daemon.settings import Settings
 from tower.daemon.upkeep import Upkeep
@@ -44,24 +46,29 @@ async def run(environ: Mapping[str, str]) -> bool:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
     with lock:
-        async with open_store(paths.database) as store:
-            await Daemon(environ, paths, settings, store).serve()
+        observer = Observer(environ, settings.config, listening_at=time.time())
+        async with open_store(paths.database) as store, observer.with_vault(create=True):
+            await Daemon(environ, paths, settings, store, observer).serve()
     return True
 
 
 class Daemon:
-    def __init__(self, environ: Mapping[str, str], paths: Paths, settings: Settings, store: Store) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], paths: Paths, settings: Settings, store: Store, observer: Observer
+    ) -> None:
         self._paths, self._environment = paths, lifecycle.clean_environment(environ)
         self._settings, self._store = settings, store
         self._rules: list[Order] = []
         self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
-        self._observer = observer = Observer(environ, settings.config, listening_at=time.time())
+        self._observer, keeper = observer, Keeper(observer.gate.guard, observer.vault, observer.complain)
         killer = Killer(observer.runtimes, observer.survey)
-        self._hooks = Hooks(observer, killer.notes)
+        self._hooks = Hooks(observer, killer.notes, keeper)
         self._book = Book(store, self._publish)
-        self._upkeep = Upkeep(observer, killer, self._tick, self._remember)
+        self._upkeep = Upkeep(observer, killer, keeper, self._tick, self._remember)
         welcome = msg.Welcome(os.getpid(), tuple(map(str, observer.folders)), self._own_up())
-        desk = Desk(observer, self._book, killer, self._rehook, self._follow_rules)
+        desk = Desk(
+            observer, self._book, killer, Reviews(observer, self._book, keeper), self._rehook, self._follow_rules
+        )
         self._server = Server(observer, self._hooks, desk, welcome, self._stop)
         observer.on_decisions, observer.on_change = self._hooks.decided, self._changed
 

@@ -2,17 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
+from tower.actions import reviewing
 from tower.actions.attaching import Attachments
 from tower.actions.sampling import Sampler
 from tower.config import Config
 from tower.core import events as ev
-from tower.core import viewing
+from tower.core import targets, viewing
 from tower.core.alerts import Alert
+from tower.core.errors import TowerError
 from tower.core.gate import Gate
 from tower.core.orders import Order
 from tower.core.startup import Startups
@@ -27,8 +29,10 @@ from tower.ingest.feed import Feed
 from tower.ingest.presence import Presence
 from tower.ingest.prices import Prices
 from tower.paths import Paths
+from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.runtimes.common.classes import Classifier
+from tower.store.vault import Vault, open_vault
 from tower.system import files
 from tower.system.processes import Machine
 
@@ -38,12 +42,14 @@ _SLICE = 0.005
 
 class Observer:
     def __init__(self, environ: Mapping[str, str], config: Config, listening_at: float | None = None) -> None:
-        self.runtimes = registry.load(environ)
-        self.attachments = Attachments(Paths(environ), self.runtimes)
+        self._paths, agents, self.plans = Paths(environ), registry.load(environ), PlanRuntime(environ)
+        self.runtimes = agents | {self.plans.name: self.plans}
+        self.attachments = Attachments(self._paths, agents)
+        self.vault: Vault | None = None
         self.tree = Tree()
         self.gate = Gate(self.tree)
         self.feed = Feed(self.runtimes.values(), self.emit, self.tree.forget)
-        self.folders = [folder for runtime in self.runtimes.values() for folder in runtime.folders()]
+        self.folders = [folder for runtime in agents.values() for folder in runtime.folders()]
         self.on_decisions: Callable[[list[Decision]], None] = lambda decisions: None
         self.on_change: Callable[[], None] = lambda: None
         self.heard_at: dict[str, float] = {}
@@ -58,6 +64,29 @@ class Observer:
 
     def configure(self, config: Config) -> None:
         self.config, self._prices, self.classifier = config, Prices(config.prices), Classifier(config.tools)
+        if self.vault:
+            self.vault.cap = config.copies
+
+    def complain(self, message: str) -> None:
+        """Of a fault in tower's own files, which must not stop the gate."""
+        self.alerts = [alert for alert in self.alerts if alert.message != line(message, 600)]
+        self.alerts.append(Alert("unreadable", None, line(message, 600), time.time()))
+
+    @asynccontextmanager
+    async def with_vault(self, create: bool) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            try:
+                if create or self._paths.vault.exists():
+                    self.vault = await stack.enter_async_context(open_vault(self._paths.vault, self.config.copies))
+                    await self.load_rulings()
+            except TowerError as error:
+                self.vault = None
+                self.complain(f"no copies of written files are kept: {error}")
+            yield
+
+    async def load_rulings(self) -> None:
+        self.tree.rulings = await self.vault.rulings() if self.vault else {}
+        self.on_change()
 
     @property
     def rules(self) -> list[Order]:
@@ -69,6 +98,7 @@ class Observer:
             for event in events:
                 self.tree.apply(event)
             self.on_decisions(self.gate.observe(events, time.time()))
+            self.feed.open([event.agent for event in events if isinstance(event, ev.AgentLaunched)])
             self.on_change()
 
     def refresh_reaches(self) -> None:
@@ -121,6 +151,28 @@ class Observer:
             ]
             self.emit(await asyncio.to_thread(self._sampler.sample, hosted, set(threads), wanted, time.time()))
 
+    async def inspect_work(self, again: bool) -> None:
+        """Of threads that have just ended; with `again`, of all recent ones, since files and commits move on."""
+        since = time.time() - self.config.recent
+        ended = (t for t in self.tree.threads.values() if t.files and not t.in_turn and t.active_at > since)
+        if threads := [thread for thread in ended if again or thread.inspection is None]:
+            try:
+                self.emit(await reviewing.inspect(threads, self.survey(), self.vault))
+            except TowerError as error:
+                self.complain(str(error))
+
+    async def survey_for(self, target: str) -> Survey:
+        """A target may name a thread that is too new, or too old, to have been read."""
+        try:
+            targets.scope_of(target, self.survey())
+        except targets.UnknownTarget:
+            await self.discover()
+            with suppress(targets.UnknownTarget):
+                self.feed.open([targets.resolve(target, self.feed.threads()).name])
+            await self.read(history=False)
+            await self.look_at_processes()
+        return self.survey()
+
     async def catch_up(self, history: bool) -> None:
         """Brings the tree up to this moment, without waiting for a watcher to notice anything."""
         await self.discover()
@@ -135,9 +187,12 @@ class Observer:
         await self.look_at_processes()
         if self.tree.threads:
             await self.sample()
+            await self.inspect_work(again=True)
 
     def survey(self) -> Survey:
-        return Survey(self.gate, self.reaches, self.startups, self.rules, time.time())
+        return Survey(
+            self.gate, [*self.reaches, self.plans.reach(self._listening_at)], self.startups, self.rules, time.time()
+        )
 
     def view(self, history: bool) -> View:
         survey = self.survey()

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
+from tower.actions.keeping import Keeper
 from tower.actions.killing import Killer
 from tower.core.orders import covering
 from tower.daemon.observer import Observer
@@ -22,10 +23,15 @@ log = logging.getLogger(__name__)
 
 class Upkeep:
     def __init__(
-        self, observer: Observer, killer: Killer, on_tick: Callable[[], None], on_sweep: Callable[[], Awaitable[None]]
+        self,
+        observer: Observer,
+        killer: Killer,
+        keeper: Keeper,
+        on_tick: Callable[[], None],
+        on_sweep: Callable[[], Awaitable[None]],
     ) -> None:
         self._observer, self._killer, self._on_tick, self._on_sweep = observer, killer, on_tick, on_sweep
-        self._sampled_at = 0.0
+        self._keeper, self._sampled_at = keeper, 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._known = 0
         self._reloaded_for: set[str] = set()
@@ -39,11 +45,14 @@ class Upkeep:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(watch(self._observer.folders, self._changed, self._missed.set))
+            group.create_task(
+                watch([*self._observer.folders, *self._observer.plans.folders()], self._changed, self._missed.set)
+            )
             group.create_task(_repeat(self._observer.read, self._unread, _TICK, 0))
             group.create_task(_repeat(self._sweep, self._missed, _SWEEP, 0.5))
             group.create_task(_repeat(self._look, self._grown, _TICK, 0.2))
             group.create_task(_repeat(self._tick, asyncio.Event(), _TICK / 2, 0))
+            group.create_task(_repeat(self._inspect, asyncio.Event(), _TICK, 0))
             group.create_task(_repeat(self._sample, asyncio.Event(), _SAMPLE, 0))
 
     def _changed(self, path: Path) -> None:
@@ -57,6 +66,11 @@ class Upkeep:
         self._observer.refresh_reaches()
         self.nudge()
         await self._on_sweep()
+        await self._observer.inspect_work(again=True)
+
+    async def _inspect(self) -> None:
+        await self._keeper.catch_up()
+        await self._observer.inspect_work(again=False)
 
     async def _sample(self) -> None:
         """A sample looks at every process of the user, so it is rare unless a command is running."""

@@ -51,7 +51,7 @@ class Presence:
         conditions = {process: self._machine.condition(process) for process in processes}
         events: list[ev.Event] = []
         for thread in threads:
-            name = self._tree.root(thread).id if self._census.by_swarm else thread.id
+            name = self._tree.session(thread).id if self._census.by_swarm else thread.id
             sighted, unplaced = self._hosts.get(name), name in self._census.unplaced
             process, direct = sighted or (thread.process, thread.direct)
             if process and conditions[process] != "gone" and not self._predates(thread, process):
@@ -80,7 +80,8 @@ class Presence:
 
     def _predates(self, thread: Thread, process: ev.Process) -> bool:
         """A resumed session does not bring back the children that its last process left in mid-turn."""
-        return bool(thread.parent) and 0 < _last_sign(thread) < process.started - _SETTLING and self._census.by_swarm
+        is_child = thread.parent is not None and not self._tree.is_launched(thread)
+        return is_child and 0 < _last_sign(thread) < process.started - _SETTLING and self._census.by_swarm
 
     def _is_silent(self, thread: Thread, now: float) -> bool:
         conclusive = self._census.complete and thread.id not in self._given_up

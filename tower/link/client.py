@@ -47,7 +47,7 @@ class Client:
             while line := await reader.readline():
                 reply = msg.REPLY.decode(line)
                 if isinstance(reply, msg.Failed):
-                    raise TowerError(reply.reason)
+                    raise TowerError(reply.reason, reply.is_report)
                 yield reply
         except (OSError, msgspec.DecodeError):
             pass

@@ -10,13 +10,14 @@ import msgspec
 from msgspec import Struct
 
 from tower.core.intents import Intent
+from tower.core.reviews import Review
 from tower.core.views import Detail, Overview, Row, Standing, View
 
 PROTOCOL = 2
 GREETING = b"tower %d\n" % PROTOCOL
 STOP = b"stop\n"
 
-Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach"]
+Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach", "accept", "revert", "recover"]
 
 
 class Message(Struct, frozen=True, tag=True):
@@ -41,6 +42,13 @@ class Look(Message, frozen=True):
 
 class Describe(Message, frozen=True):
     thread: str
+
+
+class Examine(Message, frozen=True):
+    """`alone` leaves out the descendants."""
+
+    target: str
+    alone: bool = False
 
 
 class ListOrders(Message, frozen=True):
@@ -113,6 +121,10 @@ class Described(Message, frozen=True):
     detail: Detail
 
 
+class Reviewed(Message, frozen=True):
+    review: Review
+
+
 class Orders(Message, frozen=True):
     standing: list[Standing]
 
@@ -122,14 +134,16 @@ class Said(Message, frozen=True):
 
     lines: list[str]
     grave: bool = False
+    diff: str = ""
 
 
 class Failed(Message, frozen=True):
     reason: str
+    is_report: bool = False
 
 
-Request = Hello | Watch | Look | Describe | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
-Reply = Welcome | Update | Described | Orders | Said | Failed
+Request = Hello | Watch | Look | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
+Reply = Welcome | Update | Described | Reviewed | Orders | Said | Failed
 
 REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 REPLY: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)

@@ -105,6 +105,7 @@ class HookCall:
     """Empty for "no opinion"."""
     use: Use | None = None
     """The tool call that the ticket is for."""
+    cwd: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -290,6 +291,12 @@ class Runtime(ABC):
     async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
         """Answers the question with that `ref`, once for each of its prompts. False if that did not work."""
         return False
+
+    # For `tower run`
+
+    def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
+        """The command that does one task and exits. It has no flag that touches permissions. May raise TowerError."""
+        raise TowerError(f"{self.title} cannot be started by a plan")
 
     # For `tower doctor`
 

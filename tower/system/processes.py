@@ -145,3 +145,12 @@ def family(process: psutil.Process) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return [member for member in (process, *process.children(recursive=True)) if member.pid != os.getpid()]
     return []
+
+
+def inherited(pid: int | None, variable: str) -> str | None:
+    """From a process's environment, or else from its nearest ancestor's: a runtime may filter what it hands on."""
+    with suppress(psutil.Error, OSError):
+        for member in (process := psutil.Process(pid), *process.parents()) if pid else ():
+            if value := Command(member).variable(variable):
+                return value
+    return None

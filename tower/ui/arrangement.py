@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from tower.core.fanout import Fanout
 from tower.core.outline import Branch, Outline
 from tower.core.states import State
+from tower.core.verdicts import GRAVE, in_words
 
 EVERYTHING = "all"
 _SMALLEST_GROUP = 3
@@ -119,14 +120,20 @@ class Arrangement:
     def matches(self, branch: Branch) -> bool:
         row = branch.row
         files = (file.path.removeprefix(row.cwd) for file in row.files)
-        text = " ".join((row.label, row.state, row.reason, row.runtime, row.model or "", *files)).casefold()
+        text = " ".join(
+            (row.label, row.state, row.reason, in_words(row.verdicts), row.runtime, row.model or "", *files)
+        ).casefold()
         # Ids are random enough to hold any short word, so only a longer piece of one counts.
         return all(word in text or (len(word) >= 6 and word in row.id) for word in self.query.casefold().split())
 
 
+def _is_doubtful(branch: Branch) -> bool:
+    return bool(branch.conflicts_below or GRAVE.intersection(branch.row.verdicts))
+
+
 def _grouped(children: list[Branch], pinned: set[Branch]) -> list[Branch | Group]:
     """Failures and conflicts stay in sight."""
-    done = [c for c in children if c.states.keys() == {"done"} and not c.conflicts_below and c not in pinned]
+    done = [c for c in children if c.states.keys() == {"done"} and not _is_doubtful(c) and c not in pinned]
     if len(done) < _SMALLEST_GROUP:
         return list(children)
     hidden = set(done)
@@ -146,7 +153,7 @@ def _by_wave(children: list[Branch], fanout: Fanout, crowded: bool) -> list[Bran
     for number, members in groupby(sorted(children, key=wave), key=wave):
         group, queued = list(members), number > fanout.number
         title = f"waves {number}-{fanout.total}" if queued and number < fanout.total else f"wave {number}"
-        quiet = all(child.states.keys() <= {"done", "queued"} and not child.conflicts_below for child in group)
+        quiet = all(child.states.keys() <= {"done", "queued"} and not _is_doubtful(child) for child in group)
         key = f"{'queue' if queued else number} below {group[0].row.parent}"
         found += [Group(key, f"{title} ({len(group)})", group, crowded and quiet)] if number else group
     return found

@@ -1,6 +1,5 @@
 """Small pieces of a line. An agent's text only ever enters a Text as plain characters, never as markup."""
 
-import os
 from collections.abc import Sequence
 
 from rich.cells import cell_len
@@ -11,6 +10,7 @@ from tower.core.events import Load
 from tower.core.outline import Branch
 from tower.core.states import ENDED
 from tower.core.text import age, line
+from tower.core.verdicts import in_words
 from tower.core.views import Row
 from tower.ui.theme import ink, state_ink
 
@@ -71,13 +71,14 @@ def cpu(load: Load) -> str:
 
 def reason(row: Row, now: float) -> tuple[str, str]:
     """Why the thread is in its state, and for how long."""
-    return row.reason, age(now - row.since) + (" ago" if row.state in ENDED else "")
+    found = [verdict for verdict in row.verdicts if verdict not in ("unfinished", "no_changes")]
+    words = in_words(tuple(found)) if row.state == "done" or {"accepted", "reverted"}.intersection(found) else ""
+    rest = row.reason.partition(";")[2] if words else ""
+    return (f"{words};{rest}" if rest else words) or row.reason, age(now - row.since) + (
+        " ago" if row.state in ENDED else ""
+    )
 
 
 def trail(branch: Branch, most: int = 3) -> str:
     """The last few names on the way down to a thread."""
     return "/".join(reversed([above.row.label for above, _ in zip(branch.lineage(), range(most), strict=False)]))
-
-
-def relative(path: str, folder: str) -> str:
-    return path.removeprefix(folder.rstrip(os.sep) + os.sep) if folder else path

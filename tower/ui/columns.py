@@ -11,6 +11,7 @@ from tower.core.events import Load
 from tower.core.outline import Branch, combined
 from tower.core.states import ENDED, State
 from tower.core.text import count, line, money, short, size
+from tower.core.verdicts import GRAVE
 from tower.core.views import Standing
 from tower.ui import cells
 from tower.ui.arrangement import Line
@@ -116,7 +117,12 @@ class Layout:
         subject = Subject(entry, entry.branches[0] if entry.kind == "thread" else combined(entry.branches), orders)
         figures = [cells.fit(column.cell(subject), column.width, right=column.right) for column in self.columns]
         doing, since = _doing(subject, now)
-        activity = cells.spread(Text(doing), Text(since if self.now >= 30 else "", ink("faint")), self.now - 1)
+        doubted = entry.kind == "thread" and GRAVE.intersection(subject.sums.row.verdicts)
+        activity = cells.spread(
+            Text(doing, ink("danger") if doubted else ""),
+            Text(since if self.now >= 30 else "", ink("faint")),
+            self.now - 1,
+        )
         parts = [Text(mark, ink("accent", True)), cells.fit(self._name(entry), self.name), *figures, Text(), activity]
         return Text(" ", ink("text" if subject.sums.live else "faint")).join(parts)
 

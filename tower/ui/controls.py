@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec.structs import replace
 from textual.screen import Screen
 
+from tower.core.alerts import Alert
 from tower.core.control import Reach
 from tower.core.errors import TowerError
 from tower.core.intents import Intent
@@ -18,6 +19,7 @@ from tower.ui import dialogs
 from tower.ui.arrangement import EVERYTHING
 from tower.ui.drafts import SELECTED
 from tower.ui.question import Question
+from tower.ui.review import page
 from tower.ui.tree import ThreadTree
 
 
@@ -46,6 +48,22 @@ class Controls:
     def serialize(self) -> None:
         serial = self._all_have("serialize")
         self._give_each(lambda target: Intent("serialize", target, off=serial))
+
+    def protect(self) -> None:
+        protected = self._all_have("guard")
+        self._give_each(lambda target: Intent("guard", target, off=protected))
+
+    def settle(self, conflict: Alert | None, remedy: int) -> None:
+        """The remedies are numbered as the alert offers them."""
+        if conflict is None or (remedy == 3 and not conflict.lost_from):
+            self._say("no overwrite is in sight" if conflict else "no conflict is in sight", "warning")
+        elif remedy == 3:
+            self._do(self._confirmed("recover", [conflict.lost_from]))
+        else:
+            self.give(Intent("guard" if remedy == 1 else "serialize", conflict.scope))
+
+    def review(self) -> None:
+        self._do(self._review(self._tree.branch.row if self._tree.branch else None))
 
     def kill(self) -> None:
         if targets := self._targets():
@@ -93,7 +111,10 @@ class Controls:
             try:
                 await exchange
             except TowerError as error:
-                self._say(str(error), "danger")
+                if error.is_report:
+                    await self._choose("Not done", str(error).splitlines())
+                else:
+                    self._say(str(error), "danger")
 
         self._screen.run_worker(reported())
 
@@ -102,8 +123,19 @@ class Controls:
             replies = [await self._source.ask(request, msg.Said) for request in requests]
         self._say("; ".join(line for reply in replies for line in reply.lines), "held")
 
-    async def _choose(self, title: str, lines: Sequence[str], answers: dialogs.Hints = ()) -> str | None:
-        return await self._screen.app.push_screen_wait(dialogs.message(title, lines, answers))
+    async def _choose(
+        self, title: str, lines: Sequence[str], answers: dialogs.Hints = (), diff: str = ""
+    ) -> str | None:
+        return await self._screen.app.push_screen_wait(dialogs.message(title, lines, answers, diff))
+
+    async def _review(self, row: Row | None) -> None:
+        if row is None:
+            raise TowerError("select a thread first")
+        text = page((await self._source.ask(msg.Examine(row.id, alone=True), msg.Reviewed)).review)
+        offers = [("a", "accept"), ("r", "revert")]
+        key = await self._screen.app.push_screen_wait(dialogs.Page("Review", lambda: text, offers))
+        if key:
+            await (self._send([msg.Perform("accept", row.id)]) if key == "a" else self._confirmed("revert", [row.id]))
 
     async def _typed(self, text: str, selected: list[str]) -> None:
         intent = parse(text)
@@ -115,12 +147,15 @@ class Controls:
     async def _confirmed(self, action: msg.Action, targets: Sequence[str]) -> None:
         previews = [await self._source.ask(msg.Preview(action, target), msg.Said) for target in targets]
         lines = [line for preview in previews for line in preview.lines]
-        if not await self._choose(f"{action.capitalize()}?", lines, [("y", action)]):
+        if not await self._choose(
+            f"{action.capitalize()}?", lines, [("y", action)], "".join(preview.diff for preview in previews)
+        ):
             self._say("nothing was changed", "held")
             return
         self._say(f"{action}: under way", "held")
         reports = await asyncio.gather(*(self._source.ask(msg.Perform(action, target), msg.Said) for target in targets))
-        lines = [line for report in reports for line in report.lines]
+        # What comes with a diff has been read in the preview.
+        lines = [line for report in reports for line in report.lines[: 1 if report.diff else None]]
         self._say(" ".join(line if line.endswith(":") else f"{line}." for line in lines), "held")
         if any(report.grave for report in reports):
             await self._choose("Left behind", lines)

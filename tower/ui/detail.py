@@ -6,7 +6,7 @@ from rich.text import Text
 
 from tower.core.events import Load
 from tower.core.outline import Branch
-from tower.core.text import age, count, line, listing, money, prose, short, size
+from tower.core.text import age, count, line, listing, money, prose, relative, short, size
 from tower.core.thread import Gauge
 from tower.core.views import CallView, Detail
 from tower.ui import cells
@@ -42,7 +42,7 @@ def pane(branch: Branch | None, detail: Detail | None, now: float, width: int, r
         last = "Runs", Text(_load(row.load.now))
     else:
         last = "Control", Text(row.control_reason)
-    files = listing([cells.relative(file.path, row.cwd) for file in row.files])
+    files = listing([relative(file.path, row.cwd) for file in row.files])
     entries = [
         ("State", _status(branch, now)),
         ("Task", Text(line(detail.task or "?") if detail else "")),
@@ -83,8 +83,9 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
     parts = ", ".join(f"{short(number)} {name}" for number, name in (*split, (tokens.output, "output")))
     below = f"{short(branch.tokens)} tokens, ${money(branch.cost, branch.partly_priced)}, {short(branch.burn[-1])}/min"
     skipped = f", {count(row.skipped_lines, 'line')} skipped" if row.skipped_lines else ""
-    files = (cells.relative(file.path, row.cwd) + (" (inferred)" if file.inferred else "") for file in row.files)
-    root, commands = [*branch.lineage()][-1].row, detail.commands if detail else ()
+    files = (relative(file.path, row.cwd) + (" (inferred)" if file.inferred else "") for file in row.files)
+    root = next((above.row for above in branch.lineage() if above.row.host_load), row)
+    commands = detail.commands if detail else ()
     entries: list[tuple[str, RenderableType]] = [
         ("State", _status(branch, now)),
         ("Error", Text(prose(detail.error), ink("danger")) if detail else ""),

@@ -16,6 +16,7 @@ from textual.widgets.option_list import Option
 
 from tower.core.text import line, prose
 from tower.ui.cells import hints
+from tower.ui.diffs import coloured
 
 T = TypeVar("T")
 Hints = Sequence[tuple[str, str]]
@@ -88,9 +89,10 @@ class Page(Dialog[str]):
             self.dismiss(None)
 
 
-def message(title: str, lines: Sequence[str], answers: Hints = ()) -> Page:
+def message(title: str, lines: Sequence[str], answers: Hints = (), diff: str = "") -> Page:
     text = Text("\n", overflow="fold").join(Text(" " * 2 * entry.startswith(" ") + prose(entry)) for entry in lines)
-    return Page(title, lambda: text, answers)
+    whole = Text("\n\n", overflow="fold").join([text, coloured(diff)]) if diff else text
+    return Page(title, lambda: whole, answers)
 
 
 class Options(OptionList):

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from tower.core.text import line, listing
+from tower.core.text import line, listing, relative
 from tower.core.views import Row, View
-from tower.ui.cells import fit, relative
+from tower.ui.cells import fit
 from tower.ui.theme import ink
 
 _MOST = 500

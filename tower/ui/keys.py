@@ -13,6 +13,7 @@ from tower.ui.theme import ink
 class Key(NamedTuple):
     shown: str
     help: str
+    """Empty if another key's line covers it."""
     binding: str = ""
     """Empty for keys that the tree pane binds itself."""
     action: str = ""
@@ -21,29 +22,33 @@ class Key(NamedTuple):
 
 
 CONTROL = (
-    Key("p", "pause or resume the subtree", "p", "control('pause')", "pause"),
-    Key("P", "pause or resume everything", "P", "control('pause_all')"),
+    Key("p", "pause or resume; P everything", "p", "control('pause')", "pause"),
+    Key("P", "", "P", "control('pause_all')"),
     Key("-", "fewer model requests at once", "minus", "control('throttle', -1)", "slower"),
-    Key("+", "more at once", "plus,equals_sign", "control('throttle', 1)", "faster"),
-    Key("0", "no limit", "0", "control('throttle', 0)"),
+    Key("+", "more at once; 0 for no limit", "plus,equals_sign", "control('throttle', 1)", "faster"),
+    Key("0", "", "0", "control('throttle', 0)"),
     Key("t", "follow the provider's limit", "t", "control('auto')"),
     Key("s", "one thread at a time, or not", "s", "control('serialize')", "serial"),
     Key("x", "kill; asks first", "x", "control('kill')", "kill"),
     Key("w", "start children in waves", "w", "draft('waves')", "waves"),
     Key("b", "set or raise a budget", "b", "draft('budget')", "budget"),
     Key("c", "limit a class of tool calls", "c", "draft('tools')"),
-    Key("u", "undo the last order", "u", "control('undo')", "undo"),
+    Key("e", "refuse writes that lose work", "e", "control('protect')"),
+    Key("1 2 3", "conflict: protect, serial, merge", "1", "settle(1)"),
+    Key("2", "", "2", "settle(2)"),
+    Key("3", "", "3", "settle(3)"),
+    Key("u", "undo the last order or repair", "u", "control('undo')", "undo"),
     Key("z", "freeze or end the process", "z", "control('process')"),
     Key("y", "answer, approve, start a wave", "y", "control('answer')"),
     Key(":", "type an order", "colon", "prompt(':')"),
 )
 SEE = (
-    Key("j k", "down, up"),
+    Key("j k", "down, up; g G top, bottom"),
     Key("h l", "fold, unfold"),
-    Key("g G", "top (all swarms), bottom"),
     Key("space", "mark; keys act on all marks"),
     Key("n", "next that needs you", "n", "next_alert"),
     Key("enter", "all about the thread", "enter", "detail"),
+    Key("d", "review: diff, tests, verdict", "d", "control('review')", "diff"),
     Key("f", "files and conflicts", "f", "files", "files"),
     Key("O", "standing orders", "O", "orders", "orders"),
     Key("/", "filter; esc clears", "slash", "prompt('/')", "filter"),
@@ -75,6 +80,6 @@ def help_page() -> RenderableType:
     for _ in range(2):
         table.add_column(style=ink("accent", True), justify="right")
         table.add_column(min_width=29)
-    for pair in zip(CONTROL, SEE, strict=True):
+    for pair in zip([key for key in CONTROL if key.help], SEE, strict=True):
         table.add_row(*(Text(text) for key in pair for text in (key.shown, key.help)))
     return Group(table, Text(), Text(_NOTES, ink("faint")))

@@ -163,6 +163,9 @@ class Main(Screen[None]):
         self._tree.go_to(alerts[self._alert].thread or "")
         self._redraw()
 
+    def action_settle(self, remedy: int) -> None:
+        self._controls.settle(needs.offered(self._overview.alerts, self._alert), remedy)
+
     def action_detail(self) -> None:
         if (opened := self._tree.branch) is None:
             self._tree.action_unfold()

@@ -20,6 +20,7 @@ _TAGS: dict[Kind, tuple[str, str]] = {
     "rate_limit": ("RATE", "warning"),
     "log_growth": ("GROW", "danger"),
     "loop": ("LOOP", "warning"),
+    "no_answer": ("MUTE", "warning"),
     "orphan": ("STRAY", "warning"),
     "silent": ("QUIET", "warning"),
     "unreadable": ("LOG", "warning"),
@@ -30,16 +31,29 @@ def lines(alerts: tuple[Alert, ...], current: int | None, outline: Outline, now:
     """`current` is the alert that the operator last jumped to, which is kept in sight."""
     if not alerts:
         return []
+    title, conflict = Text(f"NEEDS YOU {len(alerts)}", ink("attention", True)), offered(alerts, current)
+    shown = (_line(alert, alert is conflict, outline, now, width) for alert in _in_sight(alerts, current))
+    return [rule(title, "n next", width), *shown]
+
+
+def _in_sight(alerts: tuple[Alert, ...], current: int | None) -> tuple[Alert, ...]:
     start = max(0, min(current or 0, len(alerts) - 1) - _MOST + 1)
-    title = Text(f"NEEDS YOU {len(alerts)}", ink("attention", True))
-    return [rule(title, "n next", width), *(_line(a, outline, now, width) for a in alerts[start : start + _MOST])]
+    return alerts[start : start + _MOST]
 
 
-def _line(alert: Alert, outline: Outline, now: float, width: int) -> Text:
+def offered(alerts: tuple[Alert, ...], current: int | None) -> Alert | None:
+    """The conflict that the remedy keys act on: the one jumped to, or else the first in sight."""
+    candidates = (*(() if current is None else alerts[current : current + 1]), *_in_sight(alerts, current))
+    return next((alert for alert in candidates if alert.kind == "conflict"), None)
+
+
+def _line(alert: Alert, has_remedies: bool, outline: Outline, now: float, width: int) -> Text:
     tag, meaning = _TAGS[alert.kind]
     text = Text.assemble(" ", fit(tag, 6, ink(meaning, True)))
     if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
         text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
     since = age(now - alert.at) + " " if alert.kind not in _TIMELESS else ""
     since = f"n, y answers · {since}" if alert.answerable else since
+    if has_remedies:
+        since = f"1 protect 2 serial{' 3 merge' * bool(alert.lost_from)} {f'· {since}' * (width >= 100)}"
     return spread(text.append(alert.message), Text(since, ink("faint")), width)

@@ -3,7 +3,7 @@
 import json
 
 from tests.live.agents.base import KEY, Agent
-from tests.live.model import USAGE, Fail, Raw, Revive, Shell, Spawn, Write, marker
+from tests.live.model import USAGE, Fail, Raw, Read, Revive, Shell, Spawn, Write, marker
 
 
 class Claude(Agent):
@@ -52,6 +52,8 @@ class Claude(Agent):
                 return "SendMessage", {"to": self.model.ids[name], "summary": "Go on", "message": "Go on."}
             case Shell(command):
                 return "Bash", {"command": command, "description": "Run it", "run_in_background": action.background}
+            case Read(path):
+                return "Read", {"file_path": str(self.home.project / path)}
             case Write(path, content):
                 return "Write", {"file_path": str(self.home.project / path), "content": content + "\n"}
             case Raw(name, arguments):

@@ -3,7 +3,7 @@
 import json
 
 from tests.live.agents.base import KEY, Agent
-from tests.live.model import USAGE, Fail, Join, Revive, Shell, Spawn, Write, marker
+from tests.live.model import USAGE, Fail, Join, Read, Revive, Shell, Spawn, Write, marker
 from tests.support.home import until
 
 
@@ -78,8 +78,11 @@ trust_level = "trusted"
                 return script(
                     "exec_command", {"cmd": command, "yield_time_ms": 250 if action.background else 30_000, **asks}
                 )
+            case Read(path):
+                return self.item(Shell(f"cat {path}"))
             case Write(path, content):
-                return script("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{content}\n*** End Patch")
+                added = content.replace("\n", "\n+")
+                return script("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{added}\n*** End Patch")
 
     def reply(self, handler, model, body, reply, serial, finish):
         if isinstance(reply, Fail):

@@ -4,7 +4,7 @@ import json
 
 from tests.live.agents.base import INSTALLED, KEY
 from tests.live.agents.claude import Claude
-from tests.live.model import Join, Raw, Revive, Shell, Spawn, Write, marker
+from tests.live.model import Join, Raw, Read, Revive, Shell, Spawn, Write, marker
 
 
 class Dsh(Claude):
@@ -53,6 +53,8 @@ class Dsh(Claude):
                     "run_in_background": action.background,
                     **asks,
                 }
+            case Read(path):
+                return "read", {"file_path": path}
             case Write(path, content):
                 return "write", {"file_path": path, "content": content + "\n"}
             case Raw(name, arguments):

@@ -3,7 +3,7 @@
 import json
 
 from tests.live.agents.base import INSTALLED, KEY, Agent
-from tests.live.model import USAGE, Fail, Raw, Revive, Shell, Spawn, Write, marker
+from tests.live.model import USAGE, Fail, Raw, Read, Revive, Shell, Spawn, Write, marker
 
 MODEL = "scripted/glm-scripted"
 
@@ -56,6 +56,8 @@ class OpenCode(Agent):
                 return "task", self.call(Spawn(name))[1] | {"task_id": self.model.ids[name]}
             case Shell(command):
                 return "bash", {"command": command, "description": "Run it"}
+            case Read(path):
+                return "read", {"filePath": str(self.home.project / path)}
             case Write(path, content):
                 return "write", {"filePath": str(self.home.project / path), "content": content + "\n"}
             case Raw(name, arguments):
@@ -111,6 +113,8 @@ class OpenCode2(OpenCode):
                 return "subagent", self.call(Spawn(name))[1] | {"sessionID": self.model.ids[name]}
             case Shell(command):
                 return "shell", {"command": command}
+            case Read(path):
+                return "read", {"path": str(self.home.project / path)}
             case Write(path, content):
                 return "write", {"path": str(self.home.project / path), "content": content + "\n"}
             case Raw(name, arguments):

@@ -15,6 +15,7 @@ from itertools import count
 from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.gate.budgets import Budgets
+from tower.core.gate.guard import Guard
 from tower.core.gate.leases import Leases
 from tower.core.gate.pacing import Pacing
 from tower.core.gate.quotas import Quotas
@@ -45,6 +46,7 @@ class Gate:
         self.tools = Tools(tree, self.rules, self.leases, self.waiting)
         self.budgets = Budgets(tree, self.rules, self.spawns)
         self.waves = Waves(tree, self.rules, self.leases, self.spawns)
+        self.guard = Guard(tree, self.leases)
         self._served: dict[str, int] = {}
         self._turns = count(1)
 
@@ -152,6 +154,7 @@ class Gate:
 
     def _decide(self, now: float, ahead: Ticket | None = None) -> list[Decision]:
         self.spawns.expire(now)
+        self.guard.expire(now)
         decisions: list[Decision] = []
         for ticket in [ticket for ticket in self.waiting if ticket.thread not in self.tree.threads]:
             # The stand-in is gone, so the runtime has given up the call.
@@ -217,7 +220,7 @@ class Gate:
             return Refused(thread.id, now, ticket, reason, not thread.unborn)
         if ticket.revives and self.rules.on(ticket.revives, "kill"):
             return Refused(thread.id, now, ticket, f"that agent was {KILLED} and cannot be resumed", False)
-        if rejection := self.tools.refusal(ticket, now):
+        if rejection := self.tools.refusal(ticket, now) or self.guard.refusal(ticket, thread, orders, now):
             return Refused(thread.id, now, ticket, rejection, False)
         return None
 
@@ -233,6 +236,7 @@ class Gate:
             or self.tools.obstacle(ticket, thread, orders, now)
             or self.budgets.bill_awaited(ticket, caller, now)
             or self.slots.obstacle(ticket, thread, orders, load)
+            or self.guard.obstacle(ticket, thread, orders, now)
             or self.pacing.obstacle(ticket, orders, now)
             or self._door(ticket, thread)
         )
@@ -261,4 +265,5 @@ class Gate:
             self.quotas.sent(thread, now)
         elif ticket.step == "spawn":
             self.spawns.answered(ticket, True, now)
+        self.guard.granted(ticket, thread, now)
         self.budgets.granted(ticket, caller, now)

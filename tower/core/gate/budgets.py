@@ -54,7 +54,7 @@ class Budgets:
             self._orders, self._accounts, self._charged, self._stale = orders, {}, {}, set(self._tree.threads)
 
     def observe(self, event: ev.Event) -> None:
-        self._stale.add(event.thread)
+        self._stale.add(event.agent if isinstance(event, ev.AgentLaunched) else event.thread)
         is_bill = isinstance(event, ev.RequestEnded | ev.RequestRetried | ev.TurnEnded)
         if is_bill and event.at >= self._unbilled.get(event.thread, inf):
             del self._unbilled[event.thread]
@@ -100,7 +100,7 @@ class Budgets:
         usage: dict[Measure, float] = {
             "tokens": thread.tokens.total,
             "usd": thread.cost,
-            "spawns": self._spawns.has_started(thread),
+            "spawns": self._spawns.has_started(thread) and not self._tree.is_launched(thread),
             "tool_calls": max(self._calls.get(name, 0), thread.calls_ended),
             "log_bytes": thread.log_bytes,
         }
@@ -136,12 +136,13 @@ class Budgets:
     def bar(self, child: Thread, now: float) -> Obstacle | None:
         """The budget that has no room for a child: a stand-in, or one that began with no spawn call to refuse."""
         parent = self._tree.parent(child)
-        if parent is None or self._spawns.has_started(child):
+        if parent is None or self._spawns.has_started(child) or self._tree.is_launched(child):
             return None
-        lineage = [thread.id for thread in self._tree.lineage(parent)]
+        lineage = list(self._tree.lineage(parent))
         for account in self.accounts(parent):
+            between = lineage[: next((n for n, thread in enumerate(lineage) if thread.id == account.top), 0)]
             wanted: dict[Measure, float] = {
-                "depth": lineage.index(account.top) + 1 if account.top in lineage else 0,
+                "depth": 1 + sum(not self._tree.is_launched(thread) for thread in between),
                 "spawns": account.used["spawns"] + self._under_way(account) + 1,
             }
             for measure, value in wanted.items():

@@ -39,6 +39,10 @@ class Spawns:
 
     def answered(self, ticket: Ticket, granted: bool, now: float) -> None:
         unborn = self._tree.threads[ticket.thread]
+        if not unborn.unborn:
+            # A plan's task has its id from the start, so there is no child to expect.
+            self.admitted.update([unborn.id] if granted else [])
+            return
         self._answered.add(unborn.id)
         if granted and unborn.parent:
             self.expected[unborn.id] = Expected(unborn.parent, ticket.call, now, ticket.embodies)
@@ -57,7 +61,7 @@ class Spawns:
         """A child that names no parent comes from the oldest spawn of its swarm that is still outstanding."""
         if child.spawn_call is None and not child.lives:
             standing = (self._tree.threads[name] for name in self.expected if name in self._tree.threads)
-            if unborn := next((thread for thread in standing if self._tree.root(thread).id == root), None):
+            if unborn := next((thread for thread in standing if self._tree.session(thread).id == root), None):
                 self._tree.embody(unborn, child)
         if child.spawn_call in self.expected:
             self._leases.hand_over(child.spawn_call, child.id)
@@ -96,6 +100,6 @@ class Spawns:
 
     def door_is_shut(self, unborn: Thread) -> bool:
         """Children that name no parent start one at a time in a swarm, so that each one's parent is certain."""
-        root = self._tree.root(unborn)
+        root = self._tree.session(unborn)
         pending = (self._tree.threads[name] for name in self.expected if name in self._leases.activities)
-        return any(self._tree.root(other) is root for other in pending)
+        return any(self._tree.session(other) is root for other in pending)

@@ -91,8 +91,13 @@ class Waves:
                 self._seat(self._tree.threads[name], self.batches.setdefault(name, Batch(name, order)), queue, now)
 
     def _is_queued(self, child: Thread) -> bool:
-        begun = child.tokens.total or child.id in self._begun or child.id in self._spawns.expected
-        return not begun and child.id not in self.numbers
+        begun = (
+            child.tokens.total
+            or (child.is_planned and child.lives)
+            or child.id in self._begun
+            or child.id in self._spawns.expected
+        )
+        return not (begun or child.id in self.numbers or self._tree.is_launched(child))
 
     def queue(self, parent: Thread) -> list[Thread]:
         """The children that have no wave yet, in the order in which they will get one."""

@@ -99,6 +99,9 @@ class Claude(Runtime):
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         return commands.owners(command, threads)
 
+    def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
+        return [self.name, "-p", *(["--model", model] if model else []), *arguments, "--", prompt]
+
     def limits(self, project: Path) -> Iterator[Limit]:
         return limits.limits(self.home, self.environ, project)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line, prose
+from tower.core.verdicts import CUT_OFF
 from tower.runtimes.claude import tools
 from tower.runtimes.claude.records import MESSAGE, OUTCOME, Block, Message, Record
 from tower.runtimes.claude.spend import Claims
@@ -17,7 +18,6 @@ _LOCAL = ("<command-", "<local-command-", "<bash-")
 """Slash commands and shell escapes are logged as user lines, but reach no model."""
 _WRAPPING = re.compile(r"</?teammate-message[^>]*>|<fork-boilerplate>.*?</fork-boilerplate>", re.DOTALL)
 _FINAL = ("end_turn", "stop_sequence", "refusal")
-_EXIT = re.compile(r"Exit code (\d+)")
 
 
 @dataclass(slots=True)
@@ -57,7 +57,8 @@ class Conversation:
     def assistant(self, record: Record, at: float) -> list[ev.Event]:
         message = decode(MESSAGE, record.message)
         if record.isApiErrorMessage:
-            return self.end(at, "failed", message.text, message.text, record.error, record.apiErrorStatus, message.text)
+            reason = CUT_OFF if record.error == "max_output_tokens" else message.text
+            return self.end(at, "failed", reason, message.text, record.error, record.apiErrorStatus, message.text)
         if message.model == "<synthetic>":
             return []
         reply = message.id or record.uuid or str(at)
@@ -115,8 +116,8 @@ class Conversation:
         if use is None:
             return []
         head, failed = bytes(memoryview(block.content)[:200]).decode(errors="replace"), bool(block.is_error)
-        code = _EXIT.search(head) if failed else None
-        result = "refused" if record.toolDenialKind else f"exit {code[1]}" if code else "failed" if failed else ""
+        code = tools.exit_code(head) if failed else None
+        result = "refused" if record.toolDenialKind else f"exit {code}" if code else "failed" if failed else ""
         events: list[ev.Event] = [ev.ToolEnded(self.thread, at, block.tool_use_id, result)]
         if use.name in tools.SPAWNS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
             outcome = decode(OUTCOME, record.toolUseResult)

@@ -85,7 +85,9 @@ def _before_tool(
     tagged = None
     if started.command and commands.has_twin(started.command, thread, payload.session_id, tree):
         tagged, started = given | {"command": commands.tag(started.command, thread)}, replace(started, tagged=True)
-    return HookCall(thread, [about, started], asked, log, answer=partial(_answer_tool, tagged), use=use)
+    return HookCall(
+        thread, [about, started], asked, log, answer=partial(_answer_tool, tagged), use=use, cwd=payload.cwd
+    )
 
 
 def _addressee(name: str, tree: Tree, session: str) -> str | None:

@@ -1,21 +1,25 @@
 """What Claude Code's tool calls mean, for logs and hooks alike."""
 
 import os
+import re
 from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line
-from tower.runtimes.common import shell, writes
-from tower.runtimes.common.classes import of_files
+from tower.core.tickets import Touch
+from tower.runtimes.common import checks, writes
 from tower.runtimes.common.records import first_question, text_at
-from tower.runtimes.common.uses import Use, named, spawning
+from tower.runtimes.common.uses import Use, named, on_files, spawning
 
 SPAWNS = frozenset({"Agent", "Task"})
 _WAITS = frozenset({"TaskOutput", "AgentOutputTool"})
-_WRITES = frozenset({"Write", "Edit", "MultiEdit", "NotebookEdit"})
+_TOUCHES: dict[str, Touch] = {
+    "Read": "read", "Write": "replace", "Edit": "edit", "MultiEdit": "edit", "NotebookEdit": "edit",
+}  # fmt: skip
+_EXIT = re.compile(r"Exit code (\d{1,9})")
 _HARMLESS = frozenset(
     {
-        "Read", "Glob", "Grep", "LS", "LSP", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "Skill",
+        "Glob", "Grep", "LS", "LSP", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "Skill",
         "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "SendMessage", "BashOutput", "EnterPlanMode",
         "TodoWrite", "Workflow", "StructuredOutput",
     }
@@ -38,15 +42,20 @@ def describe(name: str, given: Any) -> Use:
         return Use(first_question(given), "ask")
     path = text_at(given, *_PATH)
     subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "to", "skill")
-    tool_class = of_files([path]) if name in _WRITES else "read" if name in _HARMLESS else "shared"
-    return Use(line(f"{name} {subject}"), tool_class=tool_class)
+    if name in _TOUCHES:
+        return on_files(f"{name} {subject}", [(path, _TOUCHES[name])])
+    return Use(line(f"{name} {subject}"), tool_class="read" if name in _HARMLESS else "shared")
+
+
+def exit_code(result: str) -> int | None:
+    return int(found[1]) if (found := _EXIT.search(result)) else None
 
 
 def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool) -> list[ev.Event]:
     """What a finished call did to files. `result` is the start of its output."""
     if name == "Bash":
-        ran = not failed or "Exit code" in result
-        return shell.file_events(thread, at, text_at(given, "command"), cwd, not failed) if ran else []
+        code = exit_code(result) if failed else None if "background" in result[:80] else 0
+        return checks.events(thread, at, text_at(given, "command"), cwd, code) if code or not failed else []
     if failed or not text_at(given, *_PATH):
         return []
     path = os.path.join(cwd, text_at(given, *_PATH))

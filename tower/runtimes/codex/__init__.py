@@ -1,6 +1,6 @@
 """Codex CLI."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from glob import escape
@@ -122,6 +122,9 @@ class Codex(Runtime):
                 turn, said = await server.current_turn(thread.id), [{"type": "text", "text": note}]
                 return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
         return False
+
+    def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
+        return [self.name, "exec", *(["--model", model] if model else []), *arguments, "--", prompt]
 
     def limits(self, project: Path) -> Iterator[Limit]:
         return limits.limits(self.home, project)

@@ -44,7 +44,7 @@ def translate(data: bytes, tree: Tree, now: float) -> HookCall | None:
                 return call([spawn.requested(thread, now)], ticket, answer=_before_tool)
             revives = _addressee(use.target, thread, tree)
             ticket = asked(thread, step_of(started, tree), revives=revives, may_outlast=bool(use.command))
-            return call([], ticket, answer=_before_tool, use=use)
+            return call([], ticket, answer=_before_tool, use=use, cwd=payload.cwd)
         case "PostToolUse":
             ended = [ev.ToolEnded(thread, now, payload.tool_use_id), ev.QuestionAnswered(thread, now)]
             return call(ended, listens=True, answer=_after_tool)
@@ -59,7 +59,7 @@ def _addressee(target: str, caller: str, tree: Tree) -> str | None:
         return target or None
     found = tree.threads[caller]
     if target.startswith("/root"):
-        found, target = tree.root(found), target.removeprefix("/root")
+        found, target = tree.session(found), target.removeprefix("/root")
     for name in filter(None, target.split("/")):
         child = next((child for child in tree.children(found) if child.label == name), None)
         if child is None:

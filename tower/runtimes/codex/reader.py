@@ -9,12 +9,13 @@ from urllib.parse import unquote
 
 from tower.core import events as ev
 from tower.core.text import line, prose
+from tower.core.verdicts import CUT_OFF
 from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.codex import tools
 from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage, windows
 from tower.runtimes.codex.rollouts import parent_of
 from tower.runtimes.codex.spend import Inheritance, Spend
-from tower.runtimes.common import shell
+from tower.runtimes.common import checks, shell
 from tower.runtimes.common.records import decode, moment, text_at
 from tower.runtimes.common.trouble import classify
 from tower.runtimes.common.uses import Use
@@ -118,7 +119,8 @@ class RolloutReader:
         if not payload.error:
             return [ev.TurnEnded(self._thread, self._at, "done", answer=prose(payload.last_agent_message or ""))]
         message = prose(text_at(payload.error, "message") or str(payload.error))
-        return [ev.TurnEnded(self._thread, self._at, "failed", line(message), "", message, classify(payload.error))]
+        reason = CUT_OFF if "max_output_tokens" in message else line(message)
+        return [ev.TurnEnded(self._thread, self._at, "failed", reason, "", message, classify(payload.error))]
 
     def _plan(self, limits: Any) -> list[ev.Event]:
         before, self._windows = self._windows, windows(limits) or self._windows
@@ -153,7 +155,7 @@ class RolloutReader:
         self._logs_commands, self._exit = True, item.exit_code
         command = item.command if isinstance(item.command, str) else shell.script_of(item.command)
         cwd = unquote(item.cwd.removeprefix("file://")) if item.cwd and item.cwd.startswith("file:") else item.cwd
-        return shell.file_events(self._thread, self._at, command, cwd or self._cwd, not item.exit_code)
+        return checks.events(self._thread, self._at, command, cwd or self._cwd, item.exit_code)
 
     def _response_item(self, payload: Payload) -> list[ev.Event]:
         kind = payload.type if isinstance(payload.type, str) else ""
@@ -183,7 +185,7 @@ class RolloutReader:
         events: list[ev.Event] = [ev.ToolEnded(self._thread, self._at, payload.call_id, result)]
         if use.command and not refused and not self._logs_commands:
             cwd = os.path.join(self._cwd, use.workdir)
-            events += shell.file_events(self._thread, self._at, use.command, cwd, not code)
+            events += checks.events(self._thread, self._at, use.command, cwd, code)
         # Hooks name the calls inside a script by other ids, and no hook follows one that fails.
         if all(other.role != "work" for other in self._calls.values()):
             events.append(ev.ToolsSettled(self._thread, self._at))

@@ -6,19 +6,17 @@ import re
 from typing import Any
 
 from tower.core import events as ev
-from tower.core.text import line, listing
+from tower.core.text import line
 from tower.runtimes.codex.records import Change
 from tower.runtimes.common import shell, writes
-from tower.runtimes.common.classes import of_files
 from tower.runtimes.common.records import first_question, loose, text_at
-from tower.runtimes.common.uses import Use, named, spawning
+from tower.runtimes.common.uses import Use, named, patching, spawning
 
 _SHELLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
 _HARMLESS = (
     "update_plan", "view_image", "web_search", "read_file", "list_dir", "grep_files", "tool_search", "write_stdin",
     "wait", "send_message", "followup_task", "send_input", "resume_agent", "close_agent", "interrupt_agent",
 )  # fmt: skip
-_PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: (.+?)(?:\\n|\n|$)")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
 
@@ -29,12 +27,14 @@ def describe(name: str, given: Any) -> Use:
     if name == "exec" and isinstance(given, str):
         return _script(given)
     if name == "apply_patch":
-        return _patch(given if isinstance(given, str) else text_at(given, "command", "input"))
+        return patching(given if isinstance(given, str) else text_at(given, "command", "input"))
     fields = loose(given) if isinstance(given, str) else given if isinstance(given, dict) else {}
     if name in _SHELLS:
         words = fields.get("command")
         command = shell.script_of([str(word) for word in words]) if isinstance(words, list) else ""
         command = command or text_at(fields, "cmd", "command")
+        if "*** Begin Patch" in command and command.lstrip().startswith("apply_patch"):
+            return patching(command)
         return Use(line(command), command=command, workdir=text_at(fields, "workdir", "working_directory"))
     # A parent that polls its children with list_agents is waiting for them too.
     if name.endswith(("wait_agent", "list_agents")) or (name == "wait" and "ids" in fields):
@@ -49,11 +49,6 @@ def describe(name: str, given: Any) -> Use:
     return Use(summary, target=target if revives else "", tool_class="read" if name.endswith(_HARMLESS) else "shared")
 
 
-def _patch(text: str) -> Use:
-    paths = _PATCHED.findall(text)
-    return Use(line(f"patch {listing(list(map(os.path.basename, paths)))}"), tool_class=of_files(paths or [""]))
-
-
 def _script(code: str) -> Use:
     """In code mode the logged call is JavaScript. Its first recognisable step stands for it."""
     if found := _SCRIPTED_COMMAND.search(code):
@@ -63,7 +58,7 @@ def _script(code: str) -> Use:
             command = found.group(1)[1:-1]
         return Use(line(command), command=command)
     if "*** Begin Patch" in code:
-        return _patch(code)
+        return patching(code)
     called = _SCRIPTED_TOOL.search(code)
     return describe(called.group(1), {}) if called else Use("script")
 

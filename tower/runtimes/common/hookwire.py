@@ -20,6 +20,7 @@ class Payload(msgspec.Struct):
     agent_id: str | None = None
     agent_type: str | None = None
     transcript_path: str | None = None
+    cwd: str | None = None
     model: Any = None
     tool_name: str = ""
     tool_input: Any = None

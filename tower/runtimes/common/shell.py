@@ -11,6 +11,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from tower.core import events as ev
+from tower.core.tickets import Touch
 
 _READERS = frozenset({"cat", "head", "tail", "nl", "less", "more", "bat", "sed"})
 _WORTH_PARSING = re.compile(r">|\b(?:tee|mv|cp|rm|" + "|".join(sorted(_READERS)) + r")\b")
@@ -19,14 +20,16 @@ _LAUNCHERS = _WRAPPERS | {"timeout", "nice", "xargs", "npx", "uvx", "stdbuf", "s
 _PREFIX = re.compile(r"-|\d|\w+=")
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
 _EXPANDS = re.compile(r"(?<!\\)[*?\[{]|^~")
+_REDIRECTIONS: dict[str, Touch] = {
+    ">": "replace", "&>": "replace", ">|": "replace", ">>": "edit", "&>>": "edit", "<": "read",
+}  # fmt: skip
 _LONGEST = 200_000
 _MAX_NESTING = 4
 
 
 class Access(NamedTuple):
     path: str
-    kind: str
-    """read, edit or replace"""
+    kind: Touch
     by_shell: bool = False
     """The shell opens a redirection before the command runs, so it happens even if the command fails."""
 
@@ -163,7 +166,7 @@ def _placed(found: Iterator[Access], folder: str | None) -> Iterator[Access]:
 def _redirect(node: Node) -> Iterator[Access]:
     operator = next((child.type for child in node.children if not child.is_named), "")
     target = node.child_by_field_name("destination")
-    kind = {">": "replace", "&>": "replace", ">|": "replace", ">>": "edit", "&>>": "edit", "<": "read"}.get(operator)
+    kind = _REDIRECTIONS.get(operator)
     if kind and target and (path := _literal(target)):
         yield Access(path, kind, by_shell=True)
 
@@ -192,7 +195,7 @@ def _command(name: str, words: list[str | None], folder: str | None) -> Iterator
         yield from _transfer(name, words, folder)
     elif name == "tee":
         options, operands = split(words)
-        kind = "edit" if {"-a", "--append"}.intersection(options) else "replace"
+        kind: Touch = "edit" if {"-a", "--append"}.intersection(options) else "replace"
         yield from (Access(path, kind, by_shell=True) for path in operands if path)
     elif name == "rm":
         yield from (Access(path, "replace") for path in split(words)[1] if path)

@@ -1,6 +1,24 @@
-"""Comparing version numbers."""
+"""Asking a runtime for its version, and comparing versions."""
 
 import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+
+_PATIENCE = 60
+
+
+def installed(program: str, environ: Mapping[str, str], variables: Iterable[str]) -> str:
+    """Empty if it does not say. `variables` are those that move its files."""
+    try:
+        # dsh will not start without its variable, and none of them should write to its real folder for this.
+        with tempfile.TemporaryDirectory() as scratch:
+            moved = {**environ, **dict.fromkeys(variables, scratch)}
+            done = subprocess.run([program, "--version"], env=moved, input=b"", capture_output=True, timeout=_PATIENCE)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    found = re.search(r"\d+\.\d+[\w.+-]*", done.stdout.decode(errors="replace"))
+    return found.group() if found else ""
 
 
 def numbers(version: str) -> tuple[int, ...]:

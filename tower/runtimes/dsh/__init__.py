@@ -1,9 +1,10 @@
 """DeepSeek Harness."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tower.core.errors import TowerError
 from tower.runtimes.base import Census, Edit, Log, Machine, Memo, Reader, Sighting
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
@@ -81,6 +82,11 @@ class Dsh(PluginRuntime):
 
     def detach(self, memo: Memo) -> list[Edit]:
         return patchfile.uninstall(self._patches, self._stub, memo) + self.stub_edits(self._stub, None)
+
+    def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
+        if model:
+            raise TowerError(f"{self.title} takes no model on its command line: choose one in its own settings")
+        return [self.name, "--profile", "headless", *arguments, "--", prompt]
 
     def limits(self, project: Path) -> Iterator[Limit]:
         shared = Settings.read([self._patches], patchfile.configs)

@@ -57,9 +57,18 @@ export function apply(ctx) {
   ctx.on("tools/pre-execute", async (exec, next) => {
     if (!exec.agent) return next()
     know(exec.agent)
-    const fields = { event: "tool", call: exec.callId, tool: exec.name, input: exec.arguments }
+    const fields = { event: "tool", call: exec.callId, tool: exec.name, input: exec.arguments, cwd: exec.agent.session.header.cwd }
     const answer = await link.ask(exec.agent.id, fields, exec.signal)
     return answer.refusal ? { kind: "deny", reason: answer.refusal } : next()
+  })
+
+  // The log tells of a call's end up to half a second later, and until then its files stay reserved.
+  ctx.on("tools/execute", async (exec, next) => {
+    try {
+      return await next()
+    } finally {
+      if (exec.agent) link.tell(exec.agent.id, { event: "toolEnded", call: exec.callId })
+    }
   })
 
   ctx.on("agent/status", ({ agent, status }) => {

@@ -11,8 +11,9 @@ from msgspec import Raw
 
 from tower.core import events as ev
 from tower.core.text import line, prose
+from tower.core.verdicts import CUT_OFF
 from tower.runtimes.base import Log, UnknownRecord
-from tower.runtimes.common import shell
+from tower.runtimes.common import checks
 from tower.runtimes.common.records import decode, loose, text_at
 from tower.runtimes.common.trouble import classify
 from tower.runtimes.dsh import tools
@@ -30,7 +31,7 @@ _OUTCOMES: dict[str, tuple[ev.Outcome, str]] = {
     "aborted": ("killed", "aborted"),
     "blocked": ("killed", "its step was refused"),
     "interrupted": ("lost", ""),
-    "max-tokens": ("failed", "cut off at the output limit"),
+    "max-tokens": ("failed", CUT_OFF),
 }
 _EXIT = re.compile(r"exit code: (\d{1,9})")
 
@@ -179,18 +180,18 @@ class SessionReader:
             self._thread, self._at, call, "failed" if failed else "" if code is None else f"exit {code}"
         )
         tool, given = self._calls.pop(call)
-        return [ended] if failed else [ended, *self._files(tool, given, reply.meta or Meta(), not code)]
+        return [ended] if failed else [ended, *self._files(tool, given, reply.meta or Meta(), code)]
 
     def _scripted_call(self, data: dict[str, Any]) -> list[ev.Event]:
         given = data.get("arguments")
         meta = decode(META, msgspec.json.encode(data.get("meta") or {}))
         fields = loose(given) if isinstance(given, str) else given
-        return [] if data.get("isError") else self._files(text_at(data, "name"), fields, meta, True)
+        return [] if data.get("isError") else self._files(text_at(data, "name"), fields, meta, None)
 
-    def _files(self, tool: str, given: Any, meta: Meta, succeeded: bool) -> list[ev.Event]:
+    def _files(self, tool: str, given: Any, meta: Meta, exit_code: int | None) -> list[ev.Event]:
         if (use := tools.describe(tool, given)).command:
             folder = meta.cwd or os.path.join(self._cwd, use.workdir)
-            return shell.file_events(self._thread, self._at, use.command, folder, succeeded)
+            return checks.events(self._thread, self._at, use.command, folder, exit_code)
         return tools.file_events(self._thread, self._at, tool, given, meta, self._cwd)
 
     def _approval(self, data: dict[str, Any]) -> list[ev.Event]:

@@ -5,14 +5,15 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line
+from tower.core.tickets import Touch
 from tower.runtimes.common import writes
-from tower.runtimes.common.classes import of_files
 from tower.runtimes.common.records import first_question, text_at
-from tower.runtimes.common.uses import Use, named, spawning
+from tower.runtimes.common.uses import Use, named, on_files, spawning
 from tower.runtimes.dsh.records import Meta
 
 SPAWNS = ("subagent", "subagent_fork")
-_HARMLESS = ("read", "read_image", "glob", "grep", "web_search", "web_fetch", "todo_write", "skill", "send_message")
+_TOUCHES: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "edit"}
+_HARMLESS = ("read_image", "glob", "grep", "web_search", "web_fetch", "todo_write", "skill", "send_message")
 
 
 @named
@@ -28,8 +29,9 @@ def describe(tool: str, given: Any) -> Use:
         return Use(first_question(given), "ask")
     path, target = text_at(given, "file_path"), text_at(given, "agent_id") if tool == "send_message" else ""
     subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "agent_id")
-    tool_class = of_files([path]) if tool in ("write", "edit") else "read" if tool in _HARMLESS else "shared"
-    return Use(line(f"{tool} {subject}"), target=target, tool_class=tool_class)
+    if tool in _TOUCHES:
+        return on_files(f"{tool} {subject}", [(path, _TOUCHES[tool])])
+    return Use(line(f"{tool} {subject}"), target=target, tool_class="read" if tool in _HARMLESS else "shared")
 
 
 def file_events(thread: str, at: float, tool: str, given: Any, meta: Meta, cwd: str) -> list[ev.Event]:

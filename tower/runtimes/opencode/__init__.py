@@ -1,7 +1,8 @@
 """OpenCode 1 and 2, with or without oh-my-openagent."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from tower.runtimes.base import Census, Database, Edit, Machine, Memo, Sighting
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.uses import Use
+from tower.runtimes.common.versions import installed, numbers
 from tower.runtimes.opencode import limits, tools
 from tower.runtimes.opencode.database import Session, SessionDatabase
 
@@ -90,6 +92,15 @@ class OpenCode(PluginRuntime):
     async def settle(self) -> None:
         if any(Path(f"{database.path}-wal").exists() for database in self.databases()):
             await asyncio.sleep(_HOT_LOAD)
+
+    def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
+        """Version 2 would hand the work to its background service, where it would outlive the task."""
+        private = ["--standalone"] if self._major >= 2 else []
+        return [self.name, "run", *private, *(["--model", model] if model else []), *arguments, "--", prompt]
+
+    @cached_property
+    def _major(self) -> int:
+        return next(iter(numbers(installed(self.name, self.environ, self.variables))), 1)
 
     def limits(self, project: Path) -> Iterator[Limit]:
         return limits.limits(self.home, self.environ, project)

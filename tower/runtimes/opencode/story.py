@@ -8,6 +8,7 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line, prose
+from tower.core.verdicts import CUT_OFF
 from tower.runtimes.common.records import text_at
 from tower.runtimes.common.trouble import classify
 from tower.runtimes.opencode import tools
@@ -103,7 +104,7 @@ class Story:
         if verdict or message.finish in _GOES_ON or (compaction and self.compacts_itself):
             return []
         if message.finish == "length":
-            return [self.end(at, "failed", None, "cut off at the output limit")]
+            return [self.end(at, "failed", None, CUT_OFF)]
         self._said = self._said if self._said[0] == id else (id, "")
         return [self.end(at, "done")]
 

@@ -6,28 +6,15 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.text import line
-from tower.runtimes.common import shell, writes
-from tower.runtimes.common.classes import of_files
+from tower.core.tickets import Touch
+from tower.runtimes.common import checks, writes
 from tower.runtimes.common.records import first_question, text_at
-from tower.runtimes.common.uses import Use, named, spawning
+from tower.runtimes.common.uses import Use, named, on_files, patching, spawning
 from tower.runtimes.opencode.records import Metadata, ToolState
 
 _SHELLS = ("bash", "shell")
-_WRITES = ("write", "edit", "multiedit", "patch", "apply_patch")
-_HARMLESS = (
-    "read",
-    "glob",
-    "grep",
-    "list",
-    "webfetch",
-    "websearch",
-    "codesearch",
-    "todoread",
-    "todowrite",
-    "skill",
-    "lsp",
-)
-_PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_TOUCHES: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "edit", "multiedit": "edit"}
+_HARMLESS = ("glob", "grep", "list", "webfetch", "websearch", "codesearch", "todoread", "todowrite", "skill", "lsp")
 _OLD_NAME = re.compile(r"\AIndex: (/.+)")
 _PATH = ("filePath", "path")
 
@@ -35,7 +22,9 @@ _PATH = ("filePath", "path")
 @named
 def describe(tool: str, given: Any) -> Use:
     if tool in _SHELLS:
-        return Use(line(text_at(given, "command")), command=text_at(given, "command"))
+        return Use(
+            line(text_at(given, "command")), command=text_at(given, "command"), workdir=text_at(given, "workdir")
+        )
     if tool in ("task", "subagent", "call_omo_agent"):
         resumed = text_at(given, "task_id", "sessionID", "session_id")
         use = spawning(text_at(given, "description"), text_at(given, "prompt"))
@@ -44,12 +33,13 @@ def describe(tool: str, given: Any) -> Use:
         return Use("wait for a background task", "wait")
     if tool == "question":
         return Use(first_question(given), "ask")
+    if tool in ("apply_patch", "patch"):
+        return patching(text_at(given, "patchText"))
     path = text_at(given, *_PATH)
-    written = _PATCHED.findall(text_at(given, "patchText")) or [path]
-    tool_class = of_files(written) if tool in _WRITES else "read" if tool in _HARMLESS else "shared"
-    return Use(
-        line(f"{tool} {os.path.basename(path) or text_at(given, 'pattern', 'url', 'query')}"), tool_class=tool_class
-    )
+    summary = f"{tool} {os.path.basename(path) or text_at(given, 'pattern', 'url', 'query')}"
+    if tool in _TOUCHES:
+        return on_files(summary, [(path, _TOUCHES[tool])])
+    return Use(line(summary), tool_class="read" if tool in _HARMLESS else "shared")
 
 
 def result(tool: str, state: ToolState) -> str:
@@ -64,7 +54,10 @@ def file_events(thread: str, at: float, tool: str, state: ToolState, cwd: str) -
         return []
     if tool in _SHELLS:
         folder = os.path.join(cwd, text_at(given, "workdir"))
-        return shell.file_events(thread, at, text_at(given, "command"), folder, about.exit == 0)
+        # A command that was aborted has no exit status.
+        return checks.events(
+            thread, at, text_at(given, "command"), folder, about.exit if isinstance(about.exit, int) else -1
+        )
     if tool in ("apply_patch", "patch"):
         files = about.files if isinstance(about.files, list) else []
         return [event for file in files for event in _patched(thread, at, file, cwd)]

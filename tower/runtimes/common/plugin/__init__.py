@@ -43,6 +43,7 @@ class _Call(msgspec.Struct):
     tool: str = ""
     input: Any = None
     hidden: bool = False
+    cwd: str | None = None
     error: str | None = None
 
 
@@ -102,7 +103,10 @@ class PluginRuntime(Runtime):
                         [about, started, spawn.requested(thread, now)], asked(spawn.id, "spawn", embodies=False)
                     )
                 return call(
-                    [about, started], asked(thread, step_of(started, tree), revives=use.target or None), use=use
+                    [about, started],
+                    asked(thread, step_of(started, tree), revives=use.target or None),
+                    use=use,
+                    cwd=given.cwd,
                 )
             case _ if thread not in tree.threads:
                 return None

@@ -1,0 +1,93 @@
+"""Answers the requests about threads' work: reviews, repairs, and undoing those."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from tower.actions import repairing, reviewing
+from tower.actions.keeping import Keeper
+from tower.actions.repairing import Repair, Verb
+from tower.core import targets
+from tower.core.errors import TowerError
+from tower.core.orders import Change
+from tower.core.reviews import Review
+from tower.core.text import count
+from tower.core.thread import Thread
+from tower.daemon.book import Book
+from tower.daemon.observer import Observer
+from tower.link import messages as msg
+from tower.store.vault import Vault
+
+_QUIET = 3.0
+"""Seconds that a repair waits for a write to one of its files to end."""
+_UNCLEAN = "These do not merge cleanly with the file as it is now, so nothing was changed."
+
+
+class Reviews:
+    def __init__(self, observer: Observer, book: Book, keeper: Keeper) -> None:
+        self._observer, self._book, self._keeper = observer, book, keeper
+
+    @property
+    def _vault(self) -> Vault:
+        if self._observer.vault is None:
+            raise TowerError("tower's copies of files cannot be read: `tower ls` says why")
+        return self._observer.vault
+
+    async def _threads(self, target: str) -> tuple[str, list[Thread]]:
+        await self._observer.catch_up(history=False)
+        survey = await self._observer.survey_for(target)
+        scope = targets.scope_of(target, survey)
+        await self._keeper.catch_up()
+        top = scope.top(survey.tree)
+        return top.name if top else str(scope), [thread for thread in scope.members(survey.tree) if not thread.unborn]
+
+    async def review(self, target: str, alone: bool) -> Review:
+        _, threads = await self._threads(target)
+        threads, observer = threads[:1] if alone else threads, self._observer
+        observer.emit(await reviewing.inspect(threads, observer.survey(), observer.vault))
+        return await reviewing.review(threads, observer.survey(), observer.vault)
+
+    async def _plan(self, verb: Verb, target: str) -> Repair:
+        if verb == "recover":
+            await self._observer.catch_up(history=False)
+            await self._keeper.catch_up()
+            repair, clean = await repairing.recover(os.path.realpath(target), self._observer.survey(), self._vault)
+            if not clean:
+                raise TowerError("\n".join([*repair.notes, _UNCLEAN]), is_report=True)
+            return repair
+        name, threads = await self._threads(target)
+        if verb == "accept":
+            return repairing.accept(name, threads, self._observer.survey())
+        if targets.broad(target) or not threads:
+            raise TowerError("a revert is of one thread, not of a broad target")
+        return await repairing.revert(threads[0], self._observer.survey(), self._vault)
+
+    async def preview(self, verb: Verb, target: str) -> msg.Said:
+        repair = await self._plan(verb, target)
+        title = f"{verb.capitalize()} {repair.name}: {count(len(repair.rewrites), 'file')}"
+        return msg.Said([title, *repair.notes], diff=repair.diff)
+
+    async def perform(self, verb: Verb, target: str) -> msg.Said:
+        repair = await self._plan(verb, target)
+        async with self._book.lock, self._files_at_rest([rewrite.path for rewrite in repair.rewrites]):
+            act = await repairing.carry_out(repair, self._vault, self._observer.gate.guard.changed)
+            await self._book.make(Change(repair=act, about=repair.name))
+        files = f" in {count(len(repair.rewrites), 'file')}" if repair.rewrites else ""
+        return msg.Said([f"{verb}ed {repair.name}{files}; undo takes that back", *repair.notes], diff=repair.diff)
+
+    async def undo(self, act: str) -> None:
+        async with self._files_at_rest(await self._vault.paths(act)):
+            await repairing.undo(act, self._observer.survey(), self._vault, self._observer.gate.guard.changed)
+
+    @asynccontextmanager
+    async def _files_at_rest(self, paths: list[str]) -> AsyncIterator[None]:
+        reserved, deadline = self._observer.gate.guard.reserved, asyncio.get_running_loop().time() + _QUIET
+        while busy := reserved.keys() & paths:
+            if asyncio.get_running_loop().time() > deadline:
+                raise TowerError(f"a thread is writing {min(busy)}, so nothing was changed")
+            await asyncio.sleep(0.05)
+        async with self._keeper.lock:
+            yield
+        await self._observer.load_rulings()
+        await self._observer.inspect_work(again=True)
