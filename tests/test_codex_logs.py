@@ -114,3 +114,13 @@ def test_cost_follows_the_price_list_its_tiers_and_the_config(tmp_path):
     for name, tokens in (("small", 1000), ("large", 900_000)):
         assert found[name].cost == pytest.approx(float(calc_price(Usage(input_tokens=tokens), "gpt-5.5").total_price))
     assert (found["own"].cost, found["unknown"].cost) == (6, None)
+
+
+def test_plan_usage_is_read_and_a_new_shape_of_it_costs_no_tokens(tmp_path):
+    log = Rollout(tmp_path, "t", model_provider="openai").start()
+    window = {"used_percent": 97.0, "window_minutes": 300, "resets_at": int(log.at) + 7200}
+    log.event("token_count", info=None, rate_limits={"primary": window, "secondary": None})
+    log.event("token_count", info={"last_token_usage": {"input_tokens": 5}}, rate_limits={"primary": [1]})
+    view = observe(tmp_path).view(True)
+    assert view.overview.plans[0].describe(view.at) == "openai plan 97% of 5h, resets in 1h"
+    assert view.rows["t"].tokens.total == 5

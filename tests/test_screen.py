@@ -101,7 +101,7 @@ async def test_waves_budgets_tools_and_auto_by_key():
         await select(pilot, "audit")
         for keys, words in [
             (["w", *"3 --gap 1m", "enter"], "waves 3 (1m apart) on audit"),
-            (["w", "backspace", "5", "enter"], "waves 5 (1m apart) on audit"),
+            (["w", "5", "enter"], "waves 5 (1m apart) on audit"),
             (["b", *"100k", "enter"], "budget of 100k tokens on audit"),
             (["c", *"external ask", "enter"], "tools external ask on audit"),
             (["t"], "throttle auto on audit"),

@@ -74,14 +74,15 @@ def test_orders_reach_a_plans_agents_and_ctrl_c_leaves_no_process(agent, home):
     home.tower("throttle", name, "1")
     home.tower("resume", "all")
 
-    until(lambda: home.processes("sleep", "300") and len(model.ids) == 3, "the agents")
-    ticking.outlast("one", 3)
-    assert model.peak(model.ids) == 1
+    for name in ("one", "two"):
+        ticking.outlast(name, 2)
     home.tower("pause", "one-")
     home.until_state(agent.id("one"), "paused")
     before = len(model.requests("one"))
     ticking.outlast("two", 4)
     assert len(model.requests("one")) == before
+    until(lambda: home.processes("sleep", "300"), "the third task's command")
+    assert model.peak(model.ids) == 1
 
     daemon = home.daemon()
     running.send_signal(signal.SIGINT)

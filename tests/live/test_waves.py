@@ -1,12 +1,14 @@
 """Waves on the real CLIs, judged by the model server's ledger."""
 
 import json
+from itertools import chain
 
 import pytest
 
-from tests.live.model import Raw
+from tests.live.model import Raw, marker
 from tests.live.scripts import ALL, Ticking, fan_out, on, steps, with_and_without
 from tests.support.home import until
+from tests.support.tmux import Pane
 
 pytestmark = pytest.mark.live
 
@@ -89,3 +91,57 @@ def test_the_agents_of_a_workflow_pass_no_spawn_call_and_are_batched_all_the_sam
     agent.launch()
     until(lambda: set(NINE[:4]) <= model.finished, "the workflow")
     assert list(map(len, model.waves(NINE))) == [1, 1, 1, 1]
+
+
+@on("Codex", "Claude", "OpenCode")
+def test_waves_go_on_where_they_were_after_a_crash_of_the_daemon(agent, home):
+    model, ticking = agent.model, Ticking(agent.model)
+    unequal(model)
+    model.scripts["child3"] = ticking
+    home.tower("attach", "--yes")
+    home.tower("waves", "all", "3")
+    process = agent.launch()
+
+    until(lambda: {"child4", "child5"} <= model.finished, "the second wave")
+    home.daemon().kill()
+    ticking.outlast("child3", 4)
+    assert home.ls()["threads"][0]["reason"] == "wave 2 of 3: 2 of 3 done"
+    ticking.over.set()
+    assert process.wait(120) == 0
+    assert model.waves(NINE) == THREES
+
+
+@on("OhMyOpenAgent")
+def test_background_tasks_are_batched_too(agent, home):
+    unequal(model := agent.model)
+    model.scripts["root"] = lambda: chain(fan_out(*NINE[:3], background=True)(), Ticking(model)())
+    home.tower("attach", "--yes")
+    home.tower("waves", "all", "1")
+
+    agent.launch()
+    until(lambda: set(NINE[:3]) <= model.finished, "the tasks", limit=120)
+    assert model.waves(NINE) == [{name} for name in NINE[:3]]
+
+
+@on("Codex", "Claude")
+def test_by_key_beside_an_agents_own_interface(agent, home):
+    unequal(model := agent.model)
+    home.tower("attach", "--yes")
+    home.tower("waves", "all", "1", "--confirm")
+    Pane(home, "agent", agent.interactive(marker("root")))
+    tower = Pane(home, "tower", ["tower"], (80, 24))
+
+    tower.shows("start wave 1 of")
+    tower.press("g", "w")
+    tower.shows(": waves .")
+    tower.press("3", "Enter")
+    tower.shows("waves 3 (each on your word)")
+    for number in (1, 2, 3):
+        tower.shows(f"start wave {number} of")
+        assert len(model.ids) == 3 * number - 2
+        tower.press("n", "y")
+        tower.shows("enter answer")
+        tower.press("Enter")
+    until(lambda: set(NINE) <= model.finished, tower.screen)
+    # An interactive Claude Code logs nothing while it is held, so its spawns go in the order of their hooks.
+    assert model.waves(NINE) == THREES or (agent.name, list(map(len, model.waves(NINE)))) == ("claude", [3, 3, 3])

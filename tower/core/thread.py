@@ -72,6 +72,8 @@ class Thread:
     alias: str = ""
     hold_cost: str = ""
     task: str = ""
+    likely_task: str = ""
+    """From the spawn call that it was matched to, which among several at once may be a sibling's."""
     cwd: str = ""
     provider: str | None = None
     model: str | None = None

@@ -81,7 +81,7 @@ class Tree:
     def embody(self, unborn: Thread, child: Thread) -> None:
         """The child that a spawn call asked for has begun: it takes the place of its stand-in."""
         child.spawn_call, child.born = unborn.id, unborn.born
-        child.label, child.task = child.label or unborn.label, child.task or unborn.task
+        child.label, child.likely_task = child.label or unborn.label, unborn.task
         if unborn.parent:
             self.link(child, unborn.parent)
         self.drop_unborn(unborn.id)

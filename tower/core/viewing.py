@@ -154,7 +154,7 @@ def detail(thread: Thread, survey: Survey, classify: Callable[[Call], ToolClass 
     calls = (CallView(c.summary, c.started, c.ended, c.result, classify(c)) for c in thread.calls.values())
     return Detail(
         thread=thread.id,
-        task=thread.task,
+        task=thread.task or thread.likely_task,
         calls=tuple(calls),
         answer=thread.ending.answer if thread.ending else "",
         error=setback.error if setback else "",

@@ -1,6 +1,7 @@
 """The log of one run. Tower reads it as it reads an agent's, which is how a plan comes to be in the live tree."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -46,7 +47,9 @@ class Journal:
 
     def write(self, entry: Entry) -> None:
         entry.at = time.time()
-        self._file.write(msgspec.json.encode(entry) + b"\n")
+        # It only feeds the tree, so a full disk is left for the tasks themselves to fail on.
+        with suppress(OSError, UnicodeError):
+            self._file.write(msgspec.json.encode(entry) + b"\n")
 
     def close(self) -> None:
         self._file.close()

@@ -23,6 +23,7 @@ from tower.runtimes.base import Runtime
 
 State = Literal["queued", "done", "failed", "skipped"]
 _LOOK = 0.25
+_HEAD_START = 30.0
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 """With these, a task's git commands would act on the user's checkout."""
 
@@ -60,6 +61,7 @@ class Runner:
         self._jobs = {job.task.name: job for wave in waves for job in wave}
         self.id, self._gate = _new_id(progress.name), PlanRuntime(environ)
         self._git = asyncio.Lock()
+        self._started: dict[Runtime, asyncio.Event] = {}
 
     async def run(self, tip: Callable[[], str]) -> None:
         """If it is cancelled, it still ends every process, and the tasks that were running have failed."""
@@ -149,6 +151,8 @@ class Runner:
     async def _step(self, job: Job, call: str, command: list[str], script: str) -> int:
         """Without a `script` the command is an agent, whose own steps are what the gate limits."""
         await self._ask(job, "tool" if script else "wait", call, script)
+        if job.runtime and not script:
+            await self._follow_the_first(job.runtime)
         self._write(Entry("step", job.id, call=call, text=script or f"{job.task.agent} at work", waits=not script))
         environ = {name: value for name, value in self._environ.items() if name not in _GIT_PLACES}
         environ |= {self._gate.thread_variable: job.id, "PWD": str(job.place.folder)}
@@ -167,11 +171,19 @@ class Runner:
             await self._ask(job, "wait", "exit")
         return code if code >= 0 else 128 - code
 
+    async def _follow_the_first(self, runtime: Runtime) -> None:
+        """A runtime may set up or upgrade its files as it starts, and OpenCode fails if two do so at once."""
+        if first := self._started.get(runtime):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(first.wait(), _HEAD_START)
+        self._started.setdefault(runtime, asyncio.Event())
+
     async def _find_agent(self, job: Job, runtime: Runtime, process: asyncio.subprocess.Process) -> None:
         found: list[str] = []
         while process.returncode is None and not found:
             with suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), _LOOK)
             found = await asyncio.to_thread(processes.agents_of, process.pid, runtime)
+        self._started[runtime].set()
         for agent in found:
             self._write(Entry("agent", job.id, agent=agent))

@@ -23,8 +23,12 @@ class Repository:
         return bool(self._checkout.uncommitted)
 
     def _try(self, folder: Path, *arguments: str) -> tuple[bool, str]:
+        # In a session of its own, so that a Ctrl-C at the terminal does not stop it half-way.
         status, output, complaint = self._checkout.repository.git.execute(
-            ["git", "-C", str(folder), *arguments], with_exceptions=False, with_extended_output=True
+            ["git", "-C", str(folder), *arguments],
+            with_exceptions=False,
+            with_extended_output=True,
+            start_new_session=True,
         )
         return status == 0, str(output if status == 0 else complaint or output)
 

@@ -150,7 +150,7 @@ def _by_wave(children: list[Branch], fanout: Fanout, crowded: bool) -> list[Bran
         return min(child.row.wave or 0, fanout.number + 1)
 
     found: list[Branch | Group] = []
-    for number, members in groupby(sorted(children, key=wave), key=wave):
+    for number, members in groupby(sorted(children, key=lambda child: child.row.wave or 0), key=wave):
         group, queued = list(members), number > fanout.number
         title = f"waves {number}-{fanout.total}" if queued and number < fanout.total else f"wave {number}"
         quiet = all(child.states.keys() <= {"done", "queued"} and not _is_doubtful(child) for child in group)

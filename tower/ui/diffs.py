@@ -6,10 +6,11 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from tower.core.text import printable
+from tower.ui.theme import ink
 
 _MOST_COLOURED = 2000
 """Lines. Past these the signs alone are coloured, since a lexer is slow."""
-_SIGNS = {"+": "bold green", "-": "bold red"}
+_SIGNS = {"+": "good", "-": "danger", " ": "faint"}
 
 
 def coloured(diff: str) -> Text:
@@ -22,12 +23,12 @@ def _lines(texts: list[str]) -> Iterator[Text]:
         after_old, before_new = texts[index - 1][:4] == "--- ", "".join(texts[index + 1 : index + 2])[:4] == "+++ "
         if (text[:4] == "--- " and before_new) or (text[:4] == "+++ " and after_old):
             if text[4:] != "/dev/null":
-                syntax = Syntax("", Syntax.guess_lexer(text[4:]), theme="ansi_dark", background_color="default")
+                syntax = Syntax("", Syntax.guess_lexer(text[4:]), theme="ansi_dark")
             yield Text(text, "bold")
-        elif text[:1] not in ("+", "-", " "):
-            yield Text(text, "cyan")
+        elif text[:1] not in _SIGNS:
+            yield Text(text, ink("accent"))
         else:
-            code = Text(text[1:], "red" if text[0] == "-" else "")
+            code = Text(text[1:], ink("danger") if text[0] == "-" else "")
             if text[0] != "-" and index < _MOST_COLOURED:
                 code.spans = syntax.highlight(text[1:])[: len(code)].spans
-            yield Text.assemble((text[0], _SIGNS.get(text[0], "")), code)
+            yield Text.assemble((text[0], ink(_SIGNS[text[0]], True)), code)

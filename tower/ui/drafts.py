@@ -25,9 +25,9 @@ class Subject(NamedTuple):
 
 
 def waves(subject: Subject) -> Draft:
-    size = next((standing.limit for standing in subject.orders if standing.order.kind == "waves"), "")
+    standing = "".join(f"Now {standing.limit}. " for standing in subject.orders if standing.order.kind == "waves")
     price = f"{sentence(subject.detail.startup)}. " if subject.detail and subject.detail.startup else ""
-    return Draft(f"waves {SELECTED} {size}", f"{price}Type N, next or off; options: --gap 30s, --confirm")
+    return Draft(f"waves {SELECTED} ", f"{standing}{price}Type N, next or off; --gap 30s, --confirm")
 
 
 def budget(subject: Subject) -> Draft:

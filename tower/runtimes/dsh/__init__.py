@@ -86,7 +86,8 @@ class Dsh(PluginRuntime):
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         if model:
             raise TowerError(f"{self.title} takes no model on its command line: choose one in its own settings")
-        return [self.name, "--profile", "headless", *arguments, "--", prompt]
+        # It knows no `--`, so a prompt that begins with a dash would be taken for an option.
+        return [self.name, "--profile", "headless", *arguments, f" {prompt}" if prompt.startswith("-") else prompt]
 
     def limits(self, project: Path) -> Iterator[Limit]:
         shared = Settings.read([self._patches], patchfile.configs)
