@@ -64,7 +64,13 @@ def test_a_task_that_claims_success_and_fails_its_verify_stays_off_the_branch(ag
 @on(*ALL)
 def test_orders_reach_a_plans_agents_and_ctrl_c_leaves_no_process(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
-    model.scripts = {"one": ticking, "two": ticking, "sleeper": runs("sleep 300")}
+
+    def worker():
+        # A thread that has started goes first, so one that never rests would keep the others from starting.
+        yield [Shell(f"until [ -e {home.path}/go ]; do sleep 0.2; done")]
+        yield from ticking()
+
+    model.scripts = {"one": worker, "two": worker, "sleeper": runs("sleep 300")}
     model.linger = 0.3
     path = plan(agent, home, {"name": "one"}, {"name": "two"}, {"name": "sleeper"})
     home.tower("attach", "--yes")
@@ -74,14 +80,14 @@ def test_orders_reach_a_plans_agents_and_ctrl_c_leaves_no_process(agent, home):
     home.tower("throttle", name, "1")
     home.tower("resume", "all")
 
-    for name in ("one", "two"):
-        ticking.outlast(name, 2)
+    until(lambda: home.processes("sleep", "300") and len(model.ids) == 3, "the agents")
+    home.write("go", "")
+    ticking.outlast("one", 3)
     home.tower("pause", "one-")
     home.until_state(agent.id("one"), "paused")
     before = len(model.requests("one"))
     ticking.outlast("two", 4)
     assert len(model.requests("one")) == before
-    until(lambda: home.processes("sleep", "300"), "the third task's command")
     assert model.peak(model.ids) == 1
 
     daemon = home.daemon()
