@@ -79,6 +79,7 @@ def test_the_json_of_a_thread(home):
         "host": "local", "id": "t", "parent": None, "runtime": "codex", "label": "shop", "state": "done",
         "reason": "finished", "controllable": False, "model": "unheard-of", "cost_usd": None, "files_written": [],
         "tokens": {"input": 1000, "cache_read": 0, "cache_write": 0, "output": 0}, "skipped_lines": 0,
+        "verdict": "no_changes", "verdicts": ["no_changes"],
     }  # fmt: skip
 
 

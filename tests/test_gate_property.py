@@ -21,6 +21,7 @@ def test_the_same_checks_catch_agents_that_ignore_the_gate():
     for kind in ("throttle", "serialize", "rate", "waves", "tools", "budget"):
         assert f"exceeded {kind}" in found
     assert "unapproved" in found
+    assert "overwrote" in found
     assert "cut in" in found
     assert "though stopped" in found
 

@@ -6,7 +6,7 @@ which the gate cannot see.
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import count
 
@@ -22,7 +22,7 @@ ORDERS = [
     "serialize {}", "serialize {} off", "pause {}", "resume {}", "kill {}", "rate {} 5", "rate {} off", "waves {} 1",
     "waves {} 2", "waves {} 2 --gap 20s", "waves {} 3 --confirm", "waves {} off", "tools {} shared 1",
     "tools {} read 2", "tools {} shared ask", "tools {} shared off", "budget {} --tokens 8", "budget {} --spawns 3",
-    "budget {} --depth 1", "budget {} --tool-calls 6", "budget {} off",
+    "budget {} --depth 1", "budget {} --tool-calls 6", "budget {} off", "guard {} protect",
 ]  # fmt: skip
 
 
@@ -36,6 +36,7 @@ class Simulation(World):
         self.violations, self.peak = [], 0
         self.sent, self.running, self.approved, self.first_steps, self.launched_at = [], {}, set(), [], {}
         self.let_in, self.announced, self.spent = set(), set(), Counter()
+        self.killed, self.writing, self.unseen = set(), set(), defaultdict(set)
 
     # What the operator asked for, worked out without the gate.
 
@@ -56,6 +57,8 @@ class Simulation(World):
         ]
 
     def take(self, decisions):
+        # One that is resumed afterwards does not get its place in a wave back.
+        self.killed.update(name for name in self.first_steps if self.orders_on(name, "kill"))
         super().take(decisions)
         for decision in decisions:
             if isinstance(decision, Held) and decision.order and decision.order.kind in ("tools", "budget", "waves"):
@@ -79,6 +82,7 @@ class Simulation(World):
             self.check_rates(thread)
             self.check_waves(thread)
         self.check_tools(ticket)
+        self.check_guard(ticket)
         self.check_budgets(ticket)
         for order in self.orders_on(thread, "serialize") if ticket.step in ("model", "tool") else ():
             if self.has_floor.get(order, thread) != thread:
@@ -103,7 +107,7 @@ class Simulation(World):
                 for name in self.first_steps
                 if self.parents[name] == parent and self.launched_at[name] > order.placed_at
             ]
-            earlier = [name for name in siblings[: -order.limit] if not self.orders_on(name, "kill")]
+            earlier = [name for name in siblings[: -order.limit] if name not in self.killed]
             if child in siblings and not self.ended.issuperset(earlier):
                 self.violations.append(f"exceeded {order}")
 
@@ -117,6 +121,25 @@ class Simulation(World):
                     self.violations.append(f"exceeded {order}")
                 if order.confirm and ticket not in self.approved:
                     self.violations.append(f"unapproved under {order}")
+
+    def check_guard(self, ticket):
+        """Judged among siblings, between whom nothing is a hand-off."""
+        thread = ticket.thread
+        for _, touch in ticket.files:
+            if touch != "read" and self.orders_on(thread, "guard"):
+                if any(name != thread and name in self.running for name in self.writing):
+                    self.violations.append(f"{thread} wrote during another's write")
+                if touch == "replace" and self.unseen[thread]:
+                    self.violations.append(f"{thread} overwrote {self.unseen[thread]}")
+            self.writing.discard(thread)
+            if touch != "edit":
+                self.unseen[thread].clear()
+            if touch != "read":
+                self.writing.add(thread)
+                for sibling in (
+                    name for name, parent in self.parents.items() if parent and parent == self.parents[thread]
+                ):
+                    self.unseen[sibling].update({thread} - {sibling})
 
     def check_budgets(self, ticket):
         thread = ticket.thread
@@ -210,7 +233,9 @@ class Simulation(World):
             call, spawns = f"{name}{number}", self.budget > 0 and self.random.random() < 0.45
             # The tool is asked for while the reply still streams.
             step, tool_class = ("wait", None) if spawns else ("tool", self.random.choice(CLASSES))
-            ticket = None if spawns and by_stand_in else self.ask(name, step, call=call, tool_class=tool_class)
+            files = () if spawns else (("/file", self.random.choice(["read", "edit", "replace"])),)
+            options = {"call": call, "tool_class": tool_class, "files": files}
+            ticket = None if spawns and by_stand_in else self.ask(name, step, **options)
             if ticket and not self.obeys and ticket not in self.answers:
                 self.check(ticket)
             yield lambda: True

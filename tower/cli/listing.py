@@ -38,7 +38,7 @@ async def current_view(history: bool) -> View:
 
     observer = Observer(os.environ, settings)
     await observer.open_live_swarms()
-    async with observer.with_vault(create=False):
+    async with observer.inspector.opened(settings.copies, create=False):
         await observer.read_through(history)
     return observer.view(history)
 

@@ -66,17 +66,12 @@ class Hooks:
 
     def _launcher(self, thread: str, writer: asyncio.StreamWriter, now: float) -> list[ev.Event]:
         """A plan's own log names a task's agent too late for the orders on the task to cover its first step."""
-        threads, plans = self._observer.tree.threads, self._observer.plans
-        if (thread in threads and threads[thread].hooked_at) or not any(
-            t.is_planned and t.in_turn for t in threads.values()
-        ):
+        threads, variable = self._observer.tree.threads, self._observer.plans.thread_variable
+        is_known = thread in threads and (threads[thread].hooked_at or threads[thread].is_planned)
+        if is_known or not any(other.is_planned and other.in_turn for other in threads.values()):
             return []
-        task = processes.inherited(processes.peer(writer.get_extra_info("socket")), plans.thread_variable)
-        return (
-            [ev.AgentLaunched(task, now, thread)]
-            if task and not (thread in threads and threads[thread].is_planned)
-            else []
-        )
+        task = processes.inherited(processes.peer(writer.get_extra_info("socket")), variable)
+        return [ev.AgentLaunched(task, now, thread)] if task else []
 
     def _translate(self, runtime: Runtime, payload: bytes, writer: asyncio.StreamWriter) -> HookCall | None:
         observer, now = self._observer, time.time()

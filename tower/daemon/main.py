@@ -47,7 +47,7 @@ async def run(environ: Mapping[str, str]) -> bool:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
     with lock:
         observer = Observer(environ, settings.config, listening_at=time.time())
-        async with open_store(paths.database) as store, observer.with_vault(create=True):
+        async with open_store(paths.database) as store, observer.inspector.opened(settings.config.copies, create=True):
             await Daemon(environ, paths, settings, store, observer).serve()
     return True
 
@@ -60,7 +60,8 @@ class Daemon:
         self._settings, self._store = settings, store
         self._rules: list[Order] = []
         self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
-        self._observer, keeper = observer, Keeper(observer.gate.guard, observer.vault, observer.complain)
+        self._observer = observer
+        keeper = Keeper(observer.gate.guard, observer.inspector.vault, observer.inspector.complain)
         killer = Killer(observer.runtimes, observer.survey)
         self._hooks = Hooks(observer, killer.notes, keeper)
         self._book = Book(store, self._publish)

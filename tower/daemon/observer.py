@@ -2,19 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tower.actions import reviewing
 from tower.actions.attaching import Attachments
 from tower.actions.sampling import Sampler
 from tower.config import Config
 from tower.core import events as ev
 from tower.core import targets, viewing
 from tower.core.alerts import Alert
-from tower.core.errors import TowerError
 from tower.core.gate import Gate
 from tower.core.orders import Order
 from tower.core.startup import Startups
@@ -24,6 +22,7 @@ from tower.core.text import line
 from tower.core.tickets import Decision
 from tower.core.tree import Tree
 from tower.core.views import Overview, View
+from tower.daemon.inspector import Inspector
 from tower.ingest.enrich import enrich
 from tower.ingest.feed import Feed
 from tower.ingest.presence import Presence
@@ -32,7 +31,6 @@ from tower.paths import Paths
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.runtimes.common.classes import Classifier
-from tower.store.vault import Vault, open_vault
 from tower.system import files
 from tower.system.processes import Machine
 
@@ -42,12 +40,12 @@ _SLICE = 0.005
 
 class Observer:
     def __init__(self, environ: Mapping[str, str], config: Config, listening_at: float | None = None) -> None:
-        self._paths, agents, self.plans = Paths(environ), registry.load(environ), PlanRuntime(environ)
+        paths, agents, self.plans = Paths(environ), registry.load(environ), PlanRuntime(environ)
         self.runtimes = agents | {self.plans.name: self.plans}
-        self.attachments = Attachments(self._paths, agents)
-        self.vault: Vault | None = None
+        self.attachments = Attachments(paths, agents)
         self.tree = Tree()
         self.gate = Gate(self.tree)
+        self.inspector = Inspector(paths.vault, self.tree, self.survey, self.emit)
         self.feed = Feed(self.runtimes.values(), self.emit, self.tree.forget)
         self.folders = [folder for runtime in agents.values() for folder in runtime.folders()]
         self.on_decisions: Callable[[list[Decision]], None] = lambda decisions: None
@@ -64,29 +62,8 @@ class Observer:
 
     def configure(self, config: Config) -> None:
         self.config, self._prices, self.classifier = config, Prices(config.prices), Classifier(config.tools)
-        if self.vault:
-            self.vault.cap = config.copies
-
-    def complain(self, message: str) -> None:
-        """Of a fault in tower's own files, which must not stop the gate."""
-        self.alerts = [alert for alert in self.alerts if alert.message != line(message, 600)]
-        self.alerts.append(Alert("unreadable", None, line(message, 600), time.time()))
-
-    @asynccontextmanager
-    async def with_vault(self, create: bool) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            try:
-                if create or self._paths.vault.exists():
-                    self.vault = await stack.enter_async_context(open_vault(self._paths.vault, self.config.copies))
-                    await self.load_rulings()
-            except TowerError as error:
-                self.vault = None
-                self.complain(f"no copies of written files are kept: {error}")
-            yield
-
-    async def load_rulings(self) -> None:
-        self.tree.rulings = await self.vault.rulings() if self.vault else {}
-        self.on_change()
+        if self.inspector.vault:
+            self.inspector.vault.cap = config.copies
 
     @property
     def rules(self) -> list[Order]:
@@ -152,14 +129,7 @@ class Observer:
             self.emit(await asyncio.to_thread(self._sampler.sample, hosted, set(threads), wanted, time.time()))
 
     async def inspect_work(self, again: bool) -> None:
-        """Of threads that have just ended; with `again`, of all recent ones, since files and commits move on."""
-        since = time.time() - self.config.recent
-        ended = (t for t in self.tree.threads.values() if t.files and not t.in_turn and t.active_at > since)
-        if threads := [thread for thread in ended if again or thread.inspection is None]:
-            try:
-                self.emit(await reviewing.inspect(threads, self.survey(), self.vault))
-            except TowerError as error:
-                self.complain(str(error))
+        await self.inspector.inspect_ended(time.time() - self.config.recent, again)
 
     async def survey_for(self, target: str) -> Survey:
         """A target may name a thread that is too new, or too old, to have been read."""
@@ -199,7 +169,7 @@ class Observer:
         failures = [
             Alert("unreadable", None, line(f"{why}: {path}", 400), 0) for path, why in self.feed.failures.items()
         ]
-        failures += [self.config_trouble] if self.config_trouble else []
+        failures += filter(None, [self.config_trouble, self.inspector.trouble])
         base = Overview(
             disks=tuple(Disk(str(place), free) for place, free in files.free_space(self.folders).items()),
             alerts=(*(alert for alert in self.alerts if survey.now - alert.at < self.config.recent), *failures),

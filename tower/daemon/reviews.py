@@ -30,9 +30,9 @@ class Reviews:
 
     @property
     def _vault(self) -> Vault:
-        if self._observer.vault is None:
+        if self._observer.inspector.vault is None:
             raise TowerError("tower's copies of files cannot be read: `tower ls` says why")
-        return self._observer.vault
+        return self._observer.inspector.vault
 
     async def _threads(self, target: str) -> tuple[str, list[Thread]]:
         await self._observer.catch_up(history=False)
@@ -45,8 +45,8 @@ class Reviews:
     async def review(self, target: str, alone: bool) -> Review:
         _, threads = await self._threads(target)
         threads, observer = threads[:1] if alone else threads, self._observer
-        observer.emit(await reviewing.inspect(threads, observer.survey(), observer.vault))
-        return await reviewing.review(threads, observer.survey(), observer.vault)
+        await observer.inspector.inspect(threads)
+        return await reviewing.review(threads, observer.survey(), observer.inspector.vault)
 
     async def _plan(self, verb: Verb, target: str) -> Repair:
         if verb == "recover":
@@ -89,5 +89,6 @@ class Reviews:
             await asyncio.sleep(0.05)
         async with self._keeper.lock:
             yield
-        await self._observer.load_rulings()
+        await self._observer.inspector.load_rulings()
+        self._observer.on_change()
         await self._observer.inspect_work(again=True)

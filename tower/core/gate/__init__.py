@@ -32,6 +32,9 @@ from tower.core.tree import Tree
 KILLED = "stopped by the operator in tower"
 
 _OUTCOMES = (ev.RequestEnded, ev.RequestRetried, ev.TurnEnded)
+_QUOTA_NEWS = (*_OUTCOMES, ev.PlanUsed)
+_ROUTINE = frozenset({ev.TokensSpent, ev.ToolStarted, ev.ToolsSettled, ev.FileRead, ev.FileWritten, ev.CheckRan})
+"""Most of a log, and of interest only to leases and budgets."""
 _SHARED = ("throttle", "serialize", "rate")
 """After a grant under one of these, the load is counted again and another swarm has its turn."""
 
@@ -107,7 +110,7 @@ class Gate:
         for event in events:
             self.leases.observe(event)
             self.budgets.observe(event)
-            if (thread := self.tree.threads.get(event.thread)) is None:
+            if type(event) in _ROUTINE or (thread := self.tree.threads.get(event.thread)) is None:
                 continue
             if isinstance(event, ev.ThreadDescribed | ev.SpawnStarted):
                 described[thread] = None
@@ -117,7 +120,7 @@ class Gate:
                 self.leases.assume_model_step(thread.id, event.at)
             if isinstance(event, ev.ToolEnded | ev.TurnEnded | ev.ProcessLost):
                 self.spawns.returned(event, now)
-            if isinstance(event, (*_OUTCOMES, ev.PlanUsed)):
+            if isinstance(event, _QUOTA_NEWS):
                 self.quotas.observe(event, thread, self.pacing.sent_at(event), now)
             if isinstance(event, _OUTCOMES):
                 self.pacing.observe(event, now)

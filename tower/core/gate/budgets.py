@@ -55,8 +55,8 @@ class Budgets:
 
     def observe(self, event: ev.Event) -> None:
         self._stale.add(event.agent if isinstance(event, ev.AgentLaunched) else event.thread)
-        is_bill = isinstance(event, ev.RequestEnded | ev.RequestRetried | ev.TurnEnded)
-        if is_bill and event.at >= self._unbilled.get(event.thread, inf):
+        granted_at = self._unbilled.get(event.thread, inf)
+        if event.at >= granted_at and isinstance(event, ev.RequestEnded | ev.RequestRetried | ev.TurnEnded):
             del self._unbilled[event.thread]
 
     def granted(self, ticket: Ticket, caller: Thread, now: float) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 from tower.core import events as ev
 from tower.core.text import line
@@ -25,13 +26,19 @@ _HIDES_STATUS = re.compile(r"[|;\n]|(?<!&)&(?!&)")
 def events(thread: str, at: float, script: str, cwd: str, exit_code: int | None) -> list[ev.Event]:
     """All that a command which has ended tells: the files that it touched, and its verdict if it is a check."""
     found = shell.file_events(thread, at, script, cwd, not exit_code)
-    commands = shell.commands(script) if _WORTH_PARSING.search(script) else None
-    if check := next((words for words in commands or () if _is_check([word or "" for word in words])), None):
-        # In `pytest | tail` or `pytest; echo done` the status is that of the last command.
-        rest = _REDIRECTED.sub("", script.strip().rpartition(next(filter(None, reversed(check))))[2])
-        hidden = _HIDES_STATUS.search(rest) and not re.search(r"pipefail|set -\w*e", script)
-        found.append(ev.CheckRan(thread, at, line(script), None if hidden else exit_code))
-    return found
+    is_check, has_own_status = _examine(script) if _WORTH_PARSING.search(script) else (False, False)
+    return [*found, ev.CheckRan(thread, at, line(script), exit_code if has_own_status else None)] if is_check else found
+
+
+@lru_cache(maxsize=64)
+def _examine(script: str) -> tuple[bool, bool]:
+    """Whether it holds a check, and whether its exit status is that of the check."""
+    commands = ([word or "" for word in words] for words in shell.commands(script) or ())
+    if (check := next(filter(_is_check, commands), None)) is None:
+        return False, False
+    # In `pytest | tail` or `pytest; echo done` the status is that of the last command.
+    rest = _REDIRECTED.sub("", script.strip().rpartition(next(filter(None, reversed(check))))[2])
+    return True, not _HIDES_STATUS.search(rest) or bool(re.search(r"pipefail|set -\w*e", script))
 
 
 def _is_check(words: list[str]) -> bool:

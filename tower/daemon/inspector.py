@@ -1,0 +1,56 @@
+"""Keeps the vault open, and the tree told of what the disk, git and the operator say of ended threads' work."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from tower.actions import reviewing
+from tower.core import events as ev
+from tower.core.alerts import Alert
+from tower.core.errors import TowerError
+from tower.core.survey import Survey
+from tower.core.text import line
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+from tower.store.vault import Vault, open_vault
+
+
+class Inspector:
+    def __init__(
+        self, path: Path, tree: Tree, survey: Callable[[], Survey], emit: Callable[[list[ev.Event]], None]
+    ) -> None:
+        self._path, self._tree, self._survey, self._emit = path, tree, survey, emit
+        self.vault: Vault | None = None
+        self.trouble: Alert | None = None
+
+    def complain(self, message: str) -> None:
+        """A fault in the vault must not stop the gate, so it only raises an alert."""
+        self.trouble = Alert("unreadable", None, line(message, 600), time.time())
+
+    @asynccontextmanager
+    async def opened(self, cap: int, create: bool) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            try:
+                if create or self._path.exists():
+                    self.vault = await stack.enter_async_context(open_vault(self._path, cap))
+                    await self.load_rulings()
+            except TowerError as error:
+                self.vault = None
+                self.complain(f"no copies of written files are kept: {error}")
+            yield
+
+    async def load_rulings(self) -> None:
+        self._tree.rulings = await self.vault.rulings() if self.vault else {}
+
+    async def inspect(self, threads: list[Thread]) -> None:
+        if threads:
+            self._emit(await reviewing.inspect(threads, self._survey(), self.vault))
+
+    async def inspect_ended(self, since: float, again: bool) -> None:
+        """Those that have not been inspected; with `again`, all, since files and commits move on."""
+        ended = (t for t in self._tree.threads.values() if t.files and not t.in_turn and t.active_at > since)
+        try:
+            await self.inspect([thread for thread in ended if again or thread.inspection is None])
+        except TowerError as error:
+            self.complain(str(error))
