@@ -125,3 +125,18 @@ def test_under_warn_a_stale_write_waits_only_a_moment_and_goes_through(world):
 )
 def test_what_a_call_touches(use, touches):
     assert use.touches("/shop") == touches
+
+
+@pytest.mark.parametrize(
+    ("command", "touch"),
+    [
+        ('old=$(cat a); sleep 1; echo "$old x" > a', "edit"),
+        ('echo "$(< a) x" > a', "edit"),
+        ("cat a | sort > b; cat b > a", "edit"),
+        ("cat a 2>/dev/null; echo x > a", "replace"),
+        ("cat a && echo x > a", "replace"),
+        ("cp a a.bak; echo x > a", "replace"),
+    ],
+)
+def test_a_command_that_writes_back_what_it_has_just_read_is_an_edit(command, touch):
+    assert claude.describe("Bash", {"command": command}).touches("/shop")[-1] == ("/shop/a", touch)

@@ -119,6 +119,7 @@ def test_a_users_branch_of_the_same_name_is_left_alone_and_a_subfolder_stays_the
 def test_without_isolation_a_plan_needs_no_repository(home):
     path = plan(home, a="echo a >> out", b={"command": "echo b >> out", "needs": ["a"]})
     assert "not in a git repository" in home.tower("run", path, check=False).stderr
+    assert "could not run here" in home.tower("run", path, "--dry-run").stderr
     path.write_text('\ufeffisolate = "none"\r\n' + path.read_text().replace("\n", "\r\n"))
     for _ in range(2):
         status, _, result = run(home, path)
@@ -152,11 +153,9 @@ def test_tasks_are_in_the_tree_under_their_wave_and_obey_orders(shop):
     running = shop.start("tower", "run", path)
     until(lambda: shop.processes("sleep", "301") and shop.processes("sleep", "302"), "the commands")
     port = task(shop, "port")
-    assert [(t["state"], t["wave"], t["parent"]) for t in map(lambda name: task(shop, name), ("slow", "late"))] == [  # noqa: C417
-        ("running", 1, port["id"]),
-        ("queued", 2, port["id"]),
-    ]
-    assert port["reason"] == "wave 1 of 2: 0 of 2 done"
+    rows = [(row["state"], row["wave"], row["parent"]) for row in (task(shop, "slow"), task(shop, "late"))]
+    assert rows == [("running", 1, port["id"]), ("queued", 2, port["id"])]
+    assert (port["reason"], task(shop, "late")["reason"]) == ("wave 1 of 2: 0 of 2 done", "for wave 2 of 2")
 
     shop.tower("pause", "late")
     shop.tower("kill", "slow", "--yes")

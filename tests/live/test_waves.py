@@ -41,7 +41,7 @@ def test_nine_children_of_unequal_length_run_as_three_waves_of_three(agent, home
 def test_waves_carry_a_fan_out_past_the_runtimes_own_cap_on_children(agent, home):
     unequal(model := agent.model)
     settings = home.path / agent.settings
-    settings.write_text(settings.read_text().replace(" = 16", " = 4").replace(": 16", ": 4"))
+    settings.write_text(settings.read_text().replace(" = 16", " = 3").replace(": 16", ": 3"))
     home.write(".config/tower/config.toml", 'rules = ["waves all 3"]')
     home.tower("attach", "--yes")
 

@@ -106,7 +106,7 @@ def answer(
         list[str] | None, typer.Argument(help="once, always or reject; or one text for each question.")
     ] = None,
 ) -> None:
-    """Answer a call that waits for your approval in tower, or a question on a runtime that allows it."""
+    """Approve a held call, or answer a question. Only some runtimes take answers to their own."""
     from tower.cli import ordering
 
     ordering.answer(thread, answers or [])
@@ -114,7 +114,7 @@ def answer(
 
 @app.command()
 def review(target: Target, json: Json = False) -> None:
-    """Show each thread's diff, last test and answer, and the verdict that follows from them."""
+    """Show each thread's diff, last test, answer and verdict."""
     from tower.cli import reviewing
 
     reviewing.review(target, json)
@@ -138,7 +138,7 @@ def revert(thread: Annotated[str, typer.Argument(help="Not its children.")], yes
 
 @app.command()
 def recover(path: Annotated[str, typer.Argument(help="A file that was overwritten.")], yes: Yes = False) -> None:
-    """Show the lines that were lost from a file, and merge them back in."""
+    """Show a file's overwritten lines, and merge them back."""
     from tower.cli import reviewing
 
     reviewing.repair("recover", os.path.abspath(path), yes)
@@ -151,7 +151,7 @@ def run(
     restart: Annotated[bool, typer.Option("--restart", help="Run every task again, on a new branch.")] = False,
     json: Json = False,
 ) -> None:
-    """Run a plan of tasks in waves, each in a git worktree of its own."""
+    """Run a plan of tasks in waves. Each gets a git worktree of its own."""
     from tower.cli import running
 
     raise typer.Exit(running.run(plan, dry_run, restart, json))

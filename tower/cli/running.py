@@ -35,7 +35,7 @@ def run(name: str, dry_run: bool, restart: bool, as_json: bool) -> int:
     path, paths, folder = Path(name), Paths(os.environ), Path.cwd()
     plan, runtimes = file.load(path), registry.load(os.environ)
     commands = {task.name: _command(task, runtimes, path) for task in plan.task}
-    repository = Repository(folder) if plan.isolate == "worktree" else None
+    repository = _repository(folder, dry_run) if plan.isolate == "worktree" else None
     progress = Progress(paths, path, folder, repository)
 
     def job(task: file.Task) -> Job:
@@ -67,6 +67,17 @@ def run(name: str, dry_run: bool, restart: bool, as_json: bool) -> int:
             {"branch": branch, "waves": [[job.task.name for job in wave] for wave in waves], "tasks": tasks} | extra
         )
     return int(not dry_run and any(job.state != "done" for job in jobs.values()))
+
+
+def _repository(folder: Path, dry_run: bool) -> Repository | None:
+    """The waves can be worked out without one."""
+    try:
+        return Repository(folder)
+    except TowerError as error:
+        if not dry_run:
+            raise
+        print(f"tower: this plan could not run here: {line(str(error), 600)}", file=sys.stderr)
+        return None
 
 
 def _command(task: file.Task, runtimes: Mapping[str, Runtime], path: Path) -> list[str]:

@@ -63,7 +63,7 @@ def _label(branch: Branch, id_length: int) -> Text:
         (f" !{branch.conflicts}" if branch.conflicts else "", "bold red"),
         (f"  wave {row.wave}" if row.wave and row.state != "queued" else "", "dim"),
         (f"  {row.reason}" if row.state != "done" else "", "dim"),
-        (f"  {in_words(row.verdicts)}" if row.state == "done" and row.verdicts else "", grave or "dim"),
+        (f"  {in_words(row.verdicts)}" if row.state == "done" and in_words(row.verdicts) else "", grave or "dim"),
         (f"; {row.fanout.forecast}" if row.fanout and row.fanout.forecast else "", "dim"),
         no_wrap=True,
         overflow="ellipsis",

@@ -77,7 +77,7 @@ def waves(
     confirm: Annotated[bool | None, typer.Option(help="Wait for your word before each wave.")] = None,
     seconds: For = None,
 ) -> None:
-    """Start each parent's children N at a time, and the next N when those have ended."""
+    """Start each parent's children N at a time. The next N start when those have ended."""
     switch = {} if confirm is None else {"confirm" if confirm else "no_confirm": ""}
     _give(["waves", target, size], seconds, gap=gap, **switch)
 
@@ -106,19 +106,19 @@ def tools(
     limit: Annotated[str, typer.Argument(metavar="N|ask|off")],
     seconds: For = None,
 ) -> None:
-    """Let at most N tool calls of a class run at once, or have each wait for your approval."""
+    """Limit a class of tool calls. At most N run at once, or each waits for your approval."""
     _give(["tools", target, tool_class, limit], seconds)
 
 
 @app.command()
 def guard(target: Target, mode: Annotated[str, typer.Argument(metavar="warn|protect")], seconds: For = None) -> None:
-    """Only report a write that would lose another thread's work, or also refuse it."""
+    """Refuse writes that would lose another thread's work. With warn, they are only reported."""
     _give(["guard", target, mode], seconds)
 
 
 @app.command()
 def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
-    """Stop threads and their commands, and keep them stopped until `resume`."""
+    """Stop threads and their commands. They stay stopped until `resume`."""
     from tower.cli import ordering
 
     ordering.perform("kill", target, yes, _read(["kill", target], seconds).seconds)

@@ -55,4 +55,5 @@ def verdicts(thread: Thread, finished: bool, lost_a_write: bool, ruling: Ruling 
 
 
 def in_words(found: tuple[Verdict, ...]) -> str:
-    return ", ".join(WORDS[verdict] for verdict in found)
+    """For a row of the tree, whose state already says that it is unfinished, and whose files include its children's."""
+    return ", ".join(WORDS[verdict] for verdict in found if verdict not in ("unfinished", "no_changes"))

@@ -114,7 +114,8 @@ def _row(thread: Thread, survey: Survey) -> Row:
     kind, why = survey.controls[thread.id]
     if thread.hold_cost and state in ("held", "queued", "paused"):
         why = f"{why}; {thread.hold_cost}"
-    logs, unread = thread.logs.values(), not (thread.logs or thread.lives or thread.hooked_at or thread.unborn)
+    logs = thread.logs.values()
+    unread = not (logs or thread.lives or thread.hooked_at or thread.unborn or thread.is_planned)
     return Row(
         id=thread.id,
         parent=thread.parent if survey.tree.parent(thread) else None,

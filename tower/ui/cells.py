@@ -71,8 +71,8 @@ def cpu(load: Load) -> str:
 
 def reason(row: Row, now: float) -> tuple[str, str]:
     """Why the thread is in its state, and for how long."""
-    found = [verdict for verdict in row.verdicts if verdict not in ("unfinished", "no_changes")]
-    words = in_words(tuple(found)) if row.state == "done" or {"accepted", "reverted"}.intersection(found) else ""
+    is_ruled = "accepted" in row.verdicts or "reverted" in row.verdicts
+    words = in_words(row.verdicts) if row.state == "done" or is_ruled else ""
     rest = row.reason.partition(";")[2] if words else ""
     return (f"{words};{rest}" if rest else words) or row.reason, age(now - row.since) + (
         " ago" if row.state in ENDED else ""

@@ -32,6 +32,8 @@ class Access(NamedTuple):
     kind: Touch
     by_shell: bool = False
     """The shell opens a redirection before the command runs, so it happens even if the command fails."""
+    captured: bool = False
+    """What was read goes into a variable or a file, and so may be written back."""
 
 
 def file_events(thread: str, at: float, command: str, cwd: str, succeeded: bool) -> list[ev.Event]:
@@ -66,7 +68,7 @@ def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
         if node.type in ("subshell", "command_substitution"):
             stack.append(folder)
         elif node.type == "file_redirect":
-            found += _placed(_redirect(node), folder)
+            found += _placed(_redirect(node), folder, node)
         elif node.type == "command":
             words = _words(node)
             if words[:1] in (["cd"], ["pushd"], ["popd"]):
@@ -74,7 +76,7 @@ def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
             elif len(words) >= 3 and words[0] in _SHELLS and words[-1] and words[-2] in ("-c", "-lc"):
                 found += accesses(words[-1], folder or "", depth + 1)
             elif words:
-                found += _placed(_command(os.path.basename(words[0] or ""), words[1:], folder), folder)
+                found += _placed(_command(os.path.basename(words[0] or ""), words[1:], folder), folder, node)
         if node.type != "function_definition":
             stack.extend(reversed(node.named_children))
     return found
@@ -157,10 +159,21 @@ def _join(folder: str | None, path: str | None) -> str | None:
     return os.path.normpath(os.path.join(folder or "", path))
 
 
-def _placed(found: Iterator[Access], folder: str | None) -> Iterator[Access]:
+def _placed(found: Iterator[Access], folder: str | None, node: Node) -> Iterator[Access]:
     for access in found:
         if (path := _join(folder, access.path)) and not path.startswith(("/dev/", "/proc/")):
-            yield access._replace(path=path)
+            yield access._replace(path=path, captured=access.kind == "read" and _is_captured(node))
+
+
+def _is_captured(node: Node) -> bool:
+    outer = node.parent
+    while outer and outer.type == "pipeline":
+        outer = outer.parent
+    if outer and outer.type == "redirected_statement" and any(map(_writes_to_a_file, outer.named_children)):
+        return True
+    while outer and outer.type != "command_substitution":
+        outer = outer.parent
+    return outer is not None
 
 
 def _redirect(node: Node) -> Iterator[Access]:

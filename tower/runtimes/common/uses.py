@@ -43,10 +43,12 @@ class Use(NamedTuple):
         if not self.command:
             return [(os.path.join(cwd, path), touch) for path, touch in self.files if path]
         found: list[tuple[str, Touch]] = []
-        for path, touch, by_shell in shell.accesses(self.command, os.path.join(cwd, self.workdir)):
-            # As in `sed s/a/b/ f > new && mv new f`, which works on the file as it then is.
-            in_passing = touch == "replace" and not by_shell and (path, "read") in found
+        carried: set[str] = set()
+        for path, touch, by_shell, captured in shell.accesses(self.command, os.path.join(cwd, self.workdir)):
+            # As in `old=$(cat f); echo "$old x" > f` or `cp f new; ...; mv new f`: they work on the file as it then is.
+            in_passing = touch == "replace" and (path in carried or (not by_shell and (path, "read") in found))
             found.append((path, "edit" if in_passing else touch))
+            carried.update([path] if captured else [])
         return found
 
     def started(
