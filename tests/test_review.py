@@ -128,6 +128,27 @@ def test_lost_lines_come_back_once_and_protect_then_guards_them(home, crew):
     assert "the operator changed" in bob.run("echo again > notes")
 
 
+@pytest.mark.parametrize("recovered", [False, True])
+def test_reverting_the_thread_that_overwrote_leaves_the_others_line_there_once(home, crew, recovered):
+    ann, bob = crew
+    home.write("shop/notes", "top\n")
+    ann.run("echo ann >> notes")
+    bob.run(r"printf 'top\nbob\n' > notes")
+    bob.finish()
+    if recovered:
+        home.tower("recover", "notes", "--yes")
+    home.tower("revert", "bob", "--yes")
+    assert text(home, "notes") == "top\nann\n"
+
+
+def test_a_line_that_was_only_reformatted_is_still_on_disk(home, crew):
+    ann, _ = crew
+    ann.run("""echo "name='shop'" > settings.py""")
+    ann.finish()
+    home.write("shop/settings.py", 'name = "shop"\n')
+    assert own(home, "ann")["files"][0]["on_disk"] == "yes"
+
+
 def test_lost_lines_that_do_not_merge_are_shown_and_nothing_changes(home, crew):
     ann, bob = crew
     home.write("shop/tax", "TAX = 0\n")

@@ -168,3 +168,12 @@ def test_a_parent_whose_spawn_is_held_gives_up_the_floor():
     assert not world.granted(child)
     world.spawn("root", "two", caller_waits=False)
     assert world.granted(child)
+
+
+def test_two_spawn_calls_with_one_id_are_both_answered():
+    world = World()
+    world.start("root")
+    world.order("pause all")
+    tickets = [world.spawn("root", "call") for _ in range(2)]
+    world.order("resume all")
+    assert (all(map(world.granted, tickets)), list(world.tree.threads)) == (True, ["root"])

@@ -50,9 +50,14 @@ def edits(history: list[Revision]) -> list[Edit]:
     return found
 
 
+def _essence(text: bytes) -> bytes:
+    """Without what a formatter changes, since a line that was only reformatted has not been lost."""
+    return text.translate(None, b" \t\r\n\"',;")
+
+
 def _lines(content: Content) -> Counter[bytes]:
     """Blank lines and bare punctuation occur everywhere, so they prove nothing."""
-    texts = (text.strip() for text in lines_of(content))
+    texts = map(_essence, lines_of(content))
     return Counter(text for text in texts if any(map(str.isalnum, text.decode(errors="replace"))))
 
 
@@ -73,10 +78,12 @@ def fate(own: list[Edit], content: Content) -> Fate:
 
 
 def without(own: list[Edit], content: Content) -> Content:
-    """The file with one thread's edits taken out. Raises Unmergeable."""
+    """The file with one thread's edits taken out, and what those overwrote unawares put back. Raises Unmergeable."""
     for edit in reversed(own):
         if fate([edit], content) != "gone":
-            content = merge(edit.after, content, edit.before)
+            content = merge(edit.after, content, edit.base)
+            if fate([edit._replace(after=edit.before)], content) == "gone":
+                content = merge(edit.base, content, edit.before)
     return content
 
 
@@ -92,4 +99,4 @@ def victims(all_edits: list[Edit], parties: Container[str], content: Content) ->
 def missing_lines(edit: Edit, content: Content) -> list[str]:
     lost = _lines(edit.after) - _lines(edit.base) & (_lines(edit.after) - _lines(content))
     texts = () if is_binary(edit.after) else lines_of(edit.after)
-    return [text.decode(errors="replace").rstrip() for text in texts if text.strip() in lost]
+    return [text.decode(errors="replace").rstrip() for text in texts if _essence(text) in lost]

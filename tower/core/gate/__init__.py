@@ -88,8 +88,7 @@ class Gate:
         self._dismiss(ticket)
         if not self.leases.busy(ticket.thread):
             self.leases.yield_floors(ticket.thread)
-        if ticket.step == "spawn" and not ticket.embodies:
-            self.tree.drop_unborn(ticket.thread)
+        self._drop_stand_in(ticket)
         return self._decide(now)
 
     def answer(self, ref: str, agreed: bool, now: float) -> list[Decision]:
@@ -155,6 +154,12 @@ class Gate:
         del self.waiting[ticket]
         self.tools.forget(ticket)
 
+    def _drop_stand_in(self, ticket: Ticket) -> None:
+        """Where no child will take it over. If a provider gives two calls one id, the other still needs it."""
+        is_spent = ticket.step == "spawn" and not ticket.embodies
+        if is_spent and all(other.thread != ticket.thread for other in self.waiting):
+            self.tree.drop_unborn(ticket.thread)
+
     def _decide(self, now: float, ahead: Ticket | None = None) -> list[Decision]:
         self.spawns.expire(now)
         self.guard.expire(now)
@@ -192,6 +197,7 @@ class Gate:
                 self.leases.release(thread.id)
             if ticket.step == "spawn":
                 self.spawns.answered(ticket, False, now)
+                self._drop_stand_in(ticket)
             return refusal
         stop = first(orders, "kill") or first(orders, "pause")
         obstacle = Obstacle(stop) if stop else bar or self._obstacle(ticket, thread, caller, orders, load, now)
@@ -268,5 +274,6 @@ class Gate:
             self.quotas.sent(thread, now)
         elif ticket.step == "spawn":
             self.spawns.answered(ticket, True, now)
+            self._drop_stand_in(ticket)
         self.guard.granted(ticket, thread, now)
         self.budgets.granted(ticket, caller, now)

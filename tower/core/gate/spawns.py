@@ -46,8 +46,6 @@ class Spawns:
         self._answered.add(unborn.id)
         if granted and unborn.parent:
             self.expected[unborn.id] = Expected(unborn.parent, ticket.call, now, ticket.embodies)
-        if not ticket.embodies:
-            self._tree.drop_unborn(unborn.id)
 
     def foresee(self, parent: Thread) -> None:
         """Gives a row to each spawn that the parent's log announces. Some runtimes ask about only one at a time."""
