@@ -7,12 +7,11 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from tower.core import revisions
 from tower.core.errors import TowerError
-from tower.core.merging import Content, Unmergeable, diff, merge
+from tower.core.merging import Unmergeable, diff, merge
 from tower.core.revisions import Revision
 from tower.core.survey import Survey
 from tower.core.text import count, line, listing, relative
@@ -24,6 +23,7 @@ from tower.system.copies import Copy
 
 Verb = Literal["accept", "revert", "recover"]
 _LISTED = 40
+_UNCLEAN = "These do not merge cleanly with the file as it is now, so nothing was changed."
 
 
 class Rewrite(NamedTuple):
@@ -86,8 +86,8 @@ async def _taken_out(writer: str, name: str, survey: Survey, vault: Vault) -> tu
     return rewrites, set(paths)
 
 
-async def recover(path: str, survey: Survey, vault: Vault) -> tuple[Repair, bool]:
-    """With whether the lost lines merge cleanly. The notes list them either way."""
+async def recover(path: str, survey: Survey, vault: Vault) -> Repair:
+    """The lost lines are listed in its notes, or in the error if they do not merge cleanly."""
     history, now = await vault.history(path), _current(path)
     conflict = next((found for found in survey.conflicts if found.path == path), None)
     if not history:
@@ -104,13 +104,14 @@ async def recover(path: str, survey: Survey, vault: Vault) -> tuple[Repair, bool
         notes += [f"Lost from {_name(edit.thread, survey)}:", *(f"  {line(text)}" for text in texts[:_LISTED])]
         notes += [f"  and {len(texts) - _LISTED} more"] if len(texts) > _LISTED else []
     folder = next((survey.tree.threads[e.thread].cwd for e in lost if e.thread in survey.tree.threads), "")
-    repair = Repair("recover", relative(path, folder), [path], [], notes, folder)
-    with suppress(Unmergeable):
-        content: Content = now.content
+    content = now.content
+    try:
         for edit in lost:
             content = await asyncio.to_thread(merge, edit.base, content, edit.after)
-        return repair._replace(rewrites=[Rewrite(path, now, Copy(content, history[-1].mode))]), True
-    return repair, False
+    except Unmergeable:
+        raise TowerError("\n".join([*notes, _UNCLEAN]), is_report=True) from None
+    rewrite = Rewrite(path, now, Copy(content, history[-1].mode))
+    return Repair("recover", relative(path, folder), [path], [rewrite], notes, folder)
 
 
 def _around(stale: list[revisions.Edit], edits: list[revisions.Edit]) -> set[str]:

@@ -26,9 +26,7 @@ class _Swarm(NamedTuple):
 
 def report(as_json: bool) -> None:
     runtimes = registry.load(os.environ).values()
-    feed = Feed(runtimes, lambda events: None, lambda thread: None)
-    for _ in feed.discover(float("inf")):
-        pass
+    feed = Feed.listed(runtimes)
     swarms = sorted(
         (_measure(*entry) for entry in feed.swarms().items()), key=lambda swarm: (-swarm.log_bytes, swarm.id)
     )

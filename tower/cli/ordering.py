@@ -1,7 +1,5 @@
 """Commands that give an order or act on processes."""
 
-import asyncio
-
 from tower.cli import consent, serving
 from tower.core.intents import Intent
 from tower.core.text import line, prose
@@ -9,10 +7,7 @@ from tower.link import messages as msg
 
 
 def _ask(request: msg.Request) -> list[str]:
-    async def exchange() -> list[str]:
-        return (await (await serving.connect()).ask(request, msg.Said)).lines
-
-    return asyncio.run(exchange())
+    return serving.ask(request, msg.Said).lines
 
 
 def give(intent: Intent) -> None:

@@ -1,6 +1,5 @@
 """`tower review`, and the commands that act on a thread's work."""
 
-import asyncio
 import sys
 from typing import Any
 
@@ -12,18 +11,10 @@ from tower.cli.output import HOST, print_json
 from tower.core.reviews import ThreadReview
 from tower.core.text import line, prose
 from tower.link import messages as msg
-from tower.link.client import R
 from tower.ui import diffs
 from tower.ui.review import page
 
 _ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
-
-
-def _ask(request: msg.Request, expected: type[R]) -> R:
-    async def exchange() -> R:
-        return await (await serving.connect()).ask(request, expected)
-
-    return asyncio.run(exchange())
 
 
 def _show(text: Text) -> None:
@@ -32,7 +23,7 @@ def _show(text: Text) -> None:
 
 
 def review(target: str, as_json: bool) -> None:
-    found = _ask(msg.Examine(line(target)), msg.Reviewed).review
+    found = serving.ask(msg.Examine(line(target)), msg.Reviewed).review
     if as_json:
         print_json({"threads": list(map(_thread, found.threads)), "unattributed": found.unattributed})
     else:
@@ -59,10 +50,10 @@ def _thread(thread: ThreadReview) -> dict[str, Any]:
 
 def repair(action: msg.Action, target: str, yes: bool) -> None:
     if not yes:
-        preview = _ask(msg.Preview(action, prose(target)), msg.Said)
+        preview = serving.ask(msg.Preview(action, prose(target)), msg.Said)
         _show(diffs.coloured(preview.diff))
         consent.ask(preview.lines)
-    done = _ask(msg.Perform(action, prose(target)), msg.Said)
+    done = serving.ask(msg.Perform(action, prose(target)), msg.Said)
     if yes:
         _show(diffs.coloured(done.diff))
     print(*done.lines[: None if yes else 1], sep="\n")

@@ -7,7 +7,7 @@ import sys
 from tower.core.errors import TowerError
 from tower.daemon import lifecycle
 from tower.link import messages as msg
-from tower.link.client import Client
+from tower.link.client import Client, R
 from tower.paths import Paths
 
 
@@ -21,6 +21,13 @@ async def _ensure() -> tuple[msg.Welcome, bool]:
 async def connect() -> Client:
     await _ensure()
     return Client(Paths(os.environ).socket)
+
+
+def ask(request: msg.Request, expected: type[R]) -> R:
+    async def exchange() -> R:
+        return await (await connect()).ask(request, expected)
+
+    return asyncio.run(exchange())
 
 
 def start() -> None:

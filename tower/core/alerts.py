@@ -1,7 +1,6 @@
 """What needs the operator. Alerts are derived, so each goes away with its cause."""
 
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from tower.core.conflicts import Conflict
 from tower.core.events import QuestionAsked
 from tower.core.gate.quotas import PROBE, Quotas
 from tower.core.states import Status
-from tower.core.text import age, count, line, listing
+from tower.core.text import age, count, line, listing, relative
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 
@@ -68,8 +67,7 @@ def of_versions(threads: list[Thread]) -> Iterator[Alert]:
 
 def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
     writers = [tree.threads[thread] for thread in conflict.threads]
-    path = PurePath(conflict.path)
-    shown = path.relative_to(writers[0].cwd) if writers[0].cwd and path.is_relative_to(writers[0].cwd) else path
+    shown = relative(conflict.path, writers[0].cwd)
     names = listing([writer.name for writer in writers])
     lineages = [set(tree.lineage(writer)) for writer in writers]
     common = next((above.id for above in tree.lineage(writers[0]) if all(above in other for other in lineages)), "all")

@@ -21,7 +21,6 @@ from tower.store.vault import Vault
 
 _QUIET = 3.0
 """Seconds that a repair waits for a write to one of its files to end."""
-_UNCLEAN = "These do not merge cleanly with the file as it is now, so nothing was changed."
 
 
 class Reviews:
@@ -52,10 +51,7 @@ class Reviews:
         if verb == "recover":
             await self._observer.catch_up(history=False)
             await self._keeper.catch_up()
-            repair, clean = await repairing.recover(os.path.realpath(target), self._observer.survey(), self._vault)
-            if not clean:
-                raise TowerError("\n".join([*repair.notes, _UNCLEAN]), is_report=True)
-            return repair
+            return await repairing.recover(os.path.realpath(target), self._observer.survey(), self._vault)
         name, threads = await self._threads(target)
         if verb == "accept":
             return repairing.accept(name, threads, self._observer.survey())

@@ -32,6 +32,14 @@ class Feed:
         self.failures: dict[Path, str] = {}
         """Files that could not be opened, or not read in full."""
 
+    @classmethod
+    def listed(cls, runtimes: Iterable[Runtime]) -> "Feed":
+        """One that has discovered every log, and follows none."""
+        feed = cls(runtimes, lambda events: None, lambda thread: None)
+        for _ in feed.discover(float("inf")):
+            pass
+        return feed
+
     @property
     def unread(self) -> int:
         return len(self._history) + sum(not follower.begun for follower in self._urgent)

@@ -15,9 +15,7 @@ _SAMPLES, _TRIES = 5, 20
 
 def typical(runtime: Runtime, prices: Prices) -> Startup | None:
     """The median first request of its last few root threads."""
-    feed = Feed([runtime], lambda events: None, lambda thread: None)
-    for _ in feed.discover(float("inf")):
-        pass
+    feed = Feed.listed([runtime])
     roots = [follower for root, swarm in feed.swarms().items() for follower in swarm if follower.thread == root]
     newest = sorted(roots, key=lambda follower: -follower.modified)[:_TRIES]
     firsts = (first for follower in newest for first in islice(_requests(follower), 1))

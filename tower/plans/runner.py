@@ -66,11 +66,11 @@ class Runner:
     async def run(self, tip: Callable[[], str]) -> None:
         """If it is cancelled, it still ends every process, and the tasks that were running have failed."""
         self._journal = Journal(self._progress.folder / self.id)
-        self._write(Entry("plan", self.id, version=journal.VERSION, label=self._progress.name, cwd=os.getcwd()))
+        self._journal.write(Entry("plan", self.id, version=journal.VERSION, label=self._progress.name, cwd=os.getcwd()))
         for number, wave in enumerate(self._waves, 1):
             for job in wave:
                 text = job.task.prompt or job.task.command or ""
-                self._write(Entry("task", job.id, label=job.task.name, text=text, cwd=os.getcwd(), wave=number))
+                self._journal.write(Entry("task", job.id, label=job.task.name, text=text, cwd=os.getcwd(), wave=number))
         try:
             for number, wave in enumerate(self._waves, 1):
                 self._tell(number)
@@ -82,21 +82,20 @@ class Runner:
             processes.end_all(self._gate.thread_variable, {job.id for job in self._jobs.values()})
             self._close()
 
-    def _write(self, entry: Entry) -> None:
-        self._journal.write(entry)
-
     def _close(self) -> None:
         for job in self._jobs.values():
             if job.state == "queued":
                 self._end(job, "skipped", "killed", "skipped: the run was interrupted")
         undone = [job.task.name for job in self._jobs.values() if job.state != "done"]
         outcome: Outcome = "failed" if undone else "done"
-        self._write(Entry("end", self.id, outcome=outcome, text=f"not done: {listing(undone)}" if undone else ""))
+        self._journal.write(
+            Entry("end", self.id, outcome=outcome, text=f"not done: {listing(undone)}" if undone else "")
+        )
         self._journal.close()
 
     def _end(self, job: Job, state: State, outcome: Outcome, reason: str) -> None:
         job.state, job.reason = state, reason
-        self._write(Entry("end", job.id, outcome=outcome, text=reason))
+        self._journal.write(Entry("end", job.id, outcome=outcome, text=reason))
         self._tell(job)
 
     async def _settle(self, job: Job, start: str) -> None:
@@ -121,13 +120,13 @@ class Runner:
         await self._ask(job, "spawn", job.id)
         await self._with_git(lambda: job.place.prepare(start))
         job.log = self._journal.folder / f"{job.id}.log"
-        self._write(Entry("start", job.id, cwd=str(job.place.folder)))
+        self._journal.write(Entry("start", job.id, cwd=str(job.place.folder)))
         if code := await self._step(job, "work", job.command, job.task.command or ""):
             raise TowerError(f"{job.task.agent or 'its command'} exited {code}")
         await self._with_git(job.place.stage)
         if verify := job.task.verify:
             code = await self._step(job, "verify", ["/bin/sh", "-c", verify], verify)
-            self._write(Entry("check", job.id, text=verify, exit_code=code))
+            self._journal.write(Entry("check", job.id, text=verify, exit_code=code))
             if code:
                 raise TowerError(f"verify exited {code}: {verify}")
         # A paused plan merges nothing, and a killed task that exited 0 all the same is not done.
@@ -153,7 +152,9 @@ class Runner:
         await self._ask(job, "tool" if script else "wait", call, script)
         if job.runtime and not script:
             await self._follow_the_first(job.runtime)
-        self._write(Entry("step", job.id, call=call, text=script or f"{job.task.agent} at work", waits=not script))
+        self._journal.write(
+            Entry("step", job.id, call=call, text=script or f"{job.task.agent} at work", waits=not script)
+        )
         environ = {name: value for name, value in self._environ.items() if name not in _GIT_PLACES}
         environ |= {self._gate.thread_variable: job.id, "PWD": str(job.place.folder)}
         with open(job.log or os.devnull, "ab") as log:
@@ -164,7 +165,7 @@ class Runner:
         if job.runtime and not script:
             await self._find_agent(job, job.runtime, process)
         code = await process.wait()
-        self._write(Entry("step_end", job.id, call=call, exit_code=code))
+        self._journal.write(Entry("step_end", job.id, call=call, exit_code=code))
         await self._ask(job, None, call)
         if code:
             # If a kill is what ended it, this says so.
@@ -186,4 +187,4 @@ class Runner:
             found = await asyncio.to_thread(processes.agents_of, process.pid, runtime)
         self._started[runtime].set()
         for agent in found:
-            self._write(Entry("agent", job.id, agent=agent))
+            self._journal.write(Entry("agent", job.id, agent=agent))

@@ -49,7 +49,7 @@ class Pacing:
         return Obstacle(full, keeps_floor=True) if full else None
 
     def sent(self, thread: str, orders: list[Order], now: float) -> None:
-        self._attempt(thread, now)
+        self._attempts[thread] = self._attempts.get(thread, (0.0, 0.0))[1], now
         for order in orders:
             if order.kind == "rate":
                 self._sent[order.key].append(now)
@@ -72,6 +72,3 @@ class Pacing:
                 self.governors[order.key].rejected(sent_at, now)
         if unexplained:
             self.sent(event.thread, self._rules.on(event.thread, "rate"), event.at)
-
-    def _attempt(self, thread: str, at: float) -> None:
-        self._attempts[thread] = self._attempts.get(thread, (0.0, 0.0))[1], at
