@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -157,13 +158,14 @@ class Runner:
         )
         environ = {name: value for name, value in self._environ.items() if name not in _GIT_PLACES}
         environ |= {self._gate.thread_variable: job.id, "PWD": str(job.place.folder)}
+        began = time.time()
         with open(job.log or os.devnull, "ab") as log:
             process = await asyncio.create_subprocess_exec(
                 *command, cwd=job.place.folder, env=environ, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log,
                 start_new_session=True,
             )  # fmt: skip
         if job.runtime and not script:
-            await self._find_agent(job, job.runtime, process)
+            await self._find_agent(job, job.runtime, process, began)
         code = await process.wait()
         self._journal.write(Entry("step_end", job.id, call=call, exit_code=code))
         await self._ask(job, None, call)
@@ -179,12 +181,16 @@ class Runner:
                 await asyncio.wait_for(first.wait(), _HEAD_START)
         self._started.setdefault(runtime, asyncio.Event())
 
-    async def _find_agent(self, job: Job, runtime: Runtime, process: asyncio.subprocess.Process) -> None:
+    async def _find_agent(self, job: Job, runtime: Runtime, process: asyncio.subprocess.Process, began: float) -> None:
         found: list[str] = []
         while process.returncode is None and not found:
             with suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), _LOOK)
             found = await asyncio.to_thread(processes.agents_of, process.pid, runtime)
         self._started[runtime].set()
+        if not found:
+            found = await asyncio.to_thread(
+                processes.agents_in, job.place.folder, job.task.prompt or "", began, runtime
+            )
         for agent in found:
             self._journal.write(Entry("agent", job.id, agent=agent))
