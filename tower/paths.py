@@ -23,6 +23,7 @@ class Paths:
             self.state /= f"home-{_digest(self.home)}"
         self.database = self.state / "tower.db"
         self.vault = self.state / "copies.db"
+        self.recordings = self.state / "recordings.db"
         self.plans = self.state / "plans"
         self.worktrees = self.state / "worktrees"
         self.log = self.state / "daemon.log"

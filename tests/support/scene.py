@@ -5,15 +5,18 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
+from tests.support.recorded import Recorded
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
 from tower.core.merging import diff
 from tower.core.orders import DEFAULT_BUDGET
+from tower.core.replay.summaries import Figures, Summary, summarize
 from tower.core.reviews import FileReview, Review, ThreadReview
 from tower.core.viewing import detail
 from tower.core.views import Overview
 from tower.link import messages as msg
 from tower.ui.app import TowerApp
+from tower.ui.live import Live
 
 NOON = 1_798_200_000.0
 SHOP = "/home/dev/shop"
@@ -29,9 +32,16 @@ REVIEW = Review(
     ),
     (f"{SHOP}/.env.example",),
 )  # fmt: skip
+OLDER = [
+    Summary("audit", "claude", "shop: audit the lockfile", SHOP, NOON - 50_000, NOON - 41_000, 76,
+            Figures(5_250_000, 31.4, False, 0)),
+    Summary("docs", "opencode", "site: 문서 번역", "/home/dev/site", NOON - 90_000, NOON - 89_200, 5,
+            Figures(412_000, 0.61, True, 2), logs_gone=True),
+    Summary("bench", "dsh", "engine", "/home/dev/engine", NOON - 400_000, NOON - 399_000, 12),
+]  # fmt: skip
 
 
-class Scene(World):
+class Scene(Recorded, World):
     def __init__(self):
         super().__init__(NOON)
         self.reaches = [
@@ -42,7 +52,17 @@ class Scene(World):
         self._changed = asyncio.Event()
 
     def app(self):
-        return TowerApp(SimpleNamespace(views=self.views, ask=self.answer), clock=lambda: self.now)
+        source = SimpleNamespace(views=self.views, ask=self.answer)
+        return TowerApp(lambda: Live(source, self.past(), clock=lambda: self.now))
+
+    def past(self):
+        async def swarms():
+            yield [summarize(root.id, self.tree) for root in self.tree.roots()[:1]] + OLDER
+
+        async def reel(target):
+            return self.reel()
+
+        return SimpleNamespace(swarms=swarms, reel=reel)
 
     def take(self, decisions):
         super().take(decisions)
@@ -169,3 +189,47 @@ def in_waves():
     scene.tell(ev.HostSampled, "migrate", ev.Load(104, 610 << 20, 88, 5))
     scene.wait(9)
     return scene
+
+
+def night():
+    """Nine children in three waves, with a pause, a rate limit, a failure and an overwrite on the way."""
+    scene = Scene()
+    scene.agent("migrate", None, [], provider="openai")
+    scene.order("waves migrate 3")
+    scene.tell(ev.TokensSpent, "migrate", ev.Tokens(30_000), "gpt-5.5", cost=0.15)
+    scene.wait(10)
+    tickets = [scene.spawn("migrate", f"route-{number}") for number in range(1, 10)]
+    for wave in range(3):
+        names = [f"child{number}" for number in range(3 * wave, 3 * wave + 3)]
+        for name, ticket in zip(names, tickets[3 * wave :], strict=False):
+            assert scene.granted(ticket)
+            scene.agent(name, "migrate", [], label=ticket.call, provider="openai", task="Port this route to v2.")
+            scene.tell(ev.ToolEnded, "migrate", ticket.call)
+        scene.tell(ev.ToolStarted, "migrate", f"wait{wave}", "wait for children", "wait")
+        for step in range(9):
+            scene.wait(8)
+            for length, name in zip((4, 6, 8), names, strict=True):
+                if step <= length:
+                    spend = ev.Tokens(70_000 if step == 0 else 9_000 * (1 + step % 3))
+                    scene.tell(ev.TokensSpent, name, spend, "gpt-5.5", cost=spend.total / 400_000)
+                if step == length:
+                    failed = name == "child7"
+                    scene.tell(ev.TurnEnded, name, "failed" if failed else "done", "500" * failed, answer="Ported.")
+            _mishap(scene, wave, step)
+    scene.wait(6)
+    scene.tell(ev.TurnEnded, "migrate", "done", answer="All nine are ported.")
+    return scene
+
+
+def _mishap(scene, wave, step):
+    match wave, step:
+        case 0, 1 | 3:
+            scene.tell(ev.FileWritten, f"child{step // 2}", f"{SHOP}/src/routes.py", whole=True)
+        case 1, 2:
+            scene.order("pause child4")
+            scene.ask("child4")
+            scene.wait(40)
+            scene.order("resume child4")
+        case 2, 1:
+            scene.tell(ev.RequestRetried, "child8", "429 Too Many Requests", "rate_limit")
+            scene.wait(20)

@@ -32,8 +32,11 @@ class World:
     def tell(self, kind, thread, *fields, at=None, **named):
         self.now += 0.01
         event = kind(thread, self.now if at is None else at, *fields, **named)
-        self.tree.apply(event)
+        self.apply(event)
         self.take(self.gate.observe([event], self.now))
+
+    def apply(self, event):
+        self.tree.apply(event)
 
     def start(self, thread, parent=None, **about):
         self.tell(ev.ThreadDescribed, thread, parent=parent, **{"runtime": "sim", "label": thread} | about)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tower import config
 from tower.cli.output import HOST, iso, print_json
 from tower.core.text import age, count, line, size
 from tower.ingest.feed import Feed
@@ -35,14 +36,18 @@ def report(as_json: bool) -> None:
         places = {*runtime.folders(), *(database.path for database in runtime.databases())}
         on_disk = sum(_bytes_at(place) + _bytes_at(Path(f"{place}-wal")) for place in places)
         other[runtime.name] = max(0, on_disk - sum(s.log_bytes for s in swarms if s.runtime == runtime.name))
-    own = _bytes_at(Paths(os.environ).state)
+    paths = Paths(os.environ)
+    own, recorded, limits = _bytes_at(paths.state), _bytes_at(paths.recordings), config.load(paths.config).recordings
     if as_json:
-        print_json({"swarms": list(map(_fields, swarms)), "other_bytes": other, "tower_bytes": own})
+        recordings = {"bytes": recorded, "max_bytes": limits.size, "max_age_seconds": limits.age or None}
+        figures = {"other_bytes": other, "tower_bytes": own, "recordings": recordings}
+        print_json({"swarms": list(map(_fields, swarms))} | figures)
         return
     print(*_table(swarms), sep="\n")
     for name in filter(other.get, other):
         print(f"{size(other[name]):>9}  beside {name}'s logs, and of no one swarm")
-    print(f"{size(own):>9}  in tower's own store")
+    caps = f"at most {size(limits.size)}{f' and {age(limits.age)}' if limits.age else ''}" if limits.size else "off"
+    print(f"{size(own):>9}  in tower's own store, of which recordings {size(recorded)} ({caps})")
     print(f"{size(own + sum(other.values()) + sum(swarm.log_bytes for swarm in swarms)):>9}  in all")
     for path, why in feed.failures.items():
         print(line(f"not read: {path}: {why}", 400))

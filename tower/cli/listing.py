@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from pathlib import Path
 from typing import Any
 
 from tower import config
@@ -14,14 +15,36 @@ from tower.link.client import Client
 from tower.paths import Paths
 
 
-def threads(history: bool, as_json: bool) -> None:
-    view = asyncio.run(current_view(history))
+def threads(history: bool, as_json: bool, at: str | None, source: Path | None) -> None:
+    view = _present(history) if at is None and source is None else _past(history, at, source)
     if as_json:
         print_json(_document(view))
     else:
         from tower.cli.tree import print_tree
 
         print_tree(view)
+
+
+def _present(history: bool) -> View:
+    view = asyncio.run(current_view(history))
+    if not (history and Paths(os.environ).recordings.exists()):
+        return view
+    from tower.cli import past
+
+    with past.archive() as archive:
+        return asyncio.run(archive.complete(view))
+
+
+def _past(history: bool, at: str | None, source: Path | None) -> View:
+    from tower.cli import past
+    from tower.store import exports
+
+    moment = None if at is None else past.moment(at)
+    if source:
+        reel = past.reel(exports.load(source))
+        return reel.view(reel.last if moment is None else moment)
+    with past.archive() as archive:
+        return asyncio.run(archive.view(moment or 0, history))
 
 
 async def current_view(history: bool) -> View:

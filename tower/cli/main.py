@@ -3,6 +3,7 @@
 import os
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that h
 app.add_typer(verbs.app)
 app.add_typer(daemon, name="daemon")
 
-
+_SWARM = "Any thread of it, by a unique start or end of its id; or a file from `tower export`."
 Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
 
 
@@ -51,12 +52,49 @@ def demo() -> None:
 
 @app.command()
 def ls(
-    history: Annotated[bool, typer.Option("--all", "-a", help="Add every ended swarm.")] = False, json: Json = False
+    history: Annotated[bool, typer.Option("--all", "-a", help="Add every ended swarm.")] = False,
+    json: Json = False,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="As it was then, as in 2026-03-01T14:30.")] = None,
+    source: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Read an exported swarm.")] = None,
 ) -> None:
     """Print the tree once."""
     from tower.cli import listing
 
-    listing.threads(history, json)
+    listing.threads(history, json, at, source)
+
+
+@app.command()
+def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", help=_SWARM)] = None) -> None:
+    """Play a past swarm. With no argument, list them."""
+    from tower.cli import screens
+
+    screens.replay(swarm)
+
+
+@app.command()
+def export(
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM)],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Such as night.tower.")],
+    with_text: Annotated[bool, typer.Option("--with-text", help="Add tasks, answers and commands.")] = False,
+) -> None:
+    """Write a swarm to one file, which replays anywhere."""
+    from tower.cli import past
+
+    past.export(swarm, output, with_text)
+
+
+@app.command()
+def report(
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM)],
+    json: Json = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+) -> None:
+    """Print a post-mortem: where a swarm's tokens and time went."""
+    if json and markdown:
+        raise typer.BadParameter("choose --json or --markdown")
+    from tower.cli import reporting
+
+    reporting.report(swarm, json, markdown)
 
 
 @app.command()

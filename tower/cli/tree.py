@@ -31,7 +31,9 @@ def print_tree(view: View) -> None:
             node = above.add(_label(branch, ids))
             nodes[branch] = (node, depth + 1) if depth < _DEEPEST else (above, depth)
         console.print(nodes[root][0])
-    if not outline.roots:
+    if not (outline.roots or view.overview.folders):
+        console.print("No agent was running then.")
+    elif not outline.roots:
         console.print("No agents found in:", *(f"  {line(folder)}" for folder in view.overview.folders), sep="\n")
     for plan in view.overview.plans:
         console.print(line(plan.describe(view.at)), style="dim")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.orders import DEFAULT_BUDGET, Order
+from tower.core.replay.retention import Retention
 from tower.core.symptoms import Thresholds
 
 
@@ -32,6 +33,7 @@ class Config:
     copies: int = 256 << 20
     """Bytes for the copies of written files. Zero keeps none."""
     alerts: Thresholds = field(default_factory=Thresholds)
+    recordings: Retention = field(default_factory=Retention)
 
     def standing(self, attached: bool) -> list[Order]:
         """The orders that stand without having been given."""

@@ -12,6 +12,7 @@ from tower.config.tables import Table, validated
 from tower.core import phrases, units
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
+from tower.core.replay.retention import Retention
 from tower.core.symptoms import Thresholds
 
 VERSION = 1
@@ -62,6 +63,11 @@ class _Alerts(Table):
     free_disk: Annotated[int | None, _or_off(units.byte_count)] = None
 
 
+class _Recordings(Table):
+    size: Annotated[int, _or_off(units.byte_count)] = Retention().size
+    age: Annotated[float, _or_off(units.duration)] = Retention().age
+
+
 class _File(Table):
     version: int = VERSION
     recent: Annotated[float, _typed(units.duration)] = Config.recent
@@ -71,6 +77,7 @@ class _File(Table):
     copies: Annotated[int, _or_off(units.byte_count)] = Config.copies
     tools: dict[ToolClass, list[Annotated[str, _typed(_pattern)]]] = Field(default_factory=dict)
     alerts: _Alerts = _Alerts()
+    recordings: _Recordings = _Recordings()
 
 
 def validate(table: dict[str, Any], path: Path) -> Config:
@@ -80,4 +87,5 @@ def validate(table: dict[str, Any], path: Path) -> Config:
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")
     prices = {model: entry.price() for model, entry in file.prices.items()}
     alerts = Thresholds(**{name: value for name, value in file.alerts if value is not None})
-    return Config(file.recent, prices, tuple(file.rules), file.default_budget, file.tools, file.copies, alerts)
+    kept = Retention(file.recordings.size, file.recordings.age)
+    return Config(file.recent, prices, tuple(file.rules), file.default_budget, file.tools, file.copies, alerts, kept)

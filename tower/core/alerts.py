@@ -12,6 +12,7 @@ from tower.core.states import Status
 from tower.core.text import age, count, line, listing, relative
 from tower.core.thread import Thread
 from tower.core.tree import Tree
+from tower.core.verdicts import Verdict
 
 Kind = Literal[
     "asking", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit", "no_answer",
@@ -32,10 +33,14 @@ class Alert(Struct, frozen=True):
     """Of an overwrite: the file."""
 
 
-def of_thread(thread: Thread, status: Status, question: QuestionAsked | None) -> Iterator[Alert]:
+def of_thread(
+    thread: Thread, status: Status, verdicts: tuple[Verdict, ...], question: QuestionAsked | None
+) -> Iterator[Alert]:
     """`question` is one that tower can answer."""
     if status.state == "asking":
         yield Alert("asking", thread.id, status.reason, status.since, question is not None)
+    if thread.parent and status.state == "done" and "no_answer" in verdicts:
+        yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
     for log in thread.logs.values():
         # A line without its end is only damage once nothing is writing it any more.
         broken = log.broken + (log.torn and not thread.in_turn and thread.process is None)

@@ -1,6 +1,6 @@
 """Write conflicts: two threads wrote one file, and the later writer was alive at the earlier write."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 from zlib import crc32
@@ -11,6 +11,7 @@ from tower.core import events as ev
 
 if TYPE_CHECKING:
     from tower.core.tree import Tree
+    from tower.core.verdicts import Ruling
 
 Kind = Literal["worktree", "overlap", "overwrite"]
 _SEVERITY: tuple[Kind, ...] = ("worktree", "overlap", "overwrite")
@@ -27,6 +28,17 @@ class Conflict(Struct, frozen=True):
     at: float
     overwritten: tuple[str, ...] = ()
     """Those of the threads that lost a write."""
+
+    def is_settled(self, rulings: Mapping[str, "Ruling"]) -> bool:
+        """Its lost lines have been brought back, or the operator has ruled on all but one of its threads."""
+        if not rulings:
+            return False
+        ruled = {name for name in (self.path, *self.threads) if name in rulings and rulings[name].at >= self.at}
+        return self.path in ruled or len(set(self.threads) - ruled) < 2
+
+
+def overwritten(conflicts: Iterable[Conflict], rulings: Mapping[str, "Ruling"]) -> set[str]:
+    return {name for conflict in conflicts if not conflict.is_settled(rulings) for name in conflict.overwritten}
 
 
 def checksums(lines: Iterable[str]) -> frozenset[int]:
@@ -85,28 +97,36 @@ class Writes:
             threads = [self._tree.threads[writer] for writer in writers]
             stamp = len(self._writes[key]), [(thread.active_at, thread.in_turn, thread.parent) for thread in threads]
             if key not in self._found or self._found[key][0] != stamp:
-                self._found[key] = stamp, self._judge(self._writes[key])
+                self._found[key] = stamp, list({c.path: c for c in self._judge(self._writes[key])}.values())
             found += self._found[key][1]
         return sorted(found, key=lambda conflict: conflict.path)
 
-    def _judge(self, writes: list[ev.FileWritten]) -> list[Conflict]:
+    def history(self) -> list[Conflict]:
+        """Each conflict as it stood after each write that added to it, oldest first."""
+        shared = (self._writes[key] for key, writers in self._writers.items() if len(writers) > 1)
+        return sorted((found for writes in shared for found in self._judge(writes)), key=lambda found: found.at)
+
+    def _judge(self, writes: list[ev.FileWritten]) -> Iterator[Conflict]:
         writes.sort(key=lambda write: write.at)
-        kinds: dict[str, Kind] = {}
-        parties: dict[str, dict[str, None]] = {}
-        latest: dict[str, float] = {}
-        losers: dict[str, dict[str, None]] = {}
-        for earlier, later in self._clashes(writes):
-            kind = self._kind(earlier, later)
-            # A file in two worktrees has two paths; it is listed once, under the first that was written.
-            path = writes[0].path if kind == "worktree" else later.path
-            kinds[path] = max(kinds.get(path, kind), kind, key=_SEVERITY.index)
-            parties.setdefault(path, {}).update({earlier.thread: None, later.thread: None})
-            latest[path] = later.at
-            losers.setdefault(path, {}).update({earlier.thread: None} if kind == "overwrite" else {})
-        return [
-            Conflict(path, kind, tuple(parties[path]), latest[path], tuple(losers[path]))
-            for path, kind in kinds.items()
-        ]
+        found: dict[str, Conflict] = {}
+        parties: set[tuple[str, str]] = set()
+        losers: set[tuple[str, str]] = set()
+        for at, clashes in groupby(sorted(self._clashes(writes), key=_later), key=_later):
+            changed: dict[str, None] = {}
+            for earlier, later in clashes:
+                kind = self._kind(earlier, later)
+                # A file in two worktrees has two paths; it is listed once, under the first that was written.
+                path = writes[0].path if kind == "worktree" else later.path
+                known = found.get(path) or Conflict(path, kind, (), at)
+                changed[path] = None
+                found[path] = Conflict(
+                    path,
+                    max(known.kind, kind, key=_SEVERITY.index),
+                    known.threads + _new(parties, path, earlier.thread) + _new(parties, path, later.thread),
+                    at,
+                    known.overwritten + (_new(losers, path, earlier.thread) if kind == "overwrite" else ()),
+                )
+            yield from (found[path] for path in changed)
 
     def _clashes(self, writes: list[ev.FileWritten]) -> Iterator[tuple[ev.FileWritten, ev.FileWritten]]:
         runs = [list(run) for _, run in groupby(writes, key=lambda write: write.thread)]
@@ -133,3 +153,14 @@ class Writes:
         if later.whole and not any(earlier.at < read <= later.at for read in reads):
             return "overwrite"
         return "overlap"
+
+
+def _later(clash: tuple[ev.FileWritten, ev.FileWritten]) -> float:
+    return clash[1].at
+
+
+def _new(seen: set[tuple[str, str]], path: str, thread: str) -> tuple[str, ...]:
+    if (path, thread) in seen:
+        return ()
+    seen.add((path, thread))
+    return (thread,)

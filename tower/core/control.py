@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from tower.core.thread import Thread
 
-Control = Literal["hooked", "expected", "watch"]
+Control = Literal["hooked", "expected", "watch", "past"]
 """
 hooked    its hooks have been seen
 expected  its hooks are installed and it should load them, but it has not taken a step since
 watch     tower sees its log and nothing more
+past      it is a picture from a recording
 """
 
 _LOADING = 3.0

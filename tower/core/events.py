@@ -1,6 +1,7 @@
 """Facts about a thread, in the past tense, each with its own time in seconds since the epoch.
 
-Logs, hooks and process probes all speak in these, so nothing downstream knows a runtime's formats.
+Logs, hooks and process probes all speak in these, so nothing downstream knows a runtime's formats. Recordings hold
+them by the names of their classes and fields, so to rename or remove one takes a migration.
 """
 
 from typing import Literal
@@ -91,7 +92,7 @@ class Window(Struct, frozen=True):
     resets_at: float | None
 
 
-class Event(Struct, frozen=True, gc=False):
+class Event(Struct, frozen=True, gc=False, tag=True, omit_defaults=True):
     thread: str
     at: float
 
@@ -137,6 +138,16 @@ class SpawnStarted(Event, frozen=True):
     """A child began without naming its parent. It comes from the spawn that the gate last let through."""
 
     root: str
+
+
+class StandInReplaced(Event, frozen=True):
+    """The gate has matched this child to the spawn call that it came from."""
+
+    stand_in: str
+
+
+class StandInDropped(Event, frozen=True):
+    pass
 
 
 class EndReported(Event, frozen=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tower.core.gate import Gate
 from tower.core.startup import Estimate, Startups
+from tower.core.states import Status
 from tower.core.text import age, count, money, short
 from tower.core.thread import Thread
 
@@ -47,6 +48,15 @@ def of_plan(tasks: list[Thread]) -> Fanout:
     total, current = max(task.planned_wave or 0 for task in tasks), [t for t in tasks if t.planned_wave == number]
     progress = f"wave {number} of {total}: {sum(not task.in_turn for task in current)} of {len(current)} done"
     return Fanout(number, total, sum(task.in_turn and not task.lives for task in tasks), progress)
+
+
+def explain(status: Status, own: Fanout | None, above: Fanout | None, wave: int | None) -> Status:
+    """Under waves, a wait has a better reason to give."""
+    if status.state == "waiting" and own:
+        return status._replace(reason=own.progress)
+    if status.state == "queued" and above and (wave or 0) > above.number:
+        return status._replace(reason=f"for wave {wave} of {above.total}")
+    return status
 
 
 def forecast(estimate: Estimate, children: int, parent: Thread, gate: Gate) -> tuple[str, bool]:

@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from tower.core.orders import Order, first
+from msgspec import Struct
+
+from tower.core.orders import Order
 from tower.core.text import count
 from tower.core.thread import Call, Thread
 from tower.core.tickets import Held
@@ -20,29 +22,42 @@ class Status(NamedTuple):
     since: float
 
 
-class Situation(NamedTuple):
-    """What surrounds a thread."""
+class Hold(Struct, frozen=True, omit_defaults=True):
+    order: Order | None
+    at: float
+    asked_at: float
+    why: str = ""
 
-    orders: list[Order]
-    """Those that cover it and can reach it."""
-    hold: Held | None
-    busy: bool
+    @classmethod
+    def of(cls, held: Held) -> "Hold":
+        return cls(held.order, held.at, held.ticket.at, held.why)
+
+
+class Restraint(Struct, frozen=True, omit_defaults=True):
+    """What the gate is doing to a thread."""
+
+    kill: Order | None = None
+    pause: Order | None = None
+    hold: Hold | None = None
+    busy: bool = False
     """A step that the gate granted is still in flight."""
-    children: int
-    """How many have not ended."""
     spent: str = ""
     """Names the budget at which its scope has paused."""
     spawning: bool = False
     """The gate holds a spawn of its."""
 
 
-def status(thread: Thread, around: Situation) -> Status:
-    own = _unordered(thread, around)
+FREE = Restraint()
+
+
+def status(thread: Thread, around: Restraint, children: int) -> Status:
+    """`children` are those that have not ended."""
+    own = _unordered(thread, around, children)
     if own.state in ENDED and not around.hold:
         return own
     idle = not around.busy and (around.hold is not None or own.state == "waiting")
-    if kill := first(around.orders, "kill"):
-        if idle and not around.children:
+    if kill := around.kill:
+        if idle and not children:
             return Status("killed", "held for good: its runtime cannot end it from here", kill.placed_at)
         return Status("stopping", own.reason, kill.placed_at)
     if thread.frozen:
@@ -51,8 +66,8 @@ def status(thread: Thread, around: Situation) -> Status:
         return own
     hold = around.hold
     if hold and hold.order and hold.order.kind == "tools" and hold.why:
-        return Status("asking", hold.why, hold.ticket.at)
-    if pause := first(around.orders, "pause"):
+        return Status("asking", hold.why, hold.asked_at)
+    if pause := around.pause:
         if idle:
             return Status("paused", f"by your {pause}", pause.placed_at)
         return Status("pausing", f"after {own.reason}", pause.placed_at)
@@ -66,24 +81,24 @@ def status(thread: Thread, around: Situation) -> Status:
     return own
 
 
-def _unordered(thread: Thread, around: Situation) -> Status:
+def _unordered(thread: Thread, around: Restraint, children: int) -> Status:
     """The state that the thread would have if no order stood."""
     ending = thread.ending
     if thread.question and thread.lost_at is None:
         return Status("asking", thread.question.text, thread.question.at)
-    if ending and ending.outcome == "done" and around.children and thread.woken_by_children:
-        return Status("waiting", _on_children(around.children), ending.at)
+    if ending and ending.outcome == "done" and children and thread.woken_by_children:
+        return Status("waiting", _on_children(children), ending.at)
     if ending:
-        rest = f"; {count(around.children, 'child', 'children')} still at work" if around.children else ""
+        rest = f"; {count(children, 'child', 'children')} still at work" if children else ""
         return Status(ending.outcome, (ending.reason or _ENDINGS[ending.outcome]) + rest, ending.at)
     if thread.lost_at is not None:
         if not thread.lives and not thread.unborn:
             return Status("done", "no turn in its log", thread.active_at or thread.born)
         return Status("lost", _ENDINGS["lost"], thread.active_at or thread.born)
-    return _in_turn(thread, thread.open_calls(), around)
+    return _in_turn(thread, thread.open_calls(), around, children)
 
 
-def _in_turn(thread: Thread, calls: list[Call], around: Situation) -> Status:
+def _in_turn(thread: Thread, calls: list[Call], around: Restraint, children: int) -> Status:
     latest = {call.role: call for call in calls}
     if call := latest.get("ask"):
         return Status("asking", call.summary, call.started)
@@ -92,9 +107,9 @@ def _in_turn(thread: Thread, calls: list[Call], around: Situation) -> Status:
     if call := latest.get("work"):
         return Status("running", call.summary, call.started)
     if call := latest.get("wait"):
-        return Status("waiting", _on_children(around.children), call.started)
+        return Status("waiting", _on_children(children), call.started)
     if around.spawning:
-        return Status("waiting", _on_children(around.children), thread.active_at)
+        return Status("waiting", _on_children(children), thread.active_at)
     if not thread.lives and not around.busy:
         return Status("queued", "not started", thread.born)
     return Status("running", "model reply", thread.requested_at or thread.active_at or thread.born)

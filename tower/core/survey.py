@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from tower.core import fanout, questions
-from tower.core.conflicts import Conflict
+from tower.core.conflicts import Conflict, overwritten
 from tower.core.control import Control, Reach, control
 from tower.core.events import QuestionAsked
 from tower.core.gate import Gate
-from tower.core.orders import Order, Scope
+from tower.core.orders import Order, Scope, first
 from tower.core.startup import Startups
-from tower.core.states import ENDED, Situation, Status, status
+from tower.core.states import ENDED, Hold, Restraint, Status, status
 from tower.core.thread import Thread
 from tower.core.verdicts import Verdict, verdicts
 
@@ -25,6 +25,7 @@ class Survey:
         self.reaches = {reach.runtime: reach for reach in reaches}
         self.swarms = [self.tree.subtree(root) for root in self.tree.roots()]
         self.statuses: dict[str, Status] = {}
+        self.restraints: dict[str, Restraint] = {}
         self.controls: dict[str, tuple[Control, str]] = {}
         self.reached: Counter[Order] = Counter()
         self.fanouts: dict[str, fanout.Fanout] = {}
@@ -42,7 +43,9 @@ class Survey:
     def _derive(self) -> None:
         gate = self.gate
         held = [held for held in gate.waiting.values() if held]
-        holds = {hold.thread: hold for hold in (*held, *(hold for _, hold in reversed([*gate.tools.pending()])))}
+        holds = {
+            hold.thread: Hold.of(hold) for hold in (*held, *(hold for _, hold in reversed([*gate.tools.pending()])))
+        }
         spawning = {self.tree.threads[hold.thread].parent for hold in held if hold.ticket.step == "spawn"}
         at_work: Counter[str | None] = Counter()
         for swarm in self.swarms:
@@ -52,22 +55,17 @@ class Survey:
                 self.controls[name] = control(thread, self.reaches.get(thread.runtime))
                 orders = [order for order in gate.rules.on(name) if self.obeys(thread, order.kind)]
                 stop = gate.budgets.stop(thread) if self.obeys(thread, "budget") else None
-                around = Situation(
-                    orders, holds.get(name), gate.leases.busy(name), at_work[name], stop.why if stop else "",
-                    name in spawning,
+                self.restraints[name] = around = Restraint(
+                    first(orders, "kill"), first(orders, "pause"), holds.get(name), gate.leases.busy(name),
+                    stop.why if stop else "", name in spawning,
                 )  # fmt: skip
-                self.statuses[name] = self._in_waves(thread, status(thread, around))
+                own, above = self.fanouts.get(name), self.fanouts.get(thread.parent or "")
+                self.statuses[name] = fanout.explain(
+                    status(thread, around, at_work[name]), own, above, self.waves.get(name)
+                )
                 if self.is_live(thread):
                     self.reached.update(orders)
                     at_work[thread.parent] += 1
-
-    def _in_waves(self, thread: Thread, own: Status) -> Status:
-        if own.state == "waiting" and thread.id in self.fanouts:
-            return own._replace(reason=self.fanouts[thread.id].progress)
-        above = self.fanouts.get(thread.parent or "")
-        if own.state == "queued" and above and self.waves.get(thread.id, 0) > above.number:
-            return own._replace(reason=f"for wave {self.waves[thread.id]} of {above.total}")
-        return own
 
     def is_live(self, thread: Thread) -> bool:
         return self.statuses[thread.id].state not in ENDED
@@ -82,24 +80,14 @@ class Survey:
     def conflicts(self) -> list[Conflict]:
         return self.tree.writes.conflicts()
 
-    def is_settled(self, conflict: Conflict) -> bool:
-        """Its lost lines have been brought back, or the operator has ruled on all but one of its threads."""
-        rulings = self.tree.rulings
-        ruled = {
-            name for name in (conflict.path, *conflict.threads) if name in rulings and rulings[name].at >= conflict.at
-        }
-        return conflict.path in ruled or len(set(conflict.threads) - ruled) < 2
-
     @cached_property
     def overwritten(self) -> set[str]:
         """The threads that have lost a write, by the logs."""
-        return {name for conflict in self.conflicts if not self.is_settled(conflict) for name in conflict.overwritten}
+        return overwritten(self.conflicts, self.tree.rulings)
 
     def verdicts(self, thread: Thread) -> tuple[Verdict, ...]:
         state, ruling = self.statuses[thread.id].state, self.tree.rulings.get(thread.id)
-        if state not in ENDED or not thread.lives:
-            return ()
-        return verdicts(thread, state == "done", thread.id in self.overwritten, ruling)
+        return verdicts(thread, state, thread.id in self.overwritten, ruling) if state in ENDED else ()
 
     def question(self, thread: Thread) -> QuestionAsked | None:
         """One that tower can answer: the runtime's, or else the gate's own."""

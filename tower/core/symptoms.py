@@ -42,26 +42,28 @@ def of_thread(thread: Thread, status: Status, gate: Gate, burn: int, limits: Thr
             )
             yield Alert("orphan", thread.id, words, status.since)
         return
-    if status.state in ("running", "waiting", "held") and (loop := _loop(thread, gate.tree, burn, limits.loop, now)):
-        yield loop
+    yield from loop(thread, status, gate.tree, burn, limits.loop, now)
     granted_at = activity.granted_at if (activity := gate.leases.activities.get(thread.id)) else 0
-    heard_at = max(thread.active_at, thread.hooked_at or 0, thread.born, granted_at)
-    if status.state in ("running", "retrying") and 0 < limits.silence < now - heard_at:
-        yield Alert("silent", thread.id, f"no sign of life for {age(now - heard_at)}, in {status.reason}", heard_at)
+    yield from silence(thread.id, status, max(thread.heard_at, granted_at), limits.silence, now)
 
 
-def _loop(thread: Thread, tree: Tree, burn: int, threshold: int, now: float) -> Alert | None:
+def silence(thread: str, status: Status, heard_at: float, threshold: float, now: float) -> Iterator[Alert]:
+    if status.state in ("running", "retrying") and 0 < threshold < now - heard_at:
+        yield Alert("silent", thread, f"no sign of life for {age(now - heard_at)}, in {status.reason}", heard_at)
+
+
+def loop(thread: Thread, status: Status, tree: Tree, burn: int, threshold: int, now: float) -> Iterator[Alert]:
     summary, repeats = thread.streak.longest()
-    if not 0 < threshold <= len(repeats):
-        return None
+    if status.state not in ("running", "waiting", "held") or not 0 < threshold <= len(repeats):
+        return
     # For a parent that polls, each child that ends is progress.
     news = max((child.active_at for child in tree.children(thread) if not child.in_turn), default=0)
     if len(repeats := [repeat for repeat in repeats if repeat.at > news]) < threshold:
-        return None
+        return
     words = f"`{line(summary, 60)}` {len(repeats)} times with no progress"
     words += f", {short(thread.tokens.total - repeats[0].spent)} tokens"
     words += f"; {sum(thread.burn.by_minute(now)) / burn:.0%} of all burn" if burn else ""
-    return Alert("loop", thread.id, words, repeats[0].at)
+    yield Alert("loop", thread.id, words, repeats[0].at)
 
 
 def of_logs(swarms: list[list[Thread]], disks: tuple[Disk, ...], limits: Thresholds, now: float) -> Iterator[Alert]:

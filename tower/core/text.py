@@ -9,15 +9,19 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u20
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
+def harmless(text: str) -> str:
+    return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
+
+
 def prose(text: str, limit: int = 4000) -> str:
     """Text that a terminal only prints: line breaks stay, escape sequences and control codes go."""
     clipped = text if len(text) <= limit else text[: limit - 1] + "…"
-    return _UNPRINTABLE.sub("", _ESCAPES.sub("", clipped)).expandtabs(4).strip()
+    return harmless(clipped).expandtabs(4).strip()
 
 
 def printable(text: str) -> str:
     """One line of a file, with its indent."""
-    return _UNPRINTABLE.sub("", _ESCAPES.sub("", text[:4000])).expandtabs(4)
+    return harmless(text[:4000]).expandtabs(4)
 
 
 def relative(path: str, folder: str) -> str:
@@ -25,6 +29,8 @@ def relative(path: str, folder: str) -> str:
 
 
 def line(text: str, limit: int = 200) -> str:
+    if len(text) <= limit and text.isprintable():
+        return " ".join(text.split())
     flat = " ".join(prose(text, 4 * limit).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
 
@@ -77,3 +83,11 @@ def age(seconds: float) -> str:
         if seconds < below:
             return f"{seconds // SECONDS[unit]:.0f}{unit}"
     return "?"
+
+
+def span(seconds: float) -> str:
+    """More exact than an age: 8s, 4m05s, 2h10m."""
+    minutes, rest = divmod(round(max(0.0, seconds)), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

@@ -146,6 +146,10 @@ class Thread:
         return self.planned_wave is not None
 
     @property
+    def heard_at(self) -> float:
+        return max(self.active_at, self.hooked_at or 0, self.born)
+
+    @property
     def log_bytes(self) -> int:
         return sum(log.size for log in self.logs.values())
 

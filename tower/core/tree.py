@@ -1,6 +1,6 @@
 """All threads of one host, and who spawned whom."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tower.core import events as ev
 from tower.core.conflicts import Writes
@@ -16,6 +16,8 @@ class Tree:
         self.writes = Writes(self)
         self.rulings: dict[str, Ruling] = {}
         """By thread or path."""
+        self.on_stand_in: Callable[[ev.Event], None] = lambda event: None
+        """The gate also makes and settles stand-ins, and a recording must hear of that. Their time may be left at 0."""
         self._launchers: dict[str, str] = {}
         self._children: dict[str, dict[str, Thread]] = {}
 
@@ -46,6 +48,12 @@ class Tree:
                 self.link(thread, event.parent)
                 if parent := self.parent(thread):
                     thread.runtime, thread.provider, thread.cwd = parent.runtime, parent.provider, parent.cwd
+                return
+            case ev.StandInReplaced() | ev.StandInDropped():
+                if isinstance(event, ev.StandInDropped):
+                    self.drop_unborn(thread.id)
+                elif unborn := self.threads.get(event.stand_in):
+                    self.embody(unborn, thread)
                 return
             case ev.ToolEnded():
                 call = thread.calls.get(event.call)
@@ -78,16 +86,23 @@ class Tree:
         self._children.setdefault(parent, {})[thread.id] = thread
         thread.parent = parent
 
+    def foresee(self, requested: ev.SpawnRequested) -> None:
+        if requested.thread not in self.threads:
+            self.apply(requested)
+            self.on_stand_in(requested)
+
     def embody(self, unborn: Thread, child: Thread) -> None:
         """The child that a spawn call asked for has begun: it takes the place of its stand-in."""
         child.spawn_call, child.born = unborn.id, unborn.born
         child.label, child.likely_task = child.label or unborn.label, unborn.task
         if unborn.parent:
             self.link(child, unborn.parent)
+        self.on_stand_in(ev.StandInReplaced(child.id, 0, unborn.id))
         self.drop_unborn(unborn.id)
 
     def drop_unborn(self, call: str) -> None:
         if (thread := self.threads.get(call)) and thread.unborn:
+            self.on_stand_in(ev.StandInDropped(call, 0))
             del self.threads[call]
             self._children.get(thread.parent or "", {}).pop(call, None)
 

@@ -32,8 +32,11 @@ class Ruling(NamedTuple):
     at: float
 
 
-def verdicts(thread: Thread, finished: bool, lost_a_write: bool, ruling: Ruling | None) -> tuple[Verdict, ...]:
+def verdicts(thread: Thread, state: str, lost_a_write: bool, ruling: Ruling | None) -> tuple[Verdict, ...]:
     """All that apply, worst first. `lost_a_write` is by the logs, and counts only where the disk could not be asked."""
+    if not thread.lives:
+        return ()
+    finished = state == "done"
     if ruling and ruling.at >= thread.active_at:
         return ("accepted",) if ruling.kind == "accept" else ("reverted",)
     ending, check, found = thread.logged_ending, thread.check, thread.inspection

@@ -10,12 +10,11 @@ from tower.core.alerts import Alert
 from tower.core.events import ToolClass
 from tower.core.intents import price_of_waves
 from tower.core.orders import Order
-from tower.core.states import ENDED
+from tower.core.rows import Place, row, texts
 from tower.core.survey import Survey
 from tower.core.symptoms import Thresholds
-from tower.core.text import line
 from tower.core.thread import Call, Thread
-from tower.core.views import CallView, Detail, File, Overview, PlanUse, Row, Standing, View
+from tower.core.views import Detail, Overview, PlanUse, Row, Standing, View
 
 
 def view(survey: Survey, since: float, base: Overview, limits: Thresholds) -> View:
@@ -30,9 +29,11 @@ def view(survey: Survey, since: float, base: Overview, limits: Thresholds) -> Vi
     rows = {thread.id: _row(thread, survey) for thread in threads}
     conflicts = [found for found in survey.conflicts if not rows.keys().isdisjoint(found.threads)]
     budgets, raised = allowances.review(threads, survey.gate.budgets, survey.is_live, survey.now)
-    burn = sum(sum(row.burn) for row in rows.values())
-    raised += [alert for thread in threads for alert in _alerts(thread, survey, burn, limits)]
-    raised += [alerts.of_conflict(found, survey.tree) for found in conflicts if not survey.is_settled(found)]
+    burn = sum(sum(own.burn) for own in rows.values())
+    raised += [alert for thread in threads for alert in _alerts(thread, rows[thread.id], survey, burn, limits)]
+    raised += [
+        alerts.of_conflict(found, survey.tree) for found in conflicts if not found.is_settled(survey.tree.rulings)
+    ]
     raised += [*alerts.of_versions(threads), *symptoms.of_logs(live, base.disks, limits, survey.now)]
     overview = replace(
         base,
@@ -48,13 +49,16 @@ def view(survey: Survey, since: float, base: Overview, limits: Thresholds) -> Vi
     return View(survey.now, rows, overview)
 
 
-def _alerts(thread: Thread, survey: Survey, burn: int, limits: Thresholds) -> Iterator[Alert]:
+def _alerts(thread: Thread, own: Row, survey: Survey, burn: int, limits: Thresholds) -> Iterator[Alert]:
     gate, status = survey.gate, survey.statuses[thread.id]
-    yield from alerts.of_thread(thread, status, survey.question(thread))
+    yield from alerts.of_thread(thread, status, own.verdicts, survey.question(thread))
     yield from alerts.of_setback(thread, gate.quotas, survey.obeys(thread, "quota"), survey.now)
     yield from symptoms.of_thread(thread, status, gate, burn, limits, survey.now)
-    if thread.parent and status.state == "done" and "no_answer" in survey.verdicts(thread):
-        yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
+    yield from wave_alerts(thread, survey)
+
+
+def wave_alerts(thread: Thread, survey: Survey) -> Iterator[Alert]:
+    gate, status = survey.gate, survey.statuses[thread.id]
     if fanout := survey.fanouts.get(thread.id):
         if (batch := gate.waves.batches.get(thread.id)) and batch.asked_at:
             asked = survey.questions[thread.id]
@@ -110,57 +114,10 @@ def _note(order: Order, survey: Survey) -> str:
 
 
 def _row(thread: Thread, survey: Survey) -> Row:
-    state, reason, since = survey.statuses[thread.id]
-    kind, why = survey.controls[thread.id]
-    if thread.hold_cost and state in ("held", "queued", "paused"):
-        why = f"{why}; {thread.hold_cost}"
-    logs = thread.logs.values()
-    unread = not (logs or thread.lives or thread.hooked_at or thread.unborn or thread.is_planned)
-    return Row(
-        id=thread.id,
-        parent=thread.parent if survey.tree.parent(thread) else None,
-        spawn_call=thread.spawn_call,
-        runtime=thread.runtime,
-        label=thread.name,
-        cwd=thread.cwd,
-        model=thread.model,
-        born=thread.born,
-        state=state,
-        unread=unread,
-        reason="not read yet" if unread else line(reason),
-        since=since,
-        control=kind,
-        control_reason=why,
-        tokens=thread.tokens,
-        burn=thread.burn.by_minute(survey.now),
-        cost=None if thread.unpriced or not thread.tokens.total else thread.cost,
-        context=thread.context,
-        context_window=thread.context_window or thread.listed_window,
-        files=tuple(File(*entry) for entry in sorted(thread.files.items())),
-        log_bytes=thread.log_bytes,
-        skipped_lines=sum(log.broken + log.unknown + (log.torn and state in ENDED) for log in logs),
-        pid=thread.process.pid if thread.process else None,
-        frozen=thread.frozen,
-        log_growth=thread.growth.by_minute(survey.now)[-1],
-        verdicts=survey.verdicts(thread),
-        wave=survey.waves.get(thread.id),
-        fanout=survey.fanouts.get(thread.id),
-        load=thread.load,
-        host_load=thread.host_load,
-    )
+    name = thread.id
+    place = Place(survey.tree.parent(thread) is not None, survey.waves.get(name), survey.fanouts.get(name))
+    return row(thread, survey.statuses[name], survey.controls[name], survey.verdicts(thread), place, survey.now)
 
 
 def detail(thread: Thread, survey: Survey, classify: Callable[[Call], ToolClass | None]) -> Detail:
-    setback = thread.retry or thread.ending
-    calls = (CallView(c.summary, c.started, c.ended, c.result, classify(c)) for c in thread.calls.values())
-    return Detail(
-        thread=thread.id,
-        task=thread.task or thread.likely_task,
-        calls=tuple(calls),
-        answer=thread.ending.answer if thread.ending else "",
-        error=setback.error if setback else "",
-        question=survey.question(thread),
-        logs=tuple(line(log.path, 1000) for log in thread.logs.values()),
-        commands=thread.commands,
-        startup=price_of_waves([thread], survey),
-    )
+    return replace(texts(thread, classify), question=survey.question(thread), startup=price_of_waves([thread], survey))

@@ -13,6 +13,7 @@ from tower.core.intents import Intent
 from tower.core.thread import Call
 from tower.daemon.book import Book
 from tower.daemon.observer import Observer
+from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import Reviews
 from tower.link import messages as msg
 
@@ -24,11 +25,12 @@ class Desk:
         book: Book,
         killer: Killer,
         reviews: Reviews,
+        recorder: Recorder,
         rehook: Callable[[], None],
         reconfigure: Callable[[], None],
     ) -> None:
         self._observer, self._book, self._killer, self._rehook = observer, book, killer, rehook
-        self._reviews, self._reconfigure = reviews, reconfigure
+        self._reviews, self._recorder, self._reconfigure = reviews, recorder, reconfigure
 
     async def answer(self, request: msg.Request) -> msg.Reply:
         self._reconfigure()
@@ -61,6 +63,11 @@ class Desk:
                 return await self._kill(Intent("kill", request.target, seconds=request.seconds))
             case msg.Perform():
                 return msg.Said(await self._perform(request))
+            case msg.Flush():
+                await self._observer.discover()
+                await self._observer.read(history=False)
+                await self._recorder.flush()
+                return msg.Said([])
             case msg.Rehook():
                 await self._note_hooks()
                 return msg.Said(self._defaults())
@@ -105,6 +112,8 @@ class Desk:
             for ref in plan.releases:
                 self._tell_gate(ref)
             await self._book.make(plan.change)
+            # However briefly it stands, an order is in the recording.
+            self._recorder.take_notes()
         return plan.words
 
     async def _preview(self, request: msg.Preview) -> list[str]:

@@ -19,6 +19,7 @@ from tower.daemon.book import Book
 from tower.daemon.desk import Desk
 from tower.daemon.hooks import Hooks
 from tower.daemon.observer import Observer
+from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import Reviews
 from tower.daemon.server import Server
 from tower.daemon.settings import Settings
@@ -48,27 +49,41 @@ async def run(environ: Mapping[str, str]) -> bool:
     with lock:
         observer = Observer(environ, settings.config, listening_at=time.time())
         async with open_store(paths.database) as store, observer.inspector.opened(settings.config.copies, create=True):
-            await Daemon(environ, paths, settings, store, observer).serve()
+            recorder = Recorder(observer)
+            async with recorder.opened(paths.recordings):
+                await Daemon(environ, paths, settings, store, observer, recorder).serve()
     return True
 
 
 class Daemon:
     def __init__(
-        self, environ: Mapping[str, str], paths: Paths, settings: Settings, store: Store, observer: Observer
+        self,
+        environ: Mapping[str, str],
+        paths: Paths,
+        settings: Settings,
+        store: Store,
+        observer: Observer,
+        recorder: Recorder,
     ) -> None:
         self._paths, self._environment = paths, lifecycle.clean_environment(environ)
         self._settings, self._store = settings, store
         self._rules: list[Order] = []
         self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
-        self._observer = observer
+        self._observer, self._recorder = observer, recorder
         keeper = Keeper(observer.gate.guard, observer.inspector.vault, observer.inspector.complain)
         killer = Killer(observer.runtimes, observer.survey)
         self._hooks = Hooks(observer, killer.notes, keeper)
         self._book = Book(store, self._publish)
-        self._upkeep = Upkeep(observer, killer, keeper, self._tick, self._remember)
+        self._upkeep = Upkeep(observer, killer, keeper, recorder, self._tick, self._remember)
         welcome = msg.Welcome(os.getpid(), tuple(map(str, observer.folders)), self._own_up())
         desk = Desk(
-            observer, self._book, killer, Reviews(observer, self._book, keeper), self._rehook, self._follow_rules
+            observer,
+            self._book,
+            killer,
+            Reviews(observer, self._book, keeper),
+            recorder,
+            self._rehook,
+            self._follow_rules,
         )
         self._server = Server(observer, self._hooks, desk, welcome, self._stop)
         observer.on_decisions, observer.on_change = self._hooks.decided, self._changed
@@ -99,6 +114,8 @@ class Daemon:
         if self._server.calls:
             await asyncio.wait(self._server.calls, timeout=1)
         await self._remember()
+        await self._recorder.flush()
+        await self._recorder.trim()
         self._stopped.set()
 
     async def _work(self) -> None:
@@ -117,6 +134,7 @@ class Daemon:
 
     def _changed(self) -> None:
         self._server.changed()
+        self._recorder.stale.set()
         self._upkeep.nudge()
 
     async def _remember(self) -> None:
@@ -127,7 +145,7 @@ class Daemon:
     def _follow_rules(self) -> None:
         if self._settings.refresh():
             self._observer.configure(self._settings.config)
-            self._observer.config_trouble = self._settings.trouble
+            self._observer.troubles["config"] = self._settings.trouble
             self._changed()
         if self._observer.rules != self._rules:
             self._book.republish()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from tower.core import targets, viewing
 from tower.core.alerts import Alert
 from tower.core.gate import Gate
 from tower.core.orders import Order
+from tower.core.replay.tape import Tape
 from tower.core.startup import Startups
 from tower.core.survey import Survey
 from tower.core.symptoms import Disk
@@ -30,12 +31,11 @@ from tower.ingest.prices import Prices
 from tower.paths import Paths
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
+from tower.runtimes.base import Log
 from tower.runtimes.common.classes import Classifier
+from tower.slices import in_slices
 from tower.system import files
 from tower.system.processes import Machine
-
-_SLICE = 0.005
-"""Seconds of reading after which hooks and clients get their turn."""
 
 
 class Observer:
@@ -46,13 +46,15 @@ class Observer:
         self.tree = Tree()
         self.gate = Gate(self.tree)
         self.inspector = Inspector(paths.vault, self.tree, self.survey, self.emit)
-        self.feed = Feed(self.runtimes.values(), self.emit, self.tree.forget)
+        self.feed = Feed(self.runtimes.values(), self._take, self._forget)
+        self._tape: Tape | None = None
         self.folders = [folder for runtime in agents.values() for folder in runtime.folders()]
         self.on_decisions: Callable[[list[Decision]], None] = lambda decisions: None
         self.on_change: Callable[[], None] = lambda: None
         self.heard_at: dict[str, float] = {}
         self.alerts: list[Alert] = []
-        self.config_trouble: Alert | None = None
+        self.troubles: dict[str, Alert | None] = {}
+        """With tower's own files, by which of them it is."""
         self.startups = Startups(self.tree)
         self._listening_at, self._sampler = listening_at, Sampler(self.runtimes)
         self.configure(config)
@@ -69,14 +71,37 @@ class Observer:
     def rules(self) -> list[Order]:
         return self.config.standing(any(reach.attached for reach in self.reaches))
 
+    def record(self, tape: Tape) -> Tape:
+        self._tape, self.tree.on_stand_in = tape, lambda event: tape.note([event], time.time())
+        return tape
+
     def emit(self, events: list[ev.Event]) -> None:
+        """Events that no log holds: those of hooks and probes."""
+        events = list(enrich(events, self._prices))
+        for event in events:
+            self.tree.apply(event)
+            if self._tape:
+                self._tape.note([event], time.time())
+        self._spread(events)
+
+    def _take(self, events: list[ev.Event], log: Log | None) -> None:
+        events = list(enrich(events, self._prices))
+        for event in events:
+            self.tree.apply(event)
+        if self._tape and log:
+            self._tape.read(log.key, log.about, log.swarm, events)
+        self._spread(events)
+
+    def _spread(self, events: list[ev.Event]) -> None:
         if events:
-            events = list(enrich(events, self._prices))
-            for event in events:
-                self.tree.apply(event)
             self.on_decisions(self.gate.observe(events, time.time()))
             self.feed.open([event.agent for event in events if isinstance(event, ev.AgentLaunched)])
             self.on_change()
+
+    def _forget(self, thread: str) -> None:
+        self.tree.forget(thread)
+        if self._tape:
+            self._tape.forget(thread)
 
     def refresh_reaches(self) -> None:
         found = self.attachments.reaches(self._listening_at)
@@ -89,7 +114,7 @@ class Observer:
         return next((reach.changed_at for reach in self.reaches if reach.runtime == runtime and reach.attached), None)
 
     async def discover(self) -> None:
-        await _in_slices(self.feed.discover(time.time() - self.config.recent))
+        await in_slices(self.feed.discover(time.time() - self.config.recent))
 
     def poll_databases(self) -> None:
         self.feed.refresh(time.time() - self.config.recent)
@@ -108,7 +133,7 @@ class Observer:
 
     async def read(self, history: bool = True) -> None:
         """Returns when everything that is open has been read."""
-        await _in_slices(iter(lambda: self.feed.step(history), False))
+        await in_slices(iter(lambda: self.feed.step(history), False))
 
     async def look_at_processes(self) -> None:
         async with self._looking:
@@ -169,7 +194,7 @@ class Observer:
         failures = [
             Alert("unreadable", None, line(f"{why}: {path}", 400), 0) for path, why in self.feed.failures.items()
         ]
-        failures += filter(None, [self.config_trouble, self.inspector.trouble])
+        failures += filter(None, [*self.troubles.values(), self.inspector.trouble])
         base = Overview(
             disks=tuple(Disk(str(place), free) for place, free in files.free_space(self.folders).items()),
             alerts=(*(alert for alert in self.alerts if survey.now - alert.at < self.config.recent), *failures),
@@ -179,12 +204,3 @@ class Observer:
         )
         since = float("-inf") if history else survey.now - self.config.recent
         return viewing.view(survey, since, base, self.config.alerts)
-
-
-async def _in_slices(steps: Iterator[object]) -> None:
-    with suppress(StopIteration):
-        while True:
-            deadline = time.monotonic() + _SLICE
-            while time.monotonic() < deadline:
-                next(steps)
-            await asyncio.sleep(0)

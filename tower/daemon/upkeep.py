@@ -11,10 +11,12 @@ from tower.actions.keeping import Keeper
 from tower.actions.killing import Killer
 from tower.core.orders import covering
 from tower.daemon.observer import Observer
+from tower.daemon.recorder import Recorder
 from tower.ingest.watch import watch
 
 _TICK = 1.0
 _SAMPLE, _RESTING = 2.0, 10.0
+_STORE = 2.0
 _SWEEP = 20.0
 """A watcher can miss a change, so every log is looked at this often."""
 
@@ -27,11 +29,12 @@ class Upkeep:
         observer: Observer,
         killer: Killer,
         keeper: Keeper,
+        recorder: Recorder,
         on_tick: Callable[[], None],
         on_sweep: Callable[[], Awaitable[None]],
     ) -> None:
         self._observer, self._killer, self._on_tick, self._on_sweep = observer, killer, on_tick, on_sweep
-        self._keeper, self._sampled_at = keeper, 0.0
+        self._keeper, self._recorder, self._sampled_at = keeper, recorder, 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._known = 0
         self._reloaded_for: set[str] = set()
@@ -54,6 +57,8 @@ class Upkeep:
             group.create_task(_repeat(self._tick, asyncio.Event(), _TICK / 2, 0))
             group.create_task(_repeat(self._inspect, asyncio.Event(), _TICK, 0))
             group.create_task(_repeat(self._sample, asyncio.Event(), _SAMPLE, 0))
+            group.create_task(_repeat(self._recorder.follow_gate, asyncio.Event(), 0, 0))
+            group.create_task(_repeat(self._recorder.store, asyncio.Event(), _STORE, 0))
 
     def _changed(self, path: Path) -> None:
         self._observer.feed.notice(path)
@@ -66,6 +71,7 @@ class Upkeep:
         self._observer.refresh_reaches()
         self.nudge()
         await self._on_sweep()
+        await self._recorder.trim()
         await self._observer.inspect_work(again=True)
 
     async def _inspect(self) -> None:

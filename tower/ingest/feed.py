@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from tower.core import ancestry
 from tower.core import events as ev
 from tower.ingest.follower import FileFollower, Follower, TableFollower
-from tower.runtimes.base import Rewritten, Runtime
+from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause
 
 Job = Iterator[list[ev.Event]]
@@ -18,8 +19,12 @@ Job = Iterator[list[ev.Event]]
 
 class Feed:
     def __init__(
-        self, runtimes: Iterable[Runtime], emit: Callable[[list[ev.Event]], None], forget: Callable[[str], None]
+        self,
+        runtimes: Iterable[Runtime],
+        emit: Callable[[list[ev.Event], Log | None], None] = lambda events, log: None,
+        forget: Callable[[str], None] = lambda thread: None,
     ) -> None:
+        """`emit` is told the log that events were read from. With none, they only introduce threads."""
         self._runtimes, self._emit, self._forget = list(runtimes), emit, forget
         self._by_key: dict[tuple[str, str], Follower] = {}
         self._by_path: dict[Path, Follower] = {}
@@ -35,7 +40,7 @@ class Feed:
     @classmethod
     def listed(cls, runtimes: Iterable[Runtime]) -> "Feed":
         """One that has discovered every log, and follows none."""
-        feed = cls(runtimes, lambda events: None, lambda thread: None)
+        feed = cls(runtimes)
         for _ in feed.discover(float("inf")):
             pass
         return feed
@@ -54,6 +59,9 @@ class Feed:
 
     def threads(self) -> Iterable[str]:
         return self._by_thread.keys()
+
+    def followers(self) -> Iterable[Follower]:
+        return self._by_key.values()
 
     def swarms(self) -> dict[str, list[Follower]]:
         """Every log that has been discovered, by the root of its swarm."""
@@ -114,7 +122,7 @@ class Feed:
         # Oldest first, so that an original is read before a fork that copies it.
         followers.sort(key=lambda follower: (follower.log.about.at, follower.modified))
         if followers:
-            self._emit([follower.log.about for follower in followers])
+            self._emit([follower.log.about for follower in followers], None)
         (self._history if history else self._urgent).update(dict.fromkeys(followers))
 
     def step(self, history: bool = True) -> bool:
@@ -125,7 +133,7 @@ class Feed:
         follower = next(iter(queue))
         job = queue[follower] = queue[follower] or follower.poll()
         try:
-            self._emit(next(job))
+            self._emit(next(job), follower.log)
         except StopIteration:
             del queue[follower]
             self._schedule(follower)
@@ -145,7 +153,7 @@ class Feed:
             follower.rewind()
             self._history.pop(follower, None)
             self._urgent[follower] = None
-            self._emit([follower.log.about])
+            self._emit([follower.log.about], None)
 
     def _register(self, runtime: Runtime, path: Path) -> Follower | None:
         self.failures.pop(path, None)
@@ -198,12 +206,9 @@ class Feed:
             self._below.setdefault(log.swarm, set()).add(follower.thread)
         if follower.thread in self._open or log.swarm in self._open:
             self._open.add(follower.thread)
-            self._emit([log.about])
+            self._emit([log.about], None)
             self._urgent[follower] = None
         return follower
 
     def _top(self, thread: str) -> str:
-        seen = {thread}
-        while (above := self._above.get(thread)) and above not in seen:
-            seen.add(thread := above)
-        return thread
+        return ancestry.top(thread, self._above)

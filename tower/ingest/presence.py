@@ -81,12 +81,8 @@ class Presence:
     def _predates(self, thread: Thread, process: ev.Process) -> bool:
         """A resumed session does not bring back the children that its last process left in mid-turn."""
         is_child = thread.parent is not None and not self._tree.is_launched(thread)
-        return is_child and 0 < _last_sign(thread) < process.started - _SETTLING and self._census.by_swarm
+        return is_child and 0 < thread.heard_at < process.started - _SETTLING and self._census.by_swarm
 
     def _is_silent(self, thread: Thread, now: float) -> bool:
         conclusive = self._census.complete and thread.id not in self._given_up
-        return abs(now - _last_sign(thread)) > (_SETTLING if conclusive else _BENEFIT)
-
-
-def _last_sign(thread: Thread) -> float:
-    return max(thread.active_at, thread.hooked_at or 0, thread.born)
+        return abs(now - thread.heard_at) > (_SETTLING if conclusive else _BENEFIT)

@@ -9,6 +9,8 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from tower.core.errors import TowerError
+from tower.core.replay.reel import Reel
+from tower.core.replay.summaries import Summary
 from tower.core.views import View
 from tower.link import messages as msg
 
@@ -28,6 +30,14 @@ class Source(Protocol):
     def views(self, history: bool) -> AsyncGenerator[View, None]: ...
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R: ...
+
+
+class Past(Protocol):
+    """All that the screen needs for a replay. Nothing in it reaches an agent."""
+
+    def swarms(self) -> AsyncGenerator[list[Summary], None]: ...
+
+    async def reel(self, target: str) -> Reel: ...
 
 
 class Client:
@@ -57,7 +67,7 @@ class Client:
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
         try:
-            async with asyncio.timeout(None if isinstance(request, msg.Look) else _PATIENCE):
+            async with asyncio.timeout(None if isinstance(request, msg.Look | msg.Flush) else _PATIENCE):
                 async with aclosing(self._replies(request)) as replies:
                     reply = await anext(replies)
         except TimeoutError:

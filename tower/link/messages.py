@@ -13,7 +13,7 @@ from tower.core.intents import Intent
 from tower.core.reviews import Review
 from tower.core.views import Detail, Overview, Row, Standing, View
 
-PROTOCOL = 2
+PROTOCOL = 3
 GREETING = b"tower %d\n" % PROTOCOL
 STOP = b"stop\n"
 
@@ -86,6 +86,10 @@ class Rehook(Message, frozen=True):
     """Hooks were installed or removed by another process."""
 
 
+class Flush(Message, frozen=True):
+    """Answered once the recordings hold all that has happened."""
+
+
 class Welcome(Message, frozen=True):
     pid: int
     folders: tuple[str, ...]
@@ -142,7 +146,9 @@ class Failed(Message, frozen=True):
     is_report: bool = False
 
 
-Request = Hello | Watch | Look | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
+Request = (
+    Hello | Watch | Look | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook | Flush
+)
 Reply = Welcome | Update | Described | Reviewed | Orders | Said | Failed
 
 REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)

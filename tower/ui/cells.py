@@ -57,6 +57,12 @@ def sparkline(values: Sequence[int]) -> str:
     return "".join(_BARS[-(-value * (len(_BARS) - 1) // top)] for value in values) if top else ""
 
 
+def bars(values: Sequence[float]) -> str:
+    """As a sparkline, but blank where there is nothing."""
+    top = max(values)
+    return "".join(_BARS[min(int(value / top * len(_BARS)), len(_BARS) - 1)] if value > 0 else " " for value in values)
+
+
 def state(row: Row) -> Text:
     return Text("?", ink("faint")) if row.unread else Text(row.state, state_ink(row.state))
 

@@ -56,7 +56,7 @@ def _gate(subject: Subject) -> Text:
     if standing:
         return Text(next(iter(standing)), ink("held", True))
     row = subject.sums.row
-    if subject.line.kind != "thread" or row.state in ENDED:
+    if subject.line.kind != "thread" or row.state in ENDED or row.control == "past":
         return Text()
     return Text("watch", ink("warning")) if row.control == "watch" else Text("open", ink("faint"))
 
@@ -123,10 +123,10 @@ class Layout:
             Text(since if self.now >= 30 else "", ink("faint")),
             self.now - 1,
         )
-        parts = [Text(mark, ink("accent", True)), cells.fit(self._name(entry), self.name), *figures, Text(), activity]
+        parts = [Text(mark, ink("accent", True)), cells.fit(self.label(entry), self.name), *figures, Text(), activity]
         return Text(" ", ink("text" if subject.sums.live else "faint")).join(parts)
 
-    def _name(self, entry: Line) -> Text:
+    def label(self, entry: Line) -> Text:
         if entry.kind == "all":
             return Text("all swarms", ink("accent"))
         guide = entry.guide if len(entry.guide) <= self.name // 2 else "…" + entry.guide[-(self.name // 2) :]

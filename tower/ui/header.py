@@ -1,7 +1,5 @@
 """The totals at the top, and under them the limits that are at work, if any are."""
 
-import time
-
 from rich.text import Text
 
 from tower.core.allowances import WARNING
@@ -22,7 +20,7 @@ _BRIEF: dict[State, str] = {
 
 def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> list[Text]:
     counts = Text.assemble((" tower ", ink("accent", True)), f" {count(len(view.rows), 'thread')}")
-    clock = Text.assemble(badge, (time.strftime(" %H:%M ", time.localtime(now)), ink("faint")))
+    clock = badge + Text(" ")
     spend = Text()
     if outline.roots:
         sums = combined(outline.roots)
@@ -36,7 +34,7 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
         spend.append(sparkline(sums.burn), ink("accent"))
         spend.append(f"  ~${money(sums.cost, sums.partly_priced)}")
         growth = f" +{size(sums.log_growth)}/min" if sums.log_growth >= 1 << 20 else ""
-        spend.append(f"  logs {size(sums.log_bytes)}{growth}" if width >= 100 else "", ink("faint"))
+        spend.append(f"  logs {size(sums.log_bytes)}{growth}" if width >= 100 and sums.log_bytes else "", ink("faint"))
     budget = _budget(view, outline, width)
     limits = _limits(view, now, width - budget.cell_len - 2)
     third = [spread(budget, limits, width)] if budget or limits else []

@@ -36,6 +36,14 @@ def lines(alerts: tuple[Alert, ...], current: int | None, outline: Outline, now:
     return [rule(title, "n next", width), *shown]
 
 
+def past(alerts: tuple[Alert, ...], outline: Outline, now: float, width: int) -> list[Text]:
+    """One line at most and no remedies, since the timeline needs the room and nothing can be done any more."""
+    if not alerts:
+        return []
+    more = Text(f"+{len(alerts) - 1} " if len(alerts) > 1 else "", ink("attention", True))
+    return [_line(alerts[0], False, outline, now, width - more.cell_len) + more]
+
+
 def _in_sight(alerts: tuple[Alert, ...], current: int | None) -> tuple[Alert, ...]:
     start = max(0, min(current or 0, len(alerts) - 1) - _MOST + 1)
     return alerts[start : start + _MOST]

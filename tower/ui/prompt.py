@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-_EXAMPLES = {"/": "name, state, model or file", ":": "throttle provider:openai 8, waves all 4, pause . (the selection)"}
+_ORDERS = "throttle provider:openai 8, waves all 4, pause . (the selection)"
 
 
 class Prompt(Horizontal):
@@ -23,10 +23,10 @@ class Prompt(Horizontal):
         yield self._sign
         yield self._input
 
-    def open(self, sign: str, text: str) -> None:
+    def open(self, sign: str, text: str, examples: str = "") -> None:
         self.sign, self.display = sign, True
         self._sign.update(sign)
-        self._input.disabled, self._input.placeholder, self._input.value = False, _EXAMPLES[sign], text
+        self._input.disabled, self._input.placeholder, self._input.value = False, examples or _ORDERS, text
         self._input.cursor_position = len(text)
         # At once, and not on the next tick: a letter that missed the input would act as a key, and could be an order.
         self.screen.set_focus(self._input)

@@ -1,48 +1,42 @@
-"""The tree pane. It draws only the lines in sight, so its cost does not grow with the swarm."""
+"""The tree pane."""
 
+import sys
 from collections.abc import Callable
 from typing import ClassVar
 
-from textual import events
+from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.geometry import Region, Size
-from textual.message import Message
-from textual.scroll_view import ScrollView
-from textual.strip import Strip
+from textual.geometry import Size
 
 from tower.core.outline import Branch, Outline
 from tower.core.views import Overview, Standing, View
 from tower.ui.arrangement import Arrangement, Line
 from tower.ui.columns import Layout
-from tower.ui.theme import paper
+from tower.ui.scroller import Scroller
 
 
-class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
-    DEFAULT_CSS = "ThreadTree { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 0; }"
+class ThreadTree(Scroller):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j,down", "move(1)", priority=True),
-        Binding("k,up", "move(-1)", priority=True),
-        Binding("pagedown,ctrl+d", "page(1)", priority=True),
-        Binding("pageup,ctrl+u", "page(-1)", priority=True),
-        Binding("g,home", "jump(0)", priority=True),
-        Binding("G,end", "jump(-1)", priority=True),
         Binding("h,left", "fold", priority=True),
         Binding("l,right", "unfold", priority=True),
         Binding("space", "mark", priority=True),
     ]
 
-    class Moved(Message):
-        """The cursor, the marks or the arrangement changed."""
-
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__()
         self._clock = clock
+        self.painter: Callable[[int], Layout] = Layout
+        self.tidy = True
+        """Whether what has finished is folded away when there is no room for it."""
         self.arrangement = Arrangement()
         self.outline = Outline(View(0, {}, Overview()))
         self.lines: list[Line] = []
         self.marks: dict[str, None] = {}
-        self.cursor = 0
         self._orders: dict[str, list[Standing]] = {}
+
+    @property
+    def length(self) -> int:
+        return len(self.lines)
 
     @property
     def selected(self) -> Line | None:
@@ -76,7 +70,7 @@ class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
         if key and key not in self.outline.branches:
             # A queued spawn has become a thread with an id of its own.
             key = next((name for name, b in self.outline.branches.items() if b.row.spawn_call == key), key)
-        self.lines = self.arrangement.lines(self.outline, self.size.height, key)
+        self.lines = self.arrangement.lines(self.outline, self.size.height if self.tidy else sys.maxsize, key)
         positions = {entry.key: index for index, entry in enumerate(self.lines)}
         above = [b.row.id for b in before.branches[0].lineage()] if before else []
         # Never onto "all swarms" by accident: a key meant for one thread would reach every one.
@@ -85,7 +79,7 @@ class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
         self.virtual_size = Size(self.size.width, len(self.lines))
         self.scroll_to(y=self.cursor - height, animate=False, immediate=True)
         if onto:
-            self._place(self.cursor)
+            self.place(self.cursor)
         self.refresh()
         self.post_message(self.Moved())
 
@@ -101,21 +95,6 @@ class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
         if branch := self.outline.branches.get(thread):
             self.arrangement.reveal(branch)
             self.rearrange(onto=thread)
-
-    def _place(self, index: int) -> None:
-        self.cursor = max(0, min(index, len(self.lines) - 1))
-        self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True, force=True)
-        self.refresh()
-        self.post_message(self.Moved())
-
-    def action_move(self, lines: int) -> None:
-        self._place(self.cursor + lines)
-
-    def action_page(self, pages: int) -> None:
-        self._place(self.cursor + pages * max(1, self.size.height - 1))
-
-    def action_jump(self, index: int) -> None:
-        self._place(index % max(1, len(self.lines)))
 
     def action_fold(self) -> None:
         """Folds the line, or goes up to its parent."""
@@ -138,22 +117,13 @@ class ThreadTree(ScrollView, can_focus=True, inherit_bindings=False):
                 self.marks[branch.row.id] = None
             self.action_move(1)
 
-    def on_click(self, event: events.Click) -> None:
-        if (index := event.y + self.scroll_offset.y) < len(self.lines):
-            self._place(index)
-
     def on_resize(self) -> None:
         self.rearrange(onto=self.selected.key if self.selected else None)
 
-    def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.size.width
-        if index >= len(self.lines):
-            return Strip.blank(width, self.rich_style)
-        entry, selected = self.lines[index], index == self.cursor
-        mark = "*" if entry.key in self.marks else ">" if selected else " "
-        text = Layout(width).draw(entry, self.orders_on(entry.key), mark, self._clock())
-        background = self.rich_style + paper("cursor") if selected else self.rich_style
-        return Strip(text.render(self.app.console)).apply_style(background).adjust_cell_length(width, background)
+    def draw(self, index: int, width: int) -> Text:
+        entry = self.lines[index]
+        mark = "*" if entry.key in self.marks else ">" if index == self.cursor else " "
+        return self.painter(width).draw(entry, self.orders_on(entry.key), mark, self._clock())
 
     def targets(self) -> list[str]:
         """What a key acts on: the marked threads, or else the line under the cursor."""

@@ -53,7 +53,7 @@ class Spawns:
         begun = {child.spawn_call for child in self._tree.children(parent)} if calls else set()
         for call in calls:
             if (spawn := call.spawn) and not any(spawn.id in known for known in (self._answered, begun)):
-                self._tree.apply(spawn.requested(parent.id, call.started))
+                self._tree.foresee(spawn.requested(parent.id, call.started))
 
     def match(self, child: Thread, root: str) -> None:
         """A child that names no parent comes from the oldest spawn of its swarm that is still outstanding."""

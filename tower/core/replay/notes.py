@@ -1,0 +1,128 @@
+"""What the gate did, as events. A limit can span swarms, so its effects are recorded and never worked out again."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec.structs import replace
+
+from tower.core import alerts, allowances, viewing
+from tower.core.alerts import Alert
+from tower.core.allowances import WARNING, Allowance
+from tower.core.events import Event
+from tower.core.fanout import Fanout
+from tower.core.states import FREE, Restraint
+from tower.core.survey import Survey
+from tower.core.thread import Thread
+from tower.core.views import Standing
+
+
+class Note(Event, frozen=True):
+    """A tree takes no notice of one."""
+
+
+class Restrained(Note, frozen=True):
+    """From now on, until the next of these."""
+
+    restraint: Restraint = FREE
+    wave: int | None = None
+    fanout: Fanout | None = None
+
+
+class Governed(Note, frozen=True):
+    """The orders on the swarm of this root, from now on. With `unwatched`, the daemon has stopped."""
+
+    orders: tuple[Standing, ...] = ()
+    allowances: tuple[Allowance, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    unwatched: bool = False
+
+
+class Ruled(Note, frozen=True):
+    """On this thread's work, or on a file that it wrote."""
+
+    subject: str
+    kind: Literal["accept", "revert", "recover"]
+
+
+_UNRESTRAINED = FREE, None, None
+_UNGOVERNED: tuple[object, ...] = (), (), ()
+
+
+class Minutes:
+    """Notes what differs from the survey before."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, tuple[Restraint, int | None, Fanout | None]] = {}
+        self._swarms: dict[str, tuple[object, ...]] = {}
+        self.live: set[str] = set()
+        """The roots of the swarms that were live at the last survey."""
+
+    @property
+    def has_restraints(self) -> bool:
+        return any(noted[0] != FREE for noted in self._threads.values())
+
+    def take(self, survey: Survey) -> list[Event]:
+        notes: list[Event] = []
+        standing, before = viewing.standing(survey), self.live
+        self.live = {swarm[0].id for swarm in survey.swarms if any(map(survey.is_live, swarm))}
+        for swarm in survey.swarms:
+            if swarm[0].id in self.live or swarm[0].id in before or swarm[0].id in self._swarms:
+                notes += [*self._of_threads(swarm, survey), *self._of_swarm(swarm, standing, survey)]
+        self._threads = {name: noted for name, noted in self._threads.items() if name in survey.statuses}
+        return notes
+
+    def _of_threads(self, swarm: list[Thread], survey: Survey) -> Iterator[Event]:
+        waves = survey.gate.waves.batches
+        for thread in swarm:
+            name = thread.id
+            # A plan's own waves are in its journal.
+            wave = survey.waves.get(name) if thread.parent in waves or not thread.is_planned else None
+            noted = _telling(thread, survey), wave, survey.fanouts.get(name) if name in waves else None
+            if noted != self._threads.get(name, _UNRESTRAINED):
+                self._threads[name] = noted
+                yield Restrained(name, survey.now, *noted)
+
+    def _of_swarm(self, swarm: list[Thread], standing: tuple[Standing, ...], survey: Survey) -> Iterator[Event]:
+        gate, root, names = survey.gate, swarm[0].id, {thread.id for thread in swarm}
+        outages = [outage for outage in gate.quotas.outages(survey.now) if outage.thread in names]
+        covering = {order for thread in swarm for order in gate.rules.on(thread.id)}
+        covering.update(outage.order for outage in outages)
+        # The default budget covers everything, and its count of threads would be a note at each start and end.
+        orders = tuple(entry for entry in standing if entry.order in covering and entry.order.source != "default")
+        budgets, raised = allowances.review(swarm, gate.budgets, survey.is_live, survey.now)
+        budgets = [budget for budget in budgets if budget.fill >= WARNING or not budget.default]
+        raised += [alert for thread in swarm for alert in viewing.wave_alerts(thread, survey)]
+        for thread in (survey.tree.threads[outage.thread] for outage in outages):
+            raised += alerts.of_setback(thread, gate.quotas, survey.obeys(thread, "quota"), survey.now)
+        if root not in self.live:
+            # Its part in an order is over, and the counts of other swarms are no news of it.
+            orders = tuple(Standing(entry.order, entry.target, 0, 0, None, entry.order.limit, "") for entry in orders)
+        fills = tuple((budget.thread, budget.measure, budget.cap, int(100 * budget.fill)) for budget in budgets)
+        gist = orders, fills, tuple((alert.kind, alert.thread, alert.message.split()[0]) for alert in raised)
+        if gist != self._swarms.get(root, _UNGOVERNED):
+            self._swarms[root] = gist
+            silent = tuple(replace(alert, answerable=False) for alert in raised)
+            yield Governed(root, survey.now, orders, tuple(budgets), silent)
+
+
+def _telling(thread: Thread, survey: Survey) -> Restraint:
+    """Only what bears on its state. Each step of each thread would otherwise be a note."""
+    around = survey.restraints[thread.id]
+    if not (thread.in_turn or around.hold or survey.is_live(thread)):
+        return FREE
+    is_free = thread.lives and not (around.kill or around.pause or around.hold or around.spent)
+    return replace(around, busy=False) if is_free else around
+
+
+def releases(notes: list[Event], at: float) -> list[Event]:
+    """A daemon that stops holds nothing any more, and one that was killed cannot say so."""
+    threads = {note.thread: note for note in notes if isinstance(note, Restrained)}
+    swarms = {note.thread: note for note in notes if isinstance(note, Governed)}
+    return [
+        *(
+            Restrained(name, at, wave=note.wave, fanout=note.fanout)
+            for name, note in threads.items()
+            if note.restraint != FREE
+        ),
+        *(Governed(name, at, unwatched=True) for name, note in swarms.items() if any(s.reaches for s in note.orders)),
+    ]

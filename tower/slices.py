@@ -1,0 +1,18 @@
+"""Long work on an event loop that has hooks or keys to answer."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+_SLICE = 0.005
+"""Seconds of work after which everything else gets its turn."""
+
+
+async def in_slices(steps: Iterator[object]) -> None:
+    with suppress(StopIteration):
+        while True:
+            deadline = time.monotonic() + _SLICE
+            while time.monotonic() < deadline:
+                next(steps)
+            await asyncio.sleep(0)

@@ -1,0 +1,105 @@
+"""What every screen has: panes that are redrawn together, a line for messages, the prompt and the help."""
+
+import time
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual.screen import Screen
+from textual.widgets import Input
+
+from tower.core.text import line
+from tower.ui import cells, dialogs
+from tower.ui.keys import Keymap
+from tower.ui.pane import Pane
+from tower.ui.prompt import Prompt
+from tower.ui.scroller import Scroller
+from tower.ui.theme import ink
+
+_SAID_FOR = 8.0
+
+
+class Paned(Screen[None]):
+    KEYS: ClassVar[Keymap]
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        super().__init__()
+        self._clock, self._prompt = clock, Prompt()
+        self._said: tuple[float, Text] = 0.0, Text()
+
+    @property
+    def _can_go_back(self) -> bool:
+        return self is not self.app.screen_stack[0]
+
+    def _told(self) -> Text | None:
+        until, said = self._said
+        return said if self._clock() < until else None
+
+    def _footer(self, width: int) -> list[Text]:
+        told = [Text(" ") + part for part in said.wrap(self.app.console, width - 2)] if (said := self._told()) else []
+        hints = [hint for hint in self.KEYS.footer if hint[0] != "esc" or self._can_go_back]
+        return told[:3] if self._prompt.sign else [*told[:3], cells.hints(hints, width)]
+
+    def _redraw(self) -> None:
+        for pane in self.query(Pane):
+            pane.redraw()
+        if isinstance(self.app.screen, dialogs.Dialog):
+            self.app.screen.redraw()
+
+    def _say(self, words: str, meaning: str = "held") -> None:
+        self._said = self._clock() + _SAID_FOR, Text(line(words, 400), ink(meaning))
+        self._redraw()
+
+    def on_mount(self) -> None:
+        self.query_one(Scroller).focus()
+        self.set_interval(1, self._tick)
+
+    def _tick(self) -> None:
+        self.query_one(Scroller).refresh()
+        self._redraw()
+
+    def on_resize(self) -> None:
+        self._redraw()
+
+    def on_scroller_moved(self) -> None:
+        self._redraw()
+
+    def action_help(self) -> None:
+        self.app.push_screen(dialogs.Page("Keys", self.KEYS.help_page))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Textual keeps some characters from the prompt, such as the minus, which would throttle."""
+        return not self._prompt.sign or action == "clear"
+
+    # The prompt
+
+    @property
+    def _query(self) -> str:
+        raise NotImplementedError
+
+    def _filter(self, query: str) -> None:
+        raise NotImplementedError
+
+    def action_prompt(self, sign: str) -> None:
+        self._prompt.open(sign, self._query if sign == "/" else "", self.KEYS.filters if sign == "/" else "")
+        self._redraw()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._prompt.sign == "/":
+            self._filter(event.value.strip())
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._close_prompt()
+
+    def _close_prompt(self) -> None:
+        self._prompt.close()
+        self.set_focus(self.query_one(Scroller))
+        self._redraw()
+
+    def action_clear(self) -> None:
+        if self._can_go_back and not (self._prompt.sign or self._query):
+            self.dismiss()
+            return
+        if self._prompt.sign != ":":
+            self._filter("")
+        self._close_prompt()

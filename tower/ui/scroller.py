@@ -1,0 +1,64 @@
+"""Lines with a cursor. Only those in sight are drawn, so the cost does not grow with their number."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from tower.ui.theme import paper
+
+
+class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
+    DEFAULT_CSS = "Scroller { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 0; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j,down", "move(1)", priority=True),
+        Binding("k,up", "move(-1)", priority=True),
+        Binding("pagedown,ctrl+d", "page(1)", priority=True),
+        Binding("pageup,ctrl+u", "page(-1)", priority=True),
+        Binding("g,home", "jump(0)", priority=True),
+        Binding("G,end", "jump(-1)", priority=True),
+    ]
+
+    class Moved(Message):
+        """The cursor or the lines changed."""
+
+    cursor = 0
+
+    @property
+    def length(self) -> int:
+        raise NotImplementedError
+
+    def draw(self, index: int, width: int) -> Text:
+        raise NotImplementedError
+
+    def place(self, index: int) -> None:
+        self.cursor = max(0, min(index, self.length - 1))
+        self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True, force=True)
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def action_move(self, lines: int) -> None:
+        self.place(self.cursor + lines)
+
+    def action_page(self, pages: int) -> None:
+        self.place(self.cursor + pages * max(1, self.size.height - 1))
+
+    def action_jump(self, index: int) -> None:
+        self.place(index % max(1, self.length))
+
+    def on_click(self, event: events.Click) -> None:
+        if (index := event.y + self.scroll_offset.y) < self.length:
+            self.place(index)
+
+    def render_line(self, y: int) -> Strip:
+        index, width = y + self.scroll_offset.y, self.size.width
+        if index >= self.length:
+            return Strip.blank(width, self.rich_style)
+        background = self.rich_style + paper("cursor") if index == self.cursor else self.rich_style
+        strip = Strip(self.draw(index, width).render(self.app.console))
+        return strip.apply_style(background).adjust_cell_length(width, background)
