@@ -1,10 +1,12 @@
 import os
+import time
 from pathlib import Path
 
 import pytest
 import pytest_textual_snapshot
 
 from tests.support.home import Home
+from tests.support.logs import Rollout
 
 SNAPSHOTS = Path(__file__).parents[1] / "snapshots"
 pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(
@@ -31,3 +33,19 @@ def home():
         print((scratch.top / "output").read_text(errors="replace")[-4000:])
     scratch.close()
     assert "Traceback" not in logged, logged
+
+
+@pytest.fixture
+def in_utc(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.fixture
+def attached(home):
+    Rollout(home.path, "t", time.time() - 5).start()
+    home.tower("attach", "codex", "--yes")
+    return home

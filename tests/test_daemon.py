@@ -14,44 +14,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.home import Home, until
+from tests.support.hooks import held, hook, orders, passes_in_silence
 from tests.support.logs import Rollout
 from tower.link.client import Client
 from tower.paths import Paths
-
-
-def hook(home, thread="t", payload=None):
-    """Runs the command that attach installed, as Codex would before a model request."""
-    (group,) = json.loads((home.path / ".codex/hooks.json").read_text())["hooks"]["PreModelRequest"]
-    log = next(home.path.glob(f".codex/**/*-{thread}.jsonl"))
-    about = {"hook_event_name": "PreModelRequest", "session_id": thread, "transcript_path": str(log)}
-    pipe = subprocess.PIPE
-    with home.write(f"payload-{thread}", payload or json.dumps(about)).open() as given:
-        return home.start("sh", "-c", group["hooks"][0]["command"], stdin=given, stdout=pipe, stderr=pipe)
-
-
-def passes_in_silence(call):
-    return (*call.communicate(timeout=60), call.returncode) == (b"", b"", 0)
-
-
-@pytest.fixture
-def attached(home):
-    Rollout(home.path, "t", time.time() - 5).start()
-    home.tower("attach", "codex", "--yes")
-    return home
-
-
-def held(home):
-    home.tower("pause", "t")
-    call = hook(home)
-    home.until_state("t", "paused")
-    return call
-
-
-def orders(home):
-    return [
-        (order["kind"], order["target"], order["limit"])
-        for order in json.loads(home.tower("orders", "--json").stdout)["orders"]
-    ]
 
 
 def test_ls_and_orders_need_no_daemon_and_leave_nothing(home):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tests.support.recorded import Recorded, reel_of
 from tests.support.simulation import Simulation
+from tower.core import events as ev
 from tower.core.replay.notes import Note
 from tower.core.replay.playhead import Playhead
 
@@ -18,11 +19,22 @@ class Watched(Recorded, Simulation):
         self.seen = {}
         super().__init__(seed)
 
-    def __setattr__(self, name, value):
-        if name == "now" and hasattr(self, "tape") and not self.late_lines:
-            self.take_notes()
-            self.seen[self.now] = self.view()
-        super().__setattr__(name, value)
+    def look(self):
+        self.take_notes()
+        view = self.view()
+        if not (self.late_lines or any(row.unread for row in view.rows.values())):
+            self.seen[self.now] = view
+
+    def tell(self, kind, thread, *fields, at=None, **named):
+        if at is None:
+            self.look()
+        super().tell(kind, thread, *fields, at=at, **named)
+        if kind is ev.ThreadDescribed:
+            super().tell(ev.LogRead, thread, thread, thread, 0)
+
+    def wait(self, seconds):
+        self.look()
+        super().wait(seconds)
 
 
 def picture(view):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.home import until
+from tests.support.hooks import hook, passes_in_silence
 from tests.support.logs import Rollout
-from tests.test_daemon import hook, passes_in_silence
 from tower.core import phrases, units
 from tower.core.errors import TowerError
 

@@ -1,47 +1,14 @@
 """The screen, driven by keys. `pytest --snapshot-update` redraws the pictures in snapshots/."""
 
-import asyncio
-import time
-
 import pytest
 from rich.cells import cell_len
 
 from tests.support.scene import Scene, busy, in_waves
+from tests.support.screen import SIZES, lines, select, shows
 from tower.core import events as ev
 from tower.ui.tree import ThreadTree
 
-SIZES = pytest.mark.parametrize("size", [(80, 24), (120, 32)], ids=["80x24", "120x32"])
-
-
-@pytest.fixture(autouse=True)
-def _in_utc(monkeypatch):
-    with monkeypatch.context() as patched:
-        patched.setenv("TZ", "UTC")
-        time.tzset()
-        yield
-    time.tzset()
-
-
-def lines(pilot):
-    return [strip.text for strip in pilot.app.screen._compositor.render_strips()]
-
-
-async def shows(pilot, *words):
-    """Waits for a line that holds all these words."""
-    try:
-        async with asyncio.timeout(20):
-            while not (found := [line for line in lines(pilot) if all(word in line for word in words)]):
-                await pilot.pause()
-    except TimeoutError:
-        # Not pytest.fail, which a snapshot's app would never notice.
-        raise AssertionError(f"no {words} in\n" + "\n".join(lines(pilot))) from None
-    return found[0]
-
-
-async def select(pilot, name):
-    await shows(pilot, "all swarms")
-    await pilot.press("/", *name, "enter", "escape")
-    await shows(pilot, ">", name)
+pytestmark = pytest.mark.usefixtures("in_utc")
 
 
 def labels(pilot):

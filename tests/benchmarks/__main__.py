@@ -1,5 +1,12 @@
-"""Runs every benchmark: `uv run python -m tests.benchmarks`."""
+"""Runs the benchmarks that are named, or all: `uv run python -m tests.benchmarks [NAME...]`."""
 
-from tests.benchmarks import auto_throttle
+import sys
 
-auto_throttle.report()
+from tests.benchmarks import auto_throttle, replay
+
+BENCHMARKS = {"auto_throttle": auto_throttle, "replay": replay}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"no benchmark is called {unknown.pop()}: there are {', '.join(BENCHMARKS)}")
+for name in sys.argv[1:] or BENCHMARKS:
+    BENCHMARKS[name].report()

@@ -203,7 +203,7 @@ def night():
         names = [f"child{number}" for number in range(3 * wave, 3 * wave + 3)]
         for name, ticket in zip(names, tickets[3 * wave :], strict=False):
             assert scene.granted(ticket)
-            scene.agent(name, "migrate", [], label=ticket.call, provider="openai", task="Port this route to v2.")
+            scene.agent(name, "migrate", [], label=ticket.call, spawn_call=ticket.call, task="Port this route to v2.")
             scene.tell(ev.ToolEnded, "migrate", ticket.call)
         scene.tell(ev.ToolStarted, "migrate", f"wait{wave}", "wait for children", "wait")
         for step in range(9):
@@ -233,3 +233,4 @@ def _mishap(scene, wave, step):
         case 2, 1:
             scene.tell(ev.RequestRetried, "child8", "429 Too Many Requests", "rate_limit")
             scene.wait(20)
+            scene.tell(ev.RequestEnded, "child8")

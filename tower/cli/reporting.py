@@ -77,7 +77,8 @@ def _tables(found: Postmortem) -> Iterator[_Table]:
     rows, folder = found.view.rows, found.outline.roots[0].row.cwd
 
     def name(thread: str) -> str:
-        return line(rows[thread].label if thread in rows else thread, 60)
+        frames = found.reel.lanes[thread].frames.values if thread in found.reel.lanes else []
+        return line(next((frame.row.label for frame in reversed(frames) if frame), thread), 60)
 
     def spend(tokens: int) -> tuple[str, str]:
         return short(tokens), f"{_share(tokens, found):.0%}"

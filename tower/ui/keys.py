@@ -77,7 +77,6 @@ _CONTROL = (
     Key("z", "freeze or end the process", "z", "control('process')"),
     Key("y", "answer, approve, start a wave", "y", "control('answer')"),
     Key(":", "type an order", "colon", "prompt(':')"),
-    Key("R", "start a stopped daemon", "R", "control('restart')"),
 )
 _SEE = (
     _MOVE,
@@ -93,7 +92,8 @@ _SEE = (
     _FILTER,
     _SORT,
     Key("a", "older swarms too", "a", "history", "older"),
-    Key("A", "attach or detach", "A", "control('hooks')"),
+    Key("A", "attach, detach; R start daemon", "A", "control('hooks')"),
+    Key("R", "", "R", "control('restart')"),
     Key("D", "", "D", "demo"),
     Key("esc", "", "escape", "clear"),
     _QUIT,

@@ -40,8 +40,10 @@ class Lanes(Layout):
         if entry.kind == "thread":
             edges = self._axis.edges(self._room)[: self._axis.cell(now, self._room) + 1]
             spans = list(pairwise([*edges, now]))
-            states = self._reel.lanes[entry.key].states
-            for state, run in groupby(_telling(states, *span, span is spans[-1]) for span in spans):
+            # Its time in the queue is in the lane of the spawn call.
+            lanes = [self._reel.lanes.get(name or "") for name in (entry.key, entry.branches[0].row.spawn_call)]
+            told = ([_telling(lane.states, *span, span is spans[-1]) for lane in lanes if lane] for span in spans)
+            for state, run in groupby(next(filter(None, states), None) for states in told):
                 text.append((_GLYPHS[state] if state else " ") * len(list(run)), state_ink(state) if state else "")
         return text
 

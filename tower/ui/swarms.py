@@ -38,9 +38,10 @@ def _when(swarm: Summary) -> str:
 
 
 def _spaced(mark: str, parts: list[Text], width: int) -> Text:
-    figures = 7, 7, 6, 7, 5
-    widths = (16, width - 30 - sum(figures) - len(figures), 8, *figures)
-    fitted = (cells.fit(part, room, right=n > 2) for n, (part, room) in enumerate(zip(parts, widths, strict=True)))
+    figures = 7 if width >= 100 else 0, 7, 6, 6, 5
+    widths = (16, width - 29 - sum(room + 1 for room in figures if room), 8, *figures)
+    columns = enumerate(zip(parts, widths, strict=True))
+    fitted = (cells.fit(part, room, right=index > 2) for index, (part, room) in columns if room > 0)
     return Text(" ").join([Text(mark, ink("accent", True)), *fitted])
 
 

@@ -16,7 +16,7 @@ RECORDED: frozenset[type[ev.Event]] = frozenset(
         ev.HistoryInherited, ev.TurnStarted, ev.TurnEnded, ev.TurnYielded, ev.RequestStarted, ev.RequestRetried,
         ev.RequestEnded, ev.TokensSpent, ev.ToolStarted, ev.ToolEnded, ev.FileRead, ev.FileWritten, ev.CheckRan,
         ev.WorkInspected, ev.QuestionAsked, ev.QuestionAnswered, ev.HookCalled, ev.LogRead, ev.ProcessFound,
-        ev.ProcessLost, notes.Restrained, notes.Governed, notes.Ruled,
+        ev.ProcessLost, ev.SpawnStarted, notes.Restrained, notes.Governed, notes.Ruled,
     }
 )  # fmt: skip
 

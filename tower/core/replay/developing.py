@@ -47,6 +47,8 @@ class _Developer:
         self._now, self._is_moment = -inf, False
         self._touched: dict[str, None] = {}
         self._notes: dict[str, Restrained] = {}
+        self._held_until: dict[str, float] = {}
+        """A thread that was kept waiting was not silent."""
         self._fanouts: dict[str, Fanout] = {}
         self._counted: dict[str, str | None] = {}
         """The parent under which each live thread is counted."""
@@ -84,6 +86,8 @@ class _Developer:
 
     def _take_note(self, note: Restrained | Governed | Ruled) -> None:
         if isinstance(note, Restrained):
+            if (earlier := self._notes.get(note.thread)) and earlier.restraint.hold:
+                self._held_until[note.thread] = note.at
             self._notes[note.thread] = note
         elif isinstance(note, Ruled):
             self._tree.rulings[note.subject] = Ruling(note.kind, note.at)
@@ -166,7 +170,8 @@ class _Developer:
         place = rows.Place(thread.parent in tree.threads, wave, own)
         hold = note and note.restraint.hold
         is_held = bool(hold and hold.order) and found.state in ("held", "queued", "paused", "asking")
-        return Frame(rows.row(thread, found, _PAST, intact, place, None), raised, thread.heard_at, harmed, is_held)
+        heard_at = max(thread.heard_at, self._held_until.get(name, 0))
+        return Frame(rows.row(thread, found, _PAST, intact, place, None), raised, heard_at, harmed, is_held)
 
     def _waves(self, thread: Thread, note: Restrained | None) -> tuple[int | None, Fanout | None]:
         wave, own = (note.wave, note.fanout) if note else (None, None)

@@ -1,6 +1,6 @@
 """Where a swarm's tokens and time went."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -45,7 +45,12 @@ class Postmortem:
 def examine(reel: Reel) -> Postmortem:
     view = reel.view(reel.last)
     peak = max(reel.working.values, default=0)
-    held = {name: seconds for name, lane in reel.lanes.items() if (seconds := _held(lane, reel.end))}
+    # A child's time in the queue was spent under the id of its spawn call.
+    heirs = {row.spawn_call: row.id for row in view.rows.values()}
+    held: defaultdict[str, float] = defaultdict(float)
+    for name, lane in reel.lanes.items():
+        if seconds := _held(lane, reel.end):
+            held[heirs.get(name, name)] += seconds
     loops = (loop for name, lane in reel.lanes.items() for loop in _loops(name, lane))
     return Postmortem(
         reel,

@@ -1,0 +1,56 @@
+"""How large a recording of the runaway is, and how long a seek in it takes."""
+
+import asyncio
+import random
+import shutil
+import time
+from statistics import quantiles
+
+from tests.benchmarks import runaway
+from tests.support.home import Home
+from tower.archive import Archive
+from tower.config import Config
+from tower.ui.app import TowerApp
+from tower.ui.replay import Replay
+
+SEEKS = 200
+
+
+async def _seeks(reel):
+    """From the key's action until every line of the screen has been drawn."""
+    rng, taken = random.Random(1), []
+    async with TowerApp(lambda: Replay(reel)).run_test(size=(120, 32)) as pilot:
+        screen = pilot.app.screen
+        for _ in range(SEEKS):
+            screen.action_seek(-1)
+            await pilot.pause(0)
+            began = time.perf_counter()
+            screen.action_seek(rng.random())
+            screen._redraw()
+            screen._compositor.render_strips()
+            taken.append(time.perf_counter() - began)
+    return taken
+
+
+def measure(home, truth):
+    home.daemon()
+    home.tower("export", truth.root, "-o", "copy.tower", timeout=600)
+    home.tower("daemon", "stop")
+    stored, exported = ((place).stat().st_size for place in (home.state / "recordings.db", home.project / "copy.tower"))
+    shutil.rmtree(home.path / ".codex")
+    began = time.perf_counter()
+    reel = asyncio.run(Archive(home.env, Config()).reel(truth.root))
+    opening = time.perf_counter() - began
+    assert (len(reel.lanes), reel.spent.values[-1]) == (truth.threads, truth.tokens)
+    cuts = quantiles(asyncio.run(_seeks(reel)), n=20)
+    print(f"replay: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB of logs")
+    print(f"  recording {stored / truth.log_bytes:.2%} of the logs, export {exported / truth.log_bytes:.2%}")
+    print(f"  opening {opening:.1f} s; seek to paint p50 {1000 * cuts[9]:.0f} ms, p95 {1000 * cuts[18]:.0f} ms")
+
+
+def report():
+    home = Home()
+    try:
+        measure(home, runaway.write(home.path))
+    finally:
+        home.close()

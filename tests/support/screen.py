@@ -1,0 +1,29 @@
+"""Reads the screen of an app under test."""
+
+import asyncio
+
+import pytest
+
+SIZES = pytest.mark.parametrize("size", [(80, 24), (120, 32)], ids=["80x24", "120x32"])
+
+
+def lines(pilot):
+    return [strip.text for strip in pilot.app.screen._compositor.render_strips()]
+
+
+async def shows(pilot, *words):
+    """Waits for a line that holds all these words."""
+    try:
+        async with asyncio.timeout(20):
+            while not (found := [line for line in lines(pilot) if all(word in line for word in words)]):
+                await pilot.pause()
+    except TimeoutError:
+        # Not pytest.fail, which a snapshot's app would never notice.
+        raise AssertionError(f"no {words} in\n" + "\n".join(lines(pilot))) from None
+    return found[0]
+
+
+async def select(pilot, name):
+    await shows(pilot, "all swarms")
+    await pilot.press("/", *name, "enter", "escape")
+    await shows(pilot, ">", name)
