@@ -22,14 +22,15 @@ from tower.daemon import lifecycle
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
-from tower.slices import in_slices
+from tower.slices import in_bulk, in_slices
 from tower.store.recordings import open_recordings
 
 _REFRESH = 0.5
 
 
 async def developed(events: list[Event], limits: Thresholds) -> Reel:
-    await in_slices(develop(reel := Reel(limits), events))
+    with in_bulk():
+        await in_slices(develop(reel := Reel(limits), events))
     return reel
 
 
@@ -82,7 +83,8 @@ class Archive:
     async def recording(self, target: str) -> list[Event]:
         """Of the swarm that holds this thread."""
         async with self._opened() as (catalog, loader):
-            return await loader.events(catalog.find(target))
+            with in_bulk():
+                return await loader.events(catalog.find(target))
 
     async def reel(self, target: str) -> Reel:
         return await developed(await self.recording(target), self._config.alerts)

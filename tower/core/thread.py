@@ -58,6 +58,10 @@ class Gauge(Struct, frozen=True):
     peak: ev.Load
 
 
+_FREQUENT = frozenset({ev.TokensSpent, ev.ToolStarted, ev.ToolEnded, ev.RequestStarted, ev.RequestEnded})
+"""Nine in ten events, which are spared the tests for all the other kinds."""
+
+
 def _gauge(before: Gauge | None, load: ev.Load) -> Gauge:
     return Gauge(load, before.peak.peak(load) if before else load)
 
@@ -164,6 +168,9 @@ class Thread:
         return any(life.start <= moment <= min(life.end, last) for life in self.lives)
 
     def apply(self, event: ev.Event) -> None:
+        if type(event) in _FREQUENT:
+            self._work(event)
+            return
         match event:
             case ev.ThreadDescribed():
                 self._describe(event)

@@ -1,5 +1,6 @@
 """The Textual application."""
 
+import gc
 from collections.abc import Callable
 
 from textual.app import App
@@ -22,3 +23,8 @@ class TowerApp(App[str]):
 
     def get_default_screen(self) -> Screen[None]:
         return self._first_screen()
+
+    def on_ready(self) -> None:
+        # Each view of a large swarm is many new objects. The cycle collector need not walk all of Textual for those.
+        gc.freeze()
+        gc.set_threshold(60_000)

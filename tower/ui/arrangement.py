@@ -21,7 +21,7 @@ _URGENCY: tuple[State, ...] = (
 
 SORTS: dict[str, Callable[[Branch], Any]] = {
     # Children in spawn order, and swarms live ones first, newest on top.
-    "start": lambda branch: (False, branch.row.born) if branch.parent else (not branch.live, -branch.row.born),
+    "start": lambda branch: (False, branch.row.born) if branch.above else (not branch.live, -branch.row.born),
     "burn": lambda branch: -branch.burn[-1],
     "tokens": lambda branch: -branch.tokens,
     "state": lambda branch: min(map(_URGENCY.index, branch.states), default=len(_URGENCY)),
@@ -29,8 +29,7 @@ SORTS: dict[str, Callable[[Branch], Any]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     key: str
     kind: Literal["all", "thread", "group"]
     branches: list[Branch]
@@ -84,6 +83,9 @@ class Arrangement:
         ]
         while stack:
             entry, guide, below = stack.pop()
+            if not (isinstance(entry, Group) or entry.children):
+                lines.append(Line(entry.row.id, "thread", [entry], guide))
+                continue
             if isinstance(entry, Group):
                 folded = pinned.isdisjoint(entry.branches) and self.folds.get(entry.key, entry.folded)
                 lines.append(Line(entry.key, "group", entry.branches, guide, folded, entry.title))
@@ -91,15 +93,16 @@ class Arrangement:
             else:
                 tidy = crowded and not entry.live and (entry is selected or entry not in pinned)
                 folded = not self.query and self.folds.get(entry.row.id, tidy)
-                lines.append(Line(entry.row.id, "thread", [entry], guide, folded if entry.children else None))
+                lines.append(Line(entry.row.id, "thread", [entry], guide, folded))
                 shown = [] if folded else self._ordered(entry.children, kept)
                 if entry.row.fanout and not self.query:
                     children = _by_wave(shown, entry.row.fanout, crowded)
                 else:
                     children = _grouped(shown, pinned) if crowded and entry.live else list(shown)
             below = below[-_DEEPEST_GUIDE:]
-            for index, child in enumerate(reversed(children)):
-                stack.append((child, below + ("├" if index else "└"), below + ("│ " if index else "  ")))
+            stack += [(child, below + "└", below + "  ") for child in children[-1:]]
+            fork, trunk = below + "├", below + "│ "
+            stack += [(child, fork, trunk) for child in children[-2::-1]]
         return lines
 
     def _ordered(self, branches: list[Branch], kept: set[Branch] | None) -> list[Branch]:

@@ -24,6 +24,7 @@ WORKING: frozenset[State | None] = frozenset({"running", "retrying", "pausing", 
 _PAST: tuple[Control, str] = "past", "this is a recording"
 _UNSEEN = frozenset({ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.WorkInspected, Restrained, Ruled})
 """These make a moment of their own only where they change a state."""
+_UNDETAILED = frozenset({ev.StandInReplaced, ev.FileRead, ev.FileWritten})
 _STEP = 200
 
 
@@ -65,7 +66,7 @@ class _Developer:
             self.expose()
             self._now = event.at
         is_new = name not in tree.threads
-        if isinstance(event, Restrained | Governed | Ruled):
+        if isinstance(event, Note):
             self._take_note(event)
         else:
             tree.apply(event)
@@ -81,10 +82,10 @@ class _Developer:
             self._spend(event, thread)
         elif isinstance(event, ev.AgentLaunched):
             self._touch(event.agent)
-        elif not isinstance(event, Note | ev.StandInReplaced | ev.FileRead | ev.FileWritten):
+        elif type(event) not in _UNDETAILED and not isinstance(event, Note):
             self._reel.lanes[name].events.append(event)
 
-    def _take_note(self, note: Restrained | Governed | Ruled) -> None:
+    def _take_note(self, note: Note) -> None:
         if isinstance(note, Restrained):
             if (earlier := self._notes.get(note.thread)) and earlier.restraint.hold:
                 self._held_until[note.thread] = note.at
@@ -92,7 +93,7 @@ class _Developer:
         elif isinstance(note, Ruled):
             self._tree.rulings[note.subject] = Ruling(note.kind, note.at)
             self._reel.rulings.append(note)
-        else:
+        elif isinstance(note, Governed):
             series = self._reel.governance.setdefault(note.thread, Series())
             before = series.values[-1].orders if series.values else ()
             # An order on a swarm that has ended is no part of its story.

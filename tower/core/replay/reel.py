@@ -1,5 +1,6 @@
 """A developed recording: the view at any time, by lookup."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
@@ -29,7 +30,8 @@ class Series(Generic[T]):
     __slots__ = ("times", "values")
 
     def __init__(self) -> None:
-        self.times: list[float] = []
+        # Side by side in memory, since a seek searches thousands of these.
+        self.times = array("d")
         self.values: list[T] = []
 
     def add(self, at: float, value: T) -> None:
@@ -80,8 +82,12 @@ class Lane:
         last = bisect_right(times, moment)
         if not last or times[last - 1] < edges[0]:
             return IDLE
-        sums = [totals[index - 1] if (index := bisect_left(times, edge, 0, last)) else 0 for edge in edges]
-        return tuple([after - before for before, after in zip(sums, [*sums[1:], totals[last - 1]], strict=True)])
+        minutes, upper = [], totals[last - 1]
+        for edge in reversed(edges):
+            lower = totals[last - 1] if (last := bisect_left(times, edge, 0, last)) else 0
+            minutes.append(upper - lower)
+            upper = lower
+        return tuple(minutes[::-1])
 
 
 class Reel:
