@@ -18,21 +18,32 @@ pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(
 def _never_the_real_home(monkeypatch, tmp_path):
     """Code under test that falls back on the environment finds an empty home, and none of the contributor's agents."""
     for name in list(os.environ):
-        if name.startswith(("XDG_", "CODEX_", "CLAUDE_", "ANTHROPIC_", "OPENAI_", "GIT_")) or name == "NO_COLOR":
+        if (
+            name.startswith(("XDG_", "CODEX_", "CLAUDE_", "ANTHROPIC_", "OPENAI_", "GIT_", "SSH_"))
+            or name == "NO_COLOR"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
 @pytest.fixture
-def home():
-    scratch = Home()
-    yield scratch
-    log = scratch.state / "daemon.log"
-    logged = log.read_text() if log.exists() else ""
-    if (scratch.top / "output").exists():
-        print((scratch.top / "output").read_text(errors="replace")[-4000:])
-    scratch.close()
+def homes():
+    """Makes scratch homes, each standing for one machine."""
+    made = []
+    yield lambda: made.append(Home()) or made[-1]
+    logged = ""
+    for scratch in made:
+        log = scratch.state / "daemon.log"
+        logged += log.read_text() if log.exists() else ""
+        if (scratch.top / "output").exists():
+            print((scratch.top / "output").read_text(errors="replace")[-4000:])
+        scratch.close()
     assert "Traceback" not in logged, logged
+
+
+@pytest.fixture
+def home(homes):
+    return homes()
 
 
 @pytest.fixture

@@ -86,6 +86,11 @@ class Archive:
             with in_bulk():
                 return await loader.events(catalog.find(target))
 
+    async def find(self, target: str) -> str:
+        """The root of the swarm that holds this thread."""
+        async with self._opened() as (catalog, _):
+            return catalog.find(target).root
+
     async def reel(self, target: str) -> Reel:
         return await developed(await self.recording(target), self._config.alerts)
 

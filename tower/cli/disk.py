@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tower import config
-from tower.cli.output import HOST, iso, print_json
+from tower.cli.output import host_field, iso, print_json
 from tower.core.text import age, count, line, size
 from tower.ingest.feed import Feed
 from tower.ingest.follower import Follower
@@ -73,7 +73,7 @@ def _bytes_at(place: Path) -> int:
 
 
 def _fields(swarm: _Swarm) -> dict[str, Any]:
-    return {"host": HOST} | swarm._asdict() | {"modified": iso(swarm.modified)}
+    return host_field() | swarm._asdict() | {"modified": iso(swarm.modified)}
 
 
 def _table(swarms: list[_Swarm]) -> Iterator[str]:

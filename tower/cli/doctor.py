@@ -9,18 +9,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tower.cli import listing
+from tower.cli import reaching
 from tower.core.control import Reach
 from tower.core.states import ENDED
 from tower.core.text import age, count, line
 from tower.core.views import View
+from tower.link import messages as msg
 from tower.runtimes import registry
 from tower.runtimes.base import Runtime
 from tower.runtimes.common.versions import installed, numbers
 
 
 def examine() -> None:
-    view = asyncio.run(listing.current_view(history=False))
+    view = asyncio.run(reaching.local().ask(msg.Look(), msg.Update)).onto(None)
     runtimes = registry.load(os.environ)
     with ThreadPoolExecutor() as pool:
         versions = list(pool.map(_version, runtimes.values()))

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tower import config
 from tower.actions.attaching import Attachments
-from tower.cli import consent, serving
+from tower.cli import consent, reaching
 from tower.core.errors import TowerError
 from tower.link import messages as msg
 from tower.link.client import Client
@@ -27,12 +27,13 @@ def change(names: list[str], attach: bool, yes: bool) -> None:
 
 async def _carry_out(attachments: Attachments, names: list[str], attach: bool, paths: Paths) -> None:
     # Started first, so that it hears the first hook of a swarm that is already running.
-    client = await serving.connect() if attach else Client(paths.socket)
+    if attach:
+        await reaching.local().start()
     try:
         # Planned anew: a file may have changed while the question stood.
         for plan in attachments.plan(names, attach):
             print(await attachments.carry_out(plan))
     finally:
         with suppress(TowerError):
-            if (lines := (await client.ask(msg.Rehook(), msg.Said)).lines) and attach:
+            if (lines := (await Client(paths.socket).ask(msg.Rehook(), msg.Said)).lines) and attach:
                 print(*lines, sep="\n")

@@ -1,90 +1,59 @@
 """`tower ls`. It works with no daemon, and leaves none behind."""
 
-import asyncio
-import os
 from pathlib import Path
 from typing import Any
 
-from tower import config
-from tower.cli.output import HOST, print_json
+from tower.cli import reaching
+from tower.cli.output import host_field, print_json
 from tower.core.events import Load
+from tower.core.hosts import bare
 from tower.core.views import Row, View
-from tower.daemon import lifecycle
 from tower.link import messages as msg
-from tower.link.client import Client
-from tower.paths import Paths
 
 
 def threads(history: bool, as_json: bool, at: str | None, source: Path | None) -> None:
-    view = _present(history) if at is None and source is None else _past(history, at, source)
+    view = _view(history, at, source)
     if as_json:
         print_json(_document(view))
     else:
         from tower.cli.tree import print_tree
 
         print_tree(view)
+    reaching.report_missed([f"{link.host}: {link.trouble}" for link in view.overview.hosts if not link.is_up])
 
 
-def _present(history: bool) -> View:
-    view = asyncio.run(current_view(history))
-    if not (history and Paths(os.environ).recordings.exists()):
-        return view
-    from tower.cli import past
-
-    with past.archive() as archive:
-        return asyncio.run(archive.complete(view))
-
-
-def _past(history: bool, at: str | None, source: Path | None) -> View:
+def _view(history: bool, at: str | None, source: Path | None) -> View:
+    if at is None and source is None:
+        return reaching.ask(msg.Look(history), msg.Update).onto(None)
     from tower.cli import past
     from tower.store import exports
 
     moment = None if at is None else past.moment(at)
-    if source:
-        reel = past.reel(exports.load(source))
-        return reel.view(reel.last if moment is None else moment)
-    with past.archive() as archive:
-        return asyncio.run(archive.view(moment or 0, history))
-
-
-async def current_view(history: bool) -> View:
-    from tower.runtimes import registry
-
-    paths = Paths(os.environ)
-    settings = config.load(paths.config)
-    folders = tuple(str(folder) for runtime in registry.load(os.environ).values() for folder in runtime.folders())
-    # A daemon that was started with another CODEX_HOME, say, cannot answer for this shell.
-    if (welcome := await lifecycle.greet(paths)) and welcome.folders == folders:
-        return (await Client(paths.socket).ask(msg.Look(history), msg.Update)).onto(None)
-
-    from tower.daemon.observer import Observer
-
-    observer = Observer(os.environ, settings)
-    await observer.open_live_swarms()
-    async with observer.inspector.opened(settings.copies, create=False):
-        await observer.read_through(history)
-    return observer.view(history)
+    if source is None:
+        return reaching.ask(msg.Look(history, moment), msg.Update).onto(None)
+    reel = past.reel(exports.load(source))
+    return reel.view(reel.last if moment is None else moment)
 
 
 def _document(view: View) -> dict[str, Any]:
     return {
         "threads": [_thread(row) for row in view.rows.values()],
         "conflicts": [
-            {"host": HOST, "path": conflict.path, "kind": conflict.kind, "threads": conflict.threads}
-            for conflict in view.overview.conflicts
+            host_field(c.host) | {"path": c.path, "kind": c.kind, "threads": [bare(c.host, name) for name in c.threads]}
+            for c in view.overview.conflicts
         ],
         "alerts": [
-            {"host": HOST, "kind": alert.kind, "thread": alert.thread, "message": alert.message}
-            for alert in view.overview.alerts
+            host_field(a.host) | {"kind": a.kind, "thread": a.thread and bare(a.host, a.thread), "message": a.message}
+            for a in view.overview.alerts
         ],
     }
 
 
 def _thread(row: Row) -> dict[str, Any]:
     return {
-        "host": HOST,
-        "id": row.id,
-        "parent": row.parent,
+        **host_field(row.host),
+        "id": bare(row.host, row.id),
+        "parent": row.parent and bare(row.host, row.parent),
         "runtime": row.runtime,
         "label": row.label,
         "state": row.state,

@@ -8,17 +8,22 @@ from typing import Annotated
 
 import typer
 
-from tower.cli import verbs
+from tower.cli import invocation, verbs
 from tower.cli.options import Json, Target, Yes
 from tower.core.errors import TowerError
 from tower.core.text import line, prose
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
+host = typer.Typer(no_args_is_help=True, help="Set up the hosts that tower reaches by SSH.")
 app.add_typer(verbs.app)
+app.add_typer(host, name="host")
 app.add_typer(daemon, name="daemon")
 
+_OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover")
+"""With --host, these run there as they were typed. The others go through the fleet."""
 _SWARM = "Any thread of it, by a unique start or end of its id; or a file from `tower export`."
+Host = Annotated[str, typer.Argument(metavar="HOST", help="As you would give it to ssh.")]
 Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
 
 
@@ -29,8 +34,18 @@ class Signal(StrEnum):
 
 
 @app.callback(invoke_without_command=True)
-def screen(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+def screen(
+    context: typer.Context,
+    hosts: Annotated[
+        list[str] | None, typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated.")
+    ] = None,
+    seen_as: Annotated[str | None, typer.Option("--as", hidden=True)] = None,
+    version: Annotated[bool, typer.Option("--version")] = False,
+) -> None:
     """A control tower for swarms of coding agents. With no command, it opens the live screen."""
+    invocation.seen_as = seen_as
+    if hosts:
+        _aim(hosts, context.invoked_subcommand)
     if version:
         from importlib.metadata import version as installed
 
@@ -40,6 +55,33 @@ def screen(context: typer.Context, version: Annotated[bool, typer.Option("--vers
         from tower.cli import screens
 
         screens.live()
+
+
+def _aim(hosts: list[str], command: str | None) -> None:
+    from tower.core.hosts import LOCAL, checked
+
+    try:
+        invocation.hosts = list(dict.fromkeys(map(checked, hosts)))
+    except TowerError as error:
+        raise typer.BadParameter(str(error)) from None
+    if command in _OF_ONE_MACHINE and invocation.hosts != [LOCAL]:
+        from tower.cli import hosting
+
+        words = sys.argv[1:]
+        while words[0].startswith("--"):
+            del words[: 2 if words[0] == "--host" else 1]
+        if (status := hosting.pass_on(words)) or LOCAL not in hosts:
+            raise typer.Exit(status)
+        invocation.hosts = [LOCAL]
+
+
+@app.command(hidden=True)
+def bridge() -> None:
+    import asyncio
+
+    from tower.fleet import bridge
+
+    asyncio.run(bridge.serve())
 
 
 @app.command()
@@ -179,7 +221,7 @@ def recover(path: Annotated[str, typer.Argument(help="A file that was overwritte
     """Show a file's overwritten lines, and merge them back."""
     from tower.cli import reviewing
 
-    reviewing.repair("recover", os.path.abspath(path), yes)
+    reviewing.recover(path, yes)
 
 
 @app.command()
@@ -211,6 +253,33 @@ def undo() -> None:
     ordering.undo()
 
 
+@host.command()
+def add(name: Host, yes: Yes = False) -> None:
+    """Install this tower in a host's home folder, and put the host in the config."""
+    from tower.cli import hosting
+
+    hosting.add(name, yes)
+
+
+@host.command("list")
+def list_hosts(json: Json = False) -> None:
+    """List the hosts of the config, and check each."""
+    from tower.cli import hosting
+
+    hosting.list_all(json)
+
+
+@host.command()
+def remove(
+    name: Host,
+    uninstall: Annotated[bool, typer.Option("--uninstall", help="Also detach there, and delete tower.")] = False,
+) -> None:
+    """Take a host out of the config."""
+    from tower.cli import hosting
+
+    hosting.remove(name, uninstall)
+
+
 @daemon.command()
 def start() -> None:
     """Start it in the background, and return once it serves."""
@@ -237,7 +306,8 @@ def serve() -> None:
 
 def main() -> None:
     try:
-        app(prog_name="tower")
+        with invocation.cleanup:
+            app(prog_name="tower")
     except TowerError as error:
         sys.exit(f"tower: {prose(str(error), 20_000) if error.is_report else line(str(error), 1000)}")
     except BrokenPipeError:

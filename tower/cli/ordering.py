@@ -1,13 +1,13 @@
 """Commands that give an order or act on processes."""
 
-from tower.cli import consent, serving
+from tower.cli import consent, reaching
 from tower.core.intents import Intent
 from tower.core.text import line, prose
 from tower.link import messages as msg
 
 
 def _ask(request: msg.Request) -> list[str]:
-    return serving.ask(request, msg.Said).lines
+    return reaching.ask(request, msg.Said).lines
 
 
 def give(intent: Intent) -> None:

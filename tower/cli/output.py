@@ -6,8 +6,15 @@ from typing import Any
 
 import msgspec
 
+from tower.cli import invocation
+from tower.core.hosts import LOCAL
+
 JSON_VERSION = 1
-HOST = "local"
+
+
+def host_field(host: str = "") -> dict[str, str]:
+    """What is of one host alone names none."""
+    return {"host": host or invocation.seen_as or LOCAL}
 
 
 def iso(moment: float) -> str:

@@ -1,21 +1,17 @@
 """What the commands that look back have in common, and `tower export`. None of them starts a daemon."""
 
-import asyncio
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from tower import config
-from tower.archive import Archive, developed
+from tower.archive import developed
+from tower.cli import reaching
 from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.replay.redaction import Redactor
 from tower.core.replay.reel import Reel
 from tower.core.text import count, line, size
-from tower.paths import Paths
 from tower.store import exports
 from tower.system import files
 
@@ -32,33 +28,20 @@ def moment(text: str) -> float:
         ) from None
 
 
-def settings() -> config.Config:
-    return config.load(Paths(os.environ).config)
-
-
-@contextmanager
-def archive() -> Iterator[Archive]:
-    opened = Archive(os.environ, settings())
-    try:
-        yield opened
-    finally:
-        for warning in sorted(opened.warnings):
-            print(f"tower: {line(warning, 1000)}", file=sys.stderr)
-
-
-def recording(swarm_or_file: str) -> list[Event]:
-    if os.path.isfile(swarm_or_file) or os.sep in swarm_or_file or swarm_or_file.endswith(exports.SUFFIX):
-        return exports.load(Path(swarm_or_file))
-    with archive() as opened:
-        return asyncio.run(opened.recording(line(swarm_or_file)))
+def recording(swarm_or_file: str) -> tuple[str, list[Event]]:
+    """With the name of its host, unless it is from a file."""
+    is_path = os.sep in swarm_or_file and swarm_or_file.partition(os.sep)[0] not in reaching.fleet().hosts
+    if os.path.isfile(swarm_or_file) or is_path or swarm_or_file.endswith(exports.SUFFIX):
+        return "", exports.load(Path(swarm_or_file))
+    return reaching.run(reaching.fleet().recording(line(swarm_or_file)))
 
 
 def reel(events: list[Event]) -> Reel:
-    return asyncio.run(developed(events, settings().alerts))
+    return reaching.run(developed(events, reaching.settings().alerts))
 
 
 def export(swarm: str, path: Path, with_text: bool) -> None:
-    events = recording(swarm)
+    _, events = recording(swarm)
     data = exports.dumps(events if with_text else list(map(Redactor(events).redact, events)))
     try:
         # Such as /dev/stdout, which must be written to and not replaced.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from tower.cli import past
-from tower.cli.output import HOST, iso, print_json
+from tower.cli.output import host_field, iso, print_json
 from tower.core.errors import TowerError
 from tower.core.outline import Branch, combined
 from tower.core.replay.postmortem import Postmortem, examine
@@ -29,11 +29,12 @@ class _Table(NamedTuple):
 
 
 def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
-    found = examine(past.reel(past.recording(swarm_or_file)))
+    host, events = past.recording(swarm_or_file)
+    found = examine(past.reel(events))
     if not found.outline.roots:
         raise TowerError("the recording holds no thread")
     if as_json:
-        print_json(_document(found))
+        print_json(host_field(host) | _document(found))
     else:
         print(*(_markdown if as_markdown else _text)(found), sep="\n")
 
@@ -161,7 +162,6 @@ def _document(found: Postmortem) -> dict[str, Any]:
         return own | below | {"threads": branch.states.total(), "held_seconds": round(found.held.get(row.id, 0), 3)}
 
     return {
-        "host": HOST,
         "swarm": root.id,
         "runtime": root.runtime,
         "label": root.label,

@@ -1,13 +1,15 @@
 """`tower review`, and the commands that act on a thread's work."""
 
+import os
 import sys
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from tower.cli import consent, serving
-from tower.cli.output import HOST, print_json
+from tower.cli import consent, reaching
+from tower.cli.output import host_field, print_json
+from tower.core.hosts import LOCAL, qualified
 from tower.core.reviews import ThreadReview
 from tower.core.text import line, prose
 from tower.link import messages as msg
@@ -23,11 +25,13 @@ def _show(text: Text) -> None:
 
 
 def review(target: str, as_json: bool) -> None:
-    found = serving.ask(msg.Examine(line(target)), msg.Reviewed).review
+    reviewed = reaching.ask(msg.Examine(line(target)), msg.Reviewed)
+    found = reviewed.review
     if as_json:
         print_json({"threads": list(map(_thread, found.threads)), "unattributed": found.unattributed})
     else:
         _show(page(found))
+    reaching.report_missed(reviewed.missed)
 
 
 def _thread(thread: ThreadReview) -> dict[str, Any]:
@@ -36,7 +40,7 @@ def _thread(thread: ThreadReview) -> dict[str, Any]:
         for f in thread.files
     ]
     return {
-        "host": HOST,
+        **host_field(thread.host),
         "id": thread.thread,
         "label": thread.label,
         "state": thread.state,
@@ -48,12 +52,17 @@ def _thread(thread: ThreadReview) -> dict[str, Any]:
     }
 
 
+def recover(path: str, yes: bool) -> None:
+    here = LOCAL if len(reaching.fleet().hosts) > 1 else ""
+    repair("recover", qualified(here, os.path.abspath(path)), yes)
+
+
 def repair(action: msg.Action, target: str, yes: bool) -> None:
     if not yes:
-        preview = serving.ask(msg.Preview(action, prose(target)), msg.Said)
+        preview = reaching.ask(msg.Preview(action, prose(target)), msg.Said)
         _show(diffs.coloured(preview.diff))
         consent.ask(preview.lines)
-    done = serving.ask(msg.Perform(action, prose(target)), msg.Said)
+    done = reaching.ask(msg.Perform(action, prose(target)), msg.Said)
     if yes:
         _show(diffs.coloured(done.diff))
     print(*done.lines[: None if yes else 1], sep="\n")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tower import config
+from tower.cli import invocation
 from tower.cli.output import print_json
 from tower.core.errors import TowerError
 from tower.core.text import count, line, listing, money, short
@@ -32,7 +33,9 @@ Say = Callable[[str], None]
 
 def run(name: str, dry_run: bool, restart: bool, as_json: bool) -> int:
     """Returns the exit status. With `as_json` the prose goes to standard error."""
-    path, paths, folder = Path(name), Paths(os.environ), Path.cwd()
+    path, paths = Path(name), Paths(os.environ)
+    # A command that comes over SSH starts in the home folder, which is nobody's project.
+    folder = path.resolve().parent if invocation.seen_as else Path.cwd()
     plan, runtimes = file.load(path), registry.load(os.environ)
     commands = {task.name: _command(task, runtimes, path) for task in plan.task}
     repository = _repository(folder, dry_run) if plan.isolate == "worktree" else None

@@ -1,53 +1,17 @@
 """`tower`, `tower demo` and `tower replay`."""
 
 import asyncio
-import os
 import sys
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tower import config
+from tower.cli import reaching
 from tower.core.errors import TowerError
-from tower.core.replay.reel import Reel
-from tower.core.replay.summaries import Summary
-from tower.daemon import lifecycle
-from tower.link import messages as msg
-from tower.link.client import Client, Past, R
-from tower.paths import Paths
+from tower.fleet import Fleet
+from tower.fleet.local import Local
 
 if TYPE_CHECKING:
     from textual.screen import Screen
-
-
-class _OnDemand(Client):
-    """What the operator asks for starts a stopped daemon. What the screen fetches by itself does not."""
-
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        super().__init__(Paths(environ).socket)
-        self._environ = environ
-
-    async def ask(self, request: msg.Request, expected: type[R]) -> R:
-        if not isinstance(request, msg.Describe):
-            await lifecycle.start(self._environ)
-        return await super().ask(request, expected)
-
-
-class _LazyArchive:
-    """The readers take long to import, and most runs of the live screen never look back."""
-
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._environ = environ
-
-    def _opened(self) -> Past:
-        from tower.archive import Archive
-
-        return Archive(self._environ, config.load(Paths(self._environ).config))
-
-    def swarms(self) -> AsyncGenerator[list[Summary], None]:
-        return self._opened().swarms()
-
-    async def reel(self, target: str) -> Reel:
-        return await self._opened().reel(target)
 
 
 def _need_terminal() -> None:
@@ -58,27 +22,32 @@ def _need_terminal() -> None:
 def _run(first_screen: "Callable[[], Screen[None]]") -> str | None:
     from tower.ui.app import TowerApp
 
-    app = TowerApp(first_screen)
-    wish = app.run()
+    terminal, reaching.operator = reaching.operator, (app := TowerApp(first_screen))
+    try:
+        wish = reaching.run(app.run_async())
+    finally:
+        reaching.operator = terminal
     if app.return_code:
         sys.exit(app.return_code)
     return wish
 
 
-def _show(environ: Mapping[str, str], simulated: bool) -> str | None:
+def _show(local: Local, fleet: Fleet, simulated: bool) -> str | None:
     async def load_while_it_starts() -> None:
-        await asyncio.gather(lifecycle.start(environ), asyncio.to_thread(__import__, "tower.ui.live"))
+        await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.live"))
 
-    asyncio.run(load_while_it_starts())
+    reaching.run(load_while_it_starts())
     from tower.ui.live import Live
 
-    return _run(lambda: Live(_OnDemand(environ), _LazyArchive(environ), simulated))
+    # On the screen, everything means all that is in sight.
+    fleet.aimed_at = list(fleet.hosts.values())
+    return _run(lambda: Live(fleet, fleet, simulated))
 
 
 def live() -> None:
-    config.load(Paths(os.environ).config)
+    fleet = reaching.fleet()
     _need_terminal()
-    if _show(os.environ, simulated=False) == "demo":
+    if _show(reaching.local(), fleet, simulated=False) == "demo":
         demo()
 
 
@@ -87,19 +56,17 @@ def replay(swarm_or_file: str | None) -> None:
     from tower.ui.replay import Replay
     from tower.ui.swarms import Swarms
 
-    if swarm_or_file is None:
-        _need_terminal()
-        with past.archive() as archive:
-            _run(lambda: Swarms(archive))
-    else:
-        reel = past.reel(past.recording(swarm_or_file))
-        _need_terminal()
-        _run(lambda: Replay(reel))
+    fleet = reaching.fleet()
+    reel = None if swarm_or_file is None else past.reel(past.recording(swarm_or_file)[1])
+    _need_terminal()
+    _run(lambda: Replay(reel) if reel else Swarms(fleet))
 
 
 def demo() -> None:
+    from tower.config import Config
     from tower.demo.stage import staged
 
     _need_terminal()
     with staged() as environ:
-        _show(environ, simulated=True)
+        local = Local(environ, lambda words: None)
+        _show(local, Fleet(local, [], Config().alerts), simulated=True)

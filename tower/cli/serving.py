@@ -1,37 +1,16 @@
-"""`tower daemon`, and the daemon that other commands start on demand."""
+"""`tower daemon`."""
 
 import asyncio
 import os
-import sys
 
+from tower.cli import reaching
 from tower.core.errors import TowerError
 from tower.daemon import lifecycle
-from tower.link import messages as msg
-from tower.link.client import Client, R
 from tower.paths import Paths
 
 
-async def _ensure() -> tuple[msg.Welcome, bool]:
-    welcome, started = await lifecycle.start(os.environ)
-    if started and welcome.warning:
-        print(f"tower: {welcome.warning}", file=sys.stderr)
-    return welcome, started
-
-
-async def connect() -> Client:
-    await _ensure()
-    return Client(Paths(os.environ).socket)
-
-
-def ask(request: msg.Request, expected: type[R]) -> R:
-    async def exchange() -> R:
-        return await (await connect()).ask(request, expected)
-
-    return asyncio.run(exchange())
-
-
 def start() -> None:
-    welcome, started = asyncio.run(_ensure())
+    welcome, started = asyncio.run(reaching.local().start())
     print(f"daemon {'started' if started else 'already running'}, pid {welcome.pid}")
 
 

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
+from tower.core.hosts import bare, qualified
 from tower.core.outline import Branch, Outline
 from tower.core.states import ENDED
 from tower.core.text import count, line, money, short
@@ -23,7 +24,7 @@ _DEEPEST = 30
 def print_tree(view: View) -> None:
     console = Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000)
     outline = Outline(view)
-    ids = _short_ids(list(view.rows))
+    ids = _short_ids([bare(row.host, row.id) for row in view.rows.values()])
     for root in outline.roots:
         nodes = {root: (Tree(_label(root, ids), guide_style="dim"), 0)}
         for branch in root.walk()[1:]:
@@ -37,7 +38,7 @@ def print_tree(view: View) -> None:
         console.print("No agents found in:", *(f"  {line(folder)}" for folder in view.overview.folders), sep="\n")
     for plan in view.overview.plans:
         console.print(line(plan.describe(view.at)), style="dim")
-    for alert in view.overview.alerts:
+    for alert in (alert for alert in view.overview.alerts if alert.kind != "unreachable"):
         who = f"{view.rows[alert.thread].label}: " if alert.thread in view.rows and alert.kind != "conflict" else ""
         console.print(Text.assemble((f"{alert.kind}  ", "bold yellow"), who, alert.message), soft_wrap=True)
     if view.overview.older:
@@ -46,7 +47,7 @@ def print_tree(view: View) -> None:
 
 def _short_ids(ids: list[str]) -> int:
     """How much of an id's end tells all of them apart. Its start is often a timestamp."""
-    return next((length for length in range(8, 64) if len({id[-length:] for id in ids}) == len(ids)), 200)
+    return next((length for length in range(8, 64) if len({id[-length:] for id in ids}) == len(set(ids))), 200)
 
 
 def _label(branch: Branch, id_length: int) -> Text:
@@ -56,7 +57,7 @@ def _label(branch: Branch, id_length: int) -> Text:
     figures += [f"{short(branch.burn[-1])}/min"] if branch.burn[-1] else []
     figures += [count(branch.files, "file")] if branch.files else []
     return Text.assemble(
-        (line(row.id)[-id_length:], "dim"),
+        (qualified(row.host, line(bare(row.host, row.id))[-id_length:]), "dim"),
         (f" {row.label}", "bold"),
         (f" {row.runtime}" if row.parent is None else "", "dim"),
         (f"  {row.state}", _STYLES.get(row.state, "cyan")),

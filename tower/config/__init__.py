@@ -34,6 +34,8 @@ class Config:
     """Bytes for the copies of written files. Zero keeps none."""
     alerts: Thresholds = field(default_factory=Thresholds)
     recordings: Retention = field(default_factory=Retention)
+    hosts: tuple[str, ...] = ()
+    system_ssh: bool = False
 
     def standing(self, attached: bool) -> list[Order]:
         """The orders that stand without having been given."""

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, PlainValidator
 
@@ -12,6 +12,7 @@ from tower.config.tables import Table, validated
 from tower.core import phrases, units
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
+from tower.core.hosts import checked
 from tower.core.replay.retention import Retention
 from tower.core.symptoms import Thresholds
 
@@ -78,6 +79,8 @@ class _File(Table):
     tools: dict[ToolClass, list[Annotated[str, _typed(_pattern)]]] = Field(default_factory=dict)
     alerts: _Alerts = _Alerts()
     recordings: _Recordings = _Recordings()
+    hosts: list[Annotated[str, _typed(checked)]] = Field(default_factory=list)
+    ssh: Literal["built-in", "system"] = "built-in"
 
 
 def validate(table: dict[str, Any], path: Path) -> Config:
@@ -87,5 +90,15 @@ def validate(table: dict[str, Any], path: Path) -> Config:
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")
     prices = {model: entry.price() for model, entry in file.prices.items()}
     alerts = Thresholds(**{name: value for name, value in file.alerts if value is not None})
-    kept = Retention(file.recordings.size, file.recordings.age)
-    return Config(file.recent, prices, tuple(file.rules), file.default_budget, file.tools, file.copies, alerts, kept)
+    return Config(
+        recent=file.recent,
+        prices=prices,
+        rules=tuple(file.rules),
+        default_budget=file.default_budget,
+        tools=file.tools,
+        copies=file.copies,
+        alerts=alerts,
+        recordings=Retention(file.recordings.size, file.recordings.age),
+        hosts=tuple(dict.fromkeys(file.hosts)),
+        system_ssh=file.ssh == "system",
+    )

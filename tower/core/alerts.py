@@ -15,8 +15,8 @@ from tower.core.tree import Tree
 from tower.core.verdicts import Verdict
 
 Kind = Literal[
-    "asking", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit", "no_answer",
-    "orphan", "silent", "unreadable",
+    "asking", "unreachable", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit",
+    "no_answer", "orphan", "silent", "unreadable",
 ]  # fmt: skip
 URGENCY: tuple[Kind, ...] = get_args(Kind)
 
@@ -31,6 +31,7 @@ class Alert(Struct, frozen=True):
     """Of a conflict: the smallest target that covers all its threads."""
     lost_from: str = ""
     """Of an overwrite: the file."""
+    host: str = ""
 
 
 def of_thread(

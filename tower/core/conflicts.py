@@ -28,6 +28,7 @@ class Conflict(Struct, frozen=True):
     at: float
     overwritten: tuple[str, ...] = ()
     """Those of the threads that lost a write."""
+    host: str = ""
 
     def is_settled(self, rulings: Mapping[str, "Ruling"]) -> bool:
         """Its lost lines have been brought back, or the operator has ruled on all but one of its threads."""

@@ -26,6 +26,7 @@ class ThreadReview(Struct, frozen=True):
     files: tuple[FileReview, ...]
     check: CheckRan | None
     answer: str
+    host: str = ""
 
 
 class Review(Struct, frozen=True):

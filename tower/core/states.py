@@ -11,7 +11,7 @@ from tower.core.tickets import Held
 
 State = Literal[
     "queued", "running", "waiting", "asking", "retrying", "held", "pausing", "paused", "stopping",
-    "done", "failed", "killed", "lost",
+    "done", "failed", "killed", "lost", "stale",
 ]  # fmt: skip
 ENDED: frozenset[State] = frozenset({"done", "failed", "killed", "lost"})
 

@@ -60,6 +60,8 @@ class Row(Struct, frozen=True):
     """Of its own commands, once one has been seen."""
     host_load: Gauge | None
     """On a root: of the process that hosts the swarm, with everything below it."""
+    host: str = ""
+    """Empty in a view of one host."""
 
 
 class Standing(Struct, frozen=True):
@@ -76,6 +78,19 @@ class Standing(Struct, frozen=True):
     note: str
     """Why an automatic limit last moved, or that the order's hours have not come."""
     active: bool = True
+    host: str = ""
+
+
+class HostLink(Struct, frozen=True):
+    host: str
+    trouble: str = ""
+    is_up: bool = True
+    heard_at: float | None = None
+    """Of a link that was up and is down."""
+
+    @property
+    def is_connecting(self) -> bool:
+        return not (self.is_up or self.trouble)
 
 
 class PlanUse(Struct, frozen=True):
@@ -105,6 +120,8 @@ class Overview(Struct, frozen=True):
     """Swarms left out because they ended too long ago."""
     unread: int = 0
     """Logs still to be read. Until then, totals are lower bounds."""
+    hosts: tuple[HostLink, ...] = ()
+    """Empty in a view of one host."""
 
 
 class View(Struct, frozen=True):

@@ -38,6 +38,9 @@ class Desk:
             case msg.Look():
                 await self._observer.catch_up(request.history)
                 return msg.Update.between(None, self._observer.view(request.history))
+            case msg.Locate():
+                targets.scope_of(request.target, await self._observer.survey_for(request.target))
+                return msg.Said([])
             case msg.Describe():
                 if thread := self._observer.tree.threads.get(request.thread):
                     return msg.Described(viewing.detail(thread, self._observer.survey(), self._classify))

@@ -50,7 +50,7 @@ class Server:
             elif opening.startswith(b"tower "):
                 raise TowerError("the running daemon is of another version: restart it with `tower daemon stop`")
         except TowerError as error:
-            writer.write(msg.encode(msg.Failed(str(error), error.is_report)))
+            writer.write(msg.encode(msg.Failed.of(error)))
         except (ConnectionError, EOFError, asyncio.CancelledError):
             pass
         except (ValueError, msgspec.DecodeError) as error:

@@ -1,1 +1,1 @@
-"""Messages between the daemon and its clients, and the socket that carries them."""
+"""Messages between the daemon and its clients, and the socket and the SSH channel that carry them."""

@@ -1,6 +1,7 @@
 """The client's end of the daemon's socket."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -25,7 +26,7 @@ class Unreachable(TowerError):
 
 
 class Source(Protocol):
-    """All that the screen needs of a daemon."""
+    """All that the screen needs of its hosts. Orders to one host arrive in the order in which they were asked."""
 
     def views(self, history: bool) -> AsyncGenerator[View, None]: ...
 
@@ -40,7 +41,31 @@ class Past(Protocol):
     async def reel(self, target: str) -> Reel: ...
 
 
-class Client:
+class Requester(ABC):
+    @abstractmethod
+    def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
+        """A failure is raised."""
+
+    async def ask(self, request: msg.Request, expected: type[R]) -> R:
+        try:
+            async with asyncio.timeout(None if isinstance(request, msg.Look | msg.Flush | msg.Recall) else _PATIENCE):
+                async with aclosing(self.replies(request)) as replies:
+                    reply = await anext(replies, None)
+        except TimeoutError:
+            raise TowerError(f"the daemon did not answer in {_PATIENCE:.0f} s") from None
+        if not isinstance(reply, expected):
+            raise TowerError("the daemon gave an answer that does not fit: restart it with `tower daemon stop`")
+        return reply
+
+    async def views(self, history: bool) -> AsyncGenerator[View, None]:
+        view = None
+        async with aclosing(self.replies(msg.Watch(history))) as replies:
+            async for reply in replies:
+                if isinstance(reply, msg.Update):
+                    yield (view := reply.onto(view))
+
+
+class Client(Requester):
     def __init__(self, socket: Path, protocol: int = msg.PROTOCOL) -> None:
         self._socket, self._greeting = socket, b"tower %d\n" % protocol
 
@@ -50,38 +75,17 @@ class Client:
         except OSError:
             raise Unreachable("the daemon is not running") from None
 
-    async def _replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
+    async def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
         reader, writer = await self._connect()
         try:
             writer.write(self._greeting + msg.encode(request))
             while line := await reader.readline():
-                reply = msg.REPLY.decode(line)
-                if isinstance(reply, msg.Failed):
-                    raise TowerError(reply.reason, reply.is_report)
-                yield reply
+                yield msg.REPLY.decode(line).or_raise()
         except (OSError, msgspec.DecodeError):
             pass
         finally:
             writer.close()
         raise Unreachable("the daemon went away before it answered")
-
-    async def ask(self, request: msg.Request, expected: type[R]) -> R:
-        try:
-            async with asyncio.timeout(None if isinstance(request, msg.Look | msg.Flush) else _PATIENCE):
-                async with aclosing(self._replies(request)) as replies:
-                    reply = await anext(replies)
-        except TimeoutError:
-            raise TowerError(f"the daemon did not answer in {_PATIENCE:.0f} s") from None
-        if not isinstance(reply, expected):
-            raise TowerError("the daemon gave an answer that does not fit: restart it with `tower daemon stop`")
-        return reply
-
-    async def views(self, history: bool) -> AsyncGenerator[View, None]:
-        view = None
-        async with aclosing(self._replies(msg.Watch(history))) as replies:
-            async for reply in replies:
-                if isinstance(reply, msg.Update):
-                    yield (view := reply.onto(view))
 
     async def stop(self) -> None:
         """Returns when the daemon has let go of every hold."""

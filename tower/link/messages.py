@@ -4,13 +4,17 @@ A connection opens with a line of plain text. `hook ...` and `stop` mean the sam
 hooks and `tower daemon stop` reach a daemon of any version. `tower N` is followed by one request of protocol N.
 """
 
-from typing import Literal
+from typing import Literal, NoReturn, Self
 
 import msgspec
 from msgspec import Struct
 
+from tower.core.errors import TowerError
 from tower.core.intents import Intent
+from tower.core.replay.summaries import Summary
 from tower.core.reviews import Review
+from tower.core.targets import UnknownTarget
+from tower.core.text import harmless
 from tower.core.views import Detail, Overview, Row, Standing, View
 
 PROTOCOL = 3
@@ -21,7 +25,8 @@ Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach", "accept", 
 
 
 class Message(Struct, frozen=True, tag=True):
-    pass
+    def or_raise(self) -> Self:
+        return self
 
 
 class Hello(Message, frozen=True):
@@ -35,9 +40,16 @@ class Watch(Message, frozen=True):
 
 
 class Look(Message, frozen=True):
-    """Answered with one update, once the logs that it covers have been read."""
+    """Answered with one update, once the logs that it covers have been read. With `at`, it is of that time."""
 
     history: bool = False
+    at: float | None = None
+
+
+class Locate(Message, frozen=True):
+    """Fails unless this host has the thread."""
+
+    target: str
 
 
 class Describe(Message, frozen=True):
@@ -90,6 +102,34 @@ class Flush(Message, frozen=True):
     """Answered once the recordings hold all that has happened."""
 
 
+# A daemon takes none of the next five. They are for a host as a whole.
+
+
+class ListSwarms(Message, frozen=True):
+    """Answered with a list each time that more of its figures are known."""
+
+
+class Recall(Message, frozen=True):
+    target: str
+
+
+class Ping(Message, frozen=True):
+    pass
+
+
+class Run(Message, frozen=True):
+    """A command line of tower's. `host` is the name by which it is to call its machine."""
+
+    host: str
+    words: list[str]
+
+
+class Typed(Message, frozen=True):
+    """For the command that is running. With no text, its input has ended."""
+
+    text: str
+
+
 class Welcome(Message, frozen=True):
     pid: int
     folders: tuple[str, ...]
@@ -127,10 +167,14 @@ class Described(Message, frozen=True):
 
 class Reviewed(Message, frozen=True):
     review: Review
+    missed: list[str] = []
+    """Why each host that is not in it is not."""
 
 
 class Orders(Message, frozen=True):
     standing: list[Standing]
+    enforced: bool = True
+    missed: list[str] = []
 
 
 class Said(Message, frozen=True):
@@ -141,15 +185,48 @@ class Said(Message, frozen=True):
     diff: str = ""
 
 
+class Listed(Message, frozen=True):
+    swarms: list[Summary]
+
+
+class Recorded(Message, frozen=True):
+    data: bytes
+    """As in an export."""
+
+
+class Pong(Message, frozen=True):
+    at: float
+
+
+class Printed(Message, frozen=True):
+    text: str
+    is_error: bool
+
+
+class Exited(Message, frozen=True):
+    status: int
+
+
 class Failed(Message, frozen=True):
     reason: str
     is_report: bool = False
+    is_unknown_target: bool = False
+
+    @classmethod
+    def of(cls, error: TowerError) -> "Failed":
+        return cls(harmless(str(error)), error.is_report, isinstance(error, UnknownTarget))
+
+    def or_raise(self) -> NoReturn:
+        raise (UnknownTarget if self.is_unknown_target else TowerError)(self.reason, self.is_report)
 
 
 Request = (
-    Hello | Watch | Look | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook | Flush
-)
-Reply = Welcome | Update | Described | Reviewed | Orders | Said | Failed
+    Hello | Watch | Look | Locate | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
+    | Flush | ListSwarms | Recall | Ping | Run | Typed
+)  # fmt: skip
+Reply = (
+    Welcome | Update | Described | Reviewed | Orders | Said | Listed | Recorded | Pong | Printed | Exited | Failed
+)  # fmt: skip
 
 REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
 REPLY: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
@@ -157,3 +234,9 @@ REPLY: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
 
 def encode(message: Message) -> bytes:
     return msgspec.json.encode(message) + b"\n"
+
+
+def is_undoable(request: Request) -> bool:
+    return isinstance(request, Give) or (
+        isinstance(request, Perform) and request.action in ("kill", "accept", "revert", "recover")
+    )

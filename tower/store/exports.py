@@ -31,23 +31,28 @@ def dumps(events: list[Event]) -> bytes:
 def load(path: Path) -> list[Event]:
     try:
         with path.open("rb") as file:
-            opening = _OPENING.fullmatch(file.readline(32))
-            packed = file.read() if opening else b""
+            # It may be a log of many gigabytes, named by mistake.
+            data = first + file.read() if _OPENING.fullmatch(first := file.readline(32)) else first
     except OSError as error:
         raise TowerError(f"cannot read {path}: {error.strerror}") from None
+    return loads(data, str(path))
+
+
+def loads(data: bytes, name: str) -> list[Event]:
+    opening, packed = _OPENING.match(data), data.partition(b"\n")[2]
     if opening is None:
-        raise TowerError(f"{path} is not a recording: `tower export` writes one")
+        raise TowerError(f"{name} is not a recording: `tower export` writes one")
     if (version := int(opening[1])) > VERSION:
-        raise TowerError(f"{path} is from a newer tower (format {version}): upgrade tower to read it")
+        raise TowerError(f"{name} is from a newer tower (format {version}): upgrade tower to read it")
     try:
         if not 0 <= zstandard.frame_content_size(packed) <= _LARGEST:
-            raise TowerError(f"{path} is damaged, or unpacks to more than {size(_LARGEST)}")
+            raise TowerError(f"{name} is damaged, or unpacks to more than {size(_LARGEST)}")
         lines = zstandard.ZstdDecompressor().decompress(packed, allow_extra_data=False)
         for migrate in MIGRATIONS[version - 1 :]:
             lines = migrate(lines)
         events = codec.decode(lines, trusted=False)
     except (zstandard.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise TowerError(f"{path} is damaged ({error})") from None
+        raise TowerError(f"{name} is damaged ({error})") from None
     if not events or not all(0 <= event.at < _LATEST for event in events):
-        raise TowerError(f"{path} is damaged ({'a time is out of range' if events else 'it holds no event'})")
+        raise TowerError(f"{name} is damaged ({'a time is out of range' if events else 'it holds no event'})")
     return events

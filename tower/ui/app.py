@@ -1,11 +1,14 @@
 """The Textual application."""
 
+import asyncio
 import gc
 from collections.abc import Callable
 
 from textual.app import App
 from textual.screen import Screen
 
+from tower.core.text import line
+from tower.ui.login import Login
 from tower.ui.theme import textual_theme
 
 
@@ -17,7 +20,7 @@ class TowerApp(App[str]):
 
     def __init__(self, first_screen: Callable[[], Screen[None]]) -> None:
         super().__init__()
-        self._first_screen = first_screen
+        self._first_screen, self._one_at_a_time = first_screen, asyncio.Lock()
         self.register_theme(textual_theme())
         self.theme = "tower"
 
@@ -28,3 +31,17 @@ class TowerApp(App[str]):
         # Each view of a large swarm is many new objects. The cycle collector need not walk all of Textual for those.
         gc.freeze()
         gc.set_threshold(60_000)
+
+    async def ask(self, question: str, secret: bool) -> str | None:
+        answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+
+        def take(said: str | None) -> None:
+            if not answer.done():
+                answer.set_result(said)
+
+        async with self._one_at_a_time:
+            self.call_next(self.push_screen, Login(question, secret), take)
+            return await answer
+
+    def warn(self, words: str) -> None:
+        self.notify(line(words, 600), severity="warning", markup=False, timeout=10)

@@ -16,7 +16,7 @@ _DEEPEST_GUIDE = 24
 
 _URGENCY: tuple[State, ...] = (
     "asking", "failed", "lost", "retrying", "stopping", "pausing", "running", "waiting", "paused", "held", "queued",
-    "killed", "done",
+    "stale", "killed", "done",
 )  # fmt: skip
 
 SORTS: dict[str, Callable[[Branch], Any]] = {
@@ -124,7 +124,7 @@ class Arrangement:
         row = branch.row
         files = (file.path.removeprefix(row.cwd) for file in row.files)
         text = " ".join(
-            (row.label, row.state, row.reason, in_words(row.verdicts), row.runtime, row.model or "", *files)
+            (row.label, row.state, row.reason, in_words(row.verdicts), row.runtime, row.host, row.model or "", *files)
         ).casefold()
         # Ids are random enough to hold any short word, so only a longer piece of one counts.
         return all(word in text or (len(word) >= 6 and word in row.id) for word in self.query.casefold().split())

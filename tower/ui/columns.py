@@ -56,7 +56,7 @@ def _gate(subject: Subject) -> Text:
     if standing:
         return Text(next(iter(standing)), ink("held", True))
     row = subject.sums.row
-    if subject.line.kind != "thread" or row.state in ENDED or row.control == "past":
+    if subject.line.kind != "thread" or row.state in (*ENDED, "stale") or row.control == "past":
         return Text()
     return Text("watch", ink("warning")) if row.control == "watch" else Text("open", ink("faint"))
 
@@ -137,10 +137,11 @@ class Layout:
             return name.append(entry.title)
         if row.parent:
             return name.append(line(row.label))
-        # The runtime stays in sight however long the label.
-        label = Text(line(row.label), "bold")
-        label.truncate(max(4, self.name - len(row.runtime) - 3), overflow="ellipsis")
-        return name + label + Text(f" {row.runtime}", ink("faint"))
+        # Where it runs stays in sight however long the label.
+        label, where = Text(line(row.label), "bold"), line(row.host, 12) or row.runtime
+        where = f"{row.runtime} {where}" if row.host and self.name >= 28 else where
+        label.truncate(max(4, self.name - len(where) - 3), overflow="ellipsis")
+        return name + label + Text(f" {where}", ink("faint"))
 
 
 def _doing(subject: Subject, now: float) -> tuple[str, str]:

@@ -28,7 +28,6 @@ class Controls:
 
     def __init__(self, screen: Screen[None], tree: ThreadTree, source: Source, say: Callable[[str, str], None]) -> None:
         self._screen, self._tree, self._source, self._say = screen, tree, source, say
-        self._in_order = asyncio.Lock()
         self.reaches: Sequence[Reach] = ()
 
     def pause(self) -> None:
@@ -112,15 +111,16 @@ class Controls:
                 await exchange
             except TowerError as error:
                 if error.is_report:
-                    await self._choose("Not done", str(error).splitlines())
+                    await self._choose(
+                        "Not done" + " everywhere" * str(error).startswith("reached "), str(error).splitlines()
+                    )
                 else:
                     self._say(str(error), "danger")
 
         self._screen.run_worker(reported())
 
     async def _send(self, requests: Sequence[msg.Request]) -> None:
-        async with self._in_order:
-            replies = [await self._source.ask(request, msg.Said) for request in requests]
+        replies = await asyncio.gather(*(self._source.ask(request, msg.Said) for request in requests))
         self._say("; ".join(line for reply in replies for line in reply.lines), "held")
 
     async def _choose(

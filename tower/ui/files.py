@@ -12,22 +12,24 @@ _MOST = 500
 
 def entries(view: View) -> list[tuple[tuple[str, str], Text]]:
     """Each is keyed by the path and the writer to go to."""
-    writers: dict[str, dict[str, str]] = {}
+    writers: dict[tuple[str, str], dict[str, str]] = {}
     for row in view.rows.values():
         for file in row.files:
-            writers.setdefault(file.path, {})[row.id] = row.label + (" (inferred)" if file.inferred else "")
+            writers.setdefault((row.host, file.path), {})[row.id] = row.label + (" (inferred)" if file.inferred else "")
     found = []
     for conflict in view.overview.conflicts:
-        names, rows = writers.pop(conflict.path, {}), [view.rows[t] for t in conflict.threads if t in view.rows]
+        names = writers.pop((conflict.host, conflict.path), {})
+        rows = [view.rows[t] for t in conflict.threads if t in view.rows]
         parties = [names.get(row.id, f"{row.label} (in its worktree)") for row in rows]
         found.append(_entry(conflict.path, rows[-1], conflict.kind, parties))
     found += [
-        _entry(path, view.rows[next(iter(n))], "", list(n.values())) for path, n in sorted(writers.items())[:_MOST]
+        _entry(path, view.rows[next(iter(n))], "", list(n.values())) for (_, path), n in sorted(writers.items())[:_MOST]
     ]
     return found
 
 
 def _entry(path: str, writer: Row, kind: str, names: list[str]) -> tuple[tuple[str, str], Text]:
-    text = Text.assemble(fit(kind, 10, ink("danger", True)), (line(relative(path, writer.cwd)), "bold" if kind else ""))
+    name = line(f"{writer.host}:" * bool(writer.host) + relative(path, writer.cwd))
+    text = Text.assemble(fit(kind, 10, ink("danger", True)), (name, "bold" if kind else ""))
     text.pad_right(max(0, 38 - text.cell_len))
     return (path, writer.id), text.append(f"  {line(listing(names, 12), 400)}", ink("text" if kind else "faint"))

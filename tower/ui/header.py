@@ -3,17 +3,19 @@
 from rich.text import Text
 
 from tower.core.allowances import WARNING
+from tower.core.hosts import qualified
 from tower.core.outline import Outline, combined
 from tower.core.states import ENDED, State
 from tower.core.text import count, line, money, short, size
 from tower.core.views import View
+from tower.ui import hosts
 from tower.ui.cells import sparkline, spread
 from tower.ui.theme import ink, state_ink
 
 _BRIEF: dict[State, str] = {
     "asking": "ask", "running": "run", "retrying": "retry", "stopping": "stopping", "pausing": "pausing",
     "paused": "paused", "held": "held", "queued": "queued", "failed": "failed", "lost": "lost", "killed": "killed",
-    "waiting": "wait", "done": "done",
+    "stale": "stale", "waiting": "wait", "done": "done",
 }  # fmt: skip
 """In order of interest, since a narrow screen drops the last."""
 
@@ -38,7 +40,8 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
     budget = _budget(view, outline, width)
     limits = _limits(view, now, width - budget.cell_len - 2)
     third = [spread(budget, limits, width)] if budget or limits else []
-    return [spread(counts, clock, width), spread(spend, _notice(view), width), *third]
+    by_host = [hosts.summary(view.overview.hosts, outline, now, width)] if view.overview.hosts else []
+    return [spread(counts, clock, width), spread(spend, _notice(view), width), *by_host, *third]
 
 
 def _budget(view: View, outline: Outline, width: int) -> Text:
@@ -75,9 +78,9 @@ def _notice(view: View) -> Text:
     detached = {reach.runtime for reach in overview.reaches if not reach.attached}
     if overview.unread > 1:
         return Text(f"reading {count(overview.unread, 'log')} ", ink("warning"))
-    if any(row.runtime in detached and row.state not in ENDED for row in view.rows.values()):
+    if any(qualified(row.host, row.runtime) in detached and row.state not in ENDED for row in view.rows.values()):
         return Text("watching only: A attaches ", ink("warning"))
-    orders = [standing.order for standing in overview.orders if standing.order.source != "default"]
+    orders = list({(s.target, s.order.key): s.order for s in overview.orders if s.order.source != "default"}.values())
     if len(orders) == 1:
         words = Text(str(orders[0]), ink("held"))
         words.truncate(34, overflow="ellipsis")

@@ -12,12 +12,13 @@ from textual.binding import BindingType
 from textual.widgets import Input
 
 from tower.core.errors import TowerError
+from tower.core.hosts import bare
 from tower.core.intents import Intent
 from tower.core.text import age, count
 from tower.core.views import Detail
 from tower.link import messages as msg
 from tower.link.client import Past, Source
-from tower.ui import dialogs, drafts, empty, keys, needs, orders
+from tower.ui import dialogs, drafts, empty, hosts, keys, needs, orders
 from tower.ui.board import Board
 from tower.ui.controls import Controls
 from tower.ui.replay import Replay
@@ -39,7 +40,7 @@ class Live(Board):
         self._detail: Detail | None = None
         self._history = self._cut_off = False
         self._drafting: Callable[[drafts.Subject], drafts.Draft] | None = None
-        self._wants_detail = asyncio.Event()
+        self._describing: str | None = None
         self._controls = Controls(self, self._tree, source, self._say)
 
     # Drawing
@@ -72,10 +73,12 @@ class Live(Board):
 
     def on_mount(self) -> None:
         self._follow()
-        self.run_worker(self._fetch_details())
 
     def on_scroller_moved(self) -> None:
-        self._wants_detail.set()
+        # One request at a time, and none for a thread that the cursor has left: its host may be slow.
+        if (branch := self._tree.branch) and branch.row.id != self._describing:
+            self._describing = branch.row.id
+            self.run_worker(self._describe, group="detail", exclusive=True)
 
     def _follow(self) -> None:
         self.run_worker(self._take_views(), group="views", exclusive=True)
@@ -90,13 +93,14 @@ class Live(Board):
             self._cut_off = True
             await asyncio.sleep(_RETRY)
 
-    async def _fetch_details(self) -> None:
-        while await self._wants_detail.wait():
-            self._wants_detail.clear()
-            if branch := self._tree.branch:
-                with suppress(TowerError):
-                    self._detail = (await self._source.ask(msg.Describe(branch.row.id), msg.Described)).detail
-                    self._redraw()
+    async def _describe(self) -> None:
+        thread, described = self._describing or "", None
+        while described is not self._view:
+            described = self._view
+            with suppress(TowerError):
+                self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
+                self._redraw()
+        self._describing = None
 
     # Looking around
 
@@ -115,6 +119,10 @@ class Live(Board):
         chooser = dialogs.Chooser("Standing orders", "lift", "No order stands.", entries)
         self.app.push_screen(chooser, lambda lift: self._controls.give(lift) if lift else None)
 
+    def action_hosts(self) -> None:
+        page = dialogs.Page("Hosts", lambda: hosts.page(self._overview.hosts, self._tree.outline, self._clock()))
+        self.app.push_screen(page)
+
     def action_history(self) -> None:
         self._history = not self._history
         self._say(f"adding {count(self._overview.older, 'older swarm')}" if self._history else "recent swarms only")
@@ -131,7 +139,9 @@ class Live(Board):
         if selected := self._tree.selected:
             *_, root = selected.branches[0].lineage()
             self._say(f"rewinding {root.row.label}…")
-            self.run_worker(self._rewind(root.row.id, selected.key), group="rewind", exclusive=True)
+            self.run_worker(
+                self._rewind(root.row.id, bare(root.row.host, selected.key)), group="rewind", exclusive=True
+            )
 
     async def _rewind(self, swarm: str, thread: str) -> None:
         try:

@@ -12,6 +12,7 @@ _MOST = 3
 _TIMELESS = ("unreadable", "low_disk", "budget", "log_growth", "silent")
 _TAGS: dict[Kind, tuple[str, str]] = {
     "asking": ("ASK", "attention"),
+    "unreachable": ("HOST", "danger"),
     "unguarded": ("TOWER", "danger"),
     "low_disk": ("DISK", "danger"),
     "budget": ("SPEND", "danger"),

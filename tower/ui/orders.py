@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from tower.core.hosts import qualified
 from tower.core.intents import Intent
 from tower.core.text import age, count, line
 from tower.core.views import Standing
@@ -17,10 +18,11 @@ def entries(orders: tuple[Standing, ...], now: float) -> list[tuple[Intent, Text
         facts += [f"{age(now - order.placed_at)} old" if order.placed_at else order.source]
         facts += [f"{age(order.until - now)} left"] if order.until else []
         facts += [f"now {standing.limit}"] if order.auto else []
-        name = Text(line(str(order)), ink("held"))
+        name = Text(line(f"{standing.host}: " * bool(standing.host) + str(order)), ink("held"))
         name.pad_right(max(0, 32 - name.cell_len))
         text = name.append(f" {', '.join(filter(None, [*facts, standing.note]))}", ink("faint"))
-        lift = Intent(order.kind, str(order.scope), off=True, hours=order.hours, tool_class=order.tool_class)
+        target = qualified(standing.host, str(order.scope))
+        lift = Intent(order.kind, target, off=True, hours=order.hours, tool_class=order.tool_class)
         found.append(
             (Intent("default budget", lift.target) if order.kind == "budget" and not order.caps else lift, text)
         )

@@ -69,7 +69,7 @@ class _List(Scroller):
         figures = swarm.figures or _UNREAD
         parts = [
             Text(_when(swarm), ink("faint")),
-            Text(line(swarm.label or swarm.id), "bold"),
+            Text.assemble((f"{swarm.host} " * bool(swarm.host), ink("faint")), (line(swarm.label or swarm.id), "bold")),
             Text(swarm.runtime, ink("faint")),
             Text(span(swarm.end - swarm.start), ink("faint")),
             Text(str(swarm.threads)),
@@ -130,7 +130,7 @@ class Swarms(Paned):
 
     def _arrange(self, follow: bool = False) -> None:
         def matches(swarm: Summary) -> bool:
-            text = " ".join((_when(swarm), swarm.label, swarm.cwd, swarm.runtime)).casefold()
+            text = " ".join((_when(swarm), swarm.label, swarm.cwd, swarm.runtime, swarm.host)).casefold()
             return all(word in text or (len(word) >= 6 and word in swarm.id) for word in self._words.casefold().split())
 
         self._list.show(sorted(filter(matches, self._swarms or ()), key=_SORTS[self._sort]), follow)

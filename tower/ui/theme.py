@@ -15,7 +15,7 @@ _PLACES = [parent / "themes" for parent in Path(__file__).parents[1:3]]
 _STATES: dict[State, str] = {
     "queued": "held", "running": "good", "waiting": "waiting", "asking": "attention", "retrying": "warning",
     "held": "held", "pausing": "warning", "paused": "warning", "stopping": "danger",
-    "done": "faint", "failed": "danger", "killed": "danger", "lost": "danger",
+    "done": "faint", "failed": "danger", "killed": "danger", "lost": "danger", "stale": "warning",
 }  # fmt: skip
 
 

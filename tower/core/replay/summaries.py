@@ -25,6 +25,7 @@ class Summary(Struct, frozen=True):
     figures: Figures | None = None
     """None until its logs have been read."""
     logs_gone: bool = False
+    host: str = ""
 
 
 def summarize(root: str, tree: Tree) -> Summary:

@@ -1,0 +1,204 @@
+"""Several hosts with no SSH server: `ssh` is a script that runs its command in another scratch home."""
+
+import asyncio
+import json
+import shlex
+import time
+from contextlib import aclosing
+
+import asyncssh
+import pytest
+
+from tests.support.home import TOWER, until
+from tests.support.hooks import hook, orders, passes_in_silence
+from tests.support.logs import Rollout, Transcript
+from tower.config import Config
+from tower.core.errors import TowerError
+from tower.fleet import Fleet
+from tower.fleet.local import Local
+from tower.fleet.remote import Remote
+from tower.link import messages as msg
+from tower.link import ssh
+
+
+class Network:
+    def __init__(self, home, homes):
+        self._home, self.box2, self.gpu1 = home, homes(), homes()
+        self._script = home.write("bin/ssh", "")
+        self._script.chmod(0o700)
+        home.env["PATH"] = f"{self._script.parent}:{home.env['PATH']}"
+        home.write(".config/tower/config.toml", 'ssh = "system"\nhosts = ["box2", "gpu1"]\n')
+        self.connect("box2", "gpu1")
+
+    def connect(self, *names):
+        cases = ""
+        for name in names:
+            far = getattr(self, name)
+            variables = shlex.join(f"{key}={value}" for key, value in far.env.items())
+            cases += f'{name}) cd {far.path}; echo Welcome; exec env -i {variables} /bin/sh -c "$2";; '
+        self._script.write_text(
+            f'#!/bin/sh\nshift $(($# - 2))\ncase $1 in {cases} esac\necho "ssh: $1: No route to host" >&2; exit 255\n'
+        )
+
+
+@pytest.fixture
+def network(home, homes):
+    return Network(home, homes)
+
+
+def writer(home, name, parent):
+    Transcript(home.path, parent).user("Go.")
+    Transcript(home.path, parent, name).call("1", "Write", file_path="/shop/a.py", content=name).result("1")
+
+
+def test_one_tree_in_which_the_same_path_on_two_hosts_is_no_conflict(home, network):
+    writer(home, "a", "near")
+    writer(network.box2, "b", "far")
+    writer(network.gpu1, "c", "far")
+    assert home.ls()["conflicts"] == []
+    writer(network.gpu1, "d", "far")
+    found = home.ls()
+    assert [(t["host"], t["id"], t["parent"]) for t in found["threads"] if t["parent"]] == [
+        ("local", "a", "near"), ("box2", "b", "far"), ("gpu1", "c", "far"), ("gpu1", "d", "far"),
+    ]  # fmt: skip
+    assert [(c["host"], c["path"], set(c["threads"])) for c in found["conflicts"]] == [("gpu1", "/shop/a.py", {*"cd"})]
+    assert "box2/far " in home.tower("ls").stdout
+    assert "write it like box2/far" in home.tower("report", "far", check=False).stderr
+    assert json.loads(home.tower("report", "gpu1/far", "--json").stdout)["threads"] == 3
+    until(lambda: not (network.box2.processes() or home.processes()), "ls to leave nothing behind")
+
+
+def test_an_order_finds_its_host_and_lives_there(home, network):
+    box2 = network.box2
+    Rollout(box2.path, "t", time.time() - 5).start()
+    assert "Go ahead?" in home.tower("--host", "box2", "attach", "codex", input="y\n").stdout
+    assert home.tower("pause", "t").stdout.startswith("box2: pause")
+    call = hook(box2)
+    box2.until_state("t", "paused")
+    assert [(o["host"], o["target"]) for o in json.loads(home.tower("orders", "--json").stdout)["orders"]] == [
+        ("box2", "t")
+    ]
+    assert [(thread["host"], thread["id"]) for thread in home.review("t")["threads"]] == [("box2", "t")]
+    assert "say which" in home.tower("undo", check=False).stderr
+    home.tower("--host", "box2", "undo")
+    assert passes_in_silence(call)
+    assert (home.state.exists(), network.gpu1.state.exists()) == (False, False)
+
+
+def test_everything_means_every_host_unless_one_is_named_and_a_miss_is_said(home, network):
+    home.tower("--host", "box2", "throttle", "all", "2")
+    home.tower("rate", "local/all", "9")
+    assert (orders(network.box2), orders(network.gpu1)) == ([("throttle", "all", 2)], [])
+    network.connect("box2")
+    partly = home.tower("pause", "all", check=False)
+    assert (partly.returncode, "reached local, box2, but NOT gpu1" in partly.stderr) == (1, True)
+    assert orders(network.box2) == [("throttle", "all", 2), ("pause", "all", None)]
+    assert [(a["host"], a["kind"]) for a in home.ls()["alerts"]] == [("gpu1", "unreachable")]
+    assert "gpu1 was not reached" in home.tower("pause", "nothing", check=False).stderr
+    for command in ("ls", "du", "orders"):
+        failed = home.tower("--host", "gpu1", command, check=False)
+        assert (failed.returncode, "No route to host" in failed.stderr) == (1, True)
+    listed = json.loads(home.tower("host", "list", "--json").stdout)["hosts"]
+    assert [(host["host"], host["reached"]) for host in listed] == [("box2", True), ("gpu1", False)]
+
+
+def test_the_past_of_a_host_and_its_own_commands(home, network):
+    Rollout(network.box2.path, "t", 1_772_355_600).start().spend("1", 700).finish()
+    home.tower("export", "t", "-o", "t.tower")
+    assert home.ls("--from", "t.tower")["threads"][0]["tokens"]["input"] == 700
+    assert [(t["host"], t["state"]) for t in home.ls("--at", "2026-03-01T09:00:05Z")["threads"]] == [
+        ("box2", "running")
+    ]
+    assert [s["host"] for s in json.loads(home.tower("--host=box2", "du", "--json").stdout)["swarms"]] == ["box2"]
+    network.box2.write("shop/plan.toml", 'isolate = "none"\n[[task]]\nname = "a"\ncommand = "touch made"\n')
+    home.tower("--host", "box2", "run", "shop/plan.toml")
+    assert (network.box2.project / "made").exists()
+    assert home.tower("--host", "box2", "run", check=False).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("tools", "command", "words"),
+    [
+        ({"tower": "echo tower-bridge 2 0.0.9"}, "--host box2 ls", "has tower 0.0.9 (protocol 2), and this is"),
+        ({"tower": "echo no such command >&2"}, "--host box2 ls", "(no such command): `tower host add box2`"),
+        ({"python3": "[ $1 = -V ] && echo Python 3.8.10"}, "host add box2", "3.11 or later, and it has Python 3.8.10"),
+    ],
+    ids=["version", "namesake", "python"],
+)
+def test_a_host_that_is_unfit_says_how(home, network, tools, command, words):
+    box2 = network.box2
+    # Whatever Pythons this machine has, that host is to have none.
+    hidden = dict.fromkeys(["uv", "python", *(f"python3.{minor}" for minor in range(11, 16))], "exit 1")
+    for name, script in (hidden | tools).items():
+        box2.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o700)
+    box2.env["PATH"] = box2.env["PATH"].replace(str(TOWER.parent), str(box2.path / "bin"))
+    network.connect("box2")
+    failed = home.tower(*command.split(), check=False)
+    assert (failed.returncode, words in failed.stderr, len(failed.stderr.splitlines())) == (1, True, 1), failed.stderr
+
+
+def test_adding_and_removing_a_host_keeps_the_config_as_it_was_saved(home, network):
+    saved = '\ufeff# hosts\r\nssh = "system"\r\nhosts = [\r\n  "gpu1", # fast\r\n]\r\n\r\n[alerts]\r\nloop = 9\r\n'
+    config = home.write(".config/tower/config.toml", saved)
+    assert "used as it is" in home.tower("host", "add", "box2").stdout
+    assert [entry.split()[0] for entry in home.tower("host", "list").stdout.splitlines()] == ["gpu1", "box2"]
+    home.tower("host", "remove", "box2")
+    assert config.read_bytes() == saved.encode()
+    assert home.tower("--host", "-oProxyCommand=x", "ls", check=False).returncode == 2
+
+
+async def test_a_lost_link_turns_stale_and_comes_back_exact_on_a_clock_that_is_off(home, network, monkeypatch):
+    monkeypatch.setenv("PATH", home.env["PATH"])
+    true_time = time.time
+    monkeypatch.setattr(time, "time", lambda: true_time() + 7200)
+    box2, log = network.box2, Rollout(network.box2.path, "t", true_time() - 10).start().spend("1", 600)
+    fleet = Fleet(Local(home.env, print), [Remote("box2", None, True, print)], Config().alerts)
+
+    async with asyncio.timeout(60), aclosing(fleet.views(False)) as views:
+
+        async def row(state):
+            while not ((found := (await anext(views)).rows.get("box2/t")) and found.state == state):
+                pass
+            return found
+
+        running = await row("running")
+        assert (running.burn[-1], 0 < time.time() - running.born < 60) == (600, True)
+        network.connect()
+        for process in box2.processes():
+            process.kill() if "bridge" in process.cmdline() else None
+        stale = await row("stale")
+        assert (stale.tokens.total, stale.burn[-1], abs(time.time() - stale.since) < 60) == (600, 0, True)
+        with pytest.raises(TowerError, match=r"box2: .*(lost|No route)"):
+            await fleet.ask(msg.Describe("box2/t"), msg.Described)
+        log.spend("2", 50).finish()
+        network.connect("box2")
+        assert (await row("done")).tokens.total == 650
+    await fleet.close()
+
+
+async def test_a_one_time_code_is_asked_for(tmp_path):
+    class Server(asyncssh.SSHServer):
+        def kbdint_auth_supported(self):
+            return True
+
+        def get_kbdint_challenge(self, *_):
+            return "", "", "", [("Code:", False)]
+
+        def validate_kbdint_response(self, username, responses):
+            return responses == ["123456"]
+
+    asked, answers = [], iter(["yes", "000000", "123456"])
+
+    async def ask(question, secret):
+        asked.append((question, secret))
+        return next(answers)
+
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    options = {"server_host_keys": [key], "process_factory": lambda process: process.stdout.write("mark in\n")}
+    async with asyncssh.create_server(Server, "127.0.0.1", 0, **options) as server:
+        name = f"dev@127.0.0.1:{server.get_port()}"
+        async with aclosing(await ssh.shell(name, ask, use_system=False)) as shell:
+            channel, said = await shell.start("true", b"mark")
+            await channel.close()
+    assert (said, key.get_fingerprint() in asked[0][0]) == (b"in", True)
+    assert asked[1:] == [(f"{name} asks: Code:", True)] * 2

@@ -1,0 +1,135 @@
+"""`tower host`, and the commands that run as they are on another host."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from tower.cli import consent, invocation, reaching
+from tower.cli.output import print_json
+from tower.config import editing
+from tower.core.errors import TowerError
+from tower.core.hosts import LOCAL, checked
+from tower.core.text import harmless, line
+from tower.fleet import remote, shipping
+from tower.link import messages as msg
+from tower.link import ssh, wire
+from tower.link.ssh.base import Shell
+from tower.paths import Paths
+from tower.system import files
+
+
+@asynccontextmanager
+async def _shell(host: str) -> AsyncIterator[Shell]:
+    try:
+        shell = await ssh.shell(host, reaching.operator.ask, reaching.settings().system_ssh)
+        async with aclosing(shell):
+            yield shell
+    except TowerError as error:
+        raise TowerError(f"{host}: {error}") from None
+
+
+def _keep(hosts: list[str]) -> None:
+    path = Paths(os.environ).config
+    files.replace(path, editing.with_key(path, "hosts", hosts))
+
+
+def add(host: str, yes: bool) -> None:
+    if checked(host) == LOCAL:
+        raise TowerError(f"{LOCAL!r} is this machine, which is always there")
+    reaching.run(_set_up(host, yes))
+    if host not in (hosts := reaching.settings().hosts):
+        _keep([*hosts, host])
+    print(f"{host} is in the config, so `tower` shows it. `tower --host {host} attach` gives control of its agents.")
+
+
+async def _set_up(host: str, yes: bool) -> None:
+    async with _shell(host) as shell:
+        try:
+            await (await remote.bridge(shell, print)).close()
+            print(f"{host} has tower {wire.version()} already, which is used as it is.")
+            return
+        except remote.Unfit:
+            pass
+        async with shipping.prepared(shell) as installation:
+            source = "copied from this machine" if installation.can_copy else "fetched there from its package index"
+            steps = [
+                f"On {host}, without root, tower will",
+                f"  make a private environment in {installation.place}, with {installation.python}",
+                f"  put tower {wire.version()} in it, from this installation",
+                f"  add its libraries, {source}",
+            ]
+            print(*steps, sep="\n", flush=True) if yes else consent.ask(steps)
+            await installation.carry_out()
+        await (await remote.bridge(shell, print)).close()
+        print(f"Installed tower {wire.version()} on {host}.")
+
+
+def remove(host: str, uninstall: bool) -> None:
+    hosts = reaching.settings().hosts
+    if host not in hosts and not uninstall:
+        raise TowerError(f"{line(host)!r} is not among the hosts of the config: `tower host list` shows them")
+    if uninstall:
+        reaching.run(_uninstall(checked(host)))
+    if host in hosts:
+        _keep([other for other in hosts if other != host])
+    left = "Its hooks and environment are gone." if uninstall else "Its orders, hooks and tower stay as they are."
+    print(f"{host} is out of the config. {left}")
+
+
+async def _uninstall(host: str) -> None:
+    for words in (["detach"], ["daemon", "stop"]):
+        if await _run_on(host, words):
+            raise TowerError(f"{host}: `tower {' '.join(words)}` failed there, so tower was not uninstalled")
+    async with _shell(host) as shell:
+        await shipping.remove(shell)
+
+
+def list_all(as_json: bool) -> None:
+    async def trouble(host: str) -> str:
+        try:
+            await reaching.host(host).ask(msg.Ping(), msg.Pong)
+        except TowerError as error:
+            return line(str(error), 600)
+        return ""
+
+    async def troubles() -> dict[str, str]:
+        return dict(zip(names, await asyncio.gather(*map(trouble, names)), strict=True))
+
+    names = [name for name in invocation.hosts or reaching.settings().hosts if name != LOCAL]
+    found = reaching.run(troubles())
+    if as_json:
+        print_json({"hosts": [{"host": name, "reached": not why, "reason": why} for name, why in found.items()]})
+        return
+    for name, why in found.items():
+        print(f"{name:<{max(map(len, names))}}  {why or f'ready, with tower {wire.version()}'}")
+    if not names:
+        print("no remote hosts: `tower host add HOST` sets one up")
+
+
+def pass_on(words: list[str]) -> int:
+    """Runs a command on each host that was named, one after the other. Returns the worst exit status."""
+    worst = 0
+    for host in (host for host in invocation.hosts if host != LOCAL):
+        if len(invocation.hosts) > 1:
+            print(f"{host}:", file=sys.stderr, flush=True)
+        try:
+            worst = max(worst, reaching.run(_run_on(host, words)))
+        except TowerError as error:
+            reaching.operator.warn(f"{host}: {error}")
+            worst = max(worst, 1)
+    return worst
+
+
+async def _run_on(name: str, words: list[str]) -> int:
+    host, tail = reaching.host(name), ""
+    async with aclosing(host.replies(msg.Run(name, words))) as replies:
+        async for reply in replies:
+            if isinstance(reply, msg.Exited):
+                return reply.status if reply.status >= 0 else 1
+            if isinstance(reply, msg.Printed):
+                print(harmless(reply.text), end="", file=sys.stderr if reply.is_error else sys.stdout, flush=True)
+                if (tail := (tail + reply.text)[-len(consent.QUESTION) :]) == consent.QUESTION:
+                    await host.ask(msg.Typed(consent.answer()), msg.Said)
+    return 1

@@ -1,0 +1,9 @@
+"""What the options before the command said, and what is to be closed after it. Every run imports this."""
+
+from contextlib import ExitStack
+
+hosts: list[str] = []
+"""Those named with --host."""
+seen_as: str | None = None
+"""On a remote host: the name by which the other end knows it."""
+cleanup = ExitStack()

@@ -1,0 +1,85 @@
+"""The hosts that a command speaks to. Links last for the whole command, so a passphrase is asked for once."""
+
+import asyncio
+import os
+from collections.abc import Coroutine
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+from tower import config
+from tower.cli import invocation
+from tower.cli.terminal import Terminal
+from tower.core.errors import TowerError
+from tower.core.hosts import LOCAL
+from tower.fleet import Fleet
+from tower.fleet.host import Host
+from tower.fleet.local import Local
+from tower.link import messages as msg
+from tower.link.client import R
+from tower.paths import Paths
+
+T = TypeVar("T")
+
+
+class Operator(Protocol):
+    async def ask(self, question: str, secret: bool) -> str | None: ...
+
+    def warn(self, words: str) -> None: ...
+
+
+operator: Operator = Terminal()
+"""Where questions and warnings go. The screen takes its place while that is open."""
+
+
+@cache
+def _runner() -> asyncio.Runner:
+    return invocation.cleanup.enter_context(asyncio.Runner())
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    return _runner().run(work)
+
+
+@cache
+def settings() -> config.Config:
+    return config.load(Paths(os.environ).config)
+
+
+@cache
+def local() -> Local:
+    return Local(os.environ, lambda words: operator.warn(words))
+
+
+@cache
+def host(name: str) -> Host:
+    if name == LOCAL:
+        return local()
+    from tower.fleet.remote import Remote
+
+    remote = Remote(
+        name, lambda *asked: operator.ask(*asked), settings().system_ssh, lambda words: operator.warn(words)
+    )
+    _runner()
+    invocation.cleanup.callback(lambda: run(remote.close()))
+    return remote
+
+
+@cache
+def fleet() -> Fleet:
+    """With --host, a target that names no host means only those: `--host box2 kill all` must not hit this machine."""
+    names = invocation.hosts or ([] if invocation.seen_as else settings().hosts)
+    found = Fleet(local(), [host(name) for name in names if name != LOCAL], settings().alerts)
+    found.aimed_at = [host(name) for name in invocation.hosts] or found.aimed_at
+    return found
+
+
+def ask(request: msg.Request, expected: type[R]) -> R:
+    return run(fleet().ask(request, expected))
+
+
+def report_missed(troubles: list[str]) -> None:
+    """After what the other hosts said has been printed. It is a failure only if the hosts were asked for by name."""
+    if troubles and invocation.hosts:
+        raise TowerError("\n".join(troubles), is_report=True)
+    for trouble in troubles:
+        operator.warn(trouble)

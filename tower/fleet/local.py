@@ -1,0 +1,129 @@
+"""This machine as a host. What only looks needs no daemon and leaves none behind; an order starts one."""
+
+import time
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from tower import config
+from tower.core.events import Event
+from tower.core.hosts import LOCAL
+from tower.core.orders import Order, with_rules
+from tower.core.targets import UnknownTarget
+from tower.core.views import Standing, View
+from tower.daemon import lifecycle
+from tower.fleet.host import Host
+from tower.link import messages as msg
+from tower.link.client import Client
+from tower.paths import Paths
+
+if TYPE_CHECKING:
+    from tower.archive import Archive
+
+
+class Local(Host):
+    """The readers and the store are imported where they are used, since an order needs neither."""
+
+    name = LOCAL
+
+    def __init__(self, environ: Mapping[str, str], warn: Callable[[str], None]) -> None:
+        self._environ, self._paths, self._warn = environ, Paths(environ), warn
+        self._daemon = Client(self._paths.socket)
+
+    async def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
+        match request:
+            case msg.Look():
+                yield msg.Update.between(None, await self._look(request))
+            case msg.ListOrders():
+                yield await self._orders()
+            case msg.Locate():
+                yield await self._locate(request)
+            case msg.ListSwarms():
+                with self._archive() as archive:
+                    async with aclosing(archive.swarms()) as lists:
+                        async for swarms in lists:
+                            yield msg.Listed(swarms)
+            case _:
+                # What the screen fetches by itself does not start a daemon that the operator has stopped.
+                if not isinstance(request, msg.Watch | msg.Describe):
+                    await self.start()
+                async with aclosing(self._daemon.replies(request)) as replies:
+                    async for reply in replies:
+                        yield reply
+                        if not isinstance(request, msg.Watch):
+                            return
+
+    async def start(self) -> tuple[msg.Welcome, bool]:
+        welcome, started = await lifecycle.start(self._environ)
+        if started and welcome.warning:
+            self._warn(welcome.warning)
+        return welcome, started
+
+    @contextmanager
+    def _archive(self) -> Iterator["Archive"]:
+        from tower.archive import Archive
+
+        archive = Archive(self._environ, config.load(self._paths.config))
+        try:
+            yield archive
+        finally:
+            for warning in sorted(archive.warnings):
+                self._warn(warning)
+
+    async def recording(self, target: str) -> list[Event]:
+        with self._archive() as archive:
+            return await archive.recording(target)
+
+    async def _locate(self, request: msg.Locate) -> msg.Said:
+        if await lifecycle.greet(self._paths):
+            with suppress(UnknownTarget):
+                return await self._daemon.ask(request, msg.Said)
+        with self._archive() as archive:
+            await archive.find(request.target)
+        return msg.Said([])
+
+    async def _look(self, request: msg.Look) -> View:
+        if request.at is not None:
+            with self._archive() as archive:
+                return await archive.view(request.at, request.history)
+        view = await self._present(request.history)
+        if request.history and self._paths.recordings.exists():
+            with self._archive() as archive:
+                return await archive.complete(view)
+        return view
+
+    async def _present(self, history: bool) -> View:
+        from tower.runtimes import registry
+
+        settings, runtimes = config.load(self._paths.config), registry.load(self._environ).values()
+        folders = tuple(str(folder) for runtime in runtimes for folder in runtime.folders())
+        # A daemon that was started with another CODEX_HOME, say, cannot answer for this shell.
+        if (welcome := await lifecycle.greet(self._paths)) and welcome.folders == folders:
+            return (await self._daemon.ask(msg.Look(history), msg.Update)).onto(None)
+
+        from tower.daemon.observer import Observer
+
+        observer = Observer(self._environ, settings)
+        await observer.open_live_swarms()
+        async with observer.inspector.opened(settings.copies, create=False):
+            await observer.read_through(history)
+        return observer.view(history)
+
+    async def _orders(self) -> msg.Orders:
+        paths = self._paths
+        settings = config.load(paths.config)
+        if await lifecycle.greet(paths):
+            return await self._daemon.ask(msg.ListOrders(), msg.Orders)
+
+        from tower.actions.attaching import Attachments
+        from tower.runtimes import registry
+        from tower.store.database import open_store
+
+        stored: list[Order] = []
+        if paths.database.exists():
+            async with open_store(paths.database) as store:
+                stored, _ = await store.load()
+        attached = any(reach.attached for reach in Attachments(paths, registry.load(self._environ)).reaches(None))
+        given = [order for order in stored if not order.has_lapsed(time.time())]
+        found = with_rules(given, settings.standing(attached))
+        return msg.Orders([Standing(order, str(order.scope), 0, 0, None, order.limit, "") for order in found], False)
