@@ -48,7 +48,9 @@ def network(home, homes):
 
 def writer(home, name, parent):
     Transcript(home.path, parent).user("Go.")
-    Transcript(home.path, parent, name).call("1", "Write", file_path="/shop/a.py", content=name).result("1")
+    Transcript(home.path, parent, name, time.time() - 60).user("Go.").call(
+        "1", "Write", file_path="/shop/a.py", content=name
+    ).result("1")
 
 
 def test_one_tree_in_which_the_same_path_on_two_hosts_is_no_conflict(home, network):

@@ -3,9 +3,12 @@
 import pytest
 from rich.cells import cell_len
 
-from tests.support.scene import Scene, busy, in_waves
+from tests.support.scene import NOON, Scene, busy, in_waves
 from tests.support.screen import SIZES, lines, select, shows
 from tower.core import events as ev
+from tower.core import hosts
+from tower.core.errors import TowerError
+from tower.core.views import HostLink, View
 from tower.ui.tree import ThreadTree
 
 pytestmark = pytest.mark.usefixtures("in_utc")
@@ -80,6 +83,29 @@ async def test_waves_budgets_tools_and_auto_by_key():
         await select(pilot, "lockfile")
         await pilot.press("b", *"2M", "enter")
         await shows(pilot, "budget of 2.00M tokens on audit")
+
+
+@SIZES
+def test_picture_of_hosts(snap_compare, size):
+    def seen(host, scene):
+        view = scene.view()
+        rows = (hosts.row_from(host, row, 0) for row in view.rows.values())
+        return View(view.at, {row.id: row for row in rows}, hosts.overview_from(host, view.overview, 0))
+
+    here, lost = busy(), HostLink("gpu1", "it has stopped answering", False, NOON + 251)
+    parts = [
+        (HostLink("local"), seen("local", Scene())),
+        (HostLink("box2"), seen("box2", here)),
+        (lost, hosts.stale(seen("gpu1", in_waves()), lost)),
+    ]
+    scene = Scene()
+    scene.now, scene.view = here.now, lambda *_: hosts.merged(parts, here.now)
+
+    async def describe(request, expected):
+        raise TowerError("not asked here")
+
+    scene.answer = describe
+    assert snap_compare(scene.app(), terminal_size=size, run_before=lambda pilot: shows(pilot, "gpu1 stale 40s"))
 
 
 @SIZES

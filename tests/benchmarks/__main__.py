@@ -2,9 +2,9 @@
 
 import sys
 
-from tests.benchmarks import auto_throttle, replay
+from tests.benchmarks import auto_throttle, hosts, replay
 
-BENCHMARKS = {"auto_throttle": auto_throttle, "replay": replay}
+BENCHMARKS = {"auto_throttle": auto_throttle, "hosts": hosts, "replay": replay}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"no benchmark is called {unknown.pop()}: there are {', '.join(BENCHMARKS)}")

@@ -119,7 +119,7 @@ def test_a_throttle_holds_while_the_link_is_cut_and_the_screen_catches_up(agent,
     laptop.tower("--host", "box2", "attach", "--yes")
     root = agent.launch()
     screen = Pane(laptop, "tower", ["tower", "--host", "box2"])
-    until(lambda: model.peak(CREW) > 1 and set(CREW) <= model.ids.keys(), "the crew to overlap")
+    until(lambda: set(CREW) <= model.ids.keys() and model.peak(CREW) > 1, "the crew to overlap")
     screen.shows("four")
     screen.press(":", "throttle box2/all 1", "Enter")
     screen.shows("box2: throttle 1")

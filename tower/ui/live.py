@@ -41,6 +41,7 @@ class Live(Board):
         self._history = self._cut_off = False
         self._drafting: Callable[[drafts.Subject], drafts.Draft] | None = None
         self._describing: str | None = None
+        self._fetch: asyncio.Task[None] | None = None
         self._controls = Controls(self, self._tree, source, self._say)
 
     # Drawing
@@ -78,7 +79,13 @@ class Live(Board):
         # One request at a time, and none for a thread that the cursor has left: its host may be slow.
         if (branch := self._tree.branch) and branch.row.id != self._describing:
             self._describing = branch.row.id
-            self.run_worker(self._describe, group="detail", exclusive=True)
+            if self._fetch:
+                self._fetch.cancel()
+            self._fetch = asyncio.create_task(self._describe(branch.row.id))
+
+    def on_unmount(self) -> None:
+        if self._fetch:
+            self._fetch.cancel()
 
     def _follow(self) -> None:
         self.run_worker(self._take_views(), group="views", exclusive=True)
@@ -93,8 +100,8 @@ class Live(Board):
             self._cut_off = True
             await asyncio.sleep(_RETRY)
 
-    async def _describe(self) -> None:
-        thread, described = self._describing or "", None
+    async def _describe(self, thread: str) -> None:
+        described = None
         while described is not self._view:
             described = self._view
             with suppress(TowerError):

@@ -1,0 +1,47 @@
+"""What twenty hosts cost the screen that shows them, each behind an OpenSSH server of its own."""
+
+import random
+import time
+from contextlib import ExitStack
+
+from tests.benchmarks import runaway
+from tests.support.home import Home, until
+from tests.support.sshd import Sshd
+from tests.support.tmux import Pane
+
+HOSTS, THREADS, SECONDS = 20, 10, 30
+
+
+def _watch(laptop, boxes, work):
+    (screen,) = (process for process in laptop.processes() if "--host" in process.cmdline()[2:3])
+    spent, sent, began = sum(screen.cpu_times()[:2]), [box.cable.bytes for box in boxes], time.monotonic()
+    for second in range(SECONDS):
+        work(second)
+        time.sleep(1)
+    taken = time.monotonic() - began
+    most = max(box.cable.bytes - before for box, before in zip(boxes, sent, strict=True)) / taken
+    share = (sum(screen.cpu_times()[:2]) - spent) / taken
+    return f"{share:.1%} of a core, {screen.memory_info().rss >> 20} MiB, at most {most:.0f} B/s for a host"
+
+
+def report():
+    with ExitStack() as stack:
+        homes = [Home() for _ in range(HOSTS + 1)]
+        for home in homes:
+            stack.callback(home.close)
+        laptop, rng = homes.pop(), random.Random(1)
+        boxes = [Sshd(f"box{number}", laptop, home).trusted() for number, home in enumerate(homes)]
+        roots = [runaway.write(home.path, THREADS - 1, 5).root for home in homes]
+        for home in homes:
+            home.daemon()
+        pane = Pane(laptop, "tower", ["tower", *(word for box in boxes for word in ("--host", box.name))])
+        until(lambda: f"{HOSTS * THREADS} done" in pane.screen() and "stale" not in pane.screen(), pane.screen, 300)
+
+        def spend(second):
+            for home, root in zip(homes, roots, strict=True):
+                with runaway.path_of(home.path, root).open("a") as log:
+                    log.writelines(runaway.step(time.time(), root, 100 + second, rng)[1])
+
+        print(f"hosts: {HOSTS} with {THREADS} threads each; the screen's process, and SSH traffic both ways")
+        print(f"  idle: {_watch(laptop, boxes, lambda second: None)}")
+        print(f"  a model request a second on each: {_watch(laptop, boxes, spend)}")
