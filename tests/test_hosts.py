@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.home import TOWER, until
 from tests.support.hooks import hook, orders, passes_in_silence
-from tests.support.logs import Rollout, Transcript
+from tests.support.logs import Rollout
 from tower.config import Config
 from tower.core.errors import TowerError
 from tower.fleet import Fleet
@@ -47,24 +47,27 @@ def network(home, homes):
 
 
 def writer(home, name, parent):
-    Transcript(home.path, parent).user("Go.")
-    Transcript(home.path, parent, name, time.time() - 60).user("Go.").call(
-        "1", "Write", file_path="/shop/a.py", content=name
-    ).result("1")
+    if not any(home.path.rglob(f"*-{parent}.jsonl")):
+        Rollout(home.path, parent, 1_772_355_600).start()
+    change = {"type": "FileChange", "id": "1", "status": "completed", "changes": {"/shop/a.py": {"type": "add"}}}
+    Rollout(home.path, name, 1_772_355_610, parent_thread_id=parent).start().event(
+        "item_completed", item=change
+    ).finish()
 
 
 def test_one_tree_in_which_the_same_path_on_two_hosts_is_no_conflict(home, network):
     writer(home, "a", "near")
     writer(network.box2, "b", "far")
     writer(network.gpu1, "c", "far")
-    assert home.ls()["conflicts"] == []
+    found = home.ls("--all")
+    assert (sum(t["files_written"] == ["/shop/a.py"] for t in found["threads"]), found["conflicts"]) == (3, [])
     writer(network.gpu1, "d", "far")
-    found = home.ls()
+    found = home.ls("--all")
     assert [(t["host"], t["id"], t["parent"]) for t in found["threads"] if t["parent"]] == [
         ("local", "a", "near"), ("box2", "b", "far"), ("gpu1", "c", "far"), ("gpu1", "d", "far"),
     ]  # fmt: skip
     assert [(c["host"], c["path"], set(c["threads"])) for c in found["conflicts"]] == [("gpu1", "/shop/a.py", {*"cd"})]
-    assert "box2/far " in home.tower("ls").stdout
+    assert "box2/far " in home.tower("ls", "--all").stdout
     assert "write it like box2/far" in home.tower("report", "far", check=False).stderr
     assert json.loads(home.tower("report", "gpu1/far", "--json").stdout)["threads"] == 3
     until(lambda: not (network.box2.processes() or home.processes()), "ls to leave nothing behind")

@@ -31,7 +31,7 @@ def report():
             stack.callback(home.close)
         laptop, rng = homes.pop(), random.Random(1)
         boxes = [Sshd(f"box{number}", laptop, home).trusted() for number, home in enumerate(homes)]
-        roots = [runaway.write(home.path, THREADS - 1, 5).root for home in homes]
+        roots = [runaway.write(home.path, THREADS - 1, 5, ago=600).root for home in homes]
         for home in homes:
             home.daemon()
         pane = Pane(laptop, "tower", ["tower", *(word for box in boxes for word in ("--host", box.name))])

@@ -54,8 +54,8 @@ def path_of(home, name):
     return home / f".codex/sessions/2026/01/01/rollout-2026-01-01T00-00-00-{name}.jsonl"
 
 
-def write(home, children=CHILDREN, steps=STEPS, ends=True):
-    rng, began = random.Random(children), time.time() - 9 * steps - 120
+def write(home, children=CHILDREN, steps=STEPS, ends=True, ago=120):
+    rng, began = random.Random(children), time.time() - 9 * steps - ago
     names = [f"{number:08x}-{rng.getrandbits(96):024x}" for number in range(children + 1)]
     path_of(home, "").parent.mkdir(parents=True, exist_ok=True)
     tokens = size = 0

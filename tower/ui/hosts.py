@@ -31,7 +31,7 @@ def summary(links: tuple[HostLink, ...], outline: Outline, now: float, width: in
     text, ordered = Text(" "), sorted(links, key=lambda link: (link.is_up, not totals[link][0]))
     for index, link in enumerate(ordered):
         threads, tokens, burn, _ = totals[link]
-        figures = f"{threads} thr {short(tokens)}{f' {short(burn)}/min' * bool(burn)}" if threads else "idle"
+        figures = f"({threads}) {short(tokens)}{f' {short(burn)}/min' * bool(burn)}" if threads else "idle"
         part = Text.assemble((line(link.host, 20), "bold"), " ", _state(link, now) or (figures, ink("faint")), "  ")
         rest = f"+{len(ordered) - index} (H lists)"
         if text.cell_len + part.cell_len + len(rest) * (index < len(ordered) - 1) > width + 1:

@@ -15,7 +15,7 @@ from tower.core.errors import TowerError
 from tower.core.hosts import bare
 from tower.core.intents import Intent
 from tower.core.text import age, count
-from tower.core.views import Detail
+from tower.core.views import Detail, Overview, Row
 from tower.link import messages as msg
 from tower.link.client import Past, Source
 from tower.ui import dialogs, drafts, empty, hosts, keys, needs, orders
@@ -40,7 +40,7 @@ class Live(Board):
         self._detail: Detail | None = None
         self._history = self._cut_off = False
         self._drafting: Callable[[drafts.Subject], drafts.Draft] | None = None
-        self._describing: str | None = None
+        self._asked: tuple[Row, Overview] | None = None
         self._fetch: asyncio.Task[None] | None = None
         self._controls = Controls(self, self._tree, source, self._say)
 
@@ -76,12 +76,15 @@ class Live(Board):
         self._follow()
 
     def on_scroller_moved(self) -> None:
-        # One request at a time, and none for a thread that the cursor has left: its host may be slow.
-        if (branch := self._tree.branch) and branch.row.id != self._describing:
-            self._describing = branch.row.id
-            if self._fetch:
-                self._fetch.cancel()
-            self._fetch = asyncio.create_task(self._describe(branch.row.id))
+        """The detail is fetched when its row changes. A fetch that the cursor has left goes: its host may be slow."""
+        row, asked = self._tree.branch and self._tree.branch.row, self._asked
+        if row is None or (row, self._overview) == asked:
+            return
+        if self._fetch and not self._fetch.done():
+            if asked and asked[0].id == row.id:
+                return
+            self._fetch.cancel()
+        self._asked, self._fetch = (row, self._overview), asyncio.create_task(self._describe(row.id))
 
     def on_unmount(self) -> None:
         if self._fetch:
@@ -101,13 +104,9 @@ class Live(Board):
             await asyncio.sleep(_RETRY)
 
     async def _describe(self, thread: str) -> None:
-        described = None
-        while described is not self._view:
-            described = self._view
-            with suppress(TowerError):
-                self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
-                self._redraw()
-        self._describing = None
+        with suppress(TowerError):
+            self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
+        self._tree.post_message(self._tree.Moved())
 
     # Looking around
 

@@ -43,6 +43,8 @@ def _hops(name: str, follow_jumps: bool = True, depth: int = 0) -> list[_Hop]:
     arguments: dict[str, Any] = {"host": host, "port": port or (), "username": user or (), "config": config}
     # Keys with a passphrase wait until the agent and the others have failed.
     arguments |= {"ignore_encrypted": True, "agent_forwarding": False, "x509_trusted_certs": None, "request_pty": False}
+    # Views are JSON, and shrink to a tenth.
+    arguments["compression_algs"] = ["zlib@openssh.com", "none"]
     options = asyncssh.SSHClientConnectionOptions(**arguments)
     settings: Any = options.config
     files = [Path(file).expanduser() for file in settings.get("UserKnownHostsFile") or [folder / "known_hosts"]]

@@ -28,7 +28,7 @@ sys.exit(not answer)
 """
 _OPTIONS = (
     f"ConnectTimeout={CONNECT:.0f}", "RemoteCommand=none", "RequestTTY=no", "ClearAllForwardings=yes",
-    "ForwardAgent=no", "ForwardX11=no",
+    "ForwardAgent=no", "ForwardX11=no", "Compression=yes",
 )  # fmt: skip
 _CHANGED = re.compile(r"Host key for (\S+) has changed|ssh-keygen .*-R ['\"]?([^'\"\s]+)")
 _FAILED = re.compile(r"^(?:ssh: |kex_exchange|channel \d+: open failed|Connection (?:closed|reset|timed out)).*", re.M)
