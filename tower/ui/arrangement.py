@@ -73,8 +73,8 @@ class Arrangement:
         """What has finished is folded away only when there is no room for it, and never from under the cursor."""
         selected = outline.branches.get(cursor or "")
         pinned = set(selected.lineage()) if selected else set()
-        waves = sum(branch.row.fanout.number + 1 for branch in outline.branches.values() if branch.row.fanout)
-        crowded = len(outline.branches) + waves >= height and not self.query
+        waves = (branch.row.fanout.number + 1 for branch in outline.branches.values() if branch.row.fanout)
+        crowded = not self.query and (len(outline.branches) >= height or len(outline.branches) + sum(waves) >= height)
         kept = self._kept(outline)
         # Under a filter, a line for everything would seem to mean only the matches.
         lines = [Line(EVERYTHING, "all", outline.roots)] if outline.roots and not self.query else []

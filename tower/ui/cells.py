@@ -20,11 +20,13 @@ _BARS = "▁▂▃▄▅▆▇"
 
 def fit(text: Text | str, width: int, style: Style | str = "", right: bool = False) -> Text:
     """Exactly `width` cells, wide characters counted as two."""
-    fitted = Text(line(text, 1000), style) if isinstance(text, str) else text.copy()
     if width <= 0:
         return Text()
-    fitted.truncate(width, overflow="ellipsis")
-    fitted.align("right" if right else "left", width)
+    fitted = Text(line(text, 1000), style) if isinstance(text, str) else text.copy()
+    if (room := width - fitted.cell_len) < 0:
+        fitted.truncate(width, overflow="ellipsis", pad=True)
+    elif room:
+        fitted.pad_left(room) if right else fitted.pad_right(room)
     return fitted
 
 

@@ -77,7 +77,7 @@ class Live(Board):
 
     def on_scroller_moved(self) -> None:
         """The detail is fetched when its row changes. A fetch that the cursor has left goes: its host may be slow."""
-        row, asked = self._tree.branch and self._tree.branch.row, self._asked
+        row, asked = self._tree.branch.row if self._tree.branch else None, self._asked
         if row is None or (row, self._overview) == asked:
             return
         if self._fetch and not self._fetch.done():

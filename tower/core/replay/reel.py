@@ -145,7 +145,8 @@ class Reel:
         found: dict[str, Row] = {}
         raised: list[Alert] = []
         for name, lane in self.lanes.items():
-            if (frame := lane.frames.at(moment)) is None:
+            frames = lane.frames
+            if not (index := bisect_right(frames.times, moment)) or (frame := frames.values[index - 1]) is None:
                 continue
             row, burn = frame.row, lane.burn(edges, moment)
             row = replace(row, verdicts=frame.if_overwritten) if name in losers else row
