@@ -56,7 +56,7 @@ def test_the_strictest_limit_wins_and_is_named(world):
     world.order("throttle root 1")
     world.ask("a")
     world.ask("b")
-    assert world.survey().statuses["b"][:2] == ("queued", "by throttle 1 on root")
+    assert world.survey().status("b")[:2] == ("queued", "by throttle 1 on root")
 
 
 def test_started_threads_go_before_new_ones(world):

@@ -49,7 +49,7 @@ def test_a_write_is_held_behind_one_that_is_under_way_and_judged_again_after(wor
     for name in "ab":
         touch(world, name, "read")
     first, second = touch(world, "a", "replace", finish=False), touch(world, "b", "replace")
-    assert world.survey().statuses["b"].reason == f"wants {FILE}, after a"
+    assert world.survey().status("b").reason == f"wants {FILE}, after a"
     world.tell(ev.ToolEnded, "a", first.call)
     assert "a changed" in world.answers[second].reason
 

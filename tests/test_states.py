@@ -51,7 +51,7 @@ def test_a_parents_word_counts_only_where_the_childs_log_is_silent(world):
 def test_a_retry_keeps_the_providers_words(world):
     world.tell(ev.RequestRetried, "child", "429 slow down", "rate_limit")
     world.tell(ev.RequestRetried, "child")
-    assert world.survey().statuses["child"][:2] == ("retrying", "429 slow down")
+    assert world.survey().status("child")[:2] == ("retrying", "429 slow down")
 
 
 def test_burn_is_the_last_minutes_spend_and_falls_to_nothing(world):

@@ -79,7 +79,7 @@ def test_a_limit_counts_only_its_class_and_drains(world):
     world.order("tools root shared 1")
     waiting = build(world, "b")
     assert world.granted(world.ask("root", "tool", call="look", tool_class="read"))
-    assert world.survey().statuses["b"].reason == "by tools shared 1 on root"
+    assert world.survey().status("b").reason == "by tools shared 1 on root"
     world.tell(ev.ToolEnded, "a", "build")
     assert world.granted(waiting)
 

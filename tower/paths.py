@@ -24,6 +24,7 @@ class Paths:
         self.database = self.state / "tower.db"
         self.vault = self.state / "copies.db"
         self.recordings = self.state / "recordings.db"
+        self.index = self.state / "index"
         self.plans = self.state / "plans"
         self.worktrees = self.state / "worktrees"
         self.log = self.state / "daemon.log"

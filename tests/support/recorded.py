@@ -20,7 +20,7 @@ class Recorded:
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.tape, self.minutes, self.tracks = Tape(self.tree), Minutes(), {}
+        self.tape, self.minutes, self.tracks = Tape(self.tree), Minutes(self.surveyor.changes), {}
         self.tree.on_stand_in = lambda event: self.tape.note([event], self.now)
 
     def apply(self, event):

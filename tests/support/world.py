@@ -1,15 +1,16 @@
 """A tree and a gate on a clock that the test moves."""
 
 from tower.core import events as ev
-from tower.core import intents, phrases, viewing
+from tower.core import intents, phrases
 from tower.core.control import Reach
 from tower.core.gate import Gate
 from tower.core.orders import with_rules
 from tower.core.startup import Startups
-from tower.core.survey import Survey
+from tower.core.surveyor import Surveyor
 from tower.core.symptoms import Thresholds
 from tower.core.tickets import Granted, Held, Ticket
 from tower.core.tree import Tree
+from tower.core.viewer import Viewer
 from tower.core.views import Overview
 
 ATTACHED = Reach("sim", "Sim", attached=True, changed_at=0, listening_at=0, loads_live=True)
@@ -22,6 +23,8 @@ class World:
         self.answers = {}
         self.changes, self.given, self.rules = [], [], []
         self.startups = Startups(self.tree)
+        self.surveyor = Surveyor(self.gate, self.startups)
+        self.viewer = Viewer(self.surveyor.changes)
 
     def take(self, decisions):
         for decision in decisions:
@@ -67,7 +70,7 @@ class World:
         self.take(self.gate.tick(self.now))
 
     def survey(self):
-        return Survey(self.gate, self.reaches, self.startups, self.rules, self.now)
+        return self.surveyor.survey(self.reaches, self.rules, self.now)
 
     def order(self, text):
         plan = intents.plan(phrases.parse(text) if isinstance(text, str) else text, self.survey())
@@ -98,10 +101,10 @@ class World:
         return self.ask(call, "spawn", call=call, **{"embodies": False} | options)
 
     def state(self, thread):
-        return self.survey().statuses[thread].state
+        return self.survey().status(thread).state
 
     def view(self, since=0, base=None, **thresholds):
-        return viewing.view(self.survey(), since, base or Overview(), Thresholds(**thresholds))
+        return self.viewer.view(self.survey(), since, base or Overview(), Thresholds(**thresholds))
 
     def alerts(self, kind, **thresholds):
         return [alert.message for alert in self.view(**thresholds).overview.alerts if alert.kind == kind]

@@ -44,7 +44,7 @@ class Killer:
         unsaved = await asyncio.to_thread(git.uncommitted, [path for thread in victims for path in thread.files])
         return [
             f"Kill {order.label}: {count(len(live), 'thread')}, {count(len(matches.certain), 'process', 'processes')}",
-            *_section("Threads", [f"{thread.name} ({survey.statuses[thread.id].state})" for thread in live]),
+            *_section("Threads", [f"{thread.name} ({survey.status(thread.id).state})" for thread in live]),
             *_section("Processes", [commands.describe(process) for process in matches.certain]),
             *_section(
                 "Processes that will be left alone", [commands.describe(process) for process in matches.doubtful]
@@ -131,7 +131,7 @@ _ONLY_HELD = "Held, not ended: holding them and ending their commands is all tha
 
 
 def _still_going(threads: list[Thread], survey: Survey) -> list[Thread]:
-    return [t for t in threads if t.id in survey.statuses and (survey.is_live(t) or (t.direct and t.in_turn))]
+    return [t for t in threads if t.id in survey.findings and (survey.is_live(t) or (t.direct and t.in_turn))]
 
 
 def _section(title: str, entries: list[str]) -> list[str]:

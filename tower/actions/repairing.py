@@ -53,7 +53,7 @@ def accept(name: str, threads: list[Thread], survey: Survey) -> Repair:
 
 
 async def revert(thread: Thread, survey: Survey, vault: Vault) -> Repair:
-    if survey.is_live(thread) and survey.statuses[thread.id].state != "paused":
+    if survey.is_live(thread) and survey.status(thread.id).state != "paused":
         raise TowerError(f"{thread.name} is still at work: pause or kill it first")
     rewrites, kept = await _taken_out(thread.id, thread.name, survey, vault)
     left = sorted(relative(path, thread.cwd) for path in thread.files.keys() - kept)

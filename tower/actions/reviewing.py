@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import TYPE_CHECKING
 
 from tower.core import events as ev
 from tower.core import revisions
@@ -13,18 +14,20 @@ from tower.core.revisions import Edit, Revision
 from tower.core.survey import Survey
 from tower.core.text import relative
 from tower.core.thread import Thread
-from tower.store.vault import Vault
 from tower.system import copies
 from tower.system.git import Checkouts
+
+if TYPE_CHECKING:
+    from tower.store.vault import Vault
 
 _LONGEST_DIFF = 200_000
 
 
-async def inspect(threads: list[Thread], survey: Survey, vault: Vault | None) -> list[ev.Event]:
+async def inspect(threads: list[Thread], survey: Survey, vault: "Vault | None") -> list[ev.WorkInspected]:
     """The part of a review that a verdict needs."""
     evidence, overwritten = await _Evidence.gather(threads, survey, vault), survey.overwritten
     reviews = await asyncio.to_thread(lambda: {thread.id: evidence.files(thread, False) for thread in threads})
-    events: list[ev.Event] = []
+    events: list[ev.WorkInspected] = []
     for name, files in reviews.items():
         # A later change to some of a thread's lines is the normal course of work, unless the two were in conflict.
         lost = any(file.on_disk == "gone" or (file.on_disk == "partly" and name in overwritten) for file in files)
@@ -33,14 +36,18 @@ async def inspect(threads: list[Thread], survey: Survey, vault: Vault | None) ->
     return events
 
 
-async def review(threads: list[Thread], survey: Survey, vault: Vault | None) -> Review:
+def agrees(known: ev.WorkInspected | None, found: ev.WorkInspected) -> bool:
+    return known is not None and (known.intact, known.uncommitted) == (found.intact, found.uncommitted)
+
+
+async def review(threads: list[Thread], survey: Survey, vault: "Vault | None") -> Review:
     evidence = await _Evidence.gather(threads, survey, vault)
     files = await asyncio.to_thread(lambda: {thread.id: evidence.files(thread, True) for thread in threads})
     changed = await asyncio.to_thread(evidence.uncommitted, [thread.cwd for thread in threads])
     await evidence.load(changed or (), vault)
     reviews = (
         ThreadReview(
-            thread.id, thread.name, thread.cwd, survey.statuses[thread.id].state, survey.verdicts(thread),
+            thread.id, thread.name, thread.cwd, survey.status(thread.id).state, survey.verdicts(thread),
             files[thread.id], thread.check, thread.ending.answer if thread.ending else "",
         )
         for thread in threads
@@ -49,27 +56,26 @@ async def review(threads: list[Thread], survey: Survey, vault: Vault | None) -> 
 
 
 class _Evidence:
-    def __init__(self, writers: Mapping[str, set[str]]) -> None:
+    def __init__(self, writers: Callable[[str], set[str]]) -> None:
         self._writers, self._checkouts = writers, Checkouts()
         self._paths: dict[str, list[str]] = {}
+        self._copied: set[str] = set()
         self._histories: dict[str, list[Revision]] = {}
-        self._copy = cache(copies.take)
+        self._copy, self._is_folder = cache(copies.take), cache(os.path.isdir)
         self._edits = cache(lambda path: revisions.edits(self._histories.get(path, [])))
 
     @classmethod
-    async def gather(cls, threads: list[Thread], survey: Survey, vault: Vault | None) -> "_Evidence":
-        writers: dict[str, set[str]] = {}
-        for thread in survey.tree.threads.values():
-            for path in thread.files:
-                writers.setdefault(path, set()).add(thread.id)
-        evidence = cls(writers)
+    async def gather(cls, threads: list[Thread], survey: Survey, vault: "Vault | None") -> "_Evidence":
+        evidence = cls(survey.tree.writes.writers)
+        copied, evidence._copied = await vault.contents() if vault else (set(), set())
         for thread in threads:
-            evidence._paths[thread.id] = sorted({*thread.files, *(await vault.paths(thread.id) if vault else ())})
-            await evidence.load(evidence._paths[thread.id], vault)
+            kept = await vault.paths(thread.id) if vault and thread.id in copied else ()
+            evidence._paths[thread.id] = sorted({*thread.files, *kept})
+        await evidence.load({path for paths in evidence._paths.values() for path in paths}, vault)
         return evidence
 
-    async def load(self, paths: Iterable[str], vault: Vault | None) -> None:
-        for path in paths if vault else ():
+    async def load(self, paths: Iterable[str], vault: "Vault | None") -> None:
+        for path in self._copied.intersection(paths):
             if vault and path not in self._histories:
                 self._histories[path] = await vault.history(path)
 
@@ -87,7 +93,7 @@ class _Evidence:
         return tuple(found)
 
     def _file(self, thread: Thread, path: str, edits: list[Edit], text: str) -> FileReview:
-        if thread.cwd and not os.path.isdir(thread.cwd):
+        if thread.cwd and not self._is_folder(thread.cwd):
             return FileReview(path, None, None, text, "the folder that it worked in is gone")
         checkout, now = self._checkouts.of(path), self._copy(path)
         clean = None if checkout is None else path not in checkout.uncommitted
@@ -109,7 +115,7 @@ class _Evidence:
             first = diff(relative(origin, thread.cwd), name, edits[0].after, edits[0].after) if origin else ""
             return first + "".join(diff(name, name, edit.before, edit.after) for edit in edits[bool(origin) :])
         checkout, now = self._checkouts.of(path), self._copy(path)
-        if checkout and now and path in checkout.uncommitted and self._writers.get(path) == {thread.id}:
+        if checkout and now and path in checkout.uncommitted and self._writers(path) == {thread.id}:
             return diff(name, name, checkout.committed(path), now.content)
         return ""
 
@@ -120,6 +126,6 @@ class _Evidence:
     def unattributed(self, paths: Iterable[str]) -> tuple[str, ...]:
         def is_accounted_for(path: str) -> bool:
             history, now = self._histories.get(path), self._copy(path)
-            return history[-1].after == now.content if history and now else path in self._writers
+            return history[-1].after == now.content if history and now else bool(self._writers(path))
 
         return tuple(path for path in paths if not is_accounted_for(path))

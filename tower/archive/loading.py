@@ -17,7 +17,7 @@ from tower.core.replay.splicing import splice
 from tower.core.replay.summaries import Summary, summarize
 from tower.core.replay.tape import kept
 from tower.core.startup import Startups
-from tower.core.survey import Survey
+from tower.core.surveyor import Surveyor
 from tower.core.tree import Tree
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Follower
@@ -122,7 +122,7 @@ class Loader:
                 vault = (
                     await stack.enter_async_context(open_vault(path, self._config.copies)) if path.exists() else None
                 )
-                found += await reviewing.inspect(fresh, Survey(Gate(tree), (), Startups(tree), (), now), vault)
+                found += await reviewing.inspect(fresh, Surveyor(Gate(tree), Startups(tree)).survey((), (), now), vault)
                 writers = {subject: thread.id for thread in threads for subject in (thread.id, *thread.files)}
                 rulings = (await vault.rulings() if vault else {}).items()
                 found += [Ruled(writers[name], at, name, kind) for name, (kind, at) in rulings if name in writers]

@@ -37,7 +37,14 @@ def _runner() -> asyncio.Runner:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    return _runner().run(work)
+    results: list[T] = []
+
+    async def keep() -> None:
+        results.append(await work)
+
+    # On its way out the runner has its task's result put into words, which for a large view takes long.
+    _runner().run(keep())
+    return results[0]
 
 
 @cache

@@ -67,7 +67,8 @@ def of_setback(thread: Thread, quotas: Quotas, enforced: bool, now: float) -> It
 
 def of_versions(threads: list[Thread]) -> Iterator[Alert]:
     """One for each version, however many threads it wrote."""
-    found = {log.caveat: thread for thread in reversed(threads) for log in thread.logs.values() if log.caveat}
+    newest_first = sorted(threads, key=lambda thread: (thread.born, thread.id), reverse=True)
+    found = {log.caveat: thread for thread in newest_first for log in thread.logs.values() if log.caveat}
     return (Alert("unreadable", thread.id, caveat, thread.born) for caveat, thread in found.items())
 
 
@@ -82,5 +83,5 @@ def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
     return Alert("conflict", writers[-1].id, words, conflict.at, scope=common, lost_from=lost_from)
 
 
-def by_urgency(alert: Alert) -> tuple[int, float]:
-    return URGENCY.index(alert.kind), alert.at
+def by_urgency(alert: Alert) -> tuple[int, float, str]:
+    return URGENCY.index(alert.kind), alert.at, alert.thread or ""

@@ -22,6 +22,13 @@ class Burn:
         if len(self._slices) > 2 * _KEPT:
             self._slices = {i: spent for i, spent in self._slices.items() if i > self._newest - _KEPT}
 
+    def merge(self, slices: dict[int, int]) -> None:
+        if self._slices:
+            for index, amount in slices.items():
+                self.add(index * SLICE, amount)
+        elif slices:
+            self._slices, self._newest = dict(slices), max(slices)
+
     def by_minute(self, now: float) -> tuple[int, ...]:
         """The spend of each of the last minutes, oldest first. The last figure is the current burn."""
         current = int(now // SLICE)

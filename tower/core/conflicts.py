@@ -1,11 +1,13 @@
 """Write conflicts: two threads wrote one file, and the later writer was alive at the earlier write."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 from zlib import crc32
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from tower.core import events as ev
 
@@ -19,6 +21,8 @@ _SEVERITY: tuple[Kind, ...] = ("worktree", "overlap", "overwrite")
 # Each write is compared with this many runs of writes before it, which keeps a file that thousands of threads
 # share linear in cost.
 _LOOK_BACK = 32
+_TELLING = re.compile(r"[^\W_]")
+_PACKED = msgpack.Decoder(list[ev.FileWritten])
 
 
 class Conflict(Struct, frozen=True):
@@ -44,7 +48,7 @@ def overwritten(conflicts: Iterable[Conflict], rulings: Mapping[str, "Ruling"]) 
 
 def checksums(lines: Iterable[str]) -> frozenset[int]:
     """Blank lines and bare punctuation occur everywhere, so they prove nothing and are left out."""
-    return frozenset(crc32(text.strip().encode(errors="replace")) for text in lines if any(map(str.isalnum, text)))
+    return frozenset([crc32(text.strip().encode(errors="replace")) for text in lines if _TELLING.search(text)])
 
 
 class Writes:
@@ -53,32 +57,54 @@ class Writes:
     def __init__(self, tree: "Tree") -> None:
         self._tree = tree
         self._writes: dict[str, list[ev.FileWritten]] = {}
+        self._packed: dict[str, list[ev.FileUsed]] = {}
         self._writers: dict[str, set[str]] = {}
+        self._contested: dict[str, set[str]] = {}
+        """The entries of `_writers` that have had more than one."""
         self._reads: dict[str, dict[str, list[float]]] = {}
         self._keys: dict[str, str] = {}
         self._found: dict[str, tuple[object, list[Conflict]]] = {}
 
-    def apply(self, event: ev.FileRead | ev.FileWritten | ev.HistoryInherited) -> None:
-        if isinstance(event, ev.FileRead):
-            self._reads.setdefault(event.thread, {}).setdefault(event.path, []).append(event.at)
-        elif isinstance(event, ev.FileWritten):
-            key = event.shared or event.path
-            self._writes.setdefault(key, []).append(event)
-            self._writers.setdefault(key, set()).add(event.thread)
-            self._keys[event.path] = key
-        else:
-            self._forget(event.thread)
+    def apply(self, event: ev.FileRead | ev.FileWritten | ev.FileUsed | ev.HistoryInherited) -> None:
+        match event:
+            case ev.FileRead():
+                self._reads.setdefault(event.thread, {}).setdefault(event.path, []).append(event.at)
+            case ev.FileWritten():
+                self._writes.setdefault(self._enrol(event), []).append(event)
+            case ev.FileUsed():
+                if event.reads:
+                    self._reads.setdefault(event.thread, {}).setdefault(event.path, []).extend(event.reads)
+                if event.writes:
+                    self._packed.setdefault(self._enrol(event), []).append(event)
+            case ev.HistoryInherited():
+                self._forget(event.thread)
+
+    def _enrol(self, event: ev.FileWritten | ev.FileUsed) -> str:
+        key = self._keys[event.path] = event.shared or event.path
+        (writers := self._writers.setdefault(key, set())).add(event.thread)
+        if len(writers) > 1:
+            self._contested[key] = writers
+        return key
+
+    def _all(self, key: str) -> list[ev.FileWritten]:
+        for used in self._packed.pop(key, ()):
+            writes = (replace(write, path=used.path, shared=used.shared) for write in _PACKED.decode(used.writes))
+            self._writes.setdefault(key, []).extend(writes)
+        return self._writes.get(key, [])
 
     def _forget(self, thread: str) -> None:
         self._reads.pop(thread, None)
-        if self._tree.threads[thread].files:
-            for key, writers in self._writers.items():
-                if thread in writers:
-                    writers.discard(thread)
-                    self._writes[key] = [write for write in self._writes[key] if write.thread != thread]
+        for key in {self._keys[path] for path in self._tree.threads[thread].files}:
+            self._writers[key].discard(thread)
+            self._writes[key] = [write for write in self._all(key) if write.thread != thread]
 
     def _to(self, path: str) -> Iterator[ev.FileWritten]:
-        return (write for write in self._writes.get(self._keys.get(path, ""), ()) if write.path == path)
+        return (write for write in self._all(self._keys.get(path, "")) if write.path == path)
+
+    def writers(self, path: str) -> set[str]:
+        """Safe to ask off the event loop."""
+        threads = map(self._tree.threads.get, [*self._writers.get(self._keys.get(path, ""), ())])
+        return {thread.id for thread in threads if thread and path in thread.files}
 
     def last_writes(self, path: str) -> dict[str, float]:
         """When each thread last wrote it."""
@@ -92,11 +118,11 @@ class Writes:
     def conflicts(self) -> list[Conflict]:
         """One for each path, of its worst kind."""
         found: list[Conflict] = []
-        for key, writers in self._writers.items():
+        for key, writers in self._contested.items():
             if len(writers) < 2:
                 continue
             threads = [self._tree.threads[writer] for writer in writers]
-            stamp = len(self._writes[key]), [(thread.active_at, thread.in_turn, thread.parent) for thread in threads]
+            stamp = len(self._all(key)), [(thread.lifespan, thread.parent) for thread in threads]
             if key not in self._found or self._found[key][0] != stamp:
                 self._found[key] = stamp, list({c.path: c for c in self._judge(self._writes[key])}.values())
             found += self._found[key][1]
@@ -104,7 +130,7 @@ class Writes:
 
     def history(self) -> list[Conflict]:
         """Each conflict as it stood after each write that added to it, oldest first."""
-        shared = (self._writes[key] for key, writers in self._writers.items() if len(writers) > 1)
+        shared = (self._all(key) for key, writers in self._contested.items() if len(writers) > 1)
         return sorted((found for writes in shared for found in self._judge(writes)), key=lambda found: found.at)
 
     def _judge(self, writes: list[ev.FileWritten]) -> Iterator[Conflict]:

@@ -213,6 +213,21 @@ class TokensSpent(Event, frozen=True):
     """The model's context size by the price list, for runtimes that log none."""
 
 
+class StepsFolded(Event, frozen=True):
+    """A run of requests and of tool calls that have ended, from a log that was skimmed.
+
+    `spent` has the first request by itself, and then sums of requests that have one price. `context` is after the
+    last, `burn` is by slice of time, and `replied_at` is when the reply before the last ended.
+    """
+
+    spent: tuple[TokensSpent, ...] = ()
+    context: int | None = None
+    burn: dict[int, int] = {}
+    replied_at: float | None = None
+    calls: int = 0
+    is_priced: bool = False
+
+
 class PlanUsed(Event, frozen=True):
     windows: tuple[Window, ...]
 
@@ -263,6 +278,20 @@ class FileWritten(Event, frozen=True):
     kept: frozenset[int] | None = None
     partial: bool = False
     shared: str | None = None
+
+
+class FileUsed(Event, frozen=True):
+    """All of a thread's reads and writes of one file, from a log that was skimmed.
+
+    The writes stay packed unless another thread turns out to have written the file too.
+    """
+
+    path: str
+    shared: str | None = None
+    reads: tuple[float, ...] = ()
+    writes: bytes = b""
+    written_at: float = 0.0
+    inferred: bool = False
 
 
 class CheckRan(Event, frozen=True):

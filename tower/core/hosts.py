@@ -110,6 +110,7 @@ def merged(views: Iterable[tuple[HostLink, View]], now: float) -> View:
         folders=tuple(folder for part in parts for folder in part.folders),
         older=sum(part.older for part in parts),
         unread=sum(part.unread for part in parts),
+        progress=min((part.progress for part in parts if part.progress is not None), default=None),
         hosts=tuple(links),
     )
     return View(now, rows, overview)

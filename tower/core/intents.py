@@ -114,7 +114,7 @@ def _place(order: Order, intent: Intent, survey: Survey) -> Plan:
     top, live = order.scope.top(survey.tree), survey.live_members(order.scope)
     reached = [thread for thread in live if survey.obeys(thread, order.kind)]
     if top and not reached and not survey.obeys(top, order.kind):
-        raise TowerError(f"tower can only watch {order.label}: {survey.controls[top.id][1]}")
+        raise TowerError(f"tower can only watch {order.label}: {survey.findings[top.id].control[1]}")
     before = next((old for old in survey.gate.orders if old.key == order.key), None)
     order = intent.onto(order, before)
     if intent.by:
@@ -129,7 +129,7 @@ def _place(order: Order, intent: Intent, survey: Survey) -> Plan:
         order = replace(order, victims=tuple(dict.fromkeys([*(before.victims if before else ()), *victims])))
     words = f"{order}{f' for {age(intent.seconds)}' if intent.seconds else ''}: reaches {count(len(reached), 'thread')}"
     if watched_only := [thread for thread in live if not survey.obeys(thread, order.kind)]:
-        words += f"; {len(watched_only)} can only be watched ({survey.controls[watched_only[0].id][1]})"
+        words += f"; {len(watched_only)} can only be watched ({survey.findings[watched_only[0].id].control[1]})"
     if notes := _notes(order, reached, survey):
         words += f". Note: {'; '.join(notes)}"
     return Plan(Change((order,), (before,) if before and before.source == "operator" else ()), words)
@@ -160,7 +160,7 @@ def _moved(order: Order, before: Order | None, by: int, reached: list[Thread], s
         return replace(order, limit=max(1, survey.gate.pacing.limit(before) + by), until=before.until)
     if by > 0:
         raise TowerError(f"{order.label} has no limit to raise")
-    at_work = sum(survey.statuses[thread.id].state in ("running", "retrying") for thread in reached)
+    at_work = sum(survey.status(thread.id).state in ("running", "retrying") for thread in reached)
     return replace(order, limit=max(1, at_work + by))
 
 

@@ -1,6 +1,7 @@
 """Signs that a swarm is running away or stuck. They only alert: what to do is the operator's call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -30,6 +31,14 @@ class Thresholds(Struct, frozen=True):
 class Disk(Struct, frozen=True):
     folder: str
     free: int
+
+
+class Logs(NamedTuple):
+    """The threads of one swarm."""
+
+    root: str
+    growing: list[Thread]
+    members: Iterable[Thread]
 
 
 def of_thread(thread: Thread, status: Status, gate: Gate, burn: int, limits: Thresholds, now: float) -> Iterator[Alert]:
@@ -66,17 +75,17 @@ def loop(thread: Thread, status: Status, tree: Tree, burn: int, threshold: int, 
     yield Alert("loop", thread.id, words, repeats[0].at)
 
 
-def of_logs(swarms: list[list[Thread]], disks: tuple[Disk, ...], limits: Thresholds, now: float) -> Iterator[Alert]:
+def of_logs(swarms: list[Logs], disks: tuple[Disk, ...], limits: Thresholds, now: float) -> Iterator[Alert]:
     """Of the swarms that are live."""
     total = 0
-    for swarm in swarms:
-        rates = {thread: thread.growth.by_minute(now)[-1] for thread in swarm}
+    for root, growing, members in swarms:
+        rates = {thread: thread.growth.by_minute(now)[-1] for thread in growing}
         total += (rate := sum(rates.values()))
         if 0 < limits.log_growth <= rate:
             worst = max(rates, key=rates.__getitem__)
             words = f"logs grow by {size(rate)} a minute, {rates[worst] / rate:.0%} of it from {worst.name}"
-            words += f"; {size(sum(thread.log_bytes for thread in swarm))} so far"
-            yield Alert("log_growth", swarm[0].id, words, worst.active_at or now)
+            words += f"; {size(sum([log.size for thread in members for log in thread.logs.values()]))} so far"
+            yield Alert("log_growth", root, words, worst.active_at or now)
     for disk in disks if swarms and limits.free_disk else ():
         if disk.free < max(limits.free_disk, _NEARLY_FULL * total):
             left = f", full in {age(60 * disk.free / total)} at this rate" if total else ""

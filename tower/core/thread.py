@@ -1,9 +1,10 @@
 """What is known about one thread, folded from its events."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from tower.core.burn import Burn
 from tower.core.streak import Repeat, Streak
 
 RECENT_CALLS = 20
+_MOST_CALLS = 1000
+"""Even of those that may still be running."""
 _LONG = 100.0
 
 
@@ -58,8 +61,13 @@ class Gauge(Struct, frozen=True):
     peak: ev.Load
 
 
-_FREQUENT = frozenset({ev.TokensSpent, ev.ToolStarted, ev.ToolEnded, ev.RequestStarted, ev.RequestEnded})
-"""Nine in ten events, which are spared the tests for all the other kinds."""
+_WORK = frozenset(
+    {
+        ev.TokensSpent, ev.ToolStarted, ev.ToolEnded, ev.ToolsSettled, ev.RequestStarted, ev.RequestEnded,
+        ev.StepsFolded, ev.FileRead, ev.FileWritten, ev.FileUsed, ev.TurnStarted, ev.TurnEnded,
+    }
+)  # fmt: skip
+"""Nearly all events, which are spared the tests for the other kinds."""
 
 
 def _gauge(before: Gauge | None, load: ev.Load) -> Gauge:
@@ -163,12 +171,18 @@ class Thread:
     def open_calls(self) -> list[Call]:
         return [call for call in self.calls.values() if call.ended is None] if self.in_turn else []
 
+    @property
+    def lifespan(self) -> tuple[int, float, float]:
+        """Changes whenever `alive_at` may give another answer. The last is the latest that it can have been alive."""
+        last = inf if self.logged_ending or self.in_turn else self.active_at
+        return len(self.lives), self.lives[-1].end if self.lives else 0.0, last
+
     def alive_at(self, moment: float) -> bool:
-        last = inf if self.in_turn or self.logged_ending else self.active_at
+        last = self.lifespan[-1]
         return any(life.start <= moment <= min(life.end, last) for life in self.lives)
 
     def apply(self, event: ev.Event) -> None:
-        if type(event) in _FREQUENT:
+        if type(event) in _WORK:
             self._work(event)
             return
         match event:
@@ -235,37 +249,39 @@ class Thread:
         self.active_at = max(self.active_at, event.at)
         if self.lost_at is not None and event.at > self.lost_at:
             self.lost_at = None
-        match event:
-            case ev.TokensSpent():
-                self._spend(event)
-            case ev.ToolStarted():
-                self._start_call(event)
-            case ev.ToolEnded():
-                self._end_call(event)
-            case ev.RequestStarted():
-                self.requested_at = event.at
-                self._settle_question(event.at)
-            case ev.RequestRetried():
-                self._retry(event)
-            case ev.RequestEnded():
-                self.requested_at = self.retry = None
-                self.replies = self.replies[1], event.at
-            case ev.FileWritten():
-                self.files[event.path] = event.inferred and self.files.get(event.path, True)
-                self.edited_at = max(self.edited_at, event.at)
-            case ev.CheckRan():
-                self.check = event
-            case ev.TurnStarted():
-                if self.logged_ending or not self.lives:
-                    self.lives.append(Life(event.at))
-                self.logged_ending = self.inspection = None
-            case ev.TurnEnded():
-                self._end_turn(event)
+        # A table, since a `match` tries its classes one by one, and this runs for every line of a log.
+        if step := _STEPS.get(type(event)):
+            step(self, event)
+
+    def _burn(self, event: ev.TokensSpent) -> None:
+        self._spend(event)
+        self.burn.add(event.at, event.tokens.total)
+
+    def _start_request(self, event: ev.RequestStarted) -> None:
+        self.requested_at = event.at
+        self._settle_question(event.at)
+
+    def _end_request(self, event: ev.RequestEnded) -> None:
+        self.requested_at = self.retry = None
+        self.replies = self.replies[1], event.at
+
+    def _write(self, event: ev.FileWritten | ev.FileUsed) -> None:
+        if isinstance(event, ev.FileWritten) or event.writes:
+            at = event.at if isinstance(event, ev.FileWritten) else event.written_at
+            self.files[event.path] = event.inferred and self.files.get(event.path, True)
+            self.edited_at = max(self.edited_at, at)
+
+    def _note_check(self, event: ev.CheckRan) -> None:
+        self.check = event
+
+    def _start_turn(self, event: ev.TurnStarted) -> None:
+        if self.logged_ending or not self.lives:
+            self.lives.append(Life(event.at))
+        self.logged_ending = self.inspection = None
 
     def _spend(self, event: ev.TokensSpent) -> None:
         self.tokens += event.tokens
         self.spent_at = max(self.spent_at, event.at)
-        self.burn.add(event.at, event.tokens.total)
         if event.cost is None:
             self.unpriced = True
         else:
@@ -274,6 +290,19 @@ class Thread:
             self.context = event.prompt + event.tokens.output
             self.startup = self.startup or Startup(event.tokens.total, event.cost)
             self.model, self.listed_window = event.model or self.model, event.listed_window
+
+    def _unfold(self, event: ev.StepsFolded) -> None:
+        for spent in event.spent:
+            self._spend(spent)
+        self.context = self.context if event.context is None else event.context
+        self.burn.merge(event.burn)
+        self.replies = self.replies if event.replied_at is None else (self.replies[1], event.replied_at)
+        self.calls_ended += event.calls
+
+    def recall(self, retold: "Thread") -> None:
+        """Takes the single calls, which a skim leaves out, from a full reading of the same lines."""
+        since = {name: call for name, call in self.calls.items() if call.started > retold.active_at or call.tagged}
+        self.calls, self.streak = retold.calls | since, retold.streak
 
     def _retry(self, event: ev.RequestRetried) -> None:
         # An attempt that gives no cause keeps the cause of the one before.
@@ -294,8 +323,10 @@ class Thread:
         if event.fingerprint:
             self.streak.call(event.fingerprint, event.summary, Repeat(event.at, self.tokens.total))
         if len(self.calls) > RECENT_CALLS:
-            oldest = next((call.id for call in self.calls.values() if call.is_over), None)
-            self.calls.pop(oldest or "", None)
+            for call in self.calls.values():
+                if call.is_over or len(self.calls) > _MOST_CALLS:
+                    del self.calls[call.id]
+                    break
 
     def _end_call(self, event: ev.ToolEnded) -> None:
         if call := self.calls.get(event.call):
@@ -321,3 +352,34 @@ class Thread:
         for call in self.calls.values():
             if call.ended is None and call.started <= event.at:
                 call.ended, call.result = event.at, "cut short"
+
+
+_STEPS: dict[type[ev.Event], Callable[[Thread, Any], None]] = {
+    ev.TokensSpent: Thread._burn,
+    ev.StepsFolded: Thread._unfold,
+    ev.ToolStarted: Thread._start_call,
+    ev.ToolEnded: Thread._end_call,
+    ev.RequestStarted: Thread._start_request,
+    ev.RequestRetried: Thread._retry,
+    ev.RequestEnded: Thread._end_request,
+    ev.FileWritten: Thread._write,
+    ev.FileUsed: Thread._write,
+    ev.CheckRan: Thread._note_check,
+    ev.TurnStarted: Thread._start_turn,
+    ev.TurnEnded: Thread._end_turn,
+}
+
+
+# Tests for `Tree.select`, which knows each by its identity.
+
+
+def is_in_turn(thread: Thread) -> bool:
+    return thread.in_turn
+
+
+def is_hosted(thread: Thread) -> bool:
+    return thread.process is not None
+
+
+def has_commands(thread: Thread) -> bool:
+    return bool(thread.commands)

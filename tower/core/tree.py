@@ -3,9 +3,24 @@
 from collections.abc import Callable, Iterator
 
 from tower.core import events as ev
+from tower.core.changes import Changes, Cursor
 from tower.core.conflicts import Writes
 from tower.core.thread import Thread
 from tower.core.verdicts import Ruling
+
+_OWN = frozenset(
+    {
+        ev.TokensSpent,
+        ev.ToolStarted,
+        ev.ToolsSettled,
+        ev.RequestEnded,
+        ev.StepsFolded,
+        ev.LogRead,
+        ev.TurnStarted,
+        ev.WorkInspected,
+    }
+)
+"""Frequent events that concern no other thread."""
 
 
 class Tree:
@@ -20,6 +35,8 @@ class Tree:
         """The gate also makes and settles stand-ins, and a recording must hear of that. Their time may be left at 0."""
         self._launchers: dict[str, str] = {}
         self._children: dict[str, dict[str, Thread]] = {}
+        self.changes = Changes()
+        self._selections: dict[Callable[[Thread], bool], tuple[Cursor, dict[str, Thread]]] = {}
 
     def apply(self, event: ev.Event) -> None:
         thread = self.threads.get(event.thread)
@@ -28,7 +45,15 @@ class Tree:
             if not isinstance(event, ev.ThreadDescribed | ev.SpawnRequested):
                 return
             thread = self.threads[event.thread] = Thread(event.thread, born=event.at)
+            self._touch_subtree(thread)
+        self.changes.touch(thread.id)
+        if type(event) in _OWN:
+            thread.apply(event)
+            return
         match event:
+            case ev.ToolEnded():
+                call = thread.calls.get(event.call)
+                self.drop_unborn(call.spawn.id if call and call.spawn else event.call)
             case ev.ThreadDescribed():
                 if (
                     parent_id := event.parent
@@ -39,6 +64,7 @@ class Tree:
                     self.link(thread, parent_id)
                 if event.spawn_call:
                     self.drop_unborn(event.spawn_call)
+                    self._touch_subtree(thread)
             case ev.AgentLaunched():
                 self._launchers[event.agent] = thread.id
                 if (agent := self.threads.get(event.agent)) and agent.parent is None:
@@ -55,25 +81,45 @@ class Tree:
                 elif unborn := self.threads.get(event.stand_in):
                     self.embody(unborn, thread)
                 return
-            case ev.ToolEnded():
-                call = thread.calls.get(event.call)
-                self.drop_unborn(call.spawn.id if call and call.spawn else event.call)
             case ev.TurnEnded() | ev.ProcessLost():
-                for child in self.children(thread):
-                    if child.born <= event.at:
+                for child in list(self._children.get(thread.id, {}).values()):
+                    if child.unborn and child.born <= event.at:
                         self.drop_unborn(child.id)
-            case ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
+            case ev.FileRead() | ev.FileWritten() | ev.FileUsed() | ev.HistoryInherited():
                 self.writes.apply(event)
         thread.apply(event)
 
+    def _touch_subtree(self, top: Thread) -> None:
+        """What a thread is called, or where it hangs, decides which orders cover all below it."""
+        for thread in self.subtree(top) if top.id in self._children else (top,):
+            self.changes.touch(thread.id)
+
+    def select(self, test: Callable[[Thread], bool]) -> list[Thread]:
+        """The threads that pass a test of their own facts. Asked again, it tries only those that have changed."""
+        if test not in self._selections:
+            self._selections[test] = Cursor(self.changes), {}
+        changed, passed = self._selections[test]
+        for name in changed.take():
+            if (thread := self.threads.get(name)) and test(thread):
+                passed[name] = thread
+            else:
+                passed.pop(name, None)
+        return list(passed.values())
+
     def _own_parent(self, thread: Thread) -> str | None:
         return None if thread.parent == self._launchers.get(thread.id) else thread.parent
+
+    def recall(self, retold: Thread) -> None:
+        if thread := self.threads.get(retold.id):
+            thread.recall(retold)
+            self.changes.touch(thread.id)
 
     def forget(self, name: str) -> None:
         """Drops what was read of a thread whose log has been rewritten. Its children stay linked to its id."""
         if thread := self.threads.get(name):
             self.writes.apply(ev.HistoryInherited(name, thread.born))
             self._children.get(thread.parent or "", {}).pop(name, None)
+            self._touch_subtree(thread)
             del self.threads[name]
 
     def link(self, thread: Thread, parent: str) -> None:
@@ -85,6 +131,7 @@ class Tree:
         self._children.get(thread.parent or "", {}).pop(thread.id, None)
         self._children.setdefault(parent, {})[thread.id] = thread
         thread.parent = parent
+        self._touch_subtree(thread)
 
     def foresee(self, requested: ev.SpawnRequested) -> None:
         if requested.thread not in self.threads:
@@ -97,12 +144,14 @@ class Tree:
         child.label, child.likely_task = child.label or unborn.label, unborn.task
         if unborn.parent:
             self.link(child, unborn.parent)
+        self._touch_subtree(child)
         self.on_stand_in(ev.StandInReplaced(child.id, 0, unborn.id))
         self.drop_unborn(unborn.id)
 
     def drop_unborn(self, call: str) -> None:
         if (thread := self.threads.get(call)) and thread.unborn:
             self.on_stand_in(ev.StandInDropped(call, 0))
+            self._touch_subtree(thread)
             del self.threads[call]
             self._children.get(thread.parent or "", {}).pop(call, None)
 
@@ -128,8 +177,9 @@ class Tree:
             current = self.parent(current)
 
     def root(self, thread: Thread) -> Thread:
-        *_, root = self.lineage(thread)
-        return root
+        while above := self.threads.get(thread.parent or ""):
+            thread = above
+        return thread
 
     def session(self, thread: Thread) -> Thread:
         """The root as the thread's runtime knows it. Under a plan that is not the root of the swarm."""

@@ -1,11 +1,11 @@
-"""Turns a survey into views."""
+"""The parts of a view, each from a survey."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from tower.core import alerts, allowances, symptoms
+from tower.core import alerts, symptoms
 from tower.core.alerts import Alert
 from tower.core.events import ToolClass
 from tower.core.intents import price_of_waves
@@ -14,43 +14,11 @@ from tower.core.rows import Place, row, texts
 from tower.core.survey import Survey
 from tower.core.symptoms import Thresholds
 from tower.core.thread import Call, Thread
-from tower.core.views import Detail, Overview, PlanUse, Row, Standing, View
+from tower.core.views import Detail, PlanUse, Row, Standing
 
 
-def view(survey: Survey, since: float, base: Overview, limits: Thresholds) -> View:
-    """Swarms that are live, or were active after `since`. `base` brings what only the caller knows."""
-    live = [swarm for swarm in survey.swarms if any(map(survey.is_live, swarm))]
-    shown = [
-        swarm
-        for swarm in survey.swarms
-        if any(survey.is_live(t) or t.commands or max(t.active_at, t.born) >= since for t in swarm)
-    ]
-    threads = [thread for swarm in shown for thread in swarm]
-    rows = {thread.id: _row(thread, survey) for thread in threads}
-    conflicts = [found for found in survey.conflicts if not rows.keys().isdisjoint(found.threads)]
-    budgets, raised = allowances.review(threads, survey.gate.budgets, survey.is_live, survey.now)
-    burn = sum(sum(own.burn) for own in rows.values())
-    raised += [alert for thread in threads for alert in _alerts(thread, rows[thread.id], survey, burn, limits)]
-    raised += [
-        alerts.of_conflict(found, survey.tree) for found in conflicts if not found.is_settled(survey.tree.rulings)
-    ]
-    raised += [*alerts.of_versions(threads), *symptoms.of_logs(live, base.disks, limits, survey.now)]
-    overview = replace(
-        base,
-        conflicts=tuple(conflicts),
-        alerts=tuple(sorted([*base.alerts, *raised], key=alerts.by_urgency)),
-        orders=standing(survey),
-        allowances=tuple(budgets),
-        plans=tuple(_plans(survey)),
-        disks=(),
-        reaches=tuple(reach for reach in survey.reaches.values() if not reach.built_in),
-        older=base.older + len(survey.swarms) - len(shown),
-    )
-    return View(survey.now, rows, overview)
-
-
-def _alerts(thread: Thread, own: Row, survey: Survey, burn: int, limits: Thresholds) -> Iterator[Alert]:
-    gate, status = survey.gate, survey.statuses[thread.id]
+def alerts_of(thread: Thread, own: Row, survey: Survey, burn: int, limits: Thresholds) -> Iterator[Alert]:
+    gate, status = survey.gate, survey.status(thread.id)
     yield from alerts.of_thread(thread, status, own.verdicts, survey.question(thread))
     yield from alerts.of_setback(thread, gate.quotas, survey.obeys(thread, "quota"), survey.now)
     yield from symptoms.of_thread(thread, status, gate, burn, limits, survey.now)
@@ -58,7 +26,7 @@ def _alerts(thread: Thread, own: Row, survey: Survey, burn: int, limits: Thresho
 
 
 def wave_alerts(thread: Thread, survey: Survey) -> Iterator[Alert]:
-    gate, status = survey.gate, survey.statuses[thread.id]
+    gate, status = survey.gate, survey.status(thread.id)
     if fanout := survey.fanouts.get(thread.id):
         if (batch := gate.waves.batches.get(thread.id)) and batch.asked_at:
             asked = survey.questions[thread.id]
@@ -67,7 +35,7 @@ def wave_alerts(thread: Thread, survey: Survey) -> Iterator[Alert]:
             yield Alert("budget", thread.id, fanout.forecast, status.since)
 
 
-def _plans(survey: Survey) -> Iterator[PlanUse]:
+def plans(survey: Survey) -> Iterator[PlanUse]:
     for provider, plan in survey.gate.quotas.plans.items():
         # A window that has been reset since holds nothing of what was logged.
         ends = ((w, w.resets_at or plan.at + 60 * (w.minutes or 60)) for w in plan.windows)
@@ -113,10 +81,11 @@ def _note(order: Order, survey: Survey) -> str:
     return survey.gate.pacing.governors[order.key].why if order.auto else ""
 
 
-def _row(thread: Thread, survey: Survey) -> Row:
+def row_of(thread: Thread, survey: Survey) -> Row:
     name = thread.id
     place = Place(survey.tree.parent(thread) is not None, survey.waves.get(name), survey.fanouts.get(name))
-    return row(thread, survey.statuses[name], survey.controls[name], survey.verdicts(thread), place, survey.now)
+    found = survey.findings[name]
+    return row(thread, found.status, found.control, survey.verdicts(thread), place, survey.now)
 
 
 def detail(thread: Thread, survey: Survey, classify: Callable[[Call], ToolClass | None]) -> Detail:

@@ -16,12 +16,12 @@ from tower.core.thread import Gauge
 from tower.core.verdicts import Verdict
 
 
-class File(Struct, frozen=True):
+class File(Struct, frozen=True, gc=False):
     path: str
     inferred: bool
 
 
-class Row(Struct, frozen=True):
+class Row(Struct, frozen=True, gc=False):
     """One thread. Figures are its own; a subtree's are summed by whoever draws it."""
 
     id: str
@@ -120,6 +120,8 @@ class Overview(Struct, frozen=True):
     """Swarms left out because they ended too long ago."""
     unread: int = 0
     """Logs still to be read. Until then, totals are lower bounds."""
+    progress: float | None = None
+    """Of that reading, from 0 to 1, where it is long enough to show."""
     hosts: tuple[HostLink, ...] = ()
     """Empty in a view of one host."""
 

@@ -16,6 +16,8 @@ class Book:
         self._store, self._publish = store, publish
         self._orders: list[Order] = []
         self._changes: list[Change] = []
+        self.caveat = ""
+        """To follow the words on a change, while the store lags behind."""
         self.lock = asyncio.Lock()
         """Held from planning a change until it is made, so that no other comes between."""
 
@@ -49,6 +51,19 @@ class Book:
             self._publish(standing)
 
     async def _commit(self, orders: list[Order], changes: list[Change]) -> None:
-        await self._store.save(orders, changes)
+        """The gate hears of it first. A runaway that has filled the disk must still obey."""
         self._orders, self._changes = orders, changes
         self._publish(orders)
+        await self._save()
+
+    async def retry(self) -> None:
+        if self.caveat:
+            async with self.lock:
+                await self._save()
+
+    async def _save(self) -> None:
+        try:
+            await self._store.save(self._orders, self._changes)
+            self.caveat = ""
+        except TowerError as error:
+            self.caveat = f"; it holds, but would not outlast the daemon yet: {error}"

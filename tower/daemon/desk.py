@@ -15,7 +15,10 @@ from tower.daemon.book import Book
 from tower.daemon.observer import Observer
 from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import Reviews
+from tower.ingest.agenda import Rank
 from tower.link import messages as msg
+
+_FOR_CALLS = 1.0
 
 
 class Desk:
@@ -43,6 +46,7 @@ class Desk:
                 return msg.Said([])
             case msg.Describe():
                 if thread := self._observer.tree.threads.get(request.thread):
+                    await self._observer.read_calls([] if thread.calls else [thread], _FOR_CALLS)
                     return msg.Described(viewing.detail(thread, self._observer.survey(), self._classify))
                 raise TowerError("that thread is gone")
             case msg.ListOrders():
@@ -68,7 +72,7 @@ class Desk:
                 return msg.Said(await self._perform(request))
             case msg.Flush():
                 await self._observer.discover()
-                await self._observer.read(history=False)
+                await self._observer.read(Rank.FIRST)
                 await self._recorder.flush()
                 return msg.Said([])
             case msg.Rehook():
@@ -117,7 +121,7 @@ class Desk:
             await self._book.make(plan.change)
             # However briefly it stands, an order is in the recording.
             self._recorder.take_notes()
-        return plan.words
+        return plan.words + self._book.caveat
 
     async def _preview(self, request: msg.Preview) -> list[str]:
         if request.action == "attach" or request.action == "detach":

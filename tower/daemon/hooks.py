@@ -9,6 +9,7 @@ from typing import Any
 
 from tower.actions.keeping import Keeper
 from tower.core import events as ev
+from tower.core.thread import Thread
 from tower.core.tickets import Decision, Held, Refused, Ticket
 from tower.daemon.observer import Observer
 from tower.ingest import places
@@ -68,7 +69,7 @@ class Hooks:
         """A plan's own log names a task's agent too late for the orders on the task to cover its first step."""
         threads, variable = self._observer.tree.threads, self._observer.plans.thread_variable
         is_known = thread in threads and (threads[thread].hooked_at or threads[thread].is_planned)
-        if is_known or not any(other.is_planned and other.in_turn for other in threads.values()):
+        if is_known or not self._observer.tree.select(_is_running_plan):
             return []
         task = processes.inherited(processes.peer(writer.get_extra_info("socket")), variable)
         return [ev.AgentLaunched(task, now, thread)] if task else []
@@ -118,3 +119,7 @@ class Hooks:
             if self._parked.pop(ticket, None):
                 self.decided(self._gate.withdraw(ticket, time.time()))
                 self._observer.on_change()
+
+
+def _is_running_plan(thread: Thread) -> bool:
+    return thread.is_planned and thread.in_turn

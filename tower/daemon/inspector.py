@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tower.actions import reviewing
 from tower.core import events as ev
@@ -13,7 +14,10 @@ from tower.core.survey import Survey
 from tower.core.text import line
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.store.vault import Vault, open_vault
+from tower.slices import in_slices
+
+if TYPE_CHECKING:
+    from tower.store.vault import Vault
 
 
 class Inspector:
@@ -33,6 +37,8 @@ class Inspector:
         async with AsyncExitStack() as stack:
             try:
                 if create or self._path.exists():
+                    from tower.store.vault import open_vault
+
                     self.vault = await stack.enter_async_context(open_vault(self._path, cap))
                     await self.load_rulings()
             except TowerError as error:
@@ -45,12 +51,23 @@ class Inspector:
 
     async def inspect(self, threads: list[Thread]) -> None:
         if threads:
-            self._emit(await reviewing.inspect(threads, self._survey(), self.vault))
+            found = await reviewing.inspect(threads, self._survey(), self.vault)
+            known = {thread.id: thread.inspection for thread in threads}
+            news: list[ev.Event] = [event for event in found if not reviewing.agrees(known[event.thread], event)]
+            await in_slices(map(self._emit, (news[start : start + 50] for start in range(0, len(news), 50))))
 
     async def inspect_ended(self, since: float, again: bool) -> None:
         """Those that have not been inspected; with `again`, all, since files and commits move on."""
-        ended = (t for t in self._tree.threads.values() if t.files and not t.in_turn and t.active_at > since)
+        ended = [t for t in self._tree.select(_has_left_work if again else _is_uninspected) if t.active_at > since]
         try:
-            await self.inspect([thread for thread in ended if again or thread.inspection is None])
+            await self.inspect(ended)
         except TowerError as error:
             self.complain(str(error))
+
+
+def _has_left_work(thread: Thread) -> bool:
+    return bool(thread.files) and not thread.in_turn
+
+
+def _is_uninspected(thread: Thread) -> bool:
+    return thread.inspection is None and _has_left_work(thread)

@@ -5,6 +5,7 @@ import logging
 import os
 import resource
 import signal
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,13 +25,14 @@ from tower.daemon.reviews import Reviews
 from tower.daemon.server import Server
 from tower.daemon.settings import Settings
 from tower.daemon.upkeep import Upkeep
+from tower.ingest.agenda import Rank
 from tower.link import messages as msg
 from tower.paths import Paths
-from tower.store.database import Store, open_store
+from tower.store.database import Store
 from tower.system import files
 
-_FIRST_READ = 2.0
-"""Seconds that hooks and clients wait for the first read of the live logs."""
+_FIRST_READ, _FIRST_GLANCE = 2.0, 0.3
+"""Seconds that hooks and clients wait for the first read of the live logs: with orders to enforce, and without."""
 _BACKLOG = 4096
 
 
@@ -46,12 +48,14 @@ async def run(environ: Mapping[str, str]) -> bool:
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
+    # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
+    sys.setswitchinterval(0.0005)
     with lock:
         observer = Observer(environ, settings.config, listening_at=time.time())
-        async with open_store(paths.database) as store, observer.inspector.opened(settings.config.copies, create=True):
+        async with observer.inspector.opened(settings.config.copies, create=True):
             recorder = Recorder(observer)
             async with recorder.opened(paths.recordings):
-                await Daemon(environ, paths, settings, store, observer, recorder).serve()
+                await Daemon(environ, paths, settings, Store(paths.database), observer, recorder).serve()
     return True
 
 
@@ -68,6 +72,7 @@ class Daemon:
         self._paths, self._environment = paths, lifecycle.clean_environment(environ)
         self._settings, self._store = settings, store
         self._rules: list[Order] = []
+        self._is_armed = False
         self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
         self._observer, self._recorder = observer, recorder
         keeper = Keeper(observer.gate.guard, observer.inspector.vault, observer.inspector.complain)
@@ -114,6 +119,7 @@ class Daemon:
         if self._server.calls:
             await asyncio.wait(self._server.calls, timeout=1)
         await self._remember()
+        self._observer.feed.save_index()
         await self._recorder.flush()
         await self._recorder.trim()
         self._stopped.set()
@@ -121,8 +127,9 @@ class Daemon:
     async def _work(self) -> None:
         observer = self._observer
         await observer.open_live_swarms()
+        is_strict = any(order.source != "default" for order in observer.gate.orders)
         with suppress(TimeoutError):
-            await asyncio.wait_for(observer.read(), _FIRST_READ)
+            await asyncio.wait_for(observer.read(Rank.FIRST), _FIRST_READ if is_strict else _FIRST_GLANCE)
         await observer.look_at_processes()
         self._adopt({reach.runtime for reach in observer.reaches if reach.attached})
         self._server.informed.set()
@@ -150,7 +157,8 @@ class Daemon:
         if self._observer.rules != self._rules:
             self._book.republish()
 
-    def _tick(self) -> None:
+    async def _tick(self) -> None:
+        await self._book.retry()
         self._observer.gate.rules.utc_offset = time.localtime().tm_gmtoff
         self._book.drop_lapsed()
         self._follow_rules()
@@ -167,7 +175,9 @@ class Daemon:
         with suppress(OSError):
             if orders and not self._stopping.is_set():
                 entries = (os.fsencode(f"{name}={value}") for name, value in self._environment.items())
-                files.replace(self._paths.armed, b"\0".join(entries))
+                if not (self._is_armed and self._paths.armed.exists()):
+                    files.replace(self._paths.armed, b"\0".join(entries))
+                    self._is_armed = True
             else:
                 self._paths.armed.unlink(missing_ok=True)
         self._hooks.decided(self._observer.gate.set_orders(orders, time.time()))

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from math import inf
 
 from msgspec.structs import replace
 
@@ -11,27 +13,31 @@ from tower.actions.attaching import Attachments
 from tower.actions.sampling import Sampler
 from tower.config import Config
 from tower.core import events as ev
-from tower.core import targets, viewing
+from tower.core import targets
 from tower.core.alerts import Alert
 from tower.core.gate import Gate
 from tower.core.orders import Order
-from tower.core.replay.tape import Tape
 from tower.core.startup import Startups
 from tower.core.survey import Survey
+from tower.core.surveyor import Surveyor
 from tower.core.symptoms import Disk
 from tower.core.text import line
+from tower.core.thread import Thread, has_commands, is_hosted, is_in_turn
 from tower.core.tickets import Decision
 from tower.core.tree import Tree
+from tower.core.viewer import Viewer
 from tower.core.views import Overview, View
 from tower.daemon.inspector import Inspector
-from tower.ingest.enrich import enrich
+from tower.daemon.intake import Intake
+from tower.ingest import crew
+from tower.ingest.agenda import Rank
 from tower.ingest.feed import Feed
+from tower.ingest.index import Index
 from tower.ingest.presence import Presence
 from tower.ingest.prices import Prices
 from tower.paths import Paths
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
-from tower.runtimes.base import Log
 from tower.runtimes.common.classes import Classifier
 from tower.slices import in_slices
 from tower.system import files
@@ -46,8 +52,9 @@ class Observer:
         self.tree = Tree()
         self.gate = Gate(self.tree)
         self.inspector = Inspector(paths.vault, self.tree, self.survey, self.emit)
-        self.feed = Feed(self.runtimes.values(), self._take, self._forget)
-        self._tape: Tape | None = None
+        self.intake = Intake(self.gate, Prices(config.prices), self._spread)
+        self._index = Index(paths.index, self.intake.prices, partial(files.replace, durable=False))
+        self.feed = Feed(self.runtimes.values(), self.intake.take, self.intake.forget, self._index)
         self.folders = [folder for runtime in agents.values() for folder in runtime.folders()]
         self.on_decisions: Callable[[list[Decision]], None] = lambda decisions: None
         self.on_change: Callable[[], None] = lambda: None
@@ -56,6 +63,8 @@ class Observer:
         self.troubles: dict[str, Alert | None] = {}
         """With tower's own files, by which of them it is."""
         self.startups = Startups(self.tree)
+        self.surveyor = Surveyor(self.gate, self.startups)
+        self._viewer = Viewer(self.surveyor.changes)
         self._listening_at, self._sampler = listening_at, Sampler(self.runtimes)
         self.configure(config)
         self._presences = [Presence(runtime, Machine(), self.tree) for runtime in self.runtimes.values()]
@@ -63,7 +72,8 @@ class Observer:
         self.reaches = self.attachments.reaches(listening_at)
 
     def configure(self, config: Config) -> None:
-        self.config, self._prices, self.classifier = config, Prices(config.prices), Classifier(config.tools)
+        self.config, self.intake.prices, self.classifier = config, Prices(config.prices), Classifier(config.tools)
+        self._index.reprice(self.intake.prices)
         if self.inspector.vault:
             self.inspector.vault.cap = config.copies
 
@@ -71,37 +81,14 @@ class Observer:
     def rules(self) -> list[Order]:
         return self.config.standing(any(reach.attached for reach in self.reaches))
 
-    def record(self, tape: Tape) -> Tape:
-        self._tape, self.tree.on_stand_in = tape, lambda event: tape.note([event], time.time())
-        return tape
-
     def emit(self, events: list[ev.Event]) -> None:
-        """Events that no log holds: those of hooks and probes."""
-        events = list(enrich(events, self._prices))
-        for event in events:
-            self.tree.apply(event)
-            if self._tape:
-                self._tape.note([event], time.time())
-        self._spread(events)
+        self.intake.emit(events)
 
-    def _take(self, events: list[ev.Event], log: Log | None) -> None:
-        events = list(enrich(events, self._prices))
-        for event in events:
-            self.tree.apply(event)
-        if self._tape and log:
-            self._tape.read(log.key, log.about, log.swarm, events)
-        self._spread(events)
-
-    def _spread(self, events: list[ev.Event]) -> None:
-        if events:
-            self.on_decisions(self.gate.observe(events, time.time()))
-            self.feed.open([event.agent for event in events if isinstance(event, ev.AgentLaunched)])
-            self.on_change()
-
-    def _forget(self, thread: str) -> None:
-        self.tree.forget(thread)
-        if self._tape:
-            self._tape.forget(thread)
+    def _spread(self, events: list[ev.Event], decisions: list[Decision]) -> None:
+        self.on_decisions(decisions)
+        if agents := [event.agent for event in events if type(event) is ev.AgentLaunched]:
+            self.feed.open(agents)
+        self.on_change()
 
     def refresh_reaches(self) -> None:
         found = self.attachments.reaches(self._listening_at)
@@ -114,10 +101,10 @@ class Observer:
         return next((reach.changed_at for reach in self.reaches if reach.runtime == runtime and reach.attached), None)
 
     async def discover(self) -> None:
-        await in_slices(self.feed.discover(time.time() - self.config.recent))
+        await in_slices(self.feed.discover(self._since(False)))
 
     def poll_databases(self) -> None:
-        self.feed.refresh(time.time() - self.config.recent)
+        self.feed.refresh(self._since(False))
 
     async def open_live_swarms(self) -> None:
         """A swarm can be live with an old log: it may have waited all night for an answer."""
@@ -126,35 +113,48 @@ class Observer:
 
     async def take_census(self) -> None:
         for presence in self._presences:
-            self.feed.open(await presence.count(time.time()))
+            self.feed.open(hosted := await presence.count(time.time()))
+            self.feed.hasten(hosted)
+
+    async def skim_in_parallel(self, history: bool) -> None:
+        """For a command that waits for all of it. A daemon has hooks to answer, and leaves them a core."""
+        await crew.fill(self._index, self.runtimes.values(), self._since(history), self.feed.take_in)
+
+    def _since(self, history: bool) -> float:
+        return -inf if history else time.time() - self.config.recent
 
     def open_history(self) -> None:
         self.feed.open(list(self.feed.threads()), history=True)
 
-    async def read(self, history: bool = True) -> None:
-        """Returns when everything that is open has been read."""
-        await in_slices(iter(lambda: self.feed.step(history), False))
+    async def read(self, down_to: Rank) -> None:
+        """Returns when nothing of that rank or a higher one is left to read."""
+        await in_slices(iter(lambda: self.feed.step(down_to), False))
+        self.intake.settle()
+
+    async def read_calls(self, threads: list[Thread], patience: float | None = None) -> None:
+        """A skim gives no list of a thread's calls, and no sign of a loop."""
+        if self.feed.retell([thread.id for thread in threads], Rank.NEWS if patience else Rank.FIRST):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.read(Rank.NEWS if patience else Rank.FIRST), patience)
 
     async def look_at_processes(self) -> None:
         async with self._looking:
             for presence in self._presences:
                 self.emit(await presence.look(time.time(), {ticket.thread for ticket in self.gate.waiting}))
             for runtime in self.runtimes.values():
-                hosted = [t for t in self.tree.threads.values() if t.process and t.runtime == runtime.name]
-                if hosted := [thread for thread in hosted if not thread.frozen]:
+                if hosted := [t for t in self.tree.select(is_hosted) if t.runtime == runtime.name and not t.frozen]:
                     self.emit(await runtime.inspect(self.tree, hosted, time.time()))
 
     async def sample(self) -> None:
         async with self._sampling:
             threads, activities = self.tree.threads, self.gate.leases.activities
-            hosted = [thread.copy() for thread in threads.values() if thread.process]
-            wanted = [
-                name for name, t in threads.items() if t.commands or (name in activities and activities[name].slots)
-            ]
+            hosted = [thread.copy() for thread in self.tree.select(is_hosted)]
+            wanted = [thread.id for thread in self.tree.select(has_commands)]
+            wanted += [name for name, activity in activities.items() if activity.slots and name in threads]
             self.emit(await asyncio.to_thread(self._sampler.sample, hosted, set(threads), wanted, time.time()))
 
     async def inspect_work(self, again: bool) -> None:
-        await self.inspector.inspect_ended(time.time() - self.config.recent, again)
+        await self.inspector.inspect_ended(self._since(False), again)
 
     async def survey_for(self, target: str) -> Survey:
         """A target may name a thread that is too new, or too old, to have been read."""
@@ -164,7 +164,7 @@ class Observer:
             await self.discover()
             with suppress(targets.UnknownTarget):
                 self.feed.open([targets.resolve(target, self.feed.threads()).name])
-            await self.read(history=False)
+            await self.read(Rank.FIRST)
             await self.look_at_processes()
         return self.survey()
 
@@ -178,29 +178,34 @@ class Observer:
         """Reads the logs that have been discovered, and finds their processes."""
         if history:
             self.open_history()
-        await self.read(history)
+        await self.read(Rank.HISTORY if history else Rank.FIRST)
         await self.look_at_processes()
+        await self.read_calls(self.tree.select(is_in_turn))
+        self.feed.save_index()
         if self.tree.threads:
             await self.sample()
             await self.inspect_work(again=True)
 
     def survey(self) -> Survey:
-        return Survey(
-            self.gate, [*self.reaches, self.plans.reach(self._listening_at)], self.startups, self.rules, time.time()
-        )
+        return self.surveyor.survey([*self.reaches, self.plans.reach(self._listening_at)], self.rules, time.time())
 
     def view(self, history: bool) -> View:
-        survey = self.survey()
+        return self._viewer.view(self.survey(), self._since(history), self._base(), self.config.alerts)
+
+    def glance(self, history: bool) -> View:
+        """For a stream of views."""
+        return self._viewer.glance(self.survey(), self._since(history), self._base(), self.config.alerts)
+
+    def _base(self) -> Overview:
         failures = [
             Alert("unreadable", None, line(f"{why}: {path}", 400), 0) for path, why in self.feed.failures.items()
         ]
         failures += filter(None, [*self.troubles.values(), self.inspector.trouble])
-        base = Overview(
+        return Overview(
             disks=tuple(Disk(str(place), free) for place, free in files.free_space(self.folders).items()),
-            alerts=(*(alert for alert in self.alerts if survey.now - alert.at < self.config.recent), *failures),
+            alerts=(*(alert for alert in self.alerts if alert.at > self._since(False)), *failures),
             folders=tuple(map(str, self.folders)),
             older=self.feed.closed_swarms,
-            unread=self.feed.unread,
+            unread=self.feed.agenda.unread,
+            progress=self.feed.agenda.progress,
         )
-        since = float("-inf") if history else survey.now - self.config.recent
-        return viewing.view(survey, since, base, self.config.alerts)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from tower.core import ancestry
@@ -15,6 +15,7 @@ from tower.core.replay.retention import Held, surplus
 from tower.core.replay.tape import Tape, Track
 from tower.core.text import line
 from tower.daemon.observer import Observer
+from tower.ingest.agenda import Rank
 from tower.store.recordings import Entry, Piece, Recordings, open_recordings, pack
 
 _CLOSELY, _LOOSELY = 0.05, 2.0
@@ -26,8 +27,8 @@ _BACKLOG = 32 << 20
 
 class Recorder:
     def __init__(self, observer: Observer) -> None:
-        self._observer, self._minutes = observer, Minutes()
-        self._tape = observer.record(Tape(observer.tree))
+        self._observer, self._minutes = observer, Minutes(observer.surveyor.changes)
+        self._tape = observer.intake.record(Tape(observer.tree))
         self._recordings: Recordings | None = None
         self._waiting: list[Piece] = []
         self._abandoned: set[Track] = set()
@@ -85,6 +86,7 @@ class Recorder:
             if time.time() - self._vouched_at >= _VOUCH:
                 self._vouched_at = time.time()
                 self._tape.vouch(self._vouched_at)
+            await self._order_retellings()
             cuts = self._tape.cut()
             if not (self._recordings and self._observer.config.recordings.size):
                 self._abandoned.update(track for track, _ in cuts)
@@ -93,6 +95,20 @@ class Recorder:
                 self._waiting += await asyncio.to_thread(lambda: [pack(track, cut) for track, cut in cuts])
             if self._waiting:
                 await self._write(self._recordings)
+
+    async def _order_retellings(self) -> None:
+        """A skim is nothing to replay. History is left out: it was not happening while tower watched."""
+        observer, recordings = self._observer, self._recordings
+        if observer.feed.agenda.unread or not observer.intake.untaped:
+            return
+        skimmed, observer.intake.untaped = observer.intake.untaped, []
+        if recordings and observer.config.recordings.size:
+            with suppress(TowerError):
+                known = {(entry.key, entry.size, entry.modified) for entry in await recordings.entries()}
+                survey, since = observer.survey(), time.time() - observer.config.recent
+                recent = {name for s in survey.by_root.values() if s.live or s.active_at > since for name in s.members}
+                wanted = (log.thread for log in skimmed if (log.key, log.size, log.written_at) not in known)
+                observer.feed.retell(filter(recent.__contains__, wanted), Rank.RECORDING)
 
     def _is_wanted(self, track: Track) -> bool:
         """Where a swarm that was dropped goes on, its new threads alone would pass for all of it."""
@@ -110,7 +126,7 @@ class Recorder:
                 self._waiting = []
 
     async def trim(self) -> None:
-        if self._recordings is None or self._observer.feed.unread:
+        if self._recordings is None or self._observer.feed.agenda.unread:
             return
         async with self._lock:
             try:
@@ -134,7 +150,7 @@ class Recorder:
         if not surplus(held, total, limits, now):
             return
         survey = self._observer.survey()
-        live = {thread.id for swarm in survey.swarms if any(map(survey.is_live, swarm)) for thread in swarm}
+        live = {name for swarm in survey.by_root.values() if swarm.live for name in swarm.members}
         ended = [each for each in held if live.isdisjoint(entry.thread for entry in swarms[each.swarm])]
         going = [entry for swarm in surplus(ended, total, limits, now) for entry in swarms[swarm]]
         if names := {entry.thread for entry in going}:

@@ -9,16 +9,17 @@ from contextlib import suppress
 import msgspec
 
 from tower.core.errors import TowerError
+from tower.core.viewer import REFRESH
 from tower.core.views import View
 from tower.daemon.desk import Desk
 from tower.daemon.hooks import HEARTBEAT, Hooks
 from tower.daemon.observer import Observer
 from tower.link import messages as msg
+from tower.system import processes
 
 _LONGEST_PAYLOAD = 256 << 20
-_FRAME = 0.05
-_REFRESH = 2.5
-"""Burn falls as time passes, with no event to say so."""
+_FRAME = 0.1
+_OPENING = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,10 @@ class Server:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            opening = await reader.readline()
+            if not processes.is_same_user(writer.get_extra_info("socket")):
+                return
+            async with asyncio.timeout(_OPENING):
+                opening = await reader.readline()
             if opening.startswith(b"hook "):
                 await self._hook(opening, reader, writer)
             elif opening == msg.GREETING:
@@ -51,9 +55,9 @@ class Server:
                 raise TowerError("the running daemon is of another version: restart it with `tower daemon stop`")
         except TowerError as error:
             writer.write(msg.encode(msg.Failed.of(error)))
-        except (ConnectionError, EOFError, asyncio.CancelledError):
+        except (ConnectionError, EOFError, TimeoutError, asyncio.CancelledError):
             pass
-        except (ValueError, msgspec.DecodeError) as error:
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             log.warning("dropped a connection that made no sense: %s", error)
         except Exception as error:
             log.exception("a request failed")
@@ -101,13 +105,13 @@ class Server:
             while True:
                 stale.clear()
                 began = time.monotonic()
-                before, view = view, self._observer.view(history)
+                before, view = view, self._observer.glance(history)
                 writer.write(msg.encode(msg.Update.between(before, view)))
                 # However large the tree, drawing it takes at most a sixth of the daemon's time.
                 rest = max(_FRAME, 5 * (time.monotonic() - began))
                 await writer.drain()
                 await asyncio.sleep(rest)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stale.wait(), _REFRESH)
+                    await asyncio.wait_for(stale.wait(), REFRESH)
         finally:
             self._watchers.discard(stale)

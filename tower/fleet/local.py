@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tower import config
 from tower.core.events import Event
 from tower.core.hosts import LOCAL
-from tower.core.orders import Order, with_rules
+from tower.core.orders import with_rules
 from tower.core.targets import UnknownTarget
 from tower.core.views import Standing, View
 from tower.daemon import lifecycle
@@ -16,6 +16,7 @@ from tower.fleet.host import Host
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
+from tower.slices import in_bulk
 
 if TYPE_CHECKING:
     from tower.archive import Archive
@@ -103,11 +104,13 @@ class Local(Host):
 
         from tower.daemon.observer import Observer
 
-        observer = Observer(self._environ, settings)
-        await observer.open_live_swarms()
-        async with observer.inspector.opened(settings.copies, create=False):
-            await observer.read_through(history)
-        return observer.view(history)
+        with in_bulk():
+            observer = Observer(self._environ, settings)
+            await observer.skim_in_parallel(history)
+            await observer.open_live_swarms()
+            async with observer.inspector.opened(settings.copies, create=False):
+                await observer.read_through(history)
+            return observer.view(history)
 
     async def _orders(self) -> msg.Orders:
         paths = self._paths
@@ -117,12 +120,9 @@ class Local(Host):
 
         from tower.actions.attaching import Attachments
         from tower.runtimes import registry
-        from tower.store.database import open_store
+        from tower.store.database import Store
 
-        stored: list[Order] = []
-        if paths.database.exists():
-            async with open_store(paths.database) as store:
-                stored, _ = await store.load()
+        stored, _ = await Store(paths.database).load()
         attached = any(reach.attached for reach in Attachments(paths, registry.load(self._environ)).reaches(None))
         given = [order for order in stored if not order.has_lapsed(time.time())]
         found = with_rules(given, settings.standing(attached))

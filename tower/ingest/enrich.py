@@ -1,7 +1,5 @@
 """Adds to events what only this machine knows: prices, real paths and time zones."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from tower.core import events as ev
@@ -9,18 +7,30 @@ from tower.ingest import places
 from tower.ingest.prices import Prices
 from tower.ingest.resets import reset_time
 
+_NEEDY = frozenset({ev.TokensSpent, ev.StepsFolded, ev.FileWritten, ev.FileRead, ev.RequestRetried, ev.TurnEnded})
 
-def enrich(events: list[ev.Event], prices: Prices) -> Iterator[ev.Event]:
-    for event in events:
-        if isinstance(event, ev.TokensSpent):
-            window = prices.context_window(event.model) if event.model else None
-            yield replace(event, cost=prices.cost(event), listed_window=window)
-        elif isinstance(event, ev.FileWritten):
-            path = places.real(event.path)
-            yield replace(event, path=path, shared=places.shared(path))
-        elif isinstance(event, ev.FileRead):
-            yield replace(event, path=places.real(event.path))
-        elif isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
-            yield replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
-        else:
-            yield event
+
+def enrich(events: list[ev.Event], prices: Prices) -> list[ev.Event]:
+    return [_enriched(event, prices) if type(event) in _NEEDY else event for event in events]
+
+
+def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
+    if isinstance(event, ev.FileWritten):
+        path = places.real(event.path)
+        return replace(event, path=path, shared=places.shared(path))
+    if isinstance(event, ev.FileRead):
+        return replace(event, path=places.real(event.path))
+    if isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
+        return replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
+    return priced(event, prices)
+
+
+def priced(event: ev.Event, prices: Prices) -> ev.Event:
+    if isinstance(event, ev.StepsFolded) and not event.is_priced:
+        return replace(event, spent=tuple([_with_cost(spent, prices) for spent in event.spent]), is_priced=True)
+    return _with_cost(event, prices) if isinstance(event, ev.TokensSpent) else event
+
+
+def _with_cost(spent: ev.TokensSpent, prices: Prices) -> ev.TokensSpent:
+    window = prices.context_window(spent.model) if spent.model else None
+    return replace(spent, cost=prices.cost(spent), listed_window=window)

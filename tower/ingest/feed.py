@@ -9,31 +9,33 @@ from dataclasses import replace
 from pathlib import Path
 
 from tower.core import ancestry
-from tower.core import events as ev
-from tower.ingest.follower import FileFollower, Follower, TableFollower
+from tower.ingest import skimming
+from tower.ingest.agenda import Agenda, Rank
+from tower.ingest.follower import Batch, FileFollower, Follower, TableFollower
+from tower.ingest.index import Index
+from tower.ingest.skimming import SkimFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause
-
-Job = Iterator[list[ev.Event]]
 
 
 class Feed:
     def __init__(
         self,
         runtimes: Iterable[Runtime],
-        emit: Callable[[list[ev.Event], Log | None], None] = lambda events, log: None,
+        emit: Callable[[Batch, Log | None], None] = lambda batch, log: None,
         forget: Callable[[str], None] = lambda thread: None,
+        index: Index | None = None,
     ) -> None:
-        """`emit` is told the log that events were read from. With none, they only introduce threads."""
-        self._runtimes, self._emit, self._forget = list(runtimes), emit, forget
+        """`emit` is told the log that events came from. With none, they only introduce threads."""
+        self._runtimes, self._emit, self._forget, self._index = list(runtimes), emit, forget, index
         self._by_key: dict[tuple[str, str], Follower] = {}
         self._by_path: dict[Path, Follower] = {}
         self._by_thread: dict[str, list[Follower]] = {}
         self._above: dict[str, str] = {}
         self._below: dict[str, set[str]] = {}
         self._open: set[str] = set()
-        self._urgent: dict[Follower, Job | None] = {}
-        self._history: dict[Follower, Job | None] = {}
+        self._closed_swarms: int | None = None
+        self.agenda = Agenda()
         self.failures: dict[Path, str] = {}
         """Files that could not be opened, or not read in full."""
 
@@ -46,16 +48,10 @@ class Feed:
         return feed
 
     @property
-    def unread(self) -> int:
-        return len(self._history) + sum(not follower.begun for follower in self._urgent)
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self._urgent or self._history)
-
-    @property
     def closed_swarms(self) -> int:
-        return len({self._top(thread) for thread in self._by_thread if thread not in self._open})
+        if self._closed_swarms is None:
+            self._closed_swarms = len({self._top(thread) for thread in self._by_thread.keys() - self._open})
+        return self._closed_swarms
 
     def threads(self) -> Iterable[str]:
         return self._by_thread.keys()
@@ -76,7 +72,9 @@ class Feed:
         for runtime in self._runtimes:
             for path in runtime.logs():
                 follower = self._by_path.get(path) or self._register(runtime, path)
-                if follower and (follower.thread in self._open or follower.written_after(since)):
+                if follower and follower.thread in self._open:
+                    self._schedule(follower)
+                elif follower and follower.written_after(since):
                     recent.append(follower)
                 yield
         self._follow(recent)
@@ -84,7 +82,7 @@ class Feed:
 
     def refresh(self, since: float) -> None:
         """Looks for changes in the databases, which no watcher reports."""
-        changed = [follower for runtime in self._runtimes for follower in self._index(runtime)]
+        changed = [follower for runtime in self._runtimes for follower in self._changed_rows(runtime)]
         self._follow(
             [follower for follower in changed if follower.written_after(since) or follower.thread in self._open]
         )
@@ -103,6 +101,14 @@ class Feed:
         if follower:
             self._follow([follower])
 
+    def take_in(self, path: Path, runtime: Runtime) -> None:
+        """Tells at once what the index has of a log. The rest of its swarm is left to `discover`."""
+        if isinstance(follower := self._register(runtime, path), SkimFollower) and not follower.begun:
+            follower.index = self._index
+            self._emit(Batch([follower.log.about]), None)
+            for batch in follower.job():
+                self._emit(batch, follower.log)
+
     def check(self, threads: Iterable[str]) -> None:
         for thread in threads:
             for follower in self._by_thread.get(thread, ()):
@@ -119,46 +125,73 @@ class Feed:
                 self._open.add(thread)
                 followers += self._by_thread.get(thread, ())
                 stack += self._below.get(thread, ())
+        if followers:
+            self._closed_swarms = None
+        if not (followers := [follower for follower in followers if not follower.begun]):
+            return
         # Oldest first, so that an original is read before a fork that copies it.
         followers.sort(key=lambda follower: (follower.log.about.at, follower.modified))
-        if followers:
-            self._emit([follower.log.about for follower in followers], None)
-        (self._history if history else self._urgent).update(dict.fromkeys(followers))
+        self._emit(Batch([follower.log.about for follower in followers]), None)
+        skimmable = [follower for follower in followers if isinstance(follower, SkimFollower)]
+        if sum(follower.weight for follower in skimmable) >= skimming.BULK:
+            for follower in skimmable:
+                follower.index = self._index
+            # These can be read in any order. What was written last is most likely live, and small logs are soon done.
+            skimmable.sort(key=lambda follower: (follower.weight >= skimming.BULK, -follower.modified))
+            followers = list(dict.fromkeys([*skimmable, *followers]))
+        self.agenda.add(followers, Rank.HISTORY if history else Rank.FIRST, ahead=True)
 
-    def step(self, history: bool = True) -> bool:
+    def hasten(self, threads: Iterable[str]) -> None:
+        """Those of their logs that wait for a first reading go before any other."""
+        followers = (follower for thread in threads for follower in self._by_thread.get(thread, ()))
+        waiting = [f for f in followers if f in self.agenda and not f.begun and isinstance(f, SkimFollower) and f.index]
+        self.agenda.add(waiting, Rank.FIRST, ahead=True)
+
+    def retell(self, threads: Iterable[str], rank: Rank) -> bool:
+        """Has those of their logs that were only skimmed read in full. False if there are none."""
+        followers = (follower for thread in threads for follower in self._by_thread.get(thread, ()))
+        self.agenda.add(skimmed := [follower for follower in followers if follower.must_retell], rank)
+        return bool(skimmed)
+
+    def step(self, down_to: Rank) -> bool:
         """Reads one chunk. False if there was nothing to do."""
-        queue = self._urgent or (self._history if history else {})
-        if not queue:
+        if (turn := self.agenda.next(down_to)) is None:
             return False
-        follower = next(iter(queue))
-        job = queue[follower] = queue[follower] or follower.poll()
+        follower, job = turn
         try:
             self._emit(next(job), follower.log)
         except StopIteration:
-            del queue[follower]
+            if self.agenda.drop(follower) == Rank.RECORDING and isinstance(follower, SkimFollower):
+                follower.let_go()
             self._schedule(follower)
         except Rewritten:
-            del queue[follower]
             self._read_anew(follower)
         return True
 
+    def save_index(self) -> None:
+        if self._index:
+            self._index.save(self._by_path)
+
     def _schedule(self, follower: Follower) -> None:
-        if follower not in self._urgent and follower not in self._history and follower.has_changed():
-            self._urgent[follower] = None
+        if not self.agenda.is_due(follower) and follower.has_changed():
+            is_long = follower.must_retell and follower.weight >= skimming.BULK
+            self.agenda.add([follower], Rank.FIRST if is_long else Rank.NEWS)
 
     def _read_anew(self, changed: Follower) -> None:
         changed.runtime.forget(changed.thread)
         self._forget(changed.thread)
         for follower in self._by_thread[changed.thread]:
             follower.rewind()
-            self._history.pop(follower, None)
-            self._urgent[follower] = None
-            self._emit([follower.log.about], None)
+            self.agenda.drop(follower)
+            self.agenda.add([follower], Rank.NEWS)
+            self._emit(Batch([follower.log.about]), None)
 
     def _register(self, runtime: Runtime, path: Path) -> Follower | None:
         self.failures.pop(path, None)
         try:
-            log, modified = runtime.identify(path), path.stat().st_mtime
+            stat = path.stat()
+            digest = self._index and self._index.find(path, stat.st_size, stat.st_mtime)
+            log = digest.log(path) if digest else runtime.identify(path)
         except FileNotFoundError:
             return None
         except READ_ERRORS as failure:
@@ -167,7 +200,8 @@ class Feed:
         if log is None:
             return None
         if (known := self._by_key.get((runtime.name, log.key))) is None:
-            self._by_path[path] = self._admit(FileFollower(runtime, log, modified))
+            kind = SkimFollower if runtime.skims else FileFollower
+            self._by_path[path] = self._admit(kind(runtime, log, stat.st_mtime, stat.st_size))
             return self._by_path[path]
         # While a file is being compressed both exist, and the plain one is the whole one.
         superseded = not runtime.is_log(known.log.path)
@@ -180,7 +214,7 @@ class Feed:
             known.rewind()
         return known
 
-    def _index(self, runtime: Runtime) -> Iterator[Follower]:
+    def _changed_rows(self, runtime: Runtime) -> Iterator[Follower]:
         """The followers of the threads that have changed in a runtime's databases."""
         for database in runtime.databases():
             try:
@@ -206,8 +240,10 @@ class Feed:
             self._below.setdefault(log.swarm, set()).add(follower.thread)
         if follower.thread in self._open or log.swarm in self._open:
             self._open.add(follower.thread)
-            self._emit([log.about], None)
-            self._urgent[follower] = None
+            self._emit(Batch([log.about]), None)
+            self.agenda.add([follower], Rank.NEWS if follower.weight < skimming.BULK else Rank.FIRST)
+        if follower.thread not in self._open or follower.thread in self._below:
+            self._closed_swarms = None
         return follower
 
     def _top(self, thread: str) -> str:

@@ -2,19 +2,33 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from tower.core import events as ev
 from tower.ingest.frames import FrameTail
 from tower.ingest.tail import Tail
 from tower.runtimes.base import BrokenRecord, Database, Log, Reader, Runtime, Standing, TableReader, UnknownRecord
-from tower.runtimes.common.records import READ_ERRORS, cause
+from tower.runtimes.common.records import READ_ERRORS, cause, read_each
+
+_STEP = 40
+"""Lines between two turns of whoever else has work to do."""
+_ROWS = 1 << 16
+"""What a thread in a database is taken to weigh, since to ask takes a query."""
+
+
+class Batch(NamedTuple):
+    events: list[ev.Event]
+    kind: Literal["read", "skimmed", "anew", "retold"] = "read"
+    """What is retold has been counted by a skim. `anew` says that a retelling begins."""
 
 
 class Follower(ABC):
-    def __init__(self, runtime: Runtime, log: Log, modified: float) -> None:
-        self.runtime, self.log, self.modified = runtime, log, modified
+    def __init__(self, runtime: Runtime, log: Log, modified: float, weight: int) -> None:
+        self.runtime, self.log, self.modified, self.weight = runtime, log, modified, weight
+        self._told: ev.LogRead | None = None
         self.thread = log.about.thread
         self.begun = False
         self.rewind()
@@ -38,11 +52,26 @@ class Follower(ABC):
     def written_after(self, moment: float) -> bool:
         return self.modified >= moment
 
+    @property
+    def position(self) -> int:
+        """How much of its weight has been read."""
+        return 0
+
+    @property
+    def must_retell(self) -> bool:
+        return False
+
+    def job(self) -> Iterator[Batch]:
+        return map(Batch, self.poll())
+
     def poll(self) -> Iterator[list[ev.Event]]:
         """The events of what is new, a chunk at a time. May raise Rewritten."""
+        return self._reported(self._read())
+
+    def _reported(self, reading: Iterator[list[ev.Event]]) -> Iterator[list[ev.Event]]:
         self.begun, error = True, ""
         try:
-            yield from self._read()
+            yield from reading
         except FileNotFoundError:
             # Moved or deleted. What was read still holds.
             return
@@ -51,15 +80,23 @@ class Follower(ABC):
         size, broken, unknown, version, torn = self._standing()
         log, caveat = self.log, self.runtime.caveat(version, unknown)
         standing = size, broken, unknown, torn, error, caveat
-        yield [ev.LogRead(self.thread, log.about.at, log.key, str(log.path), *standing, self.modified)]
+        self._told = ev.LogRead(self.thread, log.about.at, log.key, str(log.path), *standing, self.modified)
+        yield [self._told]
 
 
 class FileFollower(Follower):
     def rewind(self) -> None:
+        self._seen: tuple[Path, int, float] | None = None
+        self._start_over()
+
+    def _start_over(self) -> None:
         self._tail = FrameTail() if self.log.framed else Tail()
         self._reader: Reader | None = None
         self._broken = self._unknown = 0
-        self._seen: tuple[Path, int, float] | None = None
+
+    @property
+    def position(self) -> int:
+        return self._tail.offset
 
     def _stat(self) -> tuple[Path, int, float]:
         stat = self.log.path.stat()
@@ -81,23 +118,26 @@ class FileFollower(Follower):
             return False
 
     def _read(self) -> Iterator[list[ev.Event]]:
+        yield from self._events(self._blocks())
+
+    def _blocks(self) -> Iterator[bytes]:
+        self._seen = _, self.weight, self.modified = self._stat()
+        return self._tail.read(self.log.path)
+
+    def _events(self, blocks: Iterable[bytes]) -> Iterator[list[ev.Event]]:
         reader = self._reader = self._reader or self.runtime.reader(self.log)
-        self._seen = self._stat()
-        self.modified = self._seen[2]
-        for lines in self._tail.read(self.log.path):
-            events: list[ev.Event] = []
-            for line in lines:
-                try:
-                    events += reader.read(line)
-                except BrokenRecord:
-                    self._broken += 1
-                except UnknownRecord:
-                    self._unknown += 1
-                except Exception:
-                    # Tower does not own these formats. A shape that a reader did not foresee costs only its line.
-                    logging.getLogger(__name__).debug("a reader failed in %s", self.log.path, exc_info=True)
-                    self._broken += 1
-            yield events
+        for block in blocks:
+            lines = BytesIO(block).readlines()
+            for start in range(0, len(lines) or 1, _STEP):
+                yield read_each(reader.read, lines[start : start + _STEP], self._skip)
+
+    def _skip(self, failure: Exception) -> None:
+        if isinstance(failure, UnknownRecord):
+            self._unknown += 1
+            return
+        self._broken += 1
+        if not isinstance(failure, BrokenRecord):
+            logging.getLogger(__name__).debug("a reader failed in %s", self.log.path, exc_info=failure)
 
     def _standing(self) -> Standing:
         size, version = self._seen[1] if self._seen else 0, self._reader and self._reader.version
@@ -107,7 +147,7 @@ class FileFollower(Follower):
 class TableFollower(Follower):
     def __init__(self, runtime: Runtime, log: Log, modified: float, database: Database) -> None:
         self._database = database
-        super().__init__(runtime, log, modified)
+        super().__init__(runtime, log, modified, _ROWS)
 
     def rewind(self) -> None:
         self._reader: TableReader | None = None

@@ -7,6 +7,7 @@ import zstandard
 
 from tower.ingest import tail
 from tower.ingest.tail import Tail
+from tower.runtimes.common import records
 
 _MAGIC = b"\x28\xb5\x2f\xfd"
 _PIECE = 1 << 14
@@ -16,15 +17,15 @@ _PIECE = 1 << 14
 class FrameTail(Tail):
     """Here the offset counts the file's own bytes. Each frame holds whole lines, so a damaged one loses only those."""
 
-    def read(self, path: Path) -> Iterator[list[bytes]]:
+    def read(self, path: Path, until: int | None = None) -> Iterator[bytes]:
         with path.open("rb") as file:
             self._resume(file)
-            lines: list[bytes] = []
+            frames: list[bytearray] = []
             size = 0
             while piece := file.read(_PIECE):
                 packed, plain, decoder = bytearray(), bytearray(), zstandard.ZstdDecompressor().decompressobj()
                 try:
-                    while piece and len(plain) <= tail.LONGEST_LINE * 4:
+                    while piece and len(plain) <= records.LONGEST_LINE:
                         packed += piece
                         plain += decoder.decompress(piece)
                         piece = b"" if decoder.eof else file.read(_PIECE)
@@ -33,7 +34,7 @@ class FrameTail(Tail):
                     damaged = True
                 if decoder.eof:
                     end = len(packed) - len(decoder.unused_data)
-                    lines += [line for line in bytes(plain).split(b"\n") if line.strip()]
+                    frames.append(plain if plain.endswith(b"\n") else plain + b"\n")
                 elif not damaged or (end := self._next_frame(packed, file.read)) < 0:
                     self.torn = True
                     break
@@ -42,11 +43,11 @@ class FrameTail(Tail):
                 self._advance(bytes(packed[:end]))
                 file.seek(self.offset)
                 if (size := size + len(plain)) >= tail.CHUNK:
-                    yield lines
-                    lines, size = [], 0
+                    yield b"".join(frames)
+                    frames, size = [], 0
             else:
                 self.torn = False
-            yield lines
+            yield b"".join(frames)
 
     def _next_frame(self, packed: bytearray, read: Callable[[int], bytes]) -> int:
         """Where the frame after a damaged one begins, or -1 if none does yet."""

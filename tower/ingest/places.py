@@ -1,6 +1,7 @@
 """Gives one file one name, however a thread spelled it."""
 
 import os
+import time
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +12,19 @@ def real(path: str) -> str:
         return os.path.realpath(path) if os.path.isabs(path) else path
     except ValueError:
         return path
+
+
+def lately_real(path: str) -> str:
+    """For thousands of paths at a time. What it has found out stands for a second."""
+    return _real_at(path, int(time.monotonic()))
+
+
+@lru_cache(maxsize=4096)
+def _real_at(path: str, second: int) -> str:
+    folder, name = os.path.split(path)
+    if name in ("", ".", "..") or not os.path.isabs(path) or path.count("/") > 100 or os.path.islink(path):
+        return real(path)
+    return os.path.join(_real_at(folder, second), name)
 
 
 def shared(path: str) -> str:

@@ -1,9 +1,10 @@
 """Which process hosts each thread. A log cannot say that its writer has died, so this is what makes a thread `lost`."""
 
 import asyncio
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from tower.core import events as ev
+from tower.core.changes import Cursor
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.runtimes.base import Census, Machine, Runtime
@@ -23,12 +24,15 @@ class Presence:
         self._hosts: dict[str, _Host] = {}
         self._counted_at = 0.0
         self._hooked: set[str] = set()
+        self._changed = Cursor(tree.changes)
+        self._processes: set[ev.Process] = set()
+        self._evidence: object = None
         self._given_up: set[str] = set()
         """Threads that were once called lost. If one goes on, its process is merely out of sight."""
 
     async def count(self, now: float) -> list[str]:
         """Takes a census, which looks at every process of the user. Returns the threads that have a host."""
-        hooked = {thread.id for thread in self._threads() if thread.hooked_at}
+        hooked = {thread.id for thread in self._tree.select(_is_hooked)}
         self._census, self._hosts = await asyncio.to_thread(self._count)
         self._counted_at, self._hooked = now, hooked
         return list(self._hosts)
@@ -42,18 +46,23 @@ class Presence:
 
     async def look(self, now: float, calling: Container[str] = ()) -> list[ev.Event]:
         """`calling` holds the threads that are waiting in a hook, and so are alive whatever else is seen."""
-        threads = self._threads()
-        processes = {thread.process for thread in threads if thread.process}
+        threads = self._own([*self._changed.take(), *(thread.id for thread in self._tree.select(_is_adrift))])
+        processes = self._processes | {thread.process for thread in threads if thread.process}
         if any(self._machine.condition(process) == "gone" for process in processes) or any(map(self._is_news, threads)):
             await self.count(now)
-            threads = self._threads()
         processes.update(process for process, _ in self._hosts.values())
         conditions = {process: self._machine.condition(process) for process in processes}
+        self._processes = {process for process in processes if conditions[process] != "gone"}
+        before, self._evidence = self._evidence, (self._census, self._hosts, conditions)
+        # With the same evidence, a thread that has not changed needs no second look.
+        threads = self._own([thread.id for thread in threads] if before == self._evidence else self._tree.threads)
         events: list[ev.Event] = []
         for thread in threads:
             name = self._tree.session(thread).id if self._census.by_swarm else thread.id
             sighted, unplaced = self._hosts.get(name), name in self._census.unplaced
             process, direct = sighted or (thread.process, thread.direct)
+            if process and process not in conditions:
+                conditions[process] = self._machine.condition(process)
             if process and conditions[process] != "gone" and not self._predates(thread, process):
                 frozen = conditions[process] == "frozen"
                 if (process, frozen, direct) != (thread.process, thread.frozen, thread.direct):
@@ -66,8 +75,8 @@ class Presence:
                 events.append(ev.ProcessLost(thread.id, now))
         return events
 
-    def _threads(self) -> list[Thread]:
-        threads = self._tree.threads.values()
+    def _own(self, names: Iterable[str]) -> list[Thread]:
+        threads = filter(None, map(self._tree.threads.get, dict.fromkeys(names)))
         return [thread for thread in threads if thread.runtime == self._runtime.name and not thread.unborn]
 
     def _is_news(self, thread: Thread) -> bool:
@@ -86,3 +95,12 @@ class Presence:
     def _is_silent(self, thread: Thread, now: float) -> bool:
         conclusive = self._census.complete and thread.id not in self._given_up
         return abs(now - thread.heard_at) > (_SETTLING if conclusive else _BENEFIT)
+
+
+def _is_hooked(thread: Thread) -> bool:
+    return thread.hooked_at is not None
+
+
+def _is_adrift(thread: Thread) -> bool:
+    """Time alone can make it lost."""
+    return thread.process is None and thread.in_turn

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tower.config import Price
 from tower.core import events as ev
+from tower.runtimes.common.folding import DAY
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-_DAY = 86_400
 _RATES = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "output_mtok", "cache_write_1h_mtok")
 
 
@@ -24,20 +24,21 @@ class Prices:
     """The library takes a third of a millisecond a call, so its rates are kept, by model and day."""
 
     def __init__(self, own: Mapping[str, Price]) -> None:
-        self._own = own
+        self.own = own
         self._models: dict[str, ModelInfo | None] = {}
         self._tiers: dict[tuple[str, int], list[_Tier]] = {}
 
     def cost(self, spent: ev.TokensSpent) -> float | None:
         """By the config; else as the runtime logged it; else by the list."""
-        if not spent.model or (spent.cost is not None and spent.model not in self._own):
+        if not spent.model or (spent.cost is not None and spent.model not in self.own):
             return spent.cost
-        price = self._own.get(spent.model) or self._listed(spent.model, int(spent.at // _DAY), spent.prompt)
+        price = self.own.get(spent.model) or self._listed(spent.model, int(spent.at // DAY), spent.prompt)
         if price is None:
             return None
         tokens, long = spent.tokens, spent.long_cache_write
-        counts = tokens.input, tokens.cache_read, tokens.cache_write - long, tokens.output, long
-        return sum(count * rate for count, rate in zip(counts, price, strict=True)) / 1e6
+        usd = tokens.input * price.input + tokens.cache_read * price.cache_read
+        usd += (tokens.cache_write - long) * price.cache_write
+        return (usd + tokens.output * price.output + long * price.long_cache_write) / 1e6
 
     def context_window(self, model: str) -> int | None:
         info = self._model(model)
@@ -56,7 +57,7 @@ class Prices:
     def _listed(self, model: str, day: int, prompt: int) -> Price | None:
         if (model, day) not in self._tiers:
             info = self._model(model)
-            noon = datetime.fromtimestamp(min(max(day, 0), 100_000) * _DAY + _DAY / 2, UTC)
+            noon = datetime.fromtimestamp(min(max(day, 0), 100_000) * DAY + DAY / 2, UTC)
             self._tiers[model, day] = _tiers(info.get_prices(noon)) if info else []
         return next((tier.price for tier in self._tiers[model, day] if prompt > tier.above), None)
 

@@ -7,11 +7,11 @@ from typing import BinaryIO
 import msgspec
 
 from tower.runtimes.base import Rewritten
-from tower.runtimes.common.records import open_log
+from tower.runtimes.common import records
 
 CHUNK = 1 << 20
-LONGEST_LINE = 64 << 20
 _MARK = 64
+_HOLE = bytes(CHUNK)
 _ANY = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -24,48 +24,57 @@ class Tail:
         """The file ends in a piece of a line, which is left for the next read."""
         self.skipped = 0
         """Pieces that could not be made into lines."""
-        self._mark = b""
+        self.mark = b""
         """The last bytes before the offset, which show that this is still the same file."""
         self._in_overlong = False
 
-    def read(self, path: Path) -> Iterator[list[bytes]]:
-        """Yields the lines of one chunk at a time, and so lets the caller do other work in between."""
-        with open_log(path) as file:
+    def read(self, path: Path, until: int | None = None) -> Iterator[bytes]:
+        """Yields the whole lines of one chunk at a time, and so lets the caller do other work in between."""
+        with records.open_log(path) as file:
             self._resume(file)
             rest = bytearray()
-            while chunk := file.read(CHUNK):
+            while chunk := file.read(CHUNK if until is None else min(CHUNK, until - self.offset - len(rest))):
                 yield self._split(rest, chunk)
             self.torn = bool(rest.strip())
-            if self.torn and not self._in_overlong and _is_whole(rest):
+            if self.torn and _is_whole(rest):
                 self.torn = False
-                self._advance(bytes(rest))
-                yield [bytes(rest)]
+                self._advance(rest)
+                yield bytes(rest)
 
     def _resume(self, file: BinaryIO) -> None:
-        file.seek(self.offset - len(self._mark))
-        if file.read(len(self._mark)) != self._mark:
+        file.seek(self.offset - len(self.mark))
+        if file.read(len(self.mark)) != self.mark:
             raise Rewritten
 
-    def _split(self, rest: bytearray, chunk: bytes) -> list[bytes]:
-        end = chunk.rfind(b"\n") + 1
-        lines: list[bytes] = []
-        if end:
-            whole = bytes(rest) + chunk[:end]
-            self._advance(whole)
-            lines = whole.split(b"\n")[self._in_overlong :]
+    def _split(self, rest: bytearray, chunk: bytes) -> bytes:
+        if not (rest or self._in_overlong or chunk[0]):
+            # A crash, or a truncation under a writer, leaves a run of zeros of any length before the next record.
+            zeros = len(chunk) if chunk == _HOLE else len(chunk) - len(chunk.lstrip(b"\0"))
+            self._advance(chunk[:zeros])
+            chunk = chunk[zeros:]
+        block, view = b"", memoryview(chunk)
+        if end := chunk.rfind(b"\n") + 1:
+            first = chunk.find(b"\n") + 1
+            if self._in_overlong or len(rest) + first > records.LONGEST_LINE:
+                self.skipped += not self._in_overlong
+                block = chunk[first:end]
+            else:
+                block = b"".join((rest, view[:end])) if rest else chunk[:end]
+            self._advance(rest)
+            self._advance(view[:end])
             self._in_overlong = False
             rest.clear()
-        rest += chunk[end:]
-        if len(rest) > LONGEST_LINE:
+        rest += view[end:]
+        if self._in_overlong or len(rest) > records.LONGEST_LINE:
             self.skipped += not self._in_overlong
             self._in_overlong = True
-            self._advance(bytes(rest))
+            self._advance(rest)
             rest.clear()
-        return [line for line in lines if line and not line.isspace()]
+        return block
 
-    def _advance(self, data: bytes) -> None:
+    def _advance(self, data: bytes | bytearray | memoryview) -> None:
         self.offset += len(data)
-        self._mark = (self._mark + data[-_MARK:])[-_MARK:]
+        self.mark = (self.mark + data[-_MARK:])[-_MARK:]
 
 
 def _is_whole(piece: bytearray) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -18,7 +19,7 @@ async def watch(folders: Sequence[Path], changed: Callable[[Path], None], missed
     complaint = ""
     while True:
         if not _existing(folders):
-            await asyncio.sleep(_RETRY / 4)
+            await asyncio.sleep(_RETRY / 2)
             continue
         try:
             await _until_folders_change(folders, changed, missed)
@@ -37,9 +38,9 @@ def _existing(folders: Sequence[Path]) -> dict[Path, Path]:
 async def _until_folders_change(
     folders: Sequence[Path], changed: Callable[[Path], None], missed: Callable[[], None]
 ) -> None:
-    watched, fresh = _existing(folders), True
+    watched, fresh, compared_at = _existing(folders), True, time.monotonic()
     # The time-out is the chance to see that a runtime has made its folder since.
-    batches = awatch(*watched, watch_filter=None, step=20, debounce=60, rust_timeout=500, yield_on_timeout=True)
+    batches = awatch(*watched, watch_filter=None, step=40, debounce=60, rust_timeout=1500, yield_on_timeout=True)
     async with aclosing(batches):
         async for changes in batches:
             if fresh:
@@ -50,5 +51,7 @@ async def _until_folders_change(
                 # Files can appear in a new folder before it is watched.
                 for file in path.rglob("*") if path.is_dir() else [path]:
                     changed(watched[real] / file.relative_to(real) if real else file)
-            if _existing(folders) != watched:
-                return
+            if time.monotonic() - compared_at >= _RETRY:
+                if _existing(folders) != watched:
+                    return
+                compared_at = time.monotonic()

@@ -4,6 +4,7 @@ A connection opens with a line of plain text. `hook ...` and `stop` mean the sam
 hooks and `tower daemon stop` reach a daemon of any version. `tower N` is followed by one request of protocol N.
 """
 
+from itertools import filterfalse
 from typing import Literal, NoReturn, Self
 
 import msgspec
@@ -149,8 +150,8 @@ class Update(Message, frozen=True):
         before = old.rows if old else {}
         return cls(
             new.at,
-            [row for row in new.rows.values() if before.get(row.id) != row],
-            [thread for thread in before if thread not in new.rows],
+            [row for row in new.rows.values() if (old_row := before.get(row.id)) is not row and old_row != row],
+            list(filterfalse(new.rows.__contains__, before)),
             None if old and old.overview == new.overview else new.overview,
         )
 

@@ -44,6 +44,16 @@ class Reader(Protocol):
         """The events in the next line of one log. Raises only BrokenRecord or UnknownRecord."""
 
 
+class Skimmer(Reader, Protocol):
+    """Gives the same thread as a reader does, but for the list of its calls, from a few events with sums."""
+
+    def skim(self, block: bytes) -> None:
+        """Takes whole lines."""
+
+    def flush(self) -> list[ev.Event]:
+        """The events of the lines since the last flush."""
+
+
 @dataclass(frozen=True, slots=True)
 class Log:
     """A log file, as far as its name and first line tell."""
@@ -190,6 +200,9 @@ class Runtime(ABC):
     on_attach: ClassVar[str]
     """What the operator must know about sessions that are already running."""
 
+    skims: ClassVar[bool] = False
+    """It has a skimmer. That takes logs of which each can be read without the others."""
+
     home: Path
     """The folder of its settings."""
 
@@ -219,11 +232,15 @@ class Runtime(ABC):
     def reader(self, log: Log) -> Reader:
         raise NotImplementedError
 
+    def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
+        raise NotImplementedError
+
     def databases(self) -> list[Database]:
         return []
 
     def logs(self) -> Iterator[Path]:
-        return (path for folder in self.folders() for path in folder.rglob("*.jsonl*") if self.is_log(path))
+        for top, _, names in (entry for folder in self.folders() for entry in os.walk(folder)):
+            yield from filter(self.is_log, map(Path(top).joinpath, (name for name in names if ".jsonl" in name)))
 
     def caveat(self, version: str | None, unknown: int) -> str:
         """Why the totals from a log of this version may be wrong. A small step up is only a worry if it shows."""

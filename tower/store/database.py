@@ -1,7 +1,7 @@
 """The standing orders, the changes that can still be undone, and what children have cost to start."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import msgspec
@@ -28,39 +28,48 @@ _STARTUPS = 200
 
 
 class Store:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    """The file is opened for each use, so a disk that was full at the start is no obstacle later."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def _opened(self) -> AbstractAsyncContextManager[Connection]:
+        return Connection(self._path, "orders").opened(MIGRATIONS)
+
+    @property
+    def _is_new(self) -> bool:
+        return not (self._path.exists() and self._path.stat().st_size)
 
     async def load(self) -> tuple[list[Order], list[Change]]:
-        orders = await self._connection.rows("SELECT body FROM orders ORDER BY position")
-        changes = await self._connection.rows("SELECT body FROM changes ORDER BY position")
-        with self._connection.explained():
-            return (
-                [msgspec.json.decode(body, type=Order) for (body,) in orders],
-                [msgspec.json.decode(body, type=Change) for (body,) in changes],
-            )
+        if self._is_new:
+            return [], []
+        async with self._opened() as connection:
+            orders = await connection.rows("SELECT body FROM orders ORDER BY position")
+            changes = await connection.rows("SELECT body FROM changes ORDER BY position")
+            with connection.explained():
+                return (
+                    [msgspec.json.decode(body, type=Order) for (body,) in orders],
+                    [msgspec.json.decode(body, type=Change) for (body,) in changes],
+                )
 
     async def save(self, orders: Sequence[Order], changes: Sequence[Change]) -> None:
-        async with self._connection.transaction() as sql:
+        async with self._opened() as connection, connection.transaction() as sql:
             for table, values in (("orders", orders), ("changes", changes)):
                 await sql.execute(f"DELETE FROM {table}")
                 bodies = [(msgspec.json.encode(value).decode(),) for value in values]
                 await sql.executemany(f"INSERT INTO {table} (body) VALUES (?)", bodies)
 
     async def load_startups(self) -> dict[Place, Startup]:
-        rows = await self._connection.rows("SELECT runtime, folder, tokens, cost FROM startups ORDER BY position")
+        if self._is_new:
+            return {}
+        async with self._opened() as connection:
+            rows = await connection.rows("SELECT runtime, folder, tokens, cost FROM startups ORDER BY position")
         return {(runtime, folder): Startup(tokens, cost) for runtime, folder, tokens, cost in rows}
 
     async def save_startups(self, startups: Mapping[Place, Startup]) -> None:
         rows = [(runtime, line(folder, 4096), *startup) for (runtime, folder), startup in startups.items()]
-        async with self._connection.transaction() as sql:
+        async with self._opened() as connection, connection.transaction() as sql:
             await sql.execute("DELETE FROM startups")
             await sql.executemany(
                 "INSERT INTO startups (runtime, folder, tokens, cost) VALUES (?, ?, ?, ?)", rows[-_STARTUPS:]
             )
-
-
-@asynccontextmanager
-async def open_store(path: Path) -> AsyncIterator[Store]:
-    async with Connection(path, "orders").opened(MIGRATIONS) as connection:
-        yield Store(connection)

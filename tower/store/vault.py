@@ -82,6 +82,11 @@ class Vault:
         rows = await self._connection.rows("SELECT DISTINCT path FROM revisions WHERE thread = ?", thread)
         return [os.fsdecode(path) for (path,) in rows]
 
+    async def contents(self) -> tuple[set[str], set[str]]:
+        """The threads and the files of which anything is kept."""
+        rows = await self._connection.rows("SELECT DISTINCT thread, path FROM revisions")
+        return {thread for thread, _ in rows}, {os.fsdecode(path) for _, path in rows}
+
     async def is_whole(self, thread: str) -> bool:
         """None of what was kept of it has been dropped for room."""
         return not await self._connection.rows("SELECT 1 FROM dropped WHERE thread = ?", thread)

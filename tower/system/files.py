@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def replace(path: Path, content: bytes) -> None:
+def replace(path: Path, content: bytes, durable: bool = True) -> None:
     """A symlink stays a link, and its target keeps its mode and owner. A new file is private."""
     target = path.resolve()
     target.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -17,7 +17,8 @@ def replace(path: Path, content: bytes) -> None:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(descriptor)
+            if durable:
+                os.fsync(descriptor)
             if target.exists():
                 before = target.stat()
                 os.fchmod(descriptor, before.st_mode & 0o7777)

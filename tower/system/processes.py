@@ -27,6 +27,18 @@ def peer(connection: socket.socket) -> int | None:
     return None
 
 
+def is_same_user(connection: socket.socket) -> bool:
+    """At the other end of a Unix socket. Its file is private too, but modes can be changed, and root ignores them."""
+    with suppress(OSError):
+        if sys.platform == "linux":
+            credentials = struct.unpack("3I", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        else:
+            # LOCAL_PEERCRED gives a version, and then the uid.
+            credentials = struct.unpack_from("2I", connection.getsockopt(0, 1, 76))
+        return bool(credentials[1] == os.geteuid())
+    return False
+
+
 def mine() -> Iterator[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error):

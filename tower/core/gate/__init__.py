@@ -9,7 +9,7 @@ descendants, and none of those waits for a later wave.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from tower.core import events as ev
@@ -33,8 +33,10 @@ KILLED = "stopped by the operator in tower"
 
 _OUTCOMES = (ev.RequestEnded, ev.RequestRetried, ev.TurnEnded)
 _QUOTA_NEWS = (*_OUTCOMES, ev.PlanUsed)
-_ROUTINE = frozenset({ev.TokensSpent, ev.ToolStarted, ev.ToolsSettled, ev.FileRead, ev.FileWritten, ev.CheckRan})
-"""Most of a log, and of interest only to leases and budgets."""
+_ARRIVALS = (ev.ThreadDescribed, ev.SpawnStarted)
+_RETURNS = (ev.ToolEnded, ev.TurnEnded, ev.ProcessLost)
+_NEWS = frozenset({*_QUOTA_NEWS, *_ARRIVALS, *_RETURNS, ev.RequestStarted})
+"""The rest, which is most of a log, is of interest only to leases and budgets."""
 _SHARED = ("throttle", "serialize", "rate")
 """After a grant under one of these, the load is counted again and another swarm has its turn."""
 
@@ -65,7 +67,7 @@ class Gate:
         self.waves.orders_changed()
         serialized = {order.scope for order in self.orders if order.kind == "serialize"}
         self.leases.floors = {scope: holders for scope, holders in self.leases.floors.items() if scope in serialized}
-        return self._decide(now)
+        return self.decide(now)
 
     def ask(self, ticket: Ticket) -> list[Decision]:
         """The ticket's thread must be in the tree."""
@@ -79,7 +81,7 @@ class Gate:
         elif ticket.step == "spawn" and ticket.caller_waits:
             self.leases.await_child(caller.id, ticket.call, ticket.at)
         self.waiting[ticket] = None
-        return self._decide(ticket.at, ahead=ticket if inherited else None)
+        return self.decide(ticket.at, ahead=ticket if inherited else None)
 
     def withdraw(self, ticket: Ticket, now: float) -> list[Decision]:
         """The caller has gone away without an answer."""
@@ -89,7 +91,7 @@ class Gate:
         if not self.leases.busy(ticket.thread):
             self.leases.yield_floors(ticket.thread)
         self._drop_stand_in(ticket)
-        return self._decide(now)
+        return self.decide(now)
 
     def answer(self, ref: str, agreed: bool, now: float) -> list[Decision]:
         """The operator's word on a call, a wave or a spent quota that waits for one."""
@@ -101,23 +103,30 @@ class Gate:
             self.quotas.release(outage, now)
         else:
             raise TowerError("that question is no longer open")
-        return self._decide(now)
+        return self.decide(now)
 
-    def observe(self, events: Iterable[ev.Event], now: float) -> list[Decision]:
+    def observe(self, events: Sequence[ev.Event], now: float) -> list[Decision]:
         """Takes events that the tree has already applied."""
+        self.note(events, now)
+        return self.decide(now)
+
+    def note(self, events: Sequence[ev.Event], now: float) -> None:
+        """The same for a caller that has more to come, and will call `decide` after."""
         described: dict[Thread, None] = {}
+        activities = self.leases.activities
+        self.budgets.observe(events)
         for event in events:
-            self.leases.observe(event)
-            self.budgets.observe(event)
-            if type(event) in _ROUTINE or (thread := self.tree.threads.get(event.thread)) is None:
+            if event.thread in activities:
+                self.leases.observe(event)
+            if (kind := type(event)) not in _NEWS or (thread := self.tree.threads.get(event.thread)) is None:
                 continue
-            if isinstance(event, ev.ThreadDescribed | ev.SpawnStarted):
+            if kind in _ARRIVALS:
                 described[thread] = None
             if isinstance(event, ev.SpawnStarted):
                 self.spawns.match(thread, event.root)
-            elif isinstance(event, ev.RequestStarted) and thread.hooked_at is not None:
+            elif kind is ev.RequestStarted and thread.hooked_at is not None:
                 self.leases.assume_model_step(thread.id, event.at)
-            if isinstance(event, ev.ToolEnded | ev.TurnEnded | ev.ProcessLost):
+            if self.spawns.expected and isinstance(event, _RETURNS):
                 self.spawns.returned(event, now)
             if isinstance(event, _QUOTA_NEWS):
                 self.quotas.observe(event, thread, self.pacing.sent_at(event), now)
@@ -126,7 +135,6 @@ class Gate:
         for thread in described:
             if stand_in := self.spawns.arrived(thread):
                 self.waves.hand_over(stand_in, thread)
-        return self._decide(now)
 
     def adopt(self, threads: Iterable[Thread]) -> None:
         """Counts the requests that went out before the gate could be asked, as after a restart."""
@@ -144,7 +152,7 @@ class Gate:
                 self.leases.finish_step(thread)
             elif not self.tree.is_frozen(thread):
                 self.leases.release(thread)
-        return self._decide(now)
+        return self.decide(now)
 
     def _caller(self, ticket: Ticket) -> Thread:
         thread = self.tree.threads[ticket.thread]
@@ -160,7 +168,7 @@ class Gate:
         if is_spent and all(other.thread != ticket.thread for other in self.waiting):
             self.tree.drop_unborn(ticket.thread)
 
-    def _decide(self, now: float, ahead: Ticket | None = None) -> list[Decision]:
+    def decide(self, now: float, ahead: Ticket | None = None) -> list[Decision]:
         self.spawns.expire(now)
         self.guard.expire(now)
         decisions: list[Decision] = []
@@ -173,7 +181,9 @@ class Gate:
         while True:
             self.waves.seat(self.waiting, now)
             before = len(decisions), sum(map(len, self.leases.floors.values()))
-            load = self.slots.load() if self.waiting else Counter()
+            if not self.waiting:
+                return decisions
+            load = self.slots.load()
             for ticket in sorted(self.waiting, key=lambda ticket: (ticket is not ahead, *self._rank(ticket))):
                 if decision := self._settle(ticket, scopes[ticket.thread], load, now):
                     decisions.append(decision)

@@ -4,6 +4,7 @@ Sums are kept up to date thread by thread, so that a hook in a swarm of thousand
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 
@@ -32,6 +33,11 @@ class Account:
     denied: dict[Measure, dict[str, float]] = field(default_factory=dict)
     """The spawns that it has turned away, and when."""
 
+    @property
+    def fill(self) -> float:
+        """Of the cap that it is nearest to."""
+        return max((self.used[measure] / cap if cap else 1.0 for measure, cap in self.caps.items()), default=0.0)
+
     def is_spent(self, measure: Measure) -> bool:
         return measure in self.caps and self.used[measure] >= self.caps[measure]
 
@@ -53,11 +59,12 @@ class Budgets:
         if (orders := [order for order in self._rules.orders if order.kind == "budget"]) != self._orders:
             self._orders, self._accounts, self._charged, self._stale = orders, {}, {}, set(self._tree.threads)
 
-    def observe(self, event: ev.Event) -> None:
-        self._stale.add(event.agent if isinstance(event, ev.AgentLaunched) else event.thread)
-        granted_at = self._unbilled.get(event.thread, inf)
-        if event.at >= granted_at and isinstance(event, ev.RequestEnded | ev.RequestRetried | ev.TurnEnded):
-            del self._unbilled[event.thread]
+    def observe(self, events: Sequence[ev.Event]) -> None:
+        self._stale.update([event.agent if type(event) is ev.AgentLaunched else event.thread for event in events])
+        for event in events if self._unbilled else ():
+            granted_at = self._unbilled.get(event.thread, inf)
+            if event.at >= granted_at and isinstance(event, ev.RequestEnded | ev.RequestRetried | ev.TurnEnded):
+                del self._unbilled[event.thread]
 
     def granted(self, ticket: Ticket, caller: Thread, now: float) -> None:
         self._stale.add(caller.id)
@@ -70,9 +77,20 @@ class Budgets:
     def accounts(self, thread: Thread) -> list[Account]:
         if not self._orders:
             return []
-        while self._stale:
-            self._charge(self._stale.pop())
+        self._catch_up()
         return self._charged[thread.id][0] if thread.id in self._charged else self._open(thread)
+
+    def all(self) -> list[Account]:
+        self._catch_up()
+        return list(self._accounts.values())
+
+    def spent(self) -> list[tuple[Account, Measure]]:
+        """Each budget at which a scope has paused."""
+        return [(account, measure) for account in self.all() for measure in PAUSING if account.is_spent(measure)]
+
+    def _catch_up(self) -> None:
+        while self._orders and self._stale:
+            self._charge(self._stale.pop())
 
     def _open(self, thread: Thread) -> list[Account]:
         root, accounts = self._tree.root(thread), []

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from tower.core import alerts, allowances, viewing
 from tower.core.alerts import Alert
 from tower.core.allowances import WARNING, Allowance
+from tower.core.changes import Changes, Cursor
 from tower.core.events import Event
 from tower.core.fanout import Fanout
+from tower.core.orders import Order, covering
 from tower.core.states import FREE, Restraint
 from tower.core.survey import Survey
 from tower.core.thread import Thread
@@ -51,50 +53,58 @@ _UNGOVERNED: tuple[object, ...] = (), (), ()
 class Minutes:
     """Notes what differs from the survey before."""
 
-    def __init__(self) -> None:
+    def __init__(self, changes: Changes) -> None:
+        self._changed = Cursor(changes)
         self._threads: dict[str, tuple[Restraint, int | None, Fanout | None]] = {}
         self._swarms: dict[str, tuple[object, ...]] = {}
-        self.live: set[str] = set()
+        self._restrained: set[str] = set()
+        self._live: set[str] = set()
         """The roots of the swarms that were live at the last survey."""
 
     @property
     def has_restraints(self) -> bool:
-        return any(noted[0] != FREE for noted in self._threads.values())
+        return bool(self._restrained)
 
     def take(self, survey: Survey) -> list[Event]:
+        standing, before = viewing.standing(survey), self._live
+        self._live = {root for root, swarm in survey.by_root.items() if swarm.live}
+        roots = {root: None for root in survey.by_root if root in self._live or root in before or root in self._swarms}
         notes: list[Event] = []
-        standing, before = viewing.standing(survey), self.live
-        self.live = {swarm[0].id for swarm in survey.swarms if any(map(survey.is_live, swarm))}
-        for swarm in survey.swarms:
-            if swarm[0].id in self.live or swarm[0].id in before or swarm[0].id in self._swarms:
-                notes += [*self._of_threads(swarm, survey), *self._of_swarm(swarm, standing, survey)]
-        self._threads = {name: noted for name, noted in self._threads.items() if name in survey.statuses}
-        return notes
+        for name in self._changed.take():
+            if name not in survey.findings:
+                self._threads.pop(name, None)
+                self._restrained.discard(name)
+            elif survey.findings[name].root in roots:
+                notes += self._of_thread(survey.tree.threads[name], survey)
+        return notes + [note for root in roots for note in self._of_swarm(root, standing, survey)]
 
-    def _of_threads(self, swarm: list[Thread], survey: Survey) -> Iterator[Event]:
-        waves = survey.gate.waves.batches
-        for thread in swarm:
-            name = thread.id
-            # A plan's own waves are in its journal.
-            wave = survey.waves.get(name) if thread.parent in waves or not thread.is_planned else None
-            noted = _telling(thread, survey), wave, survey.fanouts.get(name) if name in waves else None
-            if noted != self._threads.get(name, _UNRESTRAINED):
-                self._threads[name] = noted
-                yield Restrained(name, survey.now, *noted)
+    def _of_thread(self, thread: Thread, survey: Survey) -> Iterator[Event]:
+        name, waves = thread.id, survey.gate.waves.batches
+        # A plan's own waves are in its journal.
+        wave = survey.waves.get(name) if thread.parent in waves or not thread.is_planned else None
+        noted = _telling(thread, survey), wave, survey.fanouts.get(name) if name in waves else None
+        if noted != self._threads.get(name, _UNRESTRAINED):
+            self._threads[name] = noted
+            (self._restrained.discard if noted[0] == FREE else self._restrained.add)(name)
+            yield Restrained(name, survey.now, *noted)
 
-    def _of_swarm(self, swarm: list[Thread], standing: tuple[Standing, ...], survey: Survey) -> Iterator[Event]:
-        gate, root, names = survey.gate, swarm[0].id, {thread.id for thread in swarm}
+    def _of_swarm(self, root: str, standing: tuple[Standing, ...], survey: Survey) -> Iterator[Event]:
+        gate, names = survey.gate, survey.by_root[root].members
         outages = [outage for outage in gate.quotas.outages(survey.now) if outage.thread in names]
-        covering = {order for thread in swarm for order in gate.rules.on(thread.id)}
-        covering.update(outage.order for outage in outages)
+        held = [outage.order for outage in outages]
         # The default budget covers everything, and its count of threads would be a note at each start and end.
-        orders = tuple(entry for entry in standing if entry.order in covering and entry.order.source != "default")
-        budgets, raised = allowances.review(swarm, gate.budgets, survey.is_live, survey.now)
-        budgets = [budget for budget in budgets if budget.fill >= WARNING or not budget.default]
-        raised += [alert for thread in swarm for alert in viewing.wave_alerts(thread, survey)]
+        given = (entry for entry in standing if entry.order.source != "default")
+        orders = tuple(entry for entry in given if entry.order in held or _covers(entry.order, root, survey))
+        accounts = (account for account in gate.budgets.all() if account.top in names)
+        budgets: list[Allowance] = []
+        raised: list[Alert] = []
+        if any(account.order.source != "default" or account.denied or account.fill >= WARNING for account in accounts):
+            budgets, raised = allowances.review([*names.values()], gate.budgets, survey.is_live, survey.now)
+            budgets = [budget for budget in budgets if budget.fill >= WARNING or not budget.default]
+        raised += [a for name in survey.fanouts if name in names for a in viewing.wave_alerts(names[name], survey)]
         for thread in (survey.tree.threads[outage.thread] for outage in outages):
             raised += alerts.of_setback(thread, gate.quotas, survey.obeys(thread, "quota"), survey.now)
-        if root not in self.live:
+        if root not in self._live:
             # Its part in an order is over, and the counts of other swarms are no news of it.
             orders = tuple(Standing(entry.order, entry.target, 0, 0, None, entry.order.limit, "") for entry in orders)
         fills = tuple((budget.thread, budget.measure, budget.cap, int(100 * budget.fill)) for budget in budgets)
@@ -105,9 +115,18 @@ class Minutes:
             yield Governed(root, survey.now, orders, tuple(budgets), silent)
 
 
+def _covers(order: Order, root: str, survey: Survey) -> bool:
+    if order not in survey.gate.rules.in_force:
+        return False
+    members = survey.by_root[root].members
+    if order.scope.kind == "thread" and order.kind != "kill":
+        return (top := order.scope.top(survey.tree)) is not None and top.id in members
+    return any(covering([order], survey.tree, thread) for thread in members.values())
+
+
 def _telling(thread: Thread, survey: Survey) -> Restraint:
     """Only what bears on its state. Each step of each thread would otherwise be a note."""
-    around = survey.restraints[thread.id]
+    around = survey.findings[thread.id].restraint
     if not (thread.in_turn or around.hold or survey.is_live(thread)):
         return FREE
     is_free = thread.lives and not (around.kill or around.pause or around.hold or around.spent)

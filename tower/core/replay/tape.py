@@ -89,7 +89,11 @@ class Tape:
     def forget(self, thread: str) -> None:
         """Its logs are about to be read again from the start."""
         for name in [name for name in self._tracks if name[0] == thread and name[1]]:
-            self._changed.pop(self._tracks.pop(name), None)
+            self.restart(*name)
+
+    def restart(self, thread: str, key: str) -> None:
+        if track := self._tracks.pop((thread, key), None):
+            self._changed.pop(track, None)
 
     def cut(self) -> list[tuple[Track, Track]]:
         """Each track that has changed, with a copy of it that holds the events since the last cut."""

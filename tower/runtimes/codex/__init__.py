@@ -1,6 +1,6 @@
 """Codex CLI."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from glob import escape
@@ -9,10 +9,11 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes.base import Census, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting
+from tower.runtimes.base import Census, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting, Skimmer
 from tower.runtimes.codex import appserver, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
+from tower.runtimes.codex.skimmer import RolloutSkimmer
 from tower.runtimes.common.hookfile import HookFile
 from tower.runtimes.common.records import READ_ERRORS
 from tower.runtimes.common.settings import Limit
@@ -25,6 +26,7 @@ class Codex(Runtime):
     tested = ("0.177.3",)
     thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
+    skims = True
     on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -46,6 +48,9 @@ class Codex(Runtime):
 
     def reader(self, log: Log) -> Reader:
         return RolloutReader(log, lambda origin: self._totals_of(origin, log.key))
+
+    def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
+        return RolloutSkimmer(log, lambda origin: self._totals_of(origin, log.key), skipped)
 
     def _running_totals(self, origin: str, fork: str) -> set[Usage] | None:
         """Cached for each fork, since the origin may have grown by the time of the next."""

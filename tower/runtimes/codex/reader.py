@@ -23,8 +23,8 @@ from tower.runtimes.common.uses import Use
 _BOOKKEEPING = frozenset(
     {"compacted", "world_state", "inter_agent_communication_metadata", "inter_agent_communication"}
 )
-_CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call"})
-_OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
+CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call"})
+OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
 _EXIT = re.compile(rb'(?:exited with code|Exit code:|exit_code\\?":) ?(\d{1,9})')
 _CIPHERTEXT = re.compile(r"[\w+/=-]{60,}", re.ASCII)
 _NEVER_RAN = re.compile(rb"blocked by|rejected|Script failed|failed to parse")
@@ -159,11 +159,11 @@ class RolloutReader:
 
     def _response_item(self, payload: Payload) -> list[ev.Event]:
         kind = payload.type if isinstance(payload.type, str) else ""
-        if kind in _OUTPUTS:
+        if kind in OUTPUTS:
             return self._end_call(payload)
-        if kind in _CALLS or kind == "reasoning" or payload.role == "assistant":
+        if kind in CALLS or kind == "reasoning" or payload.role == "assistant":
             self._spend.model_has_spoken = True
-        if kind in _CALLS and payload.call_id:
+        if kind in CALLS and payload.call_id:
             use = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
             self._calls[payload.call_id], self._exit = use, None
             return [use.started(self._thread, self._at, payload.call_id, next(self._places))]

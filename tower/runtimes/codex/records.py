@@ -27,20 +27,20 @@ class Usage(Struct, frozen=True, gc=False):
         return Usage(*(max(0, (now or 0) - (then or 0)) for now, then in pairs))
 
 
-class Totals(Struct):
+class Totals(Struct, gc=False):
     total_token_usage: Usage | None = None
     last_token_usage: Usage | None = None
     model_context_window: Count = None
 
 
-class Change(Struct):
+class Change(Struct, gc=False):
     type: str = ""
     content: str | None = None
     unified_diff: str | None = None
     move_path: str | None = None
 
 
-class Item(Struct):
+class Item(Struct, gc=False):
     type: str = ""
     id: str = ""
     status: Any = None
@@ -51,7 +51,7 @@ class Item(Struct):
     content: Raw = Raw(b"null")
 
 
-class Payload(Struct):
+class Payload(Struct, gc=False):
     """The fields of all record types in one class, so that a line is decoded in one pass."""
 
     type: Any = None
@@ -97,7 +97,7 @@ class Payload(Struct):
     changes: dict[str, Change] | None = None
 
 
-class Record(Struct):
+class Record(Struct, gc=False):
     type: str
     timestamp: str | None = None
     ordinal: int | None = None

@@ -1,8 +1,9 @@
 """Counts each of a thread's own model requests once, in the current and the legacy format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
+from tower.runtimes.common.records import Recent
 
 _BURST = 1.0
 """Copied history is written within this many seconds of a file's first line."""
@@ -30,6 +31,11 @@ class Inheritance:
         """None once the thread's own history has begun."""
         self._in_copied_turn = False
 
+    @property
+    def is_over(self) -> bool:
+        """Asked after a line of the thread's own: none that follows can be a copy."""
+        return self._origin is None
+
     def is_copy(self, ordinal: int | None, payload: Payload) -> bool:
         if self._first_own is not None:
             return ordinal is not None and ordinal < self._first_own
@@ -53,8 +59,8 @@ class Spend:
     """Running totals mislead after a fork or a revert, so only the usage of single requests is ever added."""
 
     def __init__(self, continues_history: bool = False) -> None:
-        self._responses: set[int] = set()
-        self._totals: set[int] = set()
+        self._responses = Recent()
+        self._totals = Recent()
         self._total = Usage()
         self._recorded: Usage | None = None
         self.turn_has_records = False
@@ -63,12 +69,16 @@ class Spend:
 
     def record(self, payload: Payload) -> Usage | None:
         self.turn_has_records = True
-        if payload.response_id:
-            if hash(payload.response_id) in self._responses:
-                return None
-            self._responses.add(hash(payload.response_id))
+        if payload.response_id and not self._responses.is_new(hash(payload.response_id)):
+            return None
         self._recorded = payload.usage
         return payload.usage
+
+    def record_all(self, responses: Sequence[str], last: Usage) -> bool:
+        """False, with nothing noted, unless all of them are new."""
+        is_new = all(responses) and self._responses.are_new(list(map(hash, responses)))
+        self._recorded = last if is_new else self._recorded
+        return is_new
 
     def count(self, info: Totals) -> Usage | None:
         """The fallback for turns without usage records. A count is repeated unchanged after retries."""
@@ -83,6 +93,6 @@ class Spend:
 
     def note(self, info: Totals) -> bool:
         """True if this running total has not been seen before."""
-        known, self._total = len(self._totals), info.total_token_usage or self._total
-        self._totals.add(hash(info.total_token_usage))
-        return len(self._totals) > known or info.total_token_usage is None
+        total = info.total_token_usage
+        self._total = total or self._total
+        return total is None or self._totals.is_new(hash(total))

@@ -19,12 +19,16 @@ _GOALS = r"-*(tests?|build|check|typecheck|verify|vet|clippy|nextest|compile|pac
 _LAUNCHER = re.compile(r"uv|poetry|pipenv|pdm|hatch|bundle|run|exec|python[\d.]*|bash|sh|-\S*")
 _SCRIPT = re.compile(r"(run[-_])?(tests?|build|check)([-_.].*)?|test_.*\.py")
 _WORTH_PARSING = re.compile(f"test|build|check|{_PROGRAMS}|{_RUNNERS}")
+MERE_LOOK = re.compile(r"(?:rg|grep|ls|wc|git) [^<>;&|$`()\n]*")
+"""The most common of the commands that tell nothing."""
 _REDIRECTED = re.compile(r"\d?>&\d|&>")
 _HIDES_STATUS = re.compile(r"[|;\n]|(?<!&)&(?!&)")
 
 
 def events(thread: str, at: float, script: str, cwd: str, exit_code: int | None) -> list[ev.Event]:
     """All that a command which has ended tells: the files that it touched, and its verdict if it is a check."""
+    if MERE_LOOK.fullmatch(script):
+        return []
     found = shell.file_events(thread, at, script, cwd, not exit_code)
     is_check, has_own_status = _examine(script) if _WORTH_PARSING.search(script) else (False, False)
     return [*found, ev.CheckRan(thread, at, line(script), exit_code if has_own_status else None)] if is_check else found

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, TypeVar
@@ -18,19 +18,48 @@ T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_RAW = msgspec.json.Decoder(msgspec.Raw)
 READ_ERRORS = (OSError, zstandard.ZstdError)
+LONGEST_LINE = 64 << 20
+REMEMBERED = 50_000
+
+
+class Recent:
+    """Tells a record that is logged again from a new one, in memory that does not grow with the log."""
+
+    __slots__ = ("_newer", "_older")
+
+    def __init__(self) -> None:
+        self._newer: set[int] = set()
+        self._older: set[int] = set()
+
+    def is_new(self, key: int) -> bool:
+        return self.are_new([key])
+
+    def are_new(self, keys: list[int]) -> bool:
+        """They are noted only if all of them are."""
+        fresh = set(keys)
+        if len(fresh) < len(keys) or not (fresh.isdisjoint(self._newer) and fresh.isdisjoint(self._older)):
+            return False
+        self._newer |= fresh
+        if len(self._newer) >= REMEMBERED:
+            self._newer, self._older = set(), self._newer
+        return True
 
 
 def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:
     if path.suffix not in (".zst", ".zstd"):
-        return path.open("rb")
+        return open(path, "rb", buffering=0)
     return zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=whole_reads)
 
 
 def lines(path: Path) -> Iterator[bytes]:
-    """Never reads ahead into the next frame, whose damage would hide the lines before it."""
-    with io.BufferedReader(open_log(path, whole_reads=False), 1 << 16) as file:  # type: ignore[type-var]
-        yield from (text for text in file if text.strip())
+    """Never reads ahead into the next frame, whose damage would hide the lines before it.
+
+    A very long line comes in pieces.
+    """
+    with io.BufferedReader(open_log(path, whole_reads=False), 1 << 15) as file:  # type: ignore[type-var]
+        yield from (text for text in iter(lambda: file.readline(LONGEST_LINE // 8), b"") if not text.isspace())
 
 
 def first_line(path: Path) -> bytes:
@@ -52,6 +81,31 @@ def decode(decoder: msgspec.json.Decoder[T], data: bytes | msgspec.Raw) -> T:
             return decoder.decode(_mend(bytes(data)))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BrokenRecord(str(error)) from None
+
+
+def read_each(
+    read: Callable[[bytes], list[T]], lines: Iterable[bytes], skipped: Callable[[Exception], None]
+) -> list[T]:
+    """Tower does not own these formats, so even a shape that a reader did not foresee costs only its line."""
+    found: list[T] = []
+    for text in lines:
+        try:
+            found += read(text)
+        except Exception as failure:
+            if len(joined := _records_in(text)) > 1:
+                found += read_each(read, joined, skipped)
+            elif text.strip(b" \t\r\n\0"):
+                skipped(failure)
+    return found
+
+
+def _records_in(text: bytes) -> list[bytes]:
+    """A writer that was stopped just before a line break leaves two whole records on one line."""
+    try:
+        records = list(map(bytes, _RAW.decode_lines(text)))
+    except (msgspec.DecodeError, RecursionError):
+        return []
+    return records if all(record.startswith(b"{") for record in records) else []
 
 
 def _mend(data: bytes) -> bytes:

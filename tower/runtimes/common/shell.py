@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -48,9 +48,14 @@ def file_events(thread: str, at: float, command: str, cwd: str, succeeded: bool)
 
 def script_of(arguments: list[str]) -> str:
     """The script in `bash -lc SCRIPT`, or else the arguments as one command."""
-    if len(arguments) >= 3 and os.path.basename(arguments[0]) in _SHELLS and re.fullmatch(r"-\w*c", arguments[-2]):
-        return arguments[-1]
-    return shlex.join(arguments)
+    return (
+        arguments[-1] if len(arguments) >= 3 and _takes_script(arguments[0], arguments[-2]) else shlex.join(arguments)
+    )
+
+
+@lru_cache(maxsize=64)
+def _takes_script(program: str, flag: str) -> bool:
+    return os.path.basename(program) in _SHELLS and re.fullmatch(r"-\w*c", flag) is not None
 
 
 def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:

@@ -16,7 +16,8 @@ def edited(thread: str, at: float, path: str, old: str, new: str) -> ev.FileWrit
 
 
 def patched(thread: str, at: float, path: str, diff: str, moved_to: str | None = None) -> list[ev.Event]:
-    lines = [text for text in diff.splitlines() if not text.startswith(("+++ ", "--- "))]
-    plus, minus = (checksums(text[1:] for text in lines if text.startswith(sign)) for sign in "+-")
+    lines = diff.splitlines()
+    plus = checksums([text[1:] for text in lines if text[:1] == "+" and not text.startswith("+++ ")])
+    minus = checksums([text[1:] for text in lines if text[:1] == "-" and not text.startswith("--- ")])
     moved = [ev.FileWritten(thread, at, moved_to, whole=True, added=plus - minus)] if moved_to else []
     return [ev.FileWritten(thread, at, path, added=plus - minus, removed=minus - plus), *moved]

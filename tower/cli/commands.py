@@ -1,0 +1,302 @@
+"""The command line: what can be typed, and nothing of how it is done."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tower.cli import invocation, verbs
+from tower.cli.options import Json, Target, Yes
+from tower.core.errors import TowerError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
+host = typer.Typer(no_args_is_help=True, help="Set up the hosts that tower reaches by SSH.")
+app.add_typer(verbs.app)
+app.add_typer(host, name="host")
+app.add_typer(daemon, name="daemon")
+
+_OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover")
+"""With --host, these run there as they were typed. The others go through the fleet."""
+_SWARM = "Any thread of it, by a unique start or end of its id; or a file from `tower export`."
+Host = Annotated[str, typer.Argument(metavar="HOST", help="As you would give it to ssh.")]
+Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
+
+
+class Signal(StrEnum):
+    freeze = "freeze"
+    thaw = "thaw"
+    end = "end"
+
+
+@app.callback(invoke_without_command=True)
+def screen(
+    context: typer.Context,
+    hosts: Annotated[
+        list[str] | None, typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated.")
+    ] = None,
+    seen_as: Annotated[str | None, typer.Option("--as", hidden=True)] = None,
+    version: Annotated[bool, typer.Option("--version")] = False,
+) -> None:
+    """A control tower for swarms of coding agents. With no command, it opens the live screen."""
+    invocation.seen_as = seen_as
+    if hosts:
+        _aim(hosts, context.invoked_subcommand)
+    if version:
+        from importlib.metadata import version as installed
+
+        print(f"tower {installed('swarm-tower')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        from tower.cli import screens
+
+        screens.live()
+
+
+def _aim(hosts: list[str], command: str | None) -> None:
+    from tower.core.hosts import LOCAL, checked
+
+    try:
+        invocation.hosts = list(dict.fromkeys(map(checked, hosts)))
+    except TowerError as error:
+        raise typer.BadParameter(str(error)) from None
+    if command in _OF_ONE_MACHINE and invocation.hosts != [LOCAL]:
+        from tower.cli import hosting
+
+        words = sys.argv[1:]
+        while words[0].startswith("--"):
+            del words[: 2 if words[0] == "--host" else 1]
+        if (status := hosting.pass_on(words)) or LOCAL not in hosts:
+            raise typer.Exit(status)
+        invocation.hosts = [LOCAL]
+
+
+@app.command(hidden=True)
+def bridge() -> None:
+    import asyncio
+
+    from tower.fleet import bridge
+
+    asyncio.run(bridge.serve())
+
+
+@app.command()
+def demo() -> None:
+    """Open the live screen on a simulated swarm, in a scratch folder."""
+    from tower.cli import screens
+
+    screens.demo()
+
+
+@app.command()
+def ls(
+    history: Annotated[bool, typer.Option("--all", "-a", help="Add every ended swarm.")] = False,
+    json: Json = False,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="As it was then, as in 2026-03-01T14:30.")] = None,
+    source: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Read an exported swarm.")] = None,
+) -> None:
+    """Print the tree once."""
+    from tower.cli import listing
+
+    listing.threads(history, json, at, source)
+
+
+@app.command()
+def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", help=_SWARM)] = None) -> None:
+    """Play a past swarm. With no argument, list them."""
+    from tower.cli import screens
+
+    screens.replay(swarm)
+
+
+@app.command()
+def export(
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM)],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Such as night.tower.")],
+    with_text: Annotated[bool, typer.Option("--with-text", help="Add tasks, answers and commands.")] = False,
+) -> None:
+    """Write a swarm to one file, which replays anywhere."""
+    from tower.cli import past
+
+    past.export(swarm, output, with_text)
+
+
+@app.command()
+def report(
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM)],
+    json: Json = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+) -> None:
+    """Print a post-mortem: where a swarm's tokens and time went."""
+    if json and markdown:
+        raise typer.BadParameter("choose --json or --markdown")
+    from tower.cli import reporting
+
+    reporting.report(swarm, json, markdown)
+
+
+@app.command()
+def attach(runtimes: Runtimes = None, yes: Yes = False) -> None:
+    """Install the hooks through which tower controls agents."""
+    from tower.cli import hooking
+
+    hooking.change(runtimes or [], attach=True, yes=yes)
+
+
+@app.command()
+def detach(runtimes: Runtimes = None, yes: Yes = False) -> None:
+    """Remove the hooks again."""
+    from tower.cli import hooking
+
+    hooking.change(runtimes or [], attach=False, yes=yes)
+
+
+@app.command()
+def process(signal: Signal, thread: Annotated[str, typer.Argument(help="Any thread in it.")], yes: Yes = False) -> None:
+    """Freeze, thaw or end the whole process that hosts a thread. Needs no hooks."""
+    from tower.cli import ordering
+
+    ordering.perform(signal.value, thread, yes or signal == Signal.thaw)
+
+
+@app.command()
+def orders(json: Json = False) -> None:
+    """List the standing orders."""
+    from tower.cli import standing
+
+    standing.orders(json)
+
+
+@app.command()
+def du(json: Json = False) -> None:
+    """List the size of the logs by swarm. It deletes nothing."""
+    from tower.cli import disk
+
+    disk.report(json)
+
+
+@app.command()
+def answer(
+    thread: Annotated[str, typer.Argument(help="A thread that is asking.")],
+    answers: Annotated[
+        list[str] | None, typer.Argument(help="once, always or reject; or one text for each question.")
+    ] = None,
+) -> None:
+    """Approve a held call, or answer a question. Only some runtimes take answers to their own."""
+    from tower.cli import ordering
+
+    ordering.answer(thread, answers or [])
+
+
+@app.command()
+def review(target: Target, json: Json = False) -> None:
+    """Show each thread's diff, last test, answer and verdict."""
+    from tower.cli import reviewing
+
+    reviewing.review(target, json)
+
+
+@app.command()
+def accept(target: Target) -> None:
+    """Mark the threads that have ended as reviewed and accepted. It changes no file."""
+    from tower.cli import reviewing
+
+    reviewing.repair("accept", target, yes=True)
+
+
+@app.command()
+def revert(thread: Annotated[str, typer.Argument(help="Not its children.")], yes: Yes = False) -> None:
+    """Take one thread's changes out of the files. It shows the diff and asks."""
+    from tower.cli import reviewing
+
+    reviewing.repair("revert", thread, yes)
+
+
+@app.command()
+def recover(path: Annotated[str, typer.Argument(help="A file that was overwritten.")], yes: Yes = False) -> None:
+    """Show a file's overwritten lines, and merge them back."""
+    from tower.cli import reviewing
+
+    reviewing.recover(path, yes)
+
+
+@app.command()
+def run(
+    plan: Annotated[str, typer.Argument(metavar="PLAN.toml")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the waves, and start nothing.")] = False,
+    restart: Annotated[bool, typer.Option("--restart", help="Run every task again, on a new branch.")] = False,
+    json: Json = False,
+) -> None:
+    """Run a plan of tasks in waves. Each gets a git worktree of its own."""
+    from tower.cli import running
+
+    raise typer.Exit(running.run(plan, dry_run, restart, json))
+
+
+@app.command()
+def doctor() -> None:
+    """Check each runtime: its version, logs, hooks and own limits."""
+    from tower.cli import doctor
+
+    doctor.examine()
+
+
+@app.command()
+def undo() -> None:
+    """Take back the last order, accept, revert or recovery."""
+    from tower.cli import ordering
+
+    ordering.undo()
+
+
+@host.command()
+def add(name: Host, yes: Yes = False) -> None:
+    """Install this tower in a host's home folder, and put the host in the config."""
+    from tower.cli import hosting
+
+    hosting.add(name, yes)
+
+
+@host.command("list")
+def list_hosts(json: Json = False) -> None:
+    """List the hosts of the config, and check each."""
+    from tower.cli import hosting
+
+    hosting.list_all(json)
+
+
+@host.command()
+def remove(
+    name: Host,
+    uninstall: Annotated[bool, typer.Option("--uninstall", help="Also detach there, and delete tower.")] = False,
+) -> None:
+    """Take a host out of the config."""
+    from tower.cli import hosting
+
+    hosting.remove(name, uninstall)
+
+
+@daemon.command()
+def start() -> None:
+    """Start it in the background, and return once it serves."""
+    from tower.cli import serving
+
+    serving.start()
+
+
+@daemon.command()
+def stop() -> None:
+    """Release every hold and stop. Orders are kept for the next start."""
+    from tower.cli import serving
+
+    serving.stop()
+
+
+@daemon.command("run")
+def serve() -> None:
+    """Run it in the foreground."""
+    from tower.cli import serving
+
+    serving.run()

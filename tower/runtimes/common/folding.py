@@ -1,0 +1,96 @@
+"""Folds a log's requests and tool calls into sums. The thread comes out the same, but for the list of its calls."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tower.core import events as ev
+from tower.core.burn import MINUTES, SLICE
+
+PRICE_STEPS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
+"""Every size of prompt above which some listed model costs more."""
+DAY = 86_400
+_APART = frozenset({ev.FileRead, ev.FileWritten, ev.CheckRan, ev.PlanUsed})
+"""Their order among the steps is no matter."""
+_CALLS = frozenset({ev.ToolStarted, ev.ToolEnded, ev.ToolsSettled})
+
+
+def price_class(prompt: int, at: float) -> tuple[int, float]:
+    """Requests to one model that agree in this have one price, and can be added up before they are priced."""
+    return bisect_left(PRICE_STEPS, prompt), at // DAY
+
+
+def is_recent(at: float) -> bool:
+    """What was spent then still shows as burn."""
+    return at > time.time() - 60 * MINUTES - SLICE
+
+
+class Fold:
+    def __init__(self, thread: str) -> None:
+        self._thread = thread
+        self._events: list[ev.Event] = []
+        self._begin()
+
+    def _begin(self) -> None:
+        self.calls, self._at = 0, 0.0
+        self.replies: list[float] = []
+        self._spent: list[ev.TokensSpent] = []
+        self._context: int | None = None
+        self._burn: dict[int, int] = {}
+
+    def take(self, event: ev.Event) -> None:
+        if (kind := type(event)) in _APART:
+            self._events.append(event)
+        elif kind in _CALLS:
+            self.calls, self._at = self.calls + (kind is ev.ToolEnded), max(self._at, event.at)
+        elif kind is ev.RequestEnded:
+            self.replies, self._at = [*self.replies[-1:], event.at], max(self._at, event.at)
+        elif isinstance(event, ev.TokensSpent) and event.prompt == event.tokens.total - event.tokens.output:
+            used = event.tokens
+            self.add_requests(event.model, [event.at], [event.prompt], used.cache_read, used.cache_write, [used.output])
+        else:
+            self._close()
+            self._events.append(event)
+
+    def add_requests(
+        self,
+        model: str | None,
+        times: list[float],
+        prompts: Sequence[int],
+        read: int,
+        written: int,
+        outputs: Sequence[int],
+    ) -> None:
+        """Of one price class. `times` are those of the last of them, and of all if they are recent."""
+        tokens = ev.Tokens(sum(prompts) - read - written, read, written, sum(outputs))
+        spent = ev.TokensSpent(self._thread, max(times), tokens, model, prompts[0])
+        # The first request stays by itself, as the cost of starting.
+        before = self._spent[-1] if len(self._spent) > 1 else None
+        if (
+            before
+            and before.model == model
+            and price_class(before.prompt, before.at) == price_class(prompts[0], spent.at)
+        ):
+            self._spent[-1] = replace(before, at=max(before.at, spent.at), tokens=before.tokens + tokens)
+        else:
+            self._spent.append(spent)
+        self._context, self._at = prompts[-1] + outputs[-1], max(self._at, spent.at)
+        if is_recent(spent.at):
+            for at, prompt, output in zip(reversed(times), reversed(prompts), reversed(outputs), strict=False):
+                index = int(at // SLICE)
+                self._burn[index] = self._burn.get(index, 0) + prompt + output
+
+    def flush(self) -> list[ev.Event]:
+        self._close()
+        events, self._events = self._events, []
+        return events
+
+    def _close(self) -> None:
+        if self._at:
+            before = self.replies[-2] if len(self.replies) > 1 else None
+            sums = tuple(self._spent), self._context, self._burn, before, self.calls
+            self._events.append(ev.StepsFolded(self._thread, self._at, *sums))
+            self._events += [ev.RequestEnded(self._thread, at) for at in self.replies[-1:]]
+        self._begin()
