@@ -2,9 +2,11 @@
 
 import sys
 
-from tests.benchmarks import auto_throttle, hosts, replay
+from tests.benchmarks import auto_throttle, gate, hosts, listing, replay, screen
 
-BENCHMARKS = {"auto_throttle": auto_throttle, "hosts": hosts, "replay": replay}
+BENCHMARKS = {
+    module.__name__.rpartition(".")[2]: module for module in (listing, screen, gate, replay, hosts, auto_throttle)
+}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"no benchmark is called {unknown.pop()}: there are {', '.join(BENCHMARKS)}")

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from tower.cli import past
 from tower.cli.output import host_field, iso, print_json
 from tower.core.errors import TowerError
-from tower.core.outline import Branch, combined
+from tower.core.outline import Branch, Sums
 from tower.core.replay.postmortem import Postmortem, examine
 from tower.core.text import count, line, listing, money, relative, short, span
 from tower.core.verdicts import GRAVE, WORDS
@@ -52,7 +52,7 @@ def _subtrees(found: Postmortem) -> Iterator[tuple[Branch, int]]:
 
 
 def _facts(found: Postmortem) -> list[tuple[str, str]]:
-    reel, root, sums = found.reel, found.outline.roots[0].row, combined(found.outline.roots)
+    reel, root, sums = found.reel, found.outline.roots[0].row, Sums(found.outline.roots)
     looped, (peak, peak_at) = sum(loop.tokens for loop in found.loops), found.peak
     states = ", ".join(f"{number} {state}" for state, number in sums.states.most_common())
     verdicts = ", ".join(f"{number} {WORDS[verdict]}" for verdict, number in found.verdicts.most_common())
@@ -147,7 +147,7 @@ def _markdown(found: Postmortem) -> Iterator[str]:
 
 
 def _document(found: Postmortem) -> dict[str, Any]:
-    reel, root, sums = found.reel, found.outline.roots[0].row, combined(found.outline.roots)
+    reel, root, sums = found.reel, found.outline.roots[0].row, Sums(found.outline.roots)
 
     def spend(tokens: int) -> dict[str, Any]:
         return {"tokens": tokens, "share": round(_share(tokens, found), 4)}

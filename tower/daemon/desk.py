@@ -129,7 +129,7 @@ class Desk:
             if lines := [line for plan in plans for line in plan.describe()]:
                 return [f"{request.action.capitalize()} tower's hooks", *lines]
             raise TowerError("already attached" if request.action == "attach" else "not attached")
-        await self._observer.look_at_processes()
+        await self._observer.make_sure()
         survey = await self._observer.survey_for(request.target)
         if request.action == "kill":
             return await self._killer.preview(intents.plan(Intent("kill", request.target), survey).change.placed[0])
@@ -152,7 +152,7 @@ class Desk:
         return lines
 
     async def _kill(self, intent: Intent) -> msg.Said:
-        await self._observer.look_at_processes()
+        await self._observer.make_sure()
         async with self._book.lock:
             survey = await self._observer.survey_for(intent.target)
             change, words, _ = intents.plan(intent, survey)

@@ -43,6 +43,8 @@ from tower.slices import in_slices
 from tower.system import files
 from tower.system.processes import Machine
 
+_BRIEFLY = 0.5
+
 
 class Observer:
     def __init__(self, environ: Mapping[str, str], config: Config, listening_at: float | None = None) -> None:
@@ -167,6 +169,13 @@ class Observer:
             await self.read(Rank.FIRST)
             await self.look_at_processes()
         return self.survey()
+
+    async def make_sure(self) -> None:
+        """Before what cannot be undone: of the threads, their files and their processes."""
+        await self.open_live_swarms()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.read(Rank.FIRST), _BRIEFLY)
+        await self.look_at_processes()
 
     async def catch_up(self, history: bool) -> None:
         """Brings the tree up to this moment, without waiting for a watcher to notice anything."""

@@ -7,7 +7,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tower.core.outline import Outline
 from tower.core.views import Detail, Overview, View
 from tower.ui import cells, detail, dialogs, files, header, needs
 from tower.ui.pane import Pane
@@ -37,7 +36,7 @@ class Board(Paned):
 
     def _show(self, view: View) -> None:
         self._view = view
-        self._tree.show(Outline(view), view.overview.orders)
+        self._tree.show(view)
 
     @property
     def _overview(self) -> Overview:

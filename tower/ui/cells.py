@@ -59,6 +59,10 @@ def sparkline(values: Sequence[int]) -> str:
     return "".join(_BARS[-(-value * (len(_BARS) - 1) // top)] for value in values) if top else ""
 
 
+def gauge(fill: float, width: int) -> str:
+    return ("█" * min(width, int(fill * width))).ljust(width, "░")
+
+
 def bars(values: Sequence[float]) -> str:
     """As a sparkline, but blank where there is nothing."""
     top = max(values)

@@ -3,26 +3,33 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from rich.text import Text
 
 from tower.core.events import Load
-from tower.core.outline import Branch, combined
+from tower.core.outline import Branch
 from tower.core.states import ENDED, State
-from tower.core.text import count, line, money, short, size
+from tower.core.text import age, count, line, money, short, size
 from tower.core.verdicts import GRAVE
 from tower.core.views import Standing
 from tower.ui import cells
-from tower.ui.arrangement import Line
+from tower.ui.lines import Line
 from tower.ui.theme import ink, state_ink
 
 
 class Subject(NamedTuple):
     line: Line
-    sums: Branch
     orders: list[Standing]
     """Those given to this very line."""
+    mark: str
+    is_growing: bool
+    """Some of its logs have yet to be read."""
+
+    @property
+    def sums(self) -> Branch:
+        return self.line.sums
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,7 @@ def _load(subject: Subject) -> Load | None:
 COLUMNS = (
     Column("STATE", 8, 0, _state, right=False),
     Column("GATE", 6, 56, _gate, right=False),
-    Column("TOKENS", 6, 66, lambda subject: Text(short(subject.sums.tokens))),
+    Column("TOKENS", 6, 66, lambda subject: Text(short(subject.sums.tokens) + "+" * subject.is_growing)),
     Column("/MIN", 5, 0, lambda subject: Text(short(subject.sums.burn[-1]) if subject.sums.burn[-1] else "")),
     Column("5 MIN", 5, 100, lambda subject: Text(cells.sparkline(subject.sums.burn), ink("accent"))),
     Column("~$", 7, 108, _cost),
@@ -113,8 +120,15 @@ class Layout:
         parts = [Text(" "), cells.fit("THREAD", self.name), *titles, Text(), cells.fit("NOW", self.now)]
         return Text(" ", ink("faint", True)).join(parts)
 
-    def draw(self, entry: Line, orders: list[Standing], mark: str, now: float) -> Text:
-        subject = Subject(entry, entry.branches[0] if entry.kind == "thread" else combined(entry.branches), orders)
+    def look(self, subject: Subject, now: float) -> object:
+        """All that `draw` goes by."""
+        entry, sums = subject.line, subject.sums
+        figures = sums.row, sums.figures, sums.states, sums.files, sums.conflicts, sums.conflicts_below
+        doing = _doing(subject, now) if entry.kind != "thread" else age(now - sums.row.since) * (self.now >= 30)
+        return self, entry.kind, entry.guide, entry.folded, entry.title, subject[1:], figures, doing
+
+    def draw(self, subject: Subject, now: float) -> Text:
+        entry, mark = subject.line, subject.mark
         figures = [cells.fit(column.cell(subject), column.width, right=column.right) for column in self.columns]
         doing, since = _doing(subject, now)
         doubted = entry.kind == "thread" and GRAVE.intersection(subject.sums.row.verdicts)
@@ -142,6 +156,9 @@ class Layout:
         where = f"{row.runtime} {where}" if row.host and self.name >= 28 else where
         label.truncate(max(4, self.name - len(where) - 3), overflow="ellipsis")
         return name + label + Text(f" {where}", ink("faint"))
+
+
+layout = lru_cache(maxsize=4)(Layout)
 
 
 def _doing(subject: Subject, now: float) -> tuple[str, str]:

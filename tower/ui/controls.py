@@ -16,8 +16,8 @@ from tower.core.views import Row
 from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import dialogs
-from tower.ui.arrangement import EVERYTHING
 from tower.ui.drafts import SELECTED
+from tower.ui.lines import EVERYTHING
 from tower.ui.question import Question
 from tower.ui.review import page
 from tower.ui.tree import ThreadTree

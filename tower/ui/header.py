@@ -4,12 +4,12 @@ from rich.text import Text
 
 from tower.core.allowances import WARNING
 from tower.core.hosts import qualified
-from tower.core.outline import Outline, combined
-from tower.core.states import ENDED, State
+from tower.core.outline import Outline
+from tower.core.states import State
 from tower.core.text import count, line, money, short, size
 from tower.core.views import View
 from tower.ui import hosts
-from tower.ui.cells import sparkline, spread
+from tower.ui.cells import gauge, sparkline, spread
 from tower.ui.theme import ink, state_ink
 
 _BRIEF: dict[State, str] = {
@@ -25,7 +25,7 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
     clock = badge + Text(" ")
     spend = Text()
     if outline.roots:
-        sums = combined(outline.roots)
+        sums = outline.total
         for state in filter(sums.states.get, _BRIEF):
             words = f"  {sums.states[state]} {state if width >= 100 else _BRIEF[state]}"
             if counts.cell_len + len(words) >= width - clock.cell_len:
@@ -41,7 +41,7 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
     limits = _limits(view, now, width - budget.cell_len - 2)
     third = [spread(budget, limits, width)] if budget or limits else []
     by_host = [hosts.summary(view.overview.hosts, outline, now, width)] if view.overview.hosts else []
-    return [spread(counts, clock, width), spread(spend, _notice(view), width), *by_host, *third]
+    return [spread(counts, clock, width), spread(spend, _notice(view, outline), width), *by_host, *third]
 
 
 def _budget(view: View, outline: Outline, width: int) -> Text:
@@ -49,11 +49,9 @@ def _budget(view: View, outline: Outline, width: int) -> Text:
     shown = [a for a in view.overview.allowances if a.fill >= WARNING or not a.default]
     if (tightest := max(shown, key=lambda allowance: allowance.fill, default=None)) is None:
         return Text()
-    cells = 10 if width >= 100 else 5
-    full = min(cells, int(tightest.fill * cells))
     meaning = "danger" if tightest.fill >= 1 else "warning" if tightest.fill >= WARNING else "good"
     name = line(outline.branches[tightest.thread].row.label, 16) if width >= 100 else ""
-    bar = " " + "█" * full + "░" * (cells - full), ink(meaning)
+    bar = " " + gauge(tightest.fill, 10 if width >= 100 else 5), ink(meaning)
     return Text.assemble(bar, f" {tightest}", (f"  {name}", ink("faint")))
 
 
@@ -72,13 +70,14 @@ def _limits(view: View, now: float, room: int) -> Text:
     return Text("  ").join(parts) + Text(" " * bool(parts))
 
 
-def _notice(view: View) -> Text:
+def _notice(view: View, outline: Outline) -> Text:
     """The one thing about tower itself that is most worth knowing."""
     overview = view.overview
     detached = {reach.runtime for reach in overview.reaches if not reach.attached}
-    if overview.unread > 1:
-        return Text(f"reading {count(overview.unread, 'log')} ", ink("warning"))
-    if any(qualified(row.host, row.runtime) in detached and row.state not in ENDED for row in view.rows.values()):
+    if overview.progress is not None:
+        reading = f"reading {count(overview.unread, 'log')} {gauge(overview.progress, 8)} {overview.progress:.0%} "
+        return Text(reading, ink("warning"))
+    if any(qualified(*runtime) in detached for runtime in +outline.at_work):
         return Text("watching only: A attaches ", ink("warning"))
     orders = list({(s.target, s.order.key): s.order for s in overview.orders if s.order.source != "default"}.values())
     if len(orders) == 1:

@@ -4,7 +4,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tower.core.outline import Outline, combined
+from tower.core.outline import Outline, Sums
 from tower.core.text import age, count, line, money, short
 from tower.core.views import HostLink
 from tower.ui.theme import ink
@@ -21,7 +21,7 @@ def _state(link: HostLink, now: float) -> Text:
 def _totals(link: HostLink, outline: Outline) -> tuple[int, int, int, str]:
     if not (roots := [root for root in outline.roots if root.row.host == link.host]):
         return 0, 0, 0, ""
-    sums = combined(roots)
+    sums = Sums(roots)
     return sums.states.total(), sums.tokens, sums.burn[-1], f"${money(sums.cost, sums.partly_priced)}"
 
 

@@ -9,10 +9,8 @@ from rich.text import Text
 from tower.core.replay.axis import Axis
 from tower.core.replay.reel import Reel, Series
 from tower.core.states import ENDED, State
-from tower.core.views import Standing
 from tower.ui import cells
-from tower.ui.arrangement import Line
-from tower.ui.columns import Layout
+from tower.ui.columns import Layout, Subject
 from tower.ui.theme import ink, state_ink
 from tower.ui.timeline import gutter, plot_width
 
@@ -35,7 +33,11 @@ class Lanes(Layout):
                 legend.append(_GLYPHS[state], state_ink(state)).append(f" {state} ", ink("faint"))
         return Text.assemble("  ", cells.fit("THREAD", self.name, ink("faint", True)), " ", legend)
 
-    def draw(self, entry: Line, orders: list[Standing], mark: str, now: float) -> Text:
+    def look(self, subject: Subject, now: float) -> object:
+        return object()
+
+    def draw(self, subject: Subject, now: float) -> Text:
+        entry, mark = subject.line, subject.mark
         text = Text.assemble((mark, ink("accent", True)), " ", cells.fit(self.label(entry), self.name), " ")
         if entry.kind == "thread":
             edges = self._axis.edges(self._room)[: self._axis.cell(now, self._room) + 1]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import ClassVar
 
 from rich.text import Text
@@ -27,6 +28,10 @@ class Paned(Screen[None]):
         self._clock, self._prompt = clock, Prompt()
         self._said: tuple[float, Text] = 0.0, Text()
 
+    @cached_property
+    def _scroller(self) -> Scroller:
+        return self.query_one(Scroller)
+
     @property
     def _can_go_back(self) -> bool:
         return self is not self.app.screen_stack[0]
@@ -37,12 +42,13 @@ class Paned(Screen[None]):
 
     def _footer(self, width: int) -> list[Text]:
         told = [Text(" ") + part for part in said.wrap(self.app.console, width - 2)] if (said := self._told()) else []
-        hints = [hint for hint in self.KEYS.footer if hint[0] != "esc" or self._can_go_back]
+        hints = tuple(hint for hint in self.KEYS.footer if hint[0] != "esc" or self._can_go_back)
         return told[:3] if self._prompt.sign else [*told[:3], cells.hints(hints, width)]
 
     def _redraw(self) -> None:
-        for pane in self.query(Pane):
-            pane.redraw()
+        for pane in self.children:
+            if isinstance(pane, Pane):
+                pane.redraw()
         if isinstance(self.app.screen, dialogs.Dialog):
             self.app.screen.redraw()
 
@@ -51,11 +57,11 @@ class Paned(Screen[None]):
         self._redraw()
 
     def on_mount(self) -> None:
-        self.query_one(Scroller).focus()
+        self._scroller.focus()
         self.set_interval(1, self._tick)
 
     def _tick(self) -> None:
-        self.query_one(Scroller).refresh()
+        self._scroller.repaint()
         self._redraw()
 
     def on_resize(self) -> None:
@@ -93,7 +99,7 @@ class Paned(Screen[None]):
 
     def _close_prompt(self) -> None:
         self._prompt.close()
-        self.set_focus(self.query_one(Scroller))
+        self.set_focus(self._scroller)
         self._redraw()
 
     def action_clear(self) -> None:

@@ -13,7 +13,7 @@ from tower.core.replay.reel import Reel
 from tower.core.views import Detail
 from tower.ui import dialogs, keys, needs, orders
 from tower.ui.board import Board
-from tower.ui.columns import Layout
+from tower.ui.columns import layout
 from tower.ui.lanes import Lanes
 from tower.ui.theme import ink
 from tower.ui.timeline import Timeline
@@ -101,12 +101,12 @@ class Replay(Board):
     def action_idle(self) -> None:
         self._head.skips_idle = not self._head.skips_idle
         self._say("idle time is skipped" if self._head.skips_idle else "idle time is played and drawn in full")
-        self._tree.refresh()
+        self._tree.repaint()
 
     def action_lanes(self) -> None:
         tree = self._tree
         tree.tidy = not tree.tidy
-        tree.painter = Layout if tree.tidy else lambda width: Lanes(width, self._reel, self._timeline.axis)
+        tree.painter = layout if tree.tidy else lambda width: Lanes(width, self._reel, self._timeline.axis)
         tree.rearrange()
 
     def action_orders(self) -> None:

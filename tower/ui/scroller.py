@@ -29,6 +29,10 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
 
     cursor = 0
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._drawn: dict[int, tuple[object, Strip]] = {}
+
     @property
     def length(self) -> int:
         raise NotImplementedError
@@ -36,10 +40,25 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     def draw(self, index: int, width: int) -> Text:
         raise NotImplementedError
 
+    def look(self, index: int) -> object:
+        """Equal for as long as the line would be drawn the same."""
+        return object()
+
+    def _look(self, index: int) -> object:
+        return index < self.length and self.look(index), index == self.cursor, self.size.width, self.app.theme
+
+    def repaint(self) -> None:
+        """Only the lines that have changed."""
+        top, (width, height) = self.scroll_offset.y, self.size
+        self._drawn = {index: self._drawn[index] for index in range(top, top + height) if index in self._drawn}
+        for index in range(top, top + height):
+            if index not in self._drawn or self._drawn[index][0] != self._look(index):
+                self.refresh(Region(0, index - top, width, 1))
+
     def place(self, index: int) -> None:
         self.cursor = max(0, min(index, self.length - 1))
         self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True, force=True)
-        self.refresh()
+        self.repaint()
         self.post_message(self.Moved())
 
     def action_move(self, lines: int) -> None:
@@ -56,7 +75,12 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
             self.place(index)
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.size.width
+        look = self._look(index := y + self.scroll_offset.y)
+        if index not in self._drawn or self._drawn[index][0] != look:
+            self._drawn[index] = look, self._strip(index, self.size.width)
+        return self._drawn[index][1]
+
+    def _strip(self, index: int, width: int) -> Strip:
         if index >= self.length:
             return Strip.blank(width, self.rich_style)
         background = self.rich_style + paper("cursor") if index == self.cursor else self.rich_style

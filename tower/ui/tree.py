@@ -10,8 +10,9 @@ from textual.geometry import Size
 
 from tower.core.outline import Branch, Outline
 from tower.core.views import Overview, Standing, View
-from tower.ui.arrangement import Arrangement, Line
-from tower.ui.columns import Layout
+from tower.ui.arrangement import Arrangement
+from tower.ui.columns import Layout, Subject, layout
+from tower.ui.lines import Line
 from tower.ui.scroller import Scroller
 
 
@@ -25,12 +26,13 @@ class ThreadTree(Scroller):
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__()
         self._clock = clock
-        self.painter: Callable[[int], Layout] = Layout
+        self.painter: Callable[[int], Layout] = layout
         self.tidy = True
         """Whether what has finished is folded away when there is no room for it."""
         self.arrangement = Arrangement()
         self.outline = Outline(View(0, {}, Overview()))
-        self.lines: list[Line] = []
+        self.lines = self.arrangement.lines(self.outline, 0, None)
+        self._is_reading = False
         self.marks: dict[str, None] = {}
         self._orders: dict[str, list[Standing]] = {}
 
@@ -55,32 +57,43 @@ class ThreadTree(Scroller):
     def orders_on(self, target: str) -> list[Standing]:
         return self._orders.get(target, [])
 
-    def show(self, outline: Outline, orders: tuple[Standing, ...]) -> None:
-        self.outline, self._orders = outline, {}
-        for standing in orders:
+    def show(self, view: View) -> None:
+        before, above = self.selected, self._lineage()
+        if (changes := self.outline.follow(view)) is None:
+            self.outline = Outline(view)
+        else:
+            self.arrangement.changed(changes, self.outline)
+        self._orders, self._is_reading = {}, view.overview.progress is not None
+        for standing in view.overview.orders:
             if standing.order.source != "default":
                 self._orders.setdefault(standing.target, []).append(standing)
-        self.marks = {key: None for key in self.marks if key in outline.branches}
-        self.rearrange()
+        self.marks = {key: None for key in self.marks if key in self.outline.branches}
+        self._arrange(before, above)
 
     def rearrange(self, onto: str | None = None) -> None:
+        self._arrange(self.selected, self._lineage(), onto)
+
+    def _lineage(self) -> list[str]:
+        return [branch.row.id for branch in self.selected.branches[0].lineage()] if self.selected else []
+
+    def _arrange(self, before: Line | None, above: list[str], onto: str | None = None) -> None:
         """The cursor stays on its thread, and where scrolling allows, at its height on the screen."""
-        before, height = self.selected, self.cursor - self.scroll_offset.y
+        height = self.cursor - self.scroll_offset.y
         key = onto or (before.key if before else None)
-        if key and key not in self.outline.branches:
+        if key and key not in self.outline.branches and before and before.kind == "thread":
             # A queued spawn has become a thread with an id of its own.
             key = next((name for name, b in self.outline.branches.items() if b.row.spawn_call == key), key)
         self.lines = self.arrangement.lines(self.outline, self.size.height if self.tidy else sys.maxsize, key)
-        positions = {entry.key: index for index, entry in enumerate(self.lines)}
-        above = [b.row.id for b in before.branches[0].lineage()] if before else []
+        positions = (self.lines.find(name) for name in (key, *above) if name)
         # Never onto "all swarms" by accident: a key meant for one thread would reach every one.
-        found = next((positions[name] for name in (key, *above) if name in positions), max(1, self.cursor))
+        found = next((position for position in positions if position is not None), max(1, self.cursor))
         self.cursor = min(found, max(0, len(self.lines) - 1))
         self.virtual_size = Size(self.size.width, len(self.lines))
-        self.scroll_to(y=self.cursor - height, animate=False, immediate=True)
+        if self.cursor - height != self.scroll_offset.y or self.scroll_offset.y > self.max_scroll_y:
+            self.scroll_to(y=self.cursor - height, animate=False, immediate=True)
         if onto:
             self.place(self.cursor)
-        self.refresh()
+        self.repaint()
         self.post_message(self.Moved())
 
     def filter(self, query: str) -> None:
@@ -120,10 +133,16 @@ class ThreadTree(Scroller):
     def on_resize(self) -> None:
         self.rearrange(onto=self.selected.key if self.selected else None)
 
-    def draw(self, index: int, width: int) -> Text:
+    def _subject(self, index: int) -> Subject:
         entry = self.lines[index]
         mark = "*" if entry.key in self.marks else ">" if index == self.cursor else " "
-        return self.painter(width).draw(entry, self.orders_on(entry.key), mark, self._clock())
+        return Subject(entry, self.orders_on(entry.key), mark, self._is_reading and entry.sums.lacks_a_log)
+
+    def look(self, index: int) -> object:
+        return self.painter(self.size.width).look(self._subject(index), self._clock())
+
+    def draw(self, index: int, width: int) -> Text:
+        return self.painter(width).draw(self._subject(index), self._clock())
 
     def targets(self) -> list[str]:
         """What a key acts on: the marked threads, or else the line under the cursor."""

@@ -1,0 +1,59 @@
+"""`tower ls --all --json` on the runaway: against ccusage, at ten times the size, and for the other runtimes."""
+
+import json
+import os
+import shutil
+from statistics import median
+
+from tests.benchmarks import others, runaway
+from tests.benchmarks.measures import scratch, timed
+from tests.support.home import TOWER
+
+CCUSAGE, ROUNDS = "ccusage@20.0.24", 7
+
+
+def _ls(home, truth, first):
+    if first:
+        shutil.rmtree(home.state, ignore_errors=True)
+    seconds, memory, printed = timed(home, TOWER, "ls", "--all", "--json")
+    threads = json.loads(printed)["threads"]
+    assert (len(threads), sum(sum(thread["tokens"].values()) for thread in threads)) == (truth.threads, truth.tokens)
+    return seconds, memory
+
+
+def _ccusage(home):
+    """The native program, without the Node script that launches it."""
+    with scratch() as installer:
+        environment = os.environ | {"HOME": str(installer.path)}
+        installer.run("npm", "install", "--prefix", home.top, "--ignore-scripts", CCUSAGE, env=environment, timeout=300)
+    (program,) = home.top.glob("node_modules/@ccusage/*/bin/ccusage")
+    program.chmod(0o755)
+    return program, "codex", "session", "--json", "--offline"
+
+
+def _against_ccusage():
+    with scratch() as home:
+        truth, ccusage = runaway.write(home.path), _ccusage(home)
+        rounds = [(timed(home, *ccusage), _ls(home, truth, True), _ls(home, truth, False)) for _ in range(ROUNDS)]
+    assert json.loads(rounds[0][0][2])["totals"]["totalTokens"] == truth.tokens
+    print(f"listing: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB; medians of {ROUNDS} rounds")
+    for name, runs in zip(("ccusage", "first run", "second run"), zip(*rounds, strict=True), strict=True):
+        ratio = median(run[0] / each[0][0] for run, each in zip(runs, rounds, strict=True))
+        print(f"  {name}: {median(run[0] for run in runs):.2f} s, {ratio:.2f}x, {max(run[1] for run in runs):.0f} MiB")
+
+
+def _once(name, write):
+    with scratch() as home:
+        truth = write(home.path)
+        runs = [min(_ls(home, truth, first) for _ in range(2)) for first in (True, False)]
+    taken = "; then ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in runs)
+    print(f"  {name}, {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB: {taken}")
+
+
+def report():
+    _against_ccusage()
+    _once("Codex", runaway.write)
+    _once("ten times the threads", lambda home: runaway.write(home, children=10 * runaway.CHILDREN + 9))
+    _once("ten times the steps", lambda home: runaway.write(home, steps=10 * runaway.STEPS))
+    for name, write in others.WRITERS.items():
+        _once(name, write)

@@ -1,0 +1,45 @@
+"""Plays live Codex threads below a root, until it is killed: `python -m tests.benchmarks.player KIND ROOT`.
+
+idle  one thread that writes nothing
+hot   the fastest child on record: 1,770 records and 2.3 MiB a second
+busy  200 threads that take 100 steps a second between them, of which five end and are replaced each second
+"""
+
+import random
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+from tests.benchmarks import runaway
+
+_TICK = 0.01
+
+
+def _begin(name, root):
+    lock = Path.home() / f".codex/thread-writer-locks/{name}.lock"
+    lock.parent.mkdir(exist_ok=True)
+    held, log = lock.open("w"), runaway.path_of(Path.home(), name).open("a")
+    log.writelines(runaway.opening(time.time(), name, root, root))
+    log.flush()
+    return name, log, held
+
+
+def main(kind, root):
+    rng, steps, names = random.Random(1), count(1), (f"{kind}{number or ''}" for number in count())
+    threads = [_begin(next(names), root) for _ in range(200 if kind == "busy" else 1)]
+    rate, began, taken = {"idle": 0, "hot": 1770 / 5, "busy": 100}[kind], time.monotonic(), 0
+    while True:
+        time.sleep(_TICK if rate else 60)
+        while taken < rate * (time.monotonic() - began):
+            taken, (name, log, held) = taken + 1, threads[index := rng.randrange(len(threads))]
+            log.writelines(runaway.step(time.time(), name, next(steps), rng, longest=11_500)[1])
+            log.flush()
+            if kind == "busy" and taken % 20 == 0:
+                with log, held:
+                    log.write(runaway.ending(time.time()))
+                threads[index] = _begin(next(names), root)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

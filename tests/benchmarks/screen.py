@@ -1,0 +1,102 @@
+"""The live screen and its daemon during the runaway: how soon they answer, and what they take of the machine."""
+
+import os
+import random
+import sys
+import time
+from itertools import count
+
+from tests.benchmarks import runaway
+from tests.benchmarks.measures import p95, scratch, share_of_a_core, until_quiet
+from tests.benchmarks.terminal import Terminal
+from tests.support.home import TOWER
+
+LONG_AGO, SAMPLES = 900, 200
+
+
+def play(home, *arguments):
+    return home.start(sys.executable, "-m", "tests.benchmarks.player", *arguments, cwd=os.getcwd())
+
+
+def _log_line(terminal, log):
+    numbers, taken = count(), []
+
+    def write():
+        with log.open("a") as file:
+            file.write(runaway.record(time.time(), "response_item", **call))
+
+    for number, _ in zip(numbers, range(SAMPLES // 2), strict=False):
+        call = {"type": "function_call", "call_id": f"probe{number}", "name": f"probe{number}x", "arguments": "{}"}
+        taken.append(terminal.until(f"probe{number}x", write))
+        time.sleep(random.uniform(0, 0.2))
+    return p95(taken)
+
+
+def _keys(terminal):
+    """Down a few pages and up again. The heading is the last part that a move draws."""
+    terminal.until(r" 2 of ", lambda: terminal.type("gj"))
+    taken, line = [], 2
+    for step in range(SAMPLES):
+        key = "j" if step < SAMPLES // 2 else "k"
+        line += 1 if key == "j" else -1
+        taken.append(terminal.until(f" {line} of ", lambda key=key: terminal.type(key)))
+        time.sleep(random.uniform(0.02, 0.08))
+    return p95(taken)
+
+
+def _the_runaway():
+    with scratch() as home:
+        truth = runaway.write(home.path, ago=LONG_AGO)
+        home.tower("attach", "codex", "--yes")
+        until_quiet(home.daemon())
+        home.tower("daemon", "stop")
+        whole = rf"{truth.threads} done"
+        terminal = Terminal(home, TOWER)
+        print(f"screen: {truth.threads} threads")
+        print(f"  tree on screen, daemon started too: {terminal.until(whole):.2f} s")
+        terminal.close()
+        terminal = Terminal(home, TOWER)
+        print(f"  with the daemon running: {terminal.until(whole):.2f} s")
+        both = home.daemon(), terminal.process
+        player = play(home, "idle", truth.root)
+        terminal.until("1 running", lambda: None)
+        until_quiet(both[0])
+        print("  idle: daemon {:.2%} of a core, screen {:.2%}".format(*share_of_a_core(both, 120)))
+        hot = play(home, "hot", truth.root)
+        terminal.until("2 running", lambda: None)
+        print("  following the hot child: daemon {:.1%}, screen {:.1%}".format(*share_of_a_core(both, 30)))
+        print(f"  log line to screen meanwhile, p95: {_log_line(terminal, runaway.path_of(home.path, 'idle')):.0f} ms")
+        assert (player.poll(), hot.poll()) == (None, None)
+
+
+def _crowd(flat):
+    with scratch() as home:
+        truth = runaway.write(home.path, 23_999, steps=2, ago=LONG_AGO, flat=flat)
+        play(home, "busy", truth.root)
+        play(home, "hot", truth.root)
+        terminal = Terminal(home, TOWER)
+        terminal.until(r"24\d\d\d done")
+        time.sleep(30)
+        shape = "of one parent" if flat else "nested"
+        memory = ", ".join(str(process.memory_info().rss >> 20) for process in (home.daemon(), terminal.process))
+        print(f"  key to paint, {truth.threads} threads {shape}, p95: {_keys(terminal):.0f} ms; {memory} MiB")
+
+
+def _history():
+    with scratch() as home:
+        truth = runaway.write(home.path, ago=LONG_AGO)
+        size = runaway.add_sparse(home.path, truth.root, 100)
+        play(home, "idle", truth.root)
+        terminal = Terminal(home, TOWER)
+        live, bar = terminal.until("1 running"), terminal.until(r"reading \d+ logs? \S+ \d+%")
+        done = terminal.until(f"{truth.threads + 100} done", limit=600)
+        memory = home.daemon().memory_info().rss >> 20
+        print(f"  with {size >> 30} GiB unread: progress at {bar:.1f} s, the live thread at {live:.1f} s, ", end="")
+        print(f"all at {done:.0f} s; daemon {memory} MiB")
+
+
+def report():
+    _the_runaway()
+    _crowd(flat=False)
+    _crowd(flat=True)
+    _history()
