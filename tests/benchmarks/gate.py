@@ -37,11 +37,11 @@ def _payload(home):
 
 def _round_trips(home, commands):
     """In turns, so that all meet the same load. Each goes through a shell, as a hook does."""
-    taken = [[] for _ in commands]
+    taken, payload = [[] for _ in commands], _payload(home).encode()
     for _ in range(CALLS):
         for times, command in zip(taken, commands, strict=True):
             began = time.perf_counter()
-            subprocess.run(["sh", "-c", command], input=_payload(home).encode(), env=home.env, capture_output=True)
+            subprocess.run(["sh", "-c", command], input=payload, env=home.env, capture_output=True)
             times.append(time.perf_counter() - began)
     hook, bare = map(p95, taken)
     return f"{hook:.0f} ms, {hook / bare:.2f}x a bare client"

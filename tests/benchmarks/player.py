@@ -21,6 +21,7 @@ def _begin(name, root):
     lock.parent.mkdir(exist_ok=True)
     held, log = lock.open("w"), runaway.path_of(Path.home(), name).open("a")
     log.writelines(runaway.opening(time.time(), name, root, root))
+    log.writelines(runaway.step(time.time(), name, 0, random.Random(1))[1])
     log.flush()
     return name, log, held
 

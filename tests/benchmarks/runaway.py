@@ -1,6 +1,7 @@
 """Writes the worst Codex swarm on record, with its logs cut down to about a gigabyte."""
 
 import json
+import os
 import random
 import time
 from datetime import UTC, datetime
@@ -22,10 +23,10 @@ def record(at, kind, /, **payload):
     return json.dumps({"timestamp": stamp, "type": kind, "payload": payload}, separators=(",", ":")) + "\n"
 
 
-def opening(at, name, parent, root):
+def opening(at, name, parent, root, brief=False):
     lineage = {"parent_thread_id": parent, "agent_nickname": name} if parent else {}
     about = {"id": name, "session_id": root, "cwd": "/shop", "cli_version": "0.177.3", "model_provider": "openai"}
-    yield record(at, "session_meta", **about, **lineage, base_instructions={"text": SOURCE[:27_000]})
+    yield record(at, "session_meta", **about, **lineage, base_instructions={"text": SOURCE[: 100 if brief else 27_000]})
     yield record(at, "event_msg", type="task_started", turn_id="1")
     yield record(at, "turn_context", turn_id="1", cwd="/shop", model="gpt-5.5")
 
@@ -58,23 +59,26 @@ def path_of(home, name):
     return home / f".codex/sessions/2026/01/01/rollout-2026-01-01T00-00-00-{name}.jsonl"
 
 
-def write(home, children=CHILDREN, steps=STEPS, ago=120, flat=False):
+def write(home, children=CHILDREN, steps=STEPS, ago=120, flat=False, brief=False):
     rng, began = random.Random(children), time.time() - 9 * steps - ago
     names = [f"{number:08x}-{rng.getrandbits(96):024x}" for number in range(children + 1)]
     path_of(home, "").parent.mkdir(parents=True, exist_ok=True)
     tokens = size = 0
     for index, name in enumerate(names):
         at = began + 60 * index / len(names)
-        lines = list(opening(at, name, names[0 if flat else rng.randint(0, index // 20)] if index else None, names[0]))
+        lines = list(
+            opening(at, name, names[0 if flat else rng.randint(0, index // 20)] if index else None, names[0], brief)
+        )
         for number in range(1, steps + 1):
             spent, more = step(at := at + rng.uniform(3, 9), name, number, rng)
             tokens += spent
             lines += more
-            if index % 40 == 39 and number == steps // 2:
+            if index % 40 == 39 and not brief and number == steps // 2:
                 history = [{"type": "message", "role": "user", "content": SOURCE[:3_300_000]}]
                 lines.append(record(at, "compacted", message="", replacement_history=history))
         lines.append(ending(at))
         size += path_of(home, name).write_text("".join(lines))
+        os.utime(path_of(home, name), (at, at))
     return Truth(names[0], len(names), tokens, size)
 
 

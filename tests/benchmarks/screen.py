@@ -9,9 +9,9 @@ from itertools import count
 from tests.benchmarks import runaway
 from tests.benchmarks.measures import p95, scratch, share_of_a_core, until_quiet
 from tests.benchmarks.terminal import Terminal
-from tests.support.home import TOWER
+from tests.support.home import TOWER, until
 
-LONG_AGO, SAMPLES = 900, 200
+LONG_AGO, SAMPLES, IDLE = 900, 200, int(os.environ.get("I", 120))
 
 
 def play(home, *arguments):
@@ -33,12 +33,10 @@ def _log_line(terminal, log):
 
 
 def _keys(terminal):
-    """Down a few pages and up again. The heading is the last part that a move draws."""
-    terminal.until(r" 2 of ", lambda: terminal.type("gj"))
-    taken, line = [], 2
+    """From the top, two lines down and up again, where no thread comes or goes. The heading is drawn last."""
+    taken = []
     for step in range(SAMPLES):
-        key = "j" if step < SAMPLES // 2 else "k"
-        line += 1 if key == "j" else -1
+        key, line = [("j", 3), ("k", 2), ("k", 1), ("j", 2)][step % 4]
         taken.append(terminal.until(f" {line} of ", lambda key=key: terminal.type(key)))
         time.sleep(random.uniform(0.02, 0.08))
     return p95(taken)
@@ -61,7 +59,7 @@ def _the_runaway():
         player = play(home, "idle", truth.root)
         terminal.until("1 running", lambda: None)
         until_quiet(both[0])
-        print("  idle: daemon {:.2%} of a core, screen {:.2%}".format(*share_of_a_core(both, 120)))
+        print("  idle: daemon {:.2%} of a core, screen {:.2%}".format(*share_of_a_core(both, IDLE)))
         hot = play(home, "hot", truth.root)
         terminal.until("2 running", lambda: None)
         print("  following the hot child: daemon {:.1%}, screen {:.1%}".format(*share_of_a_core(both, 30)))
@@ -71,12 +69,13 @@ def _the_runaway():
 
 def _crowd(flat):
     with scratch() as home:
-        truth = runaway.write(home.path, 23_999, steps=2, ago=LONG_AGO, flat=flat)
-        play(home, "busy", truth.root)
+        truth = runaway.write(home.path, 23_999, steps=1, ago=LONG_AGO, flat=flat, brief=True)
         play(home, "hot", truth.root)
+        until(runaway.path_of(home.path, "hot").exists)
+        play(home, "busy", truth.root)
         terminal = Terminal(home, TOWER)
-        terminal.until(r"24\d\d\d done")
-        time.sleep(30)
+        terminal.until(r"24\d\d\d done", limit=300)
+        time.sleep(15)
         shape = "of one parent" if flat else "nested"
         memory = ", ".join(str(process.memory_info().rss >> 20) for process in (home.daemon(), terminal.process))
         print(f"  key to paint, {truth.threads} threads {shape}, p95: {_keys(terminal):.0f} ms; {memory} MiB")

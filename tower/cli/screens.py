@@ -1,6 +1,7 @@
 """`tower`, `tower demo` and `tower replay`."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,6 +13,10 @@ from tower.fleet.local import Local
 
 if TYPE_CHECKING:
     from textual.screen import Screen
+
+
+# Textual reads this as it loads. A key waits for the next frame, and with nothing to draw there are none.
+os.environ.setdefault("TEXTUAL_FPS", "250")
 
 
 def _need_terminal() -> None:

@@ -1,19 +1,21 @@
 """A view's rows as a tree with subtree totals, for whoever draws it."""
 
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse
 from operator import add, attrgetter, sub
 from typing import Any, get_args
 from weakref import ref
 
 from tower.core.conflicts import Conflict
 from tower.core.states import ENDED, State
-from tower.core.views import Row, View
+from tower.core.verdicts import GRAVE
+from tower.core.views import Row, View, differing
 
 _ALONE: dict[State | None, Counter[State]] = {None: Counter()} | {state: Counter([state]) for state in get_args(State)}
 """Most threads have no children, and share these. None is for a thread whose state is not known yet."""
 _BY_BIRTH = attrgetter("born", "id")
+_PLACE = attrgetter("parent", "born")
 _FEW = 100
 """With more changes than this, and than a quarter of the rows, it is faster to start anew."""
 
@@ -39,6 +41,7 @@ class Branch:
         "conflicts",
         "conflicts_below",
         "figures",
+        "is_settled",
         "paths",
         "row",
         "states",
@@ -49,6 +52,9 @@ class Branch:
         self.above: ref[Branch] | None = None
         """Weak, so that an outline is freed at once and not in a pause of the cycle collector."""
         self.children: list[Branch] = []
+        """In spawn order."""
+        self.is_settled = row.state == "done" and not row.unread and GRAVE.isdisjoint(row.verdicts)
+        """It and all below it are done, and it has no grave verdict."""
         self.paths: set[str] | None = None
         self.conflicts = self.conflicts_below = 0
         """Its own, and those with the ones that a fold would hide."""
@@ -116,9 +122,14 @@ class Sums(Branch):
 
     __slots__ = ("_files",)
 
-    def __init__(self, branches: Sequence[Branch]) -> None:
+    def __init__(self, branches: Sequence[Branch], others: Sequence[Branch] | None = None) -> None:
+        """`others` are all their other siblings. If those are few, it is faster to take them from the parent's sums."""
         super().__init__(branches[0].row)
-        _sum_into(self, branches)
+        if others is not None and len(others) < len(branches) and (parent := branches[0].parent):
+            _sum_into(self, [Branch(parent.row), *others])
+            self.states, self.figures = parent.states - self.states, tuple(map(sub, parent.figures, self.figures))
+        else:
+            _sum_into(self, branches)
         self._files = sum([part.files if part.children else len(part.row.files) for part in branches])
         self.conflicts_below = sum(map(attrgetter("conflicts_below"), branches))
 
@@ -127,10 +138,16 @@ class Sums(Branch):
         return self._files
 
 
+def _judge(branch: Branch) -> None:
+    branch.is_settled = branch.states.keys() == {"done"} and GRAVE.isdisjoint(branch.row.verdicts)
+
+
 def _sum_into(sums: Branch, parts: Sequence[Branch]) -> None:
-    states = Counter([part.row.state for part in parts if not (part.children or part.row.unread)])
-    for part in filter(attrgetter("children"), parts):
-        states.update(part.states)
+    states: Counter[State] = Counter()
+    shared = dict(zip(map(id, own := list(map(attrgetter("states"), parts))), own, strict=True))
+    for key, times in Counter(map(id, own)).items():
+        for state, number in shared[key].items():
+            states[state] += number * times
     sums.states, sums.figures = states, tuple(map(sum, zip(*map(attrgetter("figures"), parts), strict=True)))
 
 
@@ -138,6 +155,7 @@ class Outline:
     def __init__(self, view: View) -> None:
         self.branches = {row.id: Branch(row) for row in sorted(view.rows.values(), key=_BY_BIRTH)}
         self.roots: list[Branch] = []
+        self._rows = view.rows
         self.at_work = Counter([(row.host, row.runtime) for row in view.rows.values() if row.state not in ENDED])
         """By host and runtime."""
         self._conflicts: tuple[Conflict, ...] = ()
@@ -147,6 +165,7 @@ class Outline:
             self._hang(branch)
         for branch in (branch for root in self.roots for branch in reversed(root.walk()) if branch.children):
             _sum_into(branch, [branch, *branch.children])
+            _judge(branch)
         self._mark(view.overview.conflicts)
 
     @property
@@ -161,14 +180,12 @@ class Outline:
         Returns None, and is of no more use, if the view is too different.
         """
         known = self.branches
-        rows = [row for name, row in view.rows.items() if name not in known or known[name].row is not row]
-        if len(rows) > max(_FEW, len(known) // 4):
+        if len(names := differing(self._rows, view.rows)) > max(_FEW, len(known) // 4):
             return None
-        rows.sort(key=_BY_BIRTH)
+        rows = sorted((view.rows[name] for name in names if name in view.rows), key=_BY_BIRTH)
         fresh = {row.id: Branch(row) for row in rows if row.id not in known}
-        is_whole = len(known) + len(fresh) == len(view.rows)
-        gone = [] if is_whole else [known[name] for name in filterfalse(view.rows.__contains__, known)]
-        moved = any(row.id in known and known[row.id].row.parent != row.parent for row in rows)
+        gone = [known[name] for name in names if name not in view.rows]
+        moved = any(row.id in known and _PLACE(known[row.id].row) != _PLACE(row) for row in rows)
         if moved or any(branch.children for branch in gone):
             return None
         changed: list[tuple[Branch, Row | None]] = [(branch, None) for branch in gone]
@@ -176,6 +193,7 @@ class Outline:
             self._change(known.pop(branch.row.id), branch.row, None)
             (branch.parent.children if branch.parent else self.roots).remove(branch)
         known |= fresh
+        self._rows = view.rows
         for branch in fresh.values():
             branch.states, branch.figures = Counter(), (0,) * len(branch.figures)
             self._hang(branch)
@@ -191,7 +209,11 @@ class Outline:
     def _hang(self, branch: Branch) -> None:
         if parent := self.branches.get(branch.row.parent or ""):
             branch.above = ref(parent)
-        (parent.children if parent else self.roots).append(branch)
+        siblings = parent.children if parent else self.roots
+        if siblings and _BY_BIRTH(siblings[-1].row) > _BY_BIRTH(branch.row):
+            insort(siblings, branch, key=lambda sibling: _BY_BIRTH(sibling.row))
+        else:
+            siblings.append(branch)
 
     def _change(self, branch: Branch, old: Row | None, new: Row | None) -> None:
         branch.row, nothing = new or branch.row, (0,) * len(branch.figures)
@@ -205,6 +227,7 @@ class Outline:
             above.figures = tuple(map(add, above.figures, step))
             if left is not entered:
                 above.states = above.states - left + entered
+            _judge(above)
             if above.paths is not None:
                 above.paths.update(written)
                 above.paths = above.paths if lost <= written else None

@@ -1,6 +1,7 @@
 """All threads of one host, and who spawned whom."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 from tower.core import events as ev
 from tower.core.changes import Changes, Cursor
@@ -8,6 +9,7 @@ from tower.core.conflicts import Writes
 from tower.core.thread import Thread
 from tower.core.verdicts import Ruling
 
+_BY_BIRTH = attrgetter("born", "id")
 _OWN = frozenset(
     {
         ev.TokensSpent,
@@ -161,13 +163,17 @@ class Tree:
     def children(self, thread: Thread) -> list[Thread]:
         """In spawn order."""
         children = self._children.get(thread.id)
-        return sorted(children.values(), key=_by_birth) if children else []
+        return sorted(children.values(), key=_BY_BIRTH) if children else []
+
+    def brood(self, thread: Thread) -> Iterable[Thread]:
+        """Its children as they became known, without the cost of sorting thousands."""
+        return self._children.get(thread.id, {}).values()
 
     def parents(self) -> list[Thread]:
         return [self.threads[name] for name, children in self._children.items() if children and name in self.threads]
 
     def roots(self) -> list[Thread]:
-        return sorted((thread for thread in self.threads.values() if self.parent(thread) is None), key=_by_birth)
+        return sorted((thread for thread in self.threads.values() if self.parent(thread) is None), key=_BY_BIRTH)
 
     def lineage(self, thread: Thread) -> Iterator[Thread]:
         """The thread, then each ancestor up to its root."""
@@ -210,7 +216,3 @@ class Tree:
             return any(member is holder for member in self.lineage(thread))
         outer, inner = holder.process, self.session(thread).process
         return bool(outer and inner and outer.pid in inner.ancestors)
-
-
-def _by_birth(thread: Thread) -> tuple[float, str]:
-    return thread.born, thread.id

@@ -15,7 +15,7 @@ from tower.core.changes import Changes, Cursor
 from tower.core.survey import Survey, Swarm
 from tower.core.symptoms import Thresholds
 from tower.core.thread import Thread
-from tower.core.views import Overview, Row, View
+from tower.core.views import Overview, Row, Rows, View
 
 REFRESH = 2.5
 """Seconds after which a row whose figures fade with time is made anew."""
@@ -28,6 +28,9 @@ class Viewer:
     def __init__(self, changes: Changes) -> None:
         self._changed = Cursor(changes)
         self._rows: dict[str, Row] = {}
+        self._last: Rows | None = None
+        self._renewed: dict[str, None] = {}
+        """Since those last rows."""
         self._alerts: dict[str, list[Alert]] = {}
         self._fading: OrderedDict[str, float] = OrderedDict()
         """When each row was made that time alone can change."""
@@ -37,7 +40,8 @@ class Viewer:
         self._overwritten: set[str] = set()
         self._basis: object = None
         self._unrest: set[str] = set()
-        self._sums: dict[float, tuple[object, float, list[Allowance], list[Alert]]] = {}
+        self._sums: dict[bool, tuple[object, float, list[Allowance], list[Alert]]] = {}
+        """What takes a walk over many threads, with its cause and when it is due again; by whether history is shown."""
 
     def view(self, survey: Survey, since: float, base: Overview, limits: Thresholds) -> View:
         """Swarms that are live, or were active after `since`. `base` brings what only the caller knows."""
@@ -61,6 +65,7 @@ class Viewer:
         if (basis := (dict(survey.tree.rulings), limits)) != self._basis:
             self._basis, stale = basis, [*stale, *self._rows]
         names = dict.fromkeys([*stale, *self._unrest])
+        self._renewed.update(names)
         threads = [thread for name in names if (thread := self._renew(name, survey))]
         for thread in threads:
             row = self._rows[thread.id]
@@ -85,18 +90,20 @@ class Viewer:
     def _compose(self, survey: Survey, since: float, base: Overview, limits: Thresholds) -> View:
         shown = {r: s for r, s in survey.by_root.items() if s.live or s.with_commands or s.active_at >= since}
         if len(shown) == len(survey.by_root):
-            rows = self._rows.copy()
+            rows = self._last = Rows(self._rows, self._last, self._renewed)
+            self._renewed.clear()
         else:
-            rows = {name: self._rows[name] for swarm in shown.values() for name in swarm.members}
+            rows = Rows({name: self._rows[name] for swarm in shown.values() for name in swarm.members})
         conflicts = tuple(found for found in survey.conflicts if not rows.keys().isdisjoint(found.threads))
         cause = conflicts, survey.gate.orders, survey.gate.budgets.spent(), list(shown), self._basis
-        known, due, budgets, summed = self._sums.get(bool(since == -inf), (None, 0.0, [], []))
+        known, due, budgets, summed = self._sums.get(since == -inf, (None, 0.0, [], []))
         if known != cause or survey.now >= due:
             spenders = {thread.id: thread for thread in self._spenders(survey, shown) if thread.id in rows}
             budgets, summed = allowances.review([*spenders.values()], survey.gate.budgets, survey.is_live, survey.now)
             summed += [alerts.of_conflict(c, survey.tree) for c in conflicts if not c.is_settled(survey.tree.rulings)]
             summed += symptoms.of_logs(_growing(survey, spenders.values()), base.disks, limits, survey.now)
-            self._sums[bool(since == -inf)] = cause, survey.now + len(spenders) // _PACE / 3, budgets, summed
+            rest = len(spenders) // _PACE / 3 + min(len(rows) // _PACE / 10, REFRESH)
+            self._sums[since == -inf] = cause, survey.now + rest, budgets, summed
         raised = [alert for name, own in self._alerts.items() if name in rows for alert in own]
         raised += alerts.of_versions([thread for thread in self._with_caveat.values() if thread.id in rows])
         overview = replace(

@@ -1,5 +1,9 @@
 """Frozen pictures of a host: all that the screen and `tower ls` ever see."""
 
+from collections.abc import Iterable, Mapping
+from itertools import compress, filterfalse
+from operator import is_not
+
 from msgspec import Struct
 
 from tower.core.alerts import Alert
@@ -124,6 +128,24 @@ class Overview(Struct, frozen=True):
     """Of that reading, from 0 to 1, where it is long enough to show."""
     hosts: tuple[HostLink, ...] = ()
     """Empty in a view of one host."""
+
+
+class Rows(dict[str, Row]):
+    """Rows that know in which ids they differ from the ones before, which saves comparing thousands."""
+
+    __slots__ = ("_before", "_changed", "_token")
+
+    def __init__(self, rows: Mapping[str, Row], before: Mapping[str, Row] | None = None, changed: Iterable[str] = ()):
+        super().__init__(rows)
+        self._token: object = object()
+        self._before, self._changed = before._token if isinstance(before, Rows) else None, list(changed)
+
+
+def differing(old: Mapping[str, Row], new: Mapping[str, Row]) -> list[str]:
+    """The ids that have come, gone or got another row object."""
+    if isinstance(old, Rows) and isinstance(new, Rows) and new._before is old._token:
+        return [name for name in new._changed if old.get(name) is not new.get(name)]
+    return [*compress(new, map(is_not, map(old.get, new), new.values())), *filterfalse(new.__contains__, old)]
 
 
 class View(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Puts the daemon together, runs it, and takes it down."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -50,6 +51,9 @@ async def run(environ: Mapping[str, str]) -> bool:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 10_240)), hard))
     # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
     sys.setswitchinterval(0.0005)
+    # The tree has no cycles to speak of, and a collection that walks it would stall every hook.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
     with lock:
         observer = Observer(environ, settings.config, listening_at=time.time())
         async with observer.inspector.opened(settings.config.copies, create=True):
@@ -165,6 +169,8 @@ class Daemon:
         if not self._paths.lock.exists():
             # The state folder was deleted, so nothing can reach this daemon any more.
             self._stopping.set()
+        elif self._observer.gate.orders and not self._is_armed:
+            self._book.republish()
         elif self._paths.abandoned.exists():
             self._own_up()
             self._book.republish()

@@ -142,7 +142,8 @@ class Observer:
     async def look_at_processes(self) -> None:
         async with self._looking:
             for presence in self._presences:
-                self.emit(await presence.look(time.time(), {ticket.thread for ticket in self.gate.waiting}))
+                calling = {ticket.thread for ticket in self.gate.waiting}
+                self.emit(await presence.look(time.time(), calling, self.feed.agenda.unread > 0))
             for runtime in self.runtimes.values():
                 if hosted := [t for t in self.tree.select(is_hosted) if t.runtime == runtime.name and not t.frozen]:
                     self.emit(await runtime.inspect(self.tree, hosted, time.time()))

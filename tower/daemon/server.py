@@ -18,7 +18,7 @@ from tower.link import messages as msg
 from tower.system import processes
 
 _LONGEST_PAYLOAD = 256 << 20
-_FRAME = 0.1
+_FRAME = 0.12
 _OPENING = 30.0
 
 log = logging.getLogger(__name__)

@@ -24,6 +24,7 @@ _STORE = 2.0
 _SWEEP, _RARE_SWEEP = 20.0, 180.0
 """A watcher can miss a change, so every log is looked at this often: the more there are, the more rarely."""
 _CHECKED = 50
+_CALM, _DOZING = 15.0, 4
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ class Upkeep:
         self._keeper, self._recorder, self._sampled_at = keeper, recorder, 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._known = self._checked = 0
-        self._stirred, self._watched_at = Cursor(observer.tree.changes), -inf
+        self._stir, self._stirred_at, self._heard_at = asyncio.Event(), time.monotonic(), 0.0
+        self._touched, self._watched_at = Cursor(observer.tree.changes), -inf
         self._reloaded_for: set[str] = set()
 
     def nudge(self) -> None:
@@ -51,21 +53,46 @@ class Upkeep:
             self._unread.set()
         if self._known != len(self._observer.tree.threads):
             self._grown.set()
+        heard_at = max(self._observer.heard_at.values(), default=0.0)
+        if self._observer.feed.agenda or self._observer.gate.waiting or heard_at != self._heard_at:
+            self._heard_at, self._stirred_at = heard_at, time.monotonic()
+            self._stir.set()
 
     async def run(self) -> None:
+        self.nudge()
         async with asyncio.TaskGroup() as group:
             group.create_task(
                 watch([*self._observer.folders, *self._observer.plans.folders()], self._changed, self._missed.set)
             )
-            group.create_task(_repeat(self._read, self._unread, None, 0))
+            group.create_task(_whenever(self._unread, self._read, 0))
             group.create_task(self._keep_sweeping())
-            group.create_task(_repeat(self._find_missed, self._missed, None, 0.5))
-            group.create_task(_repeat(self._look, self._grown, _TICK, 0.2))
-            group.create_task(_repeat(self._tick, None, _TICK / 2, 0))
-            group.create_task(_repeat(self._inspect, None, _TICK, 0))
-            group.create_task(_repeat(self._sample, None, _SAMPLE, 0))
-            group.create_task(_repeat(self._recorder.follow_gate, None, 0, 0))
-            group.create_task(_repeat(self._recorder.store, None, _STORE, 0))
+            group.create_task(_whenever(self._missed, self._find_missed, 0.5))
+            group.create_task(_whenever(self._grown, self._look, 0.2))
+            group.create_task(self._every(_TICK / 2, self._tick, rests=lambda: not self._observer.feed.polls))
+            group.create_task(self._every(_TICK, self._inspect))
+            group.create_task(
+                self._every(_SAMPLE, self._sample, lambda: not self._observer.tree.select(_runs_a_command))
+            )
+            group.create_task(self._every(_STORE, self._recorder.store))
+            group.create_task(self._take_notes())
+
+    async def _every(
+        self, seconds: float, chore: Callable[[], Awaitable[None]], rests: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Less often while no agent does anything: an idle daemon's whole cost is in waking up."""
+        while True:
+            if rests() and time.monotonic() - self._stirred_at > _CALM:
+                self._stir.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_DOZING * seconds):
+                        await self._stir.wait()
+            else:
+                await asyncio.sleep(seconds)
+            await _safely(chore)
+
+    async def _take_notes(self) -> None:
+        while True:
+            await _safely(self._recorder.follow_gate)
 
     def _changed(self, path: Path) -> None:
         self._observer.feed.notice(path)
@@ -102,6 +129,7 @@ class Upkeep:
         await self._observer.inspect_work(again=True)
 
     async def _inspect(self) -> None:
+        self._grown.set()
         await self._keeper.catch_up()
         await self._observer.inspect_work(again=False)
 
@@ -109,7 +137,7 @@ class Upkeep:
         """A sample looks at every process of the user, so it is rare unless a command is running."""
         tree, now = self._observer.tree, time.time()
         busy = tree.select(_runs_a_command)
-        watched = self._stirred.take() or tree.select(is_hosted) or tree.select(has_commands)
+        watched = self._touched.take() or tree.select(is_hosted) or tree.select(has_commands)
         self._watched_at = now if watched else self._watched_at
         if busy or (self._watched_at > self._sampled_at - _RESTING and now - self._sampled_at >= _RESTING):
             self._sampled_at = now
@@ -155,20 +183,11 @@ def _lacks_hooks(thread: Thread) -> bool:
     return thread.direct and thread.in_turn and not thread.hooked_at
 
 
-async def _repeat(
-    chore: Callable[[], Awaitable[None]], wake: asyncio.Event | None, every: float | None, rest: float
-) -> None:
-    while True:
-        if wake is None:
-            await asyncio.sleep(every or 0)
-        else:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(every):
-                    await wake.wait()
-            wake.clear()
+async def _whenever(wake: asyncio.Event, chore: Callable[[], Awaitable[None]], rest: float) -> None:
+    while await wake.wait():
+        wake.clear()
         await _safely(chore)
-        if rest:
-            await asyncio.sleep(rest)
+        await asyncio.sleep(rest)
 
 
 async def _safely(chore: Callable[[], Awaitable[None]]) -> None:

@@ -53,7 +53,11 @@ def _unindexed(index: Index, runtimes: Iterable[Runtime], since: float) -> Itera
     for runtime in (runtime for runtime in runtimes if runtime.skims):
         for path in runtime.logs():
             with suppress(OSError):
-                if (stat := path.stat()).st_mtime >= since and not index.find(path, stat.st_size, stat.st_mtime):
+                if (
+                    (stat := path.stat()).st_size
+                    and stat.st_mtime >= since
+                    and not index.find(path, stat.st_size, stat.st_mtime)
+                ):
                     yield stat.st_size, (runtime, path)
 
 

@@ -7,6 +7,7 @@ history costs little until it is asked for. All work is done in short steps that
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from stat import S_ISREG
 
 from tower.core import ancestry
 from tower.ingest import skimming
@@ -36,6 +37,8 @@ class Feed:
         self._open: set[str] = set()
         self._closed_swarms: int | None = None
         self.agenda = Agenda()
+        self.polls = False
+        """There is a database, of whose changes only `refresh` learns."""
         self.failures: dict[Path, str] = {}
         """Files that could not be opened, or not read in full."""
 
@@ -82,6 +85,7 @@ class Feed:
 
     def refresh(self, since: float) -> None:
         """Looks for changes in the databases, which no watcher reports."""
+        self.polls = False
         changed = [follower for runtime in self._runtimes for follower in self._changed_rows(runtime)]
         self._follow(
             [follower for follower in changed if follower.written_after(since) or follower.thread in self._open]
@@ -190,6 +194,9 @@ class Feed:
         self.failures.pop(path, None)
         try:
             stat = path.stat()
+            if not S_ISREG(stat.st_mode):
+                # To open a pipe would block.
+                raise OSError(0, "not a regular file")
             digest = self._index and self._index.find(path, stat.st_size, stat.st_mtime)
             log = digest.log(path) if digest else runtime.identify(path)
         except FileNotFoundError:
@@ -217,6 +224,7 @@ class Feed:
     def _changed_rows(self, runtime: Runtime) -> Iterator[Follower]:
         """The followers of the threads that have changed in a runtime's databases."""
         for database in runtime.databases():
+            self.polls = True
             try:
                 changes, trouble = database.changes(), database.caveat
             except OSError as failure:

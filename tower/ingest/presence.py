@@ -1,11 +1,11 @@
 """Which process hosts each thread. A log cannot say that its writer has died, so this is what makes a thread `lost`."""
 
 import asyncio
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from tower.core import events as ev
 from tower.core.changes import Cursor
-from tower.core.thread import Thread
+from tower.core.thread import Thread, is_hosted
 from tower.core.tree import Tree
 from tower.runtimes.base import Census, Machine, Runtime
 
@@ -26,7 +26,7 @@ class Presence:
         self._hooked: set[str] = set()
         self._changed = Cursor(tree.changes)
         self._processes: set[ev.Process] = set()
-        self._evidence: object = None
+        self._evidence: tuple[Census, dict[str, _Host], Mapping[ev.Process, str]] = Census(), {}, {}
         self._given_up: set[str] = set()
         """Threads that were once called lost. If one goes on, its process is merely out of sight."""
 
@@ -44,22 +44,26 @@ class Presence:
         hosts = {name: (host, seen.direct) for name, seen in census.sightings.items() if (host := found[seen])}
         return census, hosts
 
-    async def look(self, now: float, calling: Container[str] = ()) -> list[ev.Event]:
-        """`calling` holds the threads that are waiting in a hook, and so are alive whatever else is seen."""
-        threads = self._own([*self._changed.take(), *(thread.id for thread in self._tree.select(_is_adrift))])
+    async def look(self, now: float, calling: Container[str] = (), is_reading: bool = False) -> list[ev.Event]:
+        """`calling` holds the threads that are waiting in a hook, and so are alive whatever else is seen.
+
+        While logs are being read, a thread of which nothing is known yet is not called lost.
+        """
+        adrift = self._tree.select(_is_known_adrift if is_reading else _is_adrift)
+        threads = self._own([*self._changed.take(), *(thread.id for thread in adrift)])
+        threads = [thread for thread in threads if _is_known(thread)] if is_reading else threads
         processes = self._processes | {thread.process for thread in threads if thread.process}
         if any(self._machine.condition(process) == "gone" for process in processes) or any(map(self._is_news, threads)):
             await self.count(now)
         processes.update(process for process, _ in self._hosts.values())
         conditions = {process: self._machine.condition(process) for process in processes}
         self._processes = {process for process in processes if conditions[process] != "gone"}
-        before, self._evidence = self._evidence, (self._census, self._hosts, conditions)
-        # With the same evidence, a thread that has not changed needs no second look.
-        threads = self._own([thread.id for thread in threads] if before == self._evidence else self._tree.threads)
+        threads = self._own([*(thread.id for thread in threads), *self._concerned(conditions)])
         events: list[ev.Event] = []
         for thread in threads:
             name = self._tree.session(thread).id if self._census.by_swarm else thread.id
-            sighted, unplaced = self._hosts.get(name), name in self._census.unplaced
+            sighted = self._hosts.get(name)
+            unplaced = name in self._census.unplaced or (is_reading and not _is_known(thread))
             process, direct = sighted or (thread.process, thread.direct)
             if process and process not in conditions:
                 conditions[process] = self._machine.condition(process)
@@ -74,6 +78,17 @@ class Presence:
                     self._given_up.add(thread.id)
                 events.append(ev.ProcessLost(thread.id, now))
         return events
+
+    def _concerned(self, conditions: Mapping[ev.Process, str]) -> Iterable[str]:
+        """The threads that have not changed, but of which the evidence has."""
+        (census, hosts, before), self._evidence = self._evidence, (self._census, self._hosts, dict(conditions))
+        names = {name for name, _ in hosts.items() ^ self._hosts.items()} | (census.unplaced ^ self._census.unplaced)
+        if before != conditions or census.by_swarm != self._census.by_swarm:
+            names.update(self._hosts, (thread.id for thread in self._tree.select(is_hosted)))
+        if not self._census.by_swarm:
+            return names
+        roots = {self._tree.session(self._tree.threads[name]) for name in names if name in self._tree.threads}
+        return [thread.id for root in roots for thread in self._tree.subtree(root)]
 
     def _own(self, names: Iterable[str]) -> list[Thread]:
         threads = filter(None, map(self._tree.threads.get, dict.fromkeys(names)))
@@ -104,3 +119,11 @@ def _is_hooked(thread: Thread) -> bool:
 def _is_adrift(thread: Thread) -> bool:
     """Time alone can make it lost."""
     return thread.process is None and thread.in_turn
+
+
+def _is_known(thread: Thread) -> bool:
+    return bool(thread.logs or thread.hooked_at or thread.process)
+
+
+def _is_known_adrift(thread: Thread) -> bool:
+    return _is_known(thread) and _is_adrift(thread)

@@ -9,7 +9,7 @@ import msgspec
 from tower.runtimes.base import Rewritten
 from tower.runtimes.common import records
 
-CHUNK = 1 << 20
+CHUNK = 1 << 19
 _MARK = 64
 _HOLE = bytes(CHUNK)
 _ANY = msgspec.json.Decoder(msgspec.Raw)

@@ -40,7 +40,7 @@ async def _until_folders_change(
 ) -> None:
     watched, fresh, compared_at = _existing(folders), True, time.monotonic()
     # The time-out is the chance to see that a runtime has made its folder since.
-    batches = awatch(*watched, watch_filter=None, step=40, debounce=60, rust_timeout=1500, yield_on_timeout=True)
+    batches = awatch(*watched, watch_filter=None, step=50, debounce=40, rust_timeout=2000, yield_on_timeout=True)
     async with aclosing(batches):
         async for changes in batches:
             if fresh:

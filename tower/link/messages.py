@@ -4,7 +4,6 @@ A connection opens with a line of plain text. `hook ...` and `stop` mean the sam
 hooks and `tower daemon stop` reach a daemon of any version. `tower N` is followed by one request of protocol N.
 """
 
-from itertools import filterfalse
 from typing import Literal, NoReturn, Self
 
 import msgspec
@@ -16,7 +15,7 @@ from tower.core.replay.summaries import Summary
 from tower.core.reviews import Review
 from tower.core.targets import UnknownTarget
 from tower.core.text import harmless
-from tower.core.views import Detail, Overview, Row, Standing, View
+from tower.core.views import Detail, Overview, Row, Rows, Standing, View, differing
 
 PROTOCOL = 3
 GREETING = b"tower %d\n" % PROTOCOL
@@ -148,15 +147,20 @@ class Update(Message, frozen=True):
     @classmethod
     def between(cls, old: View | None, new: View) -> "Update":
         before = old.rows if old else {}
+        names = differing(before, new.rows)
         return cls(
             new.at,
-            [row for row in new.rows.values() if (old_row := before.get(row.id)) is not row and old_row != row],
-            list(filterfalse(new.rows.__contains__, before)),
+            [new.rows[name] for name in names if name in new.rows and before.get(name) != new.rows[name]],
+            [name for name in names if name not in new.rows],
             None if old and old.overview == new.overview else new.overview,
         )
 
     def onto(self, old: View | None) -> View:
-        rows = (old.rows if old else {}) | {row.id: row for row in self.rows}
+        if old and not (self.rows or self.gone):
+            return View(self.at, old.rows, self.overview or old.overview)
+        before, changed = old.rows if old else {}, {row.id: row for row in self.rows}
+        rows = Rows(before, before, [*changed, *self.gone])
+        rows.update(changed)
         for thread in self.gone:
             del rows[thread]
         return View(self.at, rows, self.overview or (old.overview if old else Overview()))

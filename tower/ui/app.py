@@ -30,7 +30,7 @@ class TowerApp(App[str]):
     def on_ready(self) -> None:
         # Each view of a large swarm is many new objects. The cycle collector need not walk all of Textual for those.
         gc.freeze()
-        gc.set_threshold(60_000)
+        gc.set_threshold(20_000, 10, 100)
 
     async def ask(self, question: str, secret: bool) -> str | None:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()

@@ -13,7 +13,7 @@ from tower.core.views import Row
 from tower.ui.lines import Entry, Group, Lines, Node, owner
 
 _SMALLEST_GROUP = 3
-_SHAPE = attrgetter("state", "unread", "verdicts", "wave", "fanout", "born")
+_SHAPE = attrgetter("state", "unread", "verdicts", "wave", "fanout")
 """The fields of a row that can move a line, in the usual order."""
 
 _URGENCY: tuple[State, ...] = (
@@ -78,7 +78,7 @@ class Arrangement:
 
     def _forget_sums(self, branch: Branch) -> None:
         for below in branch.lineage():
-            if (above := below.parent) and above in self._nodes and (above.row.fanout or _is_done(below)):
+            if (above := below.parent) and above in self._nodes and (above.row.fanout or below.is_settled):
                 for group in self._nodes[above].groups:
                     group.sums = None
 
@@ -130,7 +130,7 @@ class Arrangement:
     def _ordered(self, branches: list[Branch]) -> list[Branch]:
         is_spawn_order = self.sort == "start" and branches and branches[0].above
         kept = filter(self._kept.__contains__, branches) if self.query else branches
-        return sorted(kept, key=attrgetter("row.born") if is_spawn_order else SORTS[self.sort])
+        return list(kept) if is_spawn_order else sorted(kept, key=SORTS[self.sort])
 
     def _keep(self, matching: Iterable[Branch]) -> None:
         """The threads that match the filter, and their ancestors."""
@@ -159,21 +159,17 @@ def _may_be_hidden(branch: Branch) -> bool:
     return not branch.live or any(above.row.fanout for above in branch.lineage())
 
 
-def _is_done(branch: Branch) -> bool:
-    return len(branch.states) == 1 and "done" in branch.states
-
-
 def _is_doubtful(branch: Branch) -> bool:
     return bool(branch.conflicts_below) or not GRAVE.isdisjoint(branch.row.verdicts)
 
 
 def _grouped(children: list[Branch], pinned: set[Branch]) -> list[Entry]:
     """Failures and conflicts stay in sight."""
-    done = [c for c in children if c.row.state == "done" and _is_done(c) and not (_is_doubtful(c) or c in pinned)]
-    if len(done) < _SMALLEST_GROUP:
+    rest = [child for child in children if not child.is_settled or child.conflicts_below or child in pinned]
+    if len(children) - len(rest) < _SMALLEST_GROUP:
         return list(children)
-    group = Group(f"done below {done[0].row.parent}", f"{len(done)} done", done, True)
-    return [*filterfalse(set(done).__contains__, children), group]
+    done = list(filterfalse(set(rest).__contains__, children))
+    return [*rest, Group(f"done below {done[0].row.parent}", f"{len(done)} done", done, True, rest)]
 
 
 def _by_wave(children: list[Branch], fanout: Fanout, crowded: bool) -> list[Entry]:

@@ -35,8 +35,9 @@ class Board(Paned):
         raise NotImplementedError
 
     def _show(self, view: View) -> None:
-        self._view = view
-        self._tree.show(view)
+        before, self._view = self._view, view
+        if before is None or before.rows is not view.rows or before.overview is not view.overview:
+            self._tree.show(view)
 
     @property
     def _overview(self) -> Overview:

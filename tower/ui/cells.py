@@ -1,10 +1,14 @@
 """Small pieces of a line. An agent's text only ever enters a Text as plain characters, never as markup."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 
 from rich.cells import cell_len
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual.strip import Strip
 
 from tower.core.events import Load
 from tower.core.outline import Branch
@@ -22,12 +26,32 @@ def fit(text: Text | str, width: int, style: Style | str = "", right: bool = Fal
     """Exactly `width` cells, wide characters counted as two."""
     if width <= 0:
         return Text()
+    if isinstance(text, Text) and not text.spans and (room := width - text.cell_len) >= 0:
+        return Text(" " * room + text.plain if right else text.plain + " " * room, text.style)
     fitted = Text(line(text, 1000), style) if isinstance(text, str) else text.copy()
     if (room := width - fitted.cell_len) < 0:
         fitted.truncate(width, overflow="ellipsis", pad=True)
     elif room:
         fitted.pad_left(room) if right else fitted.pad_right(room)
     return fitted
+
+
+def strip(text: Text, base: Style, width: int) -> Strip:
+    """Faster than Rich's own rendering, and in fewer pieces, each of which Textual has to go over several times."""
+    plain, own = text.plain, _onto(base, text.style)
+    edges = sorted({0, len(plain), *[edge for span in text.spans for edge in span[:2] if edge < len(plain)]})
+    places, styles = {edge: place for place, edge in enumerate(edges)}, [own] * (len(edges) - 1)
+    for start, end, style in text.spans:
+        for place in range(places.get(start, len(styles)), places.get(end, len(styles))):
+            styles[place] = _onto(styles[place], style)
+    starts = [place for place in range(len(styles)) if not place or styles[place] != styles[place - 1]]
+    pieces = (Segment(plain[edges[a] : edges[b]], styles[a]) for a, b in pairwise([*starts, len(styles)]))
+    return Strip(pieces).adjust_cell_length(width, base)
+
+
+@lru_cache(maxsize=1024)
+def _onto(under: Style, over: Style | str) -> Style:
+    return under + (Style.parse(over) if isinstance(over, str) else over)
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
@@ -47,10 +71,15 @@ def rule(title: Text | str, note: str, width: int) -> Text:
 
 def hints(pairs: Sequence[tuple[str, str]], width: int) -> Text:
     """As many as fit, and always the last."""
+    return _hints(tuple(pairs), width, ink("accent", True), ink("faint")).copy()
+
+
+@lru_cache(maxsize=16)
+def _hints(pairs: tuple[tuple[str, str], ...], width: int, strong: Style, faint: Style) -> Text:
     kept = list(pairs)
     while len(kept) > 1 and sum(cell_len(f"{key} {label}  ") for key, label in kept) - 1 > width:
         del kept[-2]
-    parts = (Text.assemble((key, ink("accent", True)), (f" {label}", ink("faint"))) for key, label in kept)
+    parts = (Text.assemble((key, strong), (f" {label}", faint)) for key, label in kept)
     return Text(" ") + Text("  ").join(parts)
 
 

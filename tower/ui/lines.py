@@ -21,6 +21,8 @@ class Group:
     children: list[Branch]
     folded: bool
     """Unless the operator has chosen otherwise."""
+    others: list[Branch] | None = None
+    """The rest of the siblings, if they are at hand."""
     sums: Branch | None = None
 
 
@@ -86,7 +88,7 @@ class Lines:
         folded = self._nodes[entry].folded if entry.children else None
         if isinstance(entry, Branch):
             return Line(entry.row.id, "thread", [entry], entry, guide, folded)
-        entry.sums = entry.sums or Sums(entry.children)
+        entry.sums = entry.sums or Sums(entry.children, entry.others)
         return Line(entry.key, "group", entry.children, entry.sums, guide, folded, entry.title)
 
     def find(self, key: str) -> int | None:

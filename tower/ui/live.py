@@ -26,6 +26,7 @@ from tower.ui.swarms import Swarms
 from tower.ui.theme import ink
 
 _RETRY = 0.5
+_SLOW = 0.02
 
 
 class Live(Board):
@@ -101,11 +102,17 @@ class Live(Board):
                         self._cut_off, self._controls.reaches = False, view.overview.reaches
                         self._show(view)
             self._cut_off = True
+            self._redraw()
             await asyncio.sleep(_RETRY)
 
     async def _describe(self, thread: str) -> None:
+        began = time.monotonic()
         with suppress(TowerError):
             self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
+        if (taken := time.monotonic() - began) > _SLOW:
+            self._redraw()
+            # To describe the parent of thousands is work, and its row changes all the time.
+            await asyncio.sleep(min(20 * taken, 3))
         self._tree.post_message(self._tree.Moved())
 
     # Looking around

@@ -18,6 +18,7 @@ from tower.ui.scroller import Scroller
 from tower.ui.theme import ink
 
 _SAID_FOR = 8.0
+_RESTING = 5
 
 
 class Paned(Screen[None]):
@@ -27,6 +28,7 @@ class Paned(Screen[None]):
         super().__init__()
         self._clock, self._prompt = clock, Prompt()
         self._said: tuple[float, Text] = 0.0, Text()
+        self._still_for = 0
 
     @cached_property
     def _scroller(self) -> Scroller:
@@ -46,9 +48,8 @@ class Paned(Screen[None]):
         return told[:3] if self._prompt.sign else [*told[:3], cells.hints(hints, width)]
 
     def _redraw(self) -> None:
-        for pane in self.children:
-            if isinstance(pane, Pane):
-                pane.redraw()
+        changed = [pane.redraw() for pane in self.children if isinstance(pane, Pane)]
+        self._still_for = 0 if any(changed) else self._still_for
         if isinstance(self.app.screen, dialogs.Dialog):
             self.app.screen.redraw()
 
@@ -61,8 +62,11 @@ class Paned(Screen[None]):
         self.set_interval(1, self._tick)
 
     def _tick(self) -> None:
-        self._scroller.repaint()
-        self._redraw()
+        """Ages tick by the second for a minute, and then by the minute. A screen that is that still can rest."""
+        self._still_for += 1
+        if self._still_for < 3 or self._still_for % _RESTING == 0 or self._clock() < self._said[0] + _RESTING:
+            self._still_for = 0 if self._scroller.repaint() else self._still_for
+            self._redraw()
 
     def on_resize(self) -> None:
         self._redraw()

@@ -5,12 +5,13 @@ from typing import ClassVar
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from tower.ui.theme import paper
+from tower.ui import cells
+from tower.ui.theme import ground, paper
 
 
 class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
@@ -31,6 +32,8 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__()
+        self._width = 0
+        """Textual looks a widget's size up anew each time, at some cost."""
         self._drawn: dict[int, tuple[object, Strip]] = {}
 
     @property
@@ -45,15 +48,28 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
         return object()
 
     def _look(self, index: int) -> object:
-        return index < self.length and self.look(index), index == self.cursor, self.size.width, self.app.theme
+        return index < self.length and self.look(index), index == self.cursor, self._width
 
-    def repaint(self) -> None:
-        """Only the lines that have changed."""
+    def on_resize(self) -> None:
+        self._width = self.size.width
+        self.refresh()
+
+    def repaint(self) -> bool:
+        """Only the lines that have changed. False if none has."""
         top, (width, height) = self.scroll_offset.y, self.size
         self._drawn = {index: self._drawn[index] for index in range(top, top + height) if index in self._drawn}
-        for index in range(top, top + height):
-            if index not in self._drawn or self._drawn[index][0] != self._look(index):
-                self.refresh(Region(0, index - top, width, 1))
+        changed = [i for i in range(top, top + height) if i not in self._drawn or self._drawn[i][0] != self._look(i)]
+        for index in changed:
+            self.refresh(Region(0, index - top, width, 1))
+        return bool(changed)
+
+    def resize_to(self, length: int) -> None:
+        """A new size has Textual lay out and draw the whole screen, which is needless while it scrolls either way."""
+        size = Size(self.size.width, length)
+        if min(length, self.virtual_size.height) > self.size.height and size.width == self.virtual_size.width:
+            self.set_reactive(ScrollView.virtual_size, size)
+        else:
+            self.virtual_size = size
 
     def place(self, index: int) -> None:
         self.cursor = max(0, min(index, self.length - 1))
@@ -77,12 +93,11 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         look = self._look(index := y + self.scroll_offset.y)
         if index not in self._drawn or self._drawn[index][0] != look:
-            self._drawn[index] = look, self._strip(index, self.size.width)
+            self._drawn[index] = look, self._strip(index, self._width)
         return self._drawn[index][1]
 
     def _strip(self, index: int, width: int) -> Strip:
         if index >= self.length:
-            return Strip.blank(width, self.rich_style)
-        background = self.rich_style + paper("cursor") if index == self.cursor else self.rich_style
-        strip = Strip(self.draw(index, width).render(self.app.console))
-        return strip.apply_style(background).adjust_cell_length(width, background)
+            return Strip.blank(width, ground())
+        background = ground() + paper("cursor") if index == self.cursor else ground()
+        return cells.strip(self.draw(index, width), background, width)

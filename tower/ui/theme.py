@@ -35,6 +35,11 @@ def paper(meaning: str) -> Style:
     return Style(bgcolor=_colors()[meaning])
 
 
+@cache
+def ground() -> Style:
+    return ink("text") + paper("background")
+
+
 def state_ink(state: State) -> Style:
     return ink(_STATES[state], bold=state == "asking")
 

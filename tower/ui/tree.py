@@ -2,18 +2,21 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
 
 from tower.core.outline import Branch, Outline
 from tower.core.views import Overview, Standing, View
+from tower.slices import unwalked
 from tower.ui.arrangement import Arrangement
 from tower.ui.columns import Layout, Subject, layout
 from tower.ui.lines import Line
 from tower.ui.scroller import Scroller
+
+_CROWD = 5000
 
 
 class ThreadTree(Scroller):
@@ -60,7 +63,8 @@ class ThreadTree(Scroller):
     def show(self, view: View) -> None:
         before, above = self.selected, self._lineage()
         if (changes := self.outline.follow(view)) is None:
-            self.outline = Outline(view)
+            with unwalked() if len(view.rows) > _CROWD else nullcontext():
+                self.outline = Outline(view)
         else:
             self.arrangement.changed(changes, self.outline)
         self._orders, self._is_reading = {}, view.overview.progress is not None
@@ -88,7 +92,7 @@ class ThreadTree(Scroller):
         # Never onto "all swarms" by accident: a key meant for one thread would reach every one.
         found = next((position for position in positions if position is not None), max(1, self.cursor))
         self.cursor = min(found, max(0, len(self.lines) - 1))
-        self.virtual_size = Size(self.size.width, len(self.lines))
+        self.resize_to(len(self.lines))
         if self.cursor - height != self.scroll_offset.y or self.scroll_offset.y > self.max_scroll_y:
             self.scroll_to(y=self.cursor - height, animate=False, immediate=True)
         if onto:
@@ -139,7 +143,7 @@ class ThreadTree(Scroller):
         return Subject(entry, self.orders_on(entry.key), mark, self._is_reading and entry.sums.lacks_a_log)
 
     def look(self, index: int) -> object:
-        return self.painter(self.size.width).look(self._subject(index), self._clock())
+        return self.painter(self._width).look(self._subject(index), self._clock())
 
     def draw(self, index: int, width: int) -> Text:
         return self.painter(width).draw(self._subject(index), self._clock())

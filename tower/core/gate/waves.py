@@ -102,8 +102,12 @@ class Waves:
     def queue(self, parent: Thread) -> list[Thread]:
         """The children that have no wave yet, in the order in which they will get one."""
         places = {c.spawn.id: c.spawn.place for c in parent.calls.values() if c.spawn and c.spawn.place is not None}
-        queued = [child for child in self._tree.children(parent) if child.in_turn and self._is_queued(child)]
-        return sorted(queued, key=lambda child: (child.unborn, places.get(child.id, inf)))
+        queued = [
+            child
+            for child in self._tree.brood(parent)
+            if not child.logged_ending and child.in_turn and self._is_queued(child)
+        ]
+        return sorted(queued, key=lambda child: (child.unborn, places.get(child.id, inf), child.born, child.id))
 
     def _seat(self, parent: Thread, batch: Batch, tickets: list[Ticket], now: float) -> None:
         self._spawns.foresee(parent)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tower.core import alerts, allowances, viewing
 from tower.core.alerts import Alert
 from tower.core.allowances import WARNING, Allowance
+from tower.core.burn import MINUTES
 from tower.core.changes import Changes, Cursor
 from tower.core.events import Event
 from tower.core.fanout import Fanout
@@ -46,6 +47,8 @@ class Ruled(Note, frozen=True):
     kind: Literal["accept", "revert", "recover"]
 
 
+_PACED = 60 * (MINUTES + 1)
+"""A thread that has been over for longer has no part in a budget's pace."""
 _UNRESTRAINED = FREE, None, None
 _UNGOVERNED: tuple[object, ...] = (), (), ()
 
@@ -95,11 +98,13 @@ class Minutes:
         # The default budget covers everything, and its count of threads would be a note at each start and end.
         given = (entry for entry in standing if entry.order.source != "default")
         orders = tuple(entry for entry in given if entry.order in held or _covers(entry.order, root, survey))
-        accounts = (account for account in gate.budgets.all() if account.top in names)
+        accounts = [account for account in gate.budgets.all() if account.top in names]
         budgets: list[Allowance] = []
         raised: list[Alert] = []
         if any(account.order.source != "default" or account.denied or account.fill >= WARNING for account in accounts):
-            budgets, raised = allowances.review([*names.values()], gate.budgets, survey.is_live, survey.now)
+            kept, since = {*survey.by_root[root].live, *(account.top for account in accounts)}, survey.now - _PACED
+            spenders = [t for t in names.values() if t.active_at > since or t.unpriced or t.id in kept]
+            budgets, raised = allowances.review(spenders, gate.budgets, survey.is_live, survey.now)
             budgets = [budget for budget in budgets if budget.fill >= WARNING or not budget.default]
         raised += [a for name in survey.fanouts if name in names for a in viewing.wave_alerts(names[name], survey)]
         for thread in (survey.tree.threads[outage.thread] for outage in outages):

@@ -10,7 +10,7 @@ from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex.records import RECORD, Payload, Usage
-from tower.runtimes.common.records import decode, first_line, lines, moment, text_at
+from tower.runtimes.common.records import FIRST_LINE, decode, first_line, lines, moment, text_at
 
 _POLLING = "a Codex parent, unless paused too, spends a request each time its wait times out"
 _WRITING = 10.0
@@ -35,7 +35,7 @@ def identify(path: Path, runtime: str) -> Log | None:
         born = moment(record.timestamp, born)
         meta = record.payload if record.type == "session_meta" else meta
     except BrokenRecord:
-        if not head or (not head.endswith(b"\n") and time.time() - born < _WRITING):
+        if not head or (not head.endswith(b"\n") and len(head) < FIRST_LINE and time.time() - born < _WRITING):
             return None
     # A fork has its parent's session_meta on line 2, so with line 1 damaged only the name can be trusted.
     thread = meta.id or thread_in_name(path) or path.name

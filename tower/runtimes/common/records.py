@@ -21,6 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 READ_ERRORS = (OSError, zstandard.ZstdError)
 LONGEST_LINE = 64 << 20
+FIRST_LINE = 8 << 20
 REMEMBERED = 50_000
 
 
@@ -59,7 +60,7 @@ def lines(path: Path) -> Iterator[bytes]:
     A very long line comes in pieces.
     """
     with io.BufferedReader(open_log(path, whole_reads=False), 1 << 15) as file:  # type: ignore[type-var]
-        yield from (text for text in iter(lambda: file.readline(LONGEST_LINE // 8), b"") if not text.isspace())
+        yield from (text for text in iter(lambda: file.readline(FIRST_LINE), b"") if not text.isspace())
 
 
 def first_line(path: Path) -> bytes:
