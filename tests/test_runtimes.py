@@ -14,7 +14,7 @@ from tests.live.scripts import ALL
 from tests.test_captures import CAPTURES
 from tower.actions.attaching import Attachments
 from tower.core.tree import Tree
-from tower.daemon.lifecycle import clean_environment
+from tower.daemon.spawning import clean_environment
 from tower.paths import Paths
 from tower.runtimes.base import BrokenRecord
 from tower.runtimes.registry import RUNTIMES

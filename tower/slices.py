@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 _SLICE = 0.0007
 """Seconds of work after which everything else gets its turn."""
-_IN_BULK = 0.05
+_IN_BULK = 0.02
 _SHORT = 0.005
 """A wait as short as this was for a hook, and the next one should not pay for it."""
 _TURNS = 6

@@ -45,7 +45,7 @@ def _against_ccusage():
 def _once(name, write):
     with scratch() as home:
         truth = write(home.path)
-        runs = [min(_ls(home, truth, first) for _ in range(2)) for first in (True, False)]
+        runs = [_ls(home, truth, first) for first in (True, False)]
     taken = "; then ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in runs)
     print(f"  {name}, {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB: {taken}")
 

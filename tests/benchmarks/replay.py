@@ -7,6 +7,7 @@ import time
 from statistics import quantiles
 
 from tests.benchmarks import runaway
+from tests.benchmarks.measures import until_quiet
 from tests.support.home import Home
 from tower.archive import Archive
 from tower.config import Config
@@ -33,7 +34,7 @@ async def _seeks(reel):
 
 
 def measure(home, truth):
-    home.daemon()
+    until_quiet(home.daemon())
     home.tower("export", truth.root, "-o", "copy.tower", timeout=600)
     home.tower("daemon", "stop")
     stored, exported = ((place).stat().st_size for place in (home.state / "recordings.db", home.project / "copy.tower"))

@@ -5,13 +5,14 @@ import random
 import sys
 import time
 from itertools import count
+from statistics import median
 
 from tests.benchmarks import runaway
 from tests.benchmarks.measures import p95, scratch, share_of_a_core, until_quiet
 from tests.benchmarks.terminal import Terminal
 from tests.support.home import TOWER, until
 
-LONG_AGO, SAMPLES, IDLE = 900, 200, int(os.environ.get("I", 120))
+LONG_AGO, SAMPLES, IDLE = 900, 200, 60
 
 
 def play(home, *arguments):
@@ -42,6 +43,14 @@ def _keys(terminal):
     return p95(taken)
 
 
+def _open(home, words):
+    terminal = Terminal(home, TOWER)
+    taken = terminal.until(words)
+    terminal.close()
+    home.tower("daemon", "stop")
+    return taken
+
+
 def _the_runaway():
     with scratch() as home:
         truth = runaway.write(home.path, ago=LONG_AGO)
@@ -49,16 +58,17 @@ def _the_runaway():
         until_quiet(home.daemon())
         home.tower("daemon", "stop")
         whole = rf"{truth.threads} done"
-        terminal = Terminal(home, TOWER)
+        opened = [_open(home, whole) for _ in range(5)]
         print(f"screen: {truth.threads} threads")
-        print(f"  tree on screen, daemon started too: {terminal.until(whole):.2f} s")
-        terminal.close()
+        print(f"  tree on screen, daemon started too, median of 5: {median(opened):.2f} s")
+        home.daemon()
         terminal = Terminal(home, TOWER)
         print(f"  with the daemon running: {terminal.until(whole):.2f} s")
         both = home.daemon(), terminal.process
         player = play(home, "idle", truth.root)
         terminal.until("1 running", lambda: None)
-        until_quiet(both[0])
+        # For its first minute a state's age is shown in seconds.
+        time.sleep(65)
         print("  idle: daemon {:.2%} of a core, screen {:.2%}".format(*share_of_a_core(both, IDLE)))
         hot = play(home, "hot", truth.root)
         terminal.until("2 running", lambda: None)

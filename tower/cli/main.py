@@ -28,6 +28,11 @@ def main() -> None:
 def _run(words: list[str]) -> None:
     match words:
         case [] if "_TOWER_COMPLETE" not in os.environ:
+            gc.disable()
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                from tower.daemon.spawning import spawn_ahead
+
+                spawn_ahead(os.environ)
             from tower.cli import screens
 
             screens.live()

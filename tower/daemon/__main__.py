@@ -1,14 +1,23 @@
 """The daemon as `tower daemon start` spawns it."""
 
-import asyncio
+import gc
 import os
 import sys
 
-from tower.core.errors import TowerError
-from tower.daemon.lifecycle import ALREADY_RUNNING
-from tower.daemon.main import run
 
-try:
-    sys.exit(0 if asyncio.run(run(os.environ)) else ALREADY_RUNNING)
-except TowerError as error:
-    sys.exit(f"tower: {error}")
+def main() -> None:
+    # Loading makes no garbage worth looking for.
+    gc.disable()
+    import asyncio
+
+    from tower.core.errors import TowerError
+    from tower.daemon.lifecycle import ALREADY_RUNNING
+    from tower.daemon.main import run
+
+    try:
+        sys.exit(0 if asyncio.run(run(os.environ)) else ALREADY_RUNNING)
+    except TowerError as error:
+        sys.exit(f"tower: {error}")
+
+
+main()

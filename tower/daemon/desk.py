@@ -46,7 +46,8 @@ class Desk:
                 return msg.Said([])
             case msg.Describe():
                 if thread := self._observer.tree.threads.get(request.thread):
-                    await self._observer.read_calls([] if thread.calls else [thread], _FOR_CALLS)
+                    if not (thread.calls or self._observer.feed.agenda.unread):
+                        await self._observer.read_calls([thread], _FOR_CALLS)
                     return msg.Described(viewing.detail(thread, self._observer.survey(), self._classify))
                 raise TowerError("that thread is gone")
             case msg.ListOrders():

@@ -4,8 +4,6 @@ import asyncio
 import fcntl
 import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,6 +11,7 @@ from typing import BinaryIO
 
 from tower import config
 from tower.core.errors import TowerError
+from tower.daemon.spawning import spawn
 from tower.link import messages as msg
 from tower.link.client import Client, Unreachable
 from tower.paths import Paths
@@ -21,17 +20,6 @@ ALREADY_RUNNING = 75
 """The exit status of a spawned daemon that found another."""
 
 _START = 30.0
-_LONGEST_LOG = 1 << 20
-_KEPT = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH")
-
-
-def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    """What says where files are, and nothing else: the daemon outlives this shell and has no use for its keys."""
-    from tower.runtimes import registry
-
-    kept = {name: value for name, value in environ.items() if name in _KEPT or name.startswith("XDG_")}
-    places = (entry for runtime in registry.load(environ).values() for entry in runtime.places().items())
-    return kept | dict(places) | {"HOME": os.path.abspath(environ["HOME"])}
 
 
 def take_lock(paths: Paths) -> BinaryIO | None:
@@ -85,7 +73,7 @@ async def start(environ: Mapping[str, str]) -> tuple[msg.Welcome, bool]:
 
 async def _start(paths: Paths, environ: Mapping[str, str]) -> msg.Welcome:
     paths.prepare()
-    daemon, deadline = _spawn(paths, environ), time.monotonic() + _START
+    daemon, deadline = spawn(paths, environ), time.monotonic() + _START
     while time.monotonic() < deadline:
         await asyncio.sleep(0.02)
         status = daemon.poll()
@@ -96,18 +84,8 @@ async def _start(paths: Paths, environ: Mapping[str, str]) -> msg.Welcome:
             raise TowerError(last or f"the daemon did not start: see {paths.log}")
         if status == ALREADY_RUNNING and not _is_locked(paths):
             # The one that won the race was on its way out.
-            daemon = _spawn(paths, environ)
+            daemon = spawn(paths, environ)
     raise TowerError(f"the daemon did not start in {_START:.0f} s: see {paths.log}")
-
-
-def _spawn(paths: Paths, environ: Mapping[str, str]) -> "subprocess.Popen[bytes]":
-    oversized = paths.log.exists() and paths.log.stat().st_size > _LONGEST_LOG
-    with paths.log.open("wb" if oversized else "ab") as log:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "tower.daemon"],
-            env=clean_environment(environ), cwd="/", stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-            start_new_session=True,
-        )  # fmt: skip
 
 
 async def stop(paths: Paths) -> bool:

@@ -25,14 +25,16 @@ from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import Reviews
 from tower.daemon.server import Server
 from tower.daemon.settings import Settings
+from tower.daemon.spawning import clean_environment
 from tower.daemon.upkeep import Upkeep
 from tower.ingest.agenda import Rank
 from tower.link import messages as msg
 from tower.paths import Paths
+from tower.slices import unwalked
 from tower.store.database import Store
 from tower.system import files
 
-_FIRST_READ, _FIRST_GLANCE = 2.0, 0.3
+_FIRST_READ, _FIRST_GLANCE = 2.0, 0.6
 """Seconds that hooks and clients wait for the first read of the live logs: with orders to enforce, and without."""
 _BACKLOG = 4096
 
@@ -52,7 +54,6 @@ async def run(environ: Mapping[str, str]) -> bool:
     # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
     sys.setswitchinterval(0.0005)
     # The tree has no cycles to speak of, and a collection that walks it would stall every hook.
-    gc.freeze()
     gc.set_threshold(100_000, 20, 100)
     with lock:
         observer = Observer(environ, settings.config, listening_at=time.time())
@@ -73,7 +74,7 @@ class Daemon:
         observer: Observer,
         recorder: Recorder,
     ) -> None:
-        self._paths, self._environment = paths, lifecycle.clean_environment(environ)
+        self._paths, self._environment = paths, clean_environment(environ)
         self._settings, self._store = settings, store
         self._rules: list[Order] = []
         self._is_armed = False
@@ -130,12 +131,13 @@ class Daemon:
 
     async def _work(self) -> None:
         observer = self._observer
-        await observer.open_live_swarms()
         is_strict = any(order.source != "default" for order in observer.gate.orders)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(observer.read(Rank.FIRST), _FIRST_READ if is_strict else _FIRST_GLANCE)
-        await observer.look_at_processes()
-        self._adopt({reach.runtime for reach in observer.reaches if reach.attached})
+        with unwalked():
+            await observer.open_live_swarms()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(observer.read(Rank.FIRST), _FIRST_READ if is_strict else _FIRST_GLANCE)
+            await observer.look_at_processes()
+            self._adopt({reach.runtime for reach in observer.reaches if reach.attached})
         self._server.informed.set()
         await self._upkeep.run()
 

@@ -18,7 +18,7 @@ from tower.link import messages as msg
 from tower.system import processes
 
 _LONGEST_PAYLOAD = 256 << 20
-_FRAME = 0.12
+_FRAME = 0.1
 _OPENING = 30.0
 
 log = logging.getLogger(__name__)
@@ -106,12 +106,12 @@ class Server:
                 stale.clear()
                 began = time.monotonic()
                 before, view = view, self._observer.glance(history)
-                writer.write(msg.encode(msg.Update.between(before, view)))
+                writer.write(msg.encode(update := msg.Update.between(before, view)))
                 # However large the tree, drawing it takes at most a sixth of the daemon's time.
                 rest = max(_FRAME, 5 * (time.monotonic() - began))
                 await writer.drain()
                 await asyncio.sleep(rest)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stale.wait(), REFRESH)
+                    await asyncio.wait_for(stale.wait(), REFRESH if update.rows or update.overview else 3 * REFRESH)
         finally:
             self._watchers.discard(stale)

@@ -23,6 +23,7 @@ _SAMPLE, _RESTING = 2.0, 10.0
 _STORE = 2.0
 _SWEEP, _RARE_SWEEP = 20.0, 180.0
 """A watcher can miss a change, so every log is looked at this often: the more there are, the more rarely."""
+_STINT = 0.02
 _CHECKED = 50
 _CALM, _DOZING = 15.0, 4
 
@@ -42,7 +43,7 @@ class Upkeep:
         self._observer, self._killer, self._on_tick, self._on_sweep = observer, killer, on_tick, on_sweep
         self._keeper, self._recorder, self._sampled_at = keeper, recorder, 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._known = self._checked = 0
+        self._known = self._checked = self._skimmed = 0
         self._stir, self._stirred_at, self._heard_at = asyncio.Event(), time.monotonic(), 0.0
         self._touched, self._watched_at = Cursor(observer.tree.changes), -inf
         self._reloaded_for: set[str] = set()
@@ -101,11 +102,18 @@ class Upkeep:
     async def _read(self) -> None:
         observer = self._observer
         await observer.read(Rank.HISTORY)
-        if observer.intake.untaped:
+        if (skimmed := len(observer.intake.untaped)) and skimmed != self._skimmed:
+            self._skimmed = skimmed
             observer.feed.save_index()
             await observer.look_at_processes()
             observer.feed.retell([thread.id for thread in observer.tree.select(is_in_turn)], Rank.CALLS)
-        await observer.read(Rank.RECORDING)
+        await observer.read(Rank.CALLS)
+        if observer.feed.agenda:
+            # Nobody waits for the recording of a log that was skimmed, so it takes half of a core at most.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(observer.read(Rank.RECORDING), _STINT)
+            await asyncio.sleep(_STINT)
+            self.nudge()
 
     async def _find_missed(self) -> None:
         await self._observer.discover()
@@ -139,7 +147,8 @@ class Upkeep:
         busy = tree.select(_runs_a_command)
         watched = self._touched.take() or tree.select(is_hosted) or tree.select(has_commands)
         self._watched_at = now if watched else self._watched_at
-        if busy or (self._watched_at > self._sampled_at - _RESTING and now - self._sampled_at >= _RESTING):
+        rest = _RESTING * (_DOZING if time.monotonic() - self._stirred_at > _CALM else 1)
+        if busy or (self._watched_at > self._sampled_at - _RESTING and now - self._sampled_at >= rest):
             self._sampled_at = now
             await self._observer.sample()
 

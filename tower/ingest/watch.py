@@ -10,6 +10,7 @@ from pathlib import Path
 from watchfiles import awatch
 
 _RETRY = 1.0
+_GATHER = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,9 @@ async def _until_folders_change(
                 # Files can appear in a new folder before it is watched.
                 for file in path.rglob("*") if path.is_dir() else [path]:
                     changed(watched[real] / file.relative_to(real) if real else file)
+            if changes:
+                # A log that is written all the time is cheaper to read in larger pieces.
+                await asyncio.sleep(_GATHER)
             if time.monotonic() - compared_at >= _RETRY:
                 if _existing(folders) != watched:
                     return

@@ -30,6 +30,7 @@ class TowerApp(App[str]):
     def on_ready(self) -> None:
         # Each view of a large swarm is many new objects. The cycle collector need not walk all of Textual for those.
         gc.freeze()
+        gc.enable()
         gc.set_threshold(20_000, 10, 100)
 
     async def ask(self, question: str, secret: bool) -> str | None:

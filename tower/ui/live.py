@@ -26,7 +26,7 @@ from tower.ui.swarms import Swarms
 from tower.ui.theme import ink
 
 _RETRY = 0.5
-_SLOW = 0.02
+_SOON, _AT_LAST = 0.4, 3.0
 
 
 class Live(Board):
@@ -109,10 +109,9 @@ class Live(Board):
         began = time.monotonic()
         with suppress(TowerError):
             self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
-        if (taken := time.monotonic() - began) > _SLOW:
-            self._redraw()
-            # To describe the parent of thousands is work, and its row changes all the time.
-            await asyncio.sleep(min(20 * taken, 3))
+        self._redraw()
+        # A busy row changes with every view, and to describe the parent of thousands is work.
+        await asyncio.sleep(min(max(_SOON, 20 * (time.monotonic() - began)), _AT_LAST))
         self._tree.post_message(self._tree.Moved())
 
     # Looking around

@@ -35,7 +35,11 @@ class Recent:
         self._older: set[int] = set()
 
     def is_new(self, key: int) -> bool:
-        return self.are_new([key])
+        if key in self._newer or key in self._older:
+            return False
+        self._newer.add(key)
+        self._age()
+        return True
 
     def are_new(self, keys: list[int]) -> bool:
         """They are noted only if all of them are."""
@@ -43,9 +47,12 @@ class Recent:
         if len(fresh) < len(keys) or not (fresh.isdisjoint(self._newer) and fresh.isdisjoint(self._older)):
             return False
         self._newer |= fresh
+        self._age()
+        return True
+
+    def _age(self) -> None:
         if len(self._newer) >= REMEMBERED:
             self._newer, self._older = set(), self._newer
-        return True
 
 
 def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:

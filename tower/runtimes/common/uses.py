@@ -86,6 +86,6 @@ def named(describe: Callable[[str, Any], Use]) -> Callable[[str, Any], Use]:
     def described(tool: str, given: Any) -> Use:
         use = describe(tool, given)
         essence = use.command or f"{tool} {given}"
-        return use._replace(tool=tool, fingerprint=crc32(essence.encode(errors="replace")) or 1)
+        return Use(*use[:-2], tool, crc32(essence.encode(errors="replace")) or 1)
 
     return described
