@@ -231,7 +231,7 @@ def test_a_kill_asks_first_ends_only_its_own_commands_and_reports_what_is_left(a
 
     asked = home.tower("kill", "t", check=False, input="n\n")
     assert (asked.returncode, orders(home)) == (1, [])
-    assert all(words in asked.stdout for words in ("sleep 301", "sleep 302", "half.py")), asked.stdout
+    assert all(words in asked.stdout for words in ("sleep 301", "sleep 302", "half.py")), asked.stdout + asked.stderr
 
     report = home.tower("kill", "t", "--yes").stdout
     assert [n for n in range(301, 305) if home.processes("sleep", str(n))] == [303, 304]

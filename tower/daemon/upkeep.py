@@ -1,7 +1,6 @@
 """The daemon's standing chores."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,6 +14,7 @@ from tower.core.orders import covering
 from tower.core.thread import Thread, has_commands, is_hosted, is_in_turn
 from tower.daemon.observer import Observer
 from tower.daemon.recorder import Recorder
+from tower.daemon.rhythm import Rhythm, safely, whenever
 from tower.ingest.agenda import Rank
 from tower.ingest.watch import watch
 
@@ -25,9 +25,7 @@ _SWEEP, _RARE_SWEEP = 20.0, 180.0
 """A watcher can miss a change, so every log is looked at this often: the more there are, the more rarely."""
 _STINT = 0.02
 _CHECKED = 50
-_CALM, _DOZING = 15.0, 4
-
-log = logging.getLogger(__name__)
+"""Logs of live threads that are looked at in one tick."""
 
 
 class Upkeep:
@@ -44,7 +42,7 @@ class Upkeep:
         self._keeper, self._recorder, self._sampled_at = keeper, recorder, 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._known = self._checked = self._skimmed = 0
-        self._stir, self._stirred_at, self._heard_at = asyncio.Event(), time.monotonic(), 0.0
+        self._rhythm, self._heard_at = Rhythm(), 0.0
         self._touched, self._watched_at = Cursor(observer.tree.changes), -inf
         self._reloaded_for: set[str] = set()
 
@@ -56,8 +54,8 @@ class Upkeep:
             self._grown.set()
         heard_at = max(self._observer.heard_at.values(), default=0.0)
         if self._observer.feed.agenda or self._observer.gate.waiting or heard_at != self._heard_at:
-            self._heard_at, self._stirred_at = heard_at, time.monotonic()
-            self._stir.set()
+            self._heard_at = heard_at
+            self._rhythm.stir()
 
     async def run(self) -> None:
         self.nudge()
@@ -65,35 +63,21 @@ class Upkeep:
             group.create_task(
                 watch([*self._observer.folders, *self._observer.plans.folders()], self._changed, self._missed.set)
             )
-            group.create_task(_whenever(self._unread, self._read, 0))
+            group.create_task(whenever(self._unread, self._read, 0))
             group.create_task(self._keep_sweeping())
-            group.create_task(_whenever(self._missed, self._find_missed, 0.5))
-            group.create_task(_whenever(self._grown, self._look, 0.2))
-            group.create_task(self._every(_TICK / 2, self._tick, rests=lambda: not self._observer.feed.polls))
-            group.create_task(self._every(_TICK, self._inspect))
+            group.create_task(whenever(self._missed, self._find_missed, 0.5))
+            group.create_task(whenever(self._grown, self._look, 0.2))
+            group.create_task(self._rhythm.every(_TICK / 2, self._tick, lambda: not self._observer.feed.polls))
+            group.create_task(self._rhythm.every(_TICK, self._inspect))
             group.create_task(
-                self._every(_SAMPLE, self._sample, lambda: not self._observer.tree.select(_runs_a_command))
+                self._rhythm.every(_SAMPLE, self._sample, lambda: not self._observer.tree.select(_runs_a_command))
             )
-            group.create_task(self._every(_STORE, self._recorder.store))
+            group.create_task(self._rhythm.every(_STORE, self._recorder.store))
             group.create_task(self._take_notes())
-
-    async def _every(
-        self, seconds: float, chore: Callable[[], Awaitable[None]], rests: Callable[[], bool] = lambda: True
-    ) -> None:
-        """Less often while no agent does anything: an idle daemon's whole cost is in waking up."""
-        while True:
-            if rests() and time.monotonic() - self._stirred_at > _CALM:
-                self._stir.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_DOZING * seconds):
-                        await self._stir.wait()
-            else:
-                await asyncio.sleep(seconds)
-            await _safely(chore)
 
     async def _take_notes(self) -> None:
         while True:
-            await _safely(self._recorder.follow_gate)
+            await safely(self._recorder.follow_gate)
 
     def _changed(self, path: Path) -> None:
         self._observer.feed.notice(path)
@@ -123,9 +107,9 @@ class Upkeep:
     async def _keep_sweeping(self) -> None:
         cost = 0.0
         while True:
-            await asyncio.sleep(min(max(_SWEEP, 1000 * cost), _RARE_SWEEP))
+            await asyncio.sleep(min(max(_SWEEP, 600 * cost), _RARE_SWEEP))
             began = time.process_time()
-            await _safely(self._sweep)
+            await safely(self._sweep)
             cost = time.process_time() - began
 
     async def _sweep(self) -> None:
@@ -137,6 +121,7 @@ class Upkeep:
         await self._observer.inspect_work(again=True)
 
     async def _inspect(self) -> None:
+        # Processes come and go with no event to say so.
         self._grown.set()
         await self._keeper.catch_up()
         await self._observer.inspect_work(again=False)
@@ -147,7 +132,7 @@ class Upkeep:
         busy = tree.select(_runs_a_command)
         watched = self._touched.take() or tree.select(is_hosted) or tree.select(has_commands)
         self._watched_at = now if watched else self._watched_at
-        rest = _RESTING * (_DOZING if time.monotonic() - self._stirred_at > _CALM else 1)
+        rest = _RESTING * self._rhythm.stretch
         if busy or (self._watched_at > self._sampled_at - _RESTING and now - self._sampled_at >= rest):
             self._sampled_at = now
             await self._observer.sample()
@@ -190,18 +175,3 @@ def _runs_a_command(thread: Thread) -> bool:
 
 def _lacks_hooks(thread: Thread) -> bool:
     return thread.direct and thread.in_turn and not thread.hooked_at
-
-
-async def _whenever(wake: asyncio.Event, chore: Callable[[], Awaitable[None]], rest: float) -> None:
-    while await wake.wait():
-        wake.clear()
-        await _safely(chore)
-        await asyncio.sleep(rest)
-
-
-async def _safely(chore: Callable[[], Awaitable[None]]) -> None:
-    try:
-        await chore()
-    except Exception:
-        # The gate has to go on answering.
-        log.exception("a chore failed")

@@ -45,8 +45,10 @@ async def fill(index: Index, runtimes: Iterable[Runtime], since: float, ready: C
         await asyncio.gather(*(_collect(pipe, index, lambda path: ready(*tasks[path])) for pipe in workers.values()))
     finally:
         for pid in workers:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+            with suppress(ChildProcessError):
+                if not os.waitpid(pid, os.WNOHANG)[0]:
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
 
 
 def _unindexed(index: Index, runtimes: Iterable[Runtime], since: float) -> Iterator[tuple[int, _Task]]:

@@ -4,8 +4,10 @@ import os
 import socket
 import struct
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -46,11 +48,23 @@ def mine() -> Iterator[psutil.Process]:
                 yield process
 
 
+@cache
+def _boot_fraction() -> float:
+    """Linux gives the boot time in whole seconds, so an agent could seem older than an attach just before it."""
+    if sys.platform != "linux":
+        return 0.0
+    return min(max(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time(), 0.0), 1.0)
+
+
+def _started(process: psutil.Process) -> float:
+    return process.create_time() + _boot_fraction()
+
+
 def revisit(process: Process) -> psutil.Process | None:
     """The same process again, or None if it has ended, even if another has taken its pid."""
     with suppress(psutil.Error):
         found = psutil.Process(process.pid)
-        if abs(found.create_time() - process.started) < 0.005 and found.status() != psutil.STATUS_ZOMBIE:
+        if abs(_started(found) - process.started) < 0.005 and found.status() != psutil.STATUS_ZOMBIE:
             return found
     return None
 
@@ -85,7 +99,7 @@ class Machine:
             found = psutil.Process(pid)
             reused = started_by is not None and found.create_time() > started_by + _CLOCK_SLACK
             if pid > 1 and found.uids().real == os.getuid() and not reused and _has_ticks(pid, start_ticks):
-                return Process(pid, found.create_time(), tuple(parent.pid for parent in found.parents()))
+                return Process(pid, _started(found), tuple(parent.pid for parent in found.parents()))
         return None
 
     def condition(self, process: Process) -> Literal["running", "frozen", "gone"]:
