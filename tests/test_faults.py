@@ -58,6 +58,14 @@ def test_a_log_that_is_truncated_under_its_writer(tmp_path):
     assert (row.state, row.tokens.total, row.skipped_lines) == ("done", 5, 0)
 
 
+def test_a_long_run_of_zeros_in_mid_log_loses_nothing(tmp_path):
+    log = Rollout(tmp_path, "t").start().spend("1", 100)
+    os.truncate(log.path, 70 << 20)
+    log.spend("2", 5).finish()
+    row = rows(tmp_path)["t"]
+    assert (row.state, row.tokens.total, row.skipped_lines) == ("done", 105, 0)
+
+
 def test_what_cannot_be_opened_is_named_and_the_rest_is_read(tmp_path):
     log = Rollout(tmp_path, "t").start().spend("1", 100).finish()
     os.mkfifo(pipe := log.path.with_name("rollout-pipe.jsonl"))

@@ -53,7 +53,9 @@ def of_thread(thread: Thread, status: Status, gate: Gate, burn: int, limits: Thr
         return
     yield from loop(thread, status, gate.tree, burn, limits.loop, now)
     granted_at = activity.granted_at if (activity := gate.leases.activities.get(thread.id)) else 0
-    yield from silence(thread.id, status, max(thread.heard_at, granted_at), limits.silence, now)
+    # Of a log that is still being read, the last sign of life is yet to come.
+    if thread.logs or thread.hooked_at:
+        yield from silence(thread.id, status, max(thread.heard_at, granted_at), limits.silence, now)
 
 
 def silence(thread: str, status: Status, heard_at: float, threshold: float, now: float) -> Iterator[Alert]:

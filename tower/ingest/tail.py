@@ -47,11 +47,6 @@ class Tail:
             raise Rewritten
 
     def _split(self, rest: bytearray, chunk: bytes) -> bytes:
-        if not (rest or self._in_overlong or chunk[0]):
-            # A crash, or a truncation under a writer, leaves a run of zeros of any length before the next record.
-            zeros = len(chunk) if chunk == _HOLE else len(chunk) - len(chunk.lstrip(b"\0"))
-            self._advance(chunk[:zeros])
-            chunk = chunk[zeros:]
         block, view = b"", memoryview(chunk)
         if end := chunk.rfind(b"\n") + 1:
             first = chunk.find(b"\n") + 1
@@ -64,7 +59,13 @@ class Tail:
             self._advance(view[:end])
             self._in_overlong = False
             rest.clear()
-        rest += view[end:]
+        piece = chunk[end:]
+        if not (rest or self._in_overlong) and piece.startswith(b"\0"):
+            # A crash, or a truncation under a writer, leaves a run of zeros of any length before the next record.
+            zeros = len(piece) if piece == _HOLE else len(piece) - len(piece.lstrip(b"\0"))
+            self._advance(memoryview(piece)[:zeros])
+            piece = piece[zeros:]
+        rest += piece
         if self._in_overlong or len(rest) > records.LONGEST_LINE:
             self.skipped += not self._in_overlong
             self._in_overlong = True
