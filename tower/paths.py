@@ -17,6 +17,7 @@ class Paths:
             raise TowerError("HOME is not set, so tower cannot tell where agents keep their logs")
         self.home = Path(environ["HOME"]).resolve()
         self.config = self._base(environ, "XDG_CONFIG_HOME", ".config") / "tower" / "config.toml"
+        self.themes = self.config.with_name("themes")
         self.state = self._base(environ, "XDG_STATE_HOME", ".local/state") / "tower"
         if not self.state.is_relative_to(self.home):
             # Two homes may share one state folder, but never a daemon.
@@ -31,6 +32,7 @@ class Paths:
         self.lock = self.state / "daemon.lock"
         self.armed = self.state / "armed"
         self.abandoned = self.state / "abandoned"
+        self.hook_client = self.state / "hooks" / "hook_client.py"
         self.socket = self.state / "daemon.sock"
         if len(os.fsencode(self.socket)) > _LONGEST_SOCKET:
             # Not TMPDIR, which may differ between the shell of an agent and that of its operator.

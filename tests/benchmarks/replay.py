@@ -12,6 +12,7 @@ from tests.support.home import Home
 from tower.archive import Archive
 from tower.config import Config
 from tower.ui.app import TowerApp
+from tower.ui.preferences import Preferences
 from tower.ui.replay import Replay
 
 SEEKS = 200
@@ -20,7 +21,7 @@ SEEKS = 200
 async def _seeks(reel):
     """From the key's action until every line of the screen has been drawn."""
     rng, taken = random.Random(1), []
-    async with TowerApp(lambda: Replay(reel)).run_test(size=(120, 32)) as pilot:
+    async with TowerApp(lambda: Replay(reel), Preferences()).run_test(size=(120, 32)) as pilot:
         screen = pilot.app.screen
         for _ in range(SEEKS):
             screen.action_seek(-1)

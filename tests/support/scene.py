@@ -17,6 +17,7 @@ from tower.core.views import Overview
 from tower.link import messages as msg
 from tower.ui.app import TowerApp
 from tower.ui.live import Live
+from tower.ui.preferences import Preferences
 
 NOON = 1_798_200_000.0
 SHOP = "/home/dev/shop"
@@ -51,9 +52,9 @@ class Scene(Recorded, World):
         self.performed, self.older = [], 0
         self._changed = asyncio.Event()
 
-    def app(self):
+    def app(self, **preferences):
         source = SimpleNamespace(views=self.views, ask=self.answer)
-        return TowerApp(lambda: Live(source, self.past(), clock=lambda: self.now))
+        return TowerApp(lambda: Live(source, self.past(), clock=lambda: self.now), Preferences(**preferences))
 
     def past(self):
         async def swarms():

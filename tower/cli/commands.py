@@ -7,19 +7,20 @@ from typing import Annotated
 
 import typer
 
-from tower.cli import invocation, verbs
+from tower.cli import examples, invocation, verbs
 from tower.cli.options import Json, Target, Yes
 from tower.core.errors import TowerError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
 daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
 host = typer.Typer(no_args_is_help=True, help="Set up the hosts that tower reaches by SSH.")
 app.add_typer(verbs.app)
 app.add_typer(host, name="host")
 app.add_typer(daemon, name="daemon")
 
-_OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover")
+_OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover", "status", "config")
 """With --host, these run there as they were typed. The others go through the fleet."""
+_ONLY_LOOKING = (None, "demo", "ls", "replay", "export", "report", "orders", "du", "review", "status", "events")
 _SWARM = "Any thread of it, by a unique start or end of its id; or a file from `tower export`."
 Host = Annotated[str, typer.Argument(metavar="HOST", help="As you would give it to ssh.")]
 Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
@@ -38,10 +39,13 @@ def screen(
         list[str] | None, typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated.")
     ] = None,
     seen_as: Annotated[str | None, typer.Option("--as", hidden=True)] = None,
-    version: Annotated[bool, typer.Option("--version")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Only look: take away every control.")] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """A control tower for swarms of coding agents. With no command, it opens the live screen."""
-    invocation.seen_as = seen_as
+    invocation.seen_as, invocation.read_only = seen_as, read_only
+    if read_only and context.invoked_subcommand not in _ONLY_LOOKING:
+        raise typer.BadParameter(f"{context.invoked_subcommand} can change things, which --read-only rules out")
     if hosts:
         _aim(hosts, context.invoked_subcommand)
     if version:
@@ -101,6 +105,30 @@ def ls(
     from tower.cli import listing
 
     listing.threads(history, json, at, source)
+
+
+@app.command()
+def status() -> None:
+    """Print one line for tmux's status bar. It starts no daemon."""
+    from tower.cli import status
+
+    status.show()
+
+
+@app.command()
+def events(json: Json = False) -> None:
+    """Print what happens, and each alert, until interrupted."""
+    from tower.cli import streaming
+
+    streaming.follow(json)
+
+
+@app.command()
+def config(init: Annotated[bool, typer.Option("--init", help="Write a commented starter file.")] = False) -> None:
+    """Print the settings in force."""
+    from tower.cli import configuring
+
+    configuring.write_starter() if init else configuring.show()
 
 
 @app.command()
@@ -300,3 +328,6 @@ def serve() -> None:
     from tower.cli import serving
 
     serving.run()
+
+
+examples.add_to(app, verbs.app, host)

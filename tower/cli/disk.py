@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tower import config
-from tower.cli.output import host_field, iso, print_json
+from tower.cli.output import host_field, print_json
 from tower.core.text import age, count, line, size
 from tower.ingest.feed import Feed
 from tower.ingest.follower import Follower
+from tower.link.documents import iso
 from tower.paths import Paths
 from tower.runtimes import registry
 

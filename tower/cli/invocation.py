@@ -6,4 +6,5 @@ hosts: list[str] = []
 """Those named with --host."""
 seen_as: str | None = None
 """On a remote host: the name by which the other end knows it."""
+read_only = False
 cleanup = ExitStack()

@@ -5,9 +5,9 @@ from typing import Any
 
 from tower.cli import reaching
 from tower.cli.output import host_field, print_json
-from tower.core.events import Load
 from tower.core.hosts import bare
-from tower.core.views import Row, View
+from tower.core.views import View
+from tower.link import documents
 from tower.link import messages as msg
 
 
@@ -37,54 +37,10 @@ def _view(history: bool, at: str | None, source: Path | None) -> View:
 
 def _document(view: View) -> dict[str, Any]:
     return {
-        "threads": [_thread(row) for row in view.rows.values()],
+        "threads": [documents.of_thread(row) for row in view.rows.values()],
         "conflicts": [
             host_field(c.host) | {"path": c.path, "kind": c.kind, "threads": [bare(c.host, name) for name in c.threads]}
             for c in view.overview.conflicts
         ],
-        "alerts": [
-            host_field(a.host) | {"kind": a.kind, "thread": a.thread and bare(a.host, a.thread), "message": a.message}
-            for a in view.overview.alerts
-        ],
-    }
-
-
-def _thread(row: Row) -> dict[str, Any]:
-    return {
-        **host_field(row.host),
-        "id": bare(row.host, row.id),
-        "parent": row.parent and bare(row.host, row.parent),
-        "runtime": row.runtime,
-        "label": row.label,
-        "state": row.state,
-        "reason": row.reason,
-        "controllable": row.control == "hooked",
-        "model": row.model,
-        "tokens": row.tokens,
-        "cost_usd": None if row.cost is None else round(row.cost, 8),
-        "files_written": [file.path for file in row.files],
-        "log_bytes": row.log_bytes,
-        "skipped_lines": row.skipped_lines,
-    } | _occasional(row)
-
-
-def _occasional(row: Row) -> dict[str, Any]:
-    """The fields that a thread has only at times."""
-    fields: dict[str, Any] = {"wave": row.wave} if row.wave else {}
-    if row.verdicts:
-        fields |= {"verdict": row.verdicts[0], "verdicts": row.verdicts}
-    if row.fanout:
-        fields["waves"] = {"current": row.fanout.number, "total": row.fanout.total, "queued": row.fanout.queued}
-    for name, gauge in (("commands", row.load), ("process", row.host_load if row.pid else None)):
-        if gauge:
-            fields[name] = _load(gauge.now) | {"peak": _load(gauge.peak)}
-    return fields
-
-
-def _load(load: Load) -> dict[str, Any]:
-    return {
-        "cpu_percent": load.cpu,
-        "memory_bytes": load.memory,
-        "open_files": load.open_files,
-        "processes": load.processes,
+        "alerts": list(map(documents.of_alert, view.overview.alerts)),
     }

@@ -4,11 +4,12 @@ import gc
 import os
 import sys
 
-from tower.cli import invocation
+from tower.cli import invocation, streams
 from tower.core.errors import TowerError
 
 
 def main() -> None:
+    streams.adapt()
     try:
         with invocation.cleanup:
             _run(sys.argv[1:])
@@ -36,6 +37,10 @@ def _run(words: list[str]) -> None:
             from tower.cli import screens
 
             screens.live()
+        case ["status"]:
+            from tower.cli import status
+
+            status.show()
         case ["ls", *flags] if set(flags) <= {"--all", "-a", "--json"}:
             gc.disable()
             from tower.cli import listing

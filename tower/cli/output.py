@@ -1,15 +1,13 @@
 """What all the JSON that commands print has in common."""
 
 import sys
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from tower.cli import invocation
 from tower.core.hosts import LOCAL
-
-JSON_VERSION = 1
+from tower.link.documents import VERSION
 
 
 def host_field(host: str = "") -> dict[str, str]:
@@ -17,9 +15,5 @@ def host_field(host: str = "") -> dict[str, str]:
     return {"host": host or invocation.seen_as or LOCAL}
 
 
-def iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
-
-
 def print_json(fields: dict[str, Any]) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode({"version": JSON_VERSION} | fields)) + b"\n")
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode({"version": VERSION} | fields)) + b"\n")

@@ -77,6 +77,7 @@ def fleet() -> Fleet:
     names = invocation.hosts or ([] if invocation.seen_as else settings().hosts)
     found = Fleet(local(), [host(name) for name in names if name != LOCAL], settings().alerts)
     found.aimed_at = [host(name) for name in invocation.hosts] or found.aimed_at
+    found.read_only = invocation.read_only
     return found
 
 

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from tower.cli import past
-from tower.cli.output import host_field, iso, print_json
+from tower.cli.output import host_field, print_json
 from tower.core.errors import TowerError
 from tower.core.outline import Branch, Sums
 from tower.core.replay.postmortem import Postmortem, examine
 from tower.core.text import count, line, listing, money, relative, short, span
 from tower.core.verdicts import GRAVE, WORDS
+from tower.link.documents import iso
 
 _LISTED = 12
 """Lines in a table for people. JSON has them all."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from rich.console import Console
@@ -13,14 +14,17 @@ from tower.core.hosts import LOCAL, qualified
 from tower.core.reviews import ThreadReview
 from tower.core.text import line, prose
 from tower.link import messages as msg
-from tower.ui import diffs
+from tower.paths import Paths
+from tower.ui import diffs, theme, themes
 from tower.ui.review import page
 
 _ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
 
 
-def _show(text: Text) -> None:
-    if text:
+def _show(draw: Callable[[], Text]) -> None:
+    found, _ = themes.find(Paths(os.environ).themes)
+    theme.use(found.get(reaching.settings().theme, found[themes.DEFAULT]))
+    if text := draw():
         Console(highlight=False, force_terminal=sys.stdout.isatty()).print(text, soft_wrap=True)
 
 
@@ -30,7 +34,7 @@ def review(target: str, as_json: bool) -> None:
     if as_json:
         print_json({"threads": list(map(_thread, found.threads)), "unattributed": found.unattributed})
     else:
-        _show(page(found))
+        _show(lambda: page(found))
     reaching.report_missed(reviewed.missed)
 
 
@@ -60,9 +64,9 @@ def recover(path: str, yes: bool) -> None:
 def repair(action: msg.Action, target: str, yes: bool) -> None:
     if not yes:
         preview = reaching.ask(msg.Preview(action, prose(target)), msg.Said)
-        _show(diffs.coloured(preview.diff))
+        _show(lambda: diffs.coloured(preview.diff))
         consent.ask(preview.lines)
     done = reaching.ask(msg.Perform(action, prose(target)), msg.Said)
     if yes:
-        _show(diffs.coloured(done.diff))
+        _show(lambda: diffs.coloured(done.diff))
     print(*done.lines[: None if yes else 1], sep="\n")

@@ -25,9 +25,10 @@ def _need_terminal() -> None:
 
 
 def _run(first_screen: "Callable[[], Screen[None]]") -> str | None:
+    from tower.cli import preferences
     from tower.ui.app import TowerApp
 
-    terminal, reaching.operator = reaching.operator, (app := TowerApp(first_screen))
+    terminal, reaching.operator = reaching.operator, (app := TowerApp(first_screen, preferences.of_user()))
     try:
         wish = reaching.run(app.run_async())
     finally:
@@ -71,6 +72,7 @@ def demo() -> None:
     from tower.config import Config
     from tower.demo.stage import staged
 
+    reaching.settings()
     _need_terminal()
     with staged() as environ:
         local = Local(environ, lambda words: None)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tower.core.attention import Notify
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
+from tower.core.keys import Remapped
 from tower.core.orders import DEFAULT_BUDGET, Order
 from tower.core.replay.retention import Retention
 from tower.core.symptoms import Thresholds
@@ -36,6 +38,9 @@ class Config:
     recordings: Retention = field(default_factory=Retention)
     hosts: tuple[str, ...] = ()
     system_ssh: bool = False
+    theme: str = "dark"
+    keys: Remapped = field(default_factory=dict)
+    notify: Notify = field(default_factory=Notify)
 
     def standing(self, attached: bool) -> list[Order]:
         """The orders that stand without having been given."""

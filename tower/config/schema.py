@@ -9,7 +9,9 @@ from pydantic import Field, PlainValidator
 
 from tower.config import Config, Price
 from tower.config.tables import Table, validated
-from tower.core import phrases, units
+from tower.core import keys, phrases, units
+from tower.core.alerts import URGENCY
+from tower.core.attention import Notify
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.hosts import checked
@@ -69,6 +71,28 @@ class _Recordings(Table):
     age: Annotated[float, _or_off(units.duration)] = Retention().age
 
 
+def _kind(text: str) -> str:
+    if text not in ("all", *URGENCY):
+        raise TowerError(f"no such kind of alert: choose from all, {', '.join(URGENCY)}")
+    return text
+
+
+def _one_or_more(value: object) -> list[str]:
+    listed: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in listed):
+        raise ValueError("must be a key in quotes, or a list of them")
+    return listed
+
+
+_Kind = Annotated[Any, _typed(_kind)]
+
+
+class _Notify(Table):
+    bell: list[_Kind] = Field(default_factory=lambda: list(Notify().bell))
+    desktop: list[_Kind] = Field(default_factory=list)
+    commands: dict[_Kind, str] = Field(default_factory=dict)
+
+
 class _File(Table):
     version: int = VERSION
     recent: Annotated[float, _typed(units.duration)] = Config.recent
@@ -81,6 +105,9 @@ class _File(Table):
     recordings: _Recordings = _Recordings()
     hosts: list[Annotated[str, _typed(checked)]] = Field(default_factory=list)
     ssh: Literal["built-in", "system"] = "built-in"
+    theme: str = Config.theme
+    keys: dict[str, Annotated[list[str], PlainValidator(_one_or_more)]] = Field(default_factory=dict)
+    notify: _Notify = _Notify()
 
 
 def validate(table: dict[str, Any], path: Path) -> Config:
@@ -88,6 +115,10 @@ def validate(table: dict[str, Any], path: Path) -> Config:
     for index, rule in enumerate(file.rules):
         if any(rule.key == earlier.key for earlier in file.rules[:index]):
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")
+    try:
+        remapped = keys.checked(file.keys)
+    except TowerError as error:
+        raise TowerError(f"{path}: keys: {error}") from None
     prices = {model: entry.price() for model, entry in file.prices.items()}
     alerts = Thresholds(**{name: value for name, value in file.alerts if value is not None})
     return Config(
@@ -101,4 +132,7 @@ def validate(table: dict[str, Any], path: Path) -> Config:
         recordings=Retention(file.recordings.size, file.recordings.age),
         hosts=tuple(dict.fromkeys(file.hosts)),
         system_ssh=file.ssh == "system",
+        theme=file.theme,
+        keys=remapped,
+        notify=Notify(tuple(file.notify.bell), tuple(file.notify.desktop), file.notify.commands),
     )

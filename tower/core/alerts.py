@@ -32,6 +32,8 @@ class Alert(Struct, frozen=True):
     lost_from: str = ""
     """Of an overwrite: the file."""
     host: str = ""
+    about: str = ""
+    """What tells it from others of its kind, if its thread does not."""
 
 
 def of_thread(
@@ -39,7 +41,7 @@ def of_thread(
 ) -> Iterator[Alert]:
     """`question` is one that tower can answer."""
     if status.state == "asking":
-        yield Alert("asking", thread.id, status.reason, status.since, question is not None)
+        yield Alert("asking", thread.id, status.reason, status.since, question is not None, about=status.reason)
     if thread.parent and status.state == "done" and "no_answer" in verdicts:
         yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
     for log in thread.logs.values():
@@ -80,7 +82,7 @@ def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
     common = next((above.id for above in tree.lineage(writers[0]) if all(above in other for other in lineages)), "all")
     lost_from = conflict.path if conflict.kind == "overwrite" else ""
     words = line(f"{conflict.kind} of {shown} by {names}", 400)
-    return Alert("conflict", writers[-1].id, words, conflict.at, scope=common, lost_from=lost_from)
+    return Alert("conflict", writers[-1].id, words, conflict.at, scope=common, lost_from=lost_from, about=conflict.path)
 
 
 def by_urgency(alert: Alert) -> tuple[int, float, str]:

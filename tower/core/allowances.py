@@ -82,7 +82,7 @@ def _pace(thread: Thread, measure: Measure, now: float) -> float:
 def _denials(account: Account) -> Iterator[Alert]:
     for measure, children in account.denied.items():
         words = f"{count(len(children), 'spawn')} stopped at the budget of {amount(measure, account.caps[measure])}"
-        yield Alert("budget", account.top, words, min(children.values()))
+        yield Alert("budget", account.top, words, min(children.values()), about=f"{measure} refused")
 
 
 def _warnings(account: Account, allowances: list[Allowance], threads: list[Thread]) -> Iterator[Alert]:
@@ -90,9 +90,13 @@ def _warnings(account: Account, allowances: list[Allowance], threads: list[Threa
     for allowance in allowances:
         measure = allowance.measure
         if allowance.fill >= 1 and measure in (*PAUSING, "tool_calls"):
-            yield Alert("budget", account.top, f"paused at {allowance}: raise the budget to go on", at)
+            yield Alert(
+                "budget", account.top, f"paused at {allowance}: raise the budget to go on", at, about=f"{measure} spent"
+            )
         elif allowance.fill >= WARNING and allowance.cap and measure not in account.denied:
-            yield Alert("budget", account.top, f"{allowance.fill:.0%} of the budget is used: {allowance}", at)
+            yield Alert(
+                "budget", account.top, f"{allowance.fill:.0%} of the budget is used: {allowance}", at, about=measure
+            )
     if "usd" in account.caps and (unpriced := sorted({t.model or "?" for t in threads if t.unpriced})):
         words = f"the cost budget leaves out {listing(unpriced)}, for want of a price: add one to the config"
-        yield Alert("budget", account.top, words, account.order.placed_at or at)
+        yield Alert("budget", account.top, words, account.order.placed_at or at, about="prices")

@@ -88,7 +88,9 @@ def stale(view: View, link: HostLink) -> View:
         name: replace(row, state="stale", reason=f"was {row.state}", since=since, burn=IDLE, log_growth=0, verdicts=())
         for name, row in view.rows.items()
     }
-    alert = Alert("unreachable", None, line(f"{link.host}: {link.trouble}", 600), since, host=link.host)
+    alert = Alert(
+        "unreachable", None, line(f"{link.host}: {link.trouble}", 600), since, host=link.host, about=link.host
+    )
     return View(view.at, rows, Overview(view.overview.conflicts, (alert,)))
 
 

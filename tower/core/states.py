@@ -14,6 +14,12 @@ State = Literal[
     "done", "failed", "killed", "lost", "stale",
 ]  # fmt: skip
 ENDED: frozenset[State] = frozenset({"done", "failed", "killed", "lost"})
+BRIEF: dict[State, str] = {
+    "asking": "ask", "running": "run", "retrying": "retry", "stopping": "stopping", "pausing": "pausing",
+    "paused": "paused", "held": "held", "queued": "queued", "failed": "failed", "lost": "lost", "killed": "killed",
+    "stale": "stale", "waiting": "wait", "done": "done",
+}  # fmt: skip
+"""In order of interest, since a narrow screen drops the last."""
 
 
 class Status(NamedTuple):

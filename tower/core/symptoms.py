@@ -91,4 +91,6 @@ def of_logs(swarms: list[Logs], disks: tuple[Disk, ...], limits: Thresholds, now
     for disk in disks if swarms and limits.free_disk else ():
         if disk.free < max(limits.free_disk, _NEARLY_FULL * total):
             left = f", full in {age(60 * disk.free / total)} at this rate" if total else ""
-            yield Alert("low_disk", None, line(f"{size(disk.free)} free{left}: {disk.folder}", 400), 0)
+            yield Alert(
+                "low_disk", None, line(f"{size(disk.free)} free{left}: {disk.folder}", 400), 0, about=disk.folder
+            )

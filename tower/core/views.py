@@ -91,6 +91,8 @@ class HostLink(Struct, frozen=True):
     is_up: bool = True
     heard_at: float | None = None
     """Of a link that was up and is down."""
+    remedy: str = ""
+    """What the key that reconnects would do, if the link will not come back by itself."""
 
     @property
     def is_connecting(self) -> bool:

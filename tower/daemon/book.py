@@ -1,4 +1,4 @@
-"""Keeps the store, the gate and the hook clients' marker in step on which orders stand."""
+"""The orders that the operator has given, kept in the store with the changes that can be undone."""
 
 import asyncio
 import time

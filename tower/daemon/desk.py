@@ -1,7 +1,6 @@
 """Answers the operator's requests."""
 
 import time
-from collections.abc import Callable
 from typing import cast
 
 from tower.actions import answering, hosts
@@ -11,7 +10,7 @@ from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.intents import Intent
 from tower.core.thread import Call
-from tower.daemon.book import Book
+from tower.daemon.enforcement import Enforcement
 from tower.daemon.observer import Observer
 from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import Reviews
@@ -23,20 +22,13 @@ _FOR_CALLS = 1.0
 
 class Desk:
     def __init__(
-        self,
-        observer: Observer,
-        book: Book,
-        killer: Killer,
-        reviews: Reviews,
-        recorder: Recorder,
-        rehook: Callable[[], None],
-        reconfigure: Callable[[], None],
+        self, observer: Observer, enforcement: Enforcement, killer: Killer, reviews: Reviews, recorder: Recorder
     ) -> None:
-        self._observer, self._book, self._killer, self._rehook = observer, book, killer, rehook
-        self._reviews, self._recorder, self._reconfigure = reviews, recorder, reconfigure
+        self._observer, self._enforcement, self._book = observer, enforcement, enforcement.book
+        self._killer, self._reviews, self._recorder = killer, reviews, recorder
 
     async def answer(self, request: msg.Request) -> msg.Reply:
-        self._reconfigure()
+        self._enforcement.follow_config()
         match request:
             case msg.Look():
                 await self._observer.catch_up(request.history)
@@ -98,7 +90,7 @@ class Desk:
         self._observer.on_change()
 
     async def _note_hooks(self) -> None:
-        self._rehook()
+        self._enforcement.follow_hooks()
         await self._observer.take_census()
         await self._observer.look_at_processes()
 

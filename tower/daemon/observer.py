@@ -44,6 +44,8 @@ from tower.system import files
 from tower.system.processes import Machine
 
 _BRIEFLY = 0.5
+_FIRST_READ, _FIRST_GLANCE = 2.0, 0.6
+"""Seconds that hooks and clients wait for the first read of the live logs: with orders to enforce, and without."""
 
 
 class Observer:
@@ -112,6 +114,14 @@ class Observer:
         """A swarm can be live with an old log: it may have waited all night for an answer."""
         await self.discover()
         await self.take_census()
+
+    async def take_stock(self) -> None:
+        """Learns enough of the live swarms to tell whom an order covers."""
+        is_strict = any(order.source != "default" for order in self.gate.orders)
+        await self.open_live_swarms()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.read(Rank.FIRST), _FIRST_READ if is_strict else _FIRST_GLANCE)
+        await self.look_at_processes()
 
     async def take_census(self) -> None:
         for presence in self._presences:

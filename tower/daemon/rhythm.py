@@ -46,6 +46,12 @@ async def whenever(wake: asyncio.Event, chore: Chore, rest: float) -> None:
         await asyncio.sleep(rest)
 
 
+async def forever(chore: Chore) -> None:
+    """For one that does its own waiting."""
+    while True:
+        await safely(chore)
+
+
 async def safely(chore: Chore) -> None:
     try:
         await chore()

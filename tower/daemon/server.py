@@ -3,23 +3,26 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
 from tower.core.errors import TowerError
+from tower.core.status import one_line
 from tower.core.viewer import REFRESH
 from tower.core.views import View
 from tower.daemon.desk import Desk
 from tower.daemon.hooks import HEARTBEAT, Hooks
 from tower.daemon.observer import Observer
 from tower.link import messages as msg
+from tower.paths import Paths
 from tower.system import processes
 
 _LONGEST_PAYLOAD = 256 << 20
 _FRAME = 0.1
 _OPENING = 30.0
+_BACKLOG = 4096
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +35,32 @@ class Server:
         self._watchers: set[asyncio.Event] = set()
         self.informed = asyncio.Event()
         """Set once the live swarms are known. Before that, the gate could not tell whom an order covers."""
-        self.calls: set[asyncio.Task[object]] = set()
+        self._calls: set[asyncio.Task[object]] = set()
         """Hook calls that have not been answered."""
 
     def changed(self) -> None:
         for watcher in self._watchers:
             watcher.set()
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    @asynccontextmanager
+    async def listening(self, paths: Paths) -> AsyncIterator[None]:
+        """At a clean end, every hook that is held is let go."""
+        try:
+            listener = await asyncio.start_unix_server(self._serve, paths.socket, backlog=_BACKLOG)
+        except OSError as error:
+            raise TowerError(f"cannot listen on {paths.socket}: {error.strerror}") from None
+        paths.socket.chmod(0o600)
+        yield
+        listener.close()
+        paths.socket.unlink(missing_ok=True)
+        if paths.socket.parent != paths.state:
+            with suppress(OSError):
+                paths.socket.parent.rmdir()
+        self._hooks.release()
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=1)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             if not processes.is_same_user(writer.get_extra_info("socket")):
                 return
@@ -49,6 +70,9 @@ class Server:
                 await self._hook(opening, reader, writer)
             elif opening == msg.GREETING:
                 await self._request(msg.REQUEST.decode(await reader.readline()), writer)
+            elif opening == msg.STATUS:
+                words = one_line(self._observer.glance(False)) if self.informed.is_set() else "starting"
+                writer.write(words.encode() + b"\n")
             elif opening == msg.STOP:
                 await self._stop()
             elif opening.startswith(b"tower "):
@@ -69,8 +93,8 @@ class Server:
         _, runtime, length = opening.decode().split()
         payload = await reader.readexactly(min(int(length), _LONGEST_PAYLOAD))
         if task := asyncio.current_task():
-            self.calls.add(task)
-            task.add_done_callback(self.calls.discard)
+            self._calls.add(task)
+            task.add_done_callback(self._calls.discard)
         while self._observer.gate.orders and not self.informed.is_set():
             writer.write(b" ")
             with suppress(TimeoutError):

@@ -12,9 +12,10 @@ from tower.actions.killing import Killer
 from tower.core.changes import Cursor
 from tower.core.orders import covering
 from tower.core.thread import Thread, has_commands, is_hosted, is_in_turn
+from tower.daemon.herald import Herald
 from tower.daemon.observer import Observer
 from tower.daemon.recorder import Recorder
-from tower.daemon.rhythm import Rhythm, safely, whenever
+from tower.daemon.rhythm import Rhythm, forever, safely, whenever
 from tower.ingest.agenda import Rank
 from tower.ingest.watch import watch
 
@@ -73,11 +74,10 @@ class Upkeep:
                 self._rhythm.every(_SAMPLE, self._sample, lambda: not self._observer.tree.select(_runs_a_command))
             )
             group.create_task(self._rhythm.every(_STORE, self._recorder.store))
-            group.create_task(self._take_notes())
-
-    async def _take_notes(self) -> None:
-        while True:
-            await safely(self._recorder.follow_gate)
+            group.create_task(forever(self._recorder.follow_gate))
+            herald = Herald(self._observer)
+            group.create_task(self._rhythm.every(_TICK, herald.look))
+            group.create_task(forever(herald.deliver))
 
     def _changed(self, path: Path) -> None:
         self._observer.feed.notice(path)

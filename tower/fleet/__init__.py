@@ -29,6 +29,7 @@ class Fleet:
         self.hosts, self._local, self._limits = {host.name: host for host in (local, *remotes)}, local, limits
         self.aimed_at = list(self.hosts.values())
         """The hosts that are meant by a target that names none."""
+        self.read_only = False
         self._watchers = [watching.Watcher(host) for host in self.hosts.values()]
         self._in_order = {host: asyncio.Lock() for host in self.hosts.values()}
         self._undoable: list[list[Host]] = []
@@ -41,6 +42,8 @@ class Fleet:
         return self._local.views(history) if self._is_alone else watching.views(self._watchers, history)
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
+        if self.read_only and msg.is_control(request):
+            raise TowerError("this tower is read-only")
         if self._is_alone:
             return await self._ask_one(self._local, request, expected)
         where, request = await self._route(request)
@@ -78,7 +81,7 @@ class Fleet:
             case msg.Give():
                 where, target = await self._find(request.intent.target)
                 return where, msg.Give(replace(request.intent, target=target))
-            case msg.Describe() | msg.Answer():
+            case msg.Describe() | msg.Answer() | msg.Visit():
                 where, target = await self._find(request.thread)
                 return where, replace(request, thread=target)
             case msg.Examine() | msg.Preview() | msg.Perform():

@@ -1,5 +1,6 @@
 """This machine as a host. What only looks needs no daemon and leaves none behind; an order starts one."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
@@ -39,6 +40,10 @@ class Local(Host):
                 yield await self._orders()
             case msg.Locate():
                 yield await self._locate(request)
+            case msg.Visit():
+                from tower.actions.visiting import visit
+
+                yield await asyncio.to_thread(visit, request, self._environ)
             case msg.ListSwarms():
                 with self._archive() as archive:
                     async with aclosing(archive.swarms()) as lists:

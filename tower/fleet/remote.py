@@ -83,10 +83,12 @@ class Remote(Host):
         link = await self._linked(request)
         if isinstance(request, msg.Look) and request.at is not None:
             request = replace(request, at=request.at + link.ahead)
+        if isinstance(request, msg.Visit):
+            request = replace(request, host=self.name)
         try:
             return await link.ask(request, expected)
         except Unreachable as error:
-            if isinstance(request, msg.Give | msg.Perform | msg.Undo | msg.Answer):
+            if msg.is_control(request):
                 raise Unreachable(f"{error} while this was under way, so it may or may not have been done") from None
             raise
 

@@ -53,8 +53,8 @@ class Watcher:
                 self._is_refused = isinstance(error, Refused)
                 is_link = isinstance(error, Unreachable) and self._host.name != hosts.LOCAL
                 delay = min(2 * delay, _AT_LAST) if is_link and heard_at == self._heard_at else _SOON
-                advice = "; R tries again" if self._is_refused else "" if is_link else "; R starts it"
-                link = HostLink(self._host.name, f"{error}{advice}", False, self._heard_at or None)
+                remedy = "tries again" if self._is_refused else "" if is_link else "starts it"
+                link = HostLink(self._host.name, str(error), False, self._heard_at or None, remedy)
                 if link != self.latest[0]:
                     self.latest = link, hosts.stale(self._seen, link)
                     changed()

@@ -1,7 +1,7 @@
 """What clients ask of the daemon and what it answers: one JSON object a line.
 
-A connection opens with a line of plain text. `hook ...` and `stop` mean the same in every release, so that installed
-hooks and `tower daemon stop` reach a daemon of any version. `tower N` is followed by one request of protocol N.
+A connection opens with a line of plain text. `hook ...`, `status` and `stop` mean the same in every release, so that
+hooks and those commands reach a daemon of any version. `tower N` is followed by one request of protocol N.
 """
 
 from typing import Literal, NoReturn, Self
@@ -19,7 +19,7 @@ from tower.core.views import Detail, Overview, Row, Rows, Standing, View, differ
 
 PROTOCOL = 3
 GREETING = b"tower %d\n" % PROTOCOL
-STOP = b"stop\n"
+STOP, STATUS = b"stop\n", b"status\n"
 
 Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach", "accept", "revert", "recover"]
 
@@ -102,7 +102,16 @@ class Flush(Message, frozen=True):
     """Answered once the recordings hold all that has happened."""
 
 
-# A daemon takes none of the next five. They are for a host as a whole.
+# A daemon takes none of the next six. They are for a host as a whole.
+
+
+class Visit(Message, frozen=True):
+    """Go to the terminal of this process. `host` is the name of a remote one, which can only say where that is."""
+
+    thread: str
+    pid: int
+    folder: str
+    host: str = ""
 
 
 class ListSwarms(Message, frozen=True):
@@ -190,6 +199,12 @@ class Said(Message, frozen=True):
     diff: str = ""
 
 
+class Visited(Message, frozen=True):
+    words: str
+    is_covered: bool = False
+    """Tower is in a popup, and so in the way."""
+
+
 class Listed(Message, frozen=True):
     swarms: list[Summary]
 
@@ -227,10 +242,11 @@ class Failed(Message, frozen=True):
 
 Request = (
     Hello | Watch | Look | Locate | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
-    | Flush | ListSwarms | Recall | Ping | Run | Typed
+    | Flush | Visit | ListSwarms | Recall | Ping | Run | Typed
 )  # fmt: skip
 Reply = (
-    Welcome | Update | Described | Reviewed | Orders | Said | Listed | Recorded | Pong | Printed | Exited | Failed
+    Welcome | Update | Described | Reviewed | Orders | Said | Visited | Listed | Recorded | Pong | Printed | Exited
+    | Failed
 )  # fmt: skip
 
 REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
@@ -239,6 +255,10 @@ REPLY: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
 
 def encode(message: Message) -> bytes:
     return msgspec.json.encode(message) + b"\n"
+
+
+def is_control(request: Request) -> bool:
+    return isinstance(request, Give | Answer | Undo | Perform)
 
 
 def is_undoable(request: Request) -> bool:

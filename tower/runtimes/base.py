@@ -281,8 +281,10 @@ class Runtime(ABC):
 
     def support_files(self) -> dict[Path, str]:
         """What the hooks run, in tower's own folder. Each daemon writes it anew, so hooks follow an upgrade."""
-        call = [sys.executable, "-I", "-S", _CLIENT, self.name, self.paths.state, self.paths.socket]
-        return {self.launcher: f"# Written by tower.\nexec {shlex.join(map(str, call))}\n"}
+        # The client is a copy, since the package moves when tower is installed again on a newer Python.
+        client = self.paths.hook_client
+        call = [sys.executable, "-I", "-S", client, self.name, self.paths.state, self.paths.socket]
+        return {client: _CLIENT.read_text(), self.launcher: f"# Written by tower.\nexec {shlex.join(map(str, call))}\n"}
 
     async def reload(self) -> None:
         """Has running processes load the hooks anew, where they must be told."""

@@ -58,7 +58,7 @@ class Board(Paned):
         return header.lines(view, self._tree.outline, self._badge(), self._now(), width)
 
     def _needs(self, width: int) -> list[Text]:
-        return needs.lines(self._overview.alerts, self._alert, self._tree.outline, self._now(), width)
+        return needs.lines(self._overview, self._alert, self._tree.outline, self._now(), width)
 
     def _notes(self) -> list[str]:
         tree, arrangement = self._tree, self._tree.arrangement

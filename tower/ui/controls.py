@@ -11,11 +11,12 @@ from tower.core.control import Reach
 from tower.core.errors import TowerError
 from tower.core.intents import Intent
 from tower.core.orders import Kind
+from tower.core.outline import Branch
 from tower.core.phrases import parse
 from tower.core.views import Row
 from tower.link import messages as msg
 from tower.link.client import Source
-from tower.ui import dialogs
+from tower.ui import dialogs, keys
 from tower.ui.drafts import SELECTED
 from tower.ui.lines import EVERYTHING
 from tower.ui.question import Question
@@ -63,6 +64,9 @@ class Controls:
 
     def review(self) -> None:
         self._do(self._review(self._tree.branch.row if self._tree.branch else None))
+
+    def visit(self) -> None:
+        self._do(self._visit(self._tree.branch))
 
     def kill(self) -> None:
         if targets := self._targets():
@@ -132,10 +136,21 @@ class Controls:
         if row is None:
             raise TowerError("select a thread first")
         text = page((await self._source.ask(msg.Examine(row.id, alone=True), msg.Reviewed)).review)
-        offers = [("a", "accept"), ("r", "revert")]
+        offers = [] if keys.is_read_only() else [("a", "accept"), ("r", "revert")]
         key = await self._screen.app.push_screen_wait(dialogs.Page("Review", lambda: text, offers))
         if key:
             await (self._send([msg.Perform("accept", row.id)]) if key == "a" else self._confirmed("revert", [row.id]))
+
+    async def _visit(self, branch: Branch | None) -> None:
+        if branch is None:
+            raise TowerError("select a thread first")
+        # A thread that has ended or is still queued has no process, but its swarm may.
+        if (row := next((above.row for above in branch.lineage() if above.row.pid), None)) is None:
+            raise TowerError(f"no process is known for {branch.row.label}")
+        visited = await self._source.ask(msg.Visit(row.id, row.pid or 0, row.cwd), msg.Visited)
+        self._say(visited.words, "held")
+        if visited.is_covered:
+            self._screen.app.exit()
 
     async def _typed(self, text: str, selected: list[str]) -> None:
         intent = parse(text)
@@ -171,8 +186,8 @@ class Controls:
     async def _answer(self, row: Row) -> None:
         question = (await self._source.ask(msg.Describe(row.id), msg.Described)).detail.question
         if question is None:
-            where = "answer it in the agent's own window" if row.state == "asking" else "n goes to one that is asking"
-            raise TowerError(f"{row.label} has no question that tower can answer: {where}")
+            where = ("pane", ": {} goes to its own pane") if row.state == "asking" else ("next_alert", ": {} finds one")
+            raise TowerError(f"{row.label} has no question that tower can answer{keys.hint(*where)}")
         answers = []
         for prompt in question.prompts:
             if (given := await self._screen.app.push_screen_wait(Question(row.label, prompt))) is None:

@@ -100,11 +100,11 @@ class Options(OptionList):
 
 
 class Chooser(Dialog[T]):
-    """A live list. It closes with the entry that was chosen."""
+    """A live list. It closes with the entry that was chosen, unless there is no verb for that."""
 
     def __init__(self, title: str, verb: str, nothing: str, entries: Callable[[], list[tuple[T, Text]]]) -> None:
-        super().__init__(title, [("enter", verb), ("esc", "close")])
-        self._nothing, self._entries = nothing, entries
+        super().__init__(title, [*[("enter", verb)] * bool(verb), ("esc", "close")])
+        self._verb, self._nothing, self._entries = verb, nothing, entries
         self._shown: list[tuple[T, Text]] | None = None
         self._options = Options(markup=False)
 
@@ -125,5 +125,5 @@ class Chooser(Dialog[T]):
             self._options.highlighted = next((n for n, (value, _) in enumerate(entries) if value == chosen), 0)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if self._shown:
+        if self._shown and self._verb:
             self.dismiss(self._shown[event.option_index][0])

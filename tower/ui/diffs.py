@@ -6,7 +6,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from tower.core.text import printable
-from tower.ui.theme import ink
+from tower.ui.theme import ink, is_dark
 
 _MOST_COLOURED = 2000
 """Lines. Past these the signs alone are coloured, since a lexer is slow."""
@@ -23,7 +23,7 @@ def _lines(texts: list[str]) -> Iterator[Text]:
         after_old, before_new = texts[index - 1][:4] == "--- ", "".join(texts[index + 1 : index + 2])[:4] == "+++ "
         if (text[:4] == "--- " and before_new) or (text[:4] == "+++ " and after_old):
             if text[4:] != "/dev/null":
-                syntax = Syntax("", Syntax.guess_lexer(text[4:]), theme="ansi_dark")
+                syntax = Syntax("", Syntax.guess_lexer(text[4:]), theme="ansi_dark" if is_dark() else "ansi_light")
             yield Text(text, "bold")
         elif text[:1] not in _SIGNS:
             yield Text(text, ink("accent"))

@@ -4,16 +4,17 @@ from rich.text import Text
 
 from tower.core.text import count, line
 from tower.core.views import Overview
+from tower.ui import keys
 from tower.ui.cells import hints
 from tower.ui.theme import ink
 
 
 def lines(overview: Overview, width: int) -> list[Text]:
-    offers = [("D", "try tower on a simulated swarm")]
+    offers = [(keys.shown("demo"), "try tower on a simulated swarm")]
     if overview.older:
-        offers.append(("a", f"show {count(overview.older, 'older swarm')}"))
+        offers.append((keys.shown("older"), f"show {count(overview.older, 'older swarm')}"))
     if not all(reach.attached for reach in overview.reaches):
-        offers.append(("A", "attach, so that tower can control agents as well as watch them"))
+        offers.append((keys.shown("attach"), "attach, so that tower can control agents as well as watch them"))
     return [
         Text(),
         Text("  No agent is running, and none has ended lately.", "bold"),
@@ -21,5 +22,5 @@ def lines(overview: Overview, width: int) -> list[Text]:
         Text("  Tower looked here, and shows a swarm as soon as one starts:"),
         *(Text(f"    {line(folder)}", ink("faint")) for folder in overview.folders),
         Text(),
-        *(Text(" ") + hints([offer], width) for offer in offers),
+        *(Text(" ") + hints([offer], width) for offer in offers if offer[0]),
     ]

@@ -5,19 +5,12 @@ from rich.text import Text
 from tower.core.allowances import WARNING
 from tower.core.hosts import qualified
 from tower.core.outline import Outline
-from tower.core.states import State
+from tower.core.states import BRIEF
 from tower.core.text import count, line, money, short, size
 from tower.core.views import View
-from tower.ui import hosts
+from tower.ui import hosts, keys
 from tower.ui.cells import gauge, sparkline, spread
 from tower.ui.theme import ink, state_ink
-
-_BRIEF: dict[State, str] = {
-    "asking": "ask", "running": "run", "retrying": "retry", "stopping": "stopping", "pausing": "pausing",
-    "paused": "paused", "held": "held", "queued": "queued", "failed": "failed", "lost": "lost", "killed": "killed",
-    "stale": "stale", "waiting": "wait", "done": "done",
-}  # fmt: skip
-"""In order of interest, since a narrow screen drops the last."""
 
 
 def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> list[Text]:
@@ -26,8 +19,8 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
     spend = Text()
     if outline.roots:
         sums = outline.total
-        for state in filter(sums.states.get, _BRIEF):
-            words = f"  {sums.states[state]} {state if width >= 100 else _BRIEF[state]}"
+        for state in filter(sums.states.get, BRIEF):
+            words = f"  {sums.states[state]} {state if width >= 100 else BRIEF[state]}"
             if counts.cell_len + len(words) >= width - clock.cell_len:
                 break
             counts.append(words, state_ink(state))
@@ -78,12 +71,13 @@ def _notice(view: View, outline: Outline) -> Text:
         reading = f"reading {count(overview.unread, 'log')} {gauge(overview.progress, 8)} {overview.progress:.0%} "
         return Text(reading, ink("warning"))
     if any(qualified(*runtime) in detached for runtime in +outline.at_work):
-        return Text("watching only: A attaches ", ink("warning"))
+        return Text(f"watching only{keys.hint('attach', ': {} attaches')} ", ink("warning"))
     orders = list({(s.target, s.order.key): s.order for s in overview.orders if s.order.source != "default"}.values())
     if len(orders) == 1:
         words = Text(str(orders[0]), ink("held"))
         words.truncate(34, overflow="ellipsis")
         return words + Text(" ")
     if orders:
-        return Text(f"{len(orders)} orders (O lists) ", ink("held"))
-    return Text(f"{count(overview.older, 'older swarm')} (a shows) " if overview.older else "", ink("faint"))
+        return Text(f"{len(orders)} orders{keys.hint('orders', ' ({} lists)')} ", ink("held"))
+    older = count(overview.older, "older swarm") + keys.hint("older", " ({} shows)")
+    return Text(f"{older} " if overview.older else "", ink("faint"))

@@ -7,6 +7,7 @@ from rich.text import Text
 from tower.core.outline import Outline, Sums
 from tower.core.text import age, count, line, money, short
 from tower.core.views import HostLink
+from tower.ui import keys
 from tower.ui.theme import ink
 
 
@@ -16,6 +17,10 @@ def _state(link: HostLink, now: float) -> Text:
     if link.heard_at:
         return Text(f"stale {age(now - link.heard_at)}", ink("danger", True))
     return Text("…", ink("warning")) if link.is_connecting else Text("down", ink("danger", True))
+
+
+def remedy(link: HostLink) -> str:
+    return keys.hint("reconnect", f"; {{}} {link.remedy}") if link.remedy else ""
 
 
 def _totals(link: HostLink, outline: Outline) -> tuple[int, int, int, str]:
@@ -33,7 +38,7 @@ def summary(links: tuple[HostLink, ...], outline: Outline, now: float, width: in
         threads, tokens, burn, _ = totals[link]
         figures = f"({threads}) {short(tokens)}{f' {short(burn)}/min' * bool(burn)}" if threads else "idle"
         part = Text.assemble((line(link.host, 20), "bold"), " ", _state(link, now) or (figures, ink("faint")), "  ")
-        rest = f"+{len(ordered) - index} (H lists)"
+        rest = f"+{len(ordered) - index}" + keys.hint("hosts", " ({} lists)")
         if text.cell_len + part.cell_len + len(rest) * (index < len(ordered) - 1) > width + 1:
             return text.append(rest, ink("faint"))
         text += part
@@ -49,6 +54,6 @@ def page(links: tuple[HostLink, ...], outline: Outline, now: float) -> Renderabl
     for link in links:
         threads, tokens, burn, cost = _totals(link, outline)
         figures = f"{count(threads, 'thread')}, {short(tokens)} tokens, {short(burn)}/min  {cost}"
-        trouble = Text.assemble(_state(link, now), f" {line(link.trouble, 600)}")
+        trouble = Text.assemble(_state(link, now), f" {line(link.trouble, 600)}{remedy(link)}")
         table.add_row(Text(line(link.host)), Text(figures) if link.is_up else trouble)
     return table

@@ -4,13 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from typing import ClassVar, cast
 
 from rich.text import Text
-from textual.app import App
-from textual.binding import BindingType
 from textual.widgets import Input
 
+from tower.core.attention import Newcomers
 from tower.core.errors import TowerError
 from tower.core.hosts import bare
 from tower.core.intents import Intent
@@ -31,7 +29,6 @@ _SOON, _AT_LAST = 0.4, 3.0
 
 class Live(Board):
     KEYS = keys.LIVE
-    BINDINGS: ClassVar[list[BindingType]] = KEYS.bindings
 
     def __init__(
         self, source: Source, past: Past, simulated: bool = False, clock: Callable[[], float] = time.time
@@ -43,6 +40,7 @@ class Live(Board):
         self._drafting: Callable[[drafts.Subject], drafts.Draft] | None = None
         self._asked: tuple[Row, Overview] | None = None
         self._fetch: asyncio.Task[None] | None = None
+        self._newcomers = Newcomers(clock())
         self._controls = Controls(self, self._tree, source, self._say)
 
     # Drawing
@@ -53,7 +51,9 @@ class Live(Board):
     def _badge(self) -> Text:
         badge = Text("DEMO: simulated", ink("warning", True)) if self._simulated else Text("LIVE", ink("good", True))
         if self._cut_off and self._view:
-            badge = Text(f"STALE {age(self._clock() - self._view.at)}: no daemon, R starts it", ink("danger", True))
+            remedy = keys.hint("reconnect", ", {} starts it")
+            badge = Text(f"STALE {age(self._clock() - self._view.at)}: no daemon{remedy}", ink("danger", True))
+        badge = Text.assemble(("READ-ONLY " * keys.is_read_only(), ink("held", True)), badge)
         return Text.assemble(badge, (time.strftime(" %H:%M", time.localtime(self._clock())), ink("faint")))
 
     def _notes(self) -> list[str]:
@@ -96,11 +96,14 @@ class Live(Board):
 
     async def _take_views(self) -> None:
         while True:
+            self._newcomers.look_back()
             with suppress(TowerError):
                 async with aclosing(self._source.views(self._history)) as views:
                     async for view in views:
                         self._cut_off, self._controls.reaches = False, view.overview.reaches
                         self._show(view)
+                        if new := self._newcomers.take(view):
+                            self.app.announce(new, view)
             self._cut_off = True
             self._redraw()
             await asyncio.sleep(_RETRY)
@@ -128,7 +131,7 @@ class Live(Board):
         def entries() -> list[tuple[Intent, Text]]:
             return orders.entries(self._overview.orders, self._clock())
 
-        chooser = dialogs.Chooser("Standing orders", "lift", "No order stands.", entries)
+        chooser = dialogs.Chooser("Standing orders", "" if keys.is_read_only() else "lift", "No order stands.", entries)
         self.app.push_screen(chooser, lambda lift: self._controls.give(lift) if lift else None)
 
     def action_hosts(self) -> None:
@@ -142,7 +145,7 @@ class Live(Board):
 
     def action_demo(self) -> None:
         if self._view and not self._view.rows and not self._simulated:
-            cast(App[str], self.app).exit("demo")
+            self.app.exit("demo")
 
     def action_swarms(self) -> None:
         self.app.push_screen(Swarms(self._past, self._clock))

@@ -5,6 +5,8 @@ from rich.text import Text
 from tower.core.alerts import Alert, Kind
 from tower.core.outline import Outline
 from tower.core.text import age, line
+from tower.core.views import Overview
+from tower.ui import hosts, keys
 from tower.ui.cells import fit, rule, spread, trail
 from tower.ui.theme import ink
 
@@ -28,13 +30,17 @@ _TAGS: dict[Kind, tuple[str, str]] = {
 }
 
 
-def lines(alerts: tuple[Alert, ...], current: int | None, outline: Outline, now: float, width: int) -> list[Text]:
+def lines(overview: Overview, current: int | None, outline: Outline, now: float, width: int) -> list[Text]:
     """`current` is the alert that the operator last jumped to, which is kept in sight."""
-    if not alerts:
+    if not (alerts := overview.alerts):
         return []
     title, conflict = Text(f"NEEDS YOU {len(alerts)}", ink("attention", True)), offered(alerts, current)
-    shown = (_line(alert, alert is conflict, outline, now, width) for alert in _in_sight(alerts, current))
-    return [rule(title, "n next", width), *shown]
+    remedies = {link.host: hosts.remedy(link) for link in overview.hosts}
+    shown = (
+        _line(alert, _offers(alert, alert is conflict, remedies.get(alert.host, "")), outline, now, width)
+        for alert in _in_sight(alerts, current)
+    )
+    return [rule(title, keys.hint("next_alert", "{} next"), width), *shown]
 
 
 def past(alerts: tuple[Alert, ...], outline: Outline, now: float, width: int) -> list[Text]:
@@ -42,7 +48,7 @@ def past(alerts: tuple[Alert, ...], outline: Outline, now: float, width: int) ->
     if not alerts:
         return []
     more = Text(f"+{len(alerts) - 1} " if len(alerts) > 1 else "", ink("attention", True))
-    return [_line(alerts[0], False, outline, now, width - more.cell_len) + more]
+    return [_line(alerts[0], "", outline, now, width - more.cell_len) + more]
 
 
 def _in_sight(alerts: tuple[Alert, ...], current: int | None) -> tuple[Alert, ...]:
@@ -56,13 +62,21 @@ def offered(alerts: tuple[Alert, ...], current: int | None) -> Alert | None:
     return next((alert for alert in candidates if alert.kind == "conflict"), None)
 
 
-def _line(alert: Alert, has_remedies: bool, outline: Outline, now: float, width: int) -> Text:
+def _offers(alert: Alert, is_offered: bool, for_link: str) -> str:
+    if is_offered:
+        remedies = {"conflict_protect": "protect", "conflict_serialize": "serial"}
+        remedies |= {"conflict_merge": "merge"} if alert.lost_from else {}
+        return "".join(keys.hint(name, f"{{}} {word} ") for name, word in remedies.items()).rstrip()
+    if alert.answerable and (answers := keys.hint("answer", "{} answers")):
+        return keys.hint("next_alert", "{}, ") + answers
+    return for_link.removeprefix("; ") if alert.kind == "unreachable" else ""
+
+
+def _line(alert: Alert, offers: str, outline: Outline, now: float, width: int) -> Text:
     tag, meaning = _TAGS[alert.kind]
     text = Text.assemble(" ", fit(tag, 6, ink(meaning, True)))
     if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
         text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
-    since = age(now - alert.at) + " " if alert.kind not in _TIMELESS else ""
-    since = f"n, y answers · {since}" if alert.answerable else since
-    if has_remedies:
-        since = f"1 protect 2 serial{' 3 merge' * bool(alert.lost_from)} {f'· {since}' * (width >= 100)}"
-    return spread(text.append(alert.message), Text(since, ink("faint")), width)
+    is_timed = alert.kind not in _TIMELESS and (width >= 100 or not offers or alert.kind != "conflict")
+    aside = " · ".join(filter(None, [offers, age(now - alert.at) * is_timed]))
+    return spread(text.append(alert.message), Text(aside and f"{aside} ", ink("faint")), width)

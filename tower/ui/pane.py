@@ -32,6 +32,10 @@ class Pane(Widget):
             self.refresh(Region(0, y, width, 1))
         return bool(changed)
 
+    def restyle(self) -> None:
+        self.redraw()
+        self.refresh()
+
     def render_line(self, y: int) -> Strip:
         return strip(fit(self._lines[y] if y < len(self._lines) else "", self._width), ground(), self._width)
 

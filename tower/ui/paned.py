@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import ClassVar
 
 from rich.text import Text
+from textual import getters
+from textual.binding import BindingType
 from textual.screen import Screen
 from textual.widgets import Input
 
 from tower.core.text import line
-from tower.ui import cells, dialogs
-from tower.ui.keys import Keymap
+from tower.ui import cells, dialogs, keys, palette
+from tower.ui.app import TowerApp
 from tower.ui.pane import Pane
 from tower.ui.prompt import Prompt
 from tower.ui.scroller import Scroller
@@ -22,7 +24,9 @@ _RESTING = 5
 
 
 class Paned(Screen[None]):
-    KEYS: ClassVar[Keymap]
+    KEYS: ClassVar[keys.Keymap]
+    BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
+    app = getters.app(TowerApp)
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         super().__init__()
@@ -77,9 +81,22 @@ class Paned(Screen[None]):
     def action_help(self) -> None:
         self.app.push_screen(dialogs.Page("Keys", self.KEYS.help_page))
 
+    def action_palette(self) -> None:
+        palette.show(self, self.KEYS, self.app.wardrobe)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Textual keeps some characters from the prompt, such as the minus, which would throttle."""
-        return not self._prompt.sign or action == "clear"
+        return action != "press" or not self._prompt.sign or parameters == ("esc",)
+
+    async def action_press(self, key: str) -> None:
+        if action := self.KEYS.action(key):
+            await self.run_action(action.call)
+
+    def action_scroller(self, name: str, *arguments: int) -> None:
+        getattr(self._scroller, f"action_{name}")(*arguments)
+
+    async def on_scroller_opened(self) -> None:
+        await self.action_press("enter")
 
     # The prompt
 

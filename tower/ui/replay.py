@@ -2,10 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import ClassVar
 
 from rich.text import Text
-from textual.binding import BindingType
 from textual.widget import Widget
 
 from tower.core.replay.playhead import Playhead
@@ -25,7 +23,6 @@ _NEAR = 0.02
 
 class Replay(Board):
     KEYS = keys.REPLAY
-    BINDINGS: ClassVar[list[BindingType]] = KEYS.bindings
 
     def __init__(self, reel: Reel, clock: Callable[[], float] = time.time, rewound_from: str | None = None) -> None:
         """It opens at the end, which is where the answer to "what happened?" is."""

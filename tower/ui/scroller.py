@@ -1,10 +1,7 @@
 """Lines with a cursor. Only those in sight are drawn, so the cost does not grow with their number."""
 
-from typing import ClassVar
-
 from rich.text import Text
 from textual import events
-from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -13,21 +10,19 @@ from textual.strip import Strip
 from tower.ui import cells
 from tower.ui.theme import ground, paper
 
+_NOTCH = 3
+
 
 class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     DEFAULT_CSS = "Scroller { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 0; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j,down", "move(1)", priority=True),
-        Binding("k,up", "move(-1)", priority=True),
-        Binding("pagedown,ctrl+d", "page(1)", priority=True),
-        Binding("pageup,ctrl+u", "page(-1)", priority=True),
-        Binding("g,home", "jump(0)", priority=True),
-        Binding("G,end", "jump(-1)", priority=True),
-    ]
 
     class Moved(Message):
         """The cursor or the lines changed."""
 
+    class Opened(Message):
+        """A line was clicked twice."""
+
+    ALLOW_SELECT = False
     cursor = 0
 
     def __init__(self) -> None:
@@ -52,6 +47,10 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
 
     def on_resize(self) -> None:
         self._width = self.size.width
+        self.refresh()
+
+    def restyle(self) -> None:
+        self._drawn.clear()
         self.refresh()
 
     def repaint(self) -> bool:
@@ -89,6 +88,19 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     def on_click(self, event: events.Click) -> None:
         if (index := event.y + self.scroll_offset.y) < self.length:
             self.place(index)
+            if event.chain == 2:
+                self.post_message(self.Opened())
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self._turn_wheel(event, _NOTCH)
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self._turn_wheel(event, -_NOTCH)
+
+    def _turn_wheel(self, event: events.MouseEvent, lines: int) -> None:
+        """The wheel moves the cursor, so that an order never goes to a line that is out of sight."""
+        event.prevent_default().stop()
+        self.action_move(lines)
 
     def render_line(self, y: int) -> Strip:
         look = self._look(index := y + self.scroll_offset.y)

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import aclosing
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.geometry import Size
 
 from tower.core.errors import TowerError
@@ -82,7 +81,6 @@ class _List(Scroller):
 
 class Swarms(Paned):
     KEYS = keys.SWARMS
-    BINDINGS: ClassVar[list[BindingType]] = KEYS.bindings
 
     def __init__(self, past: Past, clock: Callable[[], float] = time.time) -> None:
         super().__init__(clock)

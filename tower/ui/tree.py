@@ -3,10 +3,8 @@
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import ClassVar
 
 from rich.text import Text
-from textual.binding import Binding, BindingType
 
 from tower.core.outline import Branch, Outline
 from tower.core.views import Overview, Standing, View
@@ -20,12 +18,6 @@ _CROWD = 5000
 
 
 class ThreadTree(Scroller):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("h,left", "fold", priority=True),
-        Binding("l,right", "unfold", priority=True),
-        Binding("space", "mark", priority=True),
-    ]
-
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__()
         self._clock = clock

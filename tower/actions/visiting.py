@@ -1,0 +1,23 @@
+"""Takes the operator to the terminal of a thread's agent, or says how to get there."""
+
+from collections.abc import Mapping
+
+from tower.core.errors import TowerError
+from tower.core.text import line, listing
+from tower.link import messages as msg
+from tower.system import tmux
+
+
+def visit(request: msg.Visit, environ: Mapping[str, str]) -> msg.Visited:
+    if not (panes := tmux.panes_of(request.pid, request.folder, environ)):
+        raise TowerError(f"its process, {request.pid}, is in no tmux pane")
+    pane = panes[0]
+    where = f"tmux pane {line(pane.place)}"
+    if others := [line(other.place) for other in panes[1:]]:
+        where += f", or else {listing(others)}"
+    if request.host:
+        return msg.Visited(f"it is in {where}: ssh -t {request.host} {pane.attach_command}")
+    if pane.server != tmux.own_server(environ):
+        return msg.Visited(f"it is in {where}: {pane.attach_command}")
+    tmux.go_to(pane, environ)
+    return msg.Visited(f"it is in {where}", is_covered=tmux.is_in_popup(environ))

@@ -1,0 +1,29 @@
+"""`tower config`."""
+
+import os
+
+import tomlkit
+
+from tower import config
+from tower.config import starter
+from tower.core.errors import TowerError
+from tower.paths import Paths
+from tower.system import files
+
+
+def show() -> None:
+    path = Paths(os.environ).config
+    config.load(path)
+    if path.exists():
+        print(f"# {path}, with the defaults filled in")
+    else:
+        print(f"# The defaults. `tower config --init` writes {path}")
+    print(tomlkit.dumps(starter.in_force(config.read_toml(path) if path.exists() else {})), end="")
+
+
+def write_starter() -> None:
+    path = Paths(os.environ).config
+    if path.exists():
+        raise TowerError(f"{path} exists, and is left as it is: `tower config` shows every setting")
+    files.replace(path, starter.text().encode())
+    print(f"wrote {path}")

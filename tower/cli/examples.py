@@ -1,0 +1,44 @@
+"""The examples at the end of each --help."""
+
+import typer
+
+EXAMPLES = {
+    "": ("demo", "attach", "throttle all 4", "--host box2", "--read-only"),
+    "pause": ("pause all", "pause 4f2a91c0 --for 10m"),
+    "resume": ("resume all",),
+    "throttle": ("throttle all 4", "throttle provider:zai auto", "throttle provider:zai 3 --hours 13:00-18:00"),
+    "rate": ("rate model:glm-5 60",),
+    "serialize": ("serialize 4f2a91c0", "serialize 4f2a91c0 off"),
+    "waves": ("waves all 8 --gap 10s", "waves 4f2a91c0 3 --confirm"),
+    "budget": ("budget all --tokens 5M --spawns 50", "budget 4f2a91c0 --usd 20"),
+    "tools": ("tools all shared 1", "tools all external ask"),
+    "guard": ("guard all protect",),
+    "kill": ("kill 4f2a91c0",),
+    "ls": ("ls --all --json", "ls --at 2026-03-01T14:30"),
+    "status": ("status",),
+    "events": ("events --json",),
+    "config": ("config --init",),
+    "replay": ("replay", "replay night.tower"),
+    "export": ("export 4f2a91c0 -o night.tower",),
+    "report": ("report 4f2a91c0 --markdown",),
+    "attach": ("attach", "attach codex claude --yes"),
+    "process": ("process freeze 4f2a91c0",),
+    "answer": ("answer 4f2a91c0 once",),
+    "review": ("review 4f2a91c0",),
+    "revert": ("revert 4f2a91c0",),
+    "recover": ("recover src/models.py",),
+    "run": ("run plan.toml --dry-run",),
+    "add": ("host add dev@box2",),
+}
+
+
+def add_to(top: typer.Typer, *others: typer.Typer) -> None:
+    top.info.epilog = _epilog("")
+    for command in (command for app in (top, *others) for command in app.registered_commands):
+        if command.callback and (name := command.callback.__name__) in EXAMPLES:
+            command.epilog = _epilog(name)
+
+
+def _epilog(name: str) -> str:
+    # The backspace keeps the lines from being filled into a paragraph.
+    return "\n".join(["\b", "Examples:", *(f"  tower {words}" for words in EXAMPLES[name])])

@@ -1,0 +1,34 @@
+"""Keeps what is printed within what the terminal can show."""
+
+import codecs
+import io
+import os
+import sys
+
+_STAND_IN = "tower-stand-in"
+
+
+def is_ascii_only() -> bool:
+    # In the C locale Python itself sets LC_CTYPE to UTF-8, which says nothing about the terminal.
+    is_coerced = sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in ("C.UTF-8", "UTF-8")
+    names = ("LC_ALL", "LANG") if is_coerced else ("LC_ALL", "LC_CTYPE", "LANG")
+    locale = next(filter(None, map(os.environ.get, names)), "C")
+    return "utf8" not in locale.lower().replace("-", "")
+
+
+def adapt() -> None:
+    codecs.register_error(_STAND_IN, _replace)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            if stream.isatty() and is_ascii_only():
+                stream.reconfigure(encoding="ascii", errors=_STAND_IN)
+            elif stream.encoding != "utf-8":
+                stream.reconfigure(errors=_STAND_IN)
+
+
+def _replace(error: UnicodeError) -> tuple[str, int]:
+    from tower.core.glyphs import stand_in
+
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    return "".join(map(stand_in, error.object[error.start : error.end])), error.end

@@ -1,0 +1,22 @@
+"""All that the user has to say about the screen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tower.core.attention import Notify
+from tower.core.keys import Remapped
+from tower.ui import themes
+
+
+@dataclass(frozen=True)
+class Preferences:
+    theme: str = themes.DEFAULT
+    own_themes: Path | None = None
+    keep_theme: Callable[[str], None] = lambda name: None
+    """May raise TowerError."""
+    keys: Remapped = field(default_factory=dict)
+    notify: Notify = field(default_factory=Notify)
+    read_only: bool = False
+    ascii_only: bool = False
+    colorless: bool = False
