@@ -12,6 +12,7 @@ import pytest
 from tests.support.home import TOWER, until
 from tests.support.hooks import hook, orders, passes_in_silence
 from tests.support.logs import Rollout
+from tests.support.tmux import Pane
 from tower.config import Config
 from tower.core.errors import TowerError
 from tower.fleet import Fleet
@@ -44,6 +45,19 @@ class Network:
 @pytest.fixture
 def network(home, homes):
     return Network(home, homes)
+
+
+def test_a_remote_threads_pane_is_named_and_its_events_and_status_come_through(home, network):
+    log = Rollout(network.box2.path, "far", time.time() - 5).start()
+    Pane(network.box2, "agent", ["bash", "-c", f"exec sleep 600 3>> {log.path}"])
+    with (printed := home.write("printed", "")).open("w") as out:
+        home.start(TOWER, "events", "--json", stdout=out)
+    until(lambda: '"host":"box2","id":"far"' in printed.read_text(), printed.read_text)
+    assert home.tower("--host", "box2", "status").stdout == "tower: 1 run\n"
+    tower = Pane(home, "tower", ["tower"])
+    tower.shows("> ", "shop", "box2")
+    tower.press("o")
+    tower.shows("it is in tmux pane agent:0.0: ssh -t box2 tmux attach -t %0")
 
 
 def writer(home, name, parent):

@@ -34,6 +34,9 @@ def test_attach_pause_throttle_serialize_and_kill_one_branch_by_key(agent, home)
         return since, model.requests(*CREW)[before:]
 
     tower.shows("lead", "watch")
+    tower.select("lead")
+    tower.press("o")
+    tower.shows("it is in tmux pane agent:0.0")
     tower.press("A")
     tower.shows("y attach")
     tower.press("y")

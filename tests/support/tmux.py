@@ -18,8 +18,15 @@ class Pane:
     def _tmux(self, *arguments):
         return self._home.run("tmux", "-u", "-f", "/dev/null", *arguments).stdout
 
-    def screen(self):
-        return self._tmux("capture-pane", "-p", "-t", self._name)
+    def screen(self, *flags):
+        return self._tmux("capture-pane", "-p", *flags, "-t", self._name)
+
+    def record(self, path):
+        """Every byte that the program writes from now on."""
+        self._tmux("pipe-pane", "-t", self._name, f"cat >> {path}")
+
+    def resize(self, width, height):
+        self._tmux("resize-window", "-t", self._name, "-x", width, "-y", height)
 
     def press(self, *keys):
         self._tmux("send-keys", "-t", self._name, *keys)

@@ -14,11 +14,10 @@ from typing import Any
 
 from tower import config
 from tower.cli import invocation
+from tower.cli.foreseeing import foresee
 from tower.cli.output import print_json
 from tower.core.errors import TowerError
-from tower.core.text import count, line, listing, money, short
-from tower.ingest import startups
-from tower.ingest.prices import Prices
+from tower.core.text import line
 from tower.paths import Paths
 from tower.plans import file, schedule
 from tower.plans.progress import Progress
@@ -56,7 +55,7 @@ def run(name: str, dry_run: bool, restart: bool, as_json: bool) -> int:
     if dry_run:
         if not restart:
             progress.load()
-        extra = _foresee(waves, progress, config.load(paths.config), say)
+        extra = foresee(waves, progress, config.load(paths.config), say)
     else:
         paths.prepare()
         with progress.alone():
@@ -94,28 +93,6 @@ def _command(task: file.Task, runtimes: Mapping[str, Runtime], path: Path) -> li
         return [os.path.abspath(program), *runtimes[task.agent].headless(task.prompt or "", task.model, task.args)[1:]]
     except TowerError as error:
         raise TowerError(f"{path}: task {line(task.name, 60)!r}: {error}") from None
-
-
-def _foresee(waves: list[list[Job]], progress: Progress, settings: config.Config, say: Say) -> dict[str, Any]:
-    for number, wave in enumerate(waves, 1):
-        for job in wave:
-            job.state = "done" if progress.is_done(job.task.name) else "queued"
-        names = (f"{line(j.task.name)} ({'done' if j.state == 'done' else j.task.agent or 'shell'})" for j in wave)
-        say(f"wave {number}: {', '.join(names)}")
-    agents = Counter(job.runtime for wave in waves for job in wave if job.runtime and job.state != "done")
-    measured = {runtime: startups.typical(runtime, Prices(settings.prices)) for runtime in agents}
-    known = [(agents[runtime], each) for runtime, each in measured.items() if each]
-    tokens, usd = sum(n * each.tokens for n, each in known), sum(n * (each.cost or 0) for n, each in known)
-    unknown, priced = [runtime.name for runtime, each in measured.items() if not each], all(e.cost for _, e in known)
-    if known:
-        started = count(sum(number for number, _ in known), "agent")
-        cost = money(usd or None, not priced)
-        say(f"Starting {started} takes about {short(tokens)} tokens (${cost}), going by earlier runs.")
-    if unknown:
-        say(f"What it takes to start {listing(unknown)} is not known: there is no earlier run to go by.")
-    if not agents:
-        say("No agent is to be started, so that takes no tokens.")
-    return {"startup": {"tokens": None if unknown else tokens, "cost_usd": usd if priced and not unknown else None}}
 
 
 def _carry_out(waves: list[list[Job]], progress: Progress, repository: Repository | None, say: Say) -> None:

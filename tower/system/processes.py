@@ -1,4 +1,4 @@
-"""Looking at this user's processes. None is ever recognised by its name."""
+"""Looking at this user's processes. None is ever taken for a host or a command by its name."""
 
 import os
 import socket

@@ -33,7 +33,9 @@ def own_server(environ: Mapping[str, str]) -> str:
 
 
 def is_in_popup(environ: Mapping[str, str]) -> bool:
-    return bool(environ.get("TMUX")) and not environ.get("TMUX_PANE")
+    """A popup has a terminal of its own, which is no pane's."""
+    terminals = {pane.terminal for pane in _listed(own_server(environ), environ)}
+    return bool(environ.get("TMUX")) and psutil.Process().terminal() not in terminals
 
 
 def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
@@ -42,13 +44,11 @@ def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
     panes = {pane.terminal: pane for server in servers for pane in _listed(server, environ)}
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        for terminals in (
-            [process.terminal()],
-            _front_ends(process, folder),
-            (p.terminal() for p in process.parents()),
-        ):
+        own, above = [process.terminal()], [parent.terminal() for parent in process.parents()]
+        nearest = [terminal for terminal in above if terminal in panes][:1]
+        for terminals in (own, _front_ends(process, folder), nearest):
             if found := [panes[terminal] for terminal in dict.fromkeys(terminals) if terminal in panes]:
-                return found if isinstance(terminals, list) else found[:1]
+                return found
     return []
 
 

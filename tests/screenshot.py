@@ -1,0 +1,45 @@
+"""Draws the README's picture from the demo, as tmux shows it: `uv run python -m tests.screenshot`."""
+
+import io
+
+from rich.console import Console
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+
+from tests.support.home import Home
+from tests.support.manual import TOP
+from tests.support.tmux import Pane
+from tower.ui import themes
+
+SIZE = 120, 30
+
+
+def capture(home):
+    home.env["COLORTERM"] = "truecolor"
+    pane = Pane(home, "demo", ["tower", "demo"], SIZE)
+    pane.shows("LOOP", "lockfile")
+    pane.select("lockfile")
+    pane.press("p")
+    pane.shows("lockfile", "paused")
+    pane.select("search")
+    pane.press("-")
+    pane.shows("throttle 1 on search")
+    pane.select("cart")
+    pane.shows("Task", "cart")
+    return pane.screen("-e", "-N")
+
+
+def main():
+    home = Home()
+    try:
+        drawn = capture(home)
+    finally:
+        home.close()
+    console = Console(file=io.StringIO(), record=True, width=SIZE[0])
+    console.print(Text.from_ansi(drawn.rstrip("\n"), no_wrap=True))
+    ground, ink = (tuple(bytes.fromhex(themes.default().colors[name][1:])) for name in ("background", "text"))
+    console.save_svg(TOP / "docs/demo.svg", title="tower demo", theme=TerminalTheme(ground, ink, [ink] * 8))
+
+
+if __name__ == "__main__":
+    main()
