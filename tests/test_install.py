@@ -1,4 +1,4 @@
-"""Tower installed as a user would, and run far from the checkout. `NEWEST_PYTHON` names a second Python to upgrade to."""
+"""Tower installed as a user would, and run far from the checkout. `NEWEST_PYTHON` names a second Python to try."""
 
 import os
 import shutil
@@ -72,8 +72,8 @@ def test_an_install_has_its_themes_hook_client_and_plugins(home, sources, how, s
 
     Rollout(home.path, "t", time.time() - 5).start()
     home.tower("attach", "codex", "claude", "opencode", "dsh", "--yes")
-    hooks = {path.name: path.read_text() for path in (home.state / "hooks").rglob("*.*")}
-    assert {"hook_client.py", "link.mjs", "opencode.mjs", "dsh.mjs"} <= hooks.keys()
+    hooks = {f"{path.parent.name}/{path.name}": path.read_text() for path in (home.state / "hooks").rglob("*.*")}
+    assert {"hooks/hook_client.py", "dsh/link.mjs", "dsh/plugin.mjs", "opencode/plugin.mjs"} <= hooks.keys()
     assert str(TOP) not in "".join(hooks.values())
     call = held(home)
     assert home.tower("status").stdout == "tower: 1 paused\n"

@@ -49,7 +49,7 @@ def desk(home):
 
 
 def test_o_goes_to_the_pane_of_the_selected_threads_agent_in_another_session(desk):
-    desk.agent("first", "new-session", "-s", "work")
+    desk.agent("primary", "new-session", "-s", "work")
     desk.tmux("new-window", "-d", "-t", "work:")
     second = desk.agent("second", "split-window", "-t", "work:1")
     desk.terminal.press(str(TOWER), "Enter")
@@ -65,7 +65,7 @@ def test_o_goes_to_the_pane_of_the_selected_threads_agent_in_another_session(des
 
 
 def test_the_popup_closes_when_o_has_gone_to_a_pane(desk):
-    pane = desk.agent("first", "new-window")
+    pane = desk.agent("primary", "new-window")
     desk.terminal.press("C-b", "T")
     desk.terminal.shows("1 running")
     until(lambda: desk.terminal.press("o") or desk.in_sight() == pane, desk.terminal.screen)
@@ -73,7 +73,7 @@ def test_the_popup_closes_when_o_has_gone_to_a_pane(desk):
 
 
 def test_o_says_how_to_reach_another_server_and_when_there_is_no_pane(home, desk):
-    pane = desk.agent("first", "new-window")
+    pane = desk.agent("primary", "new-window")
     home.start(
         sys.executable,
         "-c",
@@ -82,7 +82,7 @@ def test_o_says_how_to_reach_another_server_and_when_there_is_no_pane(home, desk
     )
     tower = Pane(home, "tower", ["tower"])
     tower.shows("2 running")
-    for name, words in (("first", f"/own attach -t {pane}"), ("loose", "is in no tmux pane")):
+    for name, words in (("primary", f"/own attach -t {pane}"), ("loose", "is in no tmux pane")):
         tower.press("Escape")
         tower.shows("all swarms")
         tower.press("/", name, "Enter")
