@@ -118,7 +118,7 @@ class Layout:
     def heading(self) -> Text:
         titles = [cells.fit(column.title, column.width, right=column.right) for column in self.columns]
         parts = [Text(" "), cells.fit("THREAD", self.name), *titles, Text(), cells.fit("NOW", self.now)]
-        return Text(" ", ink("faint", True)).join(parts)
+        return Text(" ", ink("faint", True)).join(parts if self.now > 0 else parts[:-2])
 
     def look(self, subject: Subject, now: float) -> object:
         """All that `draw` goes by."""

@@ -28,7 +28,9 @@ def pane(branch: Branch | None, detail: Detail | None, now: float, width: int, r
         f"${money(row.cost)}",
         "enter: more",
     ]
-    title = cells.rule(cells.trail(branch, 3 if roomy else 1), " · ".join(filter(None, facts)), width)
+    title = cells.rule(
+        cells.trail(branch, 3 if roomy else 1), " · ".join(filter(None, facts[-1:] if width < 60 else facts)), width
+    )
     if not roomy:
         return [title, Text(" ") + _status(branch, now)]
     calls = Text("  ·  ", ink("faint")).join(_call(call, now) for call in reversed(detail.calls[-6:] if detail else ()))

@@ -34,7 +34,12 @@ def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> 
     limits = _limits(view, now, width - budget.cell_len - 2)
     third = [spread(budget, limits, width)] if budget or limits else []
     by_host = [hosts.summary(view.overview.hosts, outline, now, width)] if view.overview.hosts else []
-    return [spread(counts, clock, width), spread(spend, _notice(view, outline), width), *by_host, *third]
+    return [
+        spread(counts, clock, width),
+        spread(spend, _notice(view, outline) if width >= 60 or view.overview.progress else Text(), width),
+        *by_host,
+        *third,
+    ]
 
 
 def _budget(view: View, outline: Outline, width: int) -> Text:

@@ -115,8 +115,7 @@ LIVE = Keymap(
     """\
 Figures are sums over each subtree. ? is unknown, !1 a write conflict.
 GATE: open (no order of its own), watch (no control), 2/3 (slots in use).
-If the daemon crashes, a hook restarts it and holds go on. If that fails,
-or after `tower daemon stop`, agents run free.""",
+Holds outlast a crash of the daemon, but not `tower daemon stop`.""",
 )  # fmt: skip
 
 REPLAY = Keymap(

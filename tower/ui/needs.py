@@ -78,5 +78,5 @@ def _line(alert: Alert, offers: str, outline: Outline, now: float, width: int) -
     if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
         text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
     is_timed = alert.kind not in _TIMELESS and (width >= 100 or not offers or alert.kind != "conflict")
-    aside = " · ".join(filter(None, [offers, age(now - alert.at) * is_timed]))
+    aside = " · ".join(filter(None, [offers * (width >= 60), age(now - alert.at) * is_timed]))
     return spread(text.append(alert.message), Text(aside and f"{aside} ", ink("faint")), width)
