@@ -19,13 +19,15 @@ from tower.runtimes.codex.outlines import LINE, TOTALS, USAGE, Event, Spent
 from tower.runtimes.codex.reader import CALLS, OUTPUTS, RolloutReader
 from tower.runtimes.codex.records import Totals, Usage
 from tower.runtimes.common import checks, shell
-from tower.runtimes.common.folding import Fold, is_recent, price_class
-from tower.runtimes.common.records import REMEMBERED, decode, moment, read_each
+from tower.runtimes.common.folding import Fold, burn_horizon, price_class
+from tower.runtimes.common.records import REMEMBERED, decode, moment, moments, read_each
 
 _TIMED = frozenset({*CALLS, *OUTPUTS, USAGE})
 """In these the plain reader always finds an event."""
 _ROUTINE = _TIMED | {"reasoning", "token_count", "item_completed"}
 _COLUMNS = attrgetter(*(f"usage.{name}" for name in Usage.__struct_fields__), "response_id", "thread_id", "model")
+_STAMP = attrgetter("timestamp")
+_FEW = 3
 _UNFIT = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -96,8 +98,8 @@ class RolloutSkimmer(RolloutReader):
 
     def _add_up(self, run: list[Any], kinds: list[str]) -> None:
         spent = [record for record in run if type(record) is Spent]
-        for record in () if not spent or self._add_requests(spent) else spent:
-            self._hand_over(record)
+        if spent:
+            self._add_in_halves(spent)
         self._add_happenings([record for record in run if type(record) is Event])
         self._fold.calls += sum(map(kinds.count, OUTPUTS))
         self._spend.model_has_spoken |= "reasoning" in kinds or not CALLS.isdisjoint(kinds)
@@ -106,8 +108,19 @@ class RolloutSkimmer(RolloutReader):
             self._tell([ev.ToolsSettled(self._thread, self._at)])
         self._at = moment(run[-1].timestamp, self._at)
 
+    def _add_in_halves(self, spent: list[Spent]) -> None:
+        """A run that spans midnight, or in which the prompt grows past a price step, is alike on either side."""
+        if self._add_requests(spent):
+            return
+        if len(spent) > _FEW:
+            self._add_in_halves(spent[: len(spent) // 2])
+            self._add_in_halves(spent[len(spent) // 2 :])
+        else:
+            for record in spent:
+                self._hand_over(record)
+
     def _add_requests(self, spent: list[Spent]) -> bool:
-        """False if they are not all alike, and so have to be read one by one."""
+        """False if they are not all alike."""
         columns = zip(*[_COLUMNS(record.payload) for record in spent], strict=True)
         prompts, reads, writes, outputs, ids, threads, models = columns
         first, last = moment(spent[0].timestamp, self._at), moment(spent[-1].timestamp, self._at)
@@ -119,7 +132,7 @@ class RolloutSkimmer(RolloutReader):
             return False
         if not self._spend.record_all(ids, spent[-1].payload.usage):
             return False
-        times = [*[moment(record.timestamp, last) for record in spent[0 if is_recent(last) else -2 : -1]], last]
+        times = moments(list(map(_STAMP, spent if last > burn_horizon() else spent[-2:])), last)
         self._fold.add_requests(models[0] or self._model, times, prompts, sum(reads), sum(writes), outputs)
         self._fold.replies += times[-2:]
         return True

@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import add
 
 from msgspec.structs import replace
 
@@ -22,9 +23,9 @@ def price_class(prompt: int, at: float) -> tuple[int, float]:
     return bisect_left(PRICE_STEPS, prompt), at // DAY
 
 
-def is_recent(at: float) -> bool:
-    """What was spent then still shows as burn."""
-    return at > time.time() - 60 * MINUTES - SLICE
+def burn_horizon() -> float:
+    """What was spent after it still shows as burn."""
+    return time.time() - 60 * MINUTES - SLICE
 
 
 class Fold:
@@ -77,10 +78,12 @@ class Fold:
         else:
             self._spent.append(spent)
         self._context, self._at = prompts[-1] + outputs[-1], max(self._at, spent.at)
-        if is_recent(spent.at):
-            for at, prompt, output in zip(reversed(times), reversed(prompts), reversed(outputs), strict=False):
-                index = int(at // SLICE)
-                self._burn[index] = self._burn.get(index, 0) + prompt + output
+        if spent.at > (horizon := burn_horizon()):
+            burn = self._burn
+            for at, amount in zip(times, map(add, prompts[-len(times) :], outputs[-len(times) :]), strict=True):
+                if at > horizon:
+                    index = int(at / SLICE)
+                    burn[index] = burn[index] + amount if index in burn else amount
 
     def flush(self) -> list[ev.Event]:
         self._close()

@@ -152,3 +152,10 @@ def moment(stamp: str | None, fallback: float) -> float:
         return datetime.fromisoformat(stamp).timestamp() if stamp else fallback
     except (ValueError, OverflowError):
         return fallback
+
+
+def moments(stamps: list[str], fallback: float) -> list[float]:
+    try:
+        return list(map(datetime.timestamp, map(datetime.fromisoformat, stamps)))
+    except (ValueError, OverflowError):
+        return [moment(stamp, fallback) for stamp in stamps]
