@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_SLICE = 0.0007
+_SLICE = 0.0012
 """Seconds of work after which everything else gets its turn."""
 _IN_BULK = 0.02
 _SHORT = 0.005

@@ -7,7 +7,7 @@ import sys
 import time
 
 from tests.benchmarks import runaway
-from tests.benchmarks.measures import p95, scratch, until_quiet
+from tests.benchmarks.measures import p95, scratch, timed, until_quiet
 from tests.benchmarks.screen import play
 from tests.benchmarks.terminal import Terminal
 from tests.support.home import TOWER
@@ -83,10 +83,12 @@ def report():
         commands = group["hooks"][0]["command"], bare
         until_quiet(home.daemon())
         print(f"gate: {truth.threads} threads\n  hook round trip, p95: {_round_trips(home, commands)}")
+        asked = [timed(home, TOWER, "status")[0] for _ in range(CALLS // 3)]
+        print(f"  tower status, p95: {p95(asked):.0f} ms")
         pauses = [_pause(home) for _ in range(PAUSES)]
         print(f"  pause key to hold in a first scan, worst of {PAUSES}: {1000 * max(pauses):.0f} ms")
         home.tower("daemon", "stop")
         (home.state / "index").unlink(missing_ok=True)
-        runaway.add_sparse(home.path, truth.root, 20)
+        runaway.add_sparse(home.path, truth.root, 50)
         home.daemon()
         print(f"  hook round trip in a first scan, p95: {_round_trips(home, commands)}")

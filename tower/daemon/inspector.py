@@ -3,6 +3,8 @@
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from heapq import nlargest
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,11 +58,11 @@ class Inspector:
             news: list[ev.Event] = [event for event in found if not reviewing.agrees(known[event.thread], event)]
             await in_slices(map(self._emit, (news[start : start + 50] for start in range(0, len(news), 50))))
 
-    async def inspect_ended(self, since: float, again: bool) -> None:
+    async def inspect_ended(self, since: float, again: bool, most: int | None) -> None:
         """Those that have not been inspected; with `again`, all, since files and commits move on."""
         ended = [t for t in self._tree.select(_has_left_work if again else _is_uninspected) if t.active_at > since]
         try:
-            await self.inspect(ended)
+            await self.inspect(ended if most is None else nlargest(most, ended, key=attrgetter("active_at")))
         except TowerError as error:
             self.complain(str(error))
 

@@ -44,6 +44,8 @@ from tower.system import files
 from tower.system.processes import Machine
 
 _BRIEFLY = 0.5
+_WHILE_SCANNING = 20
+"""Ended threads whose work is inspected at one time."""
 _FIRST_READ, _FIRST_GLANCE = 2.0, 0.6
 """Seconds that hooks and clients wait for the first read of the live logs: with orders to enforce, and without."""
 
@@ -167,7 +169,8 @@ class Observer:
             self.emit(await asyncio.to_thread(self._sampler.sample, hosted, set(threads), wanted, time.time()))
 
     async def inspect_work(self, again: bool) -> None:
-        await self.inspector.inspect_ended(self._since(False), again)
+        most = _WHILE_SCANNING if self.feed.agenda.unread and not again else None
+        await self.inspector.inspect_ended(self._since(False), again, most)
 
     async def survey_for(self, target: str) -> Survey:
         """A target may name a thread that is too new, or too old, to have been read."""

@@ -42,6 +42,7 @@ class Upkeep:
         self._observer, self._killer, self._on_tick, self._on_sweep = observer, killer, on_tick, on_sweep
         self._keeper, self._recorder, self._sampled_at = keeper, recorder, 0.0
         self._unread, self._missed, self._grown = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._scanning = asyncio.Event()
         self._known = self._checked = self._skimmed = 0
         self._rhythm, self._heard_at = Rhythm(), 0.0
         self._touched, self._watched_at = Cursor(observer.tree.changes), -inf
@@ -51,6 +52,8 @@ class Upkeep:
         """There may be something to read, or a new thread to find the process of."""
         if self._observer.feed.agenda:
             self._unread.set()
+        if self._observer.feed.agenda.unread:
+            self._scanning.set()
         if self._known != len(self._observer.tree.threads):
             self._grown.set()
         heard_at = max(self._observer.heard_at.values(), default=0.0)
@@ -65,6 +68,7 @@ class Upkeep:
                 watch([*self._observer.folders, *self._observer.plans.folders()], self._changed, self._missed.set)
             )
             group.create_task(whenever(self._unread, self._read, 0))
+            group.create_task(whenever(self._scanning, self._survey_meanwhile, _STINT))
             group.create_task(self._keep_sweeping())
             group.create_task(whenever(self._missed, self._find_missed, 0.5))
             group.create_task(whenever(self._grown, self._look, 0.2))
@@ -98,6 +102,10 @@ class Upkeep:
                 await asyncio.wait_for(observer.read(Rank.RECORDING), _STINT)
             await asyncio.sleep(_STINT)
             self.nudge()
+
+    async def _survey_meanwhile(self) -> None:
+        """A survey costs by what has changed. After a second of a first scan, one would keep hooks waiting."""
+        self._observer.survey()
 
     async def _find_missed(self) -> None:
         await self._observer.discover()

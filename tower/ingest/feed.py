@@ -74,10 +74,10 @@ class Feed:
         recent = []
         for runtime in self._runtimes:
             for path in runtime.logs():
-                follower = self._by_path.get(path) or self._register(runtime, path)
+                follower = (known := self._by_path.get(path)) or self._register(runtime, path)
                 if follower and follower.thread in self._open:
                     self._schedule(follower)
-                elif follower and follower.written_after(since):
+                elif follower and ((not known and follower.modified >= since) or follower.written_after(since)):
                     recent.append(follower)
                 yield
         self._follow(recent)

@@ -13,6 +13,7 @@ from tower.core.views import Row
 from tower.ui.lines import Entry, Group, Lines, Node, owner
 
 _SMALLEST_GROUP = 3
+_IS_SETTLED = attrgetter("is_settled")
 _SHAPE = attrgetter("state", "unread", "verdicts", "wave", "fanout")
 """The fields of a row that can move a line, in the usual order."""
 
@@ -125,7 +126,10 @@ class Arrangement:
         shown = self._ordered(entry.children)
         if entry.row.fanout and not self.query:
             return _by_wave(shown, entry.row.fanout, crowded), False
-        return _grouped(shown, self._pinned) if crowded and entry.live else list(shown), False
+        if not (crowded and entry.live):
+            return list(shown), False
+        clashing = filter(attrgetter("conflicts_below"), shown) if entry.conflicts_below else ()
+        return _grouped(shown, {b for b in (*self._pinned, *clashing) if b.is_settled and b.parent is entry}), False
 
     def _ordered(self, branches: list[Branch]) -> list[Branch]:
         is_spawn_order = self.sort == "start" and branches and branches[0].above
@@ -163,12 +167,13 @@ def _is_doubtful(branch: Branch) -> bool:
     return bool(branch.conflicts_below) or not GRAVE.isdisjoint(branch.row.verdicts)
 
 
-def _grouped(children: list[Branch], pinned: set[Branch]) -> list[Entry]:
-    """Failures and conflicts stay in sight."""
-    rest = [child for child in children if not child.is_settled or child.conflicts_below or child in pinned]
-    if len(children) - len(rest) < _SMALLEST_GROUP:
+def _grouped(children: list[Branch], kept: set[Branch]) -> list[Entry]:
+    """Failures stay in sight, and so do those that are `kept`. A parent can have tens of thousands of children."""
+    done, rest = list(filter(_IS_SETTLED, children)), list(filterfalse(_IS_SETTLED, children))
+    if kept:
+        done, rest = list(filterfalse(kept.__contains__, done)), list(filter(kept.union(rest).__contains__, children))
+    if len(done) < _SMALLEST_GROUP:
         return list(children)
-    done = list(filterfalse(set(rest).__contains__, children))
     return [*rest, Group(f"done below {done[0].row.parent}", f"{len(done)} done", done, True, rest)]
 
 
