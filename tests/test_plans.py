@@ -1,12 +1,15 @@
 """`tower run` with shell commands for tasks, judged by the repository."""
 
 import json
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.home import until
+from tests.support.plans import tables
 from tower.plans.schedule import can_meet
 
 
@@ -20,9 +23,8 @@ def shop(home):
 
 
 def plan(home, top="", **tasks):
-    tables = ({"name": name} | (task if isinstance(task, dict) else {"command": task}) for name, task in tasks.items())
-    text = "".join("[[task]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in t.items()) for t in tables)
-    return home.write("port.toml", f"{top}\n{text}")
+    own = ({"name": name} | (task if isinstance(task, dict) else {"command": task}) for name, task in tasks.items())
+    return home.write("port.toml", f"{top}\n{tables(own)}")
 
 
 def run(home, path, *flags, **options):
@@ -203,3 +205,18 @@ def test_a_fault_is_named_before_anything_starts(shop, top, tasks, words):
     (line,) = failed.stderr.splitlines()
     assert (failed.returncode, words in line, "port.toml" in line) == (1, True, True), line
     assert ((shop.path / "started").exists(), shop.git("branch").stdout) == (False, "* main\n")
+
+
+def test_the_progress_and_the_journal_of_format_1_still_open(home):
+    formats = Path(__file__).with_name("formats")
+    path = plan(home, 'isolate = "none"', schema="touch again; false", api="touch api")
+    assert run(home, path)[1]["schema"] == "failed"
+    (home.project / "again").unlink()
+    (progress,), (journal,) = home.state.rglob("progress.json"), home.state.rglob("run.jsonl")
+    shutil.copy(formats / "plan-progress-1.json", progress)
+    shutil.copy(formats / "plan-journal-1.jsonl", journal)
+
+    (task,) = [thread for thread in home.ls("--all")["threads"] if thread["id"] == "port-0a1b2c3d-1-schema"]
+    assert (task["label"], task["state"], task["wave"], task["skipped_lines"]) == ("schema", "failed", 1, 0)
+    assert run(home, path)[1] == {"schema": "done", "api": "done"}
+    assert not (home.project / "again").exists()

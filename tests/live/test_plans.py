@@ -9,6 +9,7 @@ import pytest
 from tests.live.model import Shell, marker
 from tests.live.scripts import ALL, Ticking, on
 from tests.support.home import until
+from tests.support.plans import tables
 
 pytestmark = pytest.mark.live
 
@@ -17,12 +18,11 @@ def plan(agent, home, *tasks):
     home.env["PATH"] = f"{agent.program.parent}:{home.env['PATH']}"
     arguments = ["--allowedTools", "Bash"] if agent.name == "claude" else []
     common = {"agent": agent.name, "args": arguments}
-    tables = (common | {"prompt": f"- Do {marker(task['name'])}"} | task for task in tasks)
-    text = "".join("[[task]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in t.items()) for t in tables)
+    own = (common | {"prompt": f"- Do {marker(task['name'])}"} | task for task in tasks)
     home.write("shop/README", "shop\n")
     home.git("add", ".")
     home.git("commit", "-qm", "start")
-    return home.write("port.toml", text)
+    return home.write("port.toml", tables(own))
 
 
 def runs(command):

@@ -7,22 +7,19 @@ from typing import Annotated
 
 import typer
 
-from tower.cli import examples, invocation, verbs
+from tower.cli import examples, groups, invocation, verbs
 from tower.cli.options import Json, Target, Yes
 from tower.core.errors import TowerError
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
-daemon = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
-host = typer.Typer(no_args_is_help=True, help="Set up the hosts that tower reaches by SSH.")
 app.add_typer(verbs.app)
-app.add_typer(host, name="host")
-app.add_typer(daemon, name="daemon")
+app.add_typer(groups.host, name="host")
+app.add_typer(groups.daemon, name="daemon")
 
 _OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover", "status", "config")
 """With --host, these run there as they were typed. The others go through the fleet."""
-_ONLY_LOOKING = (None, "demo", "ls", "replay", "export", "report", "orders", "du", "review", "status", "events")
+_ONLY_LOOKING = ("demo", "ls", "replay", "export", "report", "orders", "du", "review", "doctor", "status", "events")
 _SWARM = "Any thread of it, by a unique start or end of its id; or a file from `tower export`."
-Host = Annotated[str, typer.Argument(metavar="HOST", help="As you would give it to ssh.")]
 Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
 
 
@@ -44,7 +41,7 @@ def screen(
 ) -> None:
     """A control tower for swarms of coding agents. With no command, it opens the live screen."""
     invocation.seen_as, invocation.read_only = seen_as, read_only
-    if read_only and context.invoked_subcommand not in _ONLY_LOOKING:
+    if read_only and context.invoked_subcommand not in (None, *_ONLY_LOOKING):
         raise typer.BadParameter(f"{context.invoked_subcommand} can change things, which --read-only rules out")
     if hosts:
         _aim(hosts, context.invoked_subcommand)
@@ -279,55 +276,4 @@ def undo() -> None:
     ordering.undo()
 
 
-@host.command()
-def add(name: Host, yes: Yes = False) -> None:
-    """Install this tower in a host's home folder, and put the host in the config."""
-    from tower.cli import hosting
-
-    hosting.add(name, yes)
-
-
-@host.command("list")
-def list_hosts(json: Json = False) -> None:
-    """List the hosts of the config, and check each."""
-    from tower.cli import hosting
-
-    hosting.list_all(json)
-
-
-@host.command()
-def remove(
-    name: Host,
-    uninstall: Annotated[bool, typer.Option("--uninstall", help="Also detach there, and delete tower.")] = False,
-) -> None:
-    """Take a host out of the config."""
-    from tower.cli import hosting
-
-    hosting.remove(name, uninstall)
-
-
-@daemon.command()
-def start() -> None:
-    """Start it in the background, and return once it serves."""
-    from tower.cli import serving
-
-    serving.start()
-
-
-@daemon.command()
-def stop() -> None:
-    """Release every hold and stop. Orders are kept for the next start."""
-    from tower.cli import serving
-
-    serving.stop()
-
-
-@daemon.command("run")
-def serve() -> None:
-    """Run it in the foreground."""
-    from tower.cli import serving
-
-    serving.run()
-
-
-examples.add_to(app, verbs.app, host)
+examples.add_to(app, verbs.app, groups.host)

@@ -5,7 +5,10 @@ from typing import Annotated
 import typer
 
 Target = Annotated[
-    str, typer.Argument(help="A thread's id or a unique start or end of it, all, provider:NAME or model:NAME.")
+    str,
+    typer.Argument(
+        metavar="TARGET", help="A thread's id or a unique start or end of it, all, provider:NAME or model:NAME."
+    ),
 ]
 For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Lapse after this long, as in 10m.")]
 Hours = Annotated[str | None, typer.Option(metavar="FROM-TO", help="Hold only at these hours, as in 13:00-18:00.")]

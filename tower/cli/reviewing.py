@@ -15,7 +15,7 @@ from tower.core.reviews import ThreadReview
 from tower.core.text import line, prose
 from tower.link import messages as msg
 from tower.paths import Paths
-from tower.ui import diffs, theme, themes
+from tower.ui import diffs, inks, themes
 from tower.ui.review import page
 
 _ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
@@ -23,7 +23,7 @@ _ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
 
 def _show(draw: Callable[[], Text]) -> None:
     found, _ = themes.find(Paths(os.environ).themes)
-    theme.use(found.get(reaching.settings().theme, found[themes.DEFAULT]))
+    inks.use(found.get(reaching.settings().theme, found[themes.DEFAULT]))
     if text := draw():
         Console(highlight=False, force_terminal=sys.stdout.isatty()).print(text, soft_wrap=True)
 

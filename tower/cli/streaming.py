@@ -6,10 +6,9 @@ from datetime import datetime
 
 import msgspec
 
-from tower.cli import reaching
+from tower.cli import happenings, reaching
 from tower.core.hosts import LOCAL
 from tower.core.text import line, short
-from tower.link import documents
 from tower.link.documents import Document
 
 
@@ -22,7 +21,7 @@ async def _follow(as_json: bool) -> None:
     before = None
     async with aclosing(reaching.fleet().views(False)) as views:
         async for view in views:
-            for event in documents.events(before, view):
+            for event in happenings.between(before, view):
                 if as_json:
                     sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
                 else:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tower.core.attention import Notify
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.keys import Remapped
+from tower.core.notify import Notify
 from tower.core.orders import DEFAULT_BUDGET, Order
 from tower.core.replay.retention import Retention
 from tower.core.symptoms import Thresholds

@@ -11,10 +11,10 @@ from tower.config import Config, Price
 from tower.config.tables import Table, validated
 from tower.core import keys, phrases, units
 from tower.core.alerts import URGENCY
-from tower.core.attention import Notify
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.hosts import checked
+from tower.core.notify import Notify
 from tower.core.replay.retention import Retention
 from tower.core.symptoms import Thresholds
 

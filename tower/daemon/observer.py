@@ -71,7 +71,7 @@ class Observer:
         self.startups = Startups(self.tree)
         self.surveyor = Surveyor(self.gate, self.startups)
         self._viewer = Viewer(self.surveyor.changes)
-        self._listening_at, self._sampler = listening_at, Sampler(self.runtimes)
+        self.listening_at, self._sampler = listening_at, Sampler(self.runtimes)
         self.configure(config)
         self._presences = [Presence(runtime, Machine(), self.tree) for runtime in self.runtimes.values()]
         self._looking, self._sampling = asyncio.Lock(), asyncio.Lock()
@@ -97,7 +97,7 @@ class Observer:
         self.on_change()
 
     def refresh_reaches(self) -> None:
-        found = self.attachments.reaches(self._listening_at)
+        found = self.attachments.reaches(self.listening_at)
         reaches = [replace(reach, heard_at=self.heard_at.get(reach.runtime)) for reach in found]
         if reaches != self.reaches:
             self.reaches = reaches
@@ -210,7 +210,7 @@ class Observer:
             await self.inspect_work(again=True)
 
     def survey(self) -> Survey:
-        return self.surveyor.survey([*self.reaches, self.plans.reach(self._listening_at)], self.rules, time.time())
+        return self.surveyor.survey([*self.reaches, self.plans.reach(self.listening_at)], self.rules, time.time())
 
     def view(self, history: bool) -> View:
         return self._viewer.view(self.survey(), self._since(history), self._base(), self.config.alerts)

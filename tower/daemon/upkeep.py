@@ -12,7 +12,7 @@ from tower.actions.killing import Killer
 from tower.core.changes import Cursor
 from tower.core.orders import covering
 from tower.core.thread import Thread, has_commands, is_hosted, is_in_turn
-from tower.daemon.herald import Herald
+from tower.daemon.notifier import Notifier
 from tower.daemon.observer import Observer
 from tower.daemon.recorder import Recorder
 from tower.daemon.rhythm import Rhythm, forever, safely, whenever
@@ -79,9 +79,9 @@ class Upkeep:
             )
             group.create_task(self._rhythm.every(_STORE, self._recorder.store))
             group.create_task(forever(self._recorder.follow_gate))
-            herald = Herald(self._observer)
-            group.create_task(self._rhythm.every(_TICK, herald.look))
-            group.create_task(forever(herald.deliver))
+            notifier = Notifier(self._observer)
+            group.create_task(self._rhythm.every(_TICK, notifier.look))
+            group.create_task(forever(notifier.deliver))
 
     def _changed(self, path: Path) -> None:
         self._observer.feed.notice(path)

@@ -1,14 +1,12 @@
 """The JSON that programs read: in what commands print, and in what a user's command is handed."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from tower.core.alerts import Alert
-from tower.core.attention import identity
 from tower.core.events import Load
 from tower.core.hosts import LOCAL, bare
-from tower.core.views import Overview, Row, Standing, View, differing
+from tower.core.views import Row, Standing, View
 
 VERSION = 1
 
@@ -26,46 +24,14 @@ def of_alert(alert: Alert) -> Document:
 
 def alert_raised(alert: Alert, view: View) -> Document:
     row = view.rows.get(alert.thread or "")
-    return _event("alert_raised", view) | of_alert(alert) | {"label": row and row.label}
+    return event("alert_raised", view) | of_alert(alert) | {"label": row and row.label}
 
 
-def events(old: View | None, new: View) -> Iterator[Document]:
-    """What has happened between two views. With no old one, everything is new."""
-    rows, overview = (old.rows, old.overview) if old else ({}, Overview())
-    for row in filter(None, map(new.rows.get, differing(rows, new.rows))):
-        yield from _of_row(rows.get(row.id), row, new)
-    had, has = ({_placing(s): s for s in each.orders} for each in (overview, new.overview))
-    yield from (_event("order_lifted", new) | of_order(s) for key, s in had.items() if key not in has)
-    yield from (_event("order_placed", new) | of_order(s) for key, s in has.items() if key not in had)
-    stood, stand = ({identity(alert): alert for alert in each.alerts} for each in (overview, new.overview))
-    yield from (_event("alert_cleared", new) | of_alert(alert) for key, alert in stood.items() if key not in stand)
-    yield from (alert_raised(alert, new) for key, alert in stand.items() if key not in stood)
-
-
-def _placing(standing: Standing) -> object:
-    return standing.host, standing.order.key, str(standing.order)
-
-
-def _event(name: str, view: View) -> Document:
+def event(name: str, view: View) -> Document:
     return {"version": VERSION, "event": name, "at": iso(view.at)}
 
 
-def _of_row(old: Row | None, row: Row, view: View) -> Iterator[Document]:
-    if row.unread:
-        return
-    if old is None or old.unread:
-        yield _event("thread_seen", view) | of_thread(row)
-        return
-    about = {"host": row.host or LOCAL, "id": bare(row.host, row.id), "label": row.label}
-    if row.tokens != old.tokens:
-        yield _event("tokens_spent", view) | about | {"tokens": row.tokens, "cost_usd": _cost(row)}
-    known = {file.path for file in old.files}
-    yield from (_event("file_written", view) | about | {"path": f.path} for f in row.files if f.path not in known)
-    if row.state != old.state:
-        yield _event("state_changed", view) | about | {"state": row.state, "was": old.state, "reason": row.reason}
-
-
-def _cost(row: Row) -> float | None:
+def cost(row: Row) -> float | None:
     return None if row.cost is None else round(row.cost, 8)
 
 
@@ -81,7 +47,7 @@ def of_thread(row: Row) -> Document:
         "controllable": row.control == "hooked",
         "model": row.model,
         "tokens": row.tokens,
-        "cost_usd": _cost(row),
+        "cost_usd": cost(row),
         "files_written": [file.path for file in row.files],
         "log_bytes": row.log_bytes,
         "skipped_lines": row.skipped_lines,

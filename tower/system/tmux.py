@@ -1,5 +1,6 @@
 """Finds the tmux pane in which a process runs, and goes there."""
 
+import os
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -16,7 +17,8 @@ _PATIENCE = 5
 
 class Pane(NamedTuple):
     id: str
-    terminal: str
+    session: int
+    """Of its processes: the pid of the one that tmux started."""
     place: str
     """Such as work:2.1."""
     server: str
@@ -33,22 +35,22 @@ def own_server(environ: Mapping[str, str]) -> str:
 
 
 def is_in_popup(environ: Mapping[str, str]) -> bool:
-    """A popup has a terminal of its own, which is no pane's."""
-    terminals = {pane.terminal for pane in _listed(own_server(environ), environ)}
-    return bool(environ.get("TMUX")) and psutil.Process().terminal() not in terminals
+    """A popup has a session of its own, which is no pane's."""
+    sessions = {pane.session for pane in _listed(own_server(environ), environ)}
+    return bool(environ.get("TMUX")) and os.getsid(0) not in sessions
 
 
 def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
     """A shared server has no terminal. Its threads are then looked for where the same program runs in their folder."""
     servers = dict.fromkeys([own_server(environ), _socket(processes.inherited(pid, "TMUX"))])
-    panes = {pane.terminal: pane for server in servers for pane in _listed(server, environ)}
-    with suppress(psutil.Error):
+    panes = {pane.session: pane for server in servers for pane in _listed(server, environ)}
+    with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
-        own, above = [process.terminal()], [parent.terminal() for parent in process.parents()]
-        nearest = [terminal for terminal in above if terminal in panes][:1]
-        for terminals in (own, _front_ends(process, folder), nearest):
-            if found := [panes[terminal] for terminal in dict.fromkeys(terminals) if terminal in panes]:
-                return found
+        if own := panes.get(os.getsid(pid)):
+            return [own]
+        if fitting := [panes[session] for session in dict.fromkeys(_front_ends(process, folder)) if session in panes]:
+            return fitting
+        return [panes[parent.pid] for parent in process.parents() if parent.pid in panes][:1]
     return []
 
 
@@ -58,12 +60,12 @@ def go_to(pane: Pane, environ: Mapping[str, str]) -> None:
         raise TowerError(f"tmux cannot go to {pane.place}: {done.stderr}")
 
 
-def _front_ends(server: psutil.Process, folder: str) -> list[str | None]:
+def _front_ends(server: psutil.Process, folder: str) -> list[int]:
     found = []
     for process in processes.mine() if server.terminal() is None else ():
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             if process.name() == server.name() and process.cwd() == folder:
-                found.append(process.terminal())
+                found.append(os.getsid(process.pid))
     return found
 
 
@@ -73,9 +75,9 @@ def _socket(variable: str | None) -> str:
 
 def _listed(server: str, environ: Mapping[str, str]) -> list[Pane]:
     # A session's name cannot hold a colon, and a socket's path can hold anything.
-    fields = "#{pane_id}:#{pane_tty}:#{session_name}:#{window_index}.#{pane_index}:#{socket_path}"
+    fields = "#{pane_id}:#{pane_pid}:#{session_name}:#{window_index}.#{pane_index}:#{socket_path}"
     rows = (row.split(":", 4) for row in _tmux(server, environ, "list-panes", "-a", "-F", fields).stdout.splitlines())
-    return [Pane(row[0], row[1], f"{row[2]}:{row[3]}", row[4]) for row in rows if len(row) == 5]
+    return [Pane(row[0], int(row[1]), f"{row[2]}:{row[3]}", row[4]) for row in rows if len(row) == 5]
 
 
 def _tmux(server: str, environ: Mapping[str, str], *words: str) -> "subprocess.CompletedProcess[str]":

@@ -12,10 +12,10 @@ from textual.screen import Screen
 from tower.core.alerts import Alert
 from tower.core.text import line
 from tower.core.views import View
-from tower.ui import attention, filters, keys
+from tower.ui import filters, keys, notifying
 from tower.ui.login import Login
 from tower.ui.preferences import Preferences
-from tower.ui.wardrobe import Wardrobe
+from tower.ui.theming import Theming
 
 
 class TowerApp(App[str]):
@@ -42,7 +42,7 @@ class TowerApp(App[str]):
             *[filters.Colorless()] * preferences.colorless,
         ]
         self.set_class(preferences.colorless, "colorless", update=False)
-        self.wardrobe = Wardrobe(self, preferences, self.warn)
+        self.theming = Theming(self, preferences, self.warn)
         keys.assign(preferences.keys, preferences.read_only)
 
     def get_default_screen(self) -> Screen[None]:
@@ -52,19 +52,19 @@ class TowerApp(App[str]):
         return [*super().get_line_filters(), *self._own_filters]
 
     def on_ready(self) -> None:
-        self.wardrobe.report()
+        self.theming.report()
         # Each view of a large swarm is many new objects. The cycle collector need not walk all of Textual for those.
         gc.freeze()
         gc.enable()
         gc.set_threshold(20_000, 10, 100)
 
     def action_next_theme(self) -> None:
-        self.wardrobe.next()
+        self.theming.next()
 
     def announce(self, alerts: list[Alert], view: View) -> None:
         # Through the driver, whose thread would otherwise be in the middle of a frame.
         if self._driver and not self.is_headless:
-            self._driver.write(attention.signals(alerts, view, self._preferences.notify, os.environ))
+            self._driver.write(notifying.signals(alerts, view, self._preferences.notify, os.environ))
 
     async def ask(self, question: str, secret: bool) -> str | None:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()

@@ -15,8 +15,8 @@ from tower.core.text import age, count, line, money, short, size
 from tower.core.verdicts import GRAVE
 from tower.core.views import Standing
 from tower.ui import cells
+from tower.ui.inks import ink, state_ink
 from tower.ui.lines import Line
-from tower.ui.theme import ink, state_ink
 
 
 class Subject(NamedTuple):

@@ -10,7 +10,7 @@ from tower.core.text import age, count, line, listing, money, prose, relative, s
 from tower.core.thread import Gauge
 from tower.core.views import CallView, Detail
 from tower.ui import cells
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 _PANE_LINES = 5
 

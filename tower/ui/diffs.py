@@ -6,7 +6,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from tower.core.text import printable
-from tower.ui.theme import ink, is_dark
+from tower.ui.inks import ink, is_dark
 
 _MOST_COLOURED = 2000
 """Lines. Past these the signs alone are coloured, since a lexer is slow."""

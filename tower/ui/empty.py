@@ -6,7 +6,7 @@ from tower.core.text import count, line
 from tower.core.views import Overview
 from tower.ui import keys
 from tower.ui.cells import hints
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 
 def lines(overview: Overview, width: int) -> list[Text]:

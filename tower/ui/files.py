@@ -5,7 +5,7 @@ from rich.text import Text
 from tower.core.text import line, listing, relative
 from tower.core.views import Row, View
 from tower.ui.cells import fit
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 _MOST = 500
 

@@ -10,7 +10,7 @@ from tower.core.text import count, line, money, short, size
 from tower.core.views import View
 from tower.ui import hosts, keys
 from tower.ui.cells import gauge, sparkline, spread
-from tower.ui.theme import ink, state_ink
+from tower.ui.inks import ink, state_ink
 
 
 def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> list[Text]:

@@ -8,7 +8,7 @@ from tower.core.outline import Outline, Sums
 from tower.core.text import age, count, line, money, short
 from tower.core.views import HostLink
 from tower.ui import keys
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 
 def _state(link: HostLink, now: float) -> Text:

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 
 from tower.core import keys
 from tower.core.keys import Action, Remapped
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 _SPELLED = {",": "comma", "esc": "escape"}
 # With priority a key is handled before the next is routed, so letters typed right after `/` reach the prompt.

@@ -11,7 +11,7 @@ from tower.core.replay.reel import Reel, Series
 from tower.core.states import ENDED, State
 from tower.ui import cells
 from tower.ui.columns import Layout, Subject
-from tower.ui.theme import ink, state_ink
+from tower.ui.inks import ink, state_ink
 from tower.ui.timeline import gutter, plot_width
 
 _GLYPHS: dict[State, str] = {

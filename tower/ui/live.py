@@ -8,10 +8,10 @@ from contextlib import aclosing, suppress
 from rich.text import Text
 from textual.widgets import Input
 
-from tower.core.attention import Newcomers
 from tower.core.errors import TowerError
 from tower.core.hosts import bare
 from tower.core.intents import Intent
+from tower.core.notify import Newcomers
 from tower.core.text import age, count
 from tower.core.views import Detail, Overview, Row
 from tower.link import messages as msg
@@ -19,9 +19,9 @@ from tower.link.client import Past, Source
 from tower.ui import dialogs, drafts, empty, hosts, keys, needs, orders
 from tower.ui.board import Board
 from tower.ui.controls import Controls
+from tower.ui.inks import ink
 from tower.ui.replay import Replay
 from tower.ui.swarms import Swarms
-from tower.ui.theme import ink
 
 _RETRY = 0.5
 _SOON, _AT_LAST = 0.4, 3.0

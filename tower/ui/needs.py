@@ -8,7 +8,7 @@ from tower.core.text import age, line
 from tower.core.views import Overview
 from tower.ui import hosts, keys
 from tower.ui.cells import fit, rule, spread, trail
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 _MOST = 3
 _TIMELESS = ("unreadable", "low_disk", "budget", "log_growth", "silent")

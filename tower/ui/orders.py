@@ -6,7 +6,7 @@ from tower.core.hosts import qualified
 from tower.core.intents import Intent
 from tower.core.text import age, count, line
 from tower.core.views import Standing
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 
 def entries(orders: tuple[Standing, ...], now: float) -> list[tuple[Intent, Text]]:

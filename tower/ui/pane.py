@@ -9,7 +9,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from tower.ui.cells import fit, strip
-from tower.ui.theme import ground
+from tower.ui.inks import ground
 
 
 class Pane(Widget):

@@ -14,10 +14,10 @@ from textual.widgets import Input
 from tower.core.text import line
 from tower.ui import cells, dialogs, keys, palette
 from tower.ui.app import TowerApp
+from tower.ui.inks import ink
 from tower.ui.pane import Pane
 from tower.ui.prompt import Prompt
 from tower.ui.scroller import Scroller
-from tower.ui.theme import ink
 
 _SAID_FOR = 8.0
 _RESTING = 5
@@ -82,7 +82,7 @@ class Paned(Screen[None]):
         self.app.push_screen(dialogs.Page("Keys", self.KEYS.help_page))
 
     def action_palette(self) -> None:
-        palette.show(self, self.KEYS, self.app.wardrobe)
+        palette.show(self, self.KEYS, self.app.theming)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Textual keeps some characters from the prompt, such as the minus, which would throttle."""

@@ -12,8 +12,8 @@ from tower.core.views import Detail
 from tower.ui import dialogs, keys, needs, orders
 from tower.ui.board import Board
 from tower.ui.columns import layout
+from tower.ui.inks import ink
 from tower.ui.lanes import Lanes
-from tower.ui.theme import ink
 from tower.ui.timeline import Timeline
 
 _FRAME = 0.1

@@ -9,7 +9,7 @@ from tower.core.reviews import FileReview, Review, ThreadReview
 from tower.core.text import line, prose, relative
 from tower.core.verdicts import GRAVE, WORDS, Verdict
 from tower.ui.diffs import coloured
-from tower.ui.theme import ink
+from tower.ui.inks import ink
 
 _ON_DISK = {"there": ("on disk", "good"), "partly": ("partly on disk", "warning"), "gone": ("not on disk", "danger")}
 _COMMITTED = {True: ("committed", "good"), False: ("uncommitted", "warning")}

@@ -8,7 +8,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from tower.ui import cells
-from tower.ui.theme import ground, paper
+from tower.ui.inks import ground, paper
 
 _NOTCH = 3
 

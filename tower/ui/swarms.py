@@ -14,11 +14,11 @@ from tower.core.replay.summaries import Figures, Summary
 from tower.core.text import count, line, money, short, span
 from tower.link.client import Past
 from tower.ui import cells, keys
+from tower.ui.inks import ink
 from tower.ui.pane import Pane
 from tower.ui.paned import Paned
 from tower.ui.replay import Replay
 from tower.ui.scroller import Scroller
-from tower.ui.theme import ink
 
 _UNREAD = Figures(0, None, False, 0)
 _SORTS: dict[str, Callable[[Summary], Any]] = {

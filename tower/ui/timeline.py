@@ -14,8 +14,8 @@ from tower.core.replay.playhead import Playhead
 from tower.core.replay.reel import Reel
 from tower.core.text import short, span
 from tower.ui import cells
+from tower.ui.inks import ink, paper
 from tower.ui.pane import Pane
-from tower.ui.theme import ink, paper
 
 _MARKS = {
     "conflict": ("!", "conflict", "danger"),

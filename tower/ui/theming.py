@@ -8,20 +8,20 @@ from textual.app import App
 
 from tower.core.errors import TowerError
 from tower.core.text import line
-from tower.ui import theme, themes
+from tower.ui import inks, themes
 from tower.ui.pane import Pane
 from tower.ui.preferences import Preferences
 from tower.ui.scroller import Scroller
 
 
-class Wardrobe:
+class Theming:
     def __init__(self, app: App[Any], preferences: Preferences, warn: Callable[[str], None]) -> None:
         self._app, self._preferences, self._warn = app, preferences, warn
         self._told: set[str] = set()
         self._themes, self._faults = themes.find(preferences.own_themes)
         if preferences.theme not in self._themes:
             self._faults.append(f"there is no theme {preferences.theme!r}: choose from {', '.join(self._themes)}")
-        self._wear(self._themes.get(preferences.theme, self._themes[themes.DEFAULT]))
+        self._apply(self._themes.get(preferences.theme, self._themes[themes.DEFAULT]))
 
     def report(self) -> None:
         for fault in (fault for fault in self._faults if fault not in self._told):
@@ -37,10 +37,10 @@ class Wardrobe:
     def next(self) -> None:
         self._app.clear_notifications()
         names = self.names()
-        self.choose(names[(names.index(self._worn) + 1) % len(names)] if self._worn in names else names[0])
+        self.choose(names[(names.index(self._current) + 1) % len(names)] if self._current in names else names[0])
 
     def choose(self, name: str) -> None:
-        self._wear(self._themes[name])
+        self._apply(self._themes[name])
         for screen in self._app.screen_stack:
             for widget in screen.children:
                 if isinstance(widget, Pane | Scroller):
@@ -51,13 +51,13 @@ class Wardrobe:
         except TowerError as error:
             self._warn(f"the theme is not kept: {error}")
 
-    def _wear(self, chosen: themes.Theme) -> None:
-        self._worn, colors = chosen.name, chosen.colors
-        theme.use(chosen)
+    def _apply(self, chosen: themes.Theme) -> None:
+        self._current, colors = chosen.name, chosen.colors
+        inks.use(chosen)
         # Textual notices only a new name.
         own = textual.Theme(
             name=f"tower{hash(tuple(colors.values()))}",
-            dark=theme.is_dark(),
+            dark=inks.is_dark(),
             primary=colors["accent"],
             foreground=colors["text"],
             background=colors["background"],

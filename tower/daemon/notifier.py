@@ -10,7 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from tower.core.alerts import Alert
-from tower.core.attention import Newcomers
+from tower.core.notify import Newcomers
 from tower.core.text import line
 from tower.daemon.observer import Observer
 from tower.link import documents
@@ -20,9 +20,9 @@ _BACKLOG = 200
 """Commands run one at a time. A runaway can raise thousands of alerts, and must not start as many processes."""
 
 
-class Herald:
+class Notifier:
     def __init__(self, observer: Observer) -> None:
-        self._observer, self._newcomers = observer, Newcomers(time.time())
+        self._observer, self._newcomers = observer, Newcomers(observer.listening_at or time.time())
         self._due = asyncio.Queue[tuple[str, bytes]](_BACKLOG)
 
     async def look(self) -> None:

@@ -12,9 +12,9 @@ from tests.support.hooks import hook
 from tests.support.logs import Rollout
 from tests.support.tmux import Pane
 from tower.core.alerts import Alert
-from tower.core.attention import Newcomers, Notify
+from tower.core.notify import Newcomers, Notify
 from tower.core.views import Overview, View
-from tower.ui.attention import signals
+from tower.ui.notifying import signals
 
 HOSTILE = "[b]$(touch ran)\x1b]2;x\x07\x1b\\\x9c;한글"
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tower.core.alerts import Alert
-from tower.core.attention import Notify, in_words, of_kinds
+from tower.core.notify import Notify, in_words, of_kinds
 from tower.core.text import line
 from tower.core.views import View
 

@@ -1,0 +1,40 @@
+"""The events of `tower events`, from the difference between two views."""
+
+from collections.abc import Iterator
+
+from tower.core.hosts import LOCAL, bare
+from tower.core.notify import identity
+from tower.core.views import Overview, Row, Standing, View, differing
+from tower.link.documents import Document, alert_raised, cost, event, of_alert, of_order, of_thread
+
+
+def between(old: View | None, new: View) -> Iterator[Document]:
+    """With no old one, everything is new."""
+    rows, overview = (old.rows, old.overview) if old else ({}, Overview())
+    for row in filter(None, map(new.rows.get, differing(rows, new.rows))):
+        yield from _of_row(rows.get(row.id), row, new)
+    had, has = ({_placing(s): s for s in each.orders} for each in (overview, new.overview))
+    yield from (event("order_lifted", new) | of_order(s) for key, s in had.items() if key not in has)
+    yield from (event("order_placed", new) | of_order(s) for key, s in has.items() if key not in had)
+    stood, stand = ({identity(alert): alert for alert in each.alerts} for each in (overview, new.overview))
+    yield from (event("alert_cleared", new) | of_alert(alert) for key, alert in stood.items() if key not in stand)
+    yield from (alert_raised(alert, new) for key, alert in stand.items() if key not in stood)
+
+
+def _placing(standing: Standing) -> object:
+    return standing.host, standing.order.key, str(standing.order)
+
+
+def _of_row(old: Row | None, row: Row, view: View) -> Iterator[Document]:
+    if row.unread:
+        return
+    if old is None or old.unread:
+        yield event("thread_seen", view) | of_thread(row)
+        return
+    about = {"host": row.host or LOCAL, "id": bare(row.host, row.id), "label": row.label}
+    if row.tokens != old.tokens:
+        yield event("tokens_spent", view) | about | {"tokens": row.tokens, "cost_usd": cost(row)}
+    known = {file.path for file in old.files}
+    yield from (event("file_written", view) | about | {"path": f.path} for f in row.files if f.path not in known)
+    if row.state != old.state:
+        yield event("state_changed", view) | about | {"state": row.state, "was": old.state, "reason": row.reason}
