@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
+from tower.core import conflicts, revisions
 from tower.core import events as ev
-from tower.core import revisions
 from tower.core.merging import diff
 from tower.core.reviews import FileReview, Review, ThreadReview
 from tower.core.revisions import Edit, Revision
 from tower.core.survey import Survey
 from tower.core.text import relative
 from tower.core.thread import Thread
+from tower.core.tree import Tree
 from tower.system import copies
 from tower.system.git import Checkouts
 
@@ -23,16 +24,17 @@ if TYPE_CHECKING:
 _LONGEST_DIFF = 200_000
 
 
-async def inspect(threads: list[Thread], survey: Survey, vault: "Vault | None") -> list[ev.WorkInspected]:
+async def inspect(threads: list[Thread], tree: Tree, now: float, vault: "Vault | None") -> list[ev.WorkInspected]:
     """The part of a review that a verdict needs."""
-    evidence, overwritten = await _Evidence.gather(threads, survey, vault), survey.overwritten
+    evidence = await _Evidence.gather(threads, tree, vault)
+    overwritten = conflicts.overwritten(tree.writes.conflicts(), tree.rulings)
     reviews = await asyncio.to_thread(lambda: {thread.id: evidence.files(thread, False) for thread in threads})
     events: list[ev.WorkInspected] = []
     for name, files in reviews.items():
         # A later change to some of a thread's lines is the normal course of work, unless the two were in conflict.
         lost = any(file.on_disk == "gone" or (file.on_disk == "partly" and name in overwritten) for file in files)
         intact = False if lost else None if any(file.on_disk is None for file in files) else True
-        events.append(ev.WorkInspected(name, survey.now, intact, any(file.committed is False for file in files)))
+        events.append(ev.WorkInspected(name, now, intact, any(file.committed is False for file in files)))
     return events
 
 
@@ -41,7 +43,7 @@ def agrees(known: ev.WorkInspected | None, found: ev.WorkInspected) -> bool:
 
 
 async def review(threads: list[Thread], survey: Survey, vault: "Vault | None") -> Review:
-    evidence = await _Evidence.gather(threads, survey, vault)
+    evidence = await _Evidence.gather(threads, survey.tree, vault)
     files = await asyncio.to_thread(lambda: {thread.id: evidence.files(thread, True) for thread in threads})
     changed = await asyncio.to_thread(evidence.uncommitted, [thread.cwd for thread in threads])
     await evidence.load(changed or (), vault)
@@ -65,8 +67,8 @@ class _Evidence:
         self._edits = cache(lambda path: revisions.edits(self._histories.get(path, [])))
 
     @classmethod
-    async def gather(cls, threads: list[Thread], survey: Survey, vault: "Vault | None") -> "_Evidence":
-        evidence = cls(survey.tree.writes.writers)
+    async def gather(cls, threads: list[Thread], tree: Tree, vault: "Vault | None") -> "_Evidence":
+        evidence = cls(tree.writes.writers)
         copied, evidence._copied = await vault.contents() if vault else (set(), set())
         for thread in threads:
             kept = await vault.paths(thread.id) if vault and thread.id in copied else ()

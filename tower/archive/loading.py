@@ -11,13 +11,10 @@ from tower.archive.catalog import Catalog, Swarm, name_of
 from tower.config import Config
 from tower.core import events as ev
 from tower.core.errors import TowerError
-from tower.core.gate import Gate
 from tower.core.replay.notes import Note, Ruled, releases
 from tower.core.replay.splicing import splice
 from tower.core.replay.summaries import Summary, summarize
 from tower.core.replay.tape import kept
-from tower.core.startup import Startups
-from tower.core.surveyor import Surveyor
 from tower.core.tree import Tree
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Follower
@@ -122,7 +119,7 @@ class Loader:
                 vault = (
                     await stack.enter_async_context(open_vault(path, self._config.copies)) if path.exists() else None
                 )
-                found += await reviewing.inspect(fresh, Surveyor(Gate(tree), Startups(tree)).survey((), (), now), vault)
+                found += await reviewing.inspect(fresh, tree, now, vault)
                 writers = {subject: thread.id for thread in threads for subject in (thread.id, *thread.files)}
                 rulings = (await vault.rulings() if vault else {}).items()
                 found += [Ruled(writers[name], at, name, kind) for name, (kind, at) in rulings if name in writers]

@@ -12,7 +12,6 @@ from tower.actions import reviewing
 from tower.core import events as ev
 from tower.core.alerts import Alert
 from tower.core.errors import TowerError
-from tower.core.survey import Survey
 from tower.core.text import line
 from tower.core.thread import Thread
 from tower.core.tree import Tree
@@ -23,10 +22,8 @@ if TYPE_CHECKING:
 
 
 class Inspector:
-    def __init__(
-        self, path: Path, tree: Tree, survey: Callable[[], Survey], emit: Callable[[list[ev.Event]], None]
-    ) -> None:
-        self._path, self._tree, self._survey, self._emit = path, tree, survey, emit
+    def __init__(self, path: Path, tree: Tree, emit: Callable[[list[ev.Event]], None]) -> None:
+        self._path, self._tree, self._emit = path, tree, emit
         self.vault: Vault | None = None
         self.trouble: Alert | None = None
 
@@ -53,7 +50,7 @@ class Inspector:
 
     async def inspect(self, threads: list[Thread]) -> None:
         if threads:
-            found = await reviewing.inspect(threads, self._survey(), self.vault)
+            found = await reviewing.inspect(threads, self._tree, time.time(), self.vault)
             known = {thread.id: thread.inspection for thread in threads}
             news: list[ev.Event] = [event for event in found if not reviewing.agrees(known[event.thread], event)]
             await in_slices(map(self._emit, (news[start : start + 50] for start in range(0, len(news), 50))))

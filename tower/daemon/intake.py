@@ -13,6 +13,8 @@ from tower.ingest.follower import Batch
 from tower.ingest.prices import Prices
 from tower.runtimes.base import Log
 
+_SOON = 0.002
+
 
 class Intake:
     def __init__(self, gate: Gate, prices: Prices, on_news: Callable[[list[ev.Event], list[Decision]], None]) -> None:
@@ -59,7 +61,7 @@ class Intake:
             began, self._is_undecided = time.monotonic(), False
             decisions = self._gate.decide(time.time())
             # With hundreds of tickets waiting that is slow, so it takes a fifth of the reading's time at most.
-            self._decide_at = began + 5 * (time.monotonic() - began)
+            self._decide_at = began + max(_SOON, 5 * (time.monotonic() - began))
             self._on_news([], decisions)
 
     def _keep(self, tape: Tape, log: Log, batch: Batch) -> None:

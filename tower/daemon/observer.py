@@ -57,7 +57,7 @@ class Observer:
         self.attachments = Attachments(paths, agents)
         self.tree = Tree()
         self.gate = Gate(self.tree)
-        self.inspector = Inspector(paths.vault, self.tree, self.survey, self.emit)
+        self.inspector = Inspector(paths.vault, self.tree, self.emit)
         self.intake = Intake(self.gate, Prices(config.prices), self._spread)
         self._index = Index(paths.index, self.intake.prices, partial(files.replace, durable=False))
         self.feed = Feed(self.runtimes.values(), self.intake.take, self.intake.forget, self._index)

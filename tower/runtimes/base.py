@@ -208,6 +208,7 @@ class Runtime(ABC):
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ, self.paths = environ, Paths(environ)
+        self._listed: dict[str, dict[str, Path]] = {}
         self.launcher = self.paths.launcher(self.name)
         # It exits 0 and takes its input even after tower has been uninstalled.
         self.hook_command = f"/bin/sh {shlex.quote(str(self.launcher))} 2>/dev/null || cat >/dev/null"
@@ -239,8 +240,12 @@ class Runtime(ABC):
         return []
 
     def logs(self) -> Iterator[Path]:
+        # To make and hash a path costs more than to list it, so those of the last listing are used again.
+        before, self._listed = self._listed, {}
         for top, _, names in (entry for folder in self.folders() for entry in os.walk(folder)):
-            yield from filter(self.is_log, map(Path(top).joinpath, (name for name in names if ".jsonl" in name)))
+            known, join = before.get(top, {}), Path(top).joinpath
+            paths = self._listed[top] = {name: known.get(name) or join(name) for name in names if ".jsonl" in name}
+            yield from filter(self.is_log, paths.values())
 
     def caveat(self, version: str | None, unknown: int) -> str:
         """Why the totals from a log of this version may be wrong. A small step up is only a worry if it shows."""

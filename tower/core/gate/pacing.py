@@ -56,7 +56,8 @@ class Pacing:
 
     def sent_at(self, event: ev.Event) -> float | None:
         """When the request went out that an event is about. News of one can come after the next was granted."""
-        return next((at for at in reversed(self._attempts.get(event.thread, ())) if 0 < at <= event.at), None)
+        before, last = self._attempts.get(event.thread, (0.0, 0.0))
+        return last if 0 < last <= event.at else before if 0 < before <= event.at else None
 
     def observe(self, event: ev.RequestEnded | ev.RequestRetried | ev.TurnEnded, now: float) -> None:
         if (sent_at := self.sent_at(event)) is None:

@@ -4,6 +4,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 _PATIENCE = 60
 
@@ -21,6 +22,7 @@ def installed(program: str, environ: Mapping[str, str], variables: Iterable[str]
     return found.group() if found else ""
 
 
+@lru_cache(maxsize=16)
 def numbers(version: str) -> tuple[int, ...]:
     found = re.search(r"\d{1,9}(?:\.\d{1,9})*", version)
     return tuple(map(int, found.group().split("."))) if found else ()
