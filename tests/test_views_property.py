@@ -18,6 +18,10 @@ class Compared(Simulation):
         self.looks += 1
         if self.looks % 7 in (0, 3):
             self.compare()
+        elif self.looks % 7 == 4:
+            self.viewer.advance(self.survey(), Thresholds(), most=1)
+        elif self.looks % 7 != 1:
+            self.surveyor.advance(self.reaches, self.now, most=2)
 
     def compare(self):
         surveyor = Surveyor(self.gate, self.startups)

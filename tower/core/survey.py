@@ -48,8 +48,8 @@ class Survey:
     now: float
     findings: Mapping[str, Finding]
     reached: Counter[Order]
-    fanouts: dict[str, Fanout]
-    waves: dict[str, int]
+    fanouts: Mapping[str, Fanout]
+    waves: Mapping[str, int]
     questions: dict[str, QuestionAsked]
     by_root: Mapping[str, Swarm]
     """Unlike the rest, these move on with the next survey."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,11 +22,11 @@ from tower.core.thread import Thread
 class _Gated(NamedTuple):
     """What the gate is doing to single threads. It is small, and so is compared as a whole."""
 
-    holds: Mapping[str, Hold] = {}
-    busy: Mapping[str, bool] = {}
-    spawning: Mapping[str, bool] = {}
-    fanouts: Mapping[str, Fanout] = {}
-    waves: Mapping[str, int] = {}
+    holds: Mapping[str, Hold]
+    busy: Mapping[str, bool]
+    spawning: Mapping[str, bool]
+    fanouts: Mapping[str, Fanout]
+    waves: Mapping[str, int]
 
 
 class Surveyor:
@@ -34,26 +35,36 @@ class Surveyor:
         self.changes = Changes()
         """The threads that have been looked at again, or have gone."""
         self._touched = Cursor(gate.tree.changes)
+        self._stale: dict[str, None] = {}
         self._findings: dict[str, Finding] = {}
+        self._is_lent = False
+        """A survey that may still be in use has these findings."""
         self._swarms: dict[str, Swarm] = {}
         self._reached: Counter[Order] = Counter()
         self._at_work: Counter[str | None] = Counter()
         self._governable: set[str] = set()
         """Those whose status an order can change."""
         self._reaches: dict[str, Reach] = {}
-        self._gated = _Gated()
+        self._gated = _Gated({}, {}, {}, {}, {})
         self._limits: object = None
 
-    def survey(self, reaches: Iterable[Reach], rules: Iterable[Order], now: float) -> Survey:
-        by_runtime, (fanouts, waves) = {reach.runtime: reach for reach in reaches}, self._fanouts(now)
-        asked = {asked.thread: asked for asked in reversed([*questions.pending(self._gate, fanouts, now)])}
-        stale = dict.fromkeys([*self._by_events(), *self._by_hooks(by_runtime), *self._by_gate(fanouts, waves)])
-        if stale:
-            # An earlier survey may still be in use.
-            self._findings, self._reached = self._findings.copy(), self._reached.copy()
-        while stale:
+    def advance(self, reaches: Iterable[Reach], now: float, most: float) -> bool:
+        """Does part of the next survey's work ahead of it. True if some is left."""
+        by_runtime, fanouts = {reach.runtime: reach for reach in reaches}, self._fanouts(now)
+        stale = self._stale
+        stale |= dict.fromkeys([*self._by_events(), *self._by_hooks(by_runtime), *self._by_gate(*fanouts)])
+        if stale and self._is_lent:
+            self._findings, self._reached, self._is_lent = self._findings.copy(), self._reached.copy(), False
+        while stale and (most := most - 1) >= 0:
             # Children mostly come first, and a parent's state depends on whether they have ended.
             stale |= dict.fromkeys(self._look_at(stale.popitem()[0]))
+        return bool(stale)
+
+    def survey(self, reaches: Iterable[Reach], rules: Iterable[Order], now: float) -> Survey:
+        by_runtime = {reach.runtime: reach for reach in reaches}
+        self.advance(by_runtime.values(), now, inf)
+        fanouts, waves, self._is_lent = self._gated.fanouts, self._gated.waves, True
+        asked = {asked.thread: asked for asked in reversed([*questions.pending(self._gate, fanouts, now)])}
         return Survey(
             self._gate, self._startups, list(rules), by_runtime, now, self._findings, self._reached, fanouts, waves,
             asked, self._swarms,

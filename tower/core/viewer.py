@@ -27,6 +27,7 @@ _RECENT = 60.0
 class Viewer:
     def __init__(self, changes: Changes) -> None:
         self._changed = Cursor(changes)
+        self._behind: dict[str, None] = {}
         self._rows: dict[str, Row] = {}
         self._last: Rows | None = None
         self._renewed: dict[str, None] = {}
@@ -58,8 +59,18 @@ class Viewer:
         self._update(survey, limits, list(islice(due, 1 + int(_PACE * elapsed))))
         return self._compose(survey, since, base, limits)
 
-    def _update(self, survey: Survey, limits: Thresholds, faded: list[str]) -> None:
-        stale = [*reversed(self._changed.take()), *faded, *(self._overwritten ^ survey.overwritten), *self._unrest]
+    def backlog(self) -> int:
+        """How many rows wait to be made anew."""
+        self._behind |= dict.fromkeys(self._changed.take())
+        return len(self._behind)
+
+    def advance(self, survey: Survey, limits: Thresholds, most: int) -> None:
+        """Does part of the next view's work ahead of it."""
+        self._update(survey, limits, [], most)
+
+    def _update(self, survey: Survey, limits: Thresholds, faded: list[str], most: float = inf) -> None:
+        changed = [self._behind.popitem()[0] for _ in range(int(min(self.backlog(), most)))]
+        stale = [*changed, *faded, *(self._overwritten ^ survey.overwritten), *self._unrest]
         outages = survey.gate.quotas.outages(survey.now)
         self._overwritten, self._unrest = survey.overwritten, {*survey.questions, *(o.thread for o in outages)}
         if (basis := (dict(survey.tree.rulings), limits)) != self._basis:

@@ -112,6 +112,7 @@ class Desk:
             for ref in plan.releases:
                 self._tell_gate(ref)
             await self._book.make(plan.change)
+            await self._observer.work_ahead(for_view=False)
             # However briefly it stands, an order is in the recording.
             self._recorder.take_notes()
         return plan.words + self._book.caveat

@@ -29,6 +29,7 @@ class Notifier:
         if not (notify := self._observer.config.notify).commands:
             self._newcomers = Newcomers(time.time())
             return
+        await self._observer.work_ahead(for_view=True)
         view = self._observer.glance(False)
         for alert in self._newcomers.take(view):
             if (command := notify.command(alert)) and not self._due.full():

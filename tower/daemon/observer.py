@@ -15,6 +15,7 @@ from tower.config import Config
 from tower.core import events as ev
 from tower.core import targets
 from tower.core.alerts import Alert
+from tower.core.control import Reach
 from tower.core.gate import Gate
 from tower.core.orders import Order
 from tower.core.startup import Startups
@@ -44,6 +45,7 @@ from tower.system import files
 from tower.system.processes import Machine
 
 _BRIEFLY = 0.5
+_AT_ONCE = 100
 _WHILE_SCANNING = 20
 """Ended threads whose work is inspected at one time."""
 _FIRST_READ, _FIRST_GLANCE = 2.0, 0.6
@@ -210,7 +212,22 @@ class Observer:
             await self.inspect_work(again=True)
 
     def survey(self) -> Survey:
-        return self.surveyor.survey([*self.reaches, self.plans.reach(self.listening_at)], self.rules, time.time())
+        return self.surveyor.survey(self._all_reaches(), self.rules, time.time())
+
+    def _all_reaches(self) -> list[Reach]:
+        return [*self.reaches, self.plans.reach(self.listening_at)]
+
+    async def work_ahead(self, for_view: bool) -> None:
+        """One order or one scan can touch thousands of threads, and to go over them at once keeps hooks waiting."""
+
+        def step() -> bool:
+            if self.surveyor.advance(self._all_reaches(), time.time(), _AT_ONCE):
+                return True
+            if is_behind := for_view and self._viewer.backlog() > _AT_ONCE:
+                self._viewer.advance(self.survey(), self.config.alerts, _AT_ONCE)
+            return is_behind
+
+        await in_slices(iter(step, False))
 
     def view(self, history: bool) -> View:
         return self._viewer.view(self.survey(), self._since(history), self._base(), self.config.alerts)

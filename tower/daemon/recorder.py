@@ -61,6 +61,7 @@ class Recorder:
         while True:
             at_work = gate.waiting or self._minutes.has_restraints or any(o.source != "default" for o in gate.orders)
             if time.monotonic() - self._noted_at >= max(_CLOSELY if at_work else _LOOSELY, 10 * self._cost):
+                await self._observer.work_ahead(for_view=False)
                 return self.take_notes()
             await asyncio.sleep(_CLOSELY if at_work else 5 * _CLOSELY)
 

@@ -127,6 +127,7 @@ class Server:
         view: View | None = None
         try:
             while True:
+                await self._observer.work_ahead(for_view=True)
                 stale.clear()
                 began = time.monotonic()
                 before, view = view, self._observer.glance(history)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -68,7 +69,7 @@ class Upkeep:
                 watch([*self._observer.folders, *self._observer.plans.folders()], self._changed, self._missed.set)
             )
             group.create_task(whenever(self._unread, self._read, 0))
-            group.create_task(whenever(self._scanning, self._survey_meanwhile, _STINT))
+            group.create_task(whenever(self._scanning, partial(self._observer.work_ahead, for_view=False), _STINT))
             group.create_task(self._keep_sweeping())
             group.create_task(whenever(self._missed, self._find_missed, 0.5))
             group.create_task(whenever(self._grown, self._look, 0.2))
@@ -102,10 +103,6 @@ class Upkeep:
                 await asyncio.wait_for(observer.read(Rank.RECORDING), _STINT)
             await asyncio.sleep(_STINT)
             self.nudge()
-
-    async def _survey_meanwhile(self) -> None:
-        """A survey costs by what has changed. After a second of a first scan, one would keep hooks waiting."""
-        self._observer.survey()
 
     async def _find_missed(self) -> None:
         await self._observer.discover()
