@@ -68,7 +68,9 @@ class SkimFollower(FileFollower):
         self._start_over()
 
     def skim(self) -> Iterator[list[ev.Event]]:
-        return self._reported(self._sums())
+        yield from self._reported(self._sums())
+        # The skimmer refers back to this, and no cycle is collected during a scan.
+        self._reader = None
 
     def _sums(self) -> Iterator[list[ev.Event]]:
         skimmer = self._reader = self.runtime.skimmer(self.log, self._skip)
