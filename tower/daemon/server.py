@@ -21,6 +21,7 @@ from tower.system import processes
 
 _LONGEST_PAYLOAD = 256 << 20
 _FRAME = 0.1
+"""Less than the time between two readings of a busy log, so that its news does not have to wait for a frame too."""
 _OPENING = 30.0
 _BACKLOG = 4096
 
