@@ -20,7 +20,7 @@ from tower.paths import Paths
 from tower.system import processes
 
 _LONGEST_PAYLOAD = 256 << 20
-_FRAME = 0.1
+_FRAME = 0.07
 """Less than the time between two readings of a busy log, so that its news does not have to wait for a frame too."""
 _OPENING = 30.0
 _BACKLOG = 4096

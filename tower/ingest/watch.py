@@ -10,7 +10,7 @@ from pathlib import Path
 from watchfiles import awatch
 
 _RETRY = 1.0
-_GATHER = 0.1
+_GATHER = 0.075
 
 log = logging.getLogger(__name__)
 
