@@ -1,6 +1,6 @@
 """What has changed since a given moment, so that nothing has to walk thousands of threads to find out."""
 
-from itertools import takewhile
+from itertools import islice, takewhile
 
 
 class Changes:
@@ -18,7 +18,8 @@ class Changes:
 
     def since(self, mark: int) -> tuple[list[str], int]:
         """The names, least recently touched first, and the mark to ask with next time. From 0, all there ever were."""
-        found = [name for name, _ in takewhile(lambda entry: entry[1] >= mark, reversed(self._marks.items()))]
+        number = len(list(takewhile(mark.__le__, reversed(self._marks.values()))))
+        found = list(islice(reversed(self._marks), number))
         self._now, self._last = self._now + 1, None
         return found[::-1], self._now
 

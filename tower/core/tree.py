@@ -67,6 +67,12 @@ class Tree:
                 if event.spawn_call:
                     self.drop_unborn(event.spawn_call)
                     self._touch_subtree(thread)
+            case ev.TurnEnded() | ev.ProcessLost():
+                for child in list(self._children.get(thread.id, {}).values()):
+                    if child.unborn and child.born <= event.at:
+                        self.drop_unborn(child.id)
+            case ev.FileUsed() | ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
+                self.writes.apply(event)
             case ev.AgentLaunched():
                 self._launchers[event.agent] = thread.id
                 if (agent := self.threads.get(event.agent)) and agent.parent is None:
@@ -83,12 +89,6 @@ class Tree:
                 elif unborn := self.threads.get(event.stand_in):
                     self.embody(unborn, thread)
                 return
-            case ev.TurnEnded() | ev.ProcessLost():
-                for child in list(self._children.get(thread.id, {}).values()):
-                    if child.unborn and child.born <= event.at:
-                        self.drop_unborn(child.id)
-            case ev.FileRead() | ev.FileWritten() | ev.FileUsed() | ev.HistoryInherited():
-                self.writes.apply(event)
         thread.apply(event)
 
     def _touch_subtree(self, top: Thread) -> None:

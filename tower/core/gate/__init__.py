@@ -122,9 +122,10 @@ class Gate:
                 continue
             if kind in _ARRIVALS:
                 described[thread] = None
-            if isinstance(event, ev.SpawnStarted):
-                self.spawns.match(thread, event.root)
-            elif kind is ev.RequestStarted and thread.hooked_at is not None:
+                if isinstance(event, ev.SpawnStarted):
+                    self.spawns.match(thread, event.root)
+                continue
+            if kind is ev.RequestStarted and thread.hooked_at is not None:
                 self.leases.assume_model_step(thread.id, event.at)
             if self.spawns.expected and isinstance(event, _RETURNS):
                 self.spawns.returned(event, now)
