@@ -17,9 +17,10 @@ from tower.runtimes.base import Runtime
 from tower.runtimes.common.records import READ_ERRORS
 
 _MOST = 4
-_BATCH = 12
-_OVERHEAD = 50_000
-"""What it takes to open a log, in bytes read."""
+_BATCHES = 256
+"""So that one byte names a batch."""
+_SENT = 12
+"""Digests in one message. More might not fit into the pipe."""
 
 _Task = tuple[Runtime, Path]
 
@@ -29,18 +30,15 @@ async def fill(index: Index, runtimes: Iterable[Runtime], since: float, ready: C
     sized = list(_unindexed(index, runtimes, since))
     if sum(size for size, _ in sized) < BULK or threading.active_count() > 1:
         return
-    shares: list[list[_Task]] = [[] for _ in range(min(_MOST, os.cpu_count() or 1, len(sized)))]
-    loads = [0] * len(shares)
-    for size, task in sorted(sized, key=lambda entry: -entry[0]):
-        lightest = loads.index(min(loads))
-        shares[lightest].append(task)
-        loads[lightest] += size + _OVERHEAD
+    # Dealt out by size, so that the batches are alike and the largest logs are not left for last.
+    ordered = [task for _, task in sorted(sized, key=lambda entry: -entry[0])]
+    batches = [ordered[start::_BATCHES] for start in range(min(_BATCHES, len(ordered)))]
     tasks = {os.fsencode(path): (path, runtime) for _, (runtime, path) in sized}
     workers: dict[int, BinaryIO] = {}
     try:
-        with suppress(OSError):
-            for share in shares:
-                pid, pipe = _start(share, workers.values())
+        with suppress(OSError), _queue(len(batches)) as queue:
+            for _ in range(min(_MOST, os.cpu_count() or 1, len(batches))):
+                pid, pipe = _start((batches[n] for (n,) in iter(lambda: queue.read(1), b"")), workers.values())
                 workers[pid] = pipe
         await asyncio.gather(*(_collect(pipe, index, lambda path: ready(*tasks[path])) for pipe in workers.values()))
     finally:
@@ -63,25 +61,33 @@ def _unindexed(index: Index, runtimes: Iterable[Runtime], since: float) -> Itera
                     yield stat.st_size, (runtime, path)
 
 
-def _start(tasks: list[_Task], others: Iterable[BinaryIO]) -> tuple[int, BinaryIO]:
+def _queue(length: int) -> BinaryIO:
+    """Of the numbers of batches. Each worker takes the next when it is free, so that all end together."""
+    reading, writing = os.pipe()
+    with open(writing, "wb") as file:
+        file.write(bytes(range(length)))
+    return open(reading, "rb", buffering=0)
+
+
+def _start(batches: Iterator[list[_Task]], others: Iterable[BinaryIO]) -> tuple[int, BinaryIO]:
     reading, writing = os.pipe()
     if (pid := os.fork()) == 0:
         # So that a write fails, and ends the worker, once its parent has gone.
         for descriptor in (reading, *(pipe.fileno() for pipe in others)):
             os.close(descriptor)
-        _work(tasks, writing)
+        _work(batches, writing)
     os.close(writing)
     return pid, open(reading, "rb", buffering=0)
 
 
-def _work(tasks: list[_Task], pipe: int) -> NoReturn:
+def _work(batches: Iterator[list[_Task]], pipe: int) -> NoReturn:
     try:
         os.set_blocking(pipe, False)
         # Once it has freed a block this large, glibc stops returning each chunk's pages only to fault them in again.
         bytes(24 << 20)
         unsent = bytearray()
-        for start in range(0, len(tasks), _BATCH):
-            digests = {os.fsencode(task[1]): found for task in tasks[start : start + _BATCH] if (found := _skim(*task))}
+        for tasks in (batch[at : at + _SENT] for batch in batches for at in range(0, len(batch), _SENT)):
+            digests = {os.fsencode(task[1]): found for task in tasks if (found := _skim(*task))}
             body = msgspec.msgpack.encode(digests)
             unsent += len(body).to_bytes(8) + body
             # The parent may be busy loading prices, and that must not hold up the work.

@@ -97,8 +97,7 @@ class RolloutSkimmer(RolloutReader):
             self._open_since = max(self._open_since, self._at)
 
     def _add_up(self, run: list[Any], kinds: list[str]) -> None:
-        spent = [record for record in run if type(record) is Spent]
-        if spent:
+        if spent := [record for record in run if type(record) is Spent]:
             self._add_in_halves(spent)
         self._add_happenings([record for record in run if type(record) is Event])
         self._fold.calls += sum(map(kinds.count, OUTPUTS))
@@ -124,7 +123,11 @@ class RolloutSkimmer(RolloutReader):
         columns = zip(*[_COLUMNS(record.payload) for record in spent], strict=True)
         prompts, reads, writes, outputs, ids, threads, models = columns
         first, last = moment(spent[0].timestamp, self._at), moment(spent[-1].timestamp, self._at)
-        if None in (*prompts, *reads, *writes, *outputs) or min(map(sub, map(sub, prompts, reads), writes)) <= 0:
+        try:
+            if min(map(sub, map(sub, prompts, reads), writes)) <= 0 or None in outputs:
+                return False
+        except TypeError:
+            # A count is null. To look for one beforehand would cost more than the sums.
             return False
         if len(set(models)) > 1 or not {None, self._thread}.issuperset(threads):
             return False
