@@ -4,6 +4,7 @@ import re
 import shlex
 import time
 import tomllib
+from urllib.parse import unquote
 
 import pytest
 
@@ -94,7 +95,7 @@ def test_each_link_leads_somewhere_and_the_readme_lists_each_page():
     for page in manual.PAGES:
         assert page.name == "README.md" or f"(docs/{page.name})" in manual.PAGES[0].read_text()
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / (name or page.name)
+            target = page.parent / (unquote(name) or page.name)
             assert target.exists(), (page.name, name)
             assert not anchor or anchor in anchors(target), (page.name, name, anchor)
 

@@ -158,8 +158,12 @@ def test_the_screen_follows_a_resize_and_the_mouse(home):
     pane.shows("THREAD", "5 MIN")
 
     def click():
-        row = next(n for n, text in enumerate(pane.screen().splitlines(), 1) if "─ lockfile " in text[2:30])
-        pane.press("-l", f"\x1b[<0;10;{row}M\x1b[<0;10;{row}m")
-        return re.search(r"^> .* lockfile ", pane.screen(), re.MULTILINE) or "Tokens " in pane.screen()
+        """A second click on the row, before the first has shown, opens its detail."""
+        screen = pane.screen()
+        if re.search(r"^> .* lockfile |─ \S*/lockfile ", screen, re.MULTILINE):
+            return True
+        for row in (n for n, text in enumerate(screen.splitlines(), 1) if "─ lockfile " in text[2:30]):
+            pane.press("-l", f"\x1b[<0;10;{row}M\x1b[<0;10;{row}m")
+        return False
 
     until(click, pane.screen)
