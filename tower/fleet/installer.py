@@ -33,16 +33,19 @@ def _say(**fields: str) -> None:
 def _run(*command: object) -> str:
     """What went wrong, if anything did."""
     done = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd="/")
-    return "" if done.returncode == 0 else done.stderr.strip().rpartition("\n")[2] or f"exit {done.returncode}"
+    said = [text.strip() for text in done.stderr.splitlines() if text.strip() and not text.startswith("hint:")]
+    return "" if done.returncode == 0 else said[-1] if said else f"exit {done.returncode}"
 
 
 def _fetch(python: Path, requirements: list[str]) -> str:
-    if uv := shutil.which("uv"):
-        return _run(uv, "pip", "install", "--quiet", "--python", python, *requirements)
+    # pip can succeed where uv fails, since only pip reads a mirror or a certificate from pip.conf.
+    uv, trouble = shutil.which("uv"), ""
+    if uv and not (trouble := _run(uv, "pip", "install", "--quiet", "--python", python, *requirements)):
+        return ""
     # Debian leaves ensurepip out of its Python, and may have pip all the same.
     own = not _run(python, "-m", "ensurepip")
     if not own and _run(sys.executable, "-m", "pip", "--version"):
-        return f"{sys.executable} has neither pip nor ensurepip: install python3-venv or uv there"
+        return trouble or f"{sys.executable} has neither pip nor ensurepip: install python3-venv or uv there"
     pip = [python, "-m", "pip"] if own else [sys.executable, "-m", "pip", "--python", python]
     return _run(*pip, "install", "--quiet", "--retries=2", "--disable-pip-version-check", *requirements)
 
