@@ -212,28 +212,35 @@ import os, subprocess, sys, time
 lock = open(sys.argv[1], "w")
 def run(thread, script):
     subprocess.Popen(["sh", "-c", script], env=os.environ | {"CODEX_THREAD_ID": thread}, start_new_session=True)
-run("t", "trap '' TERM; touch .git/index.lock; (sleep 301 &); sleep 302")
-run("t", f"{sys.executable} -c 'import os; os.setsid(); os.execlp(\\"sleep\\", \\"sleep\\", \\"303\\")' &")
-run("sibling", "sleep 304")
+run(sys.argv[2], "trap '' TERM; touch .git/index.lock; (sleep 301 &); sleep 302")
+run(sys.argv[2], f"{sys.executable} -c 'import os; os.setsid(); os.execlp(\\"sleep\\", \\"sleep\\", \\"303\\")' &")
+run(sys.argv[3], "sleep 304")
 time.sleep(300)
 """
 
 
 def test_a_kill_asks_first_ends_only_its_own_commands_and_reports_what_is_left(attached):
-    home = attached
+    home, own = attached, attached.unique("t")
     home.git("init", "-q")
     change = {str(home.write("shop/half.py", "")): {"type": "add"}}
-    Rollout(home.path, "t", time.time() - 5, "_more", cwd=str(home.project)).event(
+    Rollout(home.path, own, time.time() - 5, "_more", cwd=str(home.project)).event(
         "patch_apply_end", success=True, changes=change
     )
-    home.start(sys.executable, "-c", HOST, home.write(".codex/thread-writer-locks/t.lock", ""))
+    home.start(
+        sys.executable,
+        "-c",
+        HOST,
+        home.write(f".codex/thread-writer-locks/{own}.lock", ""),
+        own,
+        home.unique("sibling"),
+    )
     until(lambda: all(home.processes("sleep", str(n)) for n in range(301, 305)), "the commands")
 
-    asked = home.tower("kill", "t", check=False, input="n\n")
+    asked = home.tower("kill", own, check=False, input="n\n")
     assert (asked.returncode, orders(home)) == (1, [])
     assert all(words in asked.stdout for words in ("sleep 301", "sleep 302", "half.py")), asked.stdout + asked.stderr
 
-    report = home.tower("kill", "t", "--yes").stdout
+    report = home.tower("kill", own, "--yes").stdout
     assert [n for n in range(301, 305) if home.processes("sleep", str(n))] == [303, 304]
     left = report.partition("Processes left behind:")[2]
     assert ("sleep 303" in left, "index.lock" in left, "sleep 304" in report) == (True, True, False)

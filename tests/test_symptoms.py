@@ -100,9 +100,9 @@ def test_a_large_log_that_grew_slowly_is_no_alarm(world):
 
 
 def test_a_process_that_outlives_its_thread_is_reported_without_a_daemon(home):
-    Rollout(home.path, "t").start().finish()
-    stray = home.start(sys.executable, "-c", "import time; time.sleep(300)", env=home.env | {"CODEX_THREAD_ID": "t"})
-    home.start("sleep", "300", env=home.env | {"CODEX_THREAD_ID": "unknown"})
+    Rollout(home.path, own := home.unique("t")).start().finish()
+    stray = home.start(sys.executable, "-c", "import time; time.sleep(300)", env=home.env | {"CODEX_THREAD_ID": own})
+    home.start("sleep", "300", env=home.env | {"CODEX_THREAD_ID": home.unique("unknown")})
     (alert,) = until(lambda: home.alerts("orphan"))
     assert alert.startswith(f"1 process outlived it: {stray.pid} ")
     stray.kill()

@@ -77,6 +77,10 @@ class Home:
     def tower(self, *arguments, **options):
         return self.run(TOWER, *arguments, **options)
 
+    def unique(self, name):
+        """For a thread id in a process's environment, where the tower of another test run can see it too."""
+        return f"{name}-{self.top.name.encode().hex()}"
+
     def ls(self, *flags):
         return json.loads(self.tower("ls", "--json", *flags).stdout)
 
