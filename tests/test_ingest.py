@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from itertools import permutations
 
 import pytest
 import zstandard
@@ -103,3 +104,26 @@ def test_old_swarms_are_left_unread_but_a_recent_one_is_read_whole(tmp_path):
     Rollout(tmp_path, "late", parent_thread_id="root").start().finish()
     observer = observe(tmp_path, history=False)
     assert (observer.tree.threads.keys(), observer.view(False).overview.older) == ({"root", "early", "late"}, 1)
+
+
+@pytest.mark.parametrize("first", ["root", "lead", "deep", "deeper"])
+def test_a_swarm_is_read_whole_in_whatever_order_its_logs_are_listed(tmp_path, first):
+    parents = {"root": None, "lead": "root", "deep": "lead", "deeper": "deep"}
+    for order in permutations(sorted(parents.keys() - {first})):
+        home = tmp_path / "-".join(order)
+        paths = [Rollout(home, first, parent_thread_id=parents[first]).start().spend("1", 100).path]
+        observer = observe(home, history=False)
+        long_ago = time.time() - 7200
+        for name in order:
+            paths.append(Rollout(home, name, parent_thread_id=parents[name]).start().spend("1", 100).path)
+            # So that only the swarm, not its own age, can have it read.
+            os.utime(paths[-1], (long_ago, long_ago))
+        observer.runtimes["codex"].logs = paths.copy
+
+        asyncio.run(observer.catch_up(False))
+
+        view = observer.view(True)
+        assert {id: (row.parent, row.runtime, row.tokens.total) for id, row in view.rows.items()} == {
+            name: (parent, "codex", 100) for name, parent in parents.items()
+        }, order
+        assert view.overview.older == 0

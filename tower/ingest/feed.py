@@ -120,9 +120,11 @@ class Feed:
 
     def open(self, threads: Iterable[str], history: bool = False) -> None:
         """Reads and follows the whole swarm of each of these threads."""
-        stack = list(
-            {self._top(thread) for thread in threads if thread not in self._open and thread in self._by_thread}
-        )
+        tops = {self._top(thread) for thread in threads if thread not in self._open and thread in self._by_thread}
+        self._open_from(list(tops), history)
+
+    def _open_from(self, stack: list[str], history: bool = False) -> None:
+        """Goes down until it meets what is open, since all below an open thread is open too."""
         followers: list[Follower] = []
         while stack:
             if (thread := stack.pop()) not in self._open:
@@ -250,6 +252,8 @@ class Feed:
             self._open.add(follower.thread)
             self._emit(Batch([log.about]), None)
             self.agenda.add([follower], Rank.NEWS if follower.weight < skimming.BULK else Rank.FIRST)
+            # Logs are listed in any order, so this one may join a closed part of its swarm to the open part.
+            self._open_from([self._top(follower.thread), *self._below.get(follower.thread, ())])
         if follower.thread not in self._open or follower.thread in self._below:
             self._closed_swarms = None
         return follower
