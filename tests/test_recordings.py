@@ -125,6 +125,7 @@ def _swarm(home, name, days_old, live=False):
 def test_the_caps_drop_the_oldest_ended_swarms_and_never_a_live_one_or_an_order(home, caps, kept):
     for name, days_old in (("old", 9), ("newer", 3), ("newest", 1), ("live", 0)):
         _swarm(home, name, days_old, live=name == "live")
+    spent = tokens(home)
     home.tower("throttle", "all", "2")
     record(home)
     whole = json.loads(home.tower("du", "--json").stdout)["recordings"]["bytes"]
@@ -132,9 +133,10 @@ def test_the_caps_drop_the_oldest_ended_swarms_and_never_a_live_one_or_an_order(
     home.daemon()
     home.tower("daemon", "stop")
     delete_logs(home)
-    assert tokens(home).keys() == kept
+    assert tokens(home) == {name: spent[name] for name in kept}
     assert orders(home) == [("throttle", "all", 2)]
-    assert ((home.state / "recordings.db").stat().st_size < whole) == bool(caps)
+    # A swarm is a fifth of the file. Each daemon rewrites the live one, which alone can free or take a page.
+    assert ((home.state / "recordings.db").stat().st_size < 0.85 * whole) == bool(caps)
     assert "of which recordings" in home.tower("du").stdout
 
 
