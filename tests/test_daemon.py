@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import socket
 import sqlite3
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.home import Home, until
+from tests.support.home import PATIENCE, Home, until
 from tests.support.hooks import held, hook, orders, passes_in_silence
 from tests.support.logs import Rollout
 from tower.link.client import Client
@@ -106,8 +107,28 @@ def test_stop_releases_holds_and_no_hook_restarts_it(attached):
     attached.tower("daemon", "stop")
     assert passes_in_silence(call)
     assert passes_in_silence(hook(attached))
-    until(lambda: not attached.processes(), "the daemon to exit")
+    assert attached.processes() == []
     assert "not running" in attached.tower("orders").stdout
+
+
+def test_stop_returns_only_when_a_daemon_that_is_slow_to_exit_has_gone(home):
+    os.mkfifo(fifo := home.top / "exit")
+    lingering = f"""import atexit, pathlib, sys
+if sys.orig_argv[-1] == "tower.daemon":
+    atexit.register(pathlib.Path("{fifo}").read_text)
+    atexit.register(pathlib.Path.home().joinpath("exiting").touch)
+"""
+    home.env["PYTHONPATH"] = str(home.write("site/sitecustomize.py", lingering).parent)
+    home.daemon()
+
+    stop = home.start("tower", "daemon", "stop")
+    until((home.path / "exiting").exists, "the daemon to begin its exit")
+    assert home.tower("daemon", "run", check=False).stderr == "tower: a daemon is already running\n"
+    assert stop.poll() is None
+
+    fifo.write_text("")
+    assert stop.wait(PATIENCE) == 0
+    assert home.processes() == []
 
 
 def test_garbage_harms_neither_the_agent_nor_the_daemon(attached):

@@ -22,8 +22,16 @@ ALREADY_RUNNING = 75
 _START = 30.0
 
 
-def take_lock(paths: Paths) -> BinaryIO | None:
-    """Held by a daemon for as long as it lives. None if one does."""
+def claim(paths: Paths) -> bool:
+    """Makes this process the daemon for as long as it lives. False if another is."""
+    if lock := _take_lock(paths):
+        with lock:
+            # Never closed, so that the lock goes only with the process, and `stop` can wait for that.
+            os.dup(lock.fileno())
+    return lock is not None
+
+
+def _take_lock(paths: Paths) -> BinaryIO | None:
     lock = paths.lock.open("ab")
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -34,7 +42,7 @@ def take_lock(paths: Paths) -> BinaryIO | None:
 
 
 def _is_locked(paths: Paths) -> bool:
-    if lock := take_lock(paths):
+    if lock := _take_lock(paths):
         lock.close()
     return lock is None
 

@@ -36,7 +36,7 @@ async def run(environ: Mapping[str, str]) -> bool:
     paths = Paths(environ)
     settings = Settings(paths.config)
     paths.prepare()
-    if (lock := lifecycle.take_lock(paths)) is None:
+    if not lifecycle.claim(paths):
         return False
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
     # Every held thread keeps a socket open.
@@ -47,12 +47,11 @@ async def run(environ: Mapping[str, str]) -> bool:
     sys.setswitchinterval(0.0005)
     # The tree has no cycles to speak of, and a collection that walks it would stall every hook.
     gc.set_threshold(100_000, 20, 100)
-    with lock:
-        observer = Observer(environ, settings.config, listening_at=time.time())
-        async with observer.inspector.opened(settings.config.copies, create=True):
-            recorder = Recorder(observer)
-            async with recorder.opened(paths.recordings):
-                await Daemon(environ, paths, settings, observer, recorder).serve()
+    observer = Observer(environ, settings.config, listening_at=time.time())
+    async with observer.inspector.opened(settings.config.copies, create=True):
+        recorder = Recorder(observer)
+        async with recorder.opened(paths.recordings):
+            await Daemon(environ, paths, settings, observer, recorder).serve()
     return True
 
 
