@@ -7,7 +7,6 @@ import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import BinaryIO
 
 from tower import config
 from tower.core.errors import TowerError
@@ -24,26 +23,23 @@ _START = 30.0
 
 def claim(paths: Paths) -> bool:
     """Makes this process the daemon for as long as it lives. False if another is."""
-    if lock := _take_lock(paths):
-        with lock:
-            # Never closed, so that the lock goes only with the process, and `stop` can wait for that.
-            os.dup(lock.fileno())
-    return lock is not None
+    # The descriptor is never closed, so that the lock goes only with the process, and `stop` can wait for that.
+    return _take_lock(paths) is not None
 
 
-def _take_lock(paths: Paths) -> BinaryIO | None:
-    lock = paths.lock.open("ab")
+def _take_lock(paths: Paths) -> int | None:
+    lock = os.open(paths.lock, os.O_WRONLY | os.O_CREAT, 0o666)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        lock.close()
+        os.close(lock)
         return None
     return lock
 
 
 def _is_locked(paths: Paths) -> bool:
-    if lock := _take_lock(paths):
-        lock.close()
+    if (lock := _take_lock(paths)) is not None:
+        os.close(lock)
     return lock is None
 
 
