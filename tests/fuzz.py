@@ -9,15 +9,15 @@ import atheris
 import msgspec
 
 with atheris.instrument_imports(include=["tower"]):
-    from tower.core.gate import Gate
+    from tower.core.alerts.runaway import Thresholds
+    from tower.core.gate.gate import Gate
     from tower.core.startup import Startups
-    from tower.core.surveyor import Surveyor
-    from tower.core.symptoms import Thresholds
     from tower.core.tree import Tree
-    from tower.core.viewer import Viewer
-    from tower.core.views import Overview
+    from tower.core.view.builder import ViewBuilder
+    from tower.core.view.status import StatusTracker
+    from tower.core.view.types import Overview
     from tower.ingest.enrich import enrich
-    from tower.ingest.feed import Feed
+    from tower.ingest.log_set import LogSet
     from tower.ingest.prices import Prices
     from tower.runtimes import registry
     from tower.runtimes.base import BrokenRecord, UnknownRecord
@@ -37,7 +37,7 @@ def _sources():
     """A log of each kind of file in the captures, with some of its lines."""
     found = {}
     for home in sorted(Path(__file__).with_name("captures").glob("*/home")):
-        for follower in Feed.listed(registry.load({"HOME": str(home)}).values()).followers():
+        for follower in LogSet.listed(registry.load({"HOME": str(home)}).values()).followers():
             if follower.runtime.is_log(follower.log.path):
                 lines = [text for text in records.lines(follower.log.path) if len(text) < 2500]
                 found.setdefault(follower.runtime.name, (follower, []))[1].extend(lines)
@@ -62,8 +62,10 @@ def logs(data):
         for event in (events := enrich([log.about, *events], PRICES)):
             tree.apply(event)
         gate.observe(events, 0)
-        surveyor = Surveyor(gate, Startups(tree))
-        msgspec.json.encode(Viewer(surveyor.changes).view(surveyor.survey((), (), 2e9), 0, Overview(), Thresholds()))
+        tracker = StatusTracker(gate, Startups(tree))
+        msgspec.json.encode(
+            ViewBuilder(tracker.changes).view(tracker.snapshot((), (), 2e9), 0, Overview(), Thresholds())
+        )
     with suppress(BrokenRecord):
         runtime.translate(data[1:], Tree(), None, 0)
 

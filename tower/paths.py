@@ -23,7 +23,7 @@ class Paths:
             # Two homes may share one state folder, but never a daemon.
             self.state /= f"home-{_digest(self.home)}"
         self.database = self.state / "tower.db"
-        self.vault = self.state / "copies.db"
+        self.copy_store = self.state / "copies.db"
         self.recordings = self.state / "recordings.db"
         self.index = self.state / "index"
         self.plans = self.state / "plans"

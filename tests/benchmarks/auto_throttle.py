@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 class Provider(World):
     def __init__(self, seed, policy):
         super().__init__(now=1.0)
-        self._agenda, self._serial, self._parked = [], count(), {}
+        self._queue, self._serial, self._parked = [], count(), {}
         self.capacity = self.serving = self.requests = self.rejections = self.finished = 0
         self.ended_at = 0.0
         self.start("root")
@@ -70,12 +70,12 @@ class Provider(World):
         self.finished, self.ended_at = self.finished + 1, self.now
 
     def _schedule(self, at, actor):
-        heapq.heappush(self._agenda, (at, next(self._serial), actor))
+        heapq.heappush(self._queue, (at, next(self._serial), actor))
 
     def run(self):
         """Each actor yields a time to let pass, or a ticket to wait for."""
-        while self._agenda:
-            at, _, actor = heapq.heappop(self._agenda)
+        while self._queue:
+            at, _, actor = heapq.heappop(self._queue)
             self.now = max(self.now, at)
             if isinstance(wanted := next(actor, None), float):
                 self._schedule(self.now + wanted, actor)

@@ -7,8 +7,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from tests.benchmarks.runaway import CHILDREN, SOURCE, STEPS, Truth
-from tests.test_dsh_logs import Session
-from tests.test_opencode_logs import Writer
+from tests.runtimes.dsh.test_logs import Session
+from tests.runtimes.opencode.test_logs import Writer
 
 
 def _swarm():

@@ -18,10 +18,10 @@ from tower.ui.replay import Replay
 SEEKS = 200
 
 
-async def _seeks(reel):
+async def _seeks(timeline):
     """From the key's action until every line of the screen has been drawn."""
     rng, taken = random.Random(1), []
-    async with TowerApp(lambda: Replay(reel), Preferences()).run_test(size=(120, 32)) as pilot:
+    async with TowerApp(lambda: Replay(timeline), Preferences()).run_test(size=(120, 32)) as pilot:
         screen = pilot.app.screen
         for _ in range(SEEKS):
             screen.action_seek(-1)
@@ -41,10 +41,10 @@ def measure(home, truth):
     stored, exported = ((place).stat().st_size for place in (home.state / "recordings.db", home.project / "copy.tower"))
     shutil.rmtree(home.path / ".codex")
     began = time.perf_counter()
-    reel = asyncio.run(Archive(home.env, Config()).reel(truth.root))
+    timeline = asyncio.run(Archive(home.env, Config()).timeline(truth.root))
     opening = time.perf_counter() - began
-    assert (len(reel.lanes), reel.spent.values[-1]) == (truth.threads, truth.tokens)
-    cuts = quantiles(asyncio.run(_seeks(reel)), n=20)
+    assert (len(timeline.lanes), timeline.spent.values[-1]) == (truth.threads, truth.tokens)
+    cuts = quantiles(asyncio.run(_seeks(timeline)), n=20)
     print(f"replay: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB of logs")
     print(f"  recording {stored / truth.log_bytes:.2%} of the logs, export {exported / truth.log_bytes:.2%}")
     print(f"  opening {opening:.1f} s; seek to paint p50 {1000 * cuts[9]:.0f} ms, p95 {1000 * cuts[18]:.0f} ms")

@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime
 
 from tower.config import Config
-from tower.daemon.observer import Observer
+from tower.host.scanner import Observer
 
 
 def observe(folder, config=None, history=True):

@@ -1,18 +1,18 @@
 """Records a world as the daemon does."""
 
+from tower.archive.build_timeline import develop
+from tower.core.alerts.runaway import Thresholds
 from tower.core.replay import codec
-from tower.core.replay.developing import develop
-from tower.core.replay.notes import Minutes
-from tower.core.replay.reel import Reel
-from tower.core.replay.splicing import splice
-from tower.core.replay.tape import Tape
-from tower.core.symptoms import Thresholds
+from tower.core.replay.buffer import EventBuffer
+from tower.core.replay.gate_log import GateLog
+from tower.core.replay.merge_tracks import splice
+from tower.core.replay.timeline import Timeline
 
 
-def reel_of(events):
-    for _ in develop(reel := Reel(Thresholds()), events):
+def timeline_of(events):
+    for _ in develop(timeline := Timeline(Thresholds()), events):
         pass
-    return reel
+    return timeline
 
 
 class Recorded:
@@ -20,24 +20,24 @@ class Recorded:
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.tape, self.minutes, self.tracks = Tape(self.tree), Minutes(self.surveyor.changes), {}
-        self.tree.on_stand_in = lambda event: self.tape.note([event], self.now)
+        self.buffer, self.minutes, self.tracks = EventBuffer(self.tree), GateLog(self.tracker.changes), {}
+        self.tree.on_stand_in = lambda event: self.buffer.note([event], self.now)
 
     def apply(self, event):
         super().apply(event)
-        self.tape.note([event], self.now)
+        self.buffer.note([event], self.now)
 
     def take(self, decisions):
         super().take(decisions)
         self.take_notes()
 
     def take_notes(self):
-        self.tape.note(self.minutes.take(self.survey()), self.now)
+        self.buffer.note(self.minutes.take(self.snapshot()), self.now)
 
     def recording(self):
-        for track, cut in self.tape.cut():
+        for track, cut in self.buffer.cut():
             self.tracks.setdefault(track, []).extend(codec.decode(codec.encode(cut.events)))
         return splice(self.tracks.values())
 
-    def reel(self):
-        return reel_of(self.recording())
+    def timeline(self):
+        return timeline_of(self.recording())

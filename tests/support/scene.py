@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from tests.support.recorded import Recorded
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
-from tower.core.merging import diff
-from tower.core.orders import DEFAULT_BUDGET
+from tower.core.orders.types import DEFAULT_BUDGET
 from tower.core.replay.summaries import Figures, Summary, summarize
-from tower.core.reviews import FileReview, Review, ThreadReview
-from tower.core.viewing import detail
-from tower.core.views import Overview
+from tower.core.view.parts import detail
+from tower.core.view.review import FileReview, Review, ThreadReview
+from tower.core.view.types import Overview
 from tower.link import messages as msg
+from tower.review.merge import diff
 from tower.ui.app import TowerApp
 from tower.ui.live import Live
 from tower.ui.preferences import Preferences
@@ -60,10 +60,10 @@ class Scene(Recorded, World):
         async def swarms():
             yield [summarize(root.id, self.tree) for root in self.tree.roots()[:1]] + OLDER
 
-        async def reel(target):
-            return self.reel()
+        async def timeline(target):
+            return self.timeline()
 
-        return SimpleNamespace(swarms=swarms, reel=reel)
+        return SimpleNamespace(swarms=swarms, timeline=timeline)
 
     def take(self, decisions):
         super().take(decisions)
@@ -80,7 +80,7 @@ class Scene(Recorded, World):
         match request:
             case msg.Describe():
                 return msg.Described(
-                    detail(self.tree.threads[request.thread], self.survey(), lambda call: call.tool_class)
+                    detail(self.tree.threads[request.thread], self.snapshot(), lambda call: call.tool_class)
                 )
             case msg.Give():
                 return msg.Said([self.order(request.intent)])

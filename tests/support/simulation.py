@@ -267,7 +267,7 @@ class Simulation(World):
     # The operator, and the scheduler that interleaves everything.
 
     def give_an_order(self):
-        threads = [name for name, thread in self.tree.threads.items() if not thread.unborn]
+        threads = [name for name, thread in self.tree.threads.items() if not thread.is_stand_in]
         target = self.random.choice(["all", f"provider:{self.random.choice(PROVIDERS)}", *threads[:6], *threads[-2:]])
         verb = self.random.choice(ORDERS)
         # A thread that is made to wait by a new order may lose the floor, so turns are judged between orders.
@@ -282,7 +282,7 @@ class Simulation(World):
         reasons = {held.order for held in self.gate.waiting.values() if held}
         if pauses := [order for order in self.gate.orders if order.kind == "pause"]:
             self.order(f"resume {pauses[0].scope}")
-        elif questions := self.survey().questions:
+        elif questions := self.snapshot().questions:
             calls = dict(self.gate.tools.pending())
             ref = self.random.choice([*questions.values()]).ref
             self.approved.update([calls[ref].ticket] if ref in calls else [])
@@ -293,7 +293,7 @@ class Simulation(World):
             # Otherwise no clock tick is given: a lease that only its expiry would free counts as a deadlock.
             before = dict(self.gate.waiting)
             self.wait(62)
-            return self.gate.waiting != before or bool(self.survey().questions)
+            return self.gate.waiting != before or bool(self.snapshot().questions)
         else:
             return False
         return True

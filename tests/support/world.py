@@ -1,19 +1,19 @@
 """A tree and a gate on a clock that the test moves."""
 
 from tower.core import events as ev
-from tower.core import intents, phrases
-from tower.core.control import Reach
-from tower.core.gate import Gate
-from tower.core.orders import with_rules
+from tower.core.alerts.runaway import Thresholds
+from tower.core.control import HookStatus
+from tower.core.gate.gate import Gate
+from tower.core.orders import parse, resolve
+from tower.core.orders.types import with_rules
 from tower.core.startup import Startups
-from tower.core.surveyor import Surveyor
-from tower.core.symptoms import Thresholds
 from tower.core.tickets import Granted, Held, Ticket
 from tower.core.tree import Tree
-from tower.core.viewer import Viewer
-from tower.core.views import Overview
+from tower.core.view.builder import ViewBuilder
+from tower.core.view.status import StatusTracker
+from tower.core.view.types import Overview
 
-ATTACHED = Reach("sim", "Sim", attached=True, changed_at=0, listening_at=0, loads_live=True)
+ATTACHED = HookStatus("sim", "Sim", attached=True, changed_at=0, listening_at=0, loads_live=True)
 
 
 class World:
@@ -23,8 +23,8 @@ class World:
         self.answers = {}
         self.changes, self.given, self.rules = [], [], []
         self.startups = Startups(self.tree)
-        self.surveyor = Surveyor(self.gate, self.startups)
-        self.viewer = Viewer(self.surveyor.changes)
+        self.tracker = StatusTracker(self.gate, self.startups)
+        self.builder = ViewBuilder(self.tracker.changes)
 
     def take(self, decisions):
         for decision in decisions:
@@ -69,11 +69,11 @@ class World:
         self.now += seconds
         self.take(self.gate.tick(self.now))
 
-    def survey(self):
-        return self.surveyor.survey(self.reaches, self.rules, self.now)
+    def snapshot(self):
+        return self.tracker.snapshot(self.reaches, self.rules, self.now)
 
     def order(self, text):
-        plan = intents.plan(phrases.parse(text) if isinstance(text, str) else text, self.survey())
+        plan = resolve.plan(parse.parse(text) if isinstance(text, str) else text, self.snapshot())
         for ref in plan.releases:
             self.take(self.gate.answer(ref, True, self.now))
         self.changes.append(plan.change)
@@ -92,7 +92,7 @@ class World:
         self.publish(self.given)
 
     def approve(self, thread, agreed=True):
-        self.take(self.gate.answer(self.survey().questions[thread].ref, agreed, self.now))
+        self.take(self.gate.answer(self.snapshot().questions[thread].ref, agreed, self.now))
 
     def spawn(self, parent, call, place=None, **options):
         """Asks as on a runtime whose children name their parent, unless `embodies` is set."""
@@ -101,10 +101,10 @@ class World:
         return self.ask(call, "spawn", call=call, **{"embodies": False} | options)
 
     def state(self, thread):
-        return self.survey().status(thread).state
+        return self.snapshot().status(thread).state
 
     def view(self, since=0, base=None, **thresholds):
-        return self.viewer.view(self.survey(), since, base or Overview(), Thresholds(**thresholds))
+        return self.builder.view(self.snapshot(), since, base or Overview(), Thresholds(**thresholds))
 
     def alerts(self, kind, **thresholds):
         return [alert.message for alert in self.view(**thresholds).overview.alerts if alert.kind == kind]

@@ -6,18 +6,18 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
 
+from tower.archive.build_timeline import develop
 from tower.archive.catalog import Catalog
 from tower.archive.loading import Loader
 from tower.config import Config
+from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
-from tower.core.outline import Outline
-from tower.core.replay.developing import develop
-from tower.core.replay.reel import Reel
-from tower.core.replay.splicing import splice
+from tower.core.replay.merge_tracks import splice
 from tower.core.replay.summaries import Summary
-from tower.core.symptoms import Thresholds
-from tower.core.views import View
+from tower.core.replay.timeline import Timeline
+from tower.core.view.totals import Outline
+from tower.core.view.types import View
 from tower.daemon import lifecycle
 from tower.link import messages as msg
 from tower.link.client import Client
@@ -28,10 +28,10 @@ from tower.store.recordings import open_recordings
 _REFRESH = 0.5
 
 
-async def developed(events: list[Event], limits: Thresholds) -> Reel:
+async def developed(events: list[Event], limits: Thresholds) -> Timeline:
     with in_bulk():
-        await in_slices(develop(reel := Reel(limits), events))
-    return reel
+        await in_slices(develop(timeline := Timeline(limits), events))
+    return timeline
 
 
 class Archive:
@@ -91,7 +91,7 @@ class Archive:
         async with self._opened() as (catalog, _):
             return catalog.find(target).root
 
-    async def reel(self, target: str) -> Reel:
+    async def timeline(self, target: str) -> Timeline:
         return await developed(await self.recording(target), self._config.alerts)
 
     async def view(self, moment: float, history: bool) -> View:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
-from tower.core import ancestry, targets
+from tower.core import ancestry
 from tower.core.errors import TowerError
+from tower.core.orders import targets
 from tower.core.replay.summaries import Summary
 from tower.core.text import harmless, line
-from tower.ingest.feed import Feed
 from tower.ingest.follower import Follower
+from tower.ingest.log_set import LogSet
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.store.recordings import Entry
@@ -64,18 +65,18 @@ class Swarm:
 class Catalog:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.runtimes = [*registry.load(environ).values(), PlanRuntime(environ)]
-        self._feed = Feed(self.runtimes)
+        self._log_set = LogSet(self.runtimes)
         self.swarms: dict[str, Swarm] = {}
         self.by_thread: dict[str, Swarm] = {}
         self.daemon: int | None = None
         """The pid of the one that is running, and has just stored all that it knew."""
 
     def list_logs(self) -> Iterator[None]:
-        return self._feed.discover(inf)
+        return self._log_set.discover(inf)
 
     def add(self, entries: list[Entry]) -> None:
         """Sorts these and the logs into swarms."""
-        logs = sorted(self._feed.followers(), key=lambda log: (log.log.about.at, log.modified))
+        logs = sorted(self._log_set.followers(), key=lambda log: (log.log.about.at, log.modified))
         links = [*((e.thread, e.above) for e in entries), *((log.thread, log.log.swarm) for log in logs)]
         above = {thread: ancestor for thread, ancestor in links if thread != ancestor}
         swarms: dict[str, Swarm] = {}

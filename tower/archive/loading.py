@@ -6,25 +6,25 @@ from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
-from tower.actions import reviewing
 from tower.archive.catalog import Catalog, Swarm, name_of
 from tower.config import Config
 from tower.core import events as ev
 from tower.core.errors import TowerError
-from tower.core.replay.notes import Note, Ruled, releases
-from tower.core.replay.splicing import splice
+from tower.core.replay.buffer import kept
+from tower.core.replay.gate_log import Note, Ruled, releases
+from tower.core.replay.merge_tracks import splice
 from tower.core.replay.summaries import Summary, summarize
-from tower.core.replay.tape import kept
 from tower.core.tree import Tree
+from tower.host.process_matcher import ProcessMatcher
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Follower
-from tower.ingest.presence import Presence
 from tower.ingest.prices import Prices
 from tower.paths import Paths
+from tower.review import evidence
+from tower.review.copy_store import open_copy_store
 from tower.runtimes.base import Rewritten
 from tower.slices import in_slices
 from tower.store.recordings import Entry, Recordings
-from tower.store.vault import open_vault
 from tower.system.processes import Machine
 
 Tracks = list[list[ev.Event]]
@@ -109,19 +109,21 @@ class Loader:
         now, threads = time.time(), tree.threads.values()
         for runtime in self._catalog.runtimes:
             if any(thread.in_turn and thread.runtime == runtime.name for thread in threads):
-                found += await Presence(runtime, Machine(), tree).look(now)
+                found += await ProcessMatcher(runtime, Machine(), tree).look(now)
         for event in found:
             tree.apply(event)
         fresh = [t for t in threads if t.files and not t.in_turn and t.active_at > now - self._config.recent]
         async with AsyncExitStack() as stack:
             with suppress(TowerError):
-                path = self._paths.vault
-                vault = (
-                    await stack.enter_async_context(open_vault(path, self._config.copies)) if path.exists() else None
+                path = self._paths.copy_store
+                copy_store = (
+                    await stack.enter_async_context(open_copy_store(path, self._config.copies))
+                    if path.exists()
+                    else None
                 )
-                found += await reviewing.inspect(fresh, tree, now, vault)
+                found += await evidence.inspect(fresh, tree, now, copy_store)
                 writers = {subject: thread.id for thread in threads for subject in (thread.id, *thread.files)}
-                rulings = (await vault.rulings() if vault else {}).items()
+                rulings = (await copy_store.rulings() if copy_store else {}).items()
                 found += [Ruled(writers[name], at, name, kind) for name, (kind, at) in rulings if name in writers]
         return found
 

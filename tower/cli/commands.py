@@ -33,7 +33,8 @@ class Signal(StrEnum):
 def screen(
     context: typer.Context,
     hosts: Annotated[
-        list[str] | None, typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated.")
+        list[str] | None,
+        typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated."),
     ] = None,
     seen_as: Annotated[str | None, typer.Option("--as", hidden=True)] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Only look: take away every control.")] = False,
@@ -57,7 +58,7 @@ def screen(
 
 
 def _aim(hosts: list[str], command: str | None) -> None:
-    from tower.core.hosts import LOCAL, checked
+    from tower.core.view.hosts import LOCAL, checked
 
     try:
         invocation.hosts = list(dict.fromkeys(map(checked, hosts)))

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from tower import config
 from tower.cli.output import host_field, print_json
 from tower.core.text import age, count, line, size
-from tower.ingest.feed import Feed
 from tower.ingest.follower import Follower
+from tower.ingest.log_set import LogSet
 from tower.link.documents import iso
 from tower.paths import Paths
 from tower.runtimes import registry
@@ -28,9 +28,9 @@ class _Swarm(NamedTuple):
 
 def report(as_json: bool) -> None:
     runtimes = registry.load(os.environ).values()
-    feed = Feed.listed(runtimes)
+    log_set = LogSet.listed(runtimes)
     swarms = sorted(
-        (_measure(*entry) for entry in feed.swarms().items()), key=lambda swarm: (-swarm.log_bytes, swarm.id)
+        (_measure(*entry) for entry in log_set.swarms().items()), key=lambda swarm: (-swarm.log_bytes, swarm.id)
     )
     other = {}
     for runtime in runtimes:
@@ -50,7 +50,7 @@ def report(as_json: bool) -> None:
     caps = f"at most {size(limits.size)}{f' and {age(limits.age)}' if limits.age else ''}" if limits.size else "off"
     print(f"{size(own):>9}  in tower's own store, of which recordings {size(recorded)} ({caps})")
     print(f"{size(own + sum(other.values()) + sum(swarm.log_bytes for swarm in swarms)):>9}  in all")
-    for path, why in feed.failures.items():
+    for path, why in log_set.failures.items():
         print(line(f"not read: {path}: {why}", 400))
 
 

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tower.cli import reaching
-from tower.core.control import Reach
+from tower.core.control import HookStatus
 from tower.core.states import ENDED
 from tower.core.text import age, count, line
-from tower.core.views import View
+from tower.core.view.types import View
 from tower.link import messages as msg
 from tower.runtimes import registry
 from tower.runtimes.base import Runtime
@@ -59,7 +59,7 @@ def _version(runtime: Runtime) -> str | None:
     return f"{version} ({program}); " + ("tested" if tested else f"tower is tested with {' and '.join(runtime.tested)}")
 
 
-def _hooks(runtime: Runtime, reach: Reach, view: View) -> Iterator[str]:
+def _hooks(runtime: Runtime, reach: HookStatus, view: View) -> Iterator[str]:
     if not reach.attached:
         yield f"not installed: run `tower attach {runtime.name}`"
     elif reach.listening_at is None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from tower.core.hosts import LOCAL, bare
-from tower.core.notify import identity
-from tower.core.views import Overview, Row, Standing, View, differing
+from tower.core.alerts.notify import identity
+from tower.core.view.hosts import LOCAL, bare
+from tower.core.view.types import OrderStatus, Overview, Row, View, differing
 from tower.link.documents import Document, alert_raised, cost, event, of_alert, of_order, of_thread
 
 
@@ -21,7 +21,7 @@ def between(old: View | None, new: View) -> Iterator[Document]:
     yield from (alert_raised(alert, new) for key, alert in stand.items() if key not in stood)
 
 
-def _placing(standing: Standing) -> object:
+def _placing(standing: OrderStatus) -> object:
     return standing.host, standing.order.key, str(standing.order)
 
 

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from tower import config
-from tower.actions.attaching import Attachments
+from tower.actions.attach import Attachments
 from tower.cli import consent, reaching
 from tower.core.errors import TowerError
 from tower.link import messages as msg

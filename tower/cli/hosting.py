@@ -10,8 +10,8 @@ from tower.cli import consent, invocation, reaching
 from tower.cli.output import print_json
 from tower.config import editing
 from tower.core.errors import TowerError
-from tower.core.hosts import LOCAL, checked
 from tower.core.text import harmless, line
+from tower.core.view.hosts import LOCAL, checked
 from tower.fleet import remote, shipping
 from tower.link import messages as msg
 from tower.link import ssh, wire

@@ -5,8 +5,8 @@ from typing import Any
 
 from tower.cli import reaching
 from tower.cli.output import host_field, print_json
-from tower.core.hosts import bare
-from tower.core.views import View
+from tower.core.view.hosts import bare
+from tower.core.view.types import View
 from tower.link import documents
 from tower.link import messages as msg
 
@@ -31,8 +31,8 @@ def _view(history: bool, at: str | None, source: Path | None) -> View:
     moment = None if at is None else past.moment(at)
     if source is None:
         return reaching.ask(msg.Look(history, moment), msg.Update).onto(None)
-    reel = past.reel(exports.load(source))
-    return reel.view(reel.last if moment is None else moment)
+    timeline = past.timeline(exports.load(source))
+    return timeline.view(timeline.last if moment is None else moment)
 
 
 def _document(view: View) -> dict[str, Any]:

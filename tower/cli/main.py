@@ -31,7 +31,7 @@ def _run(words: list[str]) -> None:
         case [] if "_TOWER_COMPLETE" not in os.environ:
             gc.disable()
             if sys.stdin.isatty() and sys.stdout.isatty():
-                from tower.daemon.spawning import spawn_ahead
+                from tower.daemon.spawn import spawn_ahead
 
                 spawn_ahead(os.environ)
             from tower.cli import screens

@@ -1,7 +1,7 @@
 """Commands that give an order or act on processes."""
 
 from tower.cli import consent, reaching
-from tower.core.intents import Intent
+from tower.core.orders.resolve import Intent
 from tower.core.text import line, prose
 from tower.link import messages as msg
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from tower.cli import invocation
-from tower.core.hosts import LOCAL
+from tower.core.view.hosts import LOCAL
 from tower.link.documents import VERSION
 
 

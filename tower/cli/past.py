@@ -10,7 +10,7 @@ from tower.cli import reaching
 from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.replay.redaction import Redactor
-from tower.core.replay.reel import Reel
+from tower.core.replay.timeline import Timeline
 from tower.core.text import count, line, size
 from tower.store import exports
 from tower.system import files
@@ -36,7 +36,7 @@ def recording(swarm_or_file: str) -> tuple[str, list[Event]]:
     return reaching.run(reaching.fleet().recording(line(swarm_or_file)))
 
 
-def reel(events: list[Event]) -> Reel:
+def timeline(events: list[Event]) -> Timeline:
     return reaching.run(developed(events, reaching.settings().alerts))
 
 

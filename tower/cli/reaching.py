@@ -10,7 +10,7 @@ from tower import config
 from tower.cli import invocation
 from tower.cli.terminal import Terminal
 from tower.core.errors import TowerError
-from tower.core.hosts import LOCAL
+from tower.core.view.hosts import LOCAL
 from tower.fleet import Fleet
 from tower.fleet.host import Host
 from tower.fleet.local import Local

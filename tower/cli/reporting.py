@@ -10,10 +10,10 @@ from rich.cells import cell_len
 from tower.cli import past
 from tower.cli.output import host_field, print_json
 from tower.core.errors import TowerError
-from tower.core.outline import Branch, Sums
 from tower.core.replay.postmortem import Postmortem, examine
 from tower.core.text import count, line, listing, money, relative, short, span
 from tower.core.verdicts import GRAVE, WORDS
+from tower.core.view.totals import Branch, Sums
 from tower.link.documents import iso
 
 _LISTED = 12
@@ -31,7 +31,7 @@ class _Table(NamedTuple):
 
 def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
     host, events = past.recording(swarm_or_file)
-    found = examine(past.reel(events))
+    found = examine(past.timeline(events))
     if not found.outline.roots:
         raise TowerError("the recording holds no thread")
     if as_json:
@@ -53,7 +53,7 @@ def _subtrees(found: Postmortem) -> Iterator[tuple[Branch, int]]:
 
 
 def _facts(found: Postmortem) -> list[tuple[str, str]]:
-    reel, root, sums = found.reel, found.outline.roots[0].row, Sums(found.outline.roots)
+    timeline, root, sums = found.timeline, found.outline.roots[0].row, Sums(found.outline.roots)
     looped, (peak, peak_at) = sum(loop.tokens for loop in found.loops), found.peak
     states = ", ".join(f"{number} {state}" for state, number in sums.states.most_common())
     verdicts = ", ".join(f"{number} {WORDS[verdict]}" for verdict, number in found.verdicts.most_common())
@@ -62,7 +62,8 @@ def _facts(found: Postmortem) -> list[tuple[str, str]]:
         ("Swarm", f"{line(root.id)} on {root.runtime}, in {line(root.cwd or '?')}"),
         (
             "When",
-            f"{time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(reel.start))}, for {span(reel.end - reel.start)}",
+            f"{time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(timeline.start))}, "
+            f"for {span(timeline.end - timeline.start)}",
         ),
         ("Threads", f"{len(found.view.rows)}: {states}"),
         ("Spend", f"{short(found.tokens)} tokens, ${money(sums.cost, sums.partly_priced)}"),
@@ -79,7 +80,7 @@ def _tables(found: Postmortem) -> Iterator[_Table]:
     rows, folder = found.view.rows, found.outline.roots[0].row.cwd
 
     def name(thread: str) -> str:
-        frames = found.reel.lanes[thread].frames.values if thread in found.reel.lanes else []
+        frames = found.timeline.lanes[thread].frames.values if thread in found.timeline.lanes else []
         return line(next((frame.row.label for frame in reversed(frames) if frame), thread), 60)
 
     def spend(tokens: int) -> tuple[str, str]:
@@ -148,7 +149,7 @@ def _markdown(found: Postmortem) -> Iterator[str]:
 
 
 def _document(found: Postmortem) -> dict[str, Any]:
-    reel, root, sums = found.reel, found.outline.roots[0].row, Sums(found.outline.roots)
+    timeline, root, sums = found.timeline, found.outline.roots[0].row, Sums(found.outline.roots)
 
     def spend(tokens: int) -> dict[str, Any]:
         return {"tokens": tokens, "share": round(_share(tokens, found), 4)}
@@ -166,8 +167,8 @@ def _document(found: Postmortem) -> dict[str, Any]:
         "swarm": root.id,
         "runtime": root.runtime,
         "label": root.label,
-        "start": iso(reel.start),
-        "end": iso(reel.end),
+        "start": iso(timeline.start),
+        "end": iso(timeline.end),
         "threads": len(found.view.rows),
         "tokens": found.tokens,
         **cost(None if sums.partly_priced else sums.cost),

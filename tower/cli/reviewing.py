@@ -10,9 +10,9 @@ from rich.text import Text
 
 from tower.cli import consent, reaching
 from tower.cli.output import host_field, print_json
-from tower.core.hosts import LOCAL, qualified
-from tower.core.reviews import ThreadReview
 from tower.core.text import line, prose
+from tower.core.view.hosts import LOCAL, qualified
+from tower.core.view.review import ThreadReview
 from tower.link import messages as msg
 from tower.paths import Paths
 from tower.ui import diffs, inks, themes

@@ -63,9 +63,9 @@ def replay(swarm_or_file: str | None) -> None:
     from tower.ui.swarms import Swarms
 
     fleet = reaching.fleet()
-    reel = None if swarm_or_file is None else past.reel(past.recording(swarm_or_file)[1])
+    timeline = None if swarm_or_file is None else past.timeline(past.recording(swarm_or_file)[1])
     _need_terminal()
-    _run(lambda: Replay(reel) if reel else Swarms(fleet))
+    _run(lambda: Replay(timeline) if timeline else Swarms(fleet))
 
 
 def demo() -> None:

@@ -4,9 +4,9 @@ import time
 
 from tower.cli import reaching
 from tower.cli.output import print_json
-from tower.core.hosts import qualified
 from tower.core.text import age
-from tower.core.views import Standing
+from tower.core.view.hosts import qualified
+from tower.core.view.types import OrderStatus
 from tower.link import messages as msg
 from tower.link.documents import of_order
 
@@ -20,7 +20,7 @@ def orders(as_json: bool) -> None:
     reaching.report_missed(found.missed)
 
 
-def _print(standing: list[Standing], enforced: bool, as_json: bool) -> None:
+def _print(standing: list[OrderStatus], enforced: bool, as_json: bool) -> None:
     given = [entry for entry in standing if entry.order.source == "operator"]
     rules = [entry for entry in standing if entry.order.source != "operator"]
     if as_json:
@@ -35,7 +35,7 @@ def _print(standing: list[Standing], enforced: bool, as_json: bool) -> None:
         )
 
 
-def _words(standing: Standing) -> str:
+def _words(standing: OrderStatus) -> str:
     order, now = standing.order, time.time()
     facts = [
         qualified(standing.host, str(order.scope)),

@@ -7,8 +7,8 @@ from datetime import datetime
 import msgspec
 
 from tower.cli import happenings, reaching
-from tower.core.hosts import LOCAL
 from tower.core.text import line, short
+from tower.core.view.hosts import LOCAL
 from tower.link.documents import Document
 
 

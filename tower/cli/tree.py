@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from tower.core.hosts import bare, qualified
-from tower.core.outline import Branch, Outline
 from tower.core.states import ENDED
 from tower.core.text import count, line, money, short
 from tower.core.verdicts import GRAVE, in_words
-from tower.core.views import View
+from tower.core.view.hosts import bare, qualified
+from tower.core.view.totals import Branch, Outline
+from tower.core.view.types import View
 
 _STYLES = {
     "running": "green", "asking": "bold magenta", "retrying": "yellow", "failed": "red", "killed": "red", "lost": "red",

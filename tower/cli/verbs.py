@@ -9,17 +9,17 @@ from tower.core.errors import TowerError
 from tower.core.text import line
 
 if TYPE_CHECKING:
-    from tower.core.intents import Intent
+    from tower.core.orders.resolve import Intent
 
 app = typer.Typer()
 
 
 def _read(words: list[str | None], seconds: str | None = None, **options: str | None) -> "Intent":
-    from tower.core import phrases
+    from tower.core.orders import parse
 
     named = {name.replace("_", "-"): value for name, value in options.items()} | {"for": seconds}
     try:
-        return phrases.intent([line(word) for word in words if word is not None], named)
+        return parse.intent([line(word) for word in words if word is not None], named)
     except TowerError as error:
         raise typer.BadParameter(str(error)) from None
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tower.core.alerts.notify import Notify
+from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.keys import Remapped
-from tower.core.notify import Notify
-from tower.core.orders import DEFAULT_BUDGET, Order
+from tower.core.orders.types import DEFAULT_BUDGET, Order
 from tower.core.replay.retention import Retention
-from tower.core.symptoms import Thresholds
 
 
 class Price(NamedTuple):

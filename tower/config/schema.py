@@ -9,14 +9,15 @@ from pydantic import Field, PlainValidator
 
 from tower.config import Config, Price
 from tower.config.tables import Table, validated
-from tower.core import keys, phrases, units
-from tower.core.alerts import URGENCY
+from tower.core import keys, units
+from tower.core.alerts.kinds import URGENCY
+from tower.core.alerts.notify import Notify
+from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
-from tower.core.hosts import checked
-from tower.core.notify import Notify
+from tower.core.orders import parse
 from tower.core.replay.retention import Retention
-from tower.core.symptoms import Thresholds
+from tower.core.view.hosts import checked
 
 VERSION = 1
 
@@ -97,7 +98,7 @@ class _File(Table):
     version: int = VERSION
     recent: Annotated[float, _typed(units.duration)] = Config.recent
     prices: dict[str, _Price] = Field(default_factory=dict)
-    rules: list[Annotated[Any, _typed(phrases.rule)]] = Field(default_factory=list)
+    rules: list[Annotated[Any, _typed(parse.rule)]] = Field(default_factory=list)
     default_budget: bool = True
     copies: Annotated[int, _or_off(units.byte_count)] = Config.copies
     tools: dict[ToolClass, list[Annotated[str, _typed(_pattern)]]] = Field(default_factory=dict)

@@ -18,7 +18,7 @@ _LOADING = 3.0
 """Seconds that a running agent may take to notice new hooks."""
 
 
-class Reach(Struct, frozen=True):
+class HookStatus(Struct, frozen=True):
     """The standing of one runtime's hooks."""
 
     runtime: str
@@ -36,18 +36,18 @@ class Reach(Struct, frozen=True):
     """It is a part of tower, which needs no attach."""
 
 
-def control(thread: Thread, reach: Reach | None) -> tuple[Control, str]:
+def control(thread: Thread, reach: HookStatus | None) -> tuple[Control, str]:
     if reach is None:
         return "watch", "its runtime is not known yet"
     hooked_at = thread.hooked_at if thread.hooked_at and thread.hooked_at >= reach.changed_at else None
-    if not (reach.attached or hooked_at or thread.unborn):
+    if not (reach.attached or hooked_at or thread.is_stand_in):
         return "watch", f"run `tower attach {reach.runtime}` to control it"
     if reach.listening_at is None:
         return "watch", "the daemon is not running: `tower daemon start`"
     # A hook comes before every reply, so two replies in a row without one mean that hooks are being skipped.
     if thread.replies[0] > (hooked_at or max(reach.changed_at + _LOADING, reach.listening_at)):
         return "watch", f"its hooks are not firing: restart {reach.title} with hooks allowed"
-    if hooked_at or thread.unborn:
+    if hooked_at or thread.is_stand_in:
         return "hooked", "its hooks answer to tower"
     if thread.process and thread.process.started < reach.changed_at and not (reach.loads_live or thread.direct):
         return "watch", f"it began before `tower attach`: restart {reach.title} to control it"

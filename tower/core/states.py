@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from tower.core.orders import Order
+from tower.core.orders.types import Order
 from tower.core.text import count
 from tower.core.thread import Call, Thread
 from tower.core.tickets import Held
@@ -98,7 +98,7 @@ def _unordered(thread: Thread, around: Restraint, children: int) -> Status:
         rest = f"; {count(children, 'child', 'children')} still at work" if children else ""
         return Status(ending.outcome, (ending.reason or _ENDINGS[ending.outcome]) + rest, ending.at)
     if thread.lost_at is not None:
-        if not thread.lives and not thread.unborn:
+        if not thread.lives and not thread.is_stand_in:
             return Status("done", "no turn in its log", thread.active_at or thread.born)
         return Status("lost", _ENDINGS["lost"], thread.active_at or thread.born)
     return _in_turn(thread, thread.open_calls(), around, children)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.burn import Burn
-from tower.core.streak import Repeat, Streak
+from tower.core.repeats import Repeat, Streak
 
 RECENT_CALLS = 20
 _MOST_CALLS = 1000
@@ -90,7 +90,7 @@ class Thread:
     provider: str | None = None
     model: str | None = None
     woken_by_children: bool = False
-    unborn: bool = False
+    is_stand_in: bool = False
     """It stands in for a child whose spawn call has not been answered yet."""
     spawn_call: str | None = None
     planned_wave: int | None = None
@@ -299,10 +299,10 @@ class Thread:
         self.replies = self.replies if event.replied_at is None else (self.replies[1], event.replied_at)
         self.calls_ended += event.calls
 
-    def recall(self, retold: "Thread") -> None:
+    def recall(self, reread: "Thread") -> None:
         """Takes the single calls, which a skim leaves out, from a full reading of the same lines."""
-        since = {name: call for name, call in self.calls.items() if call.started > retold.active_at or call.tagged}
-        self.calls, self.streak = retold.calls | since, retold.streak
+        since = {name: call for name, call in self.calls.items() if call.started > reread.active_at or call.tagged}
+        self.calls, self.streak = reread.calls | since, reread.streak
 
     def _retry(self, event: ev.RequestRetried) -> None:
         # An attempt that gives no cause keeps the cause of the one before.

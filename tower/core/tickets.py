@@ -6,7 +6,7 @@ from math import inf
 from typing import Literal
 
 from tower.core.events import Event, ToolClass, ToolStarted
-from tower.core.orders import Order
+from tower.core.orders.types import Order
 from tower.core.tree import Tree
 
 Step = Literal["model", "tool", "wait", "spawn"]
@@ -56,6 +56,8 @@ class Ticket:
     summary: str = ""
     files: tuple[tuple[str, Touch], ...] = ()
     """The real path of each file that the call visibly touches."""
+    parent_call: str = ""
+    """The running call of the same thread that made this one. A nested call uses the slots of its parent."""
     may_outlast: bool = False
     """The command can still be running when its thread takes the next step, and a hook will say when it ends."""
 

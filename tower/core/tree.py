@@ -55,7 +55,7 @@ class Tree:
         match event:
             case ev.ToolEnded():
                 call = thread.calls.get(event.call)
-                self.drop_unborn(call.spawn.id if call and call.spawn else event.call)
+                self.drop_stand_in(call.spawn.id if call and call.spawn else event.call)
             case ev.ThreadDescribed():
                 if (
                     parent_id := event.parent
@@ -65,12 +65,12 @@ class Tree:
                 ):
                     self.link(thread, parent_id)
                 if event.spawn_call:
-                    self.drop_unborn(event.spawn_call)
+                    self.drop_stand_in(event.spawn_call)
                     self._touch_subtree(thread)
             case ev.TurnEnded() | ev.ProcessLost():
                 for child in list(self._children.get(thread.id, {}).values()):
-                    if child.unborn and child.born <= event.at:
-                        self.drop_unborn(child.id)
+                    if child.is_stand_in and child.born <= event.at:
+                        self.drop_stand_in(child.id)
             case ev.FileUsed() | ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
                 self.writes.apply(event)
             case ev.AgentLaunched():
@@ -78,16 +78,16 @@ class Tree:
                 if (agent := self.threads.get(event.agent)) and agent.parent is None:
                     self.link(agent, thread.id)
             case ev.SpawnRequested():
-                thread.unborn, thread.label, thread.task = True, event.label, event.task
+                thread.is_stand_in, thread.label, thread.task = True, event.label, event.task
                 self.link(thread, event.parent)
                 if parent := self.parent(thread):
                     thread.runtime, thread.provider, thread.cwd = parent.runtime, parent.provider, parent.cwd
                 return
             case ev.StandInReplaced() | ev.StandInDropped():
                 if isinstance(event, ev.StandInDropped):
-                    self.drop_unborn(thread.id)
-                elif unborn := self.threads.get(event.stand_in):
-                    self.embody(unborn, thread)
+                    self.drop_stand_in(thread.id)
+                elif stand_in := self.threads.get(event.stand_in):
+                    self.embody(stand_in, thread)
                 return
         thread.apply(event)
 
@@ -111,9 +111,9 @@ class Tree:
     def _own_parent(self, thread: Thread) -> str | None:
         return None if thread.parent == self._launchers.get(thread.id) else thread.parent
 
-    def recall(self, retold: Thread) -> None:
-        if thread := self.threads.get(retold.id):
-            thread.recall(retold)
+    def recall(self, reread: Thread) -> None:
+        if thread := self.threads.get(reread.id):
+            thread.recall(reread)
             self.changes.touch(thread.id)
 
     def forget(self, name: str) -> None:
@@ -140,18 +140,18 @@ class Tree:
             self.apply(requested)
             self.on_stand_in(requested)
 
-    def embody(self, unborn: Thread, child: Thread) -> None:
+    def embody(self, stand_in: Thread, child: Thread) -> None:
         """The child that a spawn call asked for has begun: it takes the place of its stand-in."""
-        child.spawn_call, child.born = unborn.id, unborn.born
-        child.label, child.likely_task = child.label or unborn.label, unborn.task
-        if unborn.parent:
-            self.link(child, unborn.parent)
+        child.spawn_call, child.born = stand_in.id, stand_in.born
+        child.label, child.likely_task = child.label or stand_in.label, stand_in.task
+        if stand_in.parent:
+            self.link(child, stand_in.parent)
         self._touch_subtree(child)
-        self.on_stand_in(ev.StandInReplaced(child.id, 0, unborn.id))
-        self.drop_unborn(unborn.id)
+        self.on_stand_in(ev.StandInReplaced(child.id, 0, stand_in.id))
+        self.drop_stand_in(stand_in.id)
 
-    def drop_unborn(self, call: str) -> None:
-        if (thread := self.threads.get(call)) and thread.unborn:
+    def drop_stand_in(self, call: str) -> None:
+        if (thread := self.threads.get(call)) and thread.is_stand_in:
             self.on_stand_in(ev.StandInDropped(call, 0))
             self._touch_subtree(thread)
             del self.threads[call]

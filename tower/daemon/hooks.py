@@ -7,12 +7,12 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from tower.actions.keeping import Keeper
 from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Held, Refused, Ticket
-from tower.daemon.observer import Observer
-from tower.ingest import places
+from tower.host.scanner import Observer
+from tower.ingest import real_paths
+from tower.review.file_copies import FileCopier
 from tower.runtimes.base import BrokenRecord, HookCall, Runtime
 from tower.system import processes
 
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class Hooks:
-    def __init__(self, observer: Observer, notes: dict[str, list[str]], keeper: Keeper) -> None:
+    def __init__(self, observer: Observer, notes: dict[str, list[str]], copier: FileCopier) -> None:
         self._observer, self._gate, self._notes = observer, observer.gate, notes
         self._parked: dict[Ticket, tuple[str, asyncio.Future[Refused | None]]] = {}
-        self._keeper, self._open = keeper, True
+        self._copier, self._open = copier, True
 
     def decided(self, decisions: list[Decision]) -> None:
         for decision in decisions:
@@ -52,7 +52,7 @@ class Hooks:
         ticket = self._ticket(call)
         refusal = await self._wait(runtime, ticket, reader, writer) if ticket else None
         if ticket is None or (ticket.files and not refusal):
-            await self._keeper.catch_up()
+            await self._copier.catch_up()
         notes = self._notes.pop(call.thread, []) if call.listens and not refusal else []
         return call.answer(refusal, "\n".join(notes))
 
@@ -61,7 +61,7 @@ class Hooks:
         if call.ticket is None or (use := call.use) is None:
             return call.ticket
         touches = use.touches(call.cwd or self._observer.tree.threads[call.thread].cwd)
-        files = tuple((places.real(path), touch) for path, touch in touches if os.path.isabs(path))
+        files = tuple((real_paths.real(path), touch) for path, touch in touches if os.path.isabs(path))
         tool_class = self._observer.classifier.classify(use.tool, use.command, use.known_class)
         return replace(call.ticket, tool_class=tool_class, summary=use.summary, files=files)
 
@@ -85,10 +85,10 @@ class Hooks:
             observer.heard_at[runtime.name] = now
             # A new thread's log names its parent, and so the orders that cover it.
             if call.log:
-                observer.feed.notice(call.log, runtime)
+                observer.log_set.notice(call.log, runtime)
             elif call.thread not in observer.tree.threads:
                 observer.poll_databases()
-                observer.feed.open([call.thread])
+                observer.log_set.open([call.thread])
             seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
             observer.emit([*seen, *call.events, *self._launcher(call.thread, writer, now)])
         return call

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from tower import config
 from tower.core.errors import TowerError
-from tower.daemon.spawning import spawn
+from tower.daemon.spawn import spawn
 from tower.link import messages as msg
 from tower.link.client import Client, Unreachable
 from tower.paths import Paths

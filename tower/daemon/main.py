@@ -11,22 +11,22 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from tower.actions.keeping import Keeper
-from tower.actions.killing import Killer
+from tower.actions.kill import Killer
 from tower.core.errors import TowerError
 from tower.daemon import lifecycle
-from tower.daemon.desk import Desk
+from tower.daemon.background import Upkeep
+from tower.daemon.config_watcher import Settings
+from tower.daemon.crash_flags import CrashFlags
 from tower.daemon.enforcement import Enforcement
 from tower.daemon.hooks import Hooks
-from tower.daemon.markers import Markers
-from tower.daemon.observer import Observer
 from tower.daemon.recorder import Recorder
+from tower.daemon.requests import RequestHandler
 from tower.daemon.reviews import Reviews
 from tower.daemon.server import Server
-from tower.daemon.settings import Settings
-from tower.daemon.upkeep import Upkeep
+from tower.host.scanner import Observer
 from tower.link import messages as msg
 from tower.paths import Paths
+from tower.review.file_copies import FileCopier
 from tower.slices import unwalked
 from tower.store.database import Store
 
@@ -60,15 +60,15 @@ class Daemon:
         self, environ: Mapping[str, str], paths: Paths, settings: Settings, observer: Observer, recorder: Recorder
     ) -> None:
         self._paths, self._observer, self._recorder = paths, observer, recorder
-        self._store, self._markers = Store(paths.database), Markers(paths, environ)
+        self._store, self._crash_flags = Store(paths.database), CrashFlags(paths, environ)
         self._stopping, self._stopped = asyncio.Event(), asyncio.Event()
-        keeper = Keeper(observer.gate.guard, observer.inspector.vault, observer.inspector.complain)
-        killer = Killer(observer.runtimes, observer.survey)
-        self._hooks = Hooks(observer, killer.notes, keeper)
-        self._enforcement = enforcement = Enforcement(observer, self._hooks, settings, self._markers, self._store)
-        self._upkeep = Upkeep(observer, killer, keeper, recorder, self._tick, self._remember)
+        copier = FileCopier(observer.gate.guard, observer.inspector.copy_store, observer.inspector.complain)
+        killer = Killer(observer.runtimes, observer.snapshot)
+        self._hooks = Hooks(observer, killer.notes, copier)
+        self._enforcement = enforcement = Enforcement(observer, self._hooks, settings, self._crash_flags, self._store)
+        self._upkeep = Upkeep(observer, killer, copier, recorder, self._tick, self._remember)
         welcome = msg.Welcome(os.getpid(), tuple(map(str, observer.folders)), enforcement.own_up())
-        desk = Desk(observer, enforcement, killer, Reviews(observer, enforcement.book, keeper), recorder)
+        desk = RequestHandler(observer, enforcement, killer, Reviews(observer, enforcement.book, copier), recorder)
         self._server = Server(observer, self._hooks, desk, welcome, self._stop)
         observer.on_decisions, observer.on_change = self._hooks.decided, self._changed
 
@@ -83,9 +83,9 @@ class Daemon:
             await self._stopping.wait()
             work.cancel()
             # Before the socket goes, so that no hook takes this for a crash.
-            self._markers.retire()
+            self._crash_flags.retire()
         await self._remember()
-        self._observer.feed.save_index()
+        self._observer.log_set.save_index()
         await self._recorder.flush()
         await self._recorder.trim()
         self._stopped.set()

@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import msgspec
 
-from tower.core.alerts import Alert
-from tower.core.notify import Newcomers
+from tower.core.alerts.kinds import Alert
+from tower.core.alerts.notify import Newcomers
 from tower.core.text import line
-from tower.daemon.observer import Observer
+from tower.host.scanner import Observer
 from tower.link import documents
 
 _PATIENCE = 30

@@ -1,4 +1,4 @@
-"""Takes notes of what the gate does, stores the tape, and keeps the store within its caps."""
+"""Takes notes of what the gate does, stores the buffer, and keeps the store within its caps."""
 
 import asyncio
 import os
@@ -8,14 +8,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from tower.core import ancestry
-from tower.core.alerts import Alert
+from tower.core.alerts.kinds import Alert
 from tower.core.errors import TowerError
-from tower.core.replay.notes import Minutes
+from tower.core.replay.buffer import EventBuffer, Track
+from tower.core.replay.gate_log import GateLog
 from tower.core.replay.retention import Held, surplus
-from tower.core.replay.tape import Tape, Track
 from tower.core.text import line
-from tower.daemon.observer import Observer
-from tower.ingest.agenda import Rank
+from tower.host.scanner import Observer
+from tower.ingest.read_queue import Priority
 from tower.store.recordings import Entry, Piece, Recordings, open_recordings, pack
 
 _CLOSELY, _LOOSELY = 0.05, 2.0
@@ -27,8 +27,8 @@ _BACKLOG = 32 << 20
 
 class Recorder:
     def __init__(self, observer: Observer) -> None:
-        self._observer, self._minutes = observer, Minutes(observer.surveyor.changes)
-        self._tape = observer.intake.record(Tape(observer.tree))
+        self._observer, self._minutes = observer, GateLog(observer.tracker.changes)
+        self._buffer = observer.intake.record(EventBuffer(observer.tree))
         self._recordings: Recordings | None = None
         self._waiting: list[Piece] = []
         self._abandoned: set[Track] = set()
@@ -67,8 +67,8 @@ class Recorder:
 
     def take_notes(self) -> None:
         self.stale.clear()
-        began, survey = time.monotonic(), self._observer.survey()
-        self._tape.note(self._minutes.take(survey), survey.now)
+        began, snapshot = time.monotonic(), self._observer.snapshot()
+        self._buffer.note(self._minutes.take(snapshot), snapshot.now)
         self._noted_at = time.monotonic()
         self._cost = self._noted_at - began
 
@@ -86,9 +86,9 @@ class Recorder:
         async with self._lock:
             if time.time() - self._vouched_at >= _VOUCH:
                 self._vouched_at = time.time()
-                self._tape.vouch(self._vouched_at)
-            await self._order_retellings()
-            cuts = self._tape.cut()
+                self._buffer.vouch(self._vouched_at)
+            await self._order_rereads()
+            cuts = self._buffer.cut()
             if not (self._recordings and self._observer.config.recordings.size):
                 self._abandoned.update(track for track, _ in cuts)
                 return
@@ -97,19 +97,21 @@ class Recorder:
             if self._waiting:
                 await self._write(self._recordings)
 
-    async def _order_retellings(self) -> None:
+    async def _order_rereads(self) -> None:
         """A skim is nothing to replay. History is left out: it was not happening while tower watched."""
         observer, recordings = self._observer, self._recordings
-        if observer.feed.agenda.unread or not observer.intake.untaped:
+        if observer.log_set.queue.unread or not observer.intake.untaped:
             return
         skimmed, observer.intake.untaped = observer.intake.untaped, []
         if recordings and observer.config.recordings.size:
             with suppress(TowerError):
                 known = {(entry.key, entry.size, entry.modified) for entry in await recordings.entries()}
-                survey, since = observer.survey(), time.time() - observer.config.recent
-                recent = {name for s in survey.by_root.values() if s.live or s.active_at > since for name in s.members}
+                snapshot, since = observer.snapshot(), time.time() - observer.config.recent
+                recent = {
+                    name for s in snapshot.by_root.values() if s.live or s.active_at > since for name in s.members
+                }
                 wanted = (log.thread for log in skimmed if (log.key, log.size, log.written_at) not in known)
-                observer.feed.retell(filter(recent.__contains__, wanted), Rank.RECORDING)
+                observer.log_set.reread(filter(recent.__contains__, wanted), Priority.RECORDING)
 
     def _is_wanted(self, track: Track) -> bool:
         """Where a swarm that was dropped goes on, its new threads alone would pass for all of it."""
@@ -127,7 +129,7 @@ class Recorder:
                 self._waiting = []
 
     async def trim(self) -> None:
-        if self._recordings is None or self._observer.feed.agenda.unread:
+        if self._recordings is None or self._observer.log_set.queue.unread:
             return
         async with self._lock:
             try:
@@ -150,14 +152,14 @@ class Recorder:
         limits, now = self._observer.config.recordings, time.time()
         if not surplus(held, total, limits, now):
             return
-        survey = self._observer.survey()
-        live = {name for swarm in survey.by_root.values() if swarm.live for name in swarm.members}
+        snapshot = self._observer.snapshot()
+        live = {name for swarm in snapshot.by_root.values() if swarm.live for name in swarm.members}
         ended = [each for each in held if live.isdisjoint(entry.thread for entry in swarms[each.swarm])]
         going = [entry for swarm in surplus(ended, total, limits, now) for entry in swarms[swarm]]
         if names := {entry.thread for entry in going}:
             await recordings.drop({entry.id for entry in going}, names)
             # A swarm that is not open will be read from its start if it goes on.
-            self._dropped |= names & survey.tree.threads.keys()
+            self._dropped |= names & snapshot.tree.threads.keys()
 
 
 def _last_written(tracks: list[Entry]) -> float:

@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 
 from tower.core.errors import TowerError
-from tower.core.status import one_line
-from tower.core.viewer import REFRESH
-from tower.core.views import View
-from tower.daemon.desk import Desk
+from tower.core.view.builder import REFRESH
+from tower.core.view.status_line import one_line
+from tower.core.view.types import View
 from tower.daemon.hooks import HEARTBEAT, Hooks
-from tower.daemon.observer import Observer
+from tower.daemon.requests import RequestHandler
+from tower.host.scanner import Observer
 from tower.link import messages as msg
 from tower.paths import Paths
 from tower.system import processes
@@ -30,7 +30,12 @@ log = logging.getLogger(__name__)
 
 class Server:
     def __init__(
-        self, observer: Observer, hooks: Hooks, desk: Desk, welcome: msg.Welcome, stop: Callable[[], Awaitable[object]]
+        self,
+        observer: Observer,
+        hooks: Hooks,
+        desk: RequestHandler,
+        welcome: msg.Welcome,
+        stop: Callable[[], Awaitable[object]],
     ) -> None:
         self._observer, self._hooks, self._desk, self._welcome, self._stop = observer, hooks, desk, welcome, stop
         self._watchers: set[asyncio.Event] = set()

@@ -92,7 +92,7 @@ def _furnish(home: Path) -> None:
 
 
 async def _attach(runtimes: list[str]) -> None:
-    from tower.actions.attaching import Attachments
+    from tower.actions.attach import Attachments
     from tower.runtimes import registry
 
     attachments = Attachments(Paths(os.environ), registry.load(os.environ))

@@ -10,14 +10,15 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from tower.core import hosts, targets
+from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
-from tower.core.replay.reel import Reel
+from tower.core.orders import targets
 from tower.core.replay.summaries import Summary
-from tower.core.symptoms import Thresholds
+from tower.core.replay.timeline import Timeline
 from tower.core.text import line, listing
-from tower.core.views import View
+from tower.core.view import hosts
+from tower.core.view.types import View
 from tower.fleet import gathering, watching
 from tower.fleet.host import Host
 from tower.link import messages as msg
@@ -154,7 +155,7 @@ class Fleet:
         except TowerError as error:
             raise error if self._is_alone else TowerError(f"{host.name}: {error}") from None
 
-    async def reel(self, target: str) -> Reel:
+    async def timeline(self, target: str) -> Timeline:
         from tower.archive import developed
 
         return await developed((await self.recording(target))[1], self._limits)

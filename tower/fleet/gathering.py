@@ -4,10 +4,10 @@ import time
 
 from msgspec.structs import replace
 
-from tower.core import hosts
 from tower.core.errors import TowerError
-from tower.core.reviews import Review
-from tower.core.views import HostLink, Overview, View
+from tower.core.view import hosts
+from tower.core.view.review import Review
+from tower.core.view.types import HostLink, Overview, View
 from tower.fleet.host import Host
 from tower.fleet.watching import as_seen_here
 from tower.link import messages as msg

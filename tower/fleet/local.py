@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from tower import config
 from tower.core.events import Event
-from tower.core.hosts import LOCAL
-from tower.core.orders import with_rules
-from tower.core.targets import UnknownTarget
-from tower.core.views import Standing, View
+from tower.core.orders.targets import UnknownTarget
+from tower.core.orders.types import with_rules
+from tower.core.view.hosts import LOCAL
+from tower.core.view.types import OrderStatus, View
 from tower.daemon import lifecycle
 from tower.fleet.host import Host
 from tower.link import messages as msg
@@ -41,7 +41,7 @@ class Local(Host):
             case msg.Locate():
                 yield await self._locate(request)
             case msg.Visit():
-                from tower.actions.visiting import visit
+                from tower.actions.tmux_jump import visit
 
                 yield await asyncio.to_thread(visit, request, self._environ)
             case msg.ListSwarms():
@@ -107,7 +107,7 @@ class Local(Host):
         if (welcome := await lifecycle.greet(self._paths)) and welcome.folders == folders:
             return (await self._daemon.ask(msg.Look(history), msg.Update)).onto(None)
 
-        from tower.daemon.observer import Observer
+        from tower.host.scanner import Observer
 
         with in_bulk():
             observer = Observer(self._environ, settings)
@@ -123,7 +123,7 @@ class Local(Host):
         if await lifecycle.greet(paths):
             return await self._daemon.ask(msg.ListOrders(), msg.Orders)
 
-        from tower.actions.attaching import Attachments
+        from tower.actions.attach import Attachments
         from tower.runtimes import registry
         from tower.store.database import Store
 
@@ -131,4 +131,4 @@ class Local(Host):
         attached = any(reach.attached for reach in Attachments(paths, registry.load(self._environ)).reaches(None))
         given = [order for order in stored if not order.has_lapsed(time.time())]
         found = with_rules(given, settings.standing(attached))
-        return msg.Orders([Standing(order, str(order.scope), 0, 0, None, order.limit, "") for order in found], False)
+        return msg.Orders([OrderStatus(order, str(order.scope), 0, 0, None, order.limit, "") for order in found], False)

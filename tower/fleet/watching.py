@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
 
-from tower.core import hosts
 from tower.core.errors import TowerError
-from tower.core.views import HostLink, Overview, View
+from tower.core.view import hosts
+from tower.core.view.types import HostLink, Overview, View
 from tower.fleet.host import Host
 from tower.link import messages as msg
 from tower.link.client import Unreachable

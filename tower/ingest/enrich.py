@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tower.core import events as ev
-from tower.ingest import places
+from tower.ingest import real_paths
 from tower.ingest.prices import Prices
 from tower.ingest.resets import reset_time
 
@@ -16,10 +16,10 @@ def enrich(events: list[ev.Event], prices: Prices) -> list[ev.Event]:
 
 def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
     if isinstance(event, ev.FileWritten):
-        path = places.real(event.path)
-        return replace(event, path=path, shared=places.shared(path))
+        path = real_paths.real(event.path)
+        return replace(event, path=path, shared=real_paths.shared(path))
     if isinstance(event, ev.FileRead):
-        return replace(event, path=places.real(event.path))
+        return replace(event, path=real_paths.real(event.path))
     if isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
         return replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
     return priced(event, prices)

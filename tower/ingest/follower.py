@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from tower.core import events as ev
 from tower.ingest.frames import FrameTail
 from tower.ingest.tail import Tail
-from tower.runtimes.base import BrokenRecord, Database, Log, Reader, Runtime, Standing, TableReader, UnknownRecord
+from tower.runtimes.base import BrokenRecord, Database, Log, Reader, ReadProgress, Runtime, TableReader, UnknownRecord
 from tower.runtimes.common.records import READ_ERRORS, cause, read_each
 
 _STEP = 40
@@ -21,8 +21,8 @@ _ROWS = 1 << 16
 
 class Batch(NamedTuple):
     events: list[ev.Event]
-    kind: Literal["read", "skimmed", "anew", "retold"] = "read"
-    """What is retold has been counted by a skim. `anew` says that a retelling begins."""
+    kind: Literal["read", "skimmed", "anew", "reread"] = "read"
+    """What is reread has been counted by a skim. `anew` says that a second reading begins."""
 
 
 class Follower(ABC):
@@ -47,7 +47,7 @@ class Follower(ABC):
     def _read(self) -> Iterator[list[ev.Event]]: ...
 
     @abstractmethod
-    def _standing(self) -> Standing: ...
+    def _standing(self) -> ReadProgress: ...
 
     def written_after(self, moment: float) -> bool:
         return self.modified >= moment
@@ -58,7 +58,7 @@ class Follower(ABC):
         return 0
 
     @property
-    def must_retell(self) -> bool:
+    def must_reread(self) -> bool:
         return False
 
     def job(self) -> Iterator[Batch]:
@@ -139,9 +139,9 @@ class FileFollower(Follower):
         if not isinstance(failure, BrokenRecord):
             logging.getLogger(__name__).debug("a reader failed in %s", self.log.path, exc_info=failure)
 
-    def _standing(self) -> Standing:
+    def _standing(self) -> ReadProgress:
         size, version = self._seen[1] if self._seen else 0, self._reader and self._reader.version
-        return Standing(size, self._broken + self._tail.skipped, self._unknown, version or None, self._tail.torn)
+        return ReadProgress(size, self._broken + self._tail.skipped, self._unknown, version or None, self._tail.torn)
 
 
 class TableFollower(Follower):
@@ -169,5 +169,5 @@ class TableFollower(Follower):
         yield [self.log.about]
         yield from self._reader.poll()
 
-    def _standing(self) -> Standing:
-        return self._reader.standing() if self._reader else Standing(0, 0, 0, None)
+    def _standing(self) -> ReadProgress:
+        return self._reader.standing() if self._reader else ReadProgress(0, 0, 0, None)

@@ -1,4 +1,4 @@
-"""A log whose first reading is a skim, or a look into the index. Its single events are retold only when needed."""
+"""A log whose first reading is a skim, or a look into the index. Its single events are reread only when needed."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Raw, msgpack
 
 from tower.core import events as ev
-from tower.ingest import places
+from tower.ingest import real_paths
 from tower.ingest.follower import Batch, FileFollower
 from tower.ingest.index import Digest, Index
 from tower.runtimes.base import Rewritten
@@ -29,7 +29,7 @@ class SkimFollower(FileFollower):
         """Where the skim ended, for as long as no plain reader has come as far."""
 
     @property
-    def must_retell(self) -> bool:
+    def must_reread(self) -> bool:
         return self._skimmed is not None
 
     def job(self) -> Iterator[Batch]:
@@ -37,13 +37,13 @@ class SkimFollower(FileFollower):
             yield from (Batch(events, "skimmed") for events in self._first(self.index))
             return
         if self._skimmed:
-            yield from self._retell(*self._skimmed)
+            yield from self._reread(*self._skimmed)
             if self._skimmed or not self.has_changed():
                 return
         yield from super().job()
 
     def let_go(self) -> None:
-        """Of the reader, which remembers every request. Should the log grow, it is retold first."""
+        """Of the reader, which remembers every request. Should the log grow, it is reread first."""
         if self._reader and not self._skimmed and self._told:
             self._skimmed = self._tail.offset, self._tail.mark, self._told
             self._start_over()
@@ -95,10 +95,10 @@ class SkimFollower(FileFollower):
                 return Digest(*self._seen[1:], log.key, log.about, log.swarm, tail.offset, tail.mark, told)
         return None
 
-    def _retell(self, offset: int, mark: bytes, standing: ev.LogRead) -> Iterator[Batch]:
+    def _reread(self, offset: int, mark: bytes, standing: ev.LogRead) -> Iterator[Batch]:
         yield Batch([], "anew")
         try:
-            yield from (Batch(events, "retold") for events in self._events(self._tail.read(self.log.path, offset)))
+            yield from (Batch(events, "reread") for events in self._events(self._tail.read(self.log.path, offset)))
         except READ_ERRORS:
             # Moved or deleted. What was skimmed still holds, and a later try starts again.
             self._start_over()
@@ -108,7 +108,7 @@ class SkimFollower(FileFollower):
         if (self._tail.offset, self._tail.mark) != (offset, mark):
             raise Rewritten
         self._skimmed, self._told = None, standing
-        yield Batch([standing], "retold")
+        yield Batch([standing], "reread")
 
 
 def _packed(events: list[ev.Event]) -> list[ev.Event]:
@@ -118,7 +118,7 @@ def _packed(events: list[ev.Event]) -> list[ev.Event]:
     checks: list[ev.Event] = []
     for event in events:
         if isinstance(event, (ev.FileRead, ev.FileWritten)):
-            uses.setdefault(places.lately_real(event.path), []).append(event)
+            uses.setdefault(real_paths.lately_real(event.path), []).append(event)
         elif isinstance(event, ev.CheckRan):
             checks = [event]
         else:
@@ -130,7 +130,7 @@ def _packed(events: list[ev.Event]) -> list[ev.Event]:
 
 def _used(path: str, uses: list[ev.FileRead | ev.FileWritten]) -> ev.FileUsed:
     writes = [use for use in uses if isinstance(use, ev.FileWritten)]
-    shared = places.shared(path) if writes else None
+    shared = real_paths.shared(path) if writes else None
     return ev.FileUsed(
         uses[0].thread,
         max([use.at for use in uses]),

@@ -5,8 +5,8 @@ from itertools import islice
 
 from tower.core import events as ev
 from tower.core.thread import Startup
-from tower.ingest.feed import Feed
 from tower.ingest.follower import Follower
+from tower.ingest.log_set import LogSet
 from tower.ingest.prices import Prices
 from tower.runtimes.base import Runtime
 
@@ -15,7 +15,7 @@ _SAMPLES, _TRIES = 5, 20
 
 def typical(runtime: Runtime, prices: Prices) -> Startup | None:
     """The median first request of its last few root threads."""
-    feed = Feed.listed([runtime])
+    feed = LogSet.listed([runtime])
     roots = [follower for root, swarm in feed.swarms().items() for follower in swarm if follower.thread == root]
     newest = sorted(roots, key=lambda follower: -follower.modified)[:_TRIES]
     firsts = (first for follower in newest for first in islice(_requests(follower), 1))

@@ -10,9 +10,9 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from tower.core.errors import TowerError
-from tower.core.replay.reel import Reel
 from tower.core.replay.summaries import Summary
-from tower.core.views import View
+from tower.core.replay.timeline import Timeline
+from tower.core.view.types import View
 from tower.link import messages as msg
 
 R = TypeVar("R", bound=msg.Message)
@@ -38,7 +38,7 @@ class Past(Protocol):
 
     def swarms(self) -> AsyncGenerator[list[Summary], None]: ...
 
-    async def reel(self, target: str) -> Reel: ...
+    async def timeline(self, target: str) -> Timeline: ...
 
 
 class Requester(ABC):

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from tower.core.alerts import Alert
+from tower.core.alerts.kinds import Alert
 from tower.core.events import Load
-from tower.core.hosts import LOCAL, bare
-from tower.core.views import Row, Standing, View
+from tower.core.view.hosts import LOCAL, bare
+from tower.core.view.types import OrderStatus, Row, View
 
 VERSION = 1
 
@@ -76,7 +76,7 @@ def _load(load: Load) -> Document:
     }
 
 
-def of_order(standing: Standing) -> Document:
+def of_order(standing: OrderStatus) -> Document:
     order = standing.order
     terms: dict[str, Document] = {
         "throttle": {"auto": order.auto, "hours": order.hours and str(order.hours)},

@@ -10,12 +10,12 @@ import msgspec
 from msgspec import Struct
 
 from tower.core.errors import TowerError
-from tower.core.intents import Intent
+from tower.core.orders.resolve import Intent
+from tower.core.orders.targets import UnknownTarget
 from tower.core.replay.summaries import Summary
-from tower.core.reviews import Review
-from tower.core.targets import UnknownTarget
 from tower.core.text import harmless
-from tower.core.views import Detail, Overview, Row, Rows, Standing, View, differing
+from tower.core.view.review import Review
+from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View, differing
 
 PROTOCOL = 3
 GREETING = b"tower %d\n" % PROTOCOL
@@ -186,7 +186,7 @@ class Reviewed(Message, frozen=True):
 
 
 class Orders(Message, frozen=True):
-    standing: list[Standing]
+    standing: list[OrderStatus]
     enforced: bool = True
     missed: list[str] = []
 

@@ -25,7 +25,11 @@ def agents_of(pid: int, runtime: Runtime) -> list[str]:
             database.changes()
     with suppress(psutil.Error):
         family = {member.pid for member in processes.family(psutil.Process(pid))}
-        return [thread for thread, seen in runtime.census(processes.Machine()).sightings.items() if seen.pid in family]
+        return [
+            thread
+            for thread, seen in runtime.scan_processes(processes.Machine()).evidence.items()
+            if seen.pid in family
+        ]
     return []
 
 

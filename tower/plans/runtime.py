@@ -9,12 +9,23 @@ import msgspec
 
 from tower import hook_client
 from tower.core import events as ev
-from tower.core.control import Reach
+from tower.core.control import HookStatus
 from tower.core.text import line
 from tower.core.tickets import Step, Ticket
 from tower.core.tree import Tree
 from tower.plans import journal
-from tower.runtimes.base import BrokenRecord, Census, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting
+from tower.runtimes.base import (
+    BrokenRecord,
+    Edit,
+    HookCall,
+    Log,
+    Machine,
+    Memo,
+    ProcessEvidence,
+    ProcessScan,
+    Reader,
+    Runtime,
+)
 from tower.runtimes.common.records import decode, first_line
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.uses import Use
@@ -43,8 +54,8 @@ class PlanRuntime(Runtime):
     loads_hooks_live = True
     on_attach = ""
 
-    def reach(self, listening_at: float | None) -> Reach:
-        return Reach(self.name, self.title, True, 0.0, listening_at, True, built_in=True)
+    def reach(self, listening_at: float | None) -> HookStatus:
+        return HookStatus(self.name, self.title, True, 0.0, listening_at, True, built_in=True)
 
     def folders(self) -> list[Path]:
         return [self.paths.plans]
@@ -65,9 +76,9 @@ class PlanRuntime(Runtime):
     def reader(self, log: Log) -> Reader:
         return journal.JournalReader(log.key, self.name)
 
-    def census(self, machine: Machine) -> Census:
+    def scan_processes(self, machine: Machine) -> ProcessScan:
         holders = ((path, pid) for path, pid in machine.holders(self.folders()) if self.is_log(path))
-        return Census({path.parent.name: Sighting(pid) for path, pid in holders}, complete=True)
+        return ProcessScan({path.parent.name: ProcessEvidence(pid) for path, pid in holders}, complete=True)
 
     async def ask(self, asked: Ask) -> str:
         """Waits for the gate. Returns the reason if it refuses, and nothing at once if no daemon runs."""

@@ -68,7 +68,7 @@ class Log:
     """It grows by whole zstd frames."""
 
 
-class Standing(NamedTuple):
+class ReadProgress(NamedTuple):
     """How much of a log has been read, and how much of that was passed over."""
 
     size: int
@@ -82,7 +82,7 @@ class TableReader(Protocol):
     def poll(self) -> Iterator[list[ev.Event]]:
         """The events of the rows that have changed, in short steps. May raise OSError or Rewritten."""
 
-    def standing(self) -> Standing: ...
+    def standing(self) -> ReadProgress: ...
 
 
 class Database(Protocol):
@@ -119,7 +119,7 @@ class HookCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class ProcessEvidence:
     """Evidence that a process hosts a thread."""
 
     pid: int
@@ -131,8 +131,8 @@ class Sighting:
 
 
 @dataclass(slots=True)
-class Census:
-    sightings: dict[str, Sighting] = field(default_factory=dict)
+class ProcessScan:
+    evidence: dict[str, ProcessEvidence] = field(default_factory=dict)
     by_swarm: bool = True
     """Only roots are sighted, and their descendants live in the same process."""
     unplaced: set[str] = field(default_factory=set)
@@ -259,7 +259,7 @@ class Runtime(ABC):
         return
 
     @abstractmethod
-    def census(self, machine: Machine) -> Census:
+    def scan_processes(self, machine: Machine) -> ProcessScan:
         """Which process hosts which thread. Runs off the event loop."""
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:

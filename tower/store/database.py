@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from tower.core.orders import Change, Order
+from tower.core.orders.types import Order, OrderChange
 from tower.core.startup import Place
 from tower.core.text import line
 from tower.core.thread import Startup
@@ -40,7 +40,7 @@ class Store:
     def _is_new(self) -> bool:
         return not (self._path.exists() and self._path.stat().st_size)
 
-    async def load(self) -> tuple[list[Order], list[Change]]:
+    async def load(self) -> tuple[list[Order], list[OrderChange]]:
         if self._is_new:
             return [], []
         async with self._opened() as connection:
@@ -49,10 +49,10 @@ class Store:
             with connection.explained():
                 return (
                     [msgspec.json.decode(body, type=Order) for (body,) in orders],
-                    [msgspec.json.decode(body, type=Change) for (body,) in changes],
+                    [msgspec.json.decode(body, type=OrderChange) for (body,) in changes],
                 )
 
-    async def save(self, orders: Sequence[Order], changes: Sequence[Change]) -> None:
+    async def save(self, orders: Sequence[Order], changes: Sequence[OrderChange]) -> None:
         async with self._opened() as connection, connection.transaction() as sql:
             for table, values in (("orders", orders), ("changes", changes)):
                 await sql.execute(f"DELETE FROM {table}")

@@ -15,8 +15,8 @@ import zstandard
 
 from tower.core.events import Event
 from tower.core.replay import codec
+from tower.core.replay.buffer import Track
 from tower.core.replay.summaries import Summary
-from tower.core.replay.tape import Track
 from tower.core.text import harmless
 from tower.store.connection import Connection
 

@@ -9,9 +9,9 @@ from textual.app import App
 from textual.filter import LineFilter
 from textual.screen import Screen
 
-from tower.core.alerts import Alert
+from tower.core.alerts.kinds import Alert
 from tower.core.text import line
-from tower.core.views import View
+from tower.core.view.types import View
 from tower.ui import filters, keys, notifying
 from tower.ui.login import Login
 from tower.ui.preferences import Preferences

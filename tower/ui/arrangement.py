@@ -5,11 +5,11 @@ from itertools import accumulate, filterfalse, groupby
 from operator import attrgetter
 from typing import Any
 
-from tower.core.fanout import Fanout
-from tower.core.outline import Branch, Outline
 from tower.core.states import State
 from tower.core.verdicts import GRAVE, in_words
-from tower.core.views import Row
+from tower.core.view.fanout import Fanout
+from tower.core.view.totals import Branch, Outline
+from tower.core.view.types import Row
 from tower.ui.lines import Entry, Group, Lines, Node, owner
 
 _SMALLEST_GROUP = 3

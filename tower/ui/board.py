@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tower.core.views import Detail, Overview, View
+from tower.core.view.types import Detail, Overview, View
 from tower.ui import cells, detail, dialogs, files, header, needs
 from tower.ui.pane import Pane
 from tower.ui.paned import Paned

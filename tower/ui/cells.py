@@ -11,11 +11,11 @@ from rich.text import Text
 from textual.strip import Strip
 
 from tower.core.events import Load
-from tower.core.outline import Branch
 from tower.core.states import ENDED
 from tower.core.text import age, line
 from tower.core.verdicts import in_words
-from tower.core.views import Row
+from tower.core.view.totals import Branch
+from tower.core.view.types import Row
 from tower.ui.inks import ink, state_ink
 
 # Without the full block, which would run into the line above.

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from rich.text import Text
 
 from tower.core.events import Load
-from tower.core.outline import Branch
 from tower.core.states import ENDED, State
 from tower.core.text import age, count, line, money, short, size
 from tower.core.verdicts import GRAVE
-from tower.core.views import Standing
+from tower.core.view.totals import Branch
+from tower.core.view.types import OrderStatus
 from tower.ui import cells
 from tower.ui.inks import ink, state_ink
 from tower.ui.lines import Line
@@ -21,7 +21,7 @@ from tower.ui.lines import Line
 
 class Subject(NamedTuple):
     line: Line
-    orders: list[Standing]
+    orders: list[OrderStatus]
     """Those given to this very line."""
     mark: str
     is_growing: bool

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec.structs import replace
 from textual.screen import Screen
 
-from tower.core.alerts import Alert
-from tower.core.control import Reach
+from tower.core.alerts.kinds import Alert
+from tower.core.control import HookStatus
 from tower.core.errors import TowerError
-from tower.core.intents import Intent
-from tower.core.orders import Kind
-from tower.core.outline import Branch
-from tower.core.phrases import parse
-from tower.core.views import Row
+from tower.core.orders.parse import parse
+from tower.core.orders.resolve import Intent
+from tower.core.orders.types import Kind
+from tower.core.view.totals import Branch
+from tower.core.view.types import Row
 from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import dialogs, keys
@@ -29,7 +29,7 @@ class Controls:
 
     def __init__(self, screen: Screen[None], tree: ThreadTree, source: Source, say: Callable[[str, str], None]) -> None:
         self._screen, self._tree, self._source, self._say = screen, tree, source, say
-        self.reaches: Sequence[Reach] = ()
+        self.reaches: Sequence[HookStatus] = ()
 
     def pause(self) -> None:
         stopped = self._all_have("pause", "kill")

@@ -5,10 +5,10 @@ from rich.table import Table
 from rich.text import Text
 
 from tower.core.events import Load
-from tower.core.outline import Branch
 from tower.core.text import age, count, line, listing, money, prose, relative, short, size
 from tower.core.thread import Gauge
-from tower.core.views import CallView, Detail
+from tower.core.view.totals import Branch
+from tower.core.view.types import CallView, Detail
 from tower.ui import cells
 from tower.ui.inks import ink
 

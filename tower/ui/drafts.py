@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from tower.core.allowances import WARNING
-from tower.core.measures import UNITS
-from tower.core.outline import Branch
+from tower.core.alerts.budget_usage import WARNING
+from tower.core.orders.measures import UNITS
 from tower.core.text import money, sentence, short
-from tower.core.views import Detail, Overview, Standing
+from tower.core.view.totals import Branch
+from tower.core.view.types import Detail, OrderStatus, Overview
 
 SELECTED = "."
 """As a target: whatever is marked, or else under the cursor."""
@@ -19,7 +19,7 @@ class Draft(NamedTuple):
 
 class Subject(NamedTuple):
     branch: Branch | None
-    orders: list[Standing]
+    orders: list[OrderStatus]
     detail: Detail | None
     overview: Overview
 

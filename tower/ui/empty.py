@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from tower.core.text import count, line
-from tower.core.views import Overview
+from tower.core.view.types import Overview
 from tower.ui import keys
 from tower.ui.cells import hints
 from tower.ui.inks import ink

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from tower.core.text import line, listing, relative
-from tower.core.views import Row, View
+from tower.core.view.types import Row, View
 from tower.ui.cells import fit
 from tower.ui.inks import ink
 

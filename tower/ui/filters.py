@@ -5,7 +5,7 @@ from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
-from tower.core.glyphs import stand_in
+from tower.ui.glyphs import stand_in
 
 
 class AsciiOnly(LineFilter):

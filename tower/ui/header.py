@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
-from tower.core.allowances import WARNING
-from tower.core.hosts import qualified
-from tower.core.outline import Outline
+from tower.core.alerts.budget_usage import WARNING
 from tower.core.states import BRIEF
 from tower.core.text import count, line, money, short, size
-from tower.core.views import View
+from tower.core.view.hosts import qualified
+from tower.core.view.totals import Outline
+from tower.core.view.types import View
 from tower.ui import hosts, keys
 from tower.ui.cells import gauge, sparkline, spread
 from tower.ui.inks import ink, state_ink

@@ -4,9 +4,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tower.core.outline import Outline, Sums
 from tower.core.text import age, count, line, money, short
-from tower.core.views import HostLink
+from tower.core.view.totals import Outline, Sums
+from tower.core.view.types import HostLink
 from tower.ui import keys
 from tower.ui.inks import ink
 

@@ -7,12 +7,12 @@ from itertools import groupby, pairwise
 from rich.text import Text
 
 from tower.core.replay.axis import Axis
-from tower.core.replay.reel import Reel, Series
+from tower.core.replay.timeline import Series, Timeline
 from tower.core.states import ENDED, State
 from tower.ui import cells
 from tower.ui.columns import Layout, Subject
 from tower.ui.inks import ink, state_ink
-from tower.ui.timeline import gutter, plot_width
+from tower.ui.timeline_bar import gutter, plot_width
 
 _GLYPHS: dict[State, str] = {
     "running": "▆", "waiting": "─", "held": "░", "queued": "·", "asking": "?", "retrying": "~", "failed": "x",
@@ -22,9 +22,9 @@ _LEGEND: tuple[State, ...] = "running", "waiting", "held", "queued", "asking", "
 
 
 class Lanes(Layout):
-    def __init__(self, width: int, reel: Reel, axis: Axis) -> None:
+    def __init__(self, width: int, timeline: Timeline, axis: Axis) -> None:
         super().__init__(width)
-        self.name, self._room, self._reel, self._axis = gutter(width) - 3, plot_width(width), reel, axis
+        self.name, self._room, self._timeline, self._axis = gutter(width) - 3, plot_width(width), timeline, axis
 
     def heading(self) -> Text:
         legend = Text()
@@ -43,7 +43,7 @@ class Lanes(Layout):
             edges = self._axis.edges(self._room)[: self._axis.cell(now, self._room) + 1]
             spans = list(pairwise([*edges, now]))
             # Its time in the queue is in the lane of the spawn call.
-            lanes = [self._reel.lanes.get(name or "") for name in (entry.key, entry.branches[0].row.spawn_call)]
+            lanes = [self._timeline.lanes.get(name or "") for name in (entry.key, entry.branches[0].row.spawn_call)]
             told = ([_telling(lane.states, *span, span is spans[-1]) for lane in lanes if lane] for span in spans)
             for state, run in groupby(next(filter(None, states), None) for states in told):
                 text.append((_GLYPHS[state] if state else " ") * len(list(run)), state_ink(state) if state else "")

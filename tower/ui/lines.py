@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from tower.core.outline import Branch, Outline, Sums
+from tower.core.view.totals import Branch, Outline, Sums
 
 EVERYTHING = "all"
 _DEEPEST_GUIDE = 24

@@ -8,12 +8,12 @@ from contextlib import aclosing, suppress
 from rich.text import Text
 from textual.widgets import Input
 
+from tower.core.alerts.notify import Newcomers
 from tower.core.errors import TowerError
-from tower.core.hosts import bare
-from tower.core.intents import Intent
-from tower.core.notify import Newcomers
+from tower.core.orders.resolve import Intent
 from tower.core.text import age, count
-from tower.core.views import Detail, Overview, Row
+from tower.core.view.hosts import bare
+from tower.core.view.types import Detail, Overview, Row
 from tower.link import messages as msg
 from tower.link.client import Past, Source
 from tower.ui import dialogs, drafts, empty, hosts, keys, needs, orders
@@ -160,7 +160,7 @@ class Live(Board):
 
     async def _rewind(self, swarm: str, thread: str) -> None:
         try:
-            replay = Replay(await self._past.reel(swarm), self._clock, rewound_from=thread)
+            replay = Replay(await self._past.timeline(swarm), self._clock, rewound_from=thread)
         except TowerError as error:
             self._say(str(error), "danger")
         else:

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from tower.core.alerts import Alert, Kind
-from tower.core.outline import Outline
+from tower.core.alerts.kinds import Alert, Kind
 from tower.core.text import age, line
-from tower.core.views import Overview
+from tower.core.view.totals import Outline
+from tower.core.view.types import Overview
 from tower.ui import hosts, keys
 from tower.ui.cells import fit, rule, spread, trail
 from tower.ui.inks import ink

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from tower.core.alerts import Alert
-from tower.core.notify import Notify, in_words, of_kinds
+from tower.core.alerts.kinds import Alert
+from tower.core.alerts.notify import Notify, in_words, of_kinds
 from tower.core.text import line
-from tower.core.views import View
+from tower.core.view.types import View
 
 _BELL = "\a"
 _MOST = 3

@@ -2,14 +2,14 @@
 
 from rich.text import Text
 
-from tower.core.hosts import qualified
-from tower.core.intents import Intent
+from tower.core.orders.resolve import Intent
 from tower.core.text import age, count, line
-from tower.core.views import Standing
+from tower.core.view.hosts import qualified
+from tower.core.view.types import OrderStatus
 from tower.ui.inks import ink
 
 
-def entries(orders: tuple[Standing, ...], now: float) -> list[tuple[Intent, Text]]:
+def entries(orders: tuple[OrderStatus, ...], now: float) -> list[tuple[Intent, Text]]:
     """Each is keyed by the intent that lifts it."""
     found = []
     for standing in orders:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tower.core.alerts.notify import Notify
 from tower.core.keys import Remapped
-from tower.core.notify import Notify
 from tower.ui import themes
 
 

@@ -1,4 +1,4 @@
-"""The replay screen. It holds a reel and no source, so no key of it can reach an agent."""
+"""The replay screen. It holds a timeline and no source, so no key of it can reach an agent."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -7,14 +7,14 @@ from rich.text import Text
 from textual.widget import Widget
 
 from tower.core.replay.playhead import Playhead
-from tower.core.replay.reel import Reel
-from tower.core.views import Detail
+from tower.core.replay.timeline import Timeline
+from tower.core.view.types import Detail
 from tower.ui import dialogs, keys, needs, orders
 from tower.ui.board import Board
 from tower.ui.columns import layout
 from tower.ui.inks import ink
 from tower.ui.lanes import Lanes
-from tower.ui.timeline import Timeline
+from tower.ui.timeline_bar import TimelineBar
 
 _FRAME = 0.1
 _NEAR = 0.02
@@ -24,13 +24,15 @@ _NEAR = 0.02
 class Replay(Board):
     KEYS = keys.REPLAY
 
-    def __init__(self, reel: Reel, clock: Callable[[], float] = time.time, rewound_from: str | None = None) -> None:
+    def __init__(
+        self, timeline: Timeline, clock: Callable[[], float] = time.time, rewound_from: str | None = None
+    ) -> None:
         """It opens at the end, which is where the answer to "what happened?" is."""
         super().__init__(clock)
-        self._reel, self._head, self._rewound_from = reel, Playhead(reel, reel.end), rewound_from
-        self._timeline = Timeline(self._head, self._moved)
+        self._timeline, self._head, self._rewound_from = timeline, Playhead(timeline, timeline.end), rewound_from
+        self._bar = TimelineBar(self._head, self._moved)
         self._played_at = 0.0
-        self._tree.arrangement.folds.update({root.id: False for root in reel.tree.roots()})
+        self._tree.arrangement.folds.update({root.id: False for root in timeline.tree.roots()})
 
     def _now(self) -> float:
         return self._head.at
@@ -41,19 +43,19 @@ class Replay(Board):
         return Text.assemble(("REPLAY ", ink("warning", True)), (motion, ink("warning")), (f" {when}", ink("faint")))
 
     def _below(self) -> Iterable[Widget]:
-        return (self._timeline,)
+        return (self._bar,)
 
     def _needs(self, width: int) -> list[Text]:
         return needs.past(self._overview.alerts, self._tree.outline, self._now(), width)
 
     def _own_detail(self) -> Detail | None:
         branch = self._tree.branch
-        return self._reel.detail(branch.row.id, self._moment) if branch else None
+        return self._timeline.detail(branch.row.id, self._moment) if branch else None
 
     @property
     def _moment(self) -> float:
         """What became of the work can be learned long after the end, and belongs to the end."""
-        return self._reel.last if self._head.at >= self._reel.end else self._head.at
+        return self._timeline.last if self._head.at >= self._timeline.end else self._head.at
 
     def on_mount(self) -> None:
         self.set_interval(_FRAME, self._play)
@@ -63,7 +65,7 @@ class Replay(Board):
             self._tree.go_to(self._rewound_from)
 
     def _moved(self) -> None:
-        self._show(self._reel.view(self._moment))
+        self._show(self._timeline.view(self._moment))
 
     def _play(self) -> None:
         if self._head.playing:
@@ -77,7 +79,7 @@ class Replay(Board):
         self._moved()
 
     def action_seek(self, share: float) -> None:
-        axis = self._timeline.axis
+        axis = self._bar.axis
         self._head.seek(axis.time(axis.share(self._head.at) + share))
         self._moved()
 
@@ -103,7 +105,7 @@ class Replay(Board):
     def action_lanes(self) -> None:
         tree = self._tree
         tree.tidy = not tree.tidy
-        tree.painter = layout if tree.tidy else lambda width: Lanes(width, self._reel, self._timeline.axis)
+        tree.painter = layout if tree.tidy else lambda width: Lanes(width, self._timeline, self._bar.axis)
         tree.rearrange()
 
     def action_orders(self) -> None:

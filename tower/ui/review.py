@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rich.style import Style
 from rich.text import Text
 
-from tower.core.reviews import FileReview, Review, ThreadReview
 from tower.core.text import line, prose, relative
 from tower.core.verdicts import GRAVE, WORDS, Verdict
+from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.ui.diffs import coloured
 from tower.ui.inks import ink
 

@@ -154,7 +154,7 @@ class Swarms(Paned):
 
     async def _open(self, swarm: Summary) -> None:
         try:
-            replay = Replay(await self._past.reel(swarm.id), self._clock)
+            replay = Replay(await self._past.timeline(swarm.id), self._clock)
         except TowerError as error:
             self._say(str(error), "danger")
             await self._take_swarms()

@@ -6,8 +6,8 @@ from contextlib import nullcontext
 
 from rich.text import Text
 
-from tower.core.outline import Branch, Outline
-from tower.core.views import Overview, Standing, View
+from tower.core.view.totals import Branch, Outline
+from tower.core.view.types import OrderStatus, Overview, View
 from tower.slices import unwalked
 from tower.ui.arrangement import Arrangement
 from tower.ui.columns import Layout, Subject, layout
@@ -29,7 +29,7 @@ class ThreadTree(Scroller):
         self.lines = self.arrangement.lines(self.outline, 0, None)
         self._is_reading = False
         self.marks: dict[str, None] = {}
-        self._orders: dict[str, list[Standing]] = {}
+        self._orders: dict[str, list[OrderStatus]] = {}
 
     @property
     def length(self) -> int:
@@ -49,7 +49,7 @@ class ThreadTree(Scroller):
         parent = self.selected.branches[0].parent if self.selected and self.selected.kind == "group" else None
         return parent if parent and parent.row.fanout else None
 
-    def orders_on(self, target: str) -> list[Standing]:
+    def orders_on(self, target: str) -> list[OrderStatus]:
         return self._orders.get(target, [])
 
     def show(self, view: View) -> None:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from math import inf
 
 from tower.core import events as ev
-from tower.core.gate.rules import MOMENT, Obstacle, Rules
+from tower.core.gate.active_orders import MOMENT, Obstacle, Rules
 from tower.core.gate.spawns import Spawns
-from tower.core.measures import Measure, amount
-from tower.core.orders import Order
+from tower.core.orders.measures import Measure, amount
+from tower.core.orders.types import Order
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket
 from tower.core.tree import Tree
@@ -113,7 +113,7 @@ class Budgets:
         before, charged = self._charged.pop(name, ([], {}))
         for account in before:
             self._book(account, name, charged, -1)
-        if (thread := self._tree.threads.get(name)) is None or thread.unborn:
+        if (thread := self._tree.threads.get(name)) is None or thread.is_stand_in:
             return
         usage: dict[Measure, float] = {
             "tokens": thread.tokens.total,

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from tower.core.gate.active_orders import MOMENT, Obstacle
 from tower.core.gate.leases import Leases
-from tower.core.gate.rules import MOMENT, Obstacle
-from tower.core.orders import Order, first
+from tower.core.orders.types import Order, first
 from tower.core.text import listing, relative
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket

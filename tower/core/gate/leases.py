@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from tower.core import events as ev
-from tower.core.orders import Scope
+from tower.core.orders.types import Scope
 from tower.core.tickets import Ticket
 
 SILENCE = 900.0

@@ -3,9 +3,9 @@
 from collections import deque
 
 from tower.core import events as ev
-from tower.core.gate.governor import START, Governor
-from tower.core.gate.rules import Obstacle, Rules
-from tower.core.orders import Key, Order
+from tower.core.gate.active_orders import Obstacle, Rules
+from tower.core.gate.adaptive_limit import START, AdaptiveLimit
+from tower.core.orders.types import Key, Order
 from tower.core.tickets import Ticket
 
 _MINUTE = 61.0
@@ -15,7 +15,7 @@ _MINUTE = 61.0
 class Pacing:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self.governors: dict[Key, Governor] = {}
+        self.adaptive_limits: dict[Key, AdaptiveLimit] = {}
         self._sent: dict[Key, deque[float]] = {}
         self._attempts: dict[str, tuple[float, float]] = {}
         """When each thread's last two requests went out."""
@@ -23,19 +23,19 @@ class Pacing:
     def orders_changed(self, before: list[Order]) -> None:
         """An `auto` that replaces a number starts from that number."""
         fixed = {order.key: order.limit for order in before}
-        self.governors = {
-            order.key: self.governors.get(order.key) or Governor(fixed.get(order.key) or START)
+        self.adaptive_limits = {
+            order.key: self.adaptive_limits.get(order.key) or AdaptiveLimit(fixed.get(order.key) or START)
             for order in self._rules.orders
             if order.auto
         }
         self._sent = {o.key: self._sent.get(o.key, deque()) for o in self._rules.orders if o.kind == "rate"}
 
     def limit(self, order: Order) -> int:
-        return self.governors[order.key].limit if order.auto else order.limit or 1
+        return self.adaptive_limits[order.key].limit if order.auto else order.limit or 1
 
     def pressed(self, order: Order) -> None:
         if order.auto:
-            self.governors[order.key].pressed = True
+            self.adaptive_limits[order.key].pressed = True
 
     def in_last_minute(self, order: Order, now: float) -> int:
         sent = self._sent[order.key]
@@ -64,12 +64,12 @@ class Pacing:
             return
         # Claude Code's children retry without logging why. Slowing down is the right answer to most causes.
         unexplained = isinstance(event, ev.RequestRetried) and not event.error
-        for order in self._rules.on(event.thread, "throttle") if self.governors else ():
+        for order in self._rules.on(event.thread, "throttle") if self.adaptive_limits else ():
             if order.auto and isinstance(event, ev.RequestEnded):
-                self.governors[order.key].succeeded()
+                self.adaptive_limits[order.key].succeeded()
             elif (
                 order.auto and not isinstance(event, ev.RequestEnded) and (unexplained or event.trouble == "rate_limit")
             ):
-                self.governors[order.key].rejected(sent_at, now)
+                self.adaptive_limits[order.key].rejected(sent_at, now)
         if unexplained:
             self.sent(event.thread, self._rules.on(event.thread, "rate"), event.at)

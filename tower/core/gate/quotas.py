@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tower.core import events as ev
-from tower.core.gate.rules import Obstacle
-from tower.core.orders import Order, Scope
+from tower.core.gate.active_orders import Obstacle
+from tower.core.orders.types import Order, Scope
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket
 

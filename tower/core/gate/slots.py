@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from tower.core.gate.active_orders import Obstacle, Rules
 from tower.core.gate.leases import Leases
 from tower.core.gate.pacing import Pacing
-from tower.core.gate.rules import Obstacle, Rules
-from tower.core.orders import Order, Scope
+from tower.core.orders.types import Order, Scope
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket
 from tower.core.tree import Tree

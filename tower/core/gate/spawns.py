@@ -38,14 +38,14 @@ class Spawns:
         return bool(thread.tokens.total) or thread.id in self.admitted
 
     def answered(self, ticket: Ticket, granted: bool, now: float) -> None:
-        unborn = self._tree.threads[ticket.thread]
-        if not unborn.unborn:
+        stand_in = self._tree.threads[ticket.thread]
+        if not stand_in.is_stand_in:
             # A plan's task has its id from the start, so there is no child to expect.
-            self.admitted.update([unborn.id] if granted else [])
+            self.admitted.update([stand_in.id] if granted else [])
             return
-        self._answered.add(unborn.id)
-        if granted and unborn.parent:
-            self.expected[unborn.id] = Expected(unborn.parent, ticket.call, now, ticket.embodies)
+        self._answered.add(stand_in.id)
+        if granted and stand_in.parent:
+            self.expected[stand_in.id] = Expected(stand_in.parent, ticket.call, now, ticket.embodies)
 
     def foresee(self, parent: Thread) -> None:
         """Gives a row to each spawn that the parent's log announces. Some runtimes ask about only one at a time."""
@@ -59,14 +59,18 @@ class Spawns:
         """A child that names no parent comes from the oldest spawn of its swarm that is still outstanding."""
         if child.spawn_call is None and not child.lives:
             standing = (self._tree.threads[name] for name in self.expected if name in self._tree.threads)
-            if unborn := next((thread for thread in standing if self._tree.session(thread).id == root), None):
-                self._tree.embody(unborn, child)
+            if stand_in := next((thread for thread in standing if self._tree.session(thread).id == root), None):
+                self._tree.embody(stand_in, child)
         if child.spawn_call in self.expected:
             self._leases.hand_over(child.spawn_call, child.id)
 
     def arrived(self, child: Thread) -> str | None:
         """The stand-in whose place a child takes, the first time that it is seen."""
-        if child.parent is None or child.unborn or (child.id in self._seen and child.spawn_call not in self.expected):
+        if (
+            child.parent is None
+            or child.is_stand_in
+            or (child.id in self._seen and child.spawn_call not in self.expected)
+        ):
             return None
         self._seen.add(child.id)
         own = (
@@ -96,8 +100,8 @@ class Spawns:
             if gone or parent is None:
                 del self.expected[name]
 
-    def door_is_shut(self, unborn: Thread) -> bool:
+    def door_is_shut(self, stand_in: Thread) -> bool:
         """Children that name no parent start one at a time in a swarm, so that each one's parent is certain."""
-        root = self._tree.session(unborn)
+        root = self._tree.session(stand_in)
         pending = (self._tree.threads[name] for name in self.expected if name in self._leases.activities)
         return any(self._tree.session(other) is root for other in pending)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from itertools import count
 
+from tower.core.gate.active_orders import Obstacle, Rules
 from tower.core.gate.leases import Leases
-from tower.core.gate.rules import Obstacle, Rules
-from tower.core.orders import Order
+from tower.core.orders.types import Order
 from tower.core.thread import Thread
 from tower.core.tickets import Held, Ticket
 from tower.core.tree import Tree

@@ -6,10 +6,10 @@ from math import inf
 
 from msgspec.structs import replace
 
+from tower.core.gate.active_orders import MOMENT, Obstacle, Rules
 from tower.core.gate.leases import Leases
-from tower.core.gate.rules import MOMENT, Obstacle, Rules
 from tower.core.gate.spawns import Spawns
-from tower.core.orders import Order
+from tower.core.orders.types import Order
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket
 from tower.core.tree import Tree
@@ -107,7 +107,7 @@ class Waves:
             for child in self._tree.brood(parent)
             if not child.logged_ending and child.in_turn and self._is_queued(child)
         ]
-        return sorted(queued, key=lambda child: (child.unborn, places.get(child.id, inf), child.born, child.id))
+        return sorted(queued, key=lambda child: (child.is_stand_in, places.get(child.id, inf), child.born, child.id))
 
     def _seat(self, parent: Thread, batch: Batch, tickets: list[Ticket], now: float) -> None:
         self._spawns.foresee(parent)

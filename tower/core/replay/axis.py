@@ -1,9 +1,9 @@
-"""Lays a reel's time out along a row of cells."""
+"""Lays a timeline's time out along a row of cells."""
 
 from bisect import bisect_right
 from itertools import pairwise
 
-from tower.core.replay.reel import Reel
+from tower.core.replay.timeline import Timeline
 
 _ENDED, _STALLED = 10.0, 600.0
 """The most that a gap between two events counts for: with every thread ended, and with some still live."""
@@ -12,13 +12,13 @@ _ENDED, _STALLED = 10.0, 600.0
 class Axis:
     """With `squeezed`, a night between two prompts does not push all the work into a few cells."""
 
-    def __init__(self, reel: Reel, squeezed: bool) -> None:
-        self._times, self._places = [reel.start], [0.0]
-        for (before, after), live in zip(pairwise(reel.live.times), reel.live.values, strict=False):
+    def __init__(self, timeline: Timeline, squeezed: bool) -> None:
+        self._times, self._places = [timeline.start], [0.0]
+        for (before, after), live in zip(pairwise(timeline.live.times), timeline.live.values, strict=False):
             if squeezed and after - before > (most := _STALLED if live else _ENDED):
                 self._reach(before, before - self._times[-1])
                 self._reach(after, most)
-        self._reach(reel.end, reel.end - self._times[-1])
+        self._reach(timeline.end, timeline.end - self._times[-1])
 
     def _reach(self, at: float, length: float) -> None:
         if length > 0:

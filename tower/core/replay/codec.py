@@ -7,7 +7,7 @@ from typing import Any, Union
 import msgspec
 
 from tower.core import events as ev
-from tower.core.replay import notes
+from tower.core.replay import gate_log
 from tower.core.text import harmless
 
 RECORDED: frozenset[type[ev.Event]] = frozenset(
@@ -16,7 +16,7 @@ RECORDED: frozenset[type[ev.Event]] = frozenset(
         ev.HistoryInherited, ev.TurnStarted, ev.TurnEnded, ev.TurnYielded, ev.RequestStarted, ev.RequestRetried,
         ev.RequestEnded, ev.TokensSpent, ev.ToolStarted, ev.ToolEnded, ev.FileRead, ev.FileWritten, ev.CheckRan,
         ev.WorkInspected, ev.QuestionAsked, ev.QuestionAnswered, ev.HookCalled, ev.LogRead, ev.ProcessFound,
-        ev.ProcessLost, ev.SpawnStarted, notes.Restrained, notes.Governed, notes.Ruled,
+        ev.ProcessLost, ev.SpawnStarted, gate_log.Restrained, gate_log.Governed, gate_log.Ruled,
     }
 )  # fmt: skip
 

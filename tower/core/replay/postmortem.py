@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from tower.core.outline import Outline
-from tower.core.replay.reel import Lane, Reel
+from tower.core.replay.timeline import Lane, Timeline
 from tower.core.verdicts import Verdict
-from tower.core.views import View
+from tower.core.view.totals import Outline
+from tower.core.view.types import View
 
 
 class Spend(NamedTuple):
@@ -24,7 +24,7 @@ class Loop(NamedTuple):
 
 @dataclass(frozen=True)
 class Postmortem:
-    reel: Reel
+    timeline: Timeline
     view: View
     """At the end."""
     outline: Outline
@@ -42,25 +42,25 @@ class Postmortem:
     """Each thread counts under its worst."""
 
 
-def examine(reel: Reel) -> Postmortem:
-    view = reel.view(reel.last)
-    peak = max(reel.working.values, default=0)
+def examine(timeline: Timeline) -> Postmortem:
+    view = timeline.view(timeline.last)
+    peak = max(timeline.working.values, default=0)
     # A child's time in the queue was spent under the id of its spawn call.
     heirs = {row.spawn_call: row.id for row in view.rows.values()}
     held: defaultdict[str, float] = defaultdict(float)
-    for name, lane in reel.lanes.items():
-        if seconds := _held(lane, reel.end):
+    for name, lane in timeline.lanes.items():
+        if seconds := _held(lane, timeline.end):
             held[heirs.get(name, name)] += seconds
-    loops = (loop for name, lane in reel.lanes.items() for loop in _loops(name, lane))
+    loops = (loop for name, lane in timeline.lanes.items() for loop in _loops(name, lane))
     return Postmortem(
-        reel,
+        timeline,
         view,
         Outline(view),
         sum(row.tokens.total for row in view.rows.values()),
-        {model: Spend(tokens, reel.cost_by_model[model]) for model, tokens in reel.by_model.most_common()},
-        sum(thread.startup.tokens for thread in reel.tree.threads.values() if thread.startup),
+        {model: Spend(tokens, timeline.cost_by_model[model]) for model, tokens in timeline.by_model.most_common()},
+        sum(thread.startup.tokens for thread in timeline.tree.threads.values() if thread.startup),
         sorted(loops, key=lambda loop: -loop.tokens),
-        (peak, reel.working.times[reel.working.values.index(peak)] if peak else reel.start),
+        (peak, timeline.working.times[timeline.working.values.index(peak)] if peak else timeline.start),
         dict(sorted(held.items(), key=lambda entry: -entry[1])),
         Counter(row.verdicts[0] for row in view.rows.values() if row.verdicts),
     )

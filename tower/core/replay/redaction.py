@@ -7,7 +7,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from tower.core import events as ev
-from tower.core.replay.notes import Restrained
+from tower.core.replay.gate_log import Restrained
 from tower.core.verdicts import CUT_OFF
 
 WITHHELD = "(not exported)"

@@ -42,4 +42,6 @@ def summarize(root: str, tree: Tree) -> Summary:
         tuple(thread.id for thread in threads if tree.is_launched(thread)),
     )
     end = max(max(thread.active_at, thread.born) for thread in threads)
-    return Summary(root, top.runtime, top.name, top.cwd, top.born, end, sum(not t.unborn for t in threads), figures)
+    return Summary(
+        root, top.runtime, top.name, top.cwd, top.born, end, sum(not t.is_stand_in for t in threads), figures
+    )

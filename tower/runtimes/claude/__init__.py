@@ -8,7 +8,7 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes.base import Census, Command, Edit, HookCall, Log, Machine, Memo, Reader, Runtime
+from tower.runtimes.base import Command, Edit, HookCall, Log, Machine, Memo, ProcessScan, Reader, Runtime
 from tower.runtimes.claude import commands, hooks, limits, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.spend import Claims
@@ -52,10 +52,10 @@ class Claude(Runtime):
     def forget(self, thread: str) -> None:
         self._claims.forget(thread)
 
-    def census(self, machine: Machine) -> Census:
+    def scan_processes(self, machine: Machine) -> ProcessScan:
         folder = self.home / "sessions"
-        sightings = {session.sessionId: session.sighting() for session in sessions.read(folder)}
-        return Census(sightings, complete=folder.is_dir())
+        evidence = {session.sessionId: session.sighting() for session in sessions.read(folder)}
+        return ProcessScan(evidence, complete=folder.is_dir())
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         events: list[ev.Event] = []

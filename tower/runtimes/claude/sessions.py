@@ -8,7 +8,7 @@ import msgspec
 from tower.core import events as ev
 from tower.core.text import line
 from tower.core.thread import Thread
-from tower.runtimes.base import BrokenRecord, Sighting
+from tower.runtimes.base import BrokenRecord, ProcessEvidence
 from tower.runtimes.common.records import decode
 
 _SETTLED = 1.5
@@ -25,8 +25,10 @@ class Session(msgspec.Struct):
     waitingFor: str | None = None
     statusUpdatedAt: float | None = None
 
-    def sighting(self) -> Sighting:
-        return Sighting(self.pid, started_by=self.startedAt / 1000, start_ticks=str(self.procStart or "") or None)
+    def sighting(self) -> ProcessEvidence:
+        return ProcessEvidence(
+            self.pid, started_by=self.startedAt / 1000, start_ticks=str(self.procStart or "") or None
+        )
 
 
 _SESSION = msgspec.json.Decoder(Session)

@@ -9,7 +9,18 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes.base import Census, Edit, HookCall, Log, Machine, Memo, Reader, Runtime, Sighting, Skimmer
+from tower.runtimes.base import (
+    Edit,
+    HookCall,
+    Log,
+    Machine,
+    Memo,
+    ProcessEvidence,
+    ProcessScan,
+    Reader,
+    Runtime,
+    Skimmer,
+)
 from tower.runtimes.codex import appserver, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
@@ -59,15 +70,15 @@ class Codex(Runtime):
                 return set().union(*map(rollouts.running_totals, paths))
         return None
 
-    def census(self, machine: Machine) -> Census:
+    def scan_processes(self, machine: Machine) -> ProcessScan:
         locks = self.home / "thread-writer-locks"
         holders = machine.holders([locks, self.home / "sessions"])
         server = machine.socket_owner(self._socket) if holders else None
-        census = Census(complete=locks.is_dir(), by_swarm=False)
+        process_scan = ProcessScan(complete=locks.is_dir(), by_swarm=False)
         for path, pid in holders:
             if thread := path.stem if path.suffix == ".lock" else rollouts.thread_in_name(path):
-                census.sightings[thread] = Sighting(pid, direct=pid == server)
-        return census
+                process_scan.evidence[thread] = ProcessEvidence(pid, direct=pid == server)
+        return process_scan
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         """In the log a wait for approval looks like any running tool. The app-server can tell them apart."""

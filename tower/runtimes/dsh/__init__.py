@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tower.core.errors import TowerError
-from tower.runtimes.base import Census, Edit, Log, Machine, Memo, Reader, Sighting
+from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.uses import Use
@@ -68,13 +68,13 @@ class Dsh(PluginRuntime):
     def describe(self, tool: str, given: Any) -> Use:
         return tools.describe(tool, given)
 
-    def census(self, machine: Machine) -> Census:
+    def scan_processes(self, machine: Machine) -> ProcessScan:
         """The locks are only looked at. Taking one to test it would make dsh fail."""
-        plugins, census = self.hosts.survey(), Census(complete=True, by_swarm=False)
+        plugins, process_scan = self.hosts.query_all(), ProcessScan(complete=True, by_swarm=False)
         hosts = [(thread, pid) for pid, reply in plugins.items() for thread in reply.threads]
         hosts += [(path.parent.name, pid) for path, pid in machine.holders(self.folders()) if path.suffix == ".lock"]
-        census.sightings = {thread: Sighting(pid, direct=pid in plugins) for thread, pid in hosts}
-        return census
+        process_scan.evidence = {thread: ProcessEvidence(pid, direct=pid in plugins) for thread, pid in hosts}
+        return process_scan
 
     def attach(self, memo: Memo) -> list[Edit]:
         # The stub first: an older dsh does not start if a row names a file that is missing.

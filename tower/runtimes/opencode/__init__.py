@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tower.runtimes.base import Census, Database, Edit, Machine, Memo, Sighting
+from tower.runtimes.base import Database, Edit, Machine, Memo, ProcessEvidence, ProcessScan
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.uses import Use
@@ -52,14 +52,14 @@ class OpenCode(PluginRuntime):
     def describe(self, tool: str, given: Any) -> Use:
         return tools.describe(tool, given)
 
-    def census(self, machine: Machine) -> Census:
+    def scan_processes(self, machine: Machine) -> ProcessScan:
         """The database names no process. The plugin knows; without it, an open database and a folder must do."""
         databases = list(self._databases.values())
         sessions = {id: session for database in databases for id, session in database.sessions.copy().items()}
-        plugins, census = self.hosts.survey(), Census(complete=True)
+        plugins, process_scan = self.hosts.query_all(), ProcessScan(complete=True)
         served = sorted((seen, pid, thread) for pid, reply in plugins.items() for thread, seen in reply.threads.items())
         for _, pid, thread in served:
-            census.sightings[_root(thread, sessions)] = Sighting(pid, direct=True)
+            process_scan.evidence[_root(thread, sessions)] = ProcessEvidence(pid, direct=True)
 
         holders = {pid for _, pid in machine.holders([database.path for database in databases])}
         # A plugin that was there from the start has named all its threads, and lists no folders.
@@ -74,14 +74,14 @@ class OpenCode(PluginRuntime):
         for id, session in sessions.items() if unsure else ():
             root = _root(id, sessions)
             active[root] = max(active.get(root, 0), session.active_at)
-        for root in (active.keys() & sessions.keys()) - census.sightings.keys():
+        for root in (active.keys() & sessions.keys()) - process_scan.evidence.keys():
             old_enough = [host for host in unsure if host.started <= active[root] + 2]
             there = [host for host in old_enough if sessions[root].folder in places[host]]
             if len(there) == 1:
-                census.sightings[root] = Sighting(there[0].pid, direct=there[0].pid in plugins)
+                process_scan.evidence[root] = ProcessEvidence(there[0].pid, direct=there[0].pid in plugins)
             elif there or any(host in servers for host in old_enough):
-                census.unplaced.add(root)
-        return census
+                process_scan.unplaced.add(root)
+        return process_scan
 
     def attach(self, memo: Memo) -> list[Edit]:
         return self.stub_edits(self.home / "plugins" / "tower.js", _STUB)

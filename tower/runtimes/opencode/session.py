@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tower.core import events as ev
-from tower.runtimes.base import BrokenRecord, Log, Rewritten, Standing
+from tower.runtimes.base import BrokenRecord, Log, ReadProgress, Rewritten
 from tower.runtimes.common.records import decode
 from tower.runtimes.opencode import connection as db
 from tower.runtimes.opencode.records import MESSAGE, PART, Message, Part
@@ -65,8 +65,8 @@ class SessionReader:
         self._own, self._told, self._told_cost = ev.Tokens(), ev.Tokens(), 0.0
         self._model: str | None = None
 
-    def standing(self) -> Standing:
-        return Standing(sum(self._sizes.values()), len(self._broken), len(self._unknown), self._version)
+    def standing(self) -> ReadProgress:
+        return ReadProgress(sum(self._sizes.values()), len(self._broken), len(self._unknown), self._version)
 
     def poll(self) -> Iterator[list[ev.Event]]:
         events: list[ev.Event] = []

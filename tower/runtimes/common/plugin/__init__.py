@@ -15,7 +15,7 @@ import msgspec
 
 from tower.core import events as ev
 from tower.core.errors import TowerError
-from tower.core.gate import KILLED
+from tower.core.gate.gate import KILLED
 from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of

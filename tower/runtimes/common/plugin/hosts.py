@@ -46,7 +46,7 @@ class Hosts:
         self._folder, self._runtime = folder, runtime
         self._last: dict[int, Reply] = {}
 
-    def survey(self) -> dict[int, Reply]:
+    def query_all(self) -> dict[int, Reply]:
         """What each process with the plugin hosts, by pid. One that is busy or frozen is taken at its last word."""
         found = {}
         for path in self._folder.glob(f"{self._runtime[0]}[0-9]*.sock"):

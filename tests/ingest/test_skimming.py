@@ -1,0 +1,156 @@
+"""A skim, the index and a second reading give the same threads as a plain reading."""
+
+import asyncio
+import json
+import random
+import shutil
+import time
+
+import pytest
+from genai_prices.data_snapshot import get_snapshot
+from msgspec.structs import replace
+
+from tests.benchmarks import runaway
+from tests.runtimes.test_captures import CAPTURES, rewrite
+from tests.support.home import until
+from tests.support.logs import Rollout, observe, usage
+from tower.config import Config, Price
+from tower.ingest import skimming, tail
+from tower.ingest.read_queue import Priority
+from tower.runtimes.codex import Codex
+from tower.runtimes.common.folding import PRICE_STEPS
+
+FORMS = {
+    "as-written": lambda lines: b"\n".join(lines) + b"\n",
+    "bom-crlf-blanks": lambda lines: b"\xef\xbb\xbf" + b"\r\n\r\n".join(lines),
+    "each-line-twice": lambda lines: b"".join(line + b"\n" + line + b"\n" for line in lines),
+    "other-key-order": lambda lines: "".join(json.dumps(json.loads(x), sort_keys=True) + "\n" for x in lines).encode(),
+    "run-together": lambda lines: lines[0] + b"\n" + b"".join(x + b"\n" * (n % 2) for n, x in enumerate(lines[1:])),
+    "torn": lambda lines: b"".join((x[:-9] if n % 7 == 6 else x) + b"\n" for n, x in enumerate(lines)),
+}
+
+
+def facts(observer):
+    view, threads = observer.view(True), observer.tree.threads.values()
+    rows = {
+        name: replace(row, cost=row.cost and round(row.cost, 9), burn=sum(row.burn)) for name, row in view.rows.items()
+    }
+    own = {t.id: (t.startup and t.startup.tokens, t.replies, t.lives, t.check, t.edited_at, t.task) for t in threads}
+    return rows, own, view.overview.conflicts, view.overview.alerts, view.overview.plans
+
+
+def assert_alike(folder, monkeypatch):
+    plain = facts(observe(folder))
+    with monkeypatch.context() as patched:
+        patched.setattr(skimming, "BULK", 0)
+        assert facts(observe(folder)) == plain
+        patched.setattr(Codex, "skimmer", None)
+        patched.setattr(Codex, "identify", None)
+        assert facts(observe(folder)) == plain, "from the index"
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("capture", [path for path in CAPTURES if "codex" in path.name], ids=lambda path: path.name)
+def test_on_real_logs(capture, form, tmp_path, monkeypatch):
+    assert_alike(rewrite(capture, tmp_path, FORMS[form]), monkeypatch)
+
+
+def random_log(folder, name, parent, rng):
+    log = Rollout(folder, name, time.time() - rng.choice([290, 9000]), parent_thread_id=parent)
+    total = 0
+    for turn in range(rng.randint(1, 3)):
+        log.start(f"{turn}").line("turn_context", model=rng.choice(["gpt-5.5", "unlisted"]))
+        has_records = rng.random() < 0.8
+        for step in range(rng.randint(0, 12)):
+            call, tokens = f"{turn}-{step}", rng.choice([5, 40_000, 41_000, 300_000])
+            log.line("response_item", type="function_call", call_id=call, name="shell", arguments="{}")
+            if has_records:
+                log.line("token_usage_record", response_id=rng.choice([call, call, "again"]), usage=usage(tokens))
+            script = rng.choice(["rg x", "rg x > out", "cat a.py", "pytest", "rm a.py"])
+            command = {"type": "CommandExecution", "command": ["bash", "-lc", script], "exit_code": rng.randint(0, 1)}
+            change = {"type": "update", "unified_diff": f"-v{rng.randint(0, 3)}\n+v{rng.randint(0, 3)}"}
+            log.event("item_completed", item=rng.choice([command, {"type": "FileChange", "changes": {"a.py": change}}]))
+            log.line("response_item", type="function_call_output", call_id=call, output="")
+            log.count(total := total + rng.choice([0, tokens]), tokens)
+            log.raw(rng.choice([b""] * 9 + [b"\0" * 99, b"junk\n", b'{"type":"of_the_future"}\n']))
+        if rng.random() < 0.7:
+            log.finish()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_on_random_logs_in_random_chunks(seed, tmp_path, monkeypatch):
+    rng = random.Random(seed)
+    for name in "abc":
+        random_log(tmp_path, name, None if name == "a" else "a", rng)
+    monkeypatch.setattr(tail, "CHUNK", rng.choice([61, 900, 1 << 20]))
+    monkeypatch.setattr(skimming, "_STRETCH", rng.choice([500, 1 << 24]))
+    assert_alike(tmp_path, monkeypatch)
+
+
+def test_no_listed_price_changes_at_a_size_that_a_sum_would_straddle():
+    models = [model for provider in get_snapshot().providers for model in provider.models]
+    prices = [p for m in models for p in ([c.prices for c in m.prices] if isinstance(m.prices, list) else [m.prices])]
+    starts = {tier.start for price in prices for rate in vars(price).values() for tier in getattr(rate, "tiers", ())}
+    assert {272_000} <= starts <= set(PRICE_STEPS)
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    monkeypatch.setattr(skimming, "BULK", 0)
+    return runaway.write(tmp_path, children=2, steps=12)
+
+
+def tokens(observer):
+    return sum(row.tokens.total for row in observer.view(True).rows.values())
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_skimmed_log_that_goes_on_is_counted_once_and_has_its_calls(tmp_path, small, is_recorded):
+    observer = observe(tmp_path)
+    assert (tokens(observer), observer.tree.threads[small.root].calls) == (small.tokens, {})
+    if is_recorded:
+        observer.log_set.reread([small.root], Priority.RECORDING)
+        asyncio.run(observer.read(Priority.RECORDING))
+    spent, lines = runaway.step(time.time(), small.root, 99, random.Random(1))
+    with runaway.path_of(tmp_path, small.root).open("a") as log:
+        log.writelines([*runaway.step(time.time(), small.root, 3, random.Random(1))[1], *lines])
+    asyncio.run(observer.catch_up(True))
+    assert (tokens(observer), len(observer.tree.threads[small.root].calls)) == (small.tokens + spent, 13)
+
+
+def test_a_skimmed_log_that_is_replaced_is_read_anew(tmp_path, small):
+    observer = observe(tmp_path)
+    before = observer.tree.threads[small.root].tokens.total
+    runaway.path_of(tmp_path, small.root).unlink()
+    Rollout(tmp_path, small.root).start().spend("1", 7).line("compacted", message="x" * 200_000)
+    asyncio.run(observer.catch_up(True))
+    assert tokens(observer) == small.tokens - before + 7
+
+
+def test_an_index_that_is_damaged_or_of_other_prices_is_made_anew(tmp_path, small):
+    observe(tmp_path)
+    index = tmp_path / ".local/state/tower/index"
+    index.write_bytes(index.read_bytes().replace(b"gpt-5.5", b"gpt-9.9"))
+    assert {row.model for row in observe(tmp_path).view(True).rows.values()} == {"gpt-5.5"}
+    rows = observe(tmp_path, Config(prices={"gpt-5.5": Price(1e6, 1e6, 1e6, 1e6, 1e6)})).view(True).rows
+    assert sum(row.cost for row in rows.values()) == small.tokens
+
+
+def test_a_large_swarm_is_listed_by_workers_and_still_recorded_in_full(home):
+    truth = runaway.write(home.path, children=60)
+    assert truth.log_bytes > skimming.BULK
+    first = home.ls("--all")
+    assert sum(sum(thread["tokens"].values()) for thread in first["threads"]) == truth.tokens
+    assert ((home.state / "index").stat().st_mode & 0o777, home.processes()) == (0o600, [])
+    home.daemon()
+    assert home.ls("--all")["threads"] == first["threads"]
+
+    def recorded():
+        elsewhere = home.env | {"CODEX_HOME": str(home.top / "nothing")}
+        threads = json.loads(home.tower("ls", "--all", "--json", env=elsewhere).stdout)["threads"]
+        return sum(sum(thread["tokens"].values()) for thread in threads)
+
+    until(lambda: recorded() == truth.tokens, "the recording")
+    home.tower("daemon", "stop")
+    shutil.rmtree(home.path / ".codex")
+    assert recorded() == truth.tokens

@@ -1,0 +1,61 @@
+"""Freezing, thawing or ending a whole process: all that can be done to a swarm that tower can only watch."""
+
+import asyncio
+from typing import Literal
+
+import psutil
+
+from tower.actions import commands
+from tower.core.errors import TowerError
+from tower.core.orders.targets import resolve
+from tower.core.text import count, listing
+from tower.core.thread import Thread
+from tower.core.view.snapshot import Snapshot
+from tower.system import processes, signals
+
+Verb = Literal["freeze", "thaw", "end"]
+
+_SIGNALS = {"freeze": signals.freeze, "thaw": signals.thaw, "end": signals.end}
+_DONE = {"freeze": "Froze", "thaw": "Thawed", "end": "Ended"}
+_CAVEATS = {
+    "freeze": ["Model requests in flight may time out. If its shell reports a stopped job, bring it back with `fg`."],
+    "thaw": [],
+    "end": ["Whatever these swarms have not written yet is lost."],
+}
+
+
+def _host(target: str, snapshot: Snapshot) -> tuple[psutil.Process, list[str]]:
+    """The process that hosts the target, and a line for each swarm in it or in a process below it."""
+    scope = resolve(target, snapshot.tree.threads)
+    if scope.kind != "thread":
+        raise TowerError("a process is named by one of its threads, not by a broad target")
+    thread = snapshot.tree.threads[scope.name]
+    host = thread.process
+    if host is None or (found := processes.revisit(host)) is None:
+        raise TowerError(f"no live process is known to host {thread.name}")
+    swarms = [
+        _describe_swarm(swarm, snapshot)
+        for swarm in snapshot.swarms
+        if any(member.process and host.pid in (member.process.pid, *member.process.ancestors) for member in swarm)
+    ]
+    return found, swarms
+
+
+def _describe_swarm(swarm: list[Thread], snapshot: Snapshot) -> str:
+    root = swarm[0]
+    live = sum(snapshot.is_live(thread) for thread in swarm)
+    return f"  {root.name} ({root.runtime} {root.id}): {count(live, 'live thread')}"
+
+
+def preview(verb: Verb, target: str, snapshot: Snapshot) -> list[str]:
+    host, swarms = _host(target, snapshot)
+    below = count(len(processes.family(host)) - 1, "process", "processes")
+    title = f"{verb.capitalize()} the whole process {commands.describe(host)}, and {below} below it"
+    return [title, f"This hits {count(len(swarms), 'swarm')}:", *swarms, *_CAVEATS[verb]]
+
+
+async def perform(verb: Verb, target: str, snapshot: Snapshot) -> list[str]:
+    host, swarms = _host(target, snapshot)
+    if missed := await asyncio.to_thread(_SIGNALS[verb], processes.family(host)):
+        raise TowerError(f"could not {verb} {listing([commands.describe(process) for process in missed])}")
+    return [f"{_DONE[verb]} process {host.pid}, with {count(len(swarms), 'swarm')}:", *swarms]

@@ -1,0 +1,1 @@
+"""Alerts: what needs the operator, derived from the state of a host."""

@@ -1,0 +1,1 @@
+"""Orders: their types, how they are typed, and what a request changes."""

@@ -1,0 +1,1 @@
+"""Snapshots of a host, and the views that clients draw from them."""

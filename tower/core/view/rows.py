@@ -1,0 +1,86 @@
+"""One thread as a view shows it, live or in a recording."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tower.core.burn import IDLE
+from tower.core.control import Control
+from tower.core.events import ToolClass
+from tower.core.states import ENDED, Status
+from tower.core.text import line
+from tower.core.thread import Call, Thread
+from tower.core.verdicts import Verdict
+from tower.core.view.fanout import Fanout
+from tower.core.view.types import CallView, Detail, File, Row
+
+
+class Place(NamedTuple):
+    has_parent: bool
+    """One that is in the tree."""
+    wave: int | None
+    fanout: Fanout | None
+
+
+def row(
+    thread: Thread,
+    status: Status,
+    control: tuple[Control, str],
+    verdicts: tuple[Verdict, ...],
+    place: Place,
+    now: float | None,
+) -> Row:
+    """Without a time, the rates are left at zero."""
+    (state, reason, since), (kind, why) = status, control
+    if thread.hold_cost and state in ("held", "queued", "paused"):
+        why = f"{why}; {thread.hold_cost}"
+    logs = thread.logs.values()
+    unread = not (logs or thread.lives or thread.hooked_at or thread.is_stand_in or thread.is_planned or kind == "past")
+    return Row(
+        id=thread.id,
+        parent=thread.parent if place.has_parent else None,
+        spawn_call=thread.spawn_call,
+        runtime=thread.runtime,
+        label=thread.name,
+        cwd=thread.cwd,
+        model=thread.model,
+        born=thread.born,
+        state=state,
+        unread=unread,
+        reason="not read yet" if unread else line(reason),
+        since=since,
+        control=kind,
+        control_reason=why,
+        tokens=thread.tokens,
+        burn=IDLE if now is None else thread.burn.by_minute(now),
+        cost=None if thread.unpriced or not thread.tokens.total else thread.cost,
+        context=thread.context,
+        context_window=thread.context_window or thread.listed_window,
+        files=tuple([File(*entry) for entry in sorted(thread.files.items())]),
+        log_bytes=thread.log_bytes,
+        skipped_lines=sum([log.broken + log.unknown + (log.torn and state in ENDED) for log in logs]),
+        pid=thread.process.pid if thread.process and kind != "past" else None,
+        frozen=thread.frozen,
+        log_growth=0 if now is None else thread.growth.by_minute(now)[-1],
+        verdicts=verdicts,
+        wave=place.wave,
+        fanout=place.fanout,
+        load=thread.load,
+        host_load=thread.host_load,
+    )
+
+
+def texts(thread: Thread, classify: Callable[[Call], ToolClass | None]) -> Detail:
+    """Without what only the gate can add."""
+    setback = thread.retry or thread.ending
+    calls = (CallView(c.summary, c.started, c.ended, c.result, classify(c)) for c in thread.calls.values())
+    return Detail(
+        thread=thread.id,
+        task=thread.task or thread.likely_task,
+        calls=tuple(calls),
+        answer=thread.ending.answer if thread.ending else "",
+        error=setback.error if setback else "",
+        question=None,
+        logs=tuple(line(log.path, 1000) for log in thread.logs.values()),
+        commands=thread.commands,
+        startup="",
+    )

@@ -1,0 +1,1 @@
+"""The model of one machine, and the scanner that keeps it up to date."""

@@ -1,0 +1,1 @@
+"""Copies of written files, the evidence on a thread's work, and repairs."""
