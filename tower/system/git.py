@@ -1,11 +1,14 @@
 """Read-only questions to git. It is told to take no lock, so that an agent's own git never fails because of tower."""
 
+import configparser
 import os
+import tempfile
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 if TYPE_CHECKING:
     from git import Repo
@@ -17,11 +20,11 @@ class Checkout:
     def __init__(self, repository: "Repo") -> None:
         self.repository, self.top = repository, os.path.realpath(repository.working_dir)
 
-    def ask(self, *arguments: str) -> tuple[int, bytes]:
+    def ask(self, *arguments: str, stdin: BinaryIO | None = None) -> tuple[int, bytes]:
         command = ["git", "-c", "core.fsmonitor=false", *arguments]
         status, output, _ = self.repository.git.execute(
-            command, env={"GIT_OPTIONAL_LOCKS": "0"}, with_exceptions=False, with_extended_output=True,
-            stdout_as_string=False, strip_newline_in_stdout=False,
+            command, istream=stdin, env={"GIT_OPTIONAL_LOCKS": "0", "GIT_FLUSH": "0"}, with_exceptions=False,
+            with_extended_output=True, stdout_as_string=False, strip_newline_in_stdout=False,
         )  # fmt: skip
         return status, output
 
@@ -38,6 +41,40 @@ class Checkout:
     def ignores(self, path: str) -> bool:
         """True as well if git cannot say."""
         return self.ask("check-ignore", "-q", "--", path)[0] != 1
+
+    def ignored_among(self, names: Iterable[bytes]) -> set[bytes]:
+        """Returns the names that git ignores or cannot judge. Names are relative to the top, and cross no symlink.
+
+        `Repo.ignored` is not used, because it passes names as arguments and garbles those that git quotes.
+        """
+        wanted = set(names)
+        with tempfile.TemporaryFile() as stdin:
+            # The "./" keeps git from reading a leading colon as pathspec magic.
+            stdin.write(b"".join(b"./" + name + b"\0" for name in wanted))
+            stdin.seek(0)
+            # With the index, git would scan all of it for each name, and would stop at a name in a submodule.
+            status, output = self.ask("check-ignore", "--no-index", "--stdin", "-z", stdin=stdin)
+        if status not in (0, 1):
+            return wanted
+        found = {name.removeprefix(b"./") for name in output.split(b"\0") if name}
+        if found:
+            # A tracked file is not ignored, even if a pattern matches it.
+            _, tracked = self.ask("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+            found.difference_update(tracked.split(b"\0"))
+        if submodules := self._submodule_prefixes():
+            found.update(name for name in wanted if name.startswith(submodules))
+        return found
+
+    def _submodule_prefixes(self) -> tuple[bytes, ...]:
+        """Returns the folder of each submodule, with a final slash. The rules of this checkout do not apply there."""
+        from git import GitConfigParser
+
+        try:
+            with GitConfigParser(os.path.join(self.top, ".gitmodules"), merge_includes=False) as modules:
+                folders = [modules.get(name, "path") for name in modules.sections() if modules.has_option(name, "path")]
+        except (configparser.Error, OSError, ValueError):
+            return ()
+        return tuple(os.fsencode(folder) + b"/" for folder in folders)
 
 
 def top_of(place: str) -> Path | None:
@@ -80,6 +117,70 @@ def is_ignored(path: str) -> bool:
         return False
     checkout = Checkouts().of(path)
     return ".git" in Path(path).parts or checkout is None or checkout.ignores(path)
+
+
+def ignored(paths: Iterable[str]) -> set[str]:
+    """Returns those of the files that git ignores, that are git's own, or that git cannot judge.
+
+    Git cannot judge a file beyond a symlink, in a submodule that is not checked out, or in a repository that it cannot
+    read. A file outside any checkout is not ignored. Each checkout costs one git process, and a second if a pattern
+    matches, however many files there are.
+    """
+    found: set[str] = set()
+    folders = _FolderLocator()
+    paths_by_top: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+    for path in paths:
+        if not path.startswith("/"):
+            continue
+        folder, _, file_name = os.path.normpath(path).rpartition("/")
+        top, prefix = folders.locate(folder)
+        if top is None:
+            continue
+        if prefix is None or "\0" in path or "/.git/" in f"{path}/":
+            found.add(path)
+            continue
+        try:
+            paths_by_top[top][path] = os.fsencode(prefix + file_name)
+        except UnicodeEncodeError:
+            found.add(path)
+    for top, names in paths_by_top.items():
+        checkout = _open(Path(top))
+        if checkout is None:
+            found.update(names)
+            continue
+        ignored_names = checkout.ignored_among(names.values())
+        found.update(path for path, name in names.items() if name in ignored_names)
+    return found
+
+
+class _FolderLocator:
+    """A _FolderLocator finds the checkout that each folder is in, and looks at each folder on the disk only once."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[str | None, str | None]] = {}
+
+    def locate(self, folder: str) -> tuple[str | None, str | None]:
+        """Returns the top of the checkout, and the folder's path from there, which is None if it crosses a symlink.
+
+        The folder is a normalized absolute path with no final slash, so the root is the empty string.
+        """
+        unknown: list[str] = []
+        ancestor = folder
+        while ancestor not in self._known:
+            unknown.append(ancestor)
+            if not ancestor:
+                break
+            ancestor = ancestor.rpartition("/")[0]
+        top, prefix = self._known.get(ancestor, (None, None))
+        for ancestor in reversed(unknown):
+            if os.path.exists(f"{ancestor}/.git"):
+                top, prefix = ancestor or "/", ""
+            elif prefix is None or os.path.islink(ancestor):
+                prefix = None
+            else:
+                prefix = f"{prefix}{ancestor.rpartition('/')[2]}/"
+            self._known[ancestor] = top, prefix
+        return top, prefix
 
 
 def uncommitted(paths: Iterable[str]) -> list[str]:

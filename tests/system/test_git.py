@@ -1,0 +1,76 @@
+import shutil
+import subprocess
+
+import pytest
+
+from tower.system import git
+
+ODD_NAMES = ["a b", 'q"uote', "back\\slash", "new\nline", "-dash", ":(top)colon", "st*r", "[x]", "été"]
+
+
+def run_git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    return subprocess.run(["git", "-C", folder, *identity, *arguments], capture_output=True, check=True).stdout
+
+
+def make_repository(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+    run_git(folder, "init", "-q")
+    run_git(folder, "add", "--force", ".")
+    run_git(folder, "commit", "-qm", "start")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def git_commands(tmp_path, monkeypatch):
+    """Hides the user's own git settings, and returns a function that lists the git commands run so far."""
+    trace = tmp_path / "trace"
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_TRACE", str(trace))
+    return lambda: [row for row in trace.read_text().splitlines() if "built-in" in row and "git version" not in row]
+
+
+@pytest.fixture
+def top(tmp_path):
+    files = {".gitignore": "*.log\nbuild/\n", "src/a.py": "a\n", "tracked.log": "", "build/tracked": ""}
+    return make_repository(tmp_path / "repository", files)
+
+
+def test_ignored_agrees_with_git_asked_about_one_file_at_a_time(top, tmp_path):
+    make_repository(top / "module", {".gitignore": "*.tmp\n"})
+    (top / "absent").mkdir()
+    (top / ".gitmodules").write_text('[submodule "m"]\n\tpath = module\n[submodule "a"]\n\tpath = absent\n')
+    for name in ("module", "absent"):
+        run_git(top, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},{name}")
+    (top / "link").symlink_to("src")
+    (tmp_path / "alias").symlink_to(top)
+    names = ["src/a.py", "new/deep/b.py", "tracked.log", "build/tracked", "build/new", "link", "link/a.py", "link/x/y"]
+    names += ["absent/a.py", "absently", "src/../x.log", "src//b.py", *ODD_NAMES, *(f"{n}.log" for n in ODD_NAMES)]
+    asked = {f"{base}/{name}": base for base in (top, tmp_path / "alias") for name in names}
+    asked |= {f"{top}/module/{name}": top / "module" for name in ("a.log", "a.tmp")}
+
+    def git_ignores(path):
+        return subprocess.run(["git", "-C", asked[path], "check-ignore", "-q", path], check=False).returncode != 1
+
+    assert git.ignored(asked) == set(filter(git_ignores, asked))
+
+
+def test_files_that_git_cannot_judge_are_ignored_but_not_those_outside_a_checkout(top, tmp_path):
+    broken = make_repository(tmp_path / "broken", {"a": ""})
+    shutil.rmtree(broken / ".git" / "objects")
+    unjudged = {f"{top}/.git/config", f"{top}/nul\0l", f"{top}/\ud800", f"{broken}/a"}
+    assert git.ignored([*unjudged, f"{top}/src/a.py", f"{tmp_path}/outside.log", "relative.log"]) == unjudged
+
+
+def test_the_number_of_git_processes_does_not_grow_with_the_files(top, git_commands):
+    sources = [f"{top}/folder{number % 100}/{number}.py" for number in range(50_000)]
+    logs = {f"{path}.log" for path in sources[:1500]}
+    before = len(git_commands())
+    assert git.ignored(sources) == set()
+    assert len(git_commands()) == before + 1
+    assert git.ignored([*sources, *logs]) == logs
+    assert len(git_commands()) == before + 3
