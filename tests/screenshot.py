@@ -9,7 +9,7 @@ from rich.text import Text
 from tests.support.home import Home
 from tests.support.manual import TOP
 from tests.support.tmux import Pane
-from tower.ui import themes
+from tower.ui.theme import theme_files
 
 SIZE = 120, 30
 
@@ -37,7 +37,7 @@ def main():
         home.close()
     console = Console(file=io.StringIO(), record=True, width=SIZE[0])
     console.print(Text.from_ansi(drawn.rstrip("\n"), no_wrap=True))
-    ground, ink = (tuple(bytes.fromhex(themes.default().colors[name][1:])) for name in ("background", "text"))
+    ground, ink = (tuple(bytes.fromhex(theme_files.default().colors[name][1:])) for name in ("background", "text"))
     console.save_svg(TOP / "docs/demo.svg", title="tower demo", theme=TerminalTheme(ground, ink, [ink] * 8))
 
 

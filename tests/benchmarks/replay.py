@@ -13,7 +13,7 @@ from tower.archive import Archive
 from tower.config import Config
 from tower.ui.app import TowerApp
 from tower.ui.preferences import Preferences
-from tower.ui.replay import Replay
+from tower.ui.screens.replay import ReplayScreen
 
 SEEKS = 200
 
@@ -21,7 +21,7 @@ SEEKS = 200
 async def _seeks(timeline):
     """From the key's action until every line of the screen has been drawn."""
     rng, taken = random.Random(1), []
-    async with TowerApp(lambda: Replay(timeline), Preferences()).run_test(size=(120, 32)) as pilot:
+    async with TowerApp(lambda: ReplayScreen(timeline), Preferences()).run_test(size=(120, 32)) as pilot:
         screen = pilot.app.screen
         for _ in range(SEEKS):
             screen.action_seek(-1)

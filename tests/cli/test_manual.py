@@ -17,7 +17,7 @@ from tower.cli.examples import EXAMPLES
 from tower.config import starter
 from tower.config.schema import validate
 from tower.plans import file
-from tower.ui import themes
+from tower.ui.theme import theme_files
 
 THREAD = "4f2a91c0"
 SCREENS = {(): "LIVE", ("demo",): "DEMO", ("replay",): "PAST SWARMS", ("replay", "night.tower"): "REPLAY"}
@@ -82,7 +82,7 @@ def test_each_file_in_the_manual_loads(tmp_path, block):
     if "[[task]]" in block:
         assert file.load(path).task
     elif "[colors]" in block:
-        assert "example" in themes.find(tmp_path)[0]
+        assert "example" in theme_files.find(tmp_path)[0]
     else:
         assert config.load(path) != config.Config()
 

@@ -14,7 +14,7 @@ from tests.support.tmux import Pane
 from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import Newcomers, Notify
 from tower.core.view.types import Overview, View
-from tower.ui.notifying import signals
+from tower.ui.notifications import signals
 
 HOSTILE = "[b]$(touch ran)\x1b]2;x\x07\x1b\\\x9c;한글"
 

@@ -16,8 +16,8 @@ from tower.core.view.types import Overview
 from tower.link import messages as msg
 from tower.review.merge import diff
 from tower.ui.app import TowerApp
-from tower.ui.live import Live
 from tower.ui.preferences import Preferences
+from tower.ui.screens.live import LiveScreen
 
 NOON = 1_798_200_000.0
 SHOP = "/home/dev/shop"
@@ -54,7 +54,7 @@ class Scene(Recorded, World):
 
     def app(self, **preferences):
         source = SimpleNamespace(views=self.views, ask=self.answer)
-        return TowerApp(lambda: Live(source, self.past(), clock=lambda: self.now), Preferences(**preferences))
+        return TowerApp(lambda: LiveScreen(source, self.past(), clock=lambda: self.now), Preferences(**preferences))
 
     def past(self):
         async def swarms():

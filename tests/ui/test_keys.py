@@ -6,10 +6,9 @@ from textual import events
 from tests.support.hooks import orders
 from tests.support.scene import busy
 from tests.support.screen import lines, select, shows
-from tower import config
-from tower.core import keys
+from tower import config, keymap
 from tower.core.errors import TowerError
-from tower.ui.tree import ThreadTree
+from tower.ui.tree.widget import ThreadTree
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 
@@ -39,7 +38,7 @@ def test_picture(snap_compare, name, size, preferences, pressed, words):
 
 async def test_remapped_keys_act_and_the_footer_the_help_the_hints_and_the_palette_follow():
     scene = busy()
-    own = keys.checked({"pause": ["s"], "serialize": ["f5", ";"], "next_alert": ["N"], "down": ["J"], "kill": []})
+    own = keymap.checked({"pause": ["s"], "serialize": ["f5", ";"], "next_alert": ["N"], "down": ["J"], "kill": []})
     async with scene.app(keys=own).run_test(size=(120, 40)) as pilot:
         await select(pilot, "audit")
         assert "kill" not in await shows(pilot, "s pause", "f5 serial")
@@ -86,7 +85,7 @@ async def test_read_only_leaves_no_key_that_changes_anything(read_only):
         await pilot.press("a", "escape", "O")
         await shows(pilot, "Standing orders")
         await pilot.press("enter", "escape")
-        controls = [action for action in keys.SCREENS["live"] if action.is_control]
+        controls = [action for action in keymap.SCREENS["live"] if action.is_control]
         for key in (action.keys[0] for action in controls):
             await pilot.press(key, "escape")
         assert ((len(scene.changes), scene.performed) == (2, [])) == read_only

@@ -7,7 +7,7 @@ import pytest
 from tests.support.scene import night
 from tests.support.screen import SIZES, lines, select, shows
 from tower.core.replay.playhead import Playhead
-from tower.ui.timeline_bar import TimelineBar, gutter
+from tower.ui.panes.timeline_bar import TimelineBar, gutter
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 

@@ -9,7 +9,7 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.view import hosts
 from tower.core.view.types import HostLink, View
-from tower.ui.tree import ThreadTree
+from tower.ui.tree.widget import ThreadTree
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 

@@ -9,11 +9,11 @@ from tests.support.home import until
 from tests.support.scene import busy
 from tests.support.screen import select, shows
 from tests.support.tmux import Pane
-from tower.ui import themes
+from tower.ui.theme import theme_files
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 
-BUILT_IN = themes.find(None)[0]
+BUILT_IN = theme_files.find(None)[0]
 GROUNDS = ("background", "panel", "cursor")
 # From Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
 SIGHTS = {
@@ -79,7 +79,7 @@ def test_picture(snap_compare, name):
 def test_a_broken_theme_is_named_and_skipped(tmp_path, content, cause):
     (tmp_path / "light.toml").write_bytes(content)
     (tmp_path / "mine.toml").write_bytes(b'\xef\xbb\xbf[colors]\r\ngood = "#00FF00"\r\n')
-    found, (fault,) = themes.find(tmp_path)
+    found, (fault,) = theme_files.find(tmp_path)
     assert (str(tmp_path / "light.toml") in fault, cause in fault) == (True, True)
     assert found == BUILT_IN | {"mine": ("mine", BUILT_IN["dark"].colors | {"good": "#00FF00"})}
 

@@ -15,15 +15,16 @@ from tower.core.view.hosts import LOCAL, qualified
 from tower.core.view.review import ThreadReview
 from tower.link import messages as msg
 from tower.paths import Paths
-from tower.ui import diffs, inks, themes
-from tower.ui.review import page
+from tower.ui.dialogs import diffs
+from tower.ui.dialogs.review import page
+from tower.ui.theme import styles, theme_files
 
 _ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
 
 
 def _show(draw: Callable[[], Text]) -> None:
-    found, _ = themes.find(Paths(os.environ).themes)
-    inks.use(found.get(reaching.settings().theme, found[themes.DEFAULT]))
+    found, _ = theme_files.find(Paths(os.environ).themes)
+    styles.use(found.get(reaching.settings().theme, found[theme_files.DEFAULT]))
     if text := draw():
         Console(highlight=False, force_terminal=sys.stdout.isatty()).print(text, soft_wrap=True)
 

@@ -40,14 +40,14 @@ def _run(first_screen: "Callable[[], Screen[None]]") -> str | None:
 
 def _show(local: Local, fleet: Fleet, simulated: bool) -> str | None:
     async def load_while_it_starts() -> None:
-        await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.live"))
+        await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.screens.live"))
 
     reaching.run(load_while_it_starts())
-    from tower.ui.live import Live
+    from tower.ui.screens.live import LiveScreen
 
     # On the screen, everything means all that is in sight.
     fleet.aimed_at = list(fleet.hosts.values())
-    return _run(lambda: Live(fleet, fleet, simulated))
+    return _run(lambda: LiveScreen(fleet, fleet, simulated))
 
 
 def live() -> None:
@@ -59,13 +59,13 @@ def live() -> None:
 
 def replay(swarm_or_file: str | None) -> None:
     from tower.cli import past
-    from tower.ui.replay import Replay
-    from tower.ui.swarms import Swarms
+    from tower.ui.screens.replay import ReplayScreen
+    from tower.ui.screens.swarms import SwarmListScreen
 
     fleet = reaching.fleet()
     timeline = None if swarm_or_file is None else past.timeline(past.recording(swarm_or_file)[1])
     _need_terminal()
-    _run(lambda: Replay(timeline) if timeline else Swarms(fleet))
+    _run(lambda: ReplayScreen(timeline) if timeline else SwarmListScreen(fleet))
 
 
 def demo() -> None:

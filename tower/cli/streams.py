@@ -27,7 +27,7 @@ def adapt() -> None:
 
 
 def _replace(error: UnicodeError) -> tuple[str, int]:
-    from tower.ui.glyphs import stand_in
+    from tower.ui.theme.glyphs import stand_in
 
     if not isinstance(error, UnicodeEncodeError):
         raise error

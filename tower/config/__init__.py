@@ -9,9 +9,9 @@ from tower.core.alerts.notify import Notify
 from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
-from tower.core.keys import Remapped
 from tower.core.orders.types import DEFAULT_BUDGET, Order
 from tower.core.replay.retention import Retention
+from tower.keymap import Remapped
 
 
 class Price(NamedTuple):

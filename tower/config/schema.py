@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, PlainValidator
 
+from tower import keymap
 from tower.config import Config, Price
 from tower.config.tables import Table, validated
-from tower.core import keys, units
+from tower.core import units
 from tower.core.alerts.kinds import URGENCY
 from tower.core.alerts.notify import Notify
 from tower.core.alerts.runaway import Thresholds
@@ -117,7 +118,7 @@ def validate(table: dict[str, Any], path: Path) -> Config:
         if any(rule.key == earlier.key for earlier in file.rules[:index]):
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")
     try:
-        remapped = keys.checked(file.keys)
+        remapped = keymap.checked(file.keys)
     except TowerError as error:
         raise TowerError(f"{path}: keys: {error}") from None
     prices = {model: entry.price() for model, entry in file.prices.items()}

@@ -5,7 +5,7 @@ import re
 import tomllib
 from typing import Any
 
-from tower.core.keys import REMAPPABLE
+from tower.keymap import REMAPPABLE
 
 _SETTINGS = """\
 theme = "dark"            # or light, high-contrast, colorblind, or one in themes/ beside this file

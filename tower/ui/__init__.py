@@ -1,1 +1,1 @@
-"""The Textual screen. It draws views from a Source and sends it orders, one pane to a module."""
+"""This is the Textual interface. It draws the views that a Source streams, and sends requests back to it."""

@@ -12,10 +12,11 @@ from textual.screen import Screen
 from tower.core.alerts.kinds import Alert
 from tower.core.text import line
 from tower.core.view.types import View
-from tower.ui import filters, keys, notifying
-from tower.ui.login import Login
+from tower.ui import keys, notifications
+from tower.ui.dialogs.login import Login
 from tower.ui.preferences import Preferences
-from tower.ui.theming import Theming
+from tower.ui.theme import filters
+from tower.ui.theme.switcher import Theming
 
 
 class TowerApp(App[str]):
@@ -64,7 +65,7 @@ class TowerApp(App[str]):
     def announce(self, alerts: list[Alert], view: View) -> None:
         # Through the driver, whose thread would otherwise be in the middle of a frame.
         if self._driver and not self.is_headless:
-            self._driver.write(notifying.signals(alerts, view, self._preferences.notify, os.environ))
+            self._driver.write(notifications.signals(alerts, view, self._preferences.notify, os.environ))
 
     async def ask(self, question: str, secret: bool) -> str | None:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()

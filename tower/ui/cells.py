@@ -16,7 +16,7 @@ from tower.core.text import age, line
 from tower.core.verdicts import in_words
 from tower.core.view.totals import Branch
 from tower.core.view.types import Row
-from tower.ui.inks import ink, state_ink
+from tower.ui.theme.styles import ink, state_ink
 
 # Without the full block, which would run into the line above.
 _BARS = "▁▂▃▄▅▆▇"

@@ -8,16 +8,16 @@ from rich.table import Table
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tower.core import keys
-from tower.core.keys import Action, Remapped
-from tower.ui.inks import ink
+from tower import keymap
+from tower.keymap import Action, Remapped
+from tower.ui.theme.styles import ink
 
 _SPELLED = {",": "comma", "esc": "escape"}
 # With priority a key is handled before the next is routed, so letters typed right after `/` reach the prompt.
 BINDINGS: list[BindingType] = [
     *(
-        Binding(_SPELLED.get(key, key), f"press({key!r})", priority=key in keys.FREE)
-        for key in (*keys.FREE, "enter", "esc")
+        Binding(_SPELLED.get(key, key), f"press({key!r})", priority=key in keymap.FREE)
+        for key in (*keymap.FREE, "enter", "esc")
     ),
     Binding("ctrl+c", "app.quit", priority=True),
 ]
@@ -27,8 +27,8 @@ _actions: dict[str, dict[str, Action]] = {}
 
 
 def assign(remapped: Remapped, read_only: bool) -> None:
-    for screen in keys.SCREENS:
-        _actions[screen] = {a.name: a for a in keys.actions(screen, remapped) if not (read_only and a.is_control)}
+    for screen in keymap.SCREENS:
+        _actions[screen] = {a.name: a for a in keymap.actions(screen, remapped) if not (read_only and a.is_control)}
 
 
 def is_read_only() -> bool:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tower.core.alerts.notify import Notify
-from tower.core.keys import Remapped
-from tower.ui import themes
+from tower.keymap import Remapped
+from tower.ui.theme import theme_files
 
 
 @dataclass(frozen=True)
 class Preferences:
-    theme: str = themes.DEFAULT
+    theme: str = theme_files.DEFAULT
     own_themes: Path | None = None
     keep_theme: Callable[[str], None] = lambda name: None
     """May raise TowerError."""

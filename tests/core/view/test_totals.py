@@ -8,7 +8,7 @@ from tests.support.simulation import Simulation
 from tower.core.alerts.runaway import Thresholds
 from tower.core.view.totals import Outline
 from tower.core.view.types import Overview
-from tower.ui.arrangement import SORTS, Arrangement
+from tower.ui.tree.fold_sort import SORTS, Arrangement
 
 
 def picture(lines):
