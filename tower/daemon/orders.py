@@ -1,8 +1,11 @@
 """The orders that the operator has given, kept in the store with the changes that can be undone."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
 
 from tower.core.errors import TowerError
 from tower.core.orders.types import Order, OrderChange
@@ -30,17 +33,29 @@ class Book:
         """The rules that stand beside the orders have changed."""
         self._publish(self._orders)
 
-    async def make(self, change: OrderChange) -> None:
-        if change.placed or change.lifted or change.repair:
-            await self._commit(change.onto(self._orders), [*self._changes, change][-_UNDOABLE:])
+    async def make(self, change: OrderChange) -> str:
+        """Returns the id under which the change can be undone, or an empty string if it changes nothing."""
+        if not (change.placed or change.lifted or change.repair):
+            return ""
+        change = replace(change, id=secrets.token_hex(8))
+        await self._commit(change.onto(self._orders), [*self._changes, change][-_UNDOABLE:])
+        return change.id
 
-    async def undo(self, undo_repair: Callable[[str], Awaitable[None]]) -> OrderChange:
-        if not self._changes:
+    async def undo(self, change_id: str, undo_repair: Callable[[str], Awaitable[None]]) -> OrderChange | None:
+        """Undoes the change with that id, or the newest if the id is empty. Returns None if the id is not known."""
+        if not (change_id or self._changes):
             raise TowerError("there is no order to undo")
-        reverse = self._changes[-1].reverse()
+        ids = [change.id for change in self._changes]
+        if change_id and change_id not in ids:
+            return None
+        position = ids.index(change_id) if change_id else len(ids) - 1
+        change, later = self._changes[position], self._changes[position + 1 :]
+        if blocker := next((other for other in later if change.overlaps(other)), None):
+            raise TowerError(f"nothing was undone, since a later change depends on it ({blocker}): see `tower undo`")
+        reverse = change.reverse()
         if reverse.repair:
             await undo_repair(reverse.repair)
-        await self._commit(reverse.onto(self._orders), self._changes[:-1])
+        await self._commit(reverse.onto(self._orders), [*self._changes[:position], *later])
         return reverse
 
     def drop_lapsed(self) -> None:

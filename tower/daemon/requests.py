@@ -46,12 +46,15 @@ class RequestHandler:
             case msg.ListOrders():
                 return msg.Orders(list(parts.standing(self._observer.snapshot())))
             case msg.Give() if request.intent.verb != "kill" or request.intent.off:
-                return msg.Said([await self._give(request.intent)])
+                return await self._give(request.intent)
             case msg.Answer():
                 return msg.Said([await self._pass_on(request)])
             case msg.Undo():
                 async with self._book.lock:
-                    return msg.Said([f"undone: {await self._book.undo(self._reviews.undo)}"])
+                    undone = await self._book.undo(request.change_id, self._reviews.undo)
+                return msg.Said(
+                    [f"undone: {undone}" if undone else "that change is already undone, or too old to undo"]
+                )
             case msg.Examine():
                 return msg.Reviewed(await self._reviews.review(request.target, request.alone))
             case msg.Preview(action="accept" | "revert" | "recover" as verb):
@@ -112,16 +115,16 @@ class RequestHandler:
         finally:
             await self._observer.look_at_processes()
 
-    async def _give(self, intent: Intent) -> str:
+    async def _give(self, intent: Intent) -> msg.Said:
         async with self._book.lock:
             plan = resolve.plan(intent, await self._observer.snapshot_for(intent.target))
             for ref in plan.releases:
                 self._tell_gate(ref)
-            await self._book.make(plan.change)
+            change_id = await self._book.make(plan.change)
             await self._observer.work_ahead(for_view=False)
             # However briefly it stands, an order is in the recording.
             self._recorder.take_notes()
-        return plan.words + self._book.caveat
+        return msg.Said([plan.words + self._book.caveat], change_id=change_id)
 
     async def _preview(self, request: msg.Preview) -> list[str]:
         if request.action == "attach" or request.action == "detach":
@@ -159,6 +162,8 @@ class RequestHandler:
             snapshot = await self._observer.snapshot_for(intent.target)
             change, words, _ = resolve.plan(intent, snapshot)
             self._killer.announce(change.placed[0])
-            await self._book.make(change)
+            change_id = await self._book.make(change)
         report, grave = await self._killer.carry_out(change.placed[0], snapshot)
-        return msg.Said(report if change.placed[0].scope.kind == "thread" else [*report, words], grave)
+        return msg.Said(
+            report if change.placed[0].scope.kind == "thread" else [*report, words], grave, change_id=change_id
+        )

@@ -71,9 +71,10 @@ class Reviews:
         repair = await self._plan(verb, target)
         async with self._book.lock, self._files_at_rest([rewrite.path for rewrite in repair.rewrites]):
             act = await repairs.carry_out(repair, self._copy_store, self._observer.gate.guard.changed)
-            await self._book.make(OrderChange(repair=act, about=repair.name))
+            change_id = await self._book.make(OrderChange(repair=act, about=repair.name))
         files = f" in {count(len(repair.rewrites), 'file')}" if repair.rewrites else ""
-        return msg.Said([f"{verb}ed {repair.name}{files}; undo takes that back", *repair.notes], diff=repair.diff)
+        lines = [f"{verb}ed {repair.name}{files}; undo takes that back", *repair.notes]
+        return msg.Said(lines, diff=repair.diff, change_id=change_id)
 
     async def undo(self, act: str) -> None:
         async with self._files_at_rest(await self._copy_store.paths(act)):

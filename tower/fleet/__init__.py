@@ -6,6 +6,7 @@ Each host rules its own threads. A fleet only routes and merges, and with no rem
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import cast
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from tower.core.view import hosts
 from tower.core.view.types import View
 from tower.fleet import gathering, watching
 from tower.fleet.host import Host
+from tower.fleet.undo import UndoHistory
 from tower.link import messages as msg
 from tower.link.client import R, Unreachable
 
@@ -33,7 +35,7 @@ class Fleet:
         self.read_only = False
         self._watchers = [watching.Watcher(host) for host in self.hosts.values()]
         self._in_order = {host: asyncio.Lock() for host in self.hosts.values()}
-        self._undoable: list[list[Host]] = []
+        self._history = UndoHistory()
 
     @property
     def _is_alone(self) -> bool:
@@ -45,16 +47,37 @@ class Fleet:
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
         if self.read_only and msg.is_control(request):
             raise TowerError("this tower is read-only")
+        if isinstance(request, msg.Undo):
+            outcomes = await self._undo()
+        elif msg.is_undoable(request):
+            outcomes = await self._history.record(partial(self._send, request, expected), isinstance(request, msg.Give))
+        else:
+            outcomes = await self._send(request, expected)
         if self._is_alone:
-            return await self._ask_one(self._local, request, expected)
-        where, request = await self._route(request)
-        outcomes = await self._ask_each(where, request, expected)
+            if isinstance(outcome := outcomes[self._local], TowerError):
+                raise outcome
+            return cast(R, outcome)
+        return cast(R, gathering.one_answer(request, outcomes))
+
+    async def _send(self, request: msg.Request, expected: type[R]) -> gathering.Outcomes:
+        where, request = ([self._local], request) if self._is_alone else await self._route(request)
+        outcomes = await self._ask_each(dict.fromkeys(where, request), expected)
         if isinstance(request, msg.Hello):
             for watcher in self._watchers:
                 watcher.woken.set()
-        if msg.is_undoable(request) and (done := [h for h in where if not isinstance(outcomes[h], TowerError)]):
-            self._undoable.append(done)
-        return cast(R, gathering.one_answer(request, outcomes))
+        return outcomes
+
+    async def _undo(self) -> gathering.Outcomes:
+        async with self._history.newest() as change_ids:
+            if not change_ids:
+                if len(self.aimed_at) > 1:
+                    raise TowerError("each host has its own orders: say which, as in `tower --host local undo`")
+                return await self._ask_each({self.aimed_at[0]: msg.Undo()}, msg.Said)
+            outcomes = await self._ask_each({host: msg.Undo(id) for host, id in change_ids.items()}, msg.Said)
+            for host, outcome in outcomes.items():
+                if not isinstance(outcome, TowerError):
+                    del change_ids[host]
+            return outcomes
 
     async def _ask_one(self, host: Host, request: msg.Request, expected: type[R]) -> R:
         if isinstance(request, msg.Give | msg.Undo):
@@ -62,23 +85,19 @@ class Fleet:
                 return await host.ask(request, expected)
         return await host.ask(request, expected)
 
-    async def _ask_each(self, where: list[Host], request: msg.Request, expected: type[R]) -> gathering.Outcomes:
+    async def _ask_each(self, requests: dict[Host, msg.Request], expected: type[R]) -> gathering.Outcomes:
         async def outcome(host: Host) -> R | TowerError:
             try:
-                return await self._ask_one(host, request, expected)
+                return await self._ask_one(host, requests[host], expected)
             except TowerError as error:
                 return error
 
-        return dict(zip(where, await asyncio.gather(*map(outcome, where)), strict=True))
+        return dict(zip(requests, await asyncio.gather(*map(outcome, requests)), strict=True))
 
     async def _route(self, request: msg.Request) -> tuple[list[Host], msg.Request]:
         match request:
             case msg.Look() | msg.Hello():
                 return list(self.hosts.values()), request
-            case msg.Undo():
-                if not self._undoable and len(self.aimed_at) > 1:
-                    raise TowerError("each host has its own orders: say which, as in `tower --host local undo`")
-                return self._undoable.pop() if self._undoable else self.aimed_at, request
             case msg.Give():
                 where, target = await self._find(request.intent.target)
                 return where, msg.Give(replace(request.intent, target=target))
@@ -103,7 +122,7 @@ class Fleet:
             [h for h in self.aimed_at if h is self._local],
             [h for h in self.aimed_at if h is not self._local],
         ):
-            outcomes |= await self._ask_each(some, msg.Locate(target), msg.Said)
+            outcomes |= await self._ask_each(dict.fromkeys(some, msg.Locate(target)), msg.Said)
             found = [h for h, o in outcomes.items() if not isinstance(o, targets.UnknownTarget | Unreachable)]
             if len(found) == 1:
                 return found, target

@@ -78,7 +78,7 @@ class Answer(Message, frozen=True):
 
 
 class Undo(Message, frozen=True):
-    pass
+    change_id: str = ""
 
 
 class Preview(Message, frozen=True):
@@ -197,6 +197,8 @@ class Said(Message, frozen=True):
     lines: list[str]
     grave: bool = False
     diff: str = ""
+    change_id: str = ""
+    """This names the undoable change that the host recorded. It is empty if the request recorded none."""
 
 
 class Visited(Message, frozen=True):

@@ -115,6 +115,15 @@ class OrderChange(Struct, frozen=True):
     repair: str = ""
     """Or instead, the name under which an accept, a revert or a recovery is kept; `about` says of what."""
     about: str = ""
+    id: str = ""
+    """The daemon sets this when it records the change, so that a client can ask to undo this very one."""
+
+    def overlaps(self, other: "OrderChange") -> bool:
+        """Tells whether undoing one of the two changes could disturb the other."""
+        if self.repair and other.repair:
+            return True
+        keys = {order.key for order in (*self.placed, *self.lifted)}
+        return any(order.key in keys for order in (*other.placed, *other.lifted))
 
     def reverse(self) -> "OrderChange":
         """A kill that was lifted does not come back this way: a kill is always asked for, and confirmed."""
