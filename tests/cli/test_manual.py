@@ -13,7 +13,7 @@ from tests.support.hooks import hook, passes_in_silence
 from tests.support.logs import Rollout
 from tests.support.tmux import Pane
 from tower import config
-from tower.cli.examples import EXAMPLES
+from tower.cli.parser.examples import EXAMPLES
 from tower.config import starter
 from tower.config.schema import validate
 from tower.plans import file

@@ -12,7 +12,7 @@ from tests.support.home import until
 from tests.support.logs import Rollout
 from tests.support.sshd import Sshd, keygen
 from tests.support.tmux import Pane
-from tower.fleet import shipping
+from tower.fleet import deploy
 from tower.link import ssh
 
 pytestmark = pytest.mark.live
@@ -68,7 +68,7 @@ def test_a_host_of_another_kind_fetches_the_libraries_itself(home, laptop, monke
 
     async def install():
         shell = await ssh.shell("box2", None, use_system=False)
-        async with shipping.prepared(shell) as installation:
+        async with deploy.prepared(shell) as installation:
             installation.can_copy = False
             await installation.carry_out()
         await shell.aclose()

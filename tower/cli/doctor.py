@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tower.cli import reaching
+from tower.cli.common import connections
 from tower.core.control import HookStatus
 from tower.core.states import ENDED
 from tower.core.text import age, count, line
@@ -21,7 +21,7 @@ from tower.runtimes.common.versions import installed, numbers
 
 
 def examine() -> None:
-    view = asyncio.run(reaching.local().ask(msg.Look(), msg.Update)).onto(None)
+    view = asyncio.run(connections.local().ask(msg.Look(), msg.Update)).onto(None)
     runtimes = registry.load(os.environ)
     with ThreadPoolExecutor() as pool:
         versions = list(pool.map(_version, runtimes.values()))

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from tower.cli import invocation, streams
+from tower.cli.common import invocation, streams
 from tower.core.errors import TowerError
 
 
@@ -34,23 +34,23 @@ def _run(words: list[str]) -> None:
                 from tower.daemon.spawn import spawn_ahead
 
                 spawn_ahead(os.environ)
-            from tower.cli import screens
+            from tower.cli import screen
 
-            screens.live()
+            screen.live()
         case ["status"]:
             from tower.cli import status
 
             status.show()
         case ["ls", *flags] if set(flags) <= {"--all", "-a", "--json"}:
             gc.disable()
-            from tower.cli import listing
+            from tower.cli import ls
 
-            listing.threads("--all" in flags or "-a" in flags, "--json" in flags, None, None)
+            ls.threads("--all" in flags or "-a" in flags, "--json" in flags, None, None)
             invocation.cleanup.close()
             sys.stdout.flush()
             # To free the threads of a large history one by one takes a tenth of the whole run.
             os._exit(0)
         case _:
-            from tower.cli.commands import app
+            from tower.cli.parser.commands import app
 
             app(prog_name="tower")

@@ -20,7 +20,7 @@ from tower.core.replay.timeline import Timeline
 from tower.core.text import line, listing
 from tower.core.view import hosts
 from tower.core.view.types import View
-from tower.fleet import gathering, watching
+from tower.fleet import merge_replies, merge_views
 from tower.fleet.host import Host
 from tower.fleet.undo import UndoHistory
 from tower.link import messages as msg
@@ -33,7 +33,7 @@ class Fleet:
         self.aimed_at = list(self.hosts.values())
         """The hosts that are meant by a target that names none."""
         self.read_only = False
-        self._watchers = [watching.Watcher(host) for host in self.hosts.values()]
+        self._watchers = [merge_views.Watcher(host) for host in self.hosts.values()]
         self._in_order = {host: asyncio.Lock() for host in self.hosts.values()}
         self._history = UndoHistory()
 
@@ -42,7 +42,7 @@ class Fleet:
         return len(self.hosts) == 1
 
     def views(self, history: bool) -> AsyncGenerator[View, None]:
-        return self._local.views(history) if self._is_alone else watching.views(self._watchers, history)
+        return self._local.views(history) if self._is_alone else merge_views.views(self._watchers, history)
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
         if self.read_only and msg.is_control(request):
@@ -57,9 +57,9 @@ class Fleet:
             if isinstance(outcome := outcomes[self._local], TowerError):
                 raise outcome
             return cast(R, outcome)
-        return cast(R, gathering.one_answer(request, outcomes))
+        return cast(R, merge_replies.one_answer(request, outcomes))
 
-    async def _send(self, request: msg.Request, expected: type[R]) -> gathering.Outcomes:
+    async def _send(self, request: msg.Request, expected: type[R]) -> merge_replies.Outcomes:
         where, request = ([self._local], request) if self._is_alone else await self._route(request)
         outcomes = await self._ask_each(dict.fromkeys(where, request), expected)
         if isinstance(request, msg.Hello):
@@ -67,7 +67,7 @@ class Fleet:
                 watcher.woken.set()
         return outcomes
 
-    async def _undo(self) -> gathering.Outcomes:
+    async def _undo(self) -> merge_replies.Outcomes:
         async with self._history.newest() as change_ids:
             if not change_ids:
                 if len(self.aimed_at) > 1:
@@ -85,7 +85,7 @@ class Fleet:
                 return await host.ask(request, expected)
         return await host.ask(request, expected)
 
-    async def _ask_each(self, requests: dict[Host, msg.Request], expected: type[R]) -> gathering.Outcomes:
+    async def _ask_each(self, requests: dict[Host, msg.Request], expected: type[R]) -> merge_replies.Outcomes:
         async def outcome(host: Host) -> R | TowerError:
             try:
                 return await self._ask_one(host, requests[host], expected)
@@ -116,7 +116,7 @@ class Fleet:
             return [self.hosts[name]], rest
         if len(self.aimed_at) == 1 or not target or targets.broad(target):
             return self.aimed_at, target
-        outcomes: gathering.Outcomes = {}
+        outcomes: merge_replies.Outcomes = {}
         # This machine first, so that a dead host never delays an order here.
         for some in (
             [h for h in self.aimed_at if h is self._local],

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-from tower.fleet.gathering import Outcomes
 from tower.fleet.host import Host
+from tower.fleet.merge_replies import Outcomes
 from tower.link import messages as msg
 
 _WAIT_FOR_UNDO_S = 1.0

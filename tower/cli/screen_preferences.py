@@ -2,7 +2,7 @@
 
 import os
 
-from tower.cli import invocation, reaching, streams
+from tower.cli.common import connections, invocation, streams
 from tower.core.errors import TowerError
 from tower.paths import Paths
 from tower.system import files
@@ -13,7 +13,7 @@ _COLORLESS = bool(os.environ.get("NO_COLOR"))
 
 
 def of_user() -> Preferences:
-    settings = reaching.settings()
+    settings = connections.settings()
     return Preferences(
         theme=settings.theme,
         own_themes=Paths(os.environ).themes,
@@ -36,4 +36,4 @@ def _keep_theme(name: str) -> None:
         files.replace(path, with_key(path, "theme", name))
     except OSError as error:
         raise TowerError(f"cannot write {path}: {error.strerror}") from None
-    reaching.settings.cache_clear()
+    connections.settings.cache_clear()

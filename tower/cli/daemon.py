@@ -3,14 +3,14 @@
 import asyncio
 import os
 
-from tower.cli import reaching
+from tower.cli.common import connections
 from tower.core.errors import TowerError
 from tower.daemon import lifecycle
 from tower.paths import Paths
 
 
 def start() -> None:
-    welcome, started = asyncio.run(reaching.local().start())
+    welcome, started = asyncio.run(connections.local().start())
     print(f"daemon {'started' if started else 'already running'}, pid {welcome.pid}")
 
 

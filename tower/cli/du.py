@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tower import config
-from tower.cli.output import host_field, print_json
+from tower.cli.common.output import host_field, print_json
 from tower.core.text import age, count, line, size
 from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tower import config
 from tower.actions.attach import Attachments
-from tower.cli import consent, reaching
+from tower.cli.common import connections, consent
 from tower.core.errors import TowerError
 from tower.link import messages as msg
 from tower.link.client import Client
@@ -28,7 +28,7 @@ def change(names: list[str], attach: bool, yes: bool) -> None:
 async def _carry_out(attachments: Attachments, names: list[str], attach: bool, paths: Paths) -> None:
     # Started first, so that it hears the first hook of a swarm that is already running.
     if attach:
-        await reaching.local().start()
+        await connections.local().start()
     try:
         # Planned anew: a file may have changed while the question stood.
         for plan in attachments.plan(names, attach):

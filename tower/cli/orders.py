@@ -2,8 +2,8 @@
 
 import time
 
-from tower.cli import reaching
-from tower.cli.output import print_json
+from tower.cli.common import connections
+from tower.cli.common.output import print_json
 from tower.core.text import age
 from tower.core.view.hosts import qualified
 from tower.core.view.types import OrderStatus
@@ -15,9 +15,9 @@ _SOME = "A host's daemon is not running, so its orders hold nothing until `tower
 
 
 def orders(as_json: bool) -> None:
-    found = reaching.ask(msg.ListOrders(), msg.Orders)
+    found = connections.ask(msg.ListOrders(), msg.Orders)
     _print(found.standing, found.enforced, as_json)
-    reaching.report_missed(found.missed)
+    connections.report_missed(found.missed)
 
 
 def _print(standing: list[OrderStatus], enforced: bool, as_json: bool) -> None:

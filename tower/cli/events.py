@@ -1,11 +1,44 @@
-"""The events of `tower events`, from the difference between two views."""
+"""`tower events`."""
 
+import sys
 from collections.abc import Iterator
+from contextlib import aclosing
+from datetime import datetime
 
+import msgspec
+
+from tower.cli.common import connections
 from tower.core.alerts.notify import identity
+from tower.core.text import line, short
 from tower.core.view.hosts import LOCAL, bare
 from tower.core.view.types import OrderStatus, Overview, Row, View, differing
 from tower.link.documents import Document, alert_raised, cost, event, of_alert, of_order, of_thread
+
+
+def follow(as_json: bool) -> None:
+    connections.run(_follow(as_json))
+
+
+async def _follow(as_json: bool) -> None:
+    await connections.local().start()
+    before = None
+    async with aclosing(connections.fleet().views(False)) as views:
+        async for view in views:
+            for document in between(before, view):
+                if as_json:
+                    sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
+                else:
+                    print(_words(document))
+            sys.stdout.flush()
+            before = view
+
+
+def _words(event: Document) -> str:
+    tokens = f"{short(event['tokens'].total)} tokens" if event["event"] == "tokens_spent" else ""
+    facts = [event.get(name) for name in ("kind", "label", "state", "reason", "path", "message")]
+    host = f"{event['host']} " * (event["host"] != LOCAL)
+    told = "  ".join(line(fact, 400) for fact in (*facts, tokens) if fact)
+    return f"{datetime.fromisoformat(event['at']).astimezone():%H:%M:%S} {host}{event['event']:<13} {told}"
 
 
 def between(old: View | None, new: View) -> Iterator[Document]:

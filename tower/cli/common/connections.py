@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, Protocol, TypeVar
 
 from tower import config
-from tower.cli import invocation
-from tower.cli.terminal import Terminal
+from tower.cli.common import invocation
+from tower.cli.common.terminal import Terminal
 from tower.core.errors import TowerError
 from tower.core.view.hosts import LOCAL
 from tower.fleet import Fleet

@@ -8,8 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from tower.cli import consent, reaching
-from tower.cli.output import host_field, print_json
+from tower.cli.common import connections, consent
+from tower.cli.common.output import host_field, print_json
 from tower.core.text import line, prose
 from tower.core.view.hosts import LOCAL, qualified
 from tower.core.view.review import ThreadReview
@@ -24,19 +24,19 @@ _ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
 
 def _show(draw: Callable[[], Text]) -> None:
     found, _ = theme_files.find(Paths(os.environ).themes)
-    styles.use(found.get(reaching.settings().theme, found[theme_files.DEFAULT]))
+    styles.use(found.get(connections.settings().theme, found[theme_files.DEFAULT]))
     if text := draw():
         Console(highlight=False, force_terminal=sys.stdout.isatty()).print(text, soft_wrap=True)
 
 
 def review(target: str, as_json: bool) -> None:
-    reviewed = reaching.ask(msg.Examine(line(target)), msg.Reviewed)
+    reviewed = connections.ask(msg.Examine(line(target)), msg.Reviewed)
     found = reviewed.review
     if as_json:
         print_json({"threads": list(map(_thread, found.threads)), "unattributed": found.unattributed})
     else:
         _show(lambda: page(found))
-    reaching.report_missed(reviewed.missed)
+    connections.report_missed(reviewed.missed)
 
 
 def _thread(thread: ThreadReview) -> dict[str, Any]:
@@ -58,16 +58,16 @@ def _thread(thread: ThreadReview) -> dict[str, Any]:
 
 
 def recover(path: str, yes: bool) -> None:
-    here = LOCAL if len(reaching.fleet().hosts) > 1 else ""
+    here = LOCAL if len(connections.fleet().hosts) > 1 else ""
     repair("recover", qualified(here, os.path.abspath(path)), yes)
 
 
 def repair(action: msg.Action, target: str, yes: bool) -> None:
     if not yes:
-        preview = reaching.ask(msg.Preview(action, prose(target)), msg.Said)
+        preview = connections.ask(msg.Preview(action, prose(target)), msg.Said)
         _show(lambda: diffs.coloured(preview.diff))
         consent.ask(preview.lines)
-    done = reaching.ask(msg.Perform(action, prose(target)), msg.Said)
+    done = connections.ask(msg.Perform(action, prose(target)), msg.Said)
     if yes:
         _show(lambda: diffs.coloured(done.diff))
     print(*done.lines[: None if yes else 1], sep="\n")

@@ -9,7 +9,7 @@ from tower.core.view import hosts
 from tower.core.view.review import Review
 from tower.core.view.types import HostLink, Overview, View
 from tower.fleet.host import Host
-from tower.fleet.watching import as_seen_here
+from tower.fleet.merge_views import as_seen_here
 from tower.link import messages as msg
 from tower.link.client import Unreachable
 

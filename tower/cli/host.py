@@ -6,13 +6,13 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from tower.cli import consent, invocation, reaching
-from tower.cli.output import print_json
+from tower.cli.common import connections, consent, invocation
+from tower.cli.common.output import print_json
 from tower.config import editing
 from tower.core.errors import TowerError
 from tower.core.text import harmless, line
 from tower.core.view.hosts import LOCAL, checked
-from tower.fleet import remote, shipping
+from tower.fleet import deploy, remote
 from tower.link import messages as msg
 from tower.link import ssh, wire
 from tower.link.ssh.base import Shell
@@ -23,7 +23,7 @@ from tower.system import files
 @asynccontextmanager
 async def _shell(host: str) -> AsyncIterator[Shell]:
     try:
-        shell = await ssh.shell(host, reaching.operator.ask, reaching.settings().system_ssh)
+        shell = await ssh.shell(host, connections.operator.ask, connections.settings().system_ssh)
         async with aclosing(shell):
             yield shell
     except TowerError as error:
@@ -38,8 +38,8 @@ def _keep(hosts: list[str]) -> None:
 def add(host: str, yes: bool) -> None:
     if checked(host) == LOCAL:
         raise TowerError(f"{LOCAL!r} is this machine, which is always there")
-    reaching.run(_set_up(host, yes))
-    if host not in (hosts := reaching.settings().hosts):
+    connections.run(_set_up(host, yes))
+    if host not in (hosts := connections.settings().hosts):
         _keep([*hosts, host])
     print(f"{host} is in the config, so `tower` shows it. `tower --host {host} attach` gives control of its agents.")
 
@@ -52,7 +52,7 @@ async def _set_up(host: str, yes: bool) -> None:
             return
         except remote.Unfit:
             pass
-        async with shipping.prepared(shell) as installation:
+        async with deploy.prepared(shell) as installation:
             source = "copied from this machine" if installation.can_copy else "fetched there from its package index"
             steps = [
                 f"On {host}, without root, tower will",
@@ -67,11 +67,11 @@ async def _set_up(host: str, yes: bool) -> None:
 
 
 def remove(host: str, uninstall: bool) -> None:
-    hosts = reaching.settings().hosts
+    hosts = connections.settings().hosts
     if host not in hosts and not uninstall:
         raise TowerError(f"{line(host)!r} is not among the hosts of the config: `tower host list` shows them")
     if uninstall:
-        reaching.run(_uninstall(checked(host)))
+        connections.run(_uninstall(checked(host)))
     if host in hosts:
         _keep([other for other in hosts if other != host])
     left = "Its hooks and environment are gone." if uninstall else "Its orders, hooks and tower stay as they are."
@@ -83,13 +83,13 @@ async def _uninstall(host: str) -> None:
         if await _run_on(host, words):
             raise TowerError(f"{host}: `tower {' '.join(words)}` failed there, so tower was not uninstalled")
     async with _shell(host) as shell:
-        await shipping.remove(shell)
+        await deploy.remove(shell)
 
 
 def list_all(as_json: bool) -> None:
     async def trouble(host: str) -> str:
         try:
-            await reaching.host(host).ask(msg.Ping(), msg.Pong)
+            await connections.host(host).ask(msg.Ping(), msg.Pong)
         except TowerError as error:
             return line(str(error), 600)
         return ""
@@ -97,8 +97,8 @@ def list_all(as_json: bool) -> None:
     async def troubles() -> dict[str, str]:
         return dict(zip(names, await asyncio.gather(*map(trouble, names)), strict=True))
 
-    names = [name for name in invocation.hosts or reaching.settings().hosts if name != LOCAL]
-    found = reaching.run(troubles())
+    names = [name for name in invocation.hosts or connections.settings().hosts if name != LOCAL]
+    found = connections.run(troubles())
     if as_json:
         print_json({"hosts": [{"host": name, "reached": not why, "reason": why} for name, why in found.items()]})
         return
@@ -115,15 +115,15 @@ def pass_on(words: list[str]) -> int:
         if len(invocation.hosts) > 1:
             print(f"{host}:", file=sys.stderr, flush=True)
         try:
-            worst = max(worst, reaching.run(_run_on(host, words)))
+            worst = max(worst, connections.run(_run_on(host, words)))
         except TowerError as error:
-            reaching.operator.warn(f"{host}: {error}")
+            connections.operator.warn(f"{host}: {error}")
             worst = max(worst, 1)
     return worst
 
 
 async def _run_on(name: str, words: list[str]) -> int:
-    host, tail = reaching.host(name), ""
+    host, tail = connections.host(name), ""
     async with aclosing(host.replies(msg.Run(name, words))) as replies:
         async for reply in replies:
             if isinstance(reply, msg.Exited):

@@ -7,14 +7,15 @@ from typing import Annotated
 
 import typer
 
-from tower.cli import examples, groups, invocation, verbs
-from tower.cli.options import Json, Target, Yes
+from tower.cli.common import invocation
+from tower.cli.parser import examples, groups, order_commands
+from tower.cli.parser.options import Json, Target, Yes
 from tower.core.errors import TowerError
 
 app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
-app.add_typer(verbs.app)
-app.add_typer(groups.host, name="host")
-app.add_typer(groups.daemon, name="daemon")
+app.add_typer(order_commands.app)
+app.add_typer(groups.host_app, name="host")
+app.add_typer(groups.daemon_app, name="daemon")
 
 _OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover", "status", "config")
 """With --host, these run there as they were typed. The others go through the fleet."""
@@ -52,9 +53,9 @@ def screen(
         print(f"tower {installed('swarm-tower')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        from tower.cli import screens
+        from tower.cli import screen
 
-        screens.live()
+        screen.live()
 
 
 def _aim(hosts: list[str], command: str | None) -> None:
@@ -65,12 +66,12 @@ def _aim(hosts: list[str], command: str | None) -> None:
     except TowerError as error:
         raise typer.BadParameter(str(error)) from None
     if command in _OF_ONE_MACHINE and invocation.hosts != [LOCAL]:
-        from tower.cli import hosting
+        from tower.cli import host
 
         words = sys.argv[1:]
         while words[0].startswith("--"):
             del words[: 2 if words[0] == "--host" else 1]
-        if (status := hosting.pass_on(words)) or LOCAL not in hosts:
+        if (status := host.pass_on(words)) or LOCAL not in hosts:
             raise typer.Exit(status)
         invocation.hosts = [LOCAL]
 
@@ -87,9 +88,9 @@ def bridge() -> None:
 @app.command()
 def demo() -> None:
     """Open the live screen on a simulated swarm, in a scratch folder."""
-    from tower.cli import screens
+    from tower.cli import screen
 
-    screens.demo()
+    screen.demo()
 
 
 @app.command()
@@ -100,9 +101,9 @@ def ls(
     source: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Read an exported swarm.")] = None,
 ) -> None:
     """Print the tree once."""
-    from tower.cli import listing
+    from tower.cli import ls
 
-    listing.threads(history, json, at, source)
+    ls.threads(history, json, at, source)
 
 
 @app.command()
@@ -116,25 +117,25 @@ def status() -> None:
 @app.command()
 def events(json: Json = False) -> None:
     """Print what happens, and each alert, until interrupted."""
-    from tower.cli import streaming
+    from tower.cli import events
 
-    streaming.follow(json)
+    events.follow(json)
 
 
 @app.command()
 def config(init: Annotated[bool, typer.Option("--init", help="Write a commented starter file.")] = False) -> None:
     """Print the settings in force."""
-    from tower.cli import configuring
+    from tower.cli import config
 
-    configuring.write_starter() if init else configuring.show()
+    config.write_starter() if init else config.show()
 
 
 @app.command()
 def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", help=_SWARM)] = None) -> None:
     """Play a past swarm. With no argument, list them."""
-    from tower.cli import screens
+    from tower.cli import screen
 
-    screens.replay(swarm)
+    screen.replay(swarm)
 
 
 @app.command()
@@ -144,9 +145,9 @@ def export(
     with_text: Annotated[bool, typer.Option("--with-text", help="Add tasks, answers and commands.")] = False,
 ) -> None:
     """Write a swarm to one file, which replays anywhere."""
-    from tower.cli import past
+    from tower.cli import export
 
-    past.export(swarm, output, with_text)
+    export.export(swarm, output, with_text)
 
 
 @app.command()
@@ -158,49 +159,49 @@ def report(
     """Print a post-mortem: where a swarm's tokens and time went."""
     if json and markdown:
         raise typer.BadParameter("choose --json or --markdown")
-    from tower.cli import reporting
+    from tower.cli import report
 
-    reporting.report(swarm, json, markdown)
+    report.report(swarm, json, markdown)
 
 
 @app.command()
 def attach(runtimes: Runtimes = None, yes: Yes = False) -> None:
     """Install the hooks through which tower controls agents."""
-    from tower.cli import hooking
+    from tower.cli import attach
 
-    hooking.change(runtimes or [], attach=True, yes=yes)
+    attach.change(runtimes or [], attach=True, yes=yes)
 
 
 @app.command()
 def detach(runtimes: Runtimes = None, yes: Yes = False) -> None:
     """Remove the hooks again."""
-    from tower.cli import hooking
+    from tower.cli import attach
 
-    hooking.change(runtimes or [], attach=False, yes=yes)
+    attach.change(runtimes or [], attach=False, yes=yes)
 
 
 @app.command()
 def process(signal: Signal, thread: Annotated[str, typer.Argument(help="Any thread in it.")], yes: Yes = False) -> None:
     """Freeze, thaw or end the whole process that hosts a thread. Needs no hooks."""
-    from tower.cli import ordering
+    from tower.cli import control
 
-    ordering.perform(signal.value, thread, yes or signal == Signal.thaw)
+    control.perform(signal.value, thread, yes or signal == Signal.thaw)
 
 
 @app.command()
 def orders(json: Json = False) -> None:
     """List the standing orders."""
-    from tower.cli import standing
+    from tower.cli import orders
 
-    standing.orders(json)
+    orders.orders(json)
 
 
 @app.command()
 def du(json: Json = False) -> None:
     """List the size of the logs by swarm. It deletes nothing."""
-    from tower.cli import disk
+    from tower.cli import du
 
-    disk.report(json)
+    du.report(json)
 
 
 @app.command()
@@ -211,41 +212,41 @@ def answer(
     ] = None,
 ) -> None:
     """Approve a held call, or answer a question. Only some runtimes take answers to their own."""
-    from tower.cli import ordering
+    from tower.cli import control
 
-    ordering.answer(thread, answers or [])
+    control.answer(thread, answers or [])
 
 
 @app.command()
 def review(target: Target, json: Json = False) -> None:
     """Show each thread's diff, last test, answer and verdict."""
-    from tower.cli import reviewing
+    from tower.cli import review
 
-    reviewing.review(target, json)
+    review.review(target, json)
 
 
 @app.command()
 def accept(target: Target) -> None:
     """Mark the threads that have ended as reviewed and accepted. It changes no file."""
-    from tower.cli import reviewing
+    from tower.cli import review
 
-    reviewing.repair("accept", target, yes=True)
+    review.repair("accept", target, yes=True)
 
 
 @app.command()
 def revert(thread: Annotated[str, typer.Argument(help="Not its children.")], yes: Yes = False) -> None:
     """Take one thread's changes out of the files. It shows the diff and asks."""
-    from tower.cli import reviewing
+    from tower.cli import review
 
-    reviewing.repair("revert", thread, yes)
+    review.repair("revert", thread, yes)
 
 
 @app.command()
 def recover(path: Annotated[str, typer.Argument(help="A file that was overwritten.")], yes: Yes = False) -> None:
     """Show a file's overwritten lines, and merge them back."""
-    from tower.cli import reviewing
+    from tower.cli import review
 
-    reviewing.recover(path, yes)
+    review.recover(path, yes)
 
 
 @app.command()
@@ -256,9 +257,9 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a plan of tasks in waves. Each gets a git worktree of its own."""
-    from tower.cli import running
+    from tower.cli import run
 
-    raise typer.Exit(running.run(plan, dry_run, restart, json))
+    raise typer.Exit(run.run(plan, dry_run, restart, json))
 
 
 @app.command()
@@ -272,9 +273,9 @@ def doctor() -> None:
 @app.command()
 def undo() -> None:
     """Take back the last order, accept, revert or recovery."""
-    from tower.cli import ordering
+    from tower.cli import control
 
-    ordering.undo()
+    control.undo()
 
 
-examples.add_to(app, verbs.app, groups.host)
+examples.add_to(app, order_commands.app, groups.host_app)

@@ -7,7 +7,7 @@ import termios
 import threading
 from contextlib import suppress
 
-from tower.cli import consent, invocation
+from tower.cli.common import consent, invocation
 from tower.core.text import line
 
 

@@ -1,13 +1,13 @@
 """Commands that give an order or act on processes."""
 
-from tower.cli import consent, reaching
+from tower.cli.common import connections, consent
 from tower.core.orders.resolve import Intent
 from tower.core.text import line, prose
 from tower.link import messages as msg
 
 
 def _ask(request: msg.Request) -> list[str]:
-    return reaching.ask(request, msg.Said).lines
+    return connections.ask(request, msg.Said).lines
 
 
 def give(intent: Intent) -> None:

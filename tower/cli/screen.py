@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tower.cli import reaching
+from tower.cli.common import connections
 from tower.core.errors import TowerError
 from tower.fleet import Fleet
 from tower.fleet.local import Local
@@ -25,14 +25,14 @@ def _need_terminal() -> None:
 
 
 def _run(first_screen: "Callable[[], Screen[None]]") -> str | None:
-    from tower.cli import preferences
+    from tower.cli import screen_preferences
     from tower.ui.app import TowerApp
 
-    terminal, reaching.operator = reaching.operator, (app := TowerApp(first_screen, preferences.of_user()))
+    terminal, connections.operator = connections.operator, (app := TowerApp(first_screen, screen_preferences.of_user()))
     try:
-        wish = reaching.run(app.run_async())
+        wish = connections.run(app.run_async())
     finally:
-        reaching.operator = terminal
+        connections.operator = terminal
     if app.return_code:
         sys.exit(app.return_code)
     return wish
@@ -42,7 +42,7 @@ def _show(local: Local, fleet: Fleet, simulated: bool) -> str | None:
     async def load_while_it_starts() -> None:
         await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.screens.live"))
 
-    reaching.run(load_while_it_starts())
+    connections.run(load_while_it_starts())
     from tower.ui.screens.live import LiveScreen
 
     # On the screen, everything means all that is in sight.
@@ -51,19 +51,19 @@ def _show(local: Local, fleet: Fleet, simulated: bool) -> str | None:
 
 
 def live() -> None:
-    fleet = reaching.fleet()
+    fleet = connections.fleet()
     _need_terminal()
-    if _show(reaching.local(), fleet, simulated=False) == "demo":
+    if _show(connections.local(), fleet, simulated=False) == "demo":
         demo()
 
 
 def replay(swarm_or_file: str | None) -> None:
-    from tower.cli import past
+    from tower.cli.common import recordings
     from tower.ui.screens.replay import ReplayScreen
     from tower.ui.screens.swarms import SwarmListScreen
 
-    fleet = reaching.fleet()
-    timeline = None if swarm_or_file is None else past.timeline(past.recording(swarm_or_file)[1])
+    fleet = connections.fleet()
+    timeline = None if swarm_or_file is None else recordings.timeline(recordings.recording(swarm_or_file)[1])
     _need_terminal()
     _run(lambda: ReplayScreen(timeline) if timeline else SwarmListScreen(fleet))
 
@@ -72,7 +72,7 @@ def demo() -> None:
     from tower.config import Config
     from tower.demo.stage import staged
 
-    reaching.settings()
+    connections.settings()
     _need_terminal()
     with staged() as environ:
         local = Local(environ, lambda words: None)

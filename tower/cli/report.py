@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
-from tower.cli import past
-from tower.cli.output import host_field, print_json
+from tower.cli.common import recordings
+from tower.cli.common.output import host_field, print_json
 from tower.core.errors import TowerError
 from tower.core.replay.postmortem import Postmortem, examine
 from tower.core.text import count, line, listing, money, relative, short, span
@@ -30,8 +30,8 @@ class _Table(NamedTuple):
 
 
 def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
-    host, events = past.recording(swarm_or_file)
-    found = examine(past.timeline(events))
+    host, events = recordings.recording(swarm_or_file)
+    found = examine(recordings.timeline(events))
     if not found.outline.roots:
         raise TowerError("the recording holds no thread")
     if as_json:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tower.cli import invocation
+from tower.cli.common import invocation
 from tower.core.view.hosts import LOCAL
 from tower.link.documents import VERSION
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from tower.cli import reaching
-from tower.cli.output import host_field, print_json
+from tower.cli.common import connections
+from tower.cli.common.output import host_field, print_json
 from tower.core.view.hosts import bare
 from tower.core.view.types import View
 from tower.link import documents
@@ -16,22 +16,22 @@ def threads(history: bool, as_json: bool, at: str | None, source: Path | None) -
     if as_json:
         print_json(_document(view))
     else:
-        from tower.cli.tree import print_tree
+        from tower.cli.ls_tree import print_tree
 
         print_tree(view)
-    reaching.report_missed([f"{link.host}: {link.trouble}" for link in view.overview.hosts if not link.is_up])
+    connections.report_missed([f"{link.host}: {link.trouble}" for link in view.overview.hosts if not link.is_up])
 
 
 def _view(history: bool, at: str | None, source: Path | None) -> View:
     if at is None and source is None:
-        return reaching.ask(msg.Look(history), msg.Update).onto(None)
-    from tower.cli import past
+        return connections.ask(msg.Look(history), msg.Update).onto(None)
+    from tower.cli.common import recordings
     from tower.store import exports
 
-    moment = None if at is None else past.moment(at)
+    moment = None if at is None else recordings.moment(at)
     if source is None:
-        return reaching.ask(msg.Look(history, moment), msg.Update).onto(None)
-    timeline = past.timeline(exports.load(source))
+        return connections.ask(msg.Look(history, moment), msg.Update).onto(None)
+    timeline = recordings.timeline(exports.load(source))
     return timeline.view(timeline.last if moment is None else moment)
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tower.cli.options import For, Hours, Target, Yes
+from tower.cli.parser.options import For, Hours, Target, Yes
 from tower.core.errors import TowerError
 from tower.core.text import line
 
@@ -25,9 +25,9 @@ def _read(words: list[str | None], seconds: str | None = None, **options: str | 
 
 
 def _give(words: list[str | None], seconds: str | None = None, **options: str | None) -> None:
-    from tower.cli import ordering
+    from tower.cli import control
 
-    ordering.give(_read(words, seconds, **options))
+    control.give(_read(words, seconds, **options))
 
 
 @app.command()
@@ -119,6 +119,6 @@ def guard(target: Target, mode: Annotated[str, typer.Argument(metavar="warn|prot
 @app.command()
 def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
     """Stop threads and their commands. They stay stopped until `resume`."""
-    from tower.cli import ordering
+    from tower.cli import control
 
-    ordering.perform("kill", target, yes, _read(["kill", target], seconds).seconds)
+    control.perform("kill", target, yes, _read(["kill", target], seconds).seconds)

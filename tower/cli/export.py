@@ -1,0 +1,24 @@
+"""`tower export`."""
+
+import sys
+from pathlib import Path
+
+from tower.cli.common.recordings import recording
+from tower.core.errors import TowerError
+from tower.core.replay.redaction import Redactor
+from tower.core.text import count, line, size
+from tower.store import exports
+from tower.system import files
+
+
+def export(swarm: str, path: Path, with_text: bool) -> None:
+    _, events = recording(swarm)
+    data = exports.dumps(events if with_text else list(map(Redactor(events).redact, events)))
+    try:
+        # Such as /dev/stdout, which must be written to and not replaced.
+        path.write_bytes(data) if path.exists() and not path.is_file() else files.replace(path, data)
+    except OSError as error:
+        raise TowerError(f"cannot write {path}: {error.strerror}") from None
+    holds = "with tasks, answers and commands" if with_text else "with no prompts, answers or commands"
+    said = f"wrote {line(str(path))}: {count(len(events), 'event')} in {size(len(data))}, {holds}"
+    print(said, file=sys.stdout if path.is_file() else sys.stderr)
