@@ -65,14 +65,14 @@ class Swarm:
 class Catalog:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.runtimes = [*registry.load(environ).values(), PlanRuntime(environ)]
-        self._log_set = LogSet(self.runtimes)
+        self._log_set = LogSet.for_listing(self.runtimes)
         self.swarms: dict[str, Swarm] = {}
         self.by_thread: dict[str, Swarm] = {}
         self.daemon: int | None = None
         """The pid of the one that is running, and has just stored all that it knew."""
 
     def list_logs(self) -> Iterator[None]:
-        return self._log_set.discover(inf)
+        return self._log_set.list_all()
 
     def add(self, entries: list[Entry]) -> None:
         """Sorts these and the logs into swarms."""

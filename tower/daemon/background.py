@@ -146,7 +146,7 @@ class Upkeep:
         observer = self._observer
         await self._on_tick()
         observer.on_decisions(observer.gate.tick(time.time()))
-        observer.poll_databases()
+        await observer.poll_databases()
         # Leases end on lines in these logs, and macOS reports no change to a file until it is closed.
         at_work = observer.tree.select(is_in_turn)
         self._checked = self._checked + _CHECKED if self._checked + _CHECKED < len(at_work) else 0

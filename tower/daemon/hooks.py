@@ -47,7 +47,7 @@ class Hooks:
         self, name: str, payload: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> bytes:
         runtime = self._observer.runtimes.get(name)
-        if runtime is None or not self._open or (call := self._translate(runtime, payload, writer)) is None:
+        if runtime is None or not self._open or (call := await self._translate(runtime, payload, writer)) is None:
             return b""
         ticket = self._ticket(call)
         refusal = await self._wait(runtime, ticket, reader, writer) if ticket else None
@@ -74,7 +74,7 @@ class Hooks:
         task = processes.inherited(processes.peer(writer.get_extra_info("socket")), variable)
         return [ev.AgentLaunched(task, now, thread)] if task else []
 
-    def _translate(self, runtime: Runtime, payload: bytes, writer: asyncio.StreamWriter) -> HookCall | None:
+    async def _translate(self, runtime: Runtime, payload: bytes, writer: asyncio.StreamWriter) -> HookCall | None:
         observer, now = self._observer, time.time()
         try:
             call = runtime.translate(payload, observer.tree, observer.attached_at(runtime.name), now)
@@ -87,8 +87,7 @@ class Hooks:
             if call.log:
                 observer.log_set.notice(call.log, runtime)
             elif call.thread not in observer.tree.threads:
-                observer.poll_databases()
-                observer.log_set.open([call.thread])
+                await observer.log_set.identify(runtime, call.thread, None)
             seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
             observer.emit([*seen, *call.events, *self._launcher(call.thread, writer, now)])
         return call
@@ -103,7 +102,7 @@ class Hooks:
             return future.result()
         if (held := self._gate.waiting.get(ticket)) and held.order is None:
             # The gate waits for the log, which for a database no watcher would report.
-            self._observer.poll_databases()
+            await self._observer.poll_databases()
             self._observer.on_change()
         # The client sends nothing more, so a read returns only when the runtime has ended the hook.
         hangup = asyncio.ensure_future(reader.read(1))

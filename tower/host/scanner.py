@@ -110,9 +110,10 @@ class Observer:
 
     async def discover(self) -> None:
         await in_slices(self.log_set.discover(self._since(False)))
+        await self.poll_databases()
 
-    def poll_databases(self) -> None:
-        self.log_set.refresh(self._since(False))
+    async def poll_databases(self) -> None:
+        await self.log_set.refresh(self._since(False))
 
     async def open_live_swarms(self) -> None:
         """A swarm can be live with an old log: it may have waited all night for an answer."""

@@ -49,6 +49,16 @@ class Follower(ABC):
     @abstractmethod
     def _standing(self) -> ReadProgress: ...
 
+    def close(self) -> None:
+        """Frees all that was kept from reading the log, as if it had never been read."""
+        self.begun = False
+        self._told = None
+        self.rewind()
+
+    def is_unchanged_since_close(self) -> bool:
+        """Says whether the log was closed, and is known to hold nothing that had not been read by then."""
+        return False
+
     def written_after(self, moment: float) -> bool:
         return self.modified >= moment
 
@@ -85,6 +95,19 @@ class Follower(ABC):
 
 
 class FileFollower(Follower):
+    _seen_at_close: tuple[Path, int, float] | None = None
+
+    def close(self) -> None:
+        self._seen_at_close = self._seen or self._seen_at_close
+        super().close()
+
+    def is_unchanged_since_close(self) -> bool:
+        try:
+            # The path is left out, since a log that was only moved has nothing new.
+            return self._seen_at_close is not None and self._seen_at_close[1:] == self._stat()[1:]
+        except OSError:
+            return False
+
     def rewind(self) -> None:
         self._seen: tuple[Path, int, float] | None = None
         self._start_over()

@@ -1,16 +1,16 @@
-"""Decides which logs are read, and in what order.
+"""This module decides which logs are read, and in what order."""
 
-Every log's first line is read to learn its swarm. The rest is read only for swarms that are opened, so a long
-history costs little until it is asked for. All work is done in short steps that the caller drives.
-"""
-
+import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from stat import S_ISREG
+from typing import NamedTuple, NoReturn
 
 from tower.core import ancestry
 from tower.ingest import skimming
+from tower.ingest.database_poller import DatabasePoller
 from tower.ingest.follower import Batch, FileFollower, Follower, TableFollower
 from tower.ingest.index import Index
 from tower.ingest.read_queue import Priority, ReadQueue
@@ -19,36 +19,70 @@ from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause
 
 
+class _Header(NamedTuple):
+    """A _Header is the outcome of reading the start of a file. Its log is None if the file names no thread."""
+
+    log: Log | None
+    modified: float = 0.0
+    size: int = 0
+    failure: str = ""
+
+
 class LogSet:
+    """A LogSet is the set of all logs on one machine, grouped into swarms.
+
+    The first line of every log is read to learn its swarm. The rest is read only while the swarm is open, so a long
+    history costs little until it is asked for. Reading is done in short steps that the caller drives.
+    """
+
     def __init__(
         self,
         runtimes: Iterable[Runtime],
-        emit: Callable[[Batch, Log | None], None] = lambda batch, log: None,
-        forget: Callable[[str], None] = lambda thread: None,
-        index: Index | None = None,
+        emit: Callable[[Batch, Log | None], None],
+        forget: Callable[[str], None],
+        index: Index | None,
     ) -> None:
-        """`emit` is told the log that events came from. With none, they only introduce threads."""
-        self._runtimes, self._emit, self._forget, self._index = list(runtimes), emit, forget, index
+        """`emit` receives events with the log that they came from, or with None if they only introduce threads.
+
+        `forget` receives a thread whose log was rewritten, just before that log is read again from its start.
+        """
+        self._runtimes = list(runtimes)
+        self._emit = emit
+        self._forget = forget
+        self._index = index
+        self._poller = DatabasePoller(self._runtimes)
         self._by_key: dict[tuple[str, str], Follower] = {}
         self._by_path: dict[Path, Follower] = {}
         self._by_thread: dict[str, list[Follower]] = {}
         self._above: dict[str, str] = {}
         self._below: dict[str, set[str]] = {}
         self._open: set[str] = set()
+        """Every thread below an open thread is open too."""
+        self._changed_while_closed: list[Follower] = []
+        """These database logs wait for `refresh` to decide whether they are recent enough to open."""
+        self._last_since = -inf
         self._closed_swarms: int | None = None
         self.queue = ReadQueue()
-        self.polls = False
-        """There is a database, of whose changes only `refresh` learns."""
         self.failures: dict[Path, str] = {}
-        """Files that could not be opened, or not read in full."""
+        """These files could not be opened, or could not be read in full."""
+
+    @classmethod
+    def for_listing(cls, runtimes: Iterable[Runtime]) -> "LogSet":
+        """Returns a set that only lists logs, with `list_all`. None of its swarms may be opened."""
+        return cls(runtimes, _refuse_to_read, _refuse_to_read, None)
 
     @classmethod
     def listed(cls, runtimes: Iterable[Runtime]) -> "LogSet":
-        """One that has discovered every log, and follows none."""
-        feed = cls(runtimes)
-        for _ in feed.discover(float("inf")):
+        """Returns a set that has listed every log and follows none."""
+        log_set = cls.for_listing(runtimes)
+        for _ in log_set.list_all():
             pass
-        return feed
+        return log_set
+
+    @property
+    def polls(self) -> bool:
+        """Says whether there is a database. Only `refresh` learns of changes to one."""
+        return self._poller.has_databases
 
     @property
     def closed_swarms(self) -> int:
@@ -63,59 +97,88 @@ class LogSet:
         return self._by_key.values()
 
     def swarms(self) -> dict[str, list[Follower]]:
-        """Every log that has been discovered, by the root of its swarm."""
+        """Returns every log that has been discovered, grouped by the root of its swarm."""
         found: dict[str, list[Follower]] = {}
         for thread, followers in self._by_thread.items():
             found.setdefault(self._top(thread), []).extend(followers)
         return found
 
+    def list_all(self) -> Iterator[None]:
+        """Lists the logs in files and in databases, and opens none. Its last step may wait for SQLite."""
+        yield from self.discover(inf)
+        self._poller.poll_blocking()
+        self._admit_database_changes()
+
     def discover(self, since: float) -> Iterator[None]:
-        """Lists every log, and opens the swarms that were written to after `since`."""
+        """Lists every log file, and opens the swarms written to after `since`. Databases are left to `refresh`."""
+        # A swarm that was closed stays closed until it grows, unless the caller now looks further back than before.
+        looks_further_back = since < self._last_since
+        self._last_since = since
         recent = []
         for runtime in self._runtimes:
             for path in runtime.logs():
-                follower = (known := self._by_path.get(path)) or self._register(runtime, path)
-                if follower and follower.thread in self._open:
-                    self._schedule(follower)
-                elif follower and ((not known and follower.modified >= since) or follower.written_after(since)):
-                    recent.append(follower)
                 yield
+                known = self._by_path.get(path)
+                follower = known or self._register(runtime, path)
+                if follower is None:
+                    continue
+                if follower.thread in self._open:
+                    self._schedule(follower)
+                    continue
+                is_recent = (not known and follower.modified >= since) or follower.written_after(since)
+                if is_recent and (looks_further_back or not follower.is_unchanged_since_close()):
+                    recent.append(follower)
         self._follow(recent)
-        self.refresh(since)
 
-    def refresh(self, since: float) -> None:
-        """Looks for changes in the databases, which no watcher reports."""
-        self.polls = False
-        changed = [follower for runtime in self._runtimes for follower in self._changed_rows(runtime)]
-        self._follow(
-            [follower for follower in changed if follower.written_after(since) or follower.thread in self._open]
-        )
+    async def refresh(self, since: float) -> None:
+        """Looks for changes in the databases, which no watcher reports. SQLite is queried off the event loop."""
+        await self._poller.poll()
+        self._admit_database_changes()
+        changed = self._changed_while_closed
+        self._changed_while_closed = []
+        self._follow([follower for follower in changed if follower.written_after(since)])
 
-    def _follow(self, recent: list[Follower]) -> None:
-        self.open(follower.thread for follower in recent)
-        for follower in recent:
-            self._schedule(follower)
+    async def identify(self, runtime: Runtime, thread: str, path: Path | None) -> None:
+        """Finds the log of a thread that has called a hook, and opens its swarm, so that its parent is known.
+
+        `path` is the log that the hook named. Without one, the thread is looked for in the runtime's databases.
+        Files and databases are read off the event loop, and not at all if the thread's log is already known.
+        """
+        if thread in self._by_thread:
+            self.open([thread])
+            return
+        threads = [thread]
+        if path is None:
+            if await asyncio.to_thread(runtime.databases):
+                await self._poller.poll()
+                self._admit_database_changes()
+        elif follower := await self._register_off_loop(runtime, path):
+            threads.append(follower.thread)
+        self.open(threads)
 
     def notice(self, path: Path, runtime: Runtime | None = None) -> None:
-        """The file may be new or longer. Its thread is in the tree when this returns."""
+        """Follows a file that may be new or longer. Its thread has been introduced when this returns."""
         follower = self._by_path.get(path)
         if follower is None:
-            owners = [runtime] if runtime else [r for r in self._runtimes if any(map(path.is_relative_to, r.folders()))]
-            follower = self._register(owners[0], path) if owners and owners[0].is_log(path) else None
+            owner = runtime or self._owner_of(path)
+            if owner and owner.is_log(path):
+                follower = self._register(owner, path)
         if follower:
             self._follow([follower])
 
     def take_in(self, path: Path, runtime: Runtime) -> None:
-        """Tells at once what the index has of a log. The rest of its swarm is left to `discover`."""
-        if isinstance(follower := self._register(runtime, path), SkimFollower) and not follower.begun:
+        """Emits at once what the index holds of a log. The rest of its swarm is left to `discover`."""
+        follower = self._register(runtime, path)
+        if isinstance(follower, SkimFollower) and not follower.begun:
             follower.index = self._index
             self._emit(Batch([follower.log.about]), None)
             for batch in follower.job():
                 self._emit(batch, follower.log)
 
     def check(self, threads: Iterable[str]) -> None:
-        for thread in threads:
-            for follower in self._by_thread.get(thread, ()):
+        """Queues the logs of these threads that have grown, in case the watcher has not reported them."""
+        for follower in self._followers_of(threads):
+            if follower.thread in self._open:
                 self._schedule(follower)
 
     def open(self, threads: Iterable[str], history: bool = False) -> None:
@@ -123,19 +186,95 @@ class LogSet:
         tops = {self._top(thread) for thread in threads if thread not in self._open and thread in self._by_thread}
         self._open_from(list(tops), history)
 
+    def close(self, threads: Iterable[str]) -> None:
+        """Stops following swarms, and frees all that was kept from reading them. `threads` must be whole swarms.
+
+        The caller must drop these threads too. If one of their logs grows, or the swarm is opened again, the whole
+        swarm is read again from its start.
+        """
+        closing = list(threads)
+        for follower in self._followers_of(closing):
+            self.queue.drop(follower)
+            follower.close()
+        for thread in closing:
+            # A thread may have no log of its own, so every runtime is told.
+            for runtime in self._runtimes:
+                runtime.forget(thread)
+            # An ancestor whose log is missing is unknown to the caller, but it is open too.
+            ancestor: str | None = thread
+            while ancestor is not None and ancestor in self._open:
+                self._open.remove(ancestor)
+                ancestor = self._above.get(ancestor)
+        self._closed_swarms = None
+
+    def hasten(self, threads: Iterable[str]) -> None:
+        """Moves the logs of these threads to the front of the queue, if they still wait to be skimmed."""
+        waiting = [
+            follower
+            for follower in self._followers_of(threads)
+            if follower in self.queue and not follower.begun and isinstance(follower, SkimFollower) and follower.index
+        ]
+        self.queue.add(waiting, Priority.FIRST, ahead=True)
+
+    def reread(self, threads: Iterable[str], priority: Priority) -> bool:
+        """Queues a full reading of those logs of these threads that were only skimmed. Returns False if none was."""
+        skimmed = [follower for follower in self._followers_of(threads) if follower.must_reread]
+        self.queue.add(skimmed, priority)
+        return bool(skimmed)
+
+    def step(self, down_to: Priority) -> bool:
+        """Reads one chunk. Returns False if there was nothing to read."""
+        if (turn := self.queue.next(down_to)) is None:
+            return False
+        follower, job = turn
+        try:
+            self._emit(next(job), follower.log)
+        except StopIteration:
+            if self.queue.drop(follower) == Priority.RECORDING and isinstance(follower, SkimFollower):
+                follower.drop_reader()
+            self._schedule(follower)
+        except Rewritten:
+            self._read_from_start(follower)
+        return True
+
+    def save_index(self) -> None:
+        if self._index:
+            self._index.save(self._by_path)
+
+    def _followers_of(self, threads: Iterable[str]) -> Iterator[Follower]:
+        for thread in threads:
+            yield from self._by_thread.get(thread, ())
+
+    def _top(self, thread: str) -> str:
+        return ancestry.top(thread, self._above)
+
+    def _owner_of(self, path: Path) -> Runtime | None:
+        for runtime in self._runtimes:
+            if any(path.is_relative_to(folder) for folder in runtime.folders()):
+                return runtime
+        return None
+
+    def _follow(self, followers: list[Follower]) -> None:
+        self.open(follower.thread for follower in followers)
+        for follower in followers:
+            self._schedule(follower)
+
     def _open_from(self, stack: list[str], history: bool = False) -> None:
-        """Goes down until it meets what is open, since all below an open thread is open too."""
+        """Opens these threads and all below them. The walk stops at a thread that is open already."""
         followers: list[Follower] = []
         while stack:
-            if (thread := stack.pop()) not in self._open:
+            thread = stack.pop()
+            if thread not in self._open:
                 self._open.add(thread)
                 followers += self._by_thread.get(thread, ())
                 stack += self._below.get(thread, ())
         if followers:
             self._closed_swarms = None
-        if not (followers := [follower for follower in followers if not follower.begun]):
-            return
-        # Oldest first, so that an original is read before a fork that copies it.
+        if unread := [follower for follower in followers if not follower.begun]:
+            self._queue_first_reading(unread, Priority.HISTORY if history else Priority.FIRST)
+
+    def _queue_first_reading(self, followers: list[Follower], priority: Priority) -> None:
+        # The oldest goes first, so that an original is read before a fork that copies it.
         followers.sort(key=lambda follower: (follower.log.about.at, follower.modified))
         self._emit(Batch([follower.log.about for follower in followers]), None)
         skimmable = [follower for follower in followers if isinstance(follower, SkimFollower)]
@@ -145,45 +284,14 @@ class LogSet:
             # These can be read in any order. What was written last is most likely live, and small logs are soon done.
             skimmable.sort(key=lambda follower: (follower.weight >= skimming.BULK, -follower.modified))
             followers = list(dict.fromkeys([*skimmable, *followers]))
-        self.queue.add(followers, Priority.HISTORY if history else Priority.FIRST, ahead=True)
-
-    def hasten(self, threads: Iterable[str]) -> None:
-        """Those of their logs that wait for a first reading go before any other."""
-        followers = (follower for thread in threads for follower in self._by_thread.get(thread, ()))
-        waiting = [f for f in followers if f in self.queue and not f.begun and isinstance(f, SkimFollower) and f.index]
-        self.queue.add(waiting, Priority.FIRST, ahead=True)
-
-    def reread(self, threads: Iterable[str], rank: Priority) -> bool:
-        """Has those of their logs that were only skimmed read in full. False if there are none."""
-        followers = (follower for thread in threads for follower in self._by_thread.get(thread, ()))
-        self.queue.add(skimmed := [follower for follower in followers if follower.must_reread], rank)
-        return bool(skimmed)
-
-    def step(self, down_to: Priority) -> bool:
-        """Reads one chunk. False if there was nothing to do."""
-        if (turn := self.queue.next(down_to)) is None:
-            return False
-        follower, job = turn
-        try:
-            self._emit(next(job), follower.log)
-        except StopIteration:
-            if self.queue.drop(follower) == Priority.RECORDING and isinstance(follower, SkimFollower):
-                follower.let_go()
-            self._schedule(follower)
-        except Rewritten:
-            self._read_anew(follower)
-        return True
-
-    def save_index(self) -> None:
-        if self._index:
-            self._index.save(self._by_path)
+        self.queue.add(followers, priority, ahead=True)
 
     def _schedule(self, follower: Follower) -> None:
         if not self.queue.is_due(follower) and follower.has_changed():
             is_long = follower.must_reread and follower.weight >= skimming.BULK
             self.queue.add([follower], Priority.FIRST if is_long else Priority.NEWS)
 
-    def _read_anew(self, changed: Follower) -> None:
+    def _read_from_start(self, changed: Follower) -> None:
         changed.runtime.forget(changed.thread)
         self._forget(changed.thread)
         for follower in self._by_thread[changed.thread]:
@@ -193,55 +301,83 @@ class LogSet:
             self._emit(Batch([follower.log.about]), None)
 
     def _register(self, runtime: Runtime, path: Path) -> Follower | None:
-        self.failures.pop(path, None)
+        return self._admit_file(runtime, path, self._read_header(runtime, path))
+
+    async def _register_off_loop(self, runtime: Runtime, path: Path) -> Follower | None:
+        def read_header() -> _Header:
+            return self._read_header(runtime, path) if runtime.is_log(path) else _Header(None)
+
+        if path in self._by_path:
+            return self._by_path[path]
+        header = await asyncio.to_thread(read_header)
+        # The watcher may have found the file in the meantime.
+        return self._by_path.get(path) or self._admit_file(runtime, path, header)
+
+    def _read_header(self, runtime: Runtime, path: Path) -> _Header:
+        """Reads the start of a file. This changes nothing, so it may run on any thread."""
         try:
             stat = path.stat()
             if not S_ISREG(stat.st_mode):
-                # To open a pipe would block.
+                # Opening a pipe would block.
                 raise OSError(0, "not a regular file")
             digest = self._index and self._index.find(path, stat.st_size, stat.st_mtime)
             log = digest.log(path) if digest else runtime.identify(path)
         except FileNotFoundError:
-            return None
+            return _Header(None)
         except READ_ERRORS as failure:
-            self.failures[path] = cause(failure)
+            return _Header(None, failure=cause(failure))
+        return _Header(log, stat.st_mtime, stat.st_size)
+
+    def _note_failure(self, path: Path, failure: str) -> None:
+        if failure:
+            self.failures[path] = failure
+        else:
+            self.failures.pop(path, None)
+
+    def _admit_file(self, runtime: Runtime, path: Path, header: _Header) -> Follower | None:
+        self._note_failure(path, header.failure)
+        if header.log is None:
             return None
-        if log is None:
-            return None
-        if (known := self._by_key.get((runtime.name, log.key))) is None:
-            kind = SkimFollower if runtime.skims else FileFollower
-            self._by_path[path] = self._admit(kind(runtime, log, stat.st_mtime, stat.st_size))
-            return self._by_path[path]
+        if known := self._by_key.get((runtime.name, header.log.key)):
+            self._relocate(known, header.log)
+            return known
+        kind = SkimFollower if runtime.skims else FileFollower
+        follower = kind(runtime, header.log, header.modified, header.size)
+        self._by_path[path] = follower
+        self._admit(follower)
+        return follower
+
+    def _relocate(self, follower: Follower, found: Log) -> None:
+        """Handles a known log that has appeared under another path, because it was moved, compressed or upgraded."""
         # While a file is being compressed both exist, and the plain one is the whole one.
-        superseded = not runtime.is_log(known.log.path)
-        if superseded or not known.log.path.exists():
-            self._by_path.pop(known.log.path, None)
-            known.log, self._by_path[path] = replace(known.log, path=path, framed=log.framed), known
-        if superseded and known.begun:
-            self._read_anew(known)
-        elif superseded:
-            known.rewind()
-        return known
+        is_superseded = not follower.runtime.is_log(follower.log.path)
+        if is_superseded or not follower.log.path.exists():
+            self._by_path.pop(follower.log.path, None)
+            self._by_path[found.path] = follower
+            follower.log = replace(follower.log, path=found.path, framed=found.framed)
+        if is_superseded and follower.begun:
+            self._read_from_start(follower)
+        elif is_superseded:
+            follower.rewind()
 
-    def _changed_rows(self, runtime: Runtime) -> Iterator[Follower]:
-        """The followers of the threads that have changed in a runtime's databases."""
-        for database in runtime.databases():
-            self.polls = True
-            try:
-                changes, trouble = database.changes(), database.caveat
-            except OSError as failure:
-                changes, trouble = [], cause(failure)
-            self.failures.pop(database.path, None)
-            self.failures.update({database.path: trouble} if trouble else {})
-            for log, modified in changes:
-                known = self._by_key.get((runtime.name, log.key))
-                if known is None:
-                    yield self._admit(TableFollower(runtime, log, modified, database))
-                elif isinstance(known, TableFollower) and known.log.path == log.path:
-                    known.touch(log, modified)
-                    yield known
+    def _admit_database_changes(self) -> None:
+        for runtime, database, logs, problem in self._poller.take():
+            self._note_failure(database.path, problem)
+            for log, modified in logs:
+                follower = self._by_key.get((runtime.name, log.key))
+                if follower is None:
+                    follower = TableFollower(runtime, log, modified, database)
+                    self._admit(follower)
+                elif isinstance(follower, TableFollower) and follower.log.path == log.path:
+                    follower.touch(log, modified)
+                else:
+                    continue
+                if follower.thread in self._open:
+                    self._schedule(follower)
+                else:
+                    self._changed_while_closed.append(follower)
 
-    def _admit(self, follower: Follower) -> Follower:
+    def _admit(self, follower: Follower) -> None:
         log = follower.log
         self._by_key[follower.runtime.name, log.key] = follower
         self._by_thread.setdefault(follower.thread, []).append(follower)
@@ -256,7 +392,7 @@ class LogSet:
             self._open_from([self._top(follower.thread), *self._below.get(follower.thread, ())])
         if follower.thread not in self._open or follower.thread in self._below:
             self._closed_swarms = None
-        return follower
 
-    def _top(self, thread: str) -> str:
-        return ancestry.top(thread, self._above)
+
+def _refuse_to_read(*_: object) -> NoReturn:
+    raise RuntimeError("a LogSet that is only for listing was asked to read a swarm")

@@ -42,8 +42,12 @@ class SkimFollower(FileFollower):
                 return
         yield from super().job()
 
-    def let_go(self) -> None:
-        """Of the reader, which remembers every request. Should the log grow, it is reread first."""
+    def close(self) -> None:
+        super().close()
+        self.index = None
+
+    def drop_reader(self) -> None:
+        """Frees the reader's memory. If the log grows, it is read again from its start."""
         if self._reader and not self._skimmed and self._told:
             self._skimmed = self._tail.offset, self._tail.mark, self._told
             self._start_over()

@@ -11,9 +11,16 @@ from tower.runtimes.claude.records import Usage
 class Claims:
     def __init__(self) -> None:
         self._owners: dict[str, tuple[str, ev.Tokens]] = {}
+        self._by_owner: dict[str, list[str]] = {}
+        self._copied: dict[str, tuple[str, ev.Tokens]] = {}
+        """This holds the owner of each reply that was seen in another thread too, and the largest usage in a copy.
+
+        It outlasts `forget`, so that logs give the same totals in whatever order they are read again.
+        """
 
     def is_foreign(self, reply: str, thread: str) -> bool:
-        return reply in self._owners and self._owners[reply][0] != thread
+        claim = self._owners.get(reply) or self._copied.get(reply)
+        return claim is not None and claim[0] != thread
 
     def spend(self, reply: str, thread: str, at: float, usage: Usage, model: str | None, side: bool) -> list[ev.Event]:
         """What this line adds to the largest usage seen for the reply."""
@@ -27,6 +34,16 @@ class Claims:
     def _claim(self, key: str, thread: str, at: float, usage: Usage, model: str | None, side: bool) -> list[ev.Event]:
         owner, counted = self._owners.get(key, (thread, ev.Tokens()))
         whole = usage.tokens()
+        if copied := self._copied.get(key):
+            owner, largest = copied
+            whole += largest.beyond(whole)
+        if owner != thread:
+            self._copied[key] = owner, whole
+        if key not in self._owners:
+            if owner != thread:
+                # The owner was forgotten. It counts this usage when its log is read again.
+                return []
+            self._by_owner.setdefault(owner, []).append(key)
         more = whole.beyond(counted)
         self._owners[key] = owner, counted + more
         if not more.total:
@@ -36,4 +53,5 @@ class Claims:
         return [ev.TokensSpent(owner, at, more, model, prompt, side, long_lived)]
 
     def forget(self, thread: str) -> None:
-        self._owners = {key: claim for key, claim in self._owners.items() if claim[0] != thread}
+        for key in self._by_owner.pop(thread, ()):
+            del self._owners[key]

@@ -1,0 +1,46 @@
+"""This module reads a home's logs into a bare tree, with no gate and no process probes."""
+
+import asyncio
+import time
+
+from tower.core.tree import Tree
+from tower.ingest.index import Index
+from tower.ingest.log_set import LogSet
+from tower.ingest.prices import Prices
+from tower.ingest.read_queue import Priority
+from tower.runtimes import registry
+
+
+class Reading:
+    """A Reading is a LogSet together with the tree that its events build."""
+
+    def __init__(self, home):
+        self.runtimes = registry.load({"HOME": str(home)})
+        self.tree = Tree()
+        self.index = Index(home / "index", Prices({}), lambda path, data: path.write_bytes(data))
+        self.log_set = LogSet(self.runtimes.values(), self._apply, self.tree.forget, self.index)
+        self.since = time.time() - 3600
+
+    def _apply(self, batch, log):
+        if batch.kind in ("read", "skimmed"):
+            for event in batch.events:
+                self.tree.apply(event)
+
+    def update(self, since=None):
+        since = self.since if since is None else since
+        list(self.log_set.discover(since))
+        asyncio.run(self.log_set.refresh(since))
+        return self.read()
+
+    def read(self):
+        while self.log_set.step(Priority.RECORDING):
+            pass
+        return self
+
+    def close(self, *threads):
+        self.log_set.close(threads)
+        for thread in threads:
+            self.tree.forget(thread)
+
+    def tokens(self):
+        return {id: thread.tokens.total for id, thread in self.tree.threads.items()}
