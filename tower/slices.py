@@ -1,4 +1,4 @@
-"""Long work on an event loop that has hooks or keys to answer."""
+"""This module runs long work on an event loop that also has hooks or keys to answer."""
 
 import asyncio
 import gc
@@ -6,31 +6,36 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_SLICE = 0.0012
-"""Seconds of work after which everything else gets its turn."""
-_IN_BULK = 0.02
-_SHORT = 0.005
-"""A wait as short as this was for a hook, and the next one should not pay for it."""
-_TURNS = 6
-"""To accept a connection, read it and answer takes the loop this many rounds."""
+_SHORTEST_SLICE_S = 0.0012
+"""After this much work, everything else on the loop gets its turn."""
+_LONGEST_SLICE_S = 0.02
+_HOOK_ANSWER_S = 0.005
+"""A pause as short as this was spent on a hook. It earns no longer slice, which would delay the next hook."""
+_ROUNDS_PER_HOOK = 6
+"""The loop takes this many rounds to accept a connection, read it and answer."""
 
 
-async def in_slices(steps: Iterator[object]) -> None:
-    """It gets as much time as the rest of the loop has just taken, so that a busy loop does not starve it."""
-    waited = 0.0
+async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
+    """Runs the steps to their end, and lets the rest of the loop run between slices of them.
+
+    A slice is as long as the rest of the loop has just taken, within limits, so that a busy loop does not starve the
+    work. With `bulk`, every slice has the longest length: the work ends sooner, and the loop answers more slowly.
+    """
+    shortest = _LONGEST_SLICE_S if bulk else _SHORTEST_SLICE_S
+    paused = 0.0
     with suppress(StopIteration):
         while True:
-            deadline = time.monotonic() + (min(max(_SLICE, waited), _IN_BULK) if gc.isenabled() else _IN_BULK)
+            deadline = time.monotonic() + min(max(shortest, paused), _LONGEST_SLICE_S)
             while (now := time.monotonic()) < deadline:
                 next(steps)
-            for _ in range(_TURNS):
+            for _ in range(_ROUNDS_PER_HOOK):
                 await asyncio.sleep(0)
-            waited = time.monotonic() - now - _SHORT
+            paused = time.monotonic() - now - _HOOK_ANSWER_S
 
 
 @contextmanager
 def in_bulk() -> Iterator[None]:
-    """For building millions of objects that stay. The cycle collector would walk them all, again and again."""
+    """Works like `unwalked`, but first frees the garbage that an earlier use of either left behind."""
     if gc.get_freeze_count():
         gc.unfreeze()
         gc.collect()
@@ -40,7 +45,11 @@ def in_bulk() -> Iterator[None]:
 
 @contextmanager
 def unwalked() -> Iterator[None]:
-    """What exists at the end is never walked again, so a cycle among it is only freed by a later `in_bulk`."""
+    """Turns the cycle collector off while many lasting objects are built, since it would walk them again and again.
+
+    What exists at the end is never walked again, so a cycle among it is freed only by a later `in_bulk`.
+    This has no effect on `in_slices`, which is told its mode by its caller.
+    """
     gc.disable()
     try:
         yield

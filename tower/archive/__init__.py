@@ -30,7 +30,7 @@ _REFRESH = 0.5
 
 async def developed(events: list[Event], limits: Thresholds) -> Timeline:
     with in_bulk():
-        await in_slices(develop(timeline := Timeline(limits), events))
+        await in_slices(develop(timeline := Timeline(limits), events), bulk=True)
     return timeline
 
 
@@ -41,7 +41,9 @@ class Archive:
         """Why something may be missing."""
 
     @asynccontextmanager
-    async def _opened(self, logs: bool = True, create: bool = False) -> AsyncIterator[tuple[Catalog, Loader]]:
+    async def _opened(
+        self, logs: bool = True, create: bool = False, bulk: bool = False
+    ) -> AsyncIterator[tuple[Catalog, Loader]]:
         catalog = Catalog(self._environ)
         if logs:
             await in_slices(catalog.list_logs())
@@ -61,7 +63,7 @@ class Archive:
                 self.warnings.add(str(error))
                 catalog.add([])
                 recordings = None
-            yield catalog, Loader(catalog, recordings, self._paths, self._config, self.warnings)
+            yield catalog, Loader(catalog, recordings, self._paths, self._config, self.warnings, bulk)
 
     async def swarms(self) -> AsyncGenerator[list[Summary], None]:
         """The list at once, and again as its figures come in, newest swarm first."""
@@ -82,7 +84,7 @@ class Archive:
 
     async def recording(self, target: str) -> list[Event]:
         """Of the swarm that holds this thread."""
-        async with self._opened() as (catalog, loader):
+        async with self._opened(bulk=True) as (catalog, loader):
             with in_bulk():
                 return await loader.events(catalog.find(target))
 

@@ -32,15 +32,22 @@ Tracks = list[list[ev.Event]]
 
 class Loader:
     def __init__(
-        self, catalog: Catalog, recordings: Recordings | None, paths: Paths, config: Config, warnings: set[str]
+        self,
+        catalog: Catalog,
+        recordings: Recordings | None,
+        paths: Paths,
+        config: Config,
+        warnings: set[str],
+        bulk: bool,
     ) -> None:
+        self._bulk = bulk
         self._catalog, self._recordings, self._paths, self._config = catalog, recordings, paths, config
         self._prices, self._warnings = Prices(config.prices), warnings
 
     async def events(self, swarm: Swarm, alone: bool = False) -> list[ev.Event]:
         """In order. Unless `alone`, a plan comes with the agents that its tasks launched."""
         events = splice(await self._tracks(swarm, alone))
-        await in_slices(_play(tree := Tree(), events))
+        await in_slices(_play(tree := Tree(), events), self._bulk)
         found = await self._probe(tree)
         return splice([events, found]) if found else events
 
@@ -73,7 +80,9 @@ class Loader:
             try:
                 chunks = await self._recordings.chunks({entry.thread for entry in swarm.entries})
                 unpack = self._recordings.unpack
-                await in_slices(recorded.setdefault(entry, unpack(parts)) for entry, parts in chunks.items())
+                await in_slices(
+                    (recorded.setdefault(entry, unpack(parts)) for entry, parts in chunks.items()), self._bulk
+                )
             except TowerError as error:
                 if not swarm.logs:
                     raise
@@ -84,7 +93,7 @@ class Loader:
         if not all(self._catalog.is_recorded(log, entries.get(name_of(log))) for log in swarm.logs):
             for log in swarm.logs:
                 events: list[ev.Event] = [log.log.about]
-                await in_slices(self._read(log, events))
+                await in_slices(self._read(log, events), self._bulk)
                 if name_of(log) not in tracks or _is_sound(events):
                     tracks[name_of(log)] = events
         notes = [
