@@ -93,11 +93,11 @@ def test_a_held_hook_brings_a_crashed_daemon_back_without_the_agents_keys(attach
 
 def test_if_the_daemon_cannot_come_back_agents_go_free_and_the_next_start_says_so(attached):
     call, crashed = held(attached), attached.daemon()
-    config = attached.write(".config/tower/config.toml", "broken")
+    database = attached.write(".local/state/tower/tower.db", "not a database, but long enough to be read as one")
     crashed.kill()
     assert passes_in_silence(call)
     assert passes_in_silence(hook(attached))
-    config.unlink()
+    database.unlink()
     assert "ran free" in attached.tower("daemon", "start").stderr
     assert [alert["kind"] for alert in attached.ls()["alerts"]] == ["unguarded"]
 

@@ -1,6 +1,7 @@
 """The optional config file."""
 
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from tower.core.events import ToolClass
 from tower.core.orders.types import DEFAULT_BUDGET, Order
 from tower.core.replay.retention import Retention
 from tower.keymap import Remapped
+from tower.paths import Paths
 
 
 class Price(NamedTuple):
@@ -47,26 +49,64 @@ class Config:
         return [*self.rules, *([DEFAULT_BUDGET] if attached and self.default_budget else [])]
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Raises FileNotFoundError, or else TowerError."""
+def load(path: Path) -> Config:
+    """Returns the config in a file, or the defaults if there is no file. Raises TowerError if it is broken."""
+    return parse(read_text(path), path)
+
+
+def load_or_fall_back(paths: Paths) -> tuple[Config, str]:
+    """Returns a usable config whatever the file says, and a warning that is empty unless the file is broken."""
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return load(paths.config), ""
+    except TowerError as error:
+        return fall_back(paths, error)
+
+
+def fall_back(paths: Paths, fault: TowerError) -> tuple[Config, str]:
+    """Returns the last good config that a daemon read, or else the defaults, and a warning that names the fault."""
+    with suppress(TowerError):
+        if paths.last_good_config.exists():
+            return load(paths.last_good_config), f"the last good config still applies: {fault}"
+    return Config(), f"the default config applies: {fault}"
+
+
+def parse(text: str, path: Path) -> Config:
+    """Checks the text of a config file. The path is only for error messages."""
+    table = _parse_toml(text, path)
+    if not table:
+        return Config()
+    # pydantic takes longer to import than all the rest of a command, and most users have no file.
+    from tower.config.schema import validate
+
+    return validate(table, path)
+
+
+def read_text(path: Path) -> str:
+    """Returns the text of a config file, which is empty if there is no file."""
+    try:
+        return _read_text(path)
+    except FileNotFoundError:
+        return ""
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Reads any TOML file. Raises FileNotFoundError if it is missing, and TowerError for every other fault."""
+    return _parse_toml(_read_text(path), path)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
     except FileNotFoundError:
         raise
     except OSError as error:
         raise TowerError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise TowerError(f"{path}: not UTF-8 text") from None
-    except tomllib.TOMLDecodeError as error:
-        raise TowerError(f"{path}: not valid TOML: {error}") from None
 
 
-def load(path: Path) -> Config:
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        table = read_toml(path)
-    except FileNotFoundError:
-        return Config()
-    # pydantic takes longer to import than all the rest of a command, and most users have no file.
-    from tower.config.schema import validate
-
-    return validate(table, path)
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TowerError(f"{path}: not valid TOML: {error}") from None

@@ -1,4 +1,4 @@
-"""The daemon as `tower daemon start` spawns it."""
+"""`python -m tower.daemon` runs the daemon. This is the command that `tower daemon start` spawns."""
 
 import gc
 import os
@@ -6,7 +6,7 @@ import sys
 
 
 def main() -> None:
-    # Loading makes no garbage worth looking for.
+    # Imports create almost no garbage, so collections would only slow the start.
     gc.disable()
     import asyncio
 

@@ -1,10 +1,11 @@
-"""The daemon's socket: hook calls, requests, and streams of views."""
+"""This module serves the connections on the daemon's socket: hook calls, requests, and streams of views."""
 
 import asyncio
 import logging
+import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
@@ -12,99 +13,112 @@ from tower.core.errors import TowerError
 from tower.core.view.builder import REFRESH
 from tower.core.view.status_line import one_line
 from tower.core.view.types import View
+from tower.daemon.config_watcher import Settings
 from tower.daemon.hooks import HEARTBEAT, Hooks
 from tower.daemon.requests import RequestHandler
 from tower.host.scanner import Observer
 from tower.link import messages as msg
-from tower.paths import Paths
 from tower.system import processes
 
-_LONGEST_PAYLOAD = 256 << 20
-_FRAME = 0.07
-"""Less than the time between two readings of a busy log, so that its news does not have to wait for a frame too."""
-_OPENING = 30.0
-_BACKLOG = 4096
+_MAX_PAYLOAD_BYTES = 256 << 20
+_FRAME_INTERVAL_S = 0.07
+"""This is less than the time between two readings of a busy log, so that its news does not also wait for a frame."""
+_OPENING_TIMEOUT_S = 30.0
+_RELEASE_TIMEOUT_S = 1.0
+_LAST_PROTOCOL_NEEDING_HELLO = 3
+"""Up to this protocol, a hook lets its agent go if its own release's `tower daemon start` gets no welcome."""
 
 log = logging.getLogger(__name__)
 
 
 class Server:
+    """A Server reads the opening line of each connection, and hands the connection to the part that answers it."""
+
     def __init__(
         self,
         observer: Observer,
         hooks: Hooks,
-        desk: RequestHandler,
+        requests: RequestHandler,
+        settings: Settings,
         welcome: msg.Welcome,
-        stop: Callable[[], Awaitable[object]],
+        stop: Callable[[], None],
     ) -> None:
-        self._observer, self._hooks, self._desk, self._welcome, self._stop = observer, hooks, desk, welcome, stop
+        self._observer = observer
+        self._hooks = hooks
+        self._requests = requests
+        self._settings = settings
+        self._welcome = msgspec.structs.replace(welcome, protocol=msg.PROTOCOL)
+        self._stop = stop
         self._watchers: set[asyncio.Event] = set()
-        self.informed = asyncio.Event()
-        """Set once the live swarms are known. Before that, the gate could not tell whom an order covers."""
-        self._calls: set[asyncio.Task[object]] = set()
-        """Hook calls that have not been answered."""
+        self._unanswered_hooks: set[asyncio.Task[object]] = set()
+        self.ready = asyncio.Event()
+        """This is set once the live swarms are known. Before that, the gate could not tell whom an order covers."""
 
     def changed(self) -> None:
+        """Wakes every stream of views."""
         for watcher in self._watchers:
             watcher.set()
 
-    @asynccontextmanager
-    async def listening(self, paths: Paths) -> AsyncIterator[None]:
-        """At a clean end, every hook that is held is let go."""
-        try:
-            listener = await asyncio.start_unix_server(self._serve, paths.socket, backlog=_BACKLOG)
-        except OSError as error:
-            raise TowerError(f"cannot listen on {paths.socket}: {error.strerror}") from None
-        paths.socket.chmod(0o600)
-        yield
-        listener.close()
-        paths.socket.unlink(missing_ok=True)
-        if paths.socket.parent != paths.state:
-            with suppress(OSError):
-                paths.socket.parent.rmdir()
+    async def release_hooks(self) -> None:
+        """Lets every held hook go, at a clean stop, and waits until the answers are written."""
         self._hooks.release()
-        if self._calls:
-            await asyncio.wait(self._calls, timeout=1)
+        if self._unanswered_hooks:
+            await asyncio.wait(self._unanswered_hooks, timeout=_RELEASE_TIMEOUT_S)
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def handle_connection(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             if not processes.is_same_user(writer.get_extra_info("socket")):
                 return
-            async with asyncio.timeout(_OPENING):
+            async with asyncio.timeout(_OPENING_TIMEOUT_S):
                 opening = await reader.readline()
             if opening.startswith(b"hook "):
                 await self._hook(opening, reader, writer)
             elif opening == msg.GREETING:
                 await self._request(msg.REQUEST.decode(await reader.readline()), writer)
             elif opening == msg.STATUS:
-                words = one_line(self._observer.glance(False)) if self.informed.is_set() else "starting"
-                writer.write(words.encode() + b"\n")
+                writer.write(self._status().encode(errors="replace"))
             elif opening == msg.STOP:
-                await self._stop()
+                self._stop()
             elif opening.startswith(b"tower "):
-                raise TowerError("the running daemon is of another version: restart it with `tower daemon stop`")
+                await self._other_protocol(int(opening.removeprefix(b"tower ")), reader, writer)
         except TowerError as error:
             writer.write(msg.encode(msg.Failed.of(error)))
         except (ConnectionError, EOFError, TimeoutError, asyncio.CancelledError):
             pass
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
-            log.warning("dropped a connection that made no sense: %s", error)
+            log.warning("dropped a malformed connection: %s", error)
         except Exception as error:
             log.exception("a request failed")
             writer.write(msg.encode(msg.Failed(f"the daemon failed on this ({error!r}); its log has more")))
         finally:
             writer.close()
 
+    def _status(self) -> str:
+        """Returns the status line, and below it a warning if the config is broken."""
+        status = one_line(self._observer.glance(False)) if self.ready.is_set() else "starting"
+        if alert := self._settings.trouble:
+            return f"{status}\n{alert.message}\n"
+        return f"{status}\n"
+
+    async def _other_protocol(self, protocol: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Refuses a client of another release. A newer one then replaces this daemon, and an older one gives up."""
+        request = await reader.readline()
+        if protocol > msg.PROTOCOL:
+            raise TowerError("the running daemon is of an older version: restart it with `tower daemon stop`")
+        if protocol > _LAST_PROTOCOL_NEEDING_HELLO or request != msg.encode(msg.Hello()):
+            raise TowerError(f"this tower is older than the running daemon: use `{sys.executable} -m tower`")
+        writer.write(msg.encode(self._welcome))
+
     async def _hook(self, opening: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         _, runtime, length = opening.decode().split()
-        payload = await reader.readexactly(min(int(length), _LONGEST_PAYLOAD))
+        payload = await reader.readexactly(min(int(length), _MAX_PAYLOAD_BYTES))
         if task := asyncio.current_task():
-            self._calls.add(task)
-            task.add_done_callback(self._calls.discard)
-        while self._observer.gate.orders and not self.informed.is_set():
+            self._unanswered_hooks.add(task)
+            task.add_done_callback(self._unanswered_hooks.discard)
+        while self._observer.gate.orders and not self.ready.is_set():
             writer.write(b" ")
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.informed.wait(), HEARTBEAT)
+                await asyncio.wait_for(self.ready.wait(), HEARTBEAT)
         try:
             answer = await self._hooks.answer(runtime, payload, reader, writer)
         except Exception:
@@ -117,14 +131,14 @@ class Server:
         if isinstance(request, msg.Hello):
             writer.write(msg.encode(self._welcome))
             return
-        await self.informed.wait()
+        await self.ready.wait()
         if isinstance(request, msg.Watch):
             await self._stream(request.history, writer)
         else:
-            writer.write(msg.encode(await self._desk.answer(request)))
+            writer.write(msg.encode(await self._requests.answer(request)))
 
     async def _stream(self, history: bool, writer: asyncio.StreamWriter) -> None:
-        """A client that reads slowly gets fewer updates, never a backlog."""
+        """Sends updates until the client hangs up. A client that reads slowly gets fewer updates, never a backlog."""
         if history:
             self._observer.open_history()
             self._observer.on_change()
@@ -136,10 +150,12 @@ class Server:
                 await self._observer.work_ahead(for_view=True)
                 stale.clear()
                 began = time.monotonic()
-                before, view = view, self._observer.glance(history)
-                writer.write(msg.encode(update := msg.Update.between(before, view)))
+                previous = view
+                view = self._observer.glance(history)
+                update = msg.Update.between(previous, view)
+                writer.write(msg.encode(update))
                 # However large the tree, drawing it takes at most a sixth of the daemon's time.
-                rest = max(_FRAME, 5 * (time.monotonic() - began))
+                rest = max(_FRAME_INTERVAL_S, 5 * (time.monotonic() - began))
                 await writer.drain()
                 await asyncio.sleep(rest)
                 with suppress(TimeoutError):

@@ -17,7 +17,7 @@ from tower.core.text import harmless
 from tower.core.view.review import Review
 from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View, differing
 
-PROTOCOL = 3
+PROTOCOL = 4
 GREETING = b"tower %d\n" % PROTOCOL
 STOP, STATUS = b"stop\n", b"status\n"
 
@@ -143,6 +143,8 @@ class Welcome(Message, frozen=True):
     pid: int
     folders: tuple[str, ...]
     warning: str
+    protocol: int | None = None
+    """This is the daemon's own protocol, which may be newer than the client's. Daemons before protocol 4 omit it."""
 
 
 class Update(Message, frozen=True):
