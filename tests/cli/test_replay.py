@@ -16,7 +16,7 @@ from tests.support.scene import in_waves, night
 from tower.archive import Archive
 from tower.config import Config
 from tower.core.replay.postmortem import examine
-from tower.core.replay.redaction import Redactor
+from tower.core.replay.redaction import redact
 from tower.store import exports
 
 MORNING = datetime(2026, 3, 1, 9, tzinfo=UTC).timestamp()
@@ -38,7 +38,7 @@ def test_a_replay_of_real_logs_ends_as_they_do_and_so_does_its_export(capture, t
 
     rows, conflicts = {}, set()
     for swarm, events in asyncio.run(recordings()):
-        (tmp_path / "copy").write_bytes(exports.dumps(list(map(Redactor(events).redact, events))))
+        (tmp_path / "copy").write_bytes(exports.dumps(redact(events)))
         timeline, copy = timeline_of(events), timeline_of(exports.load(tmp_path / "copy"))
         found = facts(timeline.view(timeline.last))
         assert facts(copy.view(copy.last)) == found

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.world import World
 from tower.core import events as ev
-from tower.core.verdicts import CUT_OFF
+from tower.core.events import CUT_OFF
 from tower.runtimes.common import checks
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tower.cli.common.recordings import recording
 from tower.core.errors import TowerError
-from tower.core.replay.redaction import Redactor
+from tower.core.replay.redaction import redact
 from tower.core.text import count, line, size
 from tower.store import exports
 from tower.system import files
@@ -13,7 +13,7 @@ from tower.system import files
 
 def export(swarm: str, path: Path, with_text: bool) -> None:
     _, events = recording(swarm)
-    data = exports.dumps(events if with_text else list(map(Redactor(events).redact, events)))
+    data = exports.dumps(events if with_text else redact(events))
     try:
         # Such as /dev/stdout, which must be written to and not replaced.
         path.write_bytes(data) if path.exists() and not path.is_file() else files.replace(path, data)

@@ -1,23 +1,41 @@
-"""Facts about a thread, in the past tense, each with its own time in seconds since the epoch.
+"""Events are facts about a thread, in the past tense, each with its own time in seconds since the epoch.
 
-Logs, hooks and process probes all speak in these, so nothing downstream knows a runtime's formats. Recordings hold
-them by the names of their classes and fields, so to rename or remove one takes a migration.
+Logs, hooks and process probes are all turned into events, so nothing downstream knows a runtime's formats.
+
+An event is recorded only if its class is marked `@recorded`. Recordings hold events by the names of their classes and
+fields, so to rename or remove one takes a migration. An export without `--with-text` withholds the text of each field
+whose type does not declare otherwise: see `tower.core.export_policy`.
 """
 
-from typing import Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Struct
 
+from tower.core.export_policy import (
+    PSEUDONYMIZED,
+    WITHHELD,
+    ExportContext,
+    ExportPolicy,
+    Public,
+    ThreadLabel,
+    kept_if_matches,
+    replaced_by,
+)
+
 Outcome = Literal["done", "failed", "killed", "lost"]
 Trouble = Literal["rate_limit", "quota"]
+"""A Trouble is the reason for which a provider refused a request."""
 Role = Literal["work", "wait", "ask"]
-"""What a tool call means for its thread: it works, waits for its children, or waits for a person."""
+"""A Role says what a tool call means for its thread: it works, waits for its children, or waits for a person."""
 ToolClass = Literal["read", "write", "shared", "external"]
-"""How far a call reaches: it changes nothing, files of its own, what all threads share, or the world outside."""
+"""A ToolClass says what a call can change: nothing, files of its own, what all threads share, or the world outside."""
+
+CUT_OFF = "cut off at the output limit"
+"""This is the reason of a turn whose last reply was longer than the model may write."""
 
 
 class Tokens(Struct, frozen=True, gc=False):
-    """Four disjoint counts: `input` is uncached, and `output` includes reasoning."""
+    """Tokens are counted in four disjoint parts: `input` is uncached, and `output` includes reasoning."""
 
     input: int = 0
     cache_read: int = 0
@@ -37,7 +55,7 @@ class Tokens(Struct, frozen=True, gc=False):
         )
 
     def beyond(self, other: "Tokens") -> "Tokens":
-        """What these counts add to `other`, for a reply that was logged while it still grew."""
+        """Returns what these counts add to `other`. A reply can be logged several times while it still grows."""
         return Tokens(
             max(0, self.input - other.input),
             max(0, self.cache_read - other.cache_read),
@@ -47,7 +65,7 @@ class Tokens(Struct, frozen=True, gc=False):
 
 
 class Process(Struct, frozen=True):
-    """An operating-system process. The start time tells it from a later one with the same pid."""
+    """A Process identifies an operating-system process. The start time tells it from a later one with the same pid."""
 
     pid: int
     started: float
@@ -55,7 +73,7 @@ class Process(Struct, frozen=True):
 
 
 class Load(Struct, frozen=True):
-    """What some processes take of the machine. `cpu` is in percent of one core, and None at the first look."""
+    """A Load is what some processes use of the machine. `cpu` is in percent of one core, and None in a first sample."""
 
     cpu: float | None = None
     memory: int = 0
@@ -73,9 +91,12 @@ class Load(Struct, frozen=True):
 
 
 class Spawn(Struct, frozen=True):
-    """The child that a tool call asks for. `id` is that of its stand-in, and `place` its rank in the parent's log."""
+    """A Spawn describes the child that a tool call asks for.
 
-    id: str
+    `id` is the id of the child's stand-in, and `place` is the rank of the call among the spawns in the parent's log.
+    """
+
+    id: Public
     label: str
     task: str
     place: int | None = None
@@ -85,7 +106,7 @@ class Spawn(Struct, frozen=True):
 
 
 class Window(Struct, frozen=True):
-    """One of the periods over which a subscription is metered."""
+    """A Window is one of the periods over which a subscription is metered."""
 
     minutes: int | None
     percent: float
@@ -93,105 +114,154 @@ class Window(Struct, frozen=True):
 
 
 class Event(Struct, frozen=True, gc=False, tag=True, omit_defaults=True):
-    thread: str
+    """An Event is something that happened to one thread at one time."""
+
+    thread: Public
     at: float
 
+    @classmethod
+    def is_recorded(cls) -> bool:
+        return cls in _recorded_types
 
+
+_E = TypeVar("_E", bound=Event)
+_recorded_types: set[type[Event]] = set()
+
+
+def recorded(kind: type[_E]) -> type[_E]:
+    """Marks a class of event as one that recordings and exports hold. A subclass does not inherit the mark."""
+    _recorded_types.add(kind)
+    return kind
+
+
+def recorded_types() -> frozenset[type[Event]]:
+    """Returns the marked classes of the modules that have been imported so far."""
+    return frozenset(_recorded_types)
+
+
+@recorded
 class ThreadDescribed(Event, frozen=True):
     """Something was learned about a thread. A field left at None keeps what was known."""
 
-    runtime: str | None = None
-    parent: str | None = None
-    label: str | None = None
+    runtime: Public | None = None
+    parent: Public | None = None
+    label: ThreadLabel | None = None
     task: str | None = None
-    cwd: str | None = None
-    provider: str | None = None
-    model: str | None = None
+    cwd: Public | None = None
+    provider: Public | None = None
+    model: Public | None = None
     context_window: int | None = None
-    spawn_call: str | None = None
+    spawn_call: Public | None = None
     hold_cost: str | None = None
-    """The harm that holding it does, where the runtime leaves no way round that."""
-    alias: str | None = None
-    """A name from its parent, which wins over its own label."""
-    root: str | None = None
-    """Where to hang the thread for as long as its parent is not known."""
+    """This names the harm that holding the thread does, where the runtime leaves no way round that."""
+    alias: ThreadLabel | None = None
+    """This is a name that the parent gave. It wins over the thread's own label."""
+    root: Public | None = None
+    """The thread is shown below this one for as long as its parent is not known."""
     woken_by_children: bool | None = None
     planned_wave: int | None = None
-    """For a plan's task, its wave. For the plan itself, 0."""
+    """A plan's task has the number of its wave here, and the plan itself has 0."""
 
 
+@recorded
 class AgentLaunched(Event, frozen=True):
-    """A plan's task started this thread of another runtime, which hangs below it unless it has a parent of its own."""
+    """A plan's task started an agent of another runtime, which is shown below it unless it has a parent of its own."""
 
-    agent: str
+    agent: Public
 
 
+@recorded
 class SpawnRequested(Event, frozen=True):
     """A parent asked for a child that has no id yet. Until it has, `thread` is the id of the call."""
 
-    parent: str
-    label: str
+    parent: Public
+    label: ThreadLabel
     task: str
 
 
+@recorded
 class SpawnStarted(Event, frozen=True):
     """A child began without naming its parent. It comes from the spawn that the gate last let through."""
 
-    root: str
+    root: Public
 
 
+@recorded
 class StandInReplaced(Event, frozen=True):
     """The gate has matched this child to the spawn call that it came from."""
 
-    stand_in: str
+    stand_in: Public
 
 
+@recorded
 class StandInDropped(Event, frozen=True):
-    pass
+    """This stand-in was removed, because its child has begun or never will."""
 
 
+@recorded
 class EndReported(Event, frozen=True):
-    """What a parent's log or a hook says of a thread. It counts only where the thread's own log is silent."""
+    """A parent's log or a hook said how a thread ended. That counts only where the thread's own log is silent."""
 
-    label: str
+    label: ThreadLabel
     outcome: Outcome | None
     if_gone: bool = False
-    """It may yet go on, so this holds only once its process has gone."""
+    """The thread may yet go on, so the outcome holds only once its process has gone."""
 
 
+@recorded
 class HistoryInherited(Event, frozen=True):
     """All that this thread's log has told so far was a copy of another thread's history."""
 
     spend_too: bool = False
 
 
+@recorded
 class TurnStarted(Event, frozen=True):
-    pass
+    """The thread began to work on a prompt."""
 
 
+def _export_reason(reason: str, event: "TurnEnded", context: ExportContext) -> str:
+    """A reason that tower did not choose may quote the agent, unless it is a provider's refusal."""
+    return reason if event.trouble or reason in (CUT_OFF, "interrupted", "idle") else ""
+
+
+def _kept_if_refused(otherwise: str) -> ExportPolicy:
+    """A post-mortem needs a provider's words on a rate limit or a quota. Any other error may quote the agent."""
+    return ExportPolicy(lambda error, event, context: error if event.trouble else otherwise)
+
+
+@recorded
 class TurnEnded(Event, frozen=True):
+    """The thread stopped working on its prompt, as its own log shows."""
+
     outcome: Outcome
-    reason: str = ""
+    reason: Annotated[str, ExportPolicy(_export_reason)] = ""
     answer: str = ""
-    error: str = ""
+    error: Annotated[str, _kept_if_refused(WITHHELD)] = ""
     trouble: Trouble | None = None
     resets_at: float | None = None
 
 
+@recorded
 class TurnYielded(Event, frozen=True):
-    """A hook said that the turn is over. How it ended is left to the log."""
+    """A hook said that the turn is over. Only the log can say how it ended."""
 
 
+@recorded
 class RequestStarted(Event, frozen=True):
-    pass
+    """The thread sent a request to its model."""
 
 
+@recorded
 class RequestRetried(Event, frozen=True):
-    error: str = ""
+    """A request to the model failed, and the runtime will send it again."""
+
+    error: Annotated[str, _kept_if_refused("the model request failed")] = ""
     trouble: Trouble | None = None
     resets_at: float | None = None
 
 
+@recorded
 class RequestEnded(Event, frozen=True):
     """The log holds a whole reply."""
 
@@ -200,24 +270,28 @@ class RequestReturned(Event, frozen=True):
     """A hook said that a request is over, with or without a reply."""
 
 
+@recorded
 class TokensSpent(Event, frozen=True):
-    """`prompt` is the size of the whole request. A side call, such as compaction, is not part of the conversation."""
+    """A request used tokens.
+
+    `prompt` is the size of the whole request. A side call, such as compaction, is not part of the conversation.
+    """
 
     tokens: Tokens
-    model: str | None = None
+    model: Public | None = None
     prompt: int = 0
     side: bool = False
     long_cache_write: int = 0
     cost: float | None = None
     listed_window: int | None = None
-    """The model's context size by the price list, for runtimes that log none."""
+    """This is the model's context size by the price list, for runtimes that log none."""
 
 
 class StepsFolded(Event, frozen=True):
-    """A run of requests and of tool calls that have ended, from a log that was skimmed.
+    """A skimmed log held a run of requests and of ended tool calls, which this one event sums up.
 
-    `spent` has the first request by itself, and then sums of requests that have one price. `context` is after the
-    last, `burn` is by slice of time, and `replied_at` is when the reply before the last ended.
+    `spent` has the first request by itself, and then sums of requests that have one price. `context` is the size after
+    the last request, `burn` is tokens by slice of time, and `replied_at` is when the reply before the last ended.
     """
 
     spent: tuple[TokensSpent, ...] = ()
@@ -229,59 +303,71 @@ class StepsFolded(Event, frozen=True):
 
 
 class PlanUsed(Event, frozen=True):
+    """The provider reported how much of the user's subscription is used. This has nothing to do with a task file."""
+
     windows: tuple[Window, ...]
 
 
+@recorded
 class ToolStarted(Event, frozen=True):
-    call: str
-    summary: str
+    """The thread began a tool call."""
+
+    call: Public
+    summary: Annotated[str, ExportPolicy(lambda summary, event, context: event.tool or "a tool")]
     role: Role = "work"
-    command: str | None = None
+    command: Annotated[str | None, replaced_by(None)] = None
     tagged: bool = False
     """The command runs with a mark that names its thread."""
     lasting: bool = False
     """The command goes on in the background after the call has ended."""
-    tool: str = ""
+    tool: Public = ""
     tool_class: ToolClass | None = None
-    """As far as the tool alone tells. A command's depends on its text, and a wait has none."""
-    fingerprint: int = 0
-    """The same for calls with the same arguments."""
+    """This is the class as far as the tool alone tells. A command's class depends on its text, and a wait has none."""
+    fingerprint: Annotated[int, PSEUDONYMIZED] = 0
+    """Calls with the same arguments have the same fingerprint."""
     spawn: Spawn | None = None
 
 
+@recorded
 class ToolEnded(Event, frozen=True):
-    call: str
-    result: str = ""
+    """A tool call ended. `result` is a word or two on how it did, and never the tool's output."""
+
+    call: Public
+    result: Annotated[str, kept_if_matches(r"failed|refused|exit -?\d+")] = ""
 
 
 class ToolsSettled(Event, frozen=True):
     """None of the thread's tools is running, including any whose own end was never reported."""
 
 
+@recorded
 class FileRead(Event, frozen=True):
-    path: str
+    """The thread read a file, or a part of one."""
+
+    path: Public
 
 
+@recorded
 class FileWritten(Event, frozen=True):
-    """Lines are kept as checksums: enough to prove a loss, and no file content stays in memory.
+    """The thread wrote a file. Lines are kept as checksums, which can prove a loss and keep no content in memory.
 
     `whole` means that the file was replaced, moved or deleted; `kept` is then its new content, if known.
     With `partial`, the added and removed text may be pieces of lines.
     `shared` names the same file across the worktrees of one repository.
     """
 
-    path: str
+    path: Public
     whole: bool = False
     inferred: bool = False
-    added: frozenset[int] = frozenset()
-    removed: frozenset[int] = frozenset()
-    kept: frozenset[int] | None = None
+    added: Annotated[frozenset[int], PSEUDONYMIZED] = frozenset()
+    removed: Annotated[frozenset[int], PSEUDONYMIZED] = frozenset()
+    kept: Annotated[frozenset[int] | None, PSEUDONYMIZED] = None
     partial: bool = False
-    shared: str | None = None
+    shared: Public | None = None
 
 
 class FileUsed(Event, frozen=True):
-    """All of a thread's reads and writes of one file, from a log that was skimmed.
+    """A skimmed log held these reads and writes of one file by one thread.
 
     The writes stay packed unless another thread turns out to have written the file too.
     """
@@ -294,78 +380,91 @@ class FileUsed(Event, frozen=True):
     inferred: bool = False
 
 
+@recorded
 class CheckRan(Event, frozen=True):
-    """A test or a build. `exit_code` is None where its own was not seen, as when its output was piped."""
+    """The thread ran a test or a build. `exit_code` is None if it was not seen, as when the output was piped."""
 
-    command: str
+    command: Annotated[str, replaced_by("a check")]
     exit_code: int | None
 
 
+@recorded
 class WorkInspected(Event, frozen=True):
-    """What the disk and git say of an ended thread's changes. `intact` is None where there is no copy to compare."""
+    """An ended thread's changes were compared with the disk and with git. `intact` is None if no copy was kept."""
 
     intact: bool | None
     uncommitted: bool
 
 
 class Prompt(Struct, frozen=True):
+    """A Prompt is one part of a question, with the answers that it offers."""
+
     text: str
     options: tuple[str, ...] = ()
     free: bool = False
     """Any text will do as an answer, and not only an option."""
 
 
+@recorded
 class QuestionAsked(Event, frozen=True):
-    """With a `ref`, the runtime takes an answer to each of the prompts from tower."""
+    """The thread asked the user something. If there is a `ref`, tower can answer each of the prompts."""
 
-    text: str
-    call: str | None = None
-    ref: str | None = None
-    prompts: tuple[Prompt, ...] = ()
+    text: Annotated[str, replaced_by("a question for you")]
+    call: Public | None = None
+    ref: Annotated[str | None, replaced_by(None)] = None
+    prompts: Annotated[tuple[Prompt, ...], replaced_by(())] = ()
 
 
+@recorded
 class QuestionAnswered(Event, frozen=True):
-    pass
+    """The thread's question no longer waits for an answer."""
 
 
+@recorded
 class HookCalled(Event, frozen=True):
-    pass
+    """One of the thread's hooks reached the daemon, which shows that the thread is alive and controllable."""
 
 
+@recorded
 class LogRead(Event, frozen=True):
-    """The standing of one of the thread's files: its size and the lines passed over so far."""
+    """One of the thread's logs was read up to `size`. `broken` and `unknown` count the lines skipped so far."""
 
-    key: str
-    path: str
+    key: Public
+    path: Annotated[str, ExportPolicy(lambda path, event, context: event.key)]
     size: int
     broken: int = 0
     unknown: int = 0
     torn: bool = False
-    error: str = ""
+    error: Annotated[str, replaced_by("the log could not be read")] = ""
     caveat: str = ""
     written_at: float = 0.0
 
 
+@recorded
 class ProcessFound(Event, frozen=True):
-    """`direct` means that the runtime offers a way to reach this one thread from outside its hooks."""
+    """The process that runs the thread was found.
+
+    `direct` means that the runtime offers a way to reach this one thread from outside its hooks.
+    """
 
     process: Process
     frozen: bool = False
     direct: bool = False
 
 
+@recorded
 class ProcessLost(Event, frozen=True):
-    pass
+    """No process runs the thread any more."""
 
 
 class CommandsSampled(Event, frozen=True):
-    """The processes that are known to belong to this thread."""
+    """The processes that are known to belong to this thread were measured."""
 
     load: Load
     commands: tuple[str, ...] = ()
 
 
 class HostSampled(Event, frozen=True):
-    """The process that hosts this swarm, with everything below it."""
+    """The process that runs this swarm was measured, with everything below it."""
 
     load: Load

@@ -1,9 +1,10 @@
 """A thread's state and the reason for it, derived from its facts and from what the gate is doing to it."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Struct
 
+from tower.core.export_policy import ExportContext, ExportPolicy, replaced_by
 from tower.core.orders.types import Order
 from tower.core.text import count
 from tower.core.thread import Call, Thread
@@ -28,11 +29,16 @@ class Status(NamedTuple):
     since: float
 
 
+def _export_why(why: str, hold: "Hold", context: ExportContext) -> str:
+    """A reason can quote a command or a title. Only an approval needs one, which makes the state `asking`."""
+    return "a call waits for your approval" if hold.order and hold.order.kind == "tools" else ""
+
+
 class Hold(Struct, frozen=True, omit_defaults=True):
     order: Order | None
     at: float
     asked_at: float
-    why: str = ""
+    why: Annotated[str, ExportPolicy(_export_why)] = ""
 
     @classmethod
     def of(cls, held: Held) -> "Hold":
@@ -47,7 +53,7 @@ class Restraint(Struct, frozen=True, omit_defaults=True):
     hold: Hold | None = None
     busy: bool = False
     """A step that the gate granted is still in flight."""
-    spent: str = ""
+    spent: Annotated[str, replaced_by("at its budget")] = ""
     """Names the budget at which its scope has paused."""
     spawning: bool = False
     """The gate holds a spawn of its."""

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from tower.core.events import CUT_OFF
 from tower.core.thread import Thread
 
 Verdict = Literal[
@@ -11,7 +12,7 @@ Verdict = Literal[
 WORDS: dict[Verdict, str] = {
     "reverted": "reverted",
     "accepted": "accepted",
-    "cut_off": "cut off at the output limit",
+    "cut_off": CUT_OFF,
     "overwritten": "overwritten",
     "tests_failed": "tests failed",
     "unfinished": "unfinished",
@@ -22,7 +23,6 @@ WORDS: dict[Verdict, str] = {
     "no_changes": "no changes",
 }
 GRAVE: frozenset[Verdict] = frozenset({"cut_off", "overwritten", "tests_failed", "no_answer"})
-CUT_OFF = WORDS["cut_off"]
 
 
 class Ruling(NamedTuple):

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tower.core.alerts.kinds import Alert
 from tower.core.burn import MINUTES
+from tower.core.export_policy import Public
 from tower.core.gate.budgets import PAUSING, Account, Budgets
 from tower.core.orders.measures import Measure, amount, share
 from tower.core.text import age, count, listing
@@ -18,8 +19,8 @@ WARNING = 0.8
 class BudgetUsage(Struct, frozen=True):
     """One measure of one budget, in one subtree."""
 
-    thread: str
-    target: str
+    thread: Public
+    target: Public
     """What to give a new budget to, to raise this one."""
     measure: Measure
     used: float

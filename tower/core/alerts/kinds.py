@@ -1,12 +1,13 @@
 """What needs the operator. Alerts are derived, so each goes away with its cause."""
 
 from collections.abc import Iterator
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from msgspec import Struct
 
 from tower.core.conflicts import Conflict
 from tower.core.events import QuestionAsked
+from tower.core.export_policy import PSEUDONYMIZED, WITHHELD, ExportContext, ExportPolicy, Public
 from tower.core.gate.quotas import PROBE, Quotas
 from tower.core.states import Status
 from tower.core.text import age, count, line, listing, relative
@@ -21,18 +22,23 @@ Kind = Literal[
 URGENCY: tuple[Kind, ...] = get_args(Kind)
 
 
+def _export_message(message: str, alert: "Alert", context: ExportContext) -> str:
+    """A message can quote a title, a question or a command. One on a quota holds only the provider's words."""
+    return message if alert.kind == "quota" else f"{alert.kind.replace('_', ' ')} {WITHHELD}"
+
+
 class Alert(Struct, frozen=True):
     kind: Kind
-    thread: str | None
-    message: str
+    thread: Public | None
+    message: Annotated[str, ExportPolicy(_export_message)]
     at: float
     answerable: bool = False
-    scope: str = ""
+    scope: Public = ""
     """Of a conflict: the smallest target that covers all its threads."""
-    lost_from: str = ""
+    lost_from: Public = ""
     """Of an overwrite: the file."""
     host: str = ""
-    about: str = ""
+    about: Annotated[str, PSEUDONYMIZED] = ""
     """What tells it from others of its kind, if its thread does not."""
 
 

@@ -1,11 +1,12 @@
 """What the operator wants of a scope. Only orders are stored; every state is derived from them."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from tower.core.events import ToolClass
+from tower.core.export_policy import KEPT, ExportContext, ExportPolicy, Public
 from tower.core.orders.measures import Caps, amount
 from tower.core.text import age
 from tower.core.thread import Thread
@@ -19,7 +20,7 @@ Source = Literal["operator", "config", "default", "tower"]
 
 class Scope(Struct, frozen=True):
     kind: Literal["thread", "all", "provider", "model"]
-    name: str = ""
+    name: Public = ""
 
     def __str__(self) -> str:
         """As it is typed on the command line."""
@@ -53,6 +54,13 @@ class Scope(Struct, frozen=True):
 Key = tuple[Kind, Scope, Hours | None, ToolClass | None, bool]
 
 
+def _export_label(label: str, order: "Order", context: ExportContext) -> str:
+    """A label may be a session's title, so an export names the scope anew."""
+    if order.scope.kind == "thread":
+        return context.thread_name(order.scope.name)
+    return DEFAULT_BUDGET.label if order.source == "default" else str(order.scope)
+
+
 class Order(Struct, frozen=True, cache_hash=True):
     """A scope has at most one order of each kind, for each span of hours and each class of tool.
 
@@ -61,11 +69,11 @@ class Order(Struct, frozen=True, cache_hash=True):
 
     kind: Kind
     scope: Scope
-    label: str
+    label: Annotated[str, ExportPolicy(_export_label)]
     placed_at: float
     limit: int | None = None
     until: float | None = None
-    victims: tuple[str, ...] = ()
+    victims: Annotated[tuple[str, ...], KEPT] = ()
     auto: bool = False
     hours: Hours | None = None
     gap: float = 0.0

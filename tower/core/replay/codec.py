@@ -1,4 +1,4 @@
-"""Events as bytes: a JSON object on each line."""
+"""The codec turns recorded events into bytes and back. Each line is one event, as a JSON object."""
 
 import re
 from collections.abc import Iterable
@@ -7,23 +7,16 @@ from typing import Any, Union
 import msgspec
 
 from tower.core import events as ev
-from tower.core.replay import gate_log
+from tower.core.replay import gate_log  # noqa: F401 (It defines recorded events, which the decoder must know.)
 from tower.core.text import harmless
 
-RECORDED: frozenset[type[ev.Event]] = frozenset(
-    {
-        ev.ThreadDescribed, ev.AgentLaunched, ev.SpawnRequested, ev.StandInReplaced, ev.StandInDropped, ev.EndReported,
-        ev.HistoryInherited, ev.TurnStarted, ev.TurnEnded, ev.TurnYielded, ev.RequestStarted, ev.RequestRetried,
-        ev.RequestEnded, ev.TokensSpent, ev.ToolStarted, ev.ToolEnded, ev.FileRead, ev.FileWritten, ev.CheckRan,
-        ev.WorkInspected, ev.QuestionAsked, ev.QuestionAnswered, ev.HookCalled, ev.LogRead, ev.ProcessFound,
-        ev.ProcessLost, ev.SpawnStarted, gate_log.Restrained, gate_log.Governed, gate_log.Ruled,
-    }
-)  # fmt: skip
+RECORDED = ev.recorded_types()
+"""The decoder knows these classes, so a recording may hold no other."""
 
 _ENCODER = msgspec.json.Encoder()
-_EVENT: Any = Union[tuple(RECORDED)]  # noqa: UP007
-_DECODER = msgspec.json.Decoder(_EVENT)
-_SUSPECT = re.compile(rb"\\[ubfr]|\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_ANY_RECORDED_EVENT: Any = Union[tuple(RECORDED)]  # noqa: UP007
+_DECODER = msgspec.json.Decoder(_ANY_RECORDED_EVENT)
+_MAYBE_UNPRINTABLE = re.compile(rb"\\[ubfr]|\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 def encode(events: Iterable[ev.Event]) -> bytes:
@@ -31,25 +24,34 @@ def encode(events: Iterable[ev.Event]) -> bytes:
     try:
         return _ENCODER.encode_lines(listed)
     except UnicodeEncodeError:
-        # Such as a log whose file name is not UTF-8.
+        # This happens when, for example, the name of a log file is not UTF-8.
         return b"".join(as_json(event) + b"\n" for event in listed)
 
 
 def as_json(value: object) -> bytes:
-    return _ENCODER.encode(_cleaned(msgspec.to_builtins(value)))
+    """Encodes any value, without the characters that are not valid Unicode or that could control a terminal."""
+    return _ENCODER.encode(_sanitize(msgspec.to_builtins(value)))
 
 
 def decode(data: bytes, trusted: bool = True) -> list[ev.Event]:
-    """May raise msgspec.DecodeError. The text of an event is printed as it is, so a stranger's is cleaned first."""
-    if not trusted and _SUSPECT.search(data):
-        lines = data.split(b"\n")
-        data = b"\n".join(_ENCODER.encode(_cleaned(msgspec.json.decode(x))) if _SUSPECT.search(x) else x for x in lines)
+    """Decodes lines, or raises msgspec.DecodeError.
+
+    The text of an event is later printed as it is, so control codes are first removed from data that is not trusted.
+    """
+    if not trusted and _MAYBE_UNPRINTABLE.search(data):
+        data = b"\n".join(map(_sanitize_line, data.split(b"\n")))
     return _DECODER.decode_lines(data)
 
 
-def _cleaned(value: Any) -> Any:
+def _sanitize_line(line: bytes) -> bytes:
+    if not _MAYBE_UNPRINTABLE.search(line):
+        return line
+    return _ENCODER.encode(_sanitize(msgspec.json.decode(line)))
+
+
+def _sanitize(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _cleaned(inner) for key, inner in value.items()}
+        return {key: _sanitize(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_cleaned(inner) for inner in value]
+        return [_sanitize(inner) for inner in value]
     return harmless(value) if isinstance(value, str) else value

@@ -10,7 +10,8 @@ from tower.core.alerts.budget_usage import WARNING, BudgetUsage
 from tower.core.alerts.kinds import Alert
 from tower.core.burn import MINUTES
 from tower.core.changes import Changes, Cursor
-from tower.core.events import Event
+from tower.core.events import Event, recorded
+from tower.core.export_policy import Public
 from tower.core.orders.types import Order, covering
 from tower.core.states import FREE, Restraint
 from tower.core.thread import Thread
@@ -24,6 +25,7 @@ class Note(Event, frozen=True):
     """A tree takes no notice of one."""
 
 
+@recorded
 class Restrained(Note, frozen=True):
     """From now on, until the next of these."""
 
@@ -32,6 +34,7 @@ class Restrained(Note, frozen=True):
     fanout: Fanout | None = None
 
 
+@recorded
 class Governed(Note, frozen=True):
     """The orders on the swarm of this root, from now on. With `unwatched`, the daemon has stopped."""
 
@@ -41,10 +44,11 @@ class Governed(Note, frozen=True):
     unwatched: bool = False
 
 
+@recorded
 class Ruled(Note, frozen=True):
     """On this thread's work, or on a file that it wrote."""
 
-    subject: str
+    subject: Public
     kind: Literal["accept", "revert", "recover"]
 
 

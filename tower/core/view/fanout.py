@@ -1,9 +1,11 @@
 """How far a parent's waves have come, and what it will cost to start the rest."""
 
 from math import inf
+from typing import Annotated
 
 from msgspec import Struct
 
+from tower.core.export_policy import kept_if_matches, replaced_by
 from tower.core.gate.gate import Gate
 from tower.core.startup import Estimate, Startups
 from tower.core.states import Status
@@ -16,10 +18,10 @@ class Fanout(Struct, frozen=True):
     """The current wave. It is 0 while the first waits."""
     total: int
     queued: int
-    progress: str
-    price: str = ""
+    progress: Annotated[str, kept_if_matches(r"wave \d+ of \d+(: \d+ of \d+ done| waits for you| starts in \d+[smhd])")]
+    price: Annotated[str, kept_if_matches(r"~[\d.]+[kMG]? to start", otherwise="")] = ""
     """Of starting the queue: in brief, and then with its basis and the budget."""
-    forecast: str = ""
+    forecast: Annotated[str, replaced_by("")] = ""
     affordable: bool = True
 
 

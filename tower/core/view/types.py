@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import compress, filterfalse
 from operator import is_not
+from typing import Annotated
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from tower.core.alerts.runaway import Disk
 from tower.core.conflicts import Conflict
 from tower.core.control import Control, HookStatus
 from tower.core.events import QuestionAsked, Tokens, ToolClass, Window
+from tower.core.export_policy import Public, replaced_by
 from tower.core.orders.types import Order
 from tower.core.states import State
 from tower.core.text import age
@@ -72,14 +74,14 @@ class OrderStatus(Struct, frozen=True):
     """An order, and what it is doing at this moment."""
 
     order: Order
-    target: str
+    target: Public
     """The scope as it would be typed now: a queued spawn gets another id when it starts."""
     reaches: int
     holds: int
     in_use: int | None
     limit: int | None
     """As it is now, which under `auto` is not the order's own."""
-    note: str
+    note: Annotated[str, replaced_by("reason not exported")]
     """Why an automatic limit last moved, or that the order's hours have not come."""
     active: bool = True
     host: str = ""

@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any
 
 from tower.core import events as ev
+from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
-from tower.core.verdicts import CUT_OFF
 from tower.runtimes.claude import tools
 from tower.runtimes.claude.records import MESSAGE, OUTCOME, Block, Message, Record
 from tower.runtimes.claude.spend import Claims

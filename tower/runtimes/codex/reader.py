@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from tower.core import events as ev
+from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
-from tower.core.verdicts import CUT_OFF
 from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.codex import tools
 from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage, windows

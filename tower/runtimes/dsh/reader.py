@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Raw
 
 from tower.core import events as ev
+from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
-from tower.core.verdicts import CUT_OFF
 from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.common import checks
 from tower.runtimes.common.records import decode, loose, text_at

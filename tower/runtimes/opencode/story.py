@@ -7,8 +7,8 @@ import re
 from typing import Any
 
 from tower.core import events as ev
+from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
-from tower.core.verdicts import CUT_OFF
 from tower.runtimes.common.records import text_at
 from tower.runtimes.common.trouble import classify
 from tower.runtimes.opencode import tools
