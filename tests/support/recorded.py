@@ -1,16 +1,16 @@
 """Records a world as the daemon does."""
 
-from tower.archive.build_timeline import develop
+from tower.archive.build_timeline import build_timeline
 from tower.core.alerts.runaway import Thresholds
 from tower.core.replay import codec
 from tower.core.replay.buffer import EventBuffer
 from tower.core.replay.gate_log import GateLog
-from tower.core.replay.merge_tracks import splice
+from tower.core.replay.merge_streams import merge_streams
 from tower.core.replay.timeline import Timeline
 
 
 def timeline_of(events):
-    for _ in develop(timeline := Timeline(Thresholds()), events):
+    for _ in build_timeline(timeline := Timeline(Thresholds()), events):
         pass
     return timeline
 
@@ -35,9 +35,9 @@ class Recorded:
         self.buffer.note(self.minutes.take(self.snapshot()), self.now)
 
     def recording(self):
-        for track, cut in self.buffer.cut():
+        for track, cut in self.buffer.drain():
             self.tracks.setdefault(track, []).extend(codec.decode(codec.encode(cut.events)))
-        return splice(self.tracks.values())
+        return merge_streams(self.tracks.values())
 
     def timeline(self):
         return timeline_of(self.recording())

@@ -6,14 +6,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
 
-from tower.archive.build_timeline import develop
+from tower.archive.build_timeline import build_timeline
 from tower.archive.catalog import Catalog
 from tower.archive.loading import Loader
 from tower.config import Config
 from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
-from tower.core.replay.merge_tracks import splice
+from tower.core.replay.merge_streams import merge_streams
 from tower.core.replay.summaries import Summary
 from tower.core.replay.timeline import Timeline
 from tower.core.view.totals import Outline
@@ -28,9 +28,9 @@ from tower.store.recordings import open_recordings
 _REFRESH = 0.5
 
 
-async def developed(events: list[Event], limits: Thresholds) -> Timeline:
+async def timeline_of(events: list[Event], limits: Thresholds) -> Timeline:
     with in_bulk():
-        await in_slices(develop(timeline := Timeline(limits), events), bulk=True)
+        await in_slices(build_timeline(timeline := Timeline(limits), events), bulk=True)
     return timeline
 
 
@@ -94,7 +94,7 @@ class Archive:
             return catalog.find(target).root
 
     async def timeline(self, target: str) -> Timeline:
-        return await developed(await self.recording(target), self._config.alerts)
+        return await timeline_of(await self.recording(target), self._config.alerts)
 
     async def view(self, moment: float, history: bool) -> View:
         """Of each swarm that had begun by then. Without `history`, not of those that had ended long before."""
@@ -104,8 +104,8 @@ class Archive:
             wanted = [swarm for swarm in swarms if swarm.born <= moment and swarm.touched >= since]
             # Spliced one by one first, since the time of a loss is judged from its own swarm.
             tracks = [await loader.events(swarm, alone=True) for swarm in wanted]
-        events = splice([event for event in track if event.at <= moment] for track in tracks)
-        return _recent((await developed(events, self._config.alerts)).view(moment), since)
+        events = merge_streams([event for event in track if event.at <= moment] for track in tracks)
+        return _recent((await timeline_of(events, self._config.alerts)).view(moment), since)
 
     async def complete(self, view: View) -> View:
         """Adds the threads that only the recordings still know."""
@@ -116,7 +116,11 @@ class Archive:
                     tracks.append(await loader.events(swarm, alone=True))
                 except TowerError as error:
                     self.warnings.add(str(error))
-        return _merged(view, (await developed(splice(tracks), self._config.alerts)).view(view.at)) if tracks else view
+        return (
+            _merged(view, (await timeline_of(merge_streams(tracks), self._config.alerts)).view(view.at))
+            if tracks
+            else view
+        )
 
 
 def _listed(found: dict[str, Summary]) -> list[Summary]:

@@ -29,14 +29,14 @@ _UNDETAILED = frozenset({ev.StandInReplaced, ev.FileRead, ev.FileWritten})
 _STEP = 200
 
 
-def develop(timeline: Timeline, events: Iterable[ev.Event]) -> Iterator[None]:
+def build_timeline(timeline: Timeline, events: Iterable[ev.Event]) -> Iterator[None]:
     """In short steps that the caller drives."""
-    developer = _Developer(timeline)
+    builder = _TimelineBuilder(timeline)
     for number, event in enumerate(events):
-        developer.take(event)
+        builder.take(event)
         if number % _STEP == 0:
             yield
-    developer.expose()
+    builder.expose()
     for conflict in timeline.tree.writes.history():
         timeline.conflicts.setdefault(conflict.path, Series()).add(conflict.at, conflict)
     timeline.marks = sorted(
@@ -44,7 +44,7 @@ def develop(timeline: Timeline, events: Iterable[ev.Event]) -> Iterator[None]:
     )
 
 
-class _Developer:
+class _TimelineBuilder:
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._tree = timeline, timeline.tree
         self._tree.on_stand_in = lambda event: self._touch(event.thread)

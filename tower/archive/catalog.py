@@ -14,7 +14,7 @@ from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
-from tower.store.recordings import Entry
+from tower.store.recordings import StoredStream
 
 
 @dataclass
@@ -22,10 +22,10 @@ class Swarm:
     root: str
     logs: list[Follower] = field(default_factory=list)
     """Oldest first, so that an original is read before a fork that copies it."""
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[StoredStream] = field(default_factory=list)
 
     @property
-    def _sources(self) -> list[Follower | Entry]:
+    def _sources(self) -> list[Follower | StoredStream]:
         return [*self.logs, *(entry for entry in self.entries if entry.key)]
 
     @property
@@ -74,7 +74,7 @@ class Catalog:
     def list_logs(self) -> Iterator[None]:
         return self._log_set.list_all()
 
-    def add(self, entries: list[Entry]) -> None:
+    def add(self, entries: list[StoredStream]) -> None:
         """Sorts these and the logs into swarms."""
         logs = sorted(self._log_set.followers(), key=lambda log: (log.log.about.at, log.modified))
         links = [*((e.thread, e.above) for e in entries), *((log.thread, log.log.swarm) for log in logs)]
@@ -101,7 +101,7 @@ class Catalog:
         except targets.UnknownTarget:
             raise targets.UnknownTarget(f"no swarm matches {line(target)!r}: `tower ls --all` lists the ids") from None
 
-    def is_recorded(self, log: Follower, entry: Entry | None) -> bool:
+    def is_recorded(self, log: Follower, entry: StoredStream | None) -> bool:
         """The track holds all that the log did when it was listed."""
         if entry is None or entry.modified != log.modified:
             return bool(entry and entry.daemon == self.daemon and entry.modified > log.modified)
@@ -111,6 +111,6 @@ class Catalog:
             return True
 
 
-def name_of(source: Follower | Entry) -> tuple[str, str]:
+def name_of(source: Follower | StoredStream) -> tuple[str, str]:
     """The same for a log and its track."""
-    return harmless(source.thread), harmless(source.key if isinstance(source, Entry) else source.log.key)
+    return harmless(source.thread), harmless(source.key if isinstance(source, StoredStream) else source.log.key)

@@ -12,7 +12,7 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.replay.buffer import kept
 from tower.core.replay.gate_log import Note, Ruled, releases
-from tower.core.replay.merge_tracks import splice
+from tower.core.replay.merge_streams import merge_streams
 from tower.core.replay.summaries import Summary, summarize
 from tower.core.tree import Tree
 from tower.host.process_matcher import ProcessMatcher
@@ -24,7 +24,7 @@ from tower.review import evidence
 from tower.review.copy_store import open_copy_store
 from tower.runtimes.base import Rewritten
 from tower.slices import in_slices
-from tower.store.recordings import Entry, Recordings
+from tower.store.recordings import Recordings, StoredStream
 from tower.system.processes import Machine
 
 Tracks = list[list[ev.Event]]
@@ -46,13 +46,13 @@ class Loader:
 
     async def events(self, swarm: Swarm, alone: bool = False) -> list[ev.Event]:
         """In order. Unless `alone`, a plan comes with the agents that its tasks launched."""
-        events = splice(await self._tracks(swarm, alone))
+        events = merge_streams(await self._tracks(swarm, alone))
         await in_slices(_play(tree := Tree(), events), self._bulk)
         found = await self._probe(tree)
-        return splice([events, found]) if found else events
+        return merge_streams([events, found]) if found else events
 
     async def summary(self, swarm: Swarm) -> Summary:
-        await in_slices(_play(tree := Tree(), splice(await self._tracks(swarm, alone=False))))
+        await in_slices(_play(tree := Tree(), merge_streams(await self._tracks(swarm, alone=False))))
         return replace(summarize(swarm.root, tree), logs_gone=not swarm.logs) if tree.threads else swarm.sketch()
 
     async def summaries(self) -> dict[tuple[str, str], Summary]:
@@ -75,7 +75,7 @@ class Loader:
         return tracks
 
     async def _own_tracks(self, swarm: Swarm) -> Tracks:
-        recorded: dict[Entry, list[ev.Event]] = {}
+        recorded: dict[StoredStream, list[ev.Event]] = {}
         if self._recordings and swarm.entries:
             try:
                 chunks = await self._recordings.chunks({entry.thread for entry in swarm.entries})

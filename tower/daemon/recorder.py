@@ -10,13 +10,13 @@ from pathlib import Path
 from tower.core import ancestry
 from tower.core.alerts.kinds import Alert
 from tower.core.errors import TowerError
-from tower.core.replay.buffer import EventBuffer, Track
+from tower.core.replay.buffer import EventBuffer, EventStream
 from tower.core.replay.gate_log import GateLog
-from tower.core.replay.retention import Held, surplus
+from tower.core.replay.retention import StoredSwarm, swarms_to_drop
 from tower.core.text import line
 from tower.host.scanner import Observer
 from tower.ingest.read_queue import Priority
-from tower.store.recordings import Entry, Piece, Recordings, open_recordings, pack
+from tower.store.recordings import PackedBatch, Recordings, StoredStream, open_recordings, pack
 
 _CLOSELY, _LOOSELY = 0.05, 2.0
 """Seconds between two looks at the gate: while it holds or may hold a thread, and otherwise."""
@@ -30,8 +30,8 @@ class Recorder:
         self._observer, self._minutes = observer, GateLog(observer.tracker.changes)
         self._buffer = observer.intake.record(EventBuffer(observer.tree))
         self._recordings: Recordings | None = None
-        self._waiting: list[Piece] = []
-        self._abandoned: set[Track] = set()
+        self._waiting: list[PackedBatch] = []
+        self._abandoned: set[EventStream] = set()
         """Readings with a gap. More of one would pass for the whole log."""
         self._dropped: set[str] = set()
         self._lock = asyncio.Lock()
@@ -86,9 +86,9 @@ class Recorder:
         async with self._lock:
             if time.time() - self._vouched_at >= _VOUCH:
                 self._vouched_at = time.time()
-                self._buffer.vouch(self._vouched_at)
+                self._buffer.confirm_holds(self._vouched_at)
             await self._order_rereads()
-            cuts = self._buffer.cut()
+            cuts = self._buffer.drain()
             if not (self._recordings and self._observer.config.recordings.size):
                 self._abandoned.update(track for track, _ in cuts)
                 return
@@ -113,7 +113,7 @@ class Recorder:
                 wanted = (log.thread for log in skimmed if (log.key, log.size, log.written_at) not in known)
                 observer.log_set.reread(filter(recent.__contains__, wanted), Priority.RECORDING)
 
-    def _is_wanted(self, track: Track) -> bool:
+    def _is_wanted(self, track: EventStream) -> bool:
         """Where a swarm that was dropped goes on, its new threads alone would pass for all of it."""
         return not track.key or not (track in self._abandoned or self._dropped & {track.thread, track.above})
 
@@ -140,28 +140,28 @@ class Recorder:
     async def _trim(self, recordings: Recordings) -> None:
         entries, (total, weights) = await recordings.entries(), await recordings.weights()
         above = {entry.thread: entry.above for entry in entries if entry.key}
-        swarms: dict[str, list[Entry]] = {}
+        swarms: dict[str, list[StoredStream]] = {}
         for entry in entries:
             swarms.setdefault(ancestry.top(entry.thread, above), []).append(entry)
         # Each track answers for its share of the file's overhead.
         scale = total / (sum(weights.values()) or 1)
         held = [
-            Held(swarm, scale * sum(weights.get(e.id, 0) for e in tracks), _last_written(tracks))
+            StoredSwarm(swarm, scale * sum(weights.get(e.id, 0) for e in tracks), _last_written(tracks))
             for swarm, tracks in swarms.items()
         ]
         limits, now = self._observer.config.recordings, time.time()
-        if not surplus(held, total, limits, now):
+        if not swarms_to_drop(held, total, limits, now):
             return
         snapshot = self._observer.snapshot()
         live = {name for swarm in snapshot.by_root.values() if swarm.live for name in swarm.members}
         ended = [each for each in held if live.isdisjoint(entry.thread for entry in swarms[each.swarm])]
-        going = [entry for swarm in surplus(ended, total, limits, now) for entry in swarms[swarm]]
+        going = [entry for swarm in swarms_to_drop(ended, total, limits, now) for entry in swarms[swarm]]
         if names := {entry.thread for entry in going}:
             await recordings.drop({entry.id for entry in going}, names)
             # A swarm that is not open will be read from its start if it goes on.
             self._dropped |= names & snapshot.tree.threads.keys()
 
 
-def _last_written(tracks: list[Entry]) -> float:
+def _last_written(tracks: list[StoredStream]) -> float:
     """A note can be taken long after a swarm's end."""
     return max(entry.modified for entry in [entry for entry in tracks if entry.key] or tracks)

@@ -175,9 +175,9 @@ class Fleet:
             raise error if self._is_alone else TowerError(f"{host.name}: {error}") from None
 
     async def timeline(self, target: str) -> Timeline:
-        from tower.archive import developed
+        from tower.archive import timeline_of
 
-        return await developed((await self.recording(target))[1], self._limits)
+        return await timeline_of((await self.recording(target))[1], self._limits)
 
     async def close(self) -> None:
         await asyncio.gather(*(host.close() for host in self.hosts.values()))

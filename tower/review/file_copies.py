@@ -9,13 +9,13 @@ from tower.core.gate.guard import Guard, Reservation
 from tower.review.copy_store import CopyStore
 from tower.review.revisions import Revision
 from tower.system import copies, git
-from tower.system.copies import Copy
+from tower.system.copies import FileCopy
 
 
 class FileCopier:
     def __init__(self, guard: Guard, copy_store: CopyStore | None, complain: Callable[[str], None]) -> None:
         self._guard, self._copy_store, self._complain = guard, copy_store, complain
-        self._before: dict[Reservation, Copy | None] = {}
+        self._before: dict[Reservation, FileCopy | None] = {}
         self.lock = asyncio.Lock()
         """Held while files are copied or repaired. No granted write is let go meanwhile."""
 
@@ -48,5 +48,5 @@ class FileCopier:
                 self._complain(f"a copy of a written file was not kept: {error}")
 
 
-def _copy(paths: set[str]) -> dict[str, Copy | None]:
+def _copy(paths: set[str]) -> dict[str, FileCopy | None]:
     return {path: None if git.is_ignored(path) else copies.take(path) for path in paths}

@@ -19,7 +19,7 @@ from tower.review.copy_store import CopyStore
 from tower.review.merge import Unmergeable, diff, merge
 from tower.review.revisions import Revision
 from tower.system import copies
-from tower.system.copies import Copy
+from tower.system.copies import FileCopy
 
 Verb = Literal["accept", "revert", "recover"]
 _LISTED = 40
@@ -28,8 +28,8 @@ _UNCLEAN = "These do not merge cleanly with the file as it is now, so nothing wa
 
 class Rewrite(NamedTuple):
     path: str
-    before: Copy
-    after: Copy
+    before: FileCopy
+    after: FileCopy
 
 
 class Repair(NamedTuple):
@@ -84,7 +84,7 @@ async def _taken_out(
             }
             others = listing(sorted(later)) or "someone else"
             raise TowerError(f"that would damage what {others} did to {path} since, so nothing was changed") from None
-        rewrites += [Rewrite(path, now, Copy(content, own[0].mode))] if content != now.content else []
+        rewrites += [Rewrite(path, now, FileCopy(content, own[0].mode))] if content != now.content else []
     return rewrites, set(paths)
 
 
@@ -112,7 +112,7 @@ async def recover(path: str, snapshot: Snapshot, copy_store: CopyStore) -> Repai
             content = await asyncio.to_thread(merge, edit.base, content, edit.after)
     except Unmergeable:
         raise TowerError("\n".join([*notes, _UNCLEAN]), is_report=True) from None
-    rewrite = Rewrite(path, now, Copy(content, history[-1].mode))
+    rewrite = Rewrite(path, now, FileCopy(content, history[-1].mode))
     return Repair("recover", relative(path, folder), [path], [rewrite], notes, folder)
 
 
@@ -162,7 +162,7 @@ async def _write(
         changed(rewrite.path, act, now)
 
 
-def _current(path: str) -> Copy:
+def _current(path: str) -> FileCopy:
     if (now := copies.take(path)) is None:
         raise TowerError(f"{path} is no longer a plain file that tower can read, so nothing was changed")
     return now

@@ -15,7 +15,7 @@ import zstandard
 
 from tower.core.events import Event
 from tower.core.replay import codec
-from tower.core.replay.buffer import Track
+from tower.core.replay.buffer import EventStream
 from tower.core.replay.summaries import Summary
 from tower.core.text import harmless
 from tower.store.connection import Connection
@@ -41,7 +41,7 @@ _MERGED = 16
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
-class Entry(NamedTuple):
+class StoredStream(NamedTuple):
     """A stored track, without its events."""
 
     id: int
@@ -64,15 +64,15 @@ class Place:
     is_whole: bool
 
 
-class Piece(NamedTuple):
-    track: Track
+class PackedBatch(NamedTuple):
+    track: EventStream
     size: int | None
     modified: float
     data: bytes
 
 
-def pack(track: Track, cut: Track) -> Piece:
-    return Piece(track, cut.size, cut.modified, _compressed(codec.encode(cut.events)) if cut.events else b"")
+def pack(track: EventStream, cut: EventStream) -> PackedBatch:
+    return PackedBatch(track, cut.size, cut.modified, _compressed(codec.encode(cut.events)) if cut.events else b"")
 
 
 def _compressed(data: bytes) -> bytes:
@@ -86,18 +86,18 @@ def _listed(values: Iterable[str | int]) -> str:
 class Recordings:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._places: dict[Track, Place] = {}
+        self._places: dict[EventStream, Place] = {}
 
-    async def add(self, pieces: Sequence[Piece], daemon: int) -> None:
+    async def add(self, pieces: Sequence[PackedBatch], daemon: int) -> None:
         """All or none. A reading counts from when it has caught up with its log, and then replaces the one before."""
-        places: dict[Track, Place] = {}
+        places: dict[EventStream, Place] = {}
         async with self._connection.transaction() as sql:
             for piece in pieces:
                 known = places.get(piece.track) or self._places.get(piece.track)
                 places[piece.track] = await self._add(sql, piece, known or await _begin(sql, piece.track, daemon))
         self._places |= places
 
-    async def _add(self, sql: aiosqlite.Connection, piece: Piece, place: Place) -> Place:
+    async def _add(self, sql: aiosqlite.Connection, piece: PackedBatch, place: Place) -> Place:
         track, loose = piece.track, place.loose + bool(piece.data)
         await sql.execute("UPDATE tracks SET size = ?, modified = ? WHERE id = ?", (*piece[1:3], place.id))
         if piece.data:
@@ -124,8 +124,10 @@ class Recordings:
             await sql.execute(f"DELETE FROM summaries WHERE swarm {_AMONG}", (_listed(swarms),))
         self._places = {track: place for track, place in self._places.items() if place.id not in ids}
 
-    async def entries(self) -> list[Entry]:
-        return [Entry(*row) for row in await self._connection.rows("SELECT * FROM tracks WHERE size IS NOT NULL")]
+    async def entries(self) -> list[StoredStream]:
+        return [
+            StoredStream(*row) for row in await self._connection.rows("SELECT * FROM tracks WHERE size IS NOT NULL")
+        ]
 
     async def weights(self) -> tuple[int, dict[int, int]]:
         """The bytes of the whole file, and those of each track's chunks."""
@@ -134,16 +136,16 @@ class Recordings:
         )
         return total, dict(await self._connection.rows("SELECT track, sum(length(data)) FROM chunks GROUP BY track"))
 
-    async def chunks(self, threads: Iterable[str]) -> dict[Entry, list[bytes]]:
+    async def chunks(self, threads: Iterable[str]) -> dict[StoredStream, list[bytes]]:
         """In one query, since the daemon may replace a track at any time."""
         rows = await self._connection.rows(
             "SELECT tracks.*, data FROM tracks JOIN chunks ON track = tracks.id "
             f"WHERE size IS NOT NULL AND thread {_AMONG} ORDER BY tracks.id, chunks.id",
             _listed(threads),
         )
-        found: dict[Entry, list[bytes]] = {}
+        found: dict[StoredStream, list[bytes]] = {}
         for *entry, data in rows:
-            found.setdefault(Entry(*entry), []).append(data)
+            found.setdefault(StoredStream(*entry), []).append(data)
         return found
 
     def unpack(self, chunks: list[bytes]) -> list[Event]:
@@ -164,7 +166,7 @@ class Recordings:
             await sql.executemany("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", rows)
 
 
-async def _begin(sql: aiosqlite.Connection, track: Track, daemon: int) -> Place:
+async def _begin(sql: aiosqlite.Connection, track: EventStream, daemon: int) -> Place:
     names = map(harmless, (track.thread, track.key, track.above))
     cursor = await sql.execute("INSERT INTO tracks VALUES (NULL, ?, ?, ?, NULL, 0, ?)", (*names, daemon))
     return Place(cursor.lastrowid or 0, 0, False)

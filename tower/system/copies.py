@@ -10,19 +10,19 @@ from tower.system import files
 LARGEST = 8 << 20
 
 
-class Copy(NamedTuple):
+class FileCopy(NamedTuple):
     content: bytes | None
     """None for a file that does not exist."""
     mode: int | None = None
 
 
-def take(path: str) -> Copy | None:
+def take(path: str) -> FileCopy | None:
     """None for what is too large, cannot be read, or is no plain file."""
     try:
         # Without O_NONBLOCK, a named pipe in its place would hang the caller.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except (FileNotFoundError, NotADirectoryError):
-        return Copy(None)
+        return FileCopy(None)
     except (OSError, ValueError):
         return None
     try:
@@ -30,14 +30,14 @@ def take(path: str) -> Copy | None:
         if not stat.S_ISREG(about.st_mode) or about.st_size > LARGEST:
             return None
         with open(descriptor, "rb", closefd=False) as file:
-            return Copy(file.read(), stat.S_IMODE(about.st_mode))
+            return FileCopy(file.read(), stat.S_IMODE(about.st_mode))
     except OSError:
         return None
     finally:
         os.close(descriptor)
 
 
-def put(path: str, copy: Copy) -> None:
+def put(path: str, copy: FileCopy) -> None:
     """A file that exists keeps its mode."""
     target = Path(path)
     if copy.content is None:

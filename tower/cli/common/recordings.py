@@ -4,7 +4,7 @@ import os
 from datetime import datetime
 from pathlib import Path
 
-from tower.archive import developed
+from tower.archive import timeline_of
 from tower.cli.common import connections
 from tower.core.errors import TowerError
 from tower.core.events import Event
@@ -34,4 +34,4 @@ def recording(swarm_or_file: str) -> tuple[str, list[Event]]:
 
 
 def timeline(events: list[Event]) -> Timeline:
-    return connections.run(developed(events, connections.settings().alerts))
+    return connections.run(timeline_of(events, connections.settings().alerts))

@@ -16,7 +16,7 @@ from tower.core.tree import Tree
 
 
 @dataclass(slots=True, eq=False)
-class Track:
+class EventStream:
     """One reading of one log, or the notes that one daemon took on one swarm."""
 
     key: str
@@ -33,15 +33,15 @@ class Track:
 class EventBuffer:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._tracks: dict[tuple[str, str], Track] = {}
-        self._changed: dict[Track, None] = {}
+        self._tracks: dict[tuple[str, str], EventStream] = {}
+        self._changed: dict[EventStream, None] = {}
         self._inspections: dict[str, tuple[bool | None, bool, int]] = {}
-        self._governed: dict[str, Track] = {}
+        self._governed: dict[str, EventStream] = {}
         """By each thread or swarm on which the gate is at work."""
 
     def read(self, key: str, about: ev.ThreadDescribed, above: str, events: list[ev.Event]) -> None:
         if (track := self._tracks.get((about.thread, key))) is None:
-            track = self._tracks[about.thread, key] = Track(key, about.thread, above, [about])
+            track = self._tracks[about.thread, key] = EventStream(key, about.thread, above, [about])
         for event in events:
             if isinstance(event, ev.LogRead):
                 # A log that was emptied or has become unreadable must not wipe out what was recorded of it.
@@ -57,7 +57,7 @@ class EventBuffer:
         for event in events:
             if (thread := self._tree.threads.get(event.thread)) and (stored := kept(event)) and self._is_news(event):
                 session = self._tree.session(thread).id
-                track = self._tracks.get((session, "")) or Track("", session, session, size=0)
+                track = self._tracks.get((session, "")) or EventStream("", session, session, size=0)
                 self._tracks[session, ""], self._changed[track], track.modified = track, None, now
                 track.events.append(stored if stored.at else replace(stored, at=now))
                 self._watch(event, track)
@@ -72,7 +72,7 @@ class EventBuffer:
     def _lives(self, event: ev.Event) -> int:
         return len(self._tree.threads[event.thread].lives)
 
-    def _watch(self, event: ev.Event, track: Track) -> None:
+    def _watch(self, event: ev.Event, track: EventStream) -> None:
         if isinstance(event, Restrained | Governed):
             name = f"{type(event).__name__} {event.thread}"
             self._governed.pop(name, None)
@@ -81,7 +81,7 @@ class EventBuffer:
         elif isinstance(event, ev.StandInDropped):
             self._governed.pop(f"Restrained {event.thread}", None)
 
-    def vouch(self, now: float) -> None:
+    def confirm_holds(self, now: float) -> None:
         """The holds that were noted still stand. If the daemon dies, a replay ends them at the last such time."""
         for track in set(self._governed.values()):
             track.modified, self._changed[track] = now, None
@@ -95,12 +95,17 @@ class EventBuffer:
         if track := self._tracks.pop((thread, key), None):
             self._changed.pop(track, None)
 
-    def cut(self) -> list[tuple[Track, Track]]:
-        """Each track that has changed, with a copy of it that holds the events since the last cut."""
+    def drain(self) -> list[tuple[EventStream, EventStream]]:
+        """Each track that has changed, with a copy of it that holds the events since the last drain."""
         pieces = []
         for track in self._changed:
             pieces.append(
-                (track, Track(track.key, track.thread, track.above, _thinned(track.events), track.size, track.modified))
+                (
+                    track,
+                    EventStream(
+                        track.key, track.thread, track.above, _thinned(track.events), track.size, track.modified
+                    ),
+                )
             )
             track.events = []
         self._changed = {}

@@ -11,7 +11,7 @@ class Retention(NamedTuple):
     """Seconds since a swarm's last activity. Zero is no limit."""
 
 
-class Held(NamedTuple):
+class StoredSwarm(NamedTuple):
     """One swarm in the store."""
 
     swarm: str
@@ -19,7 +19,7 @@ class Held(NamedTuple):
     modified: float
 
 
-def surplus(ended: Iterable[Held], total: float, limits: Retention, now: float) -> list[str]:
+def swarms_to_drop(ended: Iterable[StoredSwarm], total: float, limits: Retention, now: float) -> list[str]:
     """Oldest first. `total` includes the live swarms, which stay even if they alone pass the cap."""
     going = []
     for held in sorted(ended, key=lambda held: held.modified):

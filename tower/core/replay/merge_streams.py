@@ -11,7 +11,7 @@ _NOTICED = 150.0
 """A daemon that is watching sees within this time that a thread has no process."""
 
 
-def splice(tracks: Iterable[list[ev.Event]]) -> list[ev.Event]:
+def merge_streams(tracks: Iterable[list[ev.Event]]) -> list[ev.Event]:
     events = [event for track in tracks for event in _own(track)]
     births: dict[str, ev.Event] = {}
     for event in events:
@@ -59,4 +59,4 @@ def _with_early_losses(events: list[ev.Event]) -> list[ev.Event]:
             hosted.discard(event.thread)
         elif not isinstance(event, ev.WorkInspected):
             last_sign = max(last_sign, event.at)
-    return splice([events]) if moved else events
+    return merge_streams([events]) if moved else events
