@@ -1,4 +1,4 @@
-"""Where tower keeps its own files. They follow from the environment alone."""
+"""This module says where tower keeps its own files."""
 
 import os
 from collections.abc import Mapping
@@ -7,18 +7,20 @@ from pathlib import Path
 
 from tower.core.errors import TowerError
 
-_LONGEST_SOCKET = 100
-"""Bytes in a Unix socket's path: macOS allows 104 and Linux 108."""
+_MAX_SOCKET_PATH_BYTES = 100
+"""macOS allows 104 bytes in a Unix socket's path and Linux 108. A plugin's socket may have a longer name."""
 
 
 class Paths:
+    """Paths are the locations of tower's files for one home. They follow from the environment alone."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         if not environ.get("HOME"):
             raise TowerError("HOME is not set, so tower cannot tell where agents keep their logs")
         self.home = Path(environ["HOME"]).resolve()
-        self.config = self._base(environ, "XDG_CONFIG_HOME", ".config") / "tower" / "config.toml"
+        self.config = self._xdg_folder(environ, "XDG_CONFIG_HOME", ".config") / "tower" / "config.toml"
         self.themes = self.config.with_name("themes")
-        self.state = self._base(environ, "XDG_STATE_HOME", ".local/state") / "tower"
+        self.state = self._xdg_folder(environ, "XDG_STATE_HOME", ".local/state") / "tower"
         if not self.state.is_relative_to(self.home):
             # Two homes may share one state folder, but never a daemon.
             self.state /= f"home-{_digest(self.home)}"
@@ -39,27 +41,34 @@ class Paths:
         self.abandoned = self.state / "abandoned"
         self.hook_client = self.state / "hooks" / "hook_client.py"
         self.socket = self.state / "daemon.sock"
-        if len(os.fsencode(self.socket)) > _LONGEST_SOCKET:
-            # Not TMPDIR, which may differ between the shell of an agent and that of its operator.
+        if len(os.fsencode(self.socket)) > _MAX_SOCKET_PATH_BYTES:
+            # TMPDIR is not used, because it may differ between the shell of an agent and that of its operator.
             self.socket = Path(f"/tmp/tower-{os.getuid()}-{_digest(self.state)}", "daemon.sock")
 
-    def _base(self, environ: Mapping[str, str], variable: str, default: str) -> Path:
+    def _xdg_folder(self, environ: Mapping[str, str], variable: str, default: str) -> Path:
+        """Returns the folder that a variable names. The default folder has one spelling, however it was named."""
         moved = environ.get(variable, "")
         usual = self.home / default
-        return Path(moved).resolve() if os.path.isabs(moved) and Path(moved).resolve() != usual.resolve() else usual
+        if os.path.isabs(moved) and Path(moved).resolve() != usual.resolve():
+            return Path(moved).resolve()
+        return usual
 
     def launcher(self, runtime: str) -> Path:
+        """Returns the script that a runtime's hooks run."""
         return self.state / "hooks" / f"{runtime}.sh"
 
     def memo(self, runtime: str) -> Path:
+        """Returns the file in which attach records what detach has to restore."""
         return self.state / "hooks" / f"{runtime}.json"
 
     def prepare(self) -> None:
-        """Creates the folders, private to the user."""
+        """Creates the state folder and the socket's folder, and makes them private to the user."""
         for folder in (self.state, self.socket.parent):
             try:
                 folder.mkdir(0o700, parents=True, exist_ok=True)
-                if (folder.stat() if folder == self.state else folder.lstat()).st_uid != os.getuid():
+                # The state folder may be the user's own link. A link under /tmp could be anyone's.
+                owner = folder.stat(follow_symlinks=folder == self.state).st_uid
+                if owner != os.getuid():
                     raise TowerError(f"{folder} belongs to another user")
                 folder.chmod(0o700)
             except OSError as error:

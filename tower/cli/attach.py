@@ -8,6 +8,7 @@ from tower import config
 from tower.actions.attach import Attachments
 from tower.cli.common import connections, consent
 from tower.core.errors import TowerError
+from tower.daemon import lifecycle
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
@@ -18,6 +19,8 @@ def change(names: list[str], attach: bool, yes: bool) -> None:
     paths = Paths(os.environ)
     if attach:
         config.load(paths.config)
+    else:
+        connections.tolerate_bad_config()
     attachments = Attachments(paths, registry.load(os.environ))
     if lines := [line for plan in attachments.plan(names, attach) for line in plan.describe()]:
         # Detaching only takes back what the user agreed to, so it shows the change and does not ask.
@@ -35,5 +38,7 @@ async def _carry_out(attachments: Attachments, names: list[str], attach: bool, p
             print(await attachments.carry_out(plan))
     finally:
         with suppress(TowerError):
+            # A daemon of an earlier release is replaced first, since it would refuse the request and go on holding.
+            await lifecycle.greet(paths)
             if (lines := (await Client(paths.socket).ask(msg.Rehook(), msg.Said)).lines) and attach:
                 print(*lines, sep="\n")

@@ -10,11 +10,13 @@ from tower.paths import Paths
 
 
 def start() -> None:
+    connections.tolerate_bad_config()
     welcome, started = asyncio.run(connections.local().start())
     print(f"daemon {'started' if started else 'already running'}, pid {welcome.pid}")
 
 
 def stop() -> None:
+    connections.tolerate_bad_config()
     stopped = asyncio.run(lifecycle.stop(Paths(os.environ)))
     print("daemon stopped; every hold is released" if stopped else "no daemon was running")
 

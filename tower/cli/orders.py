@@ -15,6 +15,7 @@ _SOME = "A host's daemon is not running, so its orders hold nothing until `tower
 
 
 def orders(as_json: bool) -> None:
+    connections.tolerate_bad_config()
     found = connections.ask(msg.ListOrders(), msg.Orders)
     _print(found.standing, found.enforced, as_json)
     connections.report_missed(found.missed)

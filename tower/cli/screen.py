@@ -51,6 +51,7 @@ def _show(local: Local, fleet: Fleet, simulated: bool) -> str | None:
 
 
 def live() -> None:
+    connections.tolerate_bad_config()
     fleet = connections.fleet()
     _need_terminal()
     if _show(connections.local(), fleet, simulated=False) == "demo":

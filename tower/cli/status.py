@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 
 from tower.paths import Paths
 
@@ -21,7 +22,10 @@ def _words(paths: Paths) -> str:
             connection.settimeout(_PATIENCE)
             connection.connect(str(paths.socket))
             connection.sendall(b"status\n")
-            return connection.makefile(encoding="ascii").readline().strip() or "old daemon"
+            status, _, warning = connection.makefile(encoding="utf-8").read().partition("\n")
+        if warning:
+            print(f"tower: {warning.strip()}", file=sys.stderr)
+        return status or "old daemon"
     except TimeoutError:
         return "no answer"
     except OSError:

@@ -1,4 +1,4 @@
-"""The optional config file."""
+"""This package reads and edits the optional config file."""
 
 import tomllib
 from contextlib import suppress
@@ -17,7 +17,7 @@ from tower.paths import Paths
 
 
 class Price(NamedTuple):
-    """US dollars for a million tokens."""
+    """A Price is what a model costs, in US dollars for a million tokens of each kind."""
 
     input: float
     cache_read: float
@@ -28,14 +28,16 @@ class Price(NamedTuple):
 
 @dataclass(frozen=True)
 class Config:
+    """A Config is the checked content of the config file, with a default for each key that the file omits."""
+
     recent: float = 3600
-    """Seconds for which an ended swarm stays in view."""
+    """An ended swarm stays in view for this many seconds."""
     prices: dict[str, Price] = field(default_factory=dict)
     rules: tuple[Order, ...] = ()
     default_budget: bool = True
     tools: dict[ToolClass, list[str]] = field(default_factory=dict)
     copies: int = 256 << 20
-    """Bytes for the copies of written files. Zero keeps none."""
+    """The copies of written files may take this many bytes. Zero keeps none."""
     alerts: Thresholds = field(default_factory=Thresholds)
     recordings: Retention = field(default_factory=Retention)
     hosts: tuple[str, ...] = ()
@@ -45,8 +47,10 @@ class Config:
     notify: Notify = field(default_factory=Notify)
 
     def standing(self, attached: bool) -> list[Order]:
-        """The orders that stand without having been given."""
-        return [*self.rules, *([DEFAULT_BUDGET] if attached and self.default_budget else [])]
+        """Returns the orders that stand without having been given: the rules, and the default budget."""
+        if attached and self.default_budget:
+            return [*self.rules, DEFAULT_BUDGET]
+        return list(self.rules)
 
 
 def load(path: Path) -> Config:

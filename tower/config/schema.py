@@ -1,4 +1,4 @@
-"""What a config file may hold."""
+"""This module defines what a config file may hold."""
 
 import shlex
 from collections.abc import Callable
@@ -26,23 +26,28 @@ T = TypeVar("T")
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class _Price(Table):
+class _PriceTable(Table):
+    """A _PriceTable is one entry under `[prices]`. Cached tokens cost as much as input unless it says otherwise."""
+
     input: Dollars
     output: Dollars
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
 
     def price(self) -> Price:
-        read, write = (self.input if rate is None else rate for rate in (self.cache_read, self.cache_write))
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
         return Price(self.input, read, write, self.output, write)
 
 
-def _typed(read: Callable[[str], T], *also: type) -> PlainValidator:
-    """A value that is written as on the command line. `also` are the TOML types that may stand for such a text."""
+def _parsed_by(read: Callable[[str], T], allow_integer: bool = False) -> PlainValidator:
+    """Returns a validator for a value that is written as on the command line."""
 
     def validator(value: object) -> T:
-        if type(value) not in (str, *also):
-            raise ValueError("must be text in quotes" + " or a whole number" * bool(also))
+        if allow_integer and type(value) not in (str, int):
+            raise ValueError("must be text in quotes or a whole number")
+        if not allow_integer and not isinstance(value, str):
+            raise ValueError("must be text in quotes")
         try:
             return read(str(value))
         except TowerError as error:
@@ -51,8 +56,9 @@ def _typed(read: Callable[[str], T], *also: type) -> PlainValidator:
     return PlainValidator(validator)
 
 
-def _or_off(read: Callable[[str], float]) -> PlainValidator:
-    return _typed(lambda text: 0 if text in ("off", "0") else read(text), int)
+def _quantity_or_off(read: Callable[[str], float]) -> PlainValidator:
+    """Returns a validator for a quantity that may also be "off", which gives zero."""
+    return _parsed_by(lambda text: 0 if text in ("off", "0") else read(text), allow_integer=True)
 
 
 def _pattern(text: str) -> str:
@@ -61,59 +67,68 @@ def _pattern(text: str) -> str:
     return text
 
 
-class _Alerts(Table):
-    loop: Annotated[int | None, _or_off(units.whole)] = None
-    silence: Annotated[float | None, _or_off(units.duration)] = None
-    log_growth: Annotated[int | None, _or_off(units.byte_count)] = None
-    free_disk: Annotated[int | None, _or_off(units.byte_count)] = None
+class _AlertsTable(Table):
+    """An _AlertsTable is the `[alerts]` table. A threshold of None keeps its default."""
+
+    loop: Annotated[int | None, _quantity_or_off(units.whole)] = None
+    silence: Annotated[float | None, _quantity_or_off(units.duration)] = None
+    log_growth: Annotated[int | None, _quantity_or_off(units.byte_count)] = None
+    free_disk: Annotated[int | None, _quantity_or_off(units.byte_count)] = None
 
 
-class _Recordings(Table):
-    size: Annotated[int, _or_off(units.byte_count)] = Retention().size
-    age: Annotated[float, _or_off(units.duration)] = Retention().age
+class _RecordingsTable(Table):
+    """A _RecordingsTable is the `[recordings]` table, which limits how much is kept and for how long."""
+
+    size: Annotated[int, _quantity_or_off(units.byte_count)] = Retention().size
+    age: Annotated[float, _quantity_or_off(units.duration)] = Retention().age
 
 
-def _kind(text: str) -> str:
+def _alert_kind(text: str) -> str:
     if text not in ("all", *URGENCY):
         raise TowerError(f"no such kind of alert: choose from all, {', '.join(URGENCY)}")
     return text
 
 
-def _one_or_more(value: object) -> list[str]:
+def _key_list(value: object) -> list[str]:
     listed: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str) for item in listed):
         raise ValueError("must be a key in quotes, or a list of them")
     return listed
 
 
-_Kind = Annotated[Any, _typed(_kind)]
+_AlertKind = Annotated[Any, _parsed_by(_alert_kind)]
 
 
-class _Notify(Table):
-    bell: list[_Kind] = Field(default_factory=lambda: list(Notify().bell))
-    desktop: list[_Kind] = Field(default_factory=list)
-    commands: dict[_Kind, str] = Field(default_factory=dict)
+class _NotifyTable(Table):
+    """A _NotifyTable is the `[notify]` table, which says how each kind of alert calls the operator."""
+
+    bell: list[_AlertKind] = Field(default_factory=lambda: list(Notify().bell))
+    desktop: list[_AlertKind] = Field(default_factory=list)
+    commands: dict[_AlertKind, str] = Field(default_factory=dict)
 
 
-class _File(Table):
+class _ConfigFile(Table):
+    """A _ConfigFile is the top level of the config file."""
+
     version: int = VERSION
-    recent: Annotated[float, _typed(units.duration)] = Config.recent
-    prices: dict[str, _Price] = Field(default_factory=dict)
-    rules: list[Annotated[Any, _typed(parse.rule)]] = Field(default_factory=list)
+    recent: Annotated[float, _parsed_by(units.duration)] = Config.recent
+    prices: dict[str, _PriceTable] = Field(default_factory=dict)
+    rules: list[Annotated[Any, _parsed_by(parse.rule)]] = Field(default_factory=list)
     default_budget: bool = True
-    copies: Annotated[int, _or_off(units.byte_count)] = Config.copies
-    tools: dict[ToolClass, list[Annotated[str, _typed(_pattern)]]] = Field(default_factory=dict)
-    alerts: _Alerts = _Alerts()
-    recordings: _Recordings = _Recordings()
-    hosts: list[Annotated[str, _typed(checked)]] = Field(default_factory=list)
+    copies: Annotated[int, _quantity_or_off(units.byte_count)] = Config.copies
+    tools: dict[ToolClass, list[Annotated[str, _parsed_by(_pattern)]]] = Field(default_factory=dict)
+    alerts: _AlertsTable = _AlertsTable()
+    recordings: _RecordingsTable = _RecordingsTable()
+    hosts: list[Annotated[str, _parsed_by(checked)]] = Field(default_factory=list)
     ssh: Literal["built-in", "system"] = "built-in"
     theme: str = Config.theme
-    keys: dict[str, Annotated[list[str], PlainValidator(_one_or_more)]] = Field(default_factory=dict)
-    notify: _Notify = _Notify()
+    keys: dict[str, Annotated[list[str], PlainValidator(_key_list)]] = Field(default_factory=dict)
+    notify: _NotifyTable = _NotifyTable()
 
 
 def validate(table: dict[str, Any], path: Path) -> Config:
-    file = validated(_File, table, path, VERSION)
+    """Turns a parsed file into a Config, or raises a TowerError that names the first fault."""
+    file = validated(_ConfigFile, table, path, VERSION)
     for index, rule in enumerate(file.rules):
         if any(rule.key == earlier.key for earlier in file.rules[:index]):
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")

@@ -1,4 +1,4 @@
-"""The config file as it would be with every default written out."""
+"""This module writes out every setting with its default, for `tower config`."""
 
 import json
 import re
@@ -43,17 +43,28 @@ external = []
 """
 
 
-def _spelled_out() -> str:
-    keys = {name: f"{name} = {json.dumps(a.keys if len(a.keys) > 1 else a.keys[0])}" for name, a in REMAPPABLE.items()}
-    return _SETTINGS + "".join(f"{text:<25} # {REMAPPABLE[name].words}\n" for name, text in keys.items())
+def _default_settings() -> str:
+    """Returns every setting with its default as TOML, the key bindings included."""
+    bindings = ""
+    for name, action in REMAPPABLE.items():
+        keys = action.keys if len(action.keys) > 1 else action.keys[0]
+        binding = f"{name} = {json.dumps(keys)}"
+        bindings += f"{binding:<25} # {action.words}\n"
+    return _SETTINGS + bindings
 
 
 def text() -> str:
-    """The settings are commented out, so that the file follows the defaults of later releases."""
+    """Returns a starter file. Its settings are commented out, so that it follows the defaults of later releases."""
     head = "# Each setting is shown with its default. To change one, remove the # before it.\nversion = 1\n\n"
-    return head + re.sub(r"^(?=\w)", "# ", _spelled_out(), flags=re.MULTILINE)
+    return head + re.sub(r"^(?=\w)", "# ", _default_settings(), flags=re.MULTILINE)
 
 
 def in_force(own: dict[str, Any]) -> dict[str, Any]:
-    settings: dict[str, Any] = {"version": 1} | tomllib.loads(_spelled_out())
-    return settings | {name: settings[name] | v if isinstance(v, dict) else v for name, v in own.items()}
+    """Returns the user's own settings, with the defaults filled in."""
+    settings: dict[str, Any] = {"version": 1} | tomllib.loads(_default_settings())
+    for name, value in own.items():
+        if isinstance(value, dict):
+            settings[name].update(value)
+        else:
+            settings[name] = value
+    return settings

@@ -1,1 +1,1 @@
-"""One daemon for each user and machine: the socket, and the wiring between the other packages."""
+"""Each user has one daemon on each host. This package holds its socket and connects the other packages."""

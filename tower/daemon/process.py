@@ -130,6 +130,8 @@ class DaemonProcess:
             self._checks_without_package = 0
             return
         self._checks_without_package += 1
+        if self._checks_without_package == 1:
+            log.warning("tower's package is gone; holds end unless it is installed again")
         if python := await installation.find_successor(self._paths):
             log.warning("restarting with %s, because this installation is gone", python)
             self._log_redirection.close()

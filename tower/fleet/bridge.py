@@ -11,10 +11,12 @@ from contextlib import aclosing, suppress
 
 import msgspec
 
+from tower import config
 from tower.core.errors import TowerError
 from tower.fleet.local import Local
 from tower.link import messages as msg
 from tower.link import wire
+from tower.paths import Paths
 
 _ABANDONED = 900.0
 """Seconds without a word, after which the other end is taken to be gone."""
@@ -90,6 +92,8 @@ class _Bridge:
                     into.write(request.text.encode()) if request.text else into.close()
                 await self._send(number, msg.Said([]))
             case _:
+                if msg.is_control(request) and (warning := config.load_or_fall_back(Paths(os.environ))[1]):
+                    await self._send(wire.ASIDE, msg.Said([warning]))
                 async with aclosing(self._local.replies(request)) as replies:
                     async for reply in replies:
                         await self._send(number, reply)

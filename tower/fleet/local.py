@@ -65,11 +65,15 @@ class Local(Host):
             self._warn(welcome.warning)
         return welcome, started
 
+    def _usable_config(self) -> config.Config:
+        """Orders must work on a broken config. The command has already warned of it, or has failed."""
+        return config.load_or_fall_back(self._paths)[0]
+
     @contextmanager
     def _archive(self) -> Iterator["Archive"]:
         from tower.archive import Archive
 
-        archive = Archive(self._environ, config.load(self._paths.config))
+        archive = Archive(self._environ, self._usable_config())
         try:
             yield archive
         finally:
@@ -119,7 +123,6 @@ class Local(Host):
 
     async def _orders(self) -> msg.Orders:
         paths = self._paths
-        settings = config.load(paths.config)
         if await lifecycle.greet(paths):
             return await self._daemon.ask(msg.ListOrders(), msg.Orders)
 
@@ -130,5 +133,5 @@ class Local(Host):
         stored, _ = await Store(paths.database).load()
         attached = any(reach.attached for reach in Attachments(paths, registry.load(self._environ)).reaches(None))
         given = [order for order in stored if not order.has_lapsed(time.time())]
-        found = with_rules(given, settings.standing(attached))
+        found = with_rules(given, self._usable_config().standing(attached))
         return msg.Orders([OrderStatus(order, str(order.scope), 0, 0, None, order.limit, "") for order in found], False)

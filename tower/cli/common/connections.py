@@ -49,7 +49,20 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 @cache
 def settings() -> config.Config:
-    return config.load(Paths(os.environ).config)
+    """Returns the config. A broken one is an error, except after `tolerate_bad_config`."""
+    paths = Paths(os.environ)
+    if not invocation.tolerates_bad_config:
+        return config.load(paths.config)
+    usable, warning = config.load_or_fall_back(paths)
+    if warning:
+        operator.warn(warning)
+    return usable
+
+
+def tolerate_bad_config() -> None:
+    """Lets this command go on with the last good config if the file is broken, and warns of that once."""
+    invocation.tolerates_bad_config = True
+    settings()
 
 
 @cache

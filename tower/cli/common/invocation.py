@@ -7,4 +7,6 @@ hosts: list[str] = []
 seen_as: str | None = None
 """On a remote host: the name by which the other end knows it."""
 read_only = False
+tolerates_bad_config = False
+"""Commands that control agents set this, since a typo in the config must never keep the operator from stopping one."""
 cleanup = ExitStack()

@@ -1,4 +1,5 @@
-// The plugins' end of tower's sockets. It uses nothing but Node's own modules, and no failure in it reaches an agent.
+// This module is the plugins' end of tower's sockets. It uses only Node's own modules, and no failure in it reaches an
+// agent. `hook_client.py` describes the flag files in the state folder, and this module follows the same rules.
 //
 // Hook calls go to the daemon, one connection each. Commands come the other way, on a socket of this process's own,
 // which also tells tower which threads live here when no daemon runs.
@@ -8,15 +9,21 @@ import net from "node:net"
 import path from "node:path"
 import { launcher, runtime, socket, state } from "./settings.mjs"
 
-const PATIENCE = 30_000
-const BRIEF = 5_000
-const LONGEST_TEXT = 4 << 20
-const GO = Object.freeze({})
+/** Time-outs are counts of waits of this length. A suspend or a blocked event loop then costs only one wait. */
+const WAIT_MS = 1000
+/** A call gives up after this many waits without a sign of the daemon, if an order may cover its agent. */
+const MAX_WAITS_ARMED = 30
+/** A call gives up after this many waits if no order stands. */
+const MAX_WAITS_UNARMED = 5
+const SOCKET_CHECK_INTERVAL_MS = 2000
+const MAX_TEXT_LENGTH = 4 << 20
 
-/** The answer to a call whose thread was stopped while it waited. */
+/** This answer lets a thread go on. */
+const GO = Object.freeze({})
+/** This is the answer to a call whose thread was stopped while it waited. */
 export const CANCELLED = Object.freeze({ cancelled: true })
 
-const isArmed = () => fs.existsSync(`${state}/armed`)
+const hasFlag = (name) => fs.existsSync(`${state}/${name}`)
 
 function isOurs(file) {
   try {
@@ -34,13 +41,40 @@ function parse(text) {
   }
 }
 
-/** Null if the daemon is not there, or went away. The open socket is what keeps a headless run alive during a hold. */
+/** Lets later calls pass at once, and records the time for the daemon's alert. */
+function giveUpOnDaemon() {
+  try {
+    if (hasFlag("armed")) {
+      fs.utimesSync(`${state}/armed`, new Date(), new Date())
+      fs.renameSync(`${state}/armed`, `${state}/abandoned`)
+    }
+    fs.writeFileSync(`${state}/unresponsive`, "")
+  } catch {
+    // Another process gave up at the same moment, or the state folder is gone.
+  }
+}
+
+/**
+ * Resolves to the daemon's answer, or to null if the daemon is not there or went away.
+ * The open socket is what keeps a headless run alive during a hold.
+ */
 function askDaemon(payload, signal) {
   return new Promise((resolve) => {
     if (!isOurs(socket)) return resolve(null)
+    const isArmed = hasFlag("armed")
+    if (!isArmed && hasFlag("unresponsive")) return resolve(GO)
+
     const connection = net.createConnection(socket)
     let answer = ""
+    let waitsLeft = isArmed ? MAX_WAITS_ARMED : MAX_WAITS_UNARMED
+    const timer = setInterval(() => {
+      waitsLeft -= 1
+      if (waitsLeft > 0) return
+      giveUpOnDaemon()
+      finish(GO)
+    }, WAIT_MS)
     const finish = (result) => {
+      clearInterval(timer)
       signal?.removeEventListener("abort", cancel)
       connection.destroy()
       resolve(result)
@@ -48,63 +82,138 @@ function askDaemon(payload, signal) {
     const cancel = () => finish(CANCELLED)
     signal?.addEventListener("abort", cancel)
     connection.setEncoding("utf8")
-    connection.setTimeout(isArmed() ? PATIENCE : BRIEF)
-    connection.on("timeout", () => {
-      fs.utimes(`${state}/armed`, new Date(), new Date(), () => fs.rename(`${state}/armed`, `${state}/abandoned`, () => {}))
-      finish(GO)
-    })
-    connection.on("error", () => finish(null)).on("close", () => finish(null))
-    connection.on("data", (more) => {
-      // While it holds a thread the daemon sends a space now and then.
-      connection.setTimeout(PATIENCE)
-      answer = (answer + more).replace(/^ +/, "")
+    connection.on("error", () => finish(null))
+    connection.on("close", () => finish(null))
+    connection.on("data", (received) => {
+      // While it holds a thread, the daemon sends a space as a heartbeat. The answer ends with a line break.
+      waitsLeft = MAX_WAITS_ARMED
+      answer = (answer + received).replace(/^ +/, "")
       if (answer.endsWith("\n")) finish(parse(answer))
     })
     connection.write(`hook ${runtime} ${Buffer.byteLength(payload)}\n${payload}`)
   })
 }
 
-/** The daemon has crashed while orders stand. The Python client knows how to start it again. */
+/** Makes the call through the Python client, which knows how to start the daemon again. */
 function askThroughClient(payload, signal) {
   return new Promise((resolve) => {
-    const client = execFile("/bin/sh", [launcher], { signal }, (_, out) => resolve(signal?.aborted ? CANCELLED : parse(out)))
-    client.stdin.on("error", () => {}).end(payload)
+    const client = execFile("/bin/sh", [launcher], { signal }, (_, output) => {
+      resolve(signal?.aborted ? CANCELLED : parse(output))
+    })
+    client.stdin.on("error", () => {})
+    client.stdin.end(payload)
   })
 }
 
+/** This is true once the Python client has had its chance to find that the machine was rebooted. */
+let hasCheckedBoot = false
+
+/** Answers a call that found no daemon. One is started if it crashed, or was stopped by a shutdown. */
+async function askWithoutDaemon(payload, signal) {
+  // No reboot can happen while this process lives, so one check is enough.
+  const mayHaveRebooted = !hasCheckedBoot && hasFlag("armed-next-boot")
+  if (!mayHaveRebooted && !hasFlag("armed")) return GO
+  const answer = await askThroughClient(payload, signal)
+  if (answer !== CANCELLED) hasCheckedBoot = true
+  return answer
+}
+
+function truncateText(_key, value) {
+  return typeof value === "string" ? value.slice(0, MAX_TEXT_LENGTH) : value
+}
+
+/** Makes one hook call, and never rejects. */
 async function call(fields, signal) {
   try {
     if (signal?.aborted) return CANCELLED
     // Detach removes the launcher, which switches off a plugin that is already loaded.
     if (!fs.existsSync(launcher)) return GO
-    const payload = JSON.stringify(fields, (_, value) => (typeof value === "string" ? value.slice(0, LONGEST_TEXT) : value))
-    return (await askDaemon(payload, signal)) ?? (isArmed() ? await askThroughClient(payload, signal) : GO)
+    const payload = JSON.stringify(fields, truncateText)
+    return (await askDaemon(payload, signal)) ?? (await askWithoutDaemon(payload, signal))
   } catch {
     return GO
   }
 }
 
-class Link {
-  /** Each loaded copy of the plugin: {folder, interrupt(thread, reason)}. */
-  hosts = new Set()
-  /** By id: {thread, call, prompts, answer(answers)}. */
-  questions = new Map()
-  /** By thread: {error, at}. */
-  retries = new Map()
-  #threads = new Map()
+/** A CommandSocket is the socket on which this process takes tower's commands, one line of JSON for each connection. */
+class CommandSocket {
+  #path = path.join(path.dirname(socket), `${runtime[0]}${process.pid}.sock`)
+  #execute
+  #server
 
-  constructor() {
+  constructor(execute) {
+    this.#execute = execute
+    this.#listen()
+    setInterval(() => this.#restore(), SOCKET_CHECK_INTERVAL_MS).unref()
+    process.once("exit", () => this.#remove())
+  }
+
+  /** Listens again if the file was deleted, unless tower was detached or its whole state folder is gone. */
+  #restore() {
+    if (!fs.existsSync(this.#path) && fs.existsSync(launcher)) this.#listen()
+  }
+
+  #listen() {
     try {
-      this.#listen()
+      const folder = path.dirname(this.#path)
+      fs.mkdirSync(folder, { recursive: true, mode: 0o700 })
+      if (!isOurs(folder)) return
+      // Closing a server removes its path, so the old one has to go before the new one listens.
+      this.#server?.close()
+      this.#remove()
+      this.#server = net.createServer((connection) => this.#serve(connection))
+      this.#server.on("error", () => {})
+      this.#server.listen(this.#path)
+      this.#server.unref()
     } catch {
       // Hooks still work. Tower cannot interrupt a thread here, and says so.
     }
   }
 
-  /** What is known of a thread. `host` is the copy of the plugin that serves it. */
+  #remove() {
+    try {
+      fs.unlinkSync(this.#path)
+    } catch {
+      // There was no such file.
+    }
+  }
+
+  #serve(connection) {
+    let request = ""
+    connection.setEncoding("utf8")
+    connection.on("error", () => {})
+    connection.on("data", async (received) => {
+      request += received
+      if (!request.endsWith("\n")) return
+      const reply = await this.#execute(parse(request)).catch(() => undefined)
+      connection.end(JSON.stringify({ runtime, ...reply }) + "\n")
+    })
+  }
+}
+
+/** A Link is this process's connection to tower. It makes the hook calls of its threads and executes commands. */
+class Link {
+  /** This set has each loaded copy of the plugin, as {folder, interrupt(thread, reason)}. */
+  hosts = new Set()
+  /** This maps the id of each open question to {thread, call, prompts, answer(answers)}. */
+  questions = new Map()
+  /** This maps each thread that is retrying a request to {error, at}. */
+  retries = new Map()
+  #threads = new Map()
+
+  constructor() {
+    new CommandSocket((command) => this.#execute(command))
+  }
+
+  /** Returns what is known of a thread. `host` is the copy of the plugin that serves it, if the caller knows that. */
   thread(id, host) {
     if (!this.#threads.has(id)) this.#threads.set(id, { notices: Promise.resolve(), holds: new AbortController() })
-    return Object.assign(this.#threads.get(id), host && { host, seen: Date.now() })
+    const thread = this.#threads.get(id)
+    if (host) {
+      thread.host = host
+      thread.seen = Date.now()
+    }
+    return thread
   }
 
   /** Waits for the gate. A thread's earlier notices go first, or the end of one request could close the next. */
@@ -115,21 +224,25 @@ class Link {
     return call({ thread: id, parent: thread.parent, ...fields }, signals)
   }
 
+  /** Sends a notice, which the gate never holds, after the thread's earlier ones. */
   tell(id, fields) {
     const thread = this.thread(id)
-    return (thread.notices = thread.notices.then(() => call({ thread: id, parent: thread.parent, ...fields })))
+    thread.notices = thread.notices.then(() => call({ thread: id, parent: thread.parent, ...fields }))
+    return thread.notices
   }
 
-  /** The thread's turn is over, so nothing that it was waiting for may go ahead. */
+  /** Cancels all that a thread was waiting for, because its turn is over. */
   cancel(id) {
     const thread = this.thread(id)
     thread.holds.abort()
     thread.holds = new AbortController()
     this.retries.delete(id)
-    for (const [key, question] of this.questions) if (question.thread === id) this.questions.delete(key)
+    for (const [key, question] of this.questions) {
+      if (question.thread === id) this.questions.delete(key)
+    }
   }
 
-  async #obey({ command, thread, reason, question, answers }) {
+  async #execute({ command, thread, reason, question, answers }) {
     switch (command) {
       case "hosted": {
         const seen = [...this.#threads].filter(([, known]) => known.seen).map(([id, known]) => [id, known.seen])
@@ -139,8 +252,9 @@ class Link {
         return { questions: Object.fromEntries(this.questions), retries: Object.fromEntries(this.retries) }
       case "interrupt": {
         const own = this.thread(thread).host
-        const tried = await Promise.allSettled((own ? [own] : [...this.hosts]).map((host) => host.interrupt(thread, reason)))
-        return { done: tried.some((outcome) => outcome.status === "fulfilled") }
+        const candidates = own ? [own] : [...this.hosts]
+        const outcomes = await Promise.allSettled(candidates.map((host) => host.interrupt(thread, reason)))
+        return { done: outcomes.some((outcome) => outcome.status === "fulfilled") }
       }
       case "answer":
         await this.questions.get(question).answer(answers)
@@ -148,27 +262,7 @@ class Link {
         return { done: true }
     }
   }
-
-  #listen() {
-    const folder = path.dirname(socket)
-    const own = path.join(folder, `${runtime[0]}${process.pid}.sock`)
-    fs.mkdirSync(folder, { recursive: true, mode: 0o700 })
-    if (!isOurs(folder)) return
-    fs.rmSync(own, { force: true })
-    const server = net.createServer((connection) => {
-      let request = ""
-      connection.setEncoding("utf8").on("error", () => {})
-      connection.on("data", async (more) => {
-        if (!(request += more).endsWith("\n")) return
-        const reply = await this.#obey(parse(request)).catch(() => undefined)
-        connection.end(JSON.stringify({ runtime, ...reply }) + "\n")
-      })
-    })
-    server.on("error", () => {}).listen(own)
-    server.unref()
-    process.once("exit", () => fs.rmSync(own, { force: true }))
-  }
 }
 
-/** One for the process, however often the plugin is loaded. */
+/** The process has one link, however often the plugin is loaded. */
 export const link = (globalThis[Symbol.for(`tower.${runtime}`)] ??= new Link())
