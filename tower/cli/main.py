@@ -7,6 +7,9 @@ import sys
 from tower.cli.common import invocation, streams
 from tower.core.errors import TowerError
 
+_GC_THRESHOLD_OBJECTS = 100_000
+"""Imports create many objects and almost no garbage, so a short command should end before the first collection."""
+
 
 def main() -> None:
     streams.adapt()
@@ -24,6 +27,9 @@ def main() -> None:
         sys.exit(f"tower: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        # Python would otherwise search every loaded module for cycles as it exits, which slows each command.
+        gc.freeze()
 
 
 def _run(words: list[str]) -> None:
@@ -51,6 +57,7 @@ def _run(words: list[str]) -> None:
             # To free the threads of a large history one by one takes a tenth of the whole run.
             os._exit(0)
         case _:
+            gc.set_threshold(_GC_THRESHOLD_OBJECTS)
             from tower.cli.parser.commands import app
 
             app(prog_name="tower")
