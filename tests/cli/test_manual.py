@@ -7,12 +7,14 @@ import tomllib
 from urllib.parse import unquote
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.support import manual
 from tests.support.hooks import hook, passes_in_silence
 from tests.support.logs import Rollout
 from tests.support.tmux import Pane
 from tower import config
+from tower.cli.parser.commands import app
 from tower.cli.parser.examples import EXAMPLES
 from tower.config import starter
 from tower.config.schema import validate
@@ -49,13 +51,15 @@ def run(home, name, words):
         assert home.run("bash", "-c", f"tower {shlex.join(words)} && true", input="y\n").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if commands(page)], ids=lambda page: page.name)
 def test_the_commands_of_each_page_work_in_their_order(swarm, page):
     for number, words in enumerate(commands(page)):
         run(swarm, f"pane{number}", words)
 
 
-def test_the_examples_of_orders_are_accepted_and_every_example_is_in_its_help(swarm):
+@pytest.mark.slow
+def test_the_examples_of_orders_are_accepted(swarm):
     for name in (
         "pause",
         "resume",
@@ -71,9 +75,18 @@ def test_the_examples_of_orders_are_accepted_and_every_example_is_in_its_help(sw
     ):
         for words in EXAMPLES[name]:
             run(swarm, "", tuple(words.split()))
-    for name, examples in EXAMPLES.items():
-        said = swarm.tower(*(("host", "add") if name == "add" else name.split()), "--help").stdout
-        assert all(f"  tower {words}\n" in said for words in examples)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_example_is_in_its_help(name):
+    command = ["host", "add"] if name == "add" else name.split()
+    result = CliRunner().invoke(app, [*command, "--help"], prog_name="tower")
+    assert result.exit_code == 0
+    assert all(f"  tower {words}\n" in result.stdout for words in EXAMPLES[name])
+
+
+def test_the_installed_command_prints_its_help(home):
+    assert "  tower demo\n" in home.tower("--help").stdout
 
 
 @pytest.mark.parametrize("block", manual.blocks("toml"), ids=lambda block: block.split()[0])

@@ -62,6 +62,7 @@ def test_a_hold_is_in_the_recording(attached):
     assert json.loads(attached.tower("report", "t", "--json").stdout)["held_seconds"] > 0
 
 
+@pytest.mark.slow
 def test_sigkill_while_recording_loses_and_doubles_nothing(home):
     rng = random.Random(6)
     names = ["root", "a", "b", "c"]
@@ -81,16 +82,20 @@ def test_sigkill_while_recording_loses_and_doubles_nothing(home):
     def writes_until(condition):
         deadline = time.monotonic() + 5
         while not condition() and time.monotonic() < deadline:
-            write() if rng.random() < 0.002 else None
+            if rng.random() < 0.1:
+                write()
+            # A transaction lasts about a millisecond, so the look for its journal must come more often than that.
+            time.sleep(0.0003)
 
+    daemon = home.daemon()
     for attempt in range(8):
-        daemon, moment = home.daemon(), time.monotonic() + rng.uniform(0, 2.5)
+        moment = time.monotonic() + rng.uniform(0, 2.5)
         # Every other blow falls inside a transaction, which a random moment would hardly ever hit.
         writes_until(journal.exists if attempt % 2 else lambda moment=moment: time.monotonic() > moment)
         daemon.kill()
         until(lambda: not home.processes(), "the daemon to be gone")
         write()
-        home.daemon()
+        daemon = home.daemon()
         assert tokens(home) == spent
         assert orders(home) == [("throttle", "provider:openai", 3)]
         copy = home.path / "copy.tower"
