@@ -1,14 +1,17 @@
+"""These fixtures and settings apply to every test."""
+
 import os
 import time
-from pathlib import Path
 
 import pytest
 import pytest_textual_snapshot
 
 from tests.support.home import Home
 from tests.support.logs import Rollout
+from tests.support.paths import SNAPSHOTS
 
-SNAPSHOTS = Path(__file__).parents[1] / "snapshots"
+pytest_plugins = ["tests.support.scheduling"]
+
 pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(
     lambda cls, *, test_location: str(SNAPSHOTS / test_location.basename)
 )
@@ -30,7 +33,12 @@ def _never_the_real_home(monkeypatch, tmp_path):
 def homes():
     """Makes scratch homes, each standing for one machine."""
     made = []
-    yield lambda: made.append(Home()) or made[-1]
+
+    def make():
+        made.append(Home())
+        return made[-1]
+
+    yield make
     logged = ""
     for scratch in made:
         log = scratch.state / "daemon.log"
@@ -57,6 +65,7 @@ def in_utc(monkeypatch):
 
 @pytest.fixture
 def attached(home):
+    """Returns a home in which Codex is attached and has one running thread, whose id is `t`."""
     Rollout(home.path, "t", time.time() - 5).start()
     home.tower("attach", "codex", "--yes")
     return home

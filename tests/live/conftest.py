@@ -1,11 +1,36 @@
+"""The live tests get their agent here, and are divided into the CI set and the rest of the matrix."""
+
+from pathlib import Path
+
 import pytest
 
 from tests.live import agents
+from tests.live.scripts import ALL
+
+CI_AGENTS = ("Codex", "Dsh")
+"""CI runs the shared gate's cases on these: one runtime that tower reaches by hooks, and one by a plugin."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker("live")
+            if _repeats_a_ci_case(item):
+                item.add_marker("matrix_only")
+
+
+def _repeats_a_ci_case(item):
+    """A variant such as CodexInServer is not in ALL. It is a runtime's own case, and so stays in the CI set."""
+    if not item.get_closest_marker("shared_gate"):
+        return False
+    name = item.callspec.params["agent"]
+    return name in ALL and name not in CI_AGENTS
 
 
 @pytest.fixture
 def agent(request, home):
-    """Parametrized with the name of a class in the agents package."""
+    """Sets up the agent whose class `on` names, with a scripted model of its own."""
     running = getattr(agents, request.param)(home)
     yield running
     print([request.agent for request in running.model.ledger])

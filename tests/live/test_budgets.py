@@ -25,6 +25,7 @@ def spawning(model, names):
     return script
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @with_and_without
 def test_with_5_spawns_five_of_twelve_children_reach_the_model_and_the_parent_finishes(agent, home, ordered):
@@ -42,6 +43,7 @@ def test_with_5_spawns_five_of_twelve_children_reach_the_model_and_the_parent_fi
     assert home.alerts("budget") == ["7 spawns stopped at the budget of 5 spawns"] * ordered
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_spawn_past_the_depth_is_refused(agent, home):
     model = agent.model
@@ -54,6 +56,7 @@ def test_a_spawn_past_the_depth_is_refused(agent, home):
     assert model.was_told("lead", "at its budget of depth 1")
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @with_and_without
 def test_a_token_budget_stops_spending_within_one_step_for_each_thread_and_raising_it_goes_on(agent, home, ordered):
@@ -86,6 +89,7 @@ def test_a_token_budget_stops_spending_within_one_step_for_each_thread_and_raisi
     assert spent() > limit + 4 * TOKENS
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_budget_of_tool_calls_lets_exactly_that_many_run(agent, home):
     agent.model.scripts = {"root": lambda: ([Shell("echo x >> calls")] for _ in range(6))}

@@ -104,6 +104,7 @@ def test_threads_of_a_process_that_died_are_lost(agent, home):
     home.until_state(agent.id("child"), "lost")
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, home):
     ticking = two_tickers(agent)
@@ -124,6 +125,7 @@ def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, hom
     assert agent.model.finished == {"root", "child", "sibling"}
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_pause_outlives_a_crash_of_the_daemon(agent, home):
     ticking = two_tickers(agent)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.live
 CHILDREN = [f"child{number}" for number in range(8)]
 
 
+@pytest.mark.shared_gate
 @on(*ALL, "CodexV1")
 @with_and_without
 def test_throttle_2_over_8_children_peaks_at_2_and_all_finish(agent, home, ordered):
@@ -33,6 +34,7 @@ def test_throttle_2_over_8_children_peaks_at_2_and_all_finish(agent, home, order
     assert spent == served
 
 
+@pytest.mark.shared_gate
 @on(*ALL, "CodexInServer")
 @with_and_without
 def test_a_paused_subtree_sends_nothing_while_a_sibling_goes_on(agent, home, ordered):
@@ -62,6 +64,7 @@ def test_a_paused_subtree_sends_nothing_while_a_sibling_goes_on(agent, home, ord
     assert model.finished == {"root", "lead", "worker", "sibling"}
 
 
+@pytest.mark.shared_gate
 @on(*ALL, "CodexInServer")
 @with_and_without
 def test_a_killed_subtree_sends_nothing_more_and_its_command_ends(agent, home, ordered):
@@ -124,6 +127,7 @@ def test_the_parent_is_told_of_a_kill_and_cannot_revive_the_child(agent, home):
     assert len(model.requests("child")) == before
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_children_that_are_killed_while_they_queue_never_reach_the_model(agent, home):
     model = agent.model
@@ -142,6 +146,7 @@ def test_children_that_are_killed_while_they_queue_never_reach_the_model(agent, 
     assert len(model.requests(*CHILDREN)) == 1
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @with_and_without
 def test_a_nested_swarm_under_serialize_finishes_without_interleaving(agent, home, ordered):

@@ -29,6 +29,7 @@ def runs(command):
     return lambda: iter([[Shell(command)]])
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_task_that_claims_success_and_fails_its_verify_stays_off_the_branch(agent, home):
     agent.model.scripts = {
@@ -61,6 +62,7 @@ def test_a_task_that_claims_success_and_fails_its_verify_stays_off_the_branch(ag
     assert "Starting 2 agents takes about 8.5k tokens" in home.tower("run", path, "--dry-run").stdout
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_orders_reach_a_plans_agents_and_ctrl_c_leaves_no_process(agent, home):
     model, ticking = agent.model, Ticking(agent.model)

@@ -18,6 +18,7 @@ def crowded(model, rounds=2):
     model.linger, model.capacity = 0.7, 3
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @with_and_without
 def test_a_cap_of_3_on_a_server_that_allows_3_gives_no_429(agent, home, ordered):
@@ -51,6 +52,7 @@ def test_one_cap_from_the_config_is_shared_by_two_runtimes(agent, home):
         other.model.close()
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_auto_finds_a_limit_that_it_was_not_told(agent, home):
     crowded(model := agent.model, rounds=4)
@@ -67,6 +69,7 @@ def test_auto_finds_a_limit_that_it_was_not_told(agent, home):
     assert "was " in home.tower("orders").stdout
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_rate_lets_that_many_requests_out_and_the_rest_wait(agent, home):
     model = agent.model
@@ -81,6 +84,7 @@ def test_a_rate_lets_that_many_requests_out_and_the_rest_wait(agent, home):
     assert (process.wait(60), len(model.ledger)) == (0, 7)
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_spent_quota_holds_the_providers_work_and_is_not_taken_for_load(agent, home):
     model = agent.model

@@ -15,6 +15,7 @@ def program(home, name, script):
     home.write(f"shop/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @with_and_without
 def test_builds_under_a_limit_of_1_never_overlap(agent, home, ordered):
@@ -47,6 +48,7 @@ def test_a_build_keeps_its_slot_when_codex_goes_back_to_the_model_before_it_ends
     assert trail.read_text().split() == ["in", "out"] * 2
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_an_external_call_waits_for_approval_and_a_rejected_one_never_runs(agent, home):
     model = agent.model
@@ -67,6 +69,7 @@ def test_an_external_call_waits_for_approval_and_a_rejected_one_never_runs(agent
     assert model.was_told("child", "rejected by the operator in tower")
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_threads_load_its_loop_and_the_process_that_it_leaves_behind_are_shown(agent, home):
     model, ticking = agent.model, Ticking(agent.model)

@@ -21,6 +21,7 @@ def unequal(model):
     model.linger = 0.5
 
 
+@pytest.mark.shared_gate
 @on(*ALL, "CodexV1")
 @with_and_without
 def test_nine_children_of_unequal_length_run_as_three_waves_of_three(agent, home, ordered):
@@ -49,6 +50,7 @@ def test_waves_carry_a_fan_out_past_the_runtimes_own_cap_on_children(agent, home
     assert model.waves(NINE) == THREES
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_each_wave_can_wait_for_the_operator_who_sees_its_cost_and_changes_its_size(agent, home):
     model, ticking = agent.model, Ticking(agent.model)

@@ -37,11 +37,13 @@ def add_a_line_each(agent, home, own_tools=False):
     return notes
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_without_tower_lines_are_lost(agent, home):
     assert len(add_a_line_each(agent, home).read_text().split()) == 2
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @pytest.mark.parametrize("own_tools", [False, True], ids=["shell", "tools"])
 def test_under_protect_all_four_lines_survive(agent, home, own_tools):
@@ -52,6 +54,7 @@ def test_under_protect_all_four_lines_survive(agent, home, own_tools):
     assert any(agent.model.was_told(name, "notes.txt since you last read it") for name in CREW)
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_under_warn_the_lost_lines_are_shown_and_recovered(agent, home):
     home.tower("attach", "--yes")
@@ -67,6 +70,7 @@ def test_under_warn_the_lost_lines_are_shown_and_recovered(agent, home):
     assert home.alerts("conflict") == []
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 def test_a_verdict_comes_from_what_a_child_did_and_one_child_can_be_reverted(agent, home):
     home.write("shop/test.sh", 'grep -q good "$1"\n')

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,15 +16,27 @@ import pytest
 
 TOWER = Path(sys.executable).with_name("tower")
 PATIENCE = 60
+MIN_POLL_INTERVAL_S = 0.03
+MAX_POLL_INTERVAL_S = 0.4
 
 
 def until(condition, what="", limit=PATIENCE):
-    """Returns the condition's first true value."""
+    """Polls the condition and returns its first true value. After `limit` seconds it fails, and names `what`."""
     deadline = time.monotonic() + limit
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what or condition}"
-        time.sleep(0.03)
-    return value
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
+        now = time.monotonic()
+        assert now < deadline, f"gave up waiting for {what() if callable(what) else what or condition}"
+        # A condition that runs a command rests as long as it took, which leaves the core to what it waits for.
+        time.sleep(min(max(now - began, MIN_POLL_INTERVAL_S), MAX_POLL_INTERVAL_S))
+
+
+def free_port():
+    """Returns a loopback port that nothing listens on at this moment."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def missing(what):

@@ -1,6 +1,7 @@
 """DeepSeek Harness, which speaks the same protocol as Claude Code."""
 
 import json
+import os
 
 from tests.live.agents.base import INSTALLED, KEY
 from tests.live.agents.claude import Claude
@@ -15,10 +16,11 @@ class Dsh(Claude):
     settings = ".dsh/cordis.patch.yml"
 
     def configure(self, rows=""):
-        # It unpacks itself on its first run, which is slow, so all tests share the result.
-        (INSTALLED / "dsh/cache").mkdir(exist_ok=True)
+        # It unpacks itself on its first run, which is slow, so the tests that one worker runs in turn share the result.
+        cache = INSTALLED / "dsh/cache" / os.environ.get("PYTEST_XDIST_WORKER", "gw0")
+        cache.mkdir(parents=True, exist_ok=True)
         if not (self.home.path / ".cache").exists():
-            (self.home.path / ".cache").symlink_to(INSTALLED / "dsh/cache")
+            (self.home.path / ".cache").symlink_to(cache)
         self.home.env |= {
             "DSH_HOME": str(self.home.path / ".dsh"),
             "DEEPSEEK_API_KEY": KEY,

@@ -4,6 +4,7 @@ import json
 
 from tests.live.agents.base import INSTALLED, KEY, Agent
 from tests.live.model import USAGE, Fail, Raw, Read, Revive, Shell, Spawn, Write, marker
+from tests.support.home import free_port
 
 MODEL = "scripted/glm-scripted"
 
@@ -101,6 +102,11 @@ class OpenCode2(OpenCode):
 
     def options(self):
         return {"experimental": {"subagent_depth": 3}}
+
+    def configure(self, **more):
+        super().configure(**more)
+        # By default its background service takes one fixed port, which another test or the contributor may be using.
+        self.home.write(".config/opencode/service.json", json.dumps({"port": free_port()}))
 
     def headless(self, prompt):
         return [self.program, "run", "--standalone", prompt]
