@@ -15,9 +15,9 @@ from tests.support.logs import Rollout
 from tests.support.tmux import Pane
 from tower.config import Config
 from tower.core.errors import TowerError
-from tower.fleet import Fleet
-from tower.fleet.local import Local
-from tower.fleet.remote import Remote
+from tower.fleet.local import LocalHost
+from tower.fleet.remote import RemoteHost
+from tower.fleet.router import Fleet
 from tower.link import messages as msg
 from tower.link import ssh
 
@@ -171,7 +171,7 @@ async def test_a_lost_link_turns_stale_and_comes_back_exact_on_a_clock_that_is_o
     true_time = time.time
     monkeypatch.setattr(time, "time", lambda: true_time() + 7200)
     box2, log = network.box2, Rollout(network.box2.path, "t", true_time() - 10).start().spend("1", 600)
-    fleet = Fleet(Local(home.env, print), [Remote("box2", None, True, print)], Config().alerts)
+    fleet = Fleet(LocalHost(home.env, print), [RemoteHost("box2", None, True, print)], Config().alerts)
 
     async with asyncio.timeout(60), aclosing(fleet.views(False)) as views:
 

@@ -8,15 +8,15 @@ from tests.support.hooks import orders
 from tower.config import Config
 from tower.core.errors import TowerError
 from tower.core.orders.parse import parse
-from tower.fleet import Fleet
-from tower.fleet.local import Local
+from tower.fleet.local import LocalHost
+from tower.fleet.router import Fleet
 from tower.link import messages as msg
 from tower.link.client import Unreachable
 
 PAUSE = ("pause", "all", None)
 
 
-class SecondHost(Local):
+class SecondHost(LocalHost):
     name = "box2"
     is_down = False
 
@@ -33,12 +33,12 @@ def box2(homes):
 
 @pytest.fixture
 def fleet(home, box2):
-    return Fleet(Local(home.env, print), [SecondHost(box2.env, print)], Config().alerts)
+    return Fleet(LocalHost(home.env, print), [SecondHost(box2.env, print)], Config().alerts)
 
 
 @pytest.fixture
 def alone(home):
-    return Fleet(Local(home.env, print), [], Config().alerts)
+    return Fleet(LocalHost(home.env, print), [], Config().alerts)
 
 
 async def give(fleet, words):

@@ -69,8 +69,8 @@ def test_a_host_of_another_kind_fetches_the_libraries_itself(home, laptop, monke
     async def install():
         shell = await ssh.shell("box2", None, use_system=False)
         async with deploy.prepared(shell) as installation:
-            installation.can_copy = False
-            await installation.carry_out()
+            installation.can_copy_libraries = False
+            await installation.install()
         await shell.aclose()
 
     asyncio.run(install())

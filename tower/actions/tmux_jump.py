@@ -1,4 +1,4 @@
-"""Takes the operator to the terminal of a thread's agent, or says how to get there."""
+"""This module takes the operator to the tmux pane of a thread's agent, or says how to get there."""
 
 from collections.abc import Mapping
 
@@ -9,11 +9,14 @@ from tower.system import tmux
 
 
 def visit(request: msg.Visit, environ: Mapping[str, str]) -> msg.Visited:
-    if not (panes := tmux.panes_of(request.pid, request.folder, environ)):
+    """Switches to the pane if it is on tower's own tmux server. Otherwise the reply gives the command to reach it."""
+    panes = tmux.panes_of(request.pid, request.folder, environ)
+    if not panes:
         raise TowerError(f"its process, {request.pid}, is in no tmux pane")
     pane = panes[0]
     where = f"tmux pane {line(pane.place)}"
-    if others := [line(other.place) for other in panes[1:]]:
+    others = [line(other.place) for other in panes[1:]]
+    if others:
         where += f", or else {listing(others)}"
     if request.host:
         return msg.Visited(f"it is in {where}: ssh -t {request.host} {pane.attach_command}")

@@ -47,22 +47,26 @@ def add(host: str, yes: bool) -> None:
 async def _set_up(host: str, yes: bool) -> None:
     async with _shell(host) as shell:
         try:
-            await (await remote.bridge(shell, print)).close()
+            await (await remote.open_bridge(shell, print)).close()
             print(f"{host} has tower {wire.version()} already, which is used as it is.")
             return
-        except remote.Unfit:
+        except remote.NotInstalled:
             pass
         async with deploy.prepared(shell) as installation:
-            source = "copied from this machine" if installation.can_copy else "fetched there from its package index"
+            source = (
+                "copied from this machine"
+                if installation.can_copy_libraries
+                else "fetched there from its package index"
+            )
             steps = [
                 f"On {host}, without root, tower will",
-                f"  make a private environment in {installation.place}, with {installation.python}",
+                f"  make a private environment in {installation.folder}, with {installation.python}",
                 f"  put tower {wire.version()} in it, from this installation",
                 f"  add its libraries, {source}",
             ]
             print(*steps, sep="\n", flush=True) if yes else consent.ask(steps)
-            await installation.carry_out()
-        await (await remote.bridge(shell, print)).close()
+            await installation.install()
+        await (await remote.open_bridge(shell, print)).close()
         print(f"Installed tower {wire.version()} on {host}.")
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from tower.cli.common import connections
 from tower.core.errors import TowerError
-from tower.fleet import Fleet
-from tower.fleet.local import Local
+from tower.fleet.local import LocalHost
+from tower.fleet.router import Fleet
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -38,21 +38,19 @@ def _run(first_screen: "Callable[[], Screen[None]]") -> str | None:
     return wish
 
 
-def _show(local: Local, fleet: Fleet, simulated: bool) -> str | None:
+def _show(local: LocalHost, fleet: Fleet, simulated: bool) -> str | None:
     async def load_while_it_starts() -> None:
         await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.screens.live"))
 
     connections.run(load_while_it_starts())
     from tower.ui.screens.live import LiveScreen
 
-    # On the screen, everything means all that is in sight.
-    fleet.aimed_at = list(fleet.hosts.values())
     return _run(lambda: LiveScreen(fleet, fleet, simulated))
 
 
 def live() -> None:
     connections.tolerate_bad_config()
-    fleet = connections.fleet()
+    fleet = connections.fleet(for_screen=True)
     _need_terminal()
     if _show(connections.local(), fleet, simulated=False) == "demo":
         demo()
@@ -76,5 +74,5 @@ def demo() -> None:
     connections.settings()
     _need_terminal()
     with staged() as environ:
-        local = Local(environ, lambda words: None)
-        _show(local, Fleet(local, [], Config().alerts), simulated=True)
+        local = LocalHost(environ, lambda words: None)
+        _show(local, Fleet(local, [], Config().alerts, is_for_screen=True), simulated=True)

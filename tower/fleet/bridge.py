@@ -1,4 +1,4 @@
-"""`tower bridge`, the far end of an SSH channel. It serves this machine on its standard streams, and opens no port."""
+"""This module is `tower bridge`, the far end of an SSH channel. It serves on its standard streams and opens no port."""
 
 import asyncio
 import codecs
@@ -13,49 +13,56 @@ import msgspec
 
 from tower import config
 from tower.core.errors import TowerError
-from tower.fleet.local import Local
+from tower.fleet.local import LocalHost
 from tower.link import messages as msg
 from tower.link import wire
 from tower.paths import Paths
 
-_ABANDONED = 900.0
-"""Seconds without a word, after which the other end is taken to be gone."""
-_LONGEST = 16 << 20
+_IDLE_TIMEOUT_S = 900.0
+"""After this long without a frame, the other end is taken to be gone."""
+_MAX_REQUEST_BYTES = 16 << 20
+_READ_CHUNK_BYTES = 1 << 16
 
 
 async def serve() -> None:
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(_LONGEST)
-    # Nothing that is printed by accident may get among the frames.
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(_MAX_REQUEST_BYTES)
+    # Standard output is pointed at standard error, so that a stray print cannot get among the frames.
     out = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
     transport, protocol = await loop.connect_write_pipe(
         lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), out
     )
-    await _Bridge(asyncio.StreamWriter(transport, protocol, None, loop)).serve(reader)
+    await _BridgeServer(asyncio.StreamWriter(transport, protocol, None, loop)).serve(reader)
 
 
-class _Bridge:
+class _BridgeServer:
+    """A _BridgeServer answers the requests that come over one SSH channel, each in a task of its own."""
+
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
-        self._local = Local(os.environ, lambda words: writer.write(wire.frame(wire.ASIDE, msg.Said([words]))))
+        self._local = LocalHost(os.environ, self._warn)
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._command: Process | None = None
+
+    def _warn(self, words: str) -> None:
+        self._writer.write(wire.frame(wire.WARNING_NUMBER, msg.Said([words])))
 
     async def serve(self, reader: asyncio.StreamReader) -> None:
         self._writer.write(b"\n" + wire.MARKER + wire.identity() + b"\n")
         try:
             with suppress(TimeoutError, OSError, ValueError, msgspec.DecodeError):
-                while found := await asyncio.wait_for(reader.readline(), _ABANDONED):
-                    digits, _, body = found.strip().partition(b" ")
+                while received := await asyncio.wait_for(reader.readline(), _IDLE_TIMEOUT_S):
+                    digits, _, body = received.strip().partition(b" ")
+                    number = int(digits)
                     if body:
-                        self._tasks[int(digits)] = asyncio.create_task(
-                            self._answer(int(digits), msg.REQUEST.decode(body))
-                        )
-                    elif task := self._tasks.get(int(digits)):
+                        self._tasks[number] = asyncio.create_task(self._answer(number, msg.REQUEST.decode(body)))
+                    elif task := self._tasks.get(number):
                         task.cancel()
         finally:
-            for task in (tasks := list(self._tasks.values())):
+            tasks = list(self._tasks.values())
+            for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
@@ -65,7 +72,7 @@ class _Bridge:
 
     async def _answer(self, number: int, request: msg.Request) -> None:
         try:
-            await self._reply(number, request)
+            await self._dispatch(number, request)
         except TowerError as error:
             self._writer.write(wire.frame(number, msg.Failed.of(error)))
         except ConnectionError:
@@ -76,7 +83,7 @@ class _Bridge:
             del self._tasks[number]
         self._writer.write(wire.frame(number))
 
-    async def _reply(self, number: int, request: msg.Request) -> None:
+    async def _dispatch(self, number: int, request: msg.Request) -> None:
         match request:
             case msg.Ping():
                 await self._send(number, msg.Pong(time.time()))
@@ -86,22 +93,31 @@ class _Bridge:
                 events = await self._local.recording(request.target)
                 await self._send(number, msg.Recorded(await asyncio.to_thread(exports.dumps, events)))
             case msg.Run():
-                await self._run(number, request)
+                await self._run_command(number, request)
             case msg.Typed():
-                if self._command and (into := self._command.stdin):
-                    into.write(request.text.encode()) if request.text else into.close()
+                self._feed_command(request.text)
                 await self._send(number, msg.Said([]))
             case _:
-                if msg.is_control(request) and (warning := config.load_or_fall_back(Paths(os.environ))[1]):
-                    await self._send(wire.ASIDE, msg.Said([warning]))
+                if request.is_control:
+                    _, config_warning = config.load_or_fall_back(Paths(os.environ))
+                    if config_warning:
+                        self._warn(config_warning)
                 async with aclosing(self._local.replies(request)) as replies:
                     async for reply in replies:
                         await self._send(number, reply)
 
-    async def _run(self, number: int, request: msg.Run) -> None:
+    def _feed_command(self, text: str) -> None:
+        if self._command is None or self._command.stdin is None:
+            return
+        if text:
+            self._command.stdin.write(text.encode())
+        else:
+            self._command.stdin.close()
+
+    async def _run_command(self, number: int, request: msg.Run) -> None:
         async def relay(stream: asyncio.StreamReader | None, is_error: bool) -> None:
             decoder = codecs.getincrementaldecoder("utf-8")("replace")
-            while stream and (data := await stream.read(1 << 16)):
+            while stream and (data := await stream.read(_READ_CHUNK_BYTES)):
                 await self._send(number, msg.Printed(decoder.decode(data), is_error))
 
         self._command = command = await asyncio.create_subprocess_exec(
@@ -113,7 +129,7 @@ class _Bridge:
             await self._send(number, msg.Exited(await command.wait()))
         finally:
             if command.returncode is None:
-                # As Ctrl-C would, so that a plan ends its tasks.
+                # SIGINT acts like Ctrl-C, so a plan gets to end its tasks.
                 with suppress(ProcessLookupError):
                     command.send_signal(signal.SIGINT)
                 await command.communicate(b"")

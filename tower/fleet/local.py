@@ -1,4 +1,4 @@
-"""This machine as a host. What only looks needs no daemon and leaves none behind; an order starts one."""
+"""This module answers requests on this machine, with or without a daemon."""
 
 import asyncio
 import time
@@ -23,13 +23,19 @@ if TYPE_CHECKING:
     from tower.archive import Archive
 
 
-class Local(Host):
-    """The readers and the store are imported where they are used, since an order needs neither."""
+class LocalHost(Host):
+    """A LocalHost is this machine as a host of the fleet.
+
+    It answers what it can from the logs and the store, so that looking needs no daemon and leaves none behind. It
+    passes the other requests to the daemon. Heavy modules are imported where they are used, since an order needs none.
+    """
 
     name = LOCAL
 
     def __init__(self, environ: Mapping[str, str], warn: Callable[[str], None]) -> None:
-        self._environ, self._paths, self._warn = environ, Paths(environ), warn
+        self._environ = environ
+        self._paths = Paths(environ)
+        self._warn = warn
         self._daemon = Client(self._paths.socket)
 
     async def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
@@ -50,16 +56,16 @@ class Local(Host):
                         async for swarms in lists:
                             yield msg.Listed(swarms)
             case _:
-                # What the screen fetches by itself does not start a daemon that the operator has stopped.
-                if not isinstance(request, msg.Watch | msg.Describe):
+                if request.starts_daemon:
                     await self.start()
                 async with aclosing(self._daemon.replies(request)) as replies:
                     async for reply in replies:
                         yield reply
-                        if not isinstance(request, msg.Watch):
+                        if not request.is_streamed:
                             return
 
     async def start(self) -> tuple[msg.Welcome, bool]:
+        """Starts the daemon unless it runs. Returns its welcome, and whether this call started it."""
         welcome, started = await lifecycle.start(self._environ)
         if started and welcome.warning:
             self._warn(welcome.warning)
@@ -96,19 +102,21 @@ class Local(Host):
         if request.at is not None:
             with self._archive() as archive:
                 return await archive.view(request.at, request.history)
-        view = await self._present(request.history)
+        view = await self._current_view(request.history)
         if request.history and self._paths.recordings.exists():
             with self._archive() as archive:
                 return await archive.complete(view)
         return view
 
-    async def _present(self, history: bool) -> View:
+    async def _current_view(self, history: bool) -> View:
         from tower.runtimes import registry
 
-        settings, runtimes = config.load(self._paths.config), registry.load(self._environ).values()
+        settings = config.load(self._paths.config)
+        runtimes = registry.load(self._environ).values()
         folders = tuple(str(folder) for runtime in runtimes for folder in runtime.folders())
         # A daemon that was started with another CODEX_HOME, say, cannot answer for this shell.
-        if (welcome := await lifecycle.greet(self._paths)) and welcome.folders == folders:
+        welcome = await lifecycle.greet(self._paths)
+        if welcome and welcome.folders == folders:
             return (await self._daemon.ask(msg.Look(history), msg.Update)).onto(None)
 
         from tower.host.scanner import Observer

@@ -1,9 +1,9 @@
-"""One stream of views from several hosts. Each is followed by itself, so that none can hold up another."""
+"""This module merges the views of several hosts into one stream. Each host has a task, so none can delay another."""
 
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 
 from tower.core.errors import TowerError
@@ -12,80 +12,113 @@ from tower.core.view.types import HostLink, Overview, View
 from tower.fleet.host import Host
 from tower.link import messages as msg
 from tower.link.client import Unreachable
-from tower.link.ssh.base import Refused
+from tower.link.ssh.base import PermanentlyUnreachable
 
-_FRAME = 0.05
-_SOON, _AT_LAST = 0.5, 30.0
-"""Seconds before the first try to reconnect, and between the later ones."""
+_MIN_FRAME_INTERVAL_S = 0.05
+_FIRST_RETRY_DELAY_S = 0.5
+_MAX_RETRY_DELAY_S = 30.0
 
 
-def as_seen_here(host: Host, update: msg.Update) -> msg.Update:
-    name, ahead = host.name, host.ahead
+def qualify_update(host: Host, update: msg.Update) -> msg.Update:
+    """Returns a host's update with the host's name on every id, and with its times on this machine's clock."""
+    name = host.name
+    offset = host.clock_offset
     return msg.Update(
-        update.at - ahead,
-        [hosts.row_from(name, row, ahead) for row in update.rows],
+        update.at - offset,
+        [hosts.row_from(name, row, offset) for row in update.rows],
         [hosts.qualified(name, thread) for thread in update.gone],
-        update.overview and hosts.overview_from(name, update.overview, ahead),
+        update.overview and hosts.overview_from(name, update.overview, offset),
     )
 
 
-class Watcher:
-    """It outlasts a stream, so that what was last seen of a host stays while its link is down."""
+class HostWatcher:
+    """A HostWatcher follows the view of one host, and reconnects when the stream breaks.
+
+    It outlives each stream, so that the last view of a host stays on the screen, as stale, while its link is down.
+    """
 
     def __init__(self, host: Host) -> None:
-        self._host, self._heard_at = host, 0.0
-        self._seen = View(time.time(), {}, Overview())
-        self.latest = HostLink(host.name, is_up=False), self._seen
-        self.woken = asyncio.Event()
-        """Set to try again at once."""
+        self._host = host
+        self._heard_at = 0.0
+        self._last_view = View(time.time(), {}, Overview())
+        self._retry_asked = asyncio.Event()
         self._is_refused = False
+        self.link = HostLink(host.name, is_up=False)
+        self.view = self._last_view
 
-    async def follow(self, history: bool, changed: Callable[[], None]) -> None:
-        delay = _SOON
+    def retry_now(self) -> None:
+        """Ends the wait before the next attempt to connect."""
+        self._retry_asked.set()
+
+    async def follow(self, history: bool, changed: asyncio.Event) -> None:
+        """Keeps `link` and `view` up to date until it is cancelled, and sets `changed` whenever they change."""
+        delay = _FIRST_RETRY_DELAY_S
         while True:
             if self._is_refused:
-                await self.woken.wait()
-            self.woken.clear()
-            self._is_refused, heard_at = False, self._heard_at
+                await self._retry_asked.wait()
+            self._retry_asked.clear()
+            self._is_refused = False
+            heard_before = self._heard_at
             try:
-                await self._take(history, changed)
+                await self._read_stream(history, changed)
             except TowerError as error:
-                self._is_refused = isinstance(error, Refused)
-                is_link = isinstance(error, Unreachable) and self._host.name != hosts.LOCAL
-                delay = min(2 * delay, _AT_LAST) if is_link and heard_at == self._heard_at else _SOON
-                remedy = "tries again" if self._is_refused else "" if is_link else "starts it"
-                link = HostLink(self._host.name, str(error), False, self._heard_at or None, remedy)
-                if link != self.latest[0]:
-                    self.latest = link, hosts.stale(self._seen, link)
-                    changed()
+                self._is_refused = isinstance(error, PermanentlyUnreachable)
+                is_link_down = isinstance(error, Unreachable) and self._host.name != hosts.LOCAL
+                if is_link_down and self._heard_at == heard_before:
+                    delay = min(2 * delay, _MAX_RETRY_DELAY_S)
+                else:
+                    delay = _FIRST_RETRY_DELAY_S
+                self._mark_stale(error, is_link_down, changed)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.woken.wait(), delay * random.uniform(1, 1.5))
+                    await asyncio.wait_for(self._retry_asked.wait(), delay * random.uniform(1, 1.5))
 
-    async def _take(self, history: bool, changed: Callable[[], None]) -> None:
-        """Each stream begins with the whole view, so nothing is lost or doubled. Returns if a clock has jumped."""
-        view, ahead = None, None
+    def _mark_stale(self, error: TowerError, is_link_down: bool, changed: asyncio.Event) -> None:
+        # The remedy tells the operator what the key that reconnects would do. A link that is down comes back by itself.
+        if self._is_refused:
+            remedy = "tries again"
+        elif is_link_down:
+            remedy = ""
+        else:
+            remedy = "starts it"
+        link = HostLink(self._host.name, str(error), False, self._heard_at or None, remedy)
+        if link != self.link:
+            self.link = link
+            self.view = hosts.stale(self._last_view, link)
+            changed.set()
+
+    async def _read_stream(self, history: bool, changed: asyncio.Event) -> None:
+        """Reads one stream of updates. It returns if a clock has jumped, since every time then has to be read again.
+
+        Each stream begins with the whole view, so a new one loses nothing and counts nothing twice.
+        """
+        view = None
+        clock_offset = None
         async with aclosing(self._host.replies(msg.Watch(history))) as replies:
             async for update in replies:
-                if ahead not in (None, self._host.ahead):
+                if clock_offset not in (None, self._host.clock_offset):
                     return
-                self._heard_at, ahead = time.time(), self._host.ahead
+                clock_offset = self._host.clock_offset
+                self._heard_at = time.time()
                 if isinstance(update, msg.Update) and (update.rows or update.gone or update.overview):
-                    view = self._seen = as_seen_here(self._host, update).onto(view)
-                    self.latest = HostLink(self._host.name), view
-                    changed()
+                    view = qualify_update(self._host, update).onto(view)
+                    self.link = HostLink(self._host.name)
+                    self.view = self._last_view = view
+                    changed.set()
         raise Unreachable("the link was lost")
 
 
-async def views(watchers: Iterable[Watcher], history: bool) -> AsyncGenerator[View, None]:
+async def views(watchers: Sequence[HostWatcher], history: bool) -> AsyncGenerator[View, None]:
+    """Yields the merged view of all the watchers' hosts, each time that one of them has changed."""
     changed = asyncio.Event()
-    tasks = [asyncio.create_task(watcher.follow(history, changed.set)) for watcher in watchers]
+    tasks = [asyncio.create_task(watcher.follow(history, changed)) for watcher in watchers]
     try:
-        while await changed.wait():
+        while True:
+            await changed.wait()
             changed.clear()
             began = time.monotonic()
-            yield hosts.merged((watcher.latest for watcher in watchers), time.time())
+            yield hosts.merged(((watcher.link, watcher.view) for watcher in watchers), time.time())
             # However many hosts report, drawing takes at most a quarter of the time.
-            await asyncio.sleep(max(_FRAME, 3 * (time.monotonic() - began)))
+            await asyncio.sleep(max(_MIN_FRAME_INTERVAL_S, 3 * (time.monotonic() - began)))
     finally:
         for task in tasks:
             task.cancel()

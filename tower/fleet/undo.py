@@ -4,16 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-from tower.fleet.host import Host
-from tower.fleet.merge_replies import Outcomes
+from tower.fleet.host import Host, Outcomes
 from tower.link import messages as msg
 
-_WAIT_FOR_UNDO_S = 1.0
+_UNDO_WAIT_TIMEOUT_S = 1.0
 """An order waits this long for an earlier undo. The wait is bounded, so that a dead host cannot hold up a pause."""
 
 
-class _Entry:
-    """An _Entry holds the ids of the changes that one request recorded, by host. They are known once it is answered."""
+class _UndoEntry:
+    """An _UndoEntry holds, for each host, the id of the change that one request recorded there."""
 
     def __init__(self) -> None:
         self.change_ids: dict[Host, str] = {}
@@ -27,17 +26,17 @@ class UndoHistory:
     """
 
     def __init__(self) -> None:
-        self._entries: list[_Entry] = []
+        self._entries: list[_UndoEntry] = []
         self._undo_lock = asyncio.Lock()
 
     async def record(self, send: Callable[[], Awaitable[Outcomes]], is_ordered: bool) -> Outcomes:
         """Sends a request and remembers what it changed. An ordered request first lets earlier undos finish."""
         if is_ordered:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_WAIT_FOR_UNDO_S), self._undo_lock:
+                async with asyncio.timeout(_UNDO_WAIT_TIMEOUT_S), self._undo_lock:
                     pass
         # The entry takes its place now, since an undo may be asked for before the reply has come.
-        entry = _Entry()
+        entry = _UndoEntry()
         self._entries.append(entry)
         try:
             outcomes = await send()

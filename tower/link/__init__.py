@@ -1,1 +1,1 @@
-"""Messages between the daemon and its clients, and the socket and the SSH channel that carry them."""
+"""This package holds the messages between the daemon and its clients, and the socket and SSH channel they travel on."""

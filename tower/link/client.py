@@ -1,4 +1,4 @@
-"""The client's end of the daemon's socket."""
+"""This module holds the client's end of the daemon's socket, and the interfaces through which the screen asks."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -17,16 +17,16 @@ from tower.link import messages as msg
 
 R = TypeVar("R", bound=msg.Message)
 
-_LONGEST_REPLY = 1 << 30
-_PATIENCE = 60.0
+_MAX_REPLY_BYTES = 1 << 30
+_REPLY_TIMEOUT_S = 60.0
 
 
 class Unreachable(TowerError):
-    pass
+    """An Unreachable error says that a daemon or a host could not be reached, or went away before it answered."""
 
 
 class Source(Protocol):
-    """All that the screen needs of its hosts. Orders to one host arrive in the order in which they were asked."""
+    """A Source gives the live screen its views and takes its requests. Orders to one host keep their sequence."""
 
     def views(self, history: bool) -> AsyncGenerator[View, None]: ...
 
@@ -34,7 +34,7 @@ class Source(Protocol):
 
 
 class Past(Protocol):
-    """All that the screen needs for a replay. Nothing in it reaches an agent."""
+    """A Past gives the screen the swarms that it can replay. Nothing in it reaches an agent."""
 
     def swarms(self) -> AsyncGenerator[list[Summary], None]: ...
 
@@ -42,19 +42,22 @@ class Past(Protocol):
 
 
 class Requester(ABC):
+    """A Requester sends requests to one host, by whatever transport."""
+
     @abstractmethod
     def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
-        """A failure is raised."""
+        """Yields each reply to a request. A reply that reports a failure is raised as a `TowerError`."""
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
+        """Returns the first reply to a request, which must be of the expected class."""
         try:
-            async with asyncio.timeout(None if isinstance(request, msg.Look | msg.Flush | msg.Recall) else _PATIENCE):
+            async with asyncio.timeout(None if request.may_take_long else _REPLY_TIMEOUT_S):
                 async with aclosing(self.replies(request)) as replies:
                     reply = await anext(replies, None)
         except TimeoutError:
-            raise TowerError(f"the daemon did not answer in {_PATIENCE:.0f} s") from None
+            raise TowerError(f"the daemon did not answer in {_REPLY_TIMEOUT_S:.0f} s") from None
         if not isinstance(reply, expected):
-            raise TowerError("the daemon gave an answer that does not fit: restart it with `tower daemon stop`")
+            raise TowerError("the daemon sent a reply of the wrong kind: restart it with `tower daemon stop`")
         return reply
 
     async def views(self, history: bool) -> AsyncGenerator[View, None]:
@@ -62,16 +65,20 @@ class Requester(ABC):
         async with aclosing(self.replies(msg.Watch(history))) as replies:
             async for reply in replies:
                 if isinstance(reply, msg.Update):
-                    yield (view := reply.onto(view))
+                    view = reply.onto(view)
+                    yield view
 
 
 class Client(Requester):
+    """A Client talks to the daemon on this machine. It opens one connection for each request."""
+
     def __init__(self, socket: Path, protocol: int = msg.PROTOCOL) -> None:
-        self._socket, self._greeting = socket, b"tower %d\n" % protocol
+        self._socket = socket
+        self._greeting = b"tower %d\n" % protocol
 
     async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         try:
-            return await asyncio.open_unix_connection(self._socket, limit=_LONGEST_REPLY)
+            return await asyncio.open_unix_connection(self._socket, limit=_MAX_REPLY_BYTES)
         except OSError:
             raise Unreachable("the daemon is not running") from None
 
@@ -88,13 +95,13 @@ class Client(Requester):
         raise Unreachable("the daemon went away before it answered")
 
     async def stop(self) -> None:
-        """Returns when the daemon has let go of every hold."""
+        """Stops the daemon, and returns once it has released every hold."""
         reader, writer = await self._connect()
         writer.write(msg.STOP)
         try:
             with suppress(ConnectionError):
-                await asyncio.wait_for(reader.read(), _PATIENCE)
+                await asyncio.wait_for(reader.read(), _REPLY_TIMEOUT_S)
         except TimeoutError:
-            raise TowerError(f"the daemon did not stop in {_PATIENCE:.0f} s") from None
+            raise TowerError(f"the daemon did not stop in {_REPLY_TIMEOUT_S:.0f} s") from None
         finally:
             writer.close()

@@ -1,4 +1,4 @@
-"""The JSON that programs read: in what commands print, and in what a user's command is handed."""
+"""This module builds the public JSON: what commands print with `--json`, and what a notification command is handed."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -30,6 +30,7 @@ def alert_raised(alert: Alert, view: View) -> Document:
 
 
 def event(name: str, view: View) -> Document:
+    """Returns the fields that every event of `tower events` starts with."""
     return {"version": VERSION, "event": name, "at": iso(view.at)}
 
 
@@ -53,17 +54,18 @@ def of_thread(row: Row) -> Document:
         "files_written": [file.path for file in row.files],
         "log_bytes": row.log_bytes,
         "skipped_lines": row.skipped_lines,
-    } | _occasional(row)
+    } | _optional_fields(row)
 
 
-def _occasional(row: Row) -> Document:
-    """The fields that a thread has only at times."""
+def _optional_fields(row: Row) -> Document:
+    """Returns the fields that only some threads have."""
     fields: Document = {"wave": row.wave} if row.wave else {}
     if row.verdicts:
         fields |= {"verdict": row.verdicts[0], "verdicts": row.verdicts}
     if row.fanout:
         fields["waves"] = {"current": row.fanout.number, "total": row.fanout.total, "queued": row.fanout.queued}
-    for name, gauge in (("commands", row.load), ("process", row.host_load if row.pid else None)):
+    gauges = {"commands": row.load, "process": row.host_load if row.pid else None}
+    for name, gauge in gauges.items():
         if gauge:
             fields[name] = _load(gauge.now) | {"peak": _load(gauge.peak)}
     return fields

@@ -1,13 +1,18 @@
-"""What clients ask of the daemon and what it answers: one JSON object a line.
+"""This module defines the requests that clients send and the replies that they get. Each is one line of JSON.
 
-A connection opens with a line of plain text. `hook ...`, `status` and `stop` mean the same in every release, so that
-hooks and those commands reach a daemon of any version. `tower N` is followed by one request of protocol N.
+A connection to the daemon opens with a line of plain text. `hook ...`, `status` and `stop` mean the same in every
+release, so that hooks and those commands reach a daemon of any version. `tower N` is followed by one request of
+protocol N. The name of a message's class is its tag on the wire.
 """
 
-from typing import Literal, NoReturn, Self
+import operator
+from enum import Enum, auto
+from functools import reduce
+from typing import ClassVar, Literal, NoReturn, Self, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tower.core.errors import TowerError
 from tower.core.orders.resolve import Intent
@@ -19,127 +24,286 @@ from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View
 
 PROTOCOL = 4
 GREETING = b"tower %d\n" % PROTOCOL
-STOP, STATUS = b"stop\n", b"status\n"
+STOP = b"stop\n"
+STATUS = b"status\n"
 
 Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach", "accept", "revert", "recover"]
 
+_S = TypeVar("_S", bound=Struct)
+
+
+class Route(Enum):
+    """A Route says which hosts get a request. The selected hosts are those named with `--host`, or else all."""
+
+    ONE_HOST = auto()
+    """The request goes to the selected host, and is refused if there are several."""
+    SELECTED_HOSTS = auto()
+    """The request goes to each selected host."""
+    EVERY_HOST = auto()
+    """The request goes to each host, selected or not."""
+    BY_TARGET = auto()
+    """The request goes to the hosts that the value of its `target_field` means."""
+    LAST_CHANGE = auto()
+    """The request goes to the hosts on which this client made its last change."""
+
 
 class Message(Struct, frozen=True, tag=True):
+    """A Message is a request or a reply."""
+
     def or_raise(self) -> Self:
+        """Returns the message itself, unless it reports a failure."""
         return self
 
 
-class Hello(Message, frozen=True):
-    pass
+class Request(Message, frozen=True):
+    """A Request is a message from a client to a host.
+
+    Its class declares how it is handled on the way. Each default is the safe answer, so a request that declares nothing
+    is refused under `--read-only`, goes to one host at most, starts no daemon and times out.
+    """
+
+    is_control: ClassVar[bool] = True
+    """A control can change something: an order, a file or a process."""
+    route: ClassVar[Route] = Route.ONE_HOST
+    target_field: ClassVar[str] = ""
+    """With `Route.BY_TARGET`, this names the field that holds the target. A dot leads into a nested struct."""
+    is_undoable: ClassVar[bool] = False
+    """An undoable request may record a change. Its reply says whether it did, in `Said.change_id`."""
+    is_ordered: ClassVar[bool] = False
+    """Ordered requests reach a host one at a time, in the order in which they were asked."""
+    starts_daemon: ClassVar[bool] = False
+    """The host starts its daemon for such a request, even if the operator had stopped it."""
+    may_take_long: ClassVar[bool] = False
+    """The client waits for the reply to such a request without a time limit."""
+    is_streamed: ClassVar[bool] = False
+    """A streamed request gets many replies, and any other gets one."""
+    reconnects: ClassVar[bool] = False
+    """Such a request dials a host whose link is down. Any other fails at once, so that it cannot take effect late."""
+
+    def routing_target(self) -> str:
+        target: str = operator.attrgetter(self.target_field)(self)
+        return target
+
+    def with_target(self, target: str) -> Self:
+        return _with_field(self, self.target_field, target)
+
+    def for_remote(self, host: str, clock_offset: float) -> Self:
+        """Returns the request as it is sent to a remote host, whose clock is `clock_offset` seconds ahead of ours."""
+        return self
 
 
-class Watch(Message, frozen=True):
-    """Answered with updates until the client hangs up."""
+def _with_field(struct: _S, path: str, value: object) -> _S:
+    name, _, rest = path.partition(".")
+    if rest:
+        value = _with_field(getattr(struct, name), rest, value)
+    return replace(struct, **{name: value})
+
+
+# The requests of this section are answered by the daemon.
+
+
+class Hello(Request, frozen=True):
+    """A Hello asks the daemon to identify itself. The screen also sends one to bring back hosts that are down."""
+
+    is_control = False
+    route = Route.EVERY_HOST
+    starts_daemon = True
+    reconnects = True
+
+
+class Watch(Request, frozen=True):
+    """A Watch asks for updates of the view until the client hangs up. With `history`, ended swarms are included."""
 
     history: bool = False
 
+    is_control = False
+    is_streamed = True
+    reconnects = True
 
-class Look(Message, frozen=True):
-    """Answered with one update, once the logs that it covers have been read. With `at`, it is of that time."""
+
+class Look(Request, frozen=True):
+    """A Look asks for the whole view once, after its logs have been read. With `at`, the view is of that time."""
 
     history: bool = False
     at: float | None = None
 
+    is_control = False
+    route = Route.EVERY_HOST
+    may_take_long = True
 
-class Locate(Message, frozen=True):
-    """Fails unless this host has the thread."""
+    def for_remote(self, host: str, clock_offset: float) -> Self:
+        return self if self.at is None else replace(self, at=self.at + clock_offset)
+
+
+class Locate(Request, frozen=True):
+    """A Locate asks whether a host has a thread. It fails with `UnknownTarget` if the host does not."""
 
     target: str
 
+    is_control = False
 
-class Describe(Message, frozen=True):
+
+class Describe(Request, frozen=True):
+    """A Describe asks for the details of one thread. The screen sends it unprompted, so it starts no daemon."""
+
     thread: str
 
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "thread"
 
-class Examine(Message, frozen=True):
-    """`alone` leaves out the descendants."""
+
+class Examine(Request, frozen=True):
+    """An Examine asks for a review of a target's work. With `alone`, the thread's descendants are left out."""
 
     target: str
     alone: bool = False
 
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "target"
+    starts_daemon = True
 
-class ListOrders(Message, frozen=True):
-    pass
+
+class ListOrders(Request, frozen=True):
+    """A ListOrders asks for the standing orders and rules."""
+
+    is_control = False
+    route = Route.SELECTED_HOSTS
 
 
-class Give(Message, frozen=True):
+class Give(Request, frozen=True):
+    """A Give places, changes or lifts an order."""
+
     intent: Intent
 
+    route = Route.BY_TARGET
+    target_field = "intent.target"
+    is_undoable = True
+    is_ordered = True
+    starts_daemon = True
 
-class Answer(Message, frozen=True):
+
+class Answer(Request, frozen=True):
+    """An Answer replies to the question that a thread is asking. `ref` names the question that the operator saw."""
+
     thread: str
     answers: list[str]
     ref: str | None = None
 
+    route = Route.BY_TARGET
+    target_field = "thread"
+    starts_daemon = True
 
-class Undo(Message, frozen=True):
+
+class Undo(Request, frozen=True):
+    """An Undo takes back the change with the given id. With no id, it takes back the host's newest change."""
+
     change_id: str = ""
 
+    route = Route.LAST_CHANGE
+    is_ordered = True
+    starts_daemon = True
 
-class Preview(Message, frozen=True):
-    """What an action would hit, for the operator to confirm."""
+
+class Preview(Request, frozen=True):
+    """A Preview asks what an action would affect, so that the operator can confirm it."""
 
     action: Action
     target: str = ""
 
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "target"
+    starts_daemon = True
 
-class Perform(Message, frozen=True):
+
+class Perform(Request, frozen=True):
+    """A Perform carries out an action. A kill lapses after `seconds`, if that is given."""
+
     action: Action
     target: str = ""
     seconds: float | None = None
 
-
-class Rehook(Message, frozen=True):
-    """Hooks were installed or removed by another process."""
-
-
-class Flush(Message, frozen=True):
-    """Answered once the recordings hold all that has happened."""
+    route = Route.BY_TARGET
+    target_field = "target"
+    is_undoable = True
+    starts_daemon = True
 
 
-# A daemon takes none of the next six. They are for a host as a whole.
+class Rehook(Request, frozen=True):
+    """A Rehook tells the daemon that another process has installed or removed hooks."""
 
 
-class Visit(Message, frozen=True):
-    """Go to the terminal of this process. `host` is the name of a remote one, which can only say where that is."""
+class Flush(Request, frozen=True):
+    """A Flush asks the daemon to write all that has happened so far to the recordings."""
+
+    is_control = False
+    may_take_long = True
+
+
+# The requests of this section never reach a daemon. `LocalHost` or the bridge answers them.
+
+
+class Visit(Request, frozen=True):
+    """A Visit switches to the tmux pane of a process. A remote host, named in `host`, only says where the pane is."""
 
     thread: str
     pid: int
     folder: str
     host: str = ""
 
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "thread"
 
-class ListSwarms(Message, frozen=True):
-    """Answered with a list each time that more of its figures are known."""
+    def for_remote(self, host: str, clock_offset: float) -> Self:
+        return replace(self, host=host)
 
 
-class Recall(Message, frozen=True):
+class ListSwarms(Request, frozen=True):
+    """A ListSwarms asks for the past swarms. A new list follows each time that more of their figures are known."""
+
+    is_control = False
+    is_streamed = True
+
+
+class Recall(Request, frozen=True):
+    """A Recall asks a remote host for the recording of a swarm."""
+
     target: str
 
+    is_control = False
+    may_take_long = True
 
-class Ping(Message, frozen=True):
-    pass
+
+class Ping(Request, frozen=True):
+    """A Ping asks a remote host for its time, which also shows that the link is alive."""
+
+    is_control = False
 
 
-class Run(Message, frozen=True):
-    """A command line of tower's. `host` is the name by which it is to call its machine."""
+class Run(Request, frozen=True):
+    """A Run executes a tower command line on a remote host. `host` is the name that its output gives that machine."""
 
     host: str
     words: list[str]
 
+    is_streamed = True
 
-class Typed(Message, frozen=True):
-    """For the command that is running. With no text, its input has ended."""
+
+class Typed(Request, frozen=True):
+    """A Typed carries standard input to the command of a `Run`. Empty text ends that input."""
 
     text: str
 
 
+# The rest are replies.
+
+
 class Welcome(Message, frozen=True):
+    """A Welcome identifies a daemon. It lists the log folders that the daemon reads, and any warning from its start."""
+
     pid: int
     folders: tuple[str, ...]
     warning: str
@@ -148,7 +312,7 @@ class Welcome(Message, frozen=True):
 
 
 class Update(Message, frozen=True):
-    """What differs from the view before. The first holds everything."""
+    """An Update is the difference between a view and the one before it. The first of a stream holds the whole view."""
 
     at: float
     rows: list[Row]
@@ -167,9 +331,11 @@ class Update(Message, frozen=True):
         )
 
     def onto(self, old: View | None) -> View:
+        """Returns the view that results from applying this update to the old one."""
         if old and not (self.rows or self.gone):
             return View(self.at, old.rows, self.overview or old.overview)
-        before, changed = old.rows if old else {}, {row.id: row for row in self.rows}
+        before = old.rows if old else {}
+        changed = {row.id: row for row in self.rows}
         rows = Rows(before, before, [*changed, *self.gone])
         rows.update(changed)
         for thread in self.gone:
@@ -178,23 +344,30 @@ class Update(Message, frozen=True):
 
 
 class Described(Message, frozen=True):
+    """A Described holds the details of one thread."""
+
     detail: Detail
 
 
 class Reviewed(Message, frozen=True):
+    """A Reviewed holds the review of a target's work."""
+
     review: Review
     missed: list[str] = []
-    """Why each host that is not in it is not."""
+    """Each entry names a host that is missing from the review, and says why."""
 
 
 class Orders(Message, frozen=True):
+    """An Orders lists the standing orders and rules. They are enforced only while a daemon runs."""
+
     standing: list[OrderStatus]
     enforced: bool = True
     missed: list[str] = []
+    """Each entry names a host that is missing from the list, and says why."""
 
 
 class Said(Message, frozen=True):
-    """Prose for the operator. If it is `grave`, it must not be missed."""
+    """A Said is a reply in prose, for the operator. The screen shows a `grave` one in a dialog, so that it is seen."""
 
     lines: list[str]
     grave: bool = False
@@ -204,34 +377,47 @@ class Said(Message, frozen=True):
 
 
 class Visited(Message, frozen=True):
+    """A Visited says in words where a process's tmux pane is."""
+
     words: str
     is_covered: bool = False
-    """Tower is in a popup, and so in the way."""
+    """This is true if tower runs in a tmux popup, which hides the pane until tower exits."""
 
 
 class Listed(Message, frozen=True):
+    """A Listed holds a summary of each past swarm of a host."""
+
     swarms: list[Summary]
 
 
 class Recorded(Message, frozen=True):
+    """A Recorded holds the recording of a swarm, in the format of an export."""
+
     data: bytes
-    """As in an export."""
 
 
 class Pong(Message, frozen=True):
+    """A Pong gives the time on a remote host's clock."""
+
     at: float
 
 
 class Printed(Message, frozen=True):
+    """A Printed is a piece of the standard output or standard error of the command of a `Run`."""
+
     text: str
     is_error: bool
 
 
 class Exited(Message, frozen=True):
+    """An Exited gives the exit status of the command of a `Run`."""
+
     status: int
 
 
 class Failed(Message, frozen=True):
+    """A Failed carries a `TowerError` across a connection, so that the client can raise it again."""
+
     reason: str
     is_report: bool = False
     is_unknown_target: bool = False
@@ -241,31 +427,20 @@ class Failed(Message, frozen=True):
         return cls(harmless(str(error)), error.is_report, isinstance(error, UnknownTarget))
 
     def or_raise(self) -> NoReturn:
-        raise (UnknownTarget if self.is_unknown_target else TowerError)(self.reason, self.is_report)
+        if self.is_unknown_target:
+            raise UnknownTarget(self.reason, self.is_report)
+        raise TowerError(self.reason, self.is_report)
 
 
-Request = (
-    Hello | Watch | Look | Locate | Describe | Examine | ListOrders | Give | Answer | Undo | Preview | Perform | Rehook
-    | Flush | Visit | ListSwarms | Recall | Ping | Run | Typed
-)  # fmt: skip
 Reply = (
     Welcome | Update | Described | Reviewed | Orders | Said | Visited | Listed | Recorded | Pong | Printed | Exited
     | Failed
 )  # fmt: skip
 
-REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(Request)
+# The decoder takes the union of all the request classes above, so a new one needs no entry in a list.
+REQUEST: msgspec.json.Decoder[Request] = msgspec.json.Decoder(reduce(operator.or_, Request.__subclasses__()))
 REPLY: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
 
 
 def encode(message: Message) -> bytes:
     return msgspec.json.encode(message) + b"\n"
-
-
-def is_control(request: Request) -> bool:
-    return isinstance(request, Give | Answer | Undo | Perform)
-
-
-def is_undoable(request: Request) -> bool:
-    return isinstance(request, Give) or (
-        isinstance(request, Perform) and request.action in ("kill", "accept", "revert", "recover")
-    )

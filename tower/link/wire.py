@@ -1,7 +1,7 @@
-"""Many requests over the one channel to a remote host.
+"""This module carries many requests at once over the one SSH channel to a remote host.
 
-The far end opens with `tower-bridge PROTOCOL VERSION`, which every release spells alike. After that each line is the
-number of a request, a space and a message. A number alone ends that request, from either side.
+The far end opens with `tower-bridge PROTOCOL VERSION`, which every release spells alike. After that, each line is a
+frame: the number of a request, a space and a message. A number alone ends that request, and either side may send it.
 """
 
 import asyncio
@@ -18,12 +18,13 @@ from tower.link.client import Requester, Unreachable
 from tower.link.ssh.base import Channel
 
 MARKER = b"tower-bridge "
-ASIDE = 0
-"""The number of a message that answers no request."""
+WARNING_NUMBER = 0
+"""A frame with this number answers no request. It carries a warning for the operator."""
 
-_BEAT, _MISSED = 2.5, 4
-_DRIFT = 1.0
-"""Seconds by which two clocks must move apart before it is taken for more than the network's delay."""
+_HEARTBEAT_INTERVAL_S = 2.5
+_MAX_MISSED_HEARTBEATS = 4
+_CLOCK_TOLERANCE_S = 1.0
+"""A smaller change in the offset between the two clocks is put down to the network's delay, and ignored."""
 
 
 @cache
@@ -34,86 +35,114 @@ def version() -> str:
 
 
 def identity() -> bytes:
+    """Returns what follows the marker. Two ends talk only if theirs are equal."""
     return f"{msg.PROTOCOL} {version()}".encode()
 
 
 def frame(number: int, message: msg.Message | None = None) -> bytes:
-    return b"%d %s" % (number, msg.encode(message)) if message else b"%d\n" % number
+    if message is None:
+        return b"%d\n" % number
+    return b"%d %s" % (number, msg.encode(message))
 
 
-class Wire(Requester):
+class BridgeClient(Requester):
+    """A BridgeClient is this machine's end of the channel to `tower bridge` on a remote host.
+
+    It matches replies to requests, notices a silent link, and measures the offset between the two clocks.
+    """
+
     def __init__(self, channel: Channel, warn: Callable[[str], None]) -> None:
-        self._channel, self._warn, self._numbers = channel, warn, count(ASIDE + 1)
-        self._waiting: dict[int, asyncio.Queue[msg.Reply | None]] = {}
-        self.ahead = 0.0
-        """By how much the far clock is ahead of ours."""
-        self.lost = ""
-        self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._mind())]
+        self._channel = channel
+        self._warn = warn
+        self._numbers = count(WARNING_NUMBER + 1)
+        self._open_requests: dict[int, asyncio.Queue[msg.Reply | None]] = {}
+        """Each open request has a queue of its replies, in which None marks the end."""
+        self.clock_offset = 0.0
+        """The far clock is this many seconds ahead of ours."""
+        self.lost_reason = ""
+        """This says why the link is gone. It is empty while the link is up."""
+        self._ping_task: asyncio.Task[None] | None = None
+        self._tasks = [asyncio.create_task(self._read_frames()), asyncio.create_task(self._check_heartbeats())]
 
     async def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
-        number, queue = next(self._numbers), asyncio.Queue[msg.Reply | None]()
-        self._waiting[number] = queue
+        number = next(self._numbers)
+        queue = asyncio.Queue[msg.Reply | None]()
+        self._open_requests[number] = queue
         try:
             self._send(frame(number, request))
-            while not (self.lost and queue.empty()) and (reply := await queue.get()):
+            # Replies that came before the link was lost are still handed out.
+            while not (self.lost_reason and queue.empty()):
+                reply = await queue.get()
+                if reply is None:
+                    break
                 yield reply.or_raise()
         finally:
-            if self._waiting.pop(number, None):
+            if self._open_requests.pop(number, None):
                 self._send(frame(number))
-        if self.lost:
-            raise Unreachable(self.lost)
+        if self.lost_reason:
+            raise Unreachable(self.lost_reason)
 
     def _send(self, data: bytes) -> None:
         try:
-            if not self.lost:
+            if not self.lost_reason:
                 self._channel.writer.write(data)
         except OSError:
-            self._lose("the link was lost")
+            self._mark_lost("the link was lost")
 
-    async def _listen(self) -> None:
+    async def _read_frames(self) -> None:
         try:
-            while (found := await self._channel.line()) is not None:
-                self._deliver(*found.partition(b" ")[::2])
+            while (received := await self._channel.read_line()) is not None:
+                digits, _, body = received.partition(b" ")
+                self._deliver(int(digits), msg.REPLY.decode(body) if body else None)
         except (ValueError, msgspec.DecodeError):
-            self._lose("it sent something that is not tower's")
-        self._lose("the link was lost")
+            self._mark_lost("it sent something that is not a tower message")
+        self._mark_lost("the link was lost")
 
-    def _deliver(self, number: bytes, body: bytes) -> None:
-        reply = msg.REPLY.decode(body) if body else None
-        if int(number) == ASIDE and isinstance(reply, msg.Said):
+    def _deliver(self, number: int, reply: msg.Reply | None) -> None:
+        if number == WARNING_NUMBER and isinstance(reply, msg.Said):
             self._warn(" ".join(reply.lines))
-        elif queue := self._waiting.get(int(number)) if reply else self._waiting.pop(int(number), None):
-            queue.put_nowait(reply)
+        elif number in self._open_requests:
+            self._open_requests[number].put_nowait(reply)
+            if reply is None:
+                del self._open_requests[number]
 
     async def compare_clocks(self) -> None:
-        sent = time.time()
-        theirs = (await self.ask(msg.Ping(), msg.Pong)).at
-        delay = time.time() - sent
-        if abs((ahead := theirs - sent - delay / 2) - self.ahead) > _DRIFT + delay / 2:
-            self.ahead = ahead
+        sent_at = time.time()
+        pong = await self.ask(msg.Ping(), msg.Pong)
+        one_way_delay = (time.time() - sent_at) / 2
+        offset = pong.at - sent_at - one_way_delay
+        if abs(offset - self.clock_offset) > _CLOCK_TOLERANCE_S + one_way_delay:
+            self.clock_offset = offset
 
-    async def _mind(self) -> None:
-        """A cut cable says nothing. Beats are counted and not seconds, since it may be this end that stood still."""
-        missed, received, ping = 0, -1, None
-        while missed < _MISSED and not self.lost:
-            await asyncio.sleep(_BEAT)
-            missed = missed + 1 if received == self._channel.received else 0
-            received = self._channel.received
-            if ping is None or ping.done():
-                self._tasks[2:] = [ping := asyncio.create_task(self._ping())]
-        self._lose("it has stopped answering")
+    async def _check_heartbeats(self) -> None:
+        """Marks the link as lost once it has been silent for too long, since a cut cable raises no error.
+
+        It counts heartbeats and not seconds, because this machine may have been the one that was suspended.
+        """
+        missed = 0
+        bytes_before = -1
+        while missed < _MAX_MISSED_HEARTBEATS and not self.lost_reason:
+            await asyncio.sleep(_HEARTBEAT_INTERVAL_S)
+            missed = missed + 1 if self._channel.bytes_received == bytes_before else 0
+            bytes_before = self._channel.bytes_received
+            if self._ping_task is None or self._ping_task.done():
+                self._ping_task = asyncio.create_task(self._ping())
+        self._mark_lost("it has stopped answering")
 
     async def _ping(self) -> None:
+        # A ping that fails needs no report of its own, since it shows as a missed heartbeat.
         with suppress(Exception):
             await self.compare_clocks()
 
-    def _lose(self, why: str) -> None:
-        self.lost = self.lost or why
-        for queue in self._waiting.values():
+    def _mark_lost(self, reason: str) -> None:
+        self.lost_reason = self.lost_reason or reason
+        for queue in self._open_requests.values():
             queue.put_nowait(None)
 
     async def close(self) -> None:
-        self._lose("the link was closed")
+        self._mark_lost("the link was closed")
         for task in self._tasks:
             task.cancel()
+        if self._ping_task:
+            self._ping_task.cancel()
         await self._channel.close()

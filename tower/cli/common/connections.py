@@ -11,9 +11,9 @@ from tower.cli.common import invocation
 from tower.cli.common.terminal import Terminal
 from tower.core.errors import TowerError
 from tower.core.view.hosts import LOCAL
-from tower.fleet import Fleet
 from tower.fleet.host import Host
-from tower.fleet.local import Local
+from tower.fleet.local import LocalHost
+from tower.fleet.router import Fleet
 from tower.link import messages as msg
 from tower.link.client import R
 from tower.paths import Paths
@@ -66,17 +66,17 @@ def tolerate_bad_config() -> None:
 
 
 @cache
-def local() -> Local:
-    return Local(os.environ, lambda words: operator.warn(words))
+def local() -> LocalHost:
+    return LocalHost(os.environ, lambda words: operator.warn(words))
 
 
 @cache
 def host(name: str) -> Host:
     if name == LOCAL:
         return local()
-    from tower.fleet.remote import Remote
+    from tower.fleet.remote import RemoteHost
 
-    remote = Remote(
+    remote = RemoteHost(
         name, lambda *asked: operator.ask(*asked), settings().system_ssh, lambda words: operator.warn(words)
     )
     _runner()
@@ -85,13 +85,14 @@ def host(name: str) -> Host:
 
 
 @cache
-def fleet() -> Fleet:
+def fleet(for_screen: bool = False) -> Fleet:
     """With --host, a target that names no host means only those: `--host box2 kill all` must not hit this machine."""
     names = invocation.hosts or ([] if invocation.seen_as else settings().hosts)
-    found = Fleet(local(), [host(name) for name in names if name != LOCAL], settings().alerts)
-    found.aimed_at = [host(name) for name in invocation.hosts] or found.aimed_at
-    found.read_only = invocation.read_only
-    return found
+    remotes = [host(name) for name in names if name != LOCAL]
+    selected = [] if for_screen else [host(name) for name in invocation.hosts]
+    return Fleet(
+        local(), remotes, settings().alerts, selected=selected, read_only=invocation.read_only, is_for_screen=for_screen
+    )
 
 
 def ask(request: msg.Request, expected: type[R]) -> R:

@@ -1,4 +1,8 @@
-"""Makes one view of those of several hosts. In it every id and target is spelled `HOST/NAME`, on this host's clock."""
+"""This module merges the views of several hosts into one.
+
+In the merged view every id and target is spelled `HOST/NAME`, and every time is on this machine's clock. The functions
+named `..._from` translate one part of a host's view. Their `clock_offset` is how far that host's clock is ahead.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -15,74 +19,104 @@ LOCAL = "local"
 
 
 def checked(host: str) -> str:
+    """Returns a host's name unchanged, or raises if it could be mistaken for an option or a target."""
     if not host or host.startswith("-") or not host.isprintable() or any(sign in host for sign in " /,"):
         raise TowerError(f"{line(host, 60)!r} is not a host: write it as for ssh, like box2 or dev@10.0.0.5")
     return host
 
 
 def qualified(host: str, name: str) -> str:
-    """A view of this machine alone names no host."""
+    """Returns `HOST/NAME`. In a view of this machine alone the host is empty, and the name stays as it is."""
     return f"{host}/{name}" if host and name else name
 
 
 def bare(host: str, name: str) -> str:
+    """Returns a name without the `HOST/` that `qualified` put before it."""
     return name.removeprefix(f"{host}/") if host else name
 
 
-def row_from(host: str, row: Row, ahead: float) -> Row:
-    """`ahead` is by how much that host's clock is ahead of ours."""
+def row_from(host: str, row: Row, clock_offset: float) -> Row:
     return replace(
         row,
         host=host,
         id=qualified(host, row.id),
         parent=row.parent and qualified(host, row.parent),
         spawn_call=row.spawn_call and qualified(host, row.spawn_call),
-        born=row.born - ahead,
-        since=row.since and row.since - ahead,
+        born=row.born - clock_offset,
+        since=row.since and row.since - clock_offset,
     )
 
 
-def standing_from(host: str, standing: OrderStatus, ahead: float) -> OrderStatus:
-    placed_at, until = standing.order.placed_at, standing.order.until
-    order = replace(standing.order, placed_at=placed_at and placed_at - ahead, until=until and until - ahead)
-    return replace(standing, host=host, target=qualified(host, standing.target), order=order)
+def order_from(host: str, status: OrderStatus, clock_offset: float) -> OrderStatus:
+    placed_at = status.order.placed_at
+    until = status.order.until
+    order = replace(
+        status.order, placed_at=placed_at and placed_at - clock_offset, until=until and until - clock_offset
+    )
+    return replace(status, host=host, target=qualified(host, status.target), order=order)
 
 
-def detail_from(host: str, detail: Detail, ahead: float) -> Detail:
-    calls = (replace(c, started=c.started - ahead, ended=c.ended and c.ended - ahead) for c in detail.calls)
+def detail_from(host: str, detail: Detail, clock_offset: float) -> Detail:
+    calls = (
+        replace(call, started=call.started - clock_offset, ended=call.ended and call.ended - clock_offset)
+        for call in detail.calls
+    )
     return replace(detail, thread=qualified(host, detail.thread), calls=tuple(calls))
 
 
-def overview_from(host: str, overview: Overview, ahead: float) -> Overview:
-    def own(name: str) -> str:
+def overview_from(host: str, overview: Overview, clock_offset: float) -> Overview:
+    def qualify(name: str) -> str:
         return qualified(host, name)
 
-    def alert(a: Alert) -> Alert:
-        thread, at = a.thread and own(a.thread), a.at and a.at - ahead
-        return replace(a, host=host, thread=thread, at=at, scope=own(a.scope), lost_from=own(a.lost_from))
+    def translate_alert(alert: Alert) -> Alert:
+        return replace(
+            alert,
+            host=host,
+            thread=alert.thread and qualify(alert.thread),
+            at=alert.at and alert.at - clock_offset,
+            scope=qualify(alert.scope),
+            lost_from=qualify(alert.lost_from),
+        )
 
     conflicts = (
-        replace(c, host=host, threads=(*map(own, c.threads),), overwritten=(*map(own, c.overwritten),), at=c.at - ahead)
-        for c in overview.conflicts
+        replace(
+            conflict,
+            host=host,
+            threads=tuple(map(qualify, conflict.threads)),
+            overwritten=tuple(map(qualify, conflict.overwritten)),
+            at=conflict.at - clock_offset,
+        )
+        for conflict in overview.conflicts
     )
     plans = (
-        replace(plan, windows=tuple(replace(w, resets_at=w.resets_at and w.resets_at - ahead) for w in plan.windows))
+        replace(
+            plan,
+            windows=tuple(
+                replace(window, resets_at=window.resets_at and window.resets_at - clock_offset)
+                for window in plan.windows
+            ),
+        )
         for plan in overview.plans
     )
     return replace(
         overview,
         conflicts=tuple(conflicts),
-        alerts=tuple(map(alert, overview.alerts)),
-        orders=tuple(standing_from(host, standing, ahead) for standing in overview.orders),
-        allowances=tuple(replace(a, thread=own(a.thread), target=own(a.target)) for a in overview.allowances),
+        alerts=tuple(map(translate_alert, overview.alerts)),
+        orders=tuple(order_from(host, status, clock_offset) for status in overview.orders),
+        allowances=tuple(
+            replace(usage, thread=qualify(usage.thread), target=qualify(usage.target)) for usage in overview.allowances
+        ),
         plans=tuple(plans),
-        reaches=tuple(replace(r, runtime=own(r.runtime), title=f"{r.title} on {host}") for r in overview.reaches),
+        reaches=tuple(
+            replace(hooks, runtime=qualify(hooks.runtime), title=f"{hooks.title} on {host}")
+            for hooks in overview.reaches
+        ),
         folders=tuple(f"{host}:{folder}" for folder in overview.folders),
     )
 
 
 def stale(view: View, link: HostLink) -> View:
-    """What is left of a host's view while it cannot be heard. Nothing in it claims to be the present."""
+    """Returns what is shown of a host whose link is down: its last rows, marked as stale, and an alert."""
     since = link.heard_at or view.at
     rows = {
         name: replace(row, state="stale", reason=f"was {row.state}", since=since, burn=IDLE, log_growth=0, verdicts=())
@@ -96,16 +130,17 @@ def stale(view: View, link: HostLink) -> View:
 
 def merged(views: Iterable[tuple[HostLink, View]], now: float) -> View:
     rows: dict[str, Row] = {}
-    links, parts = [], []
+    links: list[HostLink] = []
+    parts: list[Overview] = []
     for link, view in views:
         rows |= view.rows
         links.append(link)
         parts.append(view.overview)
-    orders = [standing for part in parts for standing in part.orders]
+    orders = [status for part in parts for status in part.orders]
     overview = Overview(
         conflicts=tuple(conflict for part in parts for conflict in part.conflicts),
         alerts=tuple(sorted((alert for part in parts for alert in part.alerts), key=by_urgency)),
-        orders=_with_common(orders, sum(link.is_up for link in links)),
+        orders=_promote_common_orders(orders, sum(link.is_up for link in links)),
         allowances=tuple(allowance for part in parts for allowance in part.allowances),
         plans=tuple({plan.provider: plan for part in parts for plan in part.plans}.values()),
         reaches=tuple(reach for part in parts for reach in part.reaches),
@@ -118,7 +153,12 @@ def merged(views: Iterable[tuple[HostLink, View]], now: float) -> View:
     return View(now, rows, overview)
 
 
-def _with_common(orders: list[OrderStatus], hosts: int) -> tuple[OrderStatus, ...]:
-    """An order is on everything only if every host has it. Or the key that pauses everything would resume one host."""
-    having = Counter(standing.order.key for standing in orders if standing.order.scope.kind == "all")
-    return tuple(replace(s, target="all") if having[s.order.key] == hosts else s for s in orders)
+def _promote_common_orders(orders: list[OrderStatus], hosts_up: int) -> tuple[OrderStatus, ...]:
+    """Gives the target `all` to the orders that every host has on `all`. The others keep `HOST/all`.
+
+    Otherwise a pause on one host would look like a pause on all, and the key that pauses all would lift it.
+    """
+    host_counts = Counter(status.order.key for status in orders if status.order.scope.kind == "all")
+    return tuple(
+        replace(status, target="all") if host_counts[status.order.key] == hosts_up else status for status in orders
+    )

@@ -1,4 +1,4 @@
-"""What both ways of reaching a host have in common."""
+"""This module holds what the two SSH clients, asyncssh and the system's `ssh`, have in common."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -9,81 +9,106 @@ from typing import NamedTuple, Protocol
 from tower.core.text import line
 from tower.link.client import Unreachable
 
-Ask = Callable[[str, bool], Awaitable[str | None]]
-"""Puts a question to the operator, with whether the answer is a secret. None if there is no answer."""
+AskOperator = Callable[[str, bool], Awaitable[str | None]]
+"""Such a function takes a question, and whether its answer is secret. It returns None if the operator gives none."""
 
-CONNECT = 10.0
-"""Seconds for a host to answer."""
-_START = 40.0
-"""Seconds for a login and a program's first word. The time that the operator takes to type does not count."""
-_CHUNK = 1 << 18
+CONNECT_TIMEOUT_S = 10.0
+_START_TIMEOUT_S = 40.0
+"""This bounds the login and the wait for a program's marker. The time that the operator takes to type is not in it."""
+_STDERR_TIMEOUT_S = 2.0
+_READ_CHUNK_BYTES = 1 << 18
+_KEPT_STDERR_CHARS = 8000
 
 
-class Refused(Unreachable):
-    """Trying again would not help, and could get this machine banned."""
+class PermanentlyUnreachable(Unreachable):
+    """A PermanentlyUnreachable error is a failure that retrying would not mend, such as a refused login.
+
+    Tower does not retry by itself, since repeated logins could get this machine banned.
+    """
 
 
 class Address(NamedTuple):
+    """An Address is a destination as `ssh` takes it, such as `dev@box2:2222`, split into its parts."""
+
     user: str | None
     host: str
     port: int | None
 
     @classmethod
-    def of(cls, text: str) -> "Address":
-        user, _, place = text.removeprefix("ssh://").rpartition("@")
-        host, colon, port = place.rpartition(":")
+    def parse(cls, text: str) -> "Address":
+        user, _, location = text.removeprefix("ssh://").rpartition("@")
+        host, colon, port = location.rpartition(":")
+        # An IPv6 address has colons of its own, so it takes a port only when it is in brackets.
         if colon and port.isdecimal() and (":" not in host or host.endswith("]")):
             return cls(user or None, host.strip("[]"), int(port))
-        return cls(user or None, place.strip("[]"), None)
+        return cls(user or None, location.strip("[]"), None)
 
 
-class Reader(Protocol):
+class ByteReader(Protocol):
+    """A ByteReader is an output stream of a remote command, from either SSH client."""
+
     async def read(self, n: int, /) -> bytes: ...
 
 
-class Writer(Protocol):
+class ByteWriter(Protocol):
+    """A ByteWriter is the input stream of a remote command, from either SSH client."""
+
     def write(self, data: bytes, /) -> None: ...
 
     async def drain(self) -> None: ...
 
 
 class Channel:
-    """The standard streams of one command on a host."""
+    """A Channel holds the standard streams of one command that runs on a remote host."""
 
-    def __init__(self, out: Reader, errors: Reader, into: Writer, close: Callable[[], Awaitable[None]]) -> None:
-        self._out, self.writer, self._close = out, into, close
-        self._buffer, self.errors, self.received = bytearray(), "", 0
-        self._listening = asyncio.create_task(self._keep_errors(errors))
+    def __init__(
+        self, stdout: ByteReader, stderr: ByteReader, stdin: ByteWriter, close: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.writer = stdin
+        self.errors = ""
+        """This is the end of what the command has written to its standard error."""
+        self.bytes_received = 0
+        self._stdout = stdout
+        self._close = close
+        self._buffer = bytearray()
+        self._stderr_task = asyncio.create_task(self._keep_errors(stderr))
 
-    async def _keep_errors(self, errors: Reader) -> None:
-        while data := await self._read(errors):
-            self.errors = (self.errors + data.decode(errors="replace"))[-8000:]
+    async def _keep_errors(self, stderr: ByteReader) -> None:
+        while data := await self._read(stderr):
+            self.errors = (self.errors + data.decode(errors="replace"))[-_KEPT_STDERR_CHARS:]
 
-    async def _read(self, reader: Reader) -> bytes:
+    async def _read(self, reader: ByteReader) -> bytes:
         try:
-            return await reader.read(_CHUNK)
+            return await reader.read(_READ_CHUNK_BYTES)
         except Exception:
             # Each transport has errors of its own, and all of them mean that the channel is gone.
             return b""
 
-    async def line(self) -> bytes | None:
-        """None at the end."""
-        searched = 0
-        while (end := self._buffer.find(b"\n", searched)) < 0:
-            if not (data := await self._read(self._out)):
+    async def read_line(self) -> bytes | None:
+        """Returns the next line of standard output, without its newline, or None once the output has ended."""
+        end = self._buffer.find(b"\n")
+        while end < 0:
+            data = await self._read(self._stdout)
+            if not data:
                 return None
-            searched, self.received = len(self._buffer), self.received + len(data)
+            searched = len(self._buffer)
+            self.bytes_received += len(data)
             self._buffer += data
-        found = bytes(self._buffer[:end])
+            end = self._buffer.find(b"\n", searched)
+        first_line = bytes(self._buffer[:end])
         del self._buffer[: end + 1]
-        return found
+        return first_line
 
-    async def after(self, marker: bytes) -> bytes | None:
-        """The rest of the first line with this marker. A login shell can print anything before it."""
-        while (found := await self.line()) is not None:
-            if marker in found:
-                return found.partition(marker)[2].strip()
-        await asyncio.wait([self._listening], timeout=2)
+    async def read_after(self, marker: bytes) -> bytes | None:
+        """Returns the rest of the first line that holds the marker, or None if the output ends without one.
+
+        Earlier lines are skipped, since a login shell can print anything.
+        """
+        while (received := await self.read_line()) is not None:
+            if marker in received:
+                return received.partition(marker)[2].strip()
+        # The caller will look in the standard error for the reason.
+        await asyncio.wait([self._stderr_task], timeout=_STDERR_TIMEOUT_S)
         return None
 
     @property
@@ -91,66 +116,73 @@ class Channel:
         return line(self.errors.strip().rpartition("\n")[2], 300)
 
     async def close(self) -> None:
-        self._listening.cancel()
+        self._stderr_task.cancel()
         await self._close()
 
 
 class Shell(ABC):
-    """Runs commands on one host."""
+    """A Shell runs commands on one remote host. It connects when its first command starts."""
 
-    def __init__(self, name: str, ask: Ask) -> None:
-        self.name, self._asker = name, ask
+    def __init__(self, name: str, ask_operator: AskOperator) -> None:
+        self.name = name
+        self._ask_operator = ask_operator
         self._deadline: asyncio.Timeout | None = None
 
     @abstractmethod
     async def _start(self, command: str) -> Channel: ...
 
-    def _explain(self, channel: Channel) -> Unreachable | None:
-        """Why a command never ran, where that shows only once it has ended."""
+    def _explain_failure(self, channel: Channel) -> Unreachable | None:
+        """Returns the reason why a command never ran, for a client that reveals it only on standard error."""
         return None
 
     @abstractmethod
     async def aclose(self) -> None: ...
 
     async def start(self, script: str, marker: bytes) -> tuple[Channel, bytes | None]:
-        """With what the script wrote after the marker, if it did. It must be one line that any shell can quote."""
+        """Runs a script. Returns its channel and the text after its marker, which is None if it printed no marker.
+
+        The script must be one line that every login shell leaves alone inside single quotes.
+        """
         assert not set(script) & set("'\\\n!")
         try:
-            async with self._within(_START):
+            async with self._movable_timeout(_START_TIMEOUT_S):
                 channel = await self._start(f"sh -c '{script}'")
                 try:
-                    if (said := await channel.after(marker)) is None and (why := self._explain(channel)):
-                        raise why
+                    after_marker = await channel.read_after(marker)
+                    if after_marker is None and (failure := self._explain_failure(channel)):
+                        raise failure
                 except BaseException:
                     await channel.close()
                     raise
         except TimeoutError:
             raise Unreachable("it does not answer") from None
-        return channel, said
+        return channel, after_marker
 
     @asynccontextmanager
-    async def _within(self, seconds: float) -> AsyncIterator[None]:
+    async def _movable_timeout(self, seconds: float) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(seconds) as self._deadline:
+            async with asyncio.timeout(seconds) as deadline:
+                self._deadline = deadline
                 yield
         finally:
             self._deadline = None
 
     async def _ask(self, question: str, secret: bool) -> str | None:
+        """Asks the operator, with the timeout suspended until the answer has come."""
         if self._deadline:
             self._deadline.reschedule(None)
         try:
-            return await self._asker(question, secret)
+            return await self._ask_operator(question, secret)
         finally:
-            self._allow(_START)
+            self._restart_timeout(_START_TIMEOUT_S)
 
-    def _allow(self, seconds: float) -> None:
+    def _restart_timeout(self, seconds: float) -> None:
         if self._deadline and not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
-def changed_key(host: str) -> Refused:
-    return Refused(
+def changed_key_error(host: str) -> PermanentlyUnreachable:
+    return PermanentlyUnreachable(
         f"the host key of {host} has changed, so tower will not connect. If you know why, "
         f"`ssh-keygen -R '{host}'` forgets the old one"
     )

@@ -1,4 +1,4 @@
-"""SSH through asyncssh, with the user's config, agent, keys and known hosts."""
+"""This module speaks SSH through asyncssh, with the user's config, agent, keys and known hosts."""
 
 import asyncio
 import os
@@ -12,23 +12,33 @@ from typing import Any, NamedTuple
 from tower.core.text import line
 from tower.link.client import Unreachable
 from tower.link.ssh import system
-from tower.link.ssh.base import CONNECT, Address, Ask, Channel, Refused, Shell, changed_key
+from tower.link.ssh.base import (
+    CONNECT_TIMEOUT_S,
+    Address,
+    AskOperator,
+    Channel,
+    PermanentlyUnreachable,
+    Shell,
+    changed_key_error,
+)
 
 with warnings.catch_warnings():
-    # It warns of ciphers that cryptography has deprecated.
+    # Importing asyncssh warns of ciphers that cryptography has deprecated.
     warnings.simplefilter("ignore")
     import asyncssh
 
-_USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
-_MOST_HOPS = 8
-_TRIES = 3
+_DEFAULT_KEY_FILES = ("id_ed25519", "id_ecdsa", "id_rsa")
+_MAX_JUMP_DEPTH = 8
+_MAX_ATTEMPTS = 3
 
 
-class Unsupported(Exception):
-    """The config holds something that only OpenSSH understands."""
+class UnsupportedConfig(Exception):
+    """An UnsupportedConfig error says that the user's SSH config holds something that only OpenSSH understands."""
 
 
 class _Hop(NamedTuple):
+    """A _Hop is one login on the way to a host: either a jump host or the host itself."""
+
     name: str
     arguments: dict[str, Any]
     known_hosts: list[Path]
@@ -36,8 +46,11 @@ class _Hop(NamedTuple):
 
 
 def _hops(name: str, follow_jumps: bool = True, depth: int = 0) -> list[_Hop]:
-    """The jump hosts, then the host. asyncssh could jump by itself, but would then ask nothing on the way."""
-    user, host, port = Address.of(name)
+    """Returns the jump hosts and then the host itself.
+
+    asyncssh could follow the jumps by itself, but it could then not ask for a passphrase or a host key on the way.
+    """
+    user, host, port = Address.parse(name)
     folder = Path.home() / ".ssh"
     config = [folder / "config"] if (folder / "config").exists() else None
     arguments: dict[str, Any] = {"host": host, "port": port or (), "username": user or (), "config": config}
@@ -49,55 +62,62 @@ def _hops(name: str, follow_jumps: bool = True, depth: int = 0) -> list[_Hop]:
     settings: Any = options.config
     files = [Path(file).expanduser() for file in settings.get("UserKnownHostsFile") or [folder / "known_hosts"]]
     files += map(Path, settings.get("GlobalKnownHostsFile") or ["/etc/ssh/ssh_known_hosts"])
-    _known(files)
-    identities = [Path(key).expanduser() for key in settings.get("IdentityFile") or (folder / k for k in _USUAL_KEYS)]
+    # A file that asyncssh cannot parse raises here, while there is still time to fall back on `ssh`.
+    _read_known_hosts(files)
+    default_keys = [folder / key for key in _DEFAULT_KEY_FILES]
+    identities = [Path(key).expanduser() for key in settings.get("IdentityFile") or default_keys]
     jumps = options.tunnel.split(",") if follow_jumps and isinstance(options.tunnel, str) else []
-    if depth > _MOST_HOPS:
-        raise ValueError("ProxyJump goes round in a circle")
+    if depth > _MAX_JUMP_DEPTH:
+        raise ValueError("ProxyJump forms a loop")
     before = [hop for index, jump in enumerate(jumps) for hop in _hops(jump, index == 0, depth + 1)]
     return [*before, _Hop(name, arguments, files, identities)]
 
 
-def _known(files: list[Path]) -> asyncssh.SSHKnownHosts:
+def _read_known_hosts(files: list[Path]) -> asyncssh.SSHKnownHosts:
     return asyncssh.read_known_hosts([str(file) for file in files if file.is_file()])
 
 
-class _Client(asyncssh.SSHClient):
-    """Answers what one host asks during a login. No answer is kept."""
+class _LoginHandler(asyncssh.SSHClient):
+    """A _LoginHandler passes the questions of one host's login on to the operator. It keeps no answer."""
 
-    def __init__(self, hop: _Hop, ask: Ask) -> None:
-        self._hop, self._ask, self._locked = hop, ask, list(hop.identities)
-        self._tries = {"password": _TRIES, "code": _TRIES}
-        self.stranger: tuple[str, int, asyncssh.SSHKey] | None = None
+    def __init__(self, hop: _Hop, ask: AskOperator) -> None:
+        self._hop = hop
+        self._ask = ask
+        self._untried_keys = list(hop.identities)
+        self._attempts_left = {"password": _MAX_ATTEMPTS, "code": _MAX_ATTEMPTS}
+        self.unknown_key: tuple[str, int, asyncssh.SSHKey] | None = None
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
-        self.stranger = host, port or 22, key
+        self.unknown_key = host, port or 22, key
         return False
 
     async def public_key_auth_requested(self) -> asyncssh.SSHKeyPair | None:
-        while self._locked:
-            if (path := self._locked.pop(0)).is_file() and _is_locked(path):
-                for _ in range(_TRIES):
+        while self._untried_keys:
+            path = self._untried_keys.pop(0)
+            if path.is_file() and _needs_passphrase(path):
+                for _ in range(_MAX_ATTEMPTS):
                     if not (phrase := await self._ask(f"Passphrase for {path}:", True)):
                         break
                     with suppress(asyncssh.KeyImportError, asyncssh.KeyEncryptionError):
                         return (await asyncio.to_thread(asyncssh.load_keypairs, [path], phrase))[0]
         return None
 
-    def _may_try(self, method: str) -> bool:
-        self._tries[method] -= 1
-        return self._tries[method] >= 0
+    def _use_attempt(self, method: str) -> bool:
+        self._attempts_left[method] -= 1
+        return self._attempts_left[method] >= 0
 
     async def _answer(self, question: str, secret: bool) -> str | None:
-        if (answer := await self._ask(question, secret)) is None:
-            self._tries = dict.fromkeys(self._tries, 0)
+        answer = await self._ask(question, secret)
+        if answer is None:
+            # An operator who cancels one question is not asked another.
+            self._attempts_left = dict.fromkeys(self._attempts_left, 0)
         return answer
 
     async def password_auth_requested(self) -> str | None:
-        return await self._answer(f"Password on {self._hop.name}:", True) if self._may_try("password") else None
+        return await self._answer(f"Password on {self._hop.name}:", True) if self._use_attempt("password") else None
 
     def kbdint_auth_requested(self) -> str | None:
-        return "" if self._may_try("code") else None
+        return "" if self._use_attempt("code") else None
 
     async def kbdint_challenge_received(
         self, name: str, instructions: str, lang: str, prompts: Sequence[tuple[str, bool]]
@@ -111,7 +131,7 @@ class _Client(asyncssh.SSHClient):
         return answers
 
 
-def _is_locked(path: Path) -> bool:
+def _needs_passphrase(path: Path) -> bool:
     try:
         asyncssh.read_private_key(path)
     except (asyncssh.KeyImportError, OSError) as error:
@@ -120,22 +140,24 @@ def _is_locked(path: Path) -> bool:
 
 
 class NativeShell(Shell):
-    def __init__(self, name: str, ask: Ask, hops: list[_Hop]) -> None:
+    """A NativeShell is a shell that connects with asyncssh. All its commands share one connection."""
+
+    def __init__(self, name: str, ask: AskOperator, hops: list[_Hop]) -> None:
         super().__init__(name, ask)
         self._hops = hops
         self._connections: list[asyncssh.SSHClientConnection] = []
 
     @classmethod
-    async def configured(cls, name: str, ask: Ask) -> "NativeShell":
+    async def configured(cls, name: str, ask: AskOperator) -> "NativeShell":
         try:
             return cls(name, ask, await asyncio.to_thread(_hops, name))
         except (ValueError, OSError, ImportError) as error:
-            raise Unsupported(line(str(error))) from None
+            raise UnsupportedConfig(line(str(error))) from None
 
     async def _start(self, command: str) -> Channel:
         for hop in self._hops[len(self._connections) :]:
             self._connections.append(await self._connect(hop))
-        self._allow(3 * CONNECT)
+        self._restart_timeout(3 * CONNECT_TIMEOUT_S)
         try:
             process: asyncssh.SSHClientProcess[bytes] = await self._connections[-1].create_process(
                 command, encoding=None
@@ -149,50 +171,56 @@ class NativeShell(Shell):
         return Channel(process.stdout, process.stderr, process.stdin, close)
 
     async def _connect(self, hop: _Hop) -> asyncssh.SSHClientConnection:
-        client, where = _Client(hop, self._ask), "" if hop is self._hops[-1] else f"jump host {hop.name}: "
+        client = _LoginHandler(hop, self._ask)
+        where = "" if hop is self._hops[-1] else f"jump host {hop.name}: "
         through = {"tunnel": self._connections[-1], "proxy_command": None} if self._connections else {"tunnel": None}
-        self._allow(CONNECT)
+        self._restart_timeout(CONNECT_TIMEOUT_S)
         try:
-            known = _known(hop.known_hosts)
+            known = _read_known_hosts(hop.known_hosts)
             return await asyncssh.connect(
                 **hop.arguments, **through, known_hosts=known, client_factory=lambda: client, login_timeout=0
             )
         except asyncssh.HostKeyNotVerifiable as error:
-            if client.stranger is None:
-                raise Refused(f"{where}its host key was refused: {_cause(error)}") from None
+            if client.unknown_key is None:
+                raise PermanentlyUnreachable(f"{where}its host key was refused: {_cause(error)}") from None
         except asyncssh.PermissionDenied:
-            raise Refused(f"{where}the login was refused: check that `ssh {hop.name}` works") from None
+            raise PermanentlyUnreachable(f"{where}the login was refused: check that `ssh {hop.name}` works") from None
         except asyncssh.KeyExchangeFailed as error:
-            raise Refused(f"{where}its host key has changed, or it shares no cipher with us: {_cause(error)}") from None
+            raise PermanentlyUnreachable(
+                f"{where}its host key has changed, or it shares no cipher with us: {_cause(error)}"
+            ) from None
         except (asyncssh.Error, OSError, ValueError) as error:
             raise Unreachable(f"{where}cannot connect: {_cause(error)}") from None
-        await self._trust(hop, *client.stranger)
+        await self._add_host_key(hop, *client.unknown_key)
         return await self._connect(hop)
 
-    async def _trust(self, hop: _Hop, host: str, port: int, key: asyncssh.SSHKey) -> None:
-        """Returns only once the key is among the known ones."""
-        entry, file = host if port == 22 else f"[{host}]:{port}", hop.known_hosts[0]
-        if any(_known(hop.known_hosts).match(entry, "", None)[:2]):
-            raise changed_key(entry)
+    async def _add_host_key(self, hop: _Hop, host: str, port: int, key: asyncssh.SSHKey) -> None:
+        """Adds a new host's key to the known hosts, if the config or the operator accepts it. Raises otherwise."""
+        entry = host if port == 22 else f"[{host}]:{port}"
+        file = hop.known_hosts[0]
+        if any(_read_known_hosts(hop.known_hosts).match(entry, "", None)[:2]):
+            raise changed_key_error(entry)
         about = f"{entry} is not a known host. Its {key.get_algorithm()} key is {key.get_fingerprint()}"
         policy = await system.setting(hop.name, "stricthostkeychecking")
         if policy == "true":
-            raise Refused(f"{about}, and your SSH config allows no new hosts")
+            raise PermanentlyUnreachable(f"{about}, and your SSH config allows no new hosts")
         if policy not in ("accept-new", "false"):
             answer = await self._ask(f"{about}. Trust it, and add it to {file}? (yes/no)", False)
             if (answer or "").strip().lower() not in ("y", "yes"):
-                raise Refused(f"{about}, and it was not accepted")
+                raise PermanentlyUnreachable(f"{about}, and it was not accepted")
         record = f"{entry} {key.export_public_key().decode()}"
         if not file.exists() or file.is_file():
             try:
                 file.parent.mkdir(0o700, parents=True, exist_ok=True)
                 with file.open("a+b") as known:
                     known.seek(max(0, known.tell() - 1))
-                    known.write(b"\n" * (known.read(1) not in (b"", b"\n")) + record.encode())
+                    lacks_final_newline = known.read(1) not in (b"", b"\n")
+                    separator = b"\n" if lacks_final_newline else b""
+                    known.write(separator + record.encode())
                 return
             except OSError as error:
-                raise Refused(f"cannot add its host key to {file}: {error.strerror}") from None
-        raise Refused(f'its host key cannot be kept in {file}: set `ssh = "system"` for such a config')
+                raise PermanentlyUnreachable(f"cannot add its host key to {file}: {error.strerror}") from None
+        raise PermanentlyUnreachable(f'its host key cannot be kept in {file}: set `ssh = "system"` for such a config')
 
     async def aclose(self) -> None:
         while self._connections:

@@ -1,4 +1,4 @@
-"""SSH through the system's own client. Its questions come to tower by way of an askpass program."""
+"""This module speaks SSH through the system's own `ssh`, whose questions reach tower through an askpass program."""
 
 import asyncio
 import os
@@ -14,9 +14,17 @@ from pathlib import Path
 
 from tower.core.text import prose
 from tower.link.client import Unreachable
-from tower.link.ssh.base import CONNECT, Address, Ask, Channel, Refused, Shell, changed_key
+from tower.link.ssh.base import (
+    CONNECT_TIMEOUT_S,
+    Address,
+    AskOperator,
+    Channel,
+    PermanentlyUnreachable,
+    Shell,
+    changed_key_error,
+)
 
-_ASKPASS = """\
+_ASKPASS_SOURCE = """\
 import socket, sys
 tower = socket.socket(socket.AF_UNIX)
 tower.connect(sys.argv[1])
@@ -26,19 +34,25 @@ answer = tower.makefile("rb").read()
 sys.stdout.buffer.write(answer)
 sys.exit(not answer)
 """
-_OPTIONS = (
-    f"ConnectTimeout={CONNECT:.0f}", "RemoteCommand=none", "RequestTTY=no", "ClearAllForwardings=yes",
+_SSH_OPTIONS = (
+    f"ConnectTimeout={CONNECT_TIMEOUT_S:.0f}", "RemoteCommand=none", "RequestTTY=no", "ClearAllForwardings=yes",
     "ForwardAgent=no", "ForwardX11=no", "Compression=yes",
 )  # fmt: skip
-_CHANGED = re.compile(r"Host key for (\S+) has changed|ssh-keygen .*-R ['\"]?([^'\"\s]+)")
-_FAILED = re.compile(r"^(?:ssh: |kex_exchange|channel \d+: open failed|Connection (?:closed|reset|timed out)).*", re.M)
+_CHANGED_KEY_PATTERN = re.compile(r"Host key for (\S+) has changed|ssh-keygen .*-R ['\"]?([^'\"\s]+)")
+_CONNECT_FAILURE_PATTERN = re.compile(
+    r"^(?:ssh: |kex_exchange|channel \d+: open failed|Connection (?:closed|reset|timed out)).*", re.M
+)
 
 
 def _command(name: str, *options: str) -> list[str]:
-    user, host, port = Address.of(name)
-    words = ["ssh", *options, *(["-l", user] if user else []), *(["-p", str(port)] if port else [])]
+    user, host, port = Address.parse(name)
+    words = ["ssh", *options]
+    if user:
+        words += ["-l", user]
+    if port:
+        words += ["-p", str(port)]
     with suppress(KeyError):
-        # OpenSSH goes by the password file, and tower by HOME.
+        # OpenSSH finds the home folder in the password file, whereas tower takes it from HOME.
         if Path.home() != Path(pwd.getpwuid(os.getuid()).pw_dir):
             config = Path.home() / ".ssh/config"
             words += ["-F", str(config) if config.exists() else os.devnull]
@@ -46,52 +60,62 @@ def _command(name: str, *options: str) -> list[str]:
 
 
 async def setting(name: str, key: str) -> str | None:
-    """As OpenSSH reads the config, if it is installed."""
+    """Returns one setting for a host as OpenSSH reads the config, or None if OpenSSH is not installed."""
     try:
         ssh = await asyncio.create_subprocess_exec(*_command(name, "-G"), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
     except OSError:
         return None
-    pairs = (entry.partition(" ") for entry in (await ssh.communicate())[0].decode(errors="replace").splitlines())
-    return next((value for found, _, value in pairs if found == key), None)
+    output = (await ssh.communicate())[0]
+    for entry in output.decode(errors="replace").splitlines():
+        entry_key, _, value = entry.partition(" ")
+        if entry_key == key:
+            return value
+    return None
 
 
 class SystemShell(Shell):
-    def __init__(self, name: str, ask: Ask) -> None:
+    """A SystemShell is a shell that starts one `ssh` process for each command."""
+
+    def __init__(self, name: str, ask: AskOperator) -> None:
         super().__init__(name, ask)
         self._stack = AsyncExitStack()
 
-    async def _askpass(self) -> Path:
-        # Not TMPDIR, which can be too long for a socket.
+    async def _write_askpass(self) -> Path:
+        # The folder is not under TMPDIR, whose path can be too long for a socket.
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tower-ssh-", dir="/tmp")))
-        server = await asyncio.start_unix_server(self._relay, folder / "sock")
+        server = await asyncio.start_unix_server(self._relay_question, folder / "sock")
         self._stack.callback(server.close)
-        client = shlex.join([sys.executable, "-I", "-S", "-c", _ASKPASS, str(folder / "sock")])
-        (program := folder / "askpass").write_text(f'#!/bin/sh\nexec {client} "$@"\n')
+        client = shlex.join([sys.executable, "-I", "-S", "-c", _ASKPASS_SOURCE, str(folder / "sock")])
+        program = folder / "askpass"
+        program.write_text(f'#!/bin/sh\nexec {client} "$@"\n')
         program.chmod(0o700)
         return program
 
-    async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _relay_question(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         question = prose((await reader.read()).decode(errors="replace"))
         is_choice = "yes/no" in question or "'yes'" in question
-        if (answer := await self._ask(question, not is_choice)) is not None or is_choice:
-            writer.write((answer or "no" * is_choice).encode() + b"\n")
+        answer = await self._ask(question, not is_choice)
+        if is_choice and not answer:
+            answer = "no"
+        if answer is not None:
+            writer.write(answer.encode() + b"\n")
         writer.close()
 
     async def _start(self, command: str) -> Channel:
-        asking = {"SSH_ASKPASS": str(await self._askpass()), "SSH_ASKPASS_REQUIRE": "force"}
+        askpass_variables = {"SSH_ASKPASS": str(await self._write_askpass()), "SSH_ASKPASS_REQUIRE": "force"}
         ssh = await asyncio.create_subprocess_exec(
-            *_command(self.name, *(f"-o{option}" for option in _OPTIONS)), command,
-            stdin=PIPE, stdout=PIPE, stderr=PIPE, env={"DISPLAY": ":0", **os.environ, **asking},
-            # Away from the terminal, which the screen may be using.
+            *_command(self.name, *(f"-o{option}" for option in _SSH_OPTIONS)), command,
+            stdin=PIPE, stdout=PIPE, stderr=PIPE, env={"DISPLAY": ":0", **os.environ, **askpass_variables},
+            # A session of its own keeps `ssh` away from the terminal, which the screen may be using.
             start_new_session=True,
         )  # fmt: skip
         assert ssh.stdin
         assert ssh.stdout
         assert ssh.stderr
-        into = ssh.stdin
+        stdin = ssh.stdin
 
         async def close() -> None:
-            into.close()
+            stdin.close()
             with suppress(TimeoutError):
                 await asyncio.wait_for(ssh.wait(), 0.3)
             if ssh.returncode is None:
@@ -100,20 +124,23 @@ class SystemShell(Shell):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(ssh.wait(), 1)
 
-        return Channel(ssh.stdout, ssh.stderr, into, close)
+        return Channel(ssh.stdout, ssh.stderr, stdin, close)
 
-    def _explain(self, channel: Channel) -> Unreachable | None:
-        said = channel.errors
-        if changed := _CHANGED.search(said):
-            return changed_key(changed[1] or changed[2])
-        if "Host key verification failed" in said:
-            return Refused(f"its host key is not known, and was not accepted: `ssh {self.name}` shows it")
-        if "Permission denied (" in said or "Too many authentication failures" in said:
-            return Refused(f"the login was refused: check that `ssh {self.name}` works")
-        if "Bad configuration option" in said or "bad configuration options" in said:
-            return Refused(f"ssh cannot use its config: {prose(said).splitlines()[0]}")
-        failed = _FAILED.search(said)
-        return failed and Unreachable(f"cannot connect: {prose(failed[0]).removeprefix('ssh: ')}")
+    def _explain_failure(self, channel: Channel) -> Unreachable | None:
+        errors = channel.errors
+        if changed := _CHANGED_KEY_PATTERN.search(errors):
+            return changed_key_error(changed[1] or changed[2])
+        if "Host key verification failed" in errors:
+            return PermanentlyUnreachable(
+                f"its host key is not known, and was not accepted: `ssh {self.name}` shows it"
+            )
+        if "Permission denied (" in errors or "Too many authentication failures" in errors:
+            return PermanentlyUnreachable(f"the login was refused: check that `ssh {self.name}` works")
+        if "Bad configuration option" in errors or "bad configuration options" in errors:
+            return PermanentlyUnreachable(f"ssh cannot use its config: {prose(errors).splitlines()[0]}")
+        if failure := _CONNECT_FAILURE_PATTERN.search(errors):
+            return Unreachable(f"cannot connect: {prose(failure[0]).removeprefix('ssh: ')}")
+        return None
 
     async def aclose(self) -> None:
         await self._stack.aclose()

@@ -1,0 +1,229 @@
+"""This module sends each request to the hosts that its class declares, and hands back one reply."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import assert_never, cast
+
+from msgspec.structs import replace
+
+from tower.core.alerts.runaway import Thresholds
+from tower.core.errors import TowerError
+from tower.core.events import Event
+from tower.core.orders import targets
+from tower.core.replay.summaries import Summary
+from tower.core.replay.timeline import Timeline
+from tower.core.text import line, listing
+from tower.core.view import hosts
+from tower.core.view.types import View
+from tower.fleet import merge_replies, merge_views
+from tower.fleet.host import Host, Outcomes
+from tower.fleet.undo import UndoHistory
+from tower.link import messages as msg
+from tower.link.client import R, Unreachable
+
+
+class Fleet:
+    """A Fleet is the set of hosts that one client talks to: this machine and any remote ones.
+
+    Each host controls its own threads, so a fleet only routes requests and merges replies. With no remote host it does
+    neither, and ids carry no host name.
+    """
+
+    def __init__(
+        self,
+        local: Host,
+        remotes: Sequence[Host],
+        thresholds: Thresholds,
+        *,
+        selected: Sequence[Host] = (),
+        read_only: bool = False,
+        is_for_screen: bool = False,
+    ) -> None:
+        """A target that names no host means the `selected` ones, or all if none is selected."""
+        self.hosts = {host.name: host for host in (local, *remotes)}
+        self._local = local
+        self._thresholds = thresholds
+        self._selected = list(selected or self.hosts.values())
+        self._read_only = read_only
+        self._is_for_screen = is_for_screen
+        self._watchers = [merge_views.HostWatcher(host) for host in self.hosts.values()]
+        self._order_locks = {host: asyncio.Lock() for host in self.hosts.values()}
+        self._undo_history = UndoHistory()
+
+    @property
+    def _is_local_only(self) -> bool:
+        return len(self.hosts) == 1
+
+    def views(self, history: bool) -> AsyncGenerator[View, None]:
+        if self._is_local_only:
+            return self._local.views(history)
+        return merge_views.views(self._watchers, history)
+
+    async def ask(self, request: msg.Request, expected: type[R]) -> R:
+        if self._read_only and request.is_control:
+            raise TowerError("this tower is read-only")
+        if request.route is msg.Route.LAST_CHANGE:
+            outcomes = await self._undo()
+        elif request.is_undoable:
+            outcomes = await self._undo_history.record(partial(self._send, request, expected), request.is_ordered)
+        else:
+            outcomes = await self._send(request, expected)
+        if not self._is_local_only:
+            return cast(R, merge_replies.merge(request, outcomes))
+        outcome = outcomes[self._local]
+        if isinstance(outcome, TowerError):
+            raise outcome
+        return cast(R, outcome)
+
+    async def _send(self, request: msg.Request, expected: type[R]) -> Outcomes:
+        recipients, request = await self._address(request)
+        outcomes = await self._ask_each(dict.fromkeys(recipients, request), expected)
+        if request.reconnects:
+            for watcher in self._watchers:
+                watcher.retry_now()
+        return outcomes
+
+    async def _undo(self) -> Outcomes:
+        """Undoes this client's last change on each host that it reached."""
+        async with self._undo_history.newest() as change_ids:
+            if not change_ids:
+                return await self._undo_hosts_newest()
+            requests = {host: msg.Undo(change_id) for host, change_id in change_ids.items()}
+            outcomes = await self._ask_each(requests, msg.Said)
+            for host, outcome in outcomes.items():
+                if not isinstance(outcome, TowerError):
+                    del change_ids[host]
+            return outcomes
+
+    async def _undo_hosts_newest(self) -> Outcomes:
+        """Undoes the newest change on the one selected host, whoever made it. `tower undo` always does this."""
+        if len(self._selected) > 1:
+            raise TowerError("each host has its own orders: say which, as in `tower --host local undo`")
+        host = self._selected[0]
+        outcome = await self._ask_one(host, msg.Undo(), msg.Said)
+        if self._is_for_screen and isinstance(outcome, msg.Said):
+            outcome = msg.Said(["that change was not made on this screen", *outcome.lines])
+        return {host: outcome}
+
+    async def _ask_one(self, host: Host, request: msg.Request, expected: type[R]) -> R | TowerError:
+        try:
+            if not request.is_ordered:
+                return await host.ask(request, expected)
+            async with self._order_locks[host]:
+                return await host.ask(request, expected)
+        except TowerError as error:
+            return error
+
+    async def _ask_each(self, requests: Mapping[Host, msg.Request], expected: type[R]) -> Outcomes:
+        outcomes = await asyncio.gather(*(self._ask_one(host, request, expected) for host, request in requests.items()))
+        return dict(zip(requests, outcomes, strict=True))
+
+    async def _address(self, request: msg.Request) -> tuple[list[Host], msg.Request]:
+        """Returns the hosts that get a request, and the request with its target as those hosts spell it."""
+        if self._is_local_only:
+            return [self._local], request
+        match request.route:
+            case msg.Route.EVERY_HOST:
+                return list(self.hosts.values()), request
+            case msg.Route.SELECTED_HOSTS:
+                return self._selected, request
+            case msg.Route.BY_TARGET:
+                recipients, target = await self._resolve(request.routing_target())
+                return recipients, request.with_target(target)
+            case msg.Route.ONE_HOST | msg.Route.LAST_CHANGE:
+                if len(self._selected) > 1:
+                    raise TowerError("this goes to one host only: say which, as in `tower --host local ...`")
+                return self._selected, request
+        assert_never(request.route)
+
+    async def _resolve(self, target: str) -> tuple[list[Host], str]:
+        """Returns the hosts that a target means, and the target without its host name."""
+        if self._is_local_only:
+            return [self._local], target
+        name, slash, rest = target.partition("/")
+        if slash and name in self.hosts:
+            return [self.hosts[name]], rest
+        if len(self._selected) == 1 or not target or targets.broad(target):
+            return self._selected, target
+        return [await self._host_of_thread(target)], target
+
+    async def _host_of_thread(self, target: str) -> Host:
+        here = [host for host in self._selected if host is self._local]
+        elsewhere = [host for host in self._selected if host is not self._local]
+        outcomes: Outcomes = {}
+        # This machine is asked first, so that a dead host never delays an order here.
+        for candidates in (here, elsewhere):
+            outcomes |= await self._ask_each(dict.fromkeys(candidates, msg.Locate(target)), msg.Said)
+            matches = [
+                host
+                for host, outcome in outcomes.items()
+                if not isinstance(outcome, targets.UnknownTarget | Unreachable)
+            ]
+            if len(matches) == 1:
+                return matches[0]
+        if matches:
+            names = listing([host.name for host in matches])
+            raise TowerError(f"{line(target)!r} matches on {names}: write it like {matches[0].name}/{line(target)}")
+        problem = f"no thread matches {line(target)!r} on any host"
+        for host, outcome in outcomes.items():
+            if isinstance(outcome, Unreachable):
+                problem += f"; {host.name} was not reached: {outcome}"
+        raise targets.UnknownTarget(problem)
+
+    async def swarms(self) -> AsyncGenerator[list[Summary], None]:
+        """Yields the past swarms of all hosts, each time that one says more. Raises at the end if one failed."""
+        by_host: dict[str, list[Summary]] = {}
+        missed: list[str] = []
+        news = asyncio.Queue[bool]()  # An item is True when a host has finished, and False when its list has changed.
+
+        async def collect(host: Host) -> None:
+            name = "" if self._is_local_only else host.name
+            try:
+                async with aclosing(host.replies(msg.ListSwarms())) as replies:
+                    async for reply in replies:
+                        swarms = cast(msg.Listed, reply).swarms
+                        by_host[name] = [
+                            replace(swarm, id=hosts.qualified(name, swarm.id), host=name) for swarm in swarms
+                        ]
+                        news.put_nowait(False)
+            except TowerError as error:
+                missed.append(f"{name}: {error}" if name else str(error))
+            finally:
+                news.put_nowait(True)
+
+        tasks = [asyncio.create_task(collect(host)) for host in self.hosts.values()]
+        unfinished = len(tasks)
+        try:
+            while unfinished:
+                has_finished = await news.get()
+                if has_finished:
+                    unfinished -= 1
+                else:
+                    yield [swarm for swarms in by_host.values() for swarm in swarms]
+        finally:
+            for task in tasks:
+                task.cancel()
+        if missed:
+            raise TowerError("; ".join(missed))
+
+    async def recording(self, target: str) -> tuple[str, list[Event]]:
+        """Returns the name of the host that has a swarm, and the swarm's events."""
+        candidates, target = await self._resolve(target)
+        host = candidates[0]
+        try:
+            return host.name, await host.recording(target)
+        except TowerError as error:
+            if self._is_local_only:
+                raise
+            raise TowerError(f"{host.name}: {error}") from None
+
+    async def timeline(self, target: str) -> Timeline:
+        from tower.archive import timeline_of
+
+        _, events = await self.recording(target)
+        return await timeline_of(events, self._thresholds)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(host.close() for host in self.hosts.values()))
