@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.logs import Rollout, Transcript
 from tests.support.reading import Reading
-from tower.ingest import skimming
+from tower.ingest import skim_follower
 from tower.runtimes.codex.reader import RolloutReader
 
 
@@ -37,7 +37,7 @@ def test_a_closed_swarm_frees_its_readers_and_stays_closed(tmp_path):
 @pytest.mark.parametrize("cause", ["growth", "watcher", "target", "hook", "longer window"])
 def test_a_closed_swarm_comes_back_whole(tmp_path, monkeypatch, cause, skimmed):
     if skimmed:
-        monkeypatch.setattr(skimming, "BULK", 1)
+        monkeypatch.setattr(skim_follower, "SKIM_THRESHOLD_BYTES", 1)
     child = swarm(tmp_path)
     reading = Reading(tmp_path).update()
     reading.close("root", "child")

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.logs import observe
 from tests.support.paths import CAPTURE_FOLDER
-from tower.ingest import frames, tail
+from tower.ingest import frame_tail, tail
 from tower.runtimes.common.records import lines
 from tower.runtimes.opencode.connection import tables
 
@@ -85,8 +85,8 @@ def test_the_form_of_the_lines_changes_nothing(capture, change, tmp_path):
 @each_capture
 def test_any_chunking_gives_the_same(capture, monkeypatch):
     whole = facts(capture / "home")
-    monkeypatch.setattr(tail, "CHUNK", 97)
-    monkeypatch.setattr(frames, "_PIECE", 31)
+    monkeypatch.setattr(tail, "CHUNK_BYTES", 97)
+    monkeypatch.setattr(frame_tail, "_FEED_BYTES", 31)
     assert facts(capture / "home") == whole
 
 

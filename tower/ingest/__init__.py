@@ -1,1 +1,1 @@
-"""Finds, watches and tails logs, and matches their threads to processes."""
+"""This package finds, watches, tails and indexes the runtimes' logs, and prices what they record."""

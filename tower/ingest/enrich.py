@@ -1,4 +1,4 @@
-"""Adds to events what only this machine knows: prices, real paths and time zones."""
+"""This module adds to events what only this machine knows: prices, real paths and time zones."""
 
 from msgspec.structs import replace
 
@@ -7,11 +7,14 @@ from tower.ingest import real_paths
 from tower.ingest.prices import Prices
 from tower.ingest.resets import reset_time
 
-_NEEDY = frozenset({ev.TokensSpent, ev.StepsFolded, ev.FileWritten, ev.FileRead, ev.RequestRetried, ev.TurnEnded})
+_ENRICHED_TYPES = frozenset(
+    {ev.TokensSpent, ev.StepsFolded, ev.FileWritten, ev.FileRead, ev.RequestRetried, ev.TurnEnded}
+)
 
 
 def enrich(events: list[ev.Event], prices: Prices) -> list[ev.Event]:
-    return [_enriched(event, prices) if type(event) in _NEEDY else event for event in events]
+    """Returns the events with their costs, their files' real paths, and the times at which spent quotas reset."""
+    return [_enriched(event, prices) if type(event) in _ENRICHED_TYPES else event for event in events]
 
 
 def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
@@ -26,6 +29,7 @@ def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
 
 
 def priced(event: ev.Event, prices: Prices) -> ev.Event:
+    """Returns the event with the cost of its tokens, if it spends any."""
     if isinstance(event, ev.StepsFolded) and not event.is_priced:
         return replace(event, spent=tuple([_with_cost(spent, prices) for spent in event.spent]), is_priced=True)
     return _with_cost(event, prices) if isinstance(event, ev.TokensSpent) else event

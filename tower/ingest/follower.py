@@ -1,4 +1,4 @@
-"""One thread's log, and how far it has been read: a file of lines, or rows in a database that many threads share."""
+"""This module follows single logs. A log is a file of lines, or one thread's rows in a shared database."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -8,51 +8,74 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tower.core import events as ev
-from tower.ingest.frames import FrameTail
+from tower.ingest.frame_tail import FrameTail
 from tower.ingest.tail import Tail
 from tower.runtimes.base import BrokenRecord, Database, Log, Reader, ReadProgress, Runtime, TableReader, UnknownRecord
 from tower.runtimes.common.records import READ_ERRORS, cause, read_each
 
-_STEP = 40
-"""Lines between two turns of whoever else has work to do."""
-_ROWS = 1 << 16
-"""What a thread in a database is taken to weigh, since to ask takes a query."""
+_LINES_PER_STEP = 40
+"""Other work on the event loop can get a turn after this many lines."""
+_ASSUMED_DATABASE_LOG_BYTES = 1 << 16
+"""A log in a database is assumed to have this size, since its real size takes a query."""
 
 
 class Batch(NamedTuple):
+    """A Batch is the events from one step of reading a log, together with the kind of reading that gave them.
+
+    read      The events are new.
+    skimmed   The events are new, and hold sums in the place of many single events.
+    anew      There are no events. A full reading of a skimmed log begins.
+    reread    The events come from that full reading. The skim has counted them already.
+    """
+
     events: list[ev.Event]
     kind: Literal["read", "skimmed", "anew", "reread"] = "read"
-    """What is reread has been counted by a skim. `anew` says that a second reading begins."""
+
+
+class FileState(NamedTuple):
+    """A FileState is what tells whether a file has changed."""
+
+    path: Path
+    size: int
+    modified: float
 
 
 class Follower(ABC):
-    def __init__(self, runtime: Runtime, log: Log, modified: float, weight: int) -> None:
-        self.runtime, self.log, self.modified, self.weight = runtime, log, modified, weight
-        self._told: ev.LogRead | None = None
+    """A Follower reads one log in steps, and remembers how far it has come."""
+
+    def __init__(self, runtime: Runtime, log: Log, modified: float, estimated_bytes: int) -> None:
+        self.runtime = runtime
+        self.log = log
         self.thread = log.about.thread
+        self.modified = modified
+        self.estimated_bytes = estimated_bytes
         self.begun = False
+        """This says whether the first reading has begun."""
+        self._last_report: ev.LogRead | None = None
         self.rewind()
 
     @abstractmethod
-    def rewind(self) -> None: ...
+    def rewind(self) -> None:
+        """Makes the next reading begin at the start of the log."""
 
     @abstractmethod
-    def has_changed(self) -> bool: ...
+    def has_changed(self) -> bool:
+        """Says whether the log may hold something that has not been read."""
 
     @abstractmethod
     def size(self) -> int:
-        """Without reading it. May raise OSError."""
+        """Returns the log's size in bytes without reading it. It may raise OSError."""
 
     @abstractmethod
     def _read(self) -> Iterator[list[ev.Event]]: ...
 
     @abstractmethod
-    def _standing(self) -> ReadProgress: ...
+    def _progress(self) -> ReadProgress: ...
 
     def close(self) -> None:
         """Frees all that was kept from reading the log, as if it had never been read."""
         self.begun = False
-        self._told = None
+        self._last_report = None
         self.rewind()
 
     def is_unchanged_since_close(self) -> bool:
@@ -64,97 +87,115 @@ class Follower(ABC):
 
     @property
     def position(self) -> int:
-        """How much of its weight has been read."""
+        """This is how many of the estimated bytes have been read."""
         return 0
 
     @property
     def must_reread(self) -> bool:
+        """This says whether the log must be read from its start before its new lines can be."""
         return False
 
     def job(self) -> Iterator[Batch]:
+        """Yields the batches of one turn in the read queue. It may raise Rewritten."""
         return map(Batch, self.poll())
 
     def poll(self) -> Iterator[list[ev.Event]]:
-        """The events of what is new, a chunk at a time. May raise Rewritten."""
-        return self._reported(self._read())
+        """Yields the events of what is new, a chunk at a time. It may raise Rewritten."""
+        return self._with_report(self._read())
 
-    def _reported(self, reading: Iterator[list[ev.Event]]) -> Iterator[list[ev.Event]]:
-        self.begun, error = True, ""
+    def _with_report(self, reading: Iterator[list[ev.Event]]) -> Iterator[list[ev.Event]]:
+        """Yields the events of a reading, and then a LogRead that says how it went."""
+        self.begun = True
+        error = ""
         try:
             yield from reading
         except FileNotFoundError:
-            # Moved or deleted. What was read still holds.
+            # The file was moved or deleted. What was read of it still holds.
             return
         except READ_ERRORS as failure:
             error = cause(failure)
-        size, broken, unknown, version, torn = self._standing()
-        log, caveat = self.log, self.runtime.caveat(version, unknown)
-        standing = size, broken, unknown, torn, error, caveat
-        self._told = ev.LogRead(self.thread, log.about.at, log.key, str(log.path), *standing, self.modified)
-        yield [self._told]
+        size, broken, unknown, version, torn = self._progress()
+        log = self.log
+        caveat = self.runtime.caveat(version, unknown)
+        self._last_report = ev.LogRead(
+            self.thread, log.about.at, log.key, str(log.path), size, broken, unknown, torn, error, caveat, self.modified
+        )
+        yield [self._last_report]
 
 
 class FileFollower(Follower):
-    _seen_at_close: tuple[Path, int, float] | None = None
+    """A FileFollower follows a log that is a file of lines."""
+
+    _state_at_close: FileState | None = None
+
+    def rewind(self) -> None:
+        self._state_at_read: FileState | None = None
+        self._reset_reader()
+
+    def _reset_reader(self) -> None:
+        self._tail = FrameTail() if self.log.framed else Tail()
+        self._reader: Reader | None = None
+        self._broken = 0
+        self._unknown = 0
 
     def close(self) -> None:
-        self._seen_at_close = self._seen or self._seen_at_close
+        self._state_at_close = self._state_at_read or self._state_at_close
         super().close()
 
     def is_unchanged_since_close(self) -> bool:
+        if (closed := self._state_at_close) is None:
+            return False
         try:
-            # The path is left out, since a log that was only moved has nothing new.
-            return self._seen_at_close is not None and self._seen_at_close[1:] == self._stat()[1:]
+            current = self._stat()
         except OSError:
             return False
-
-    def rewind(self) -> None:
-        self._seen: tuple[Path, int, float] | None = None
-        self._start_over()
-
-    def _start_over(self) -> None:
-        self._tail = FrameTail() if self.log.framed else Tail()
-        self._reader: Reader | None = None
-        self._broken = self._unknown = 0
+        # The paths may differ, since a log that was only moved has nothing new.
+        return (current.size, current.modified) == (closed.size, closed.modified)
 
     @property
     def position(self) -> int:
         return self._tail.offset
 
-    def _stat(self) -> tuple[Path, int, float]:
-        stat = self.log.path.stat()
-        return self.log.path, stat.st_size, stat.st_mtime
-
     def size(self) -> int:
-        return self._stat()[1]
+        return self._stat().size
 
     def written_after(self, moment: float) -> bool:
         try:
-            return self._stat()[2] >= moment
+            return self.log.path.stat().st_mtime >= moment
         except OSError:
             return False
 
     def has_changed(self) -> bool:
         try:
-            return self._seen != self._stat()
+            return self._state_at_read != self._stat()
         except OSError:
             return False
 
-    def _read(self) -> Iterator[list[ev.Event]]:
-        yield from self._events(self._blocks())
+    def _stat(self) -> FileState:
+        stat = self.log.path.stat()
+        return FileState(self.log.path, stat.st_size, stat.st_mtime)
 
-    def _blocks(self) -> Iterator[bytes]:
-        self._seen = _, self.weight, self.modified = self._stat()
+    def _read(self) -> Iterator[list[ev.Event]]:
+        yield from self._events(self._new_blocks())
+
+    def _new_blocks(self) -> Iterator[bytes]:
+        state = self._stat()
+        self._state_at_read = state
+        self.estimated_bytes = state.size
+        self.modified = state.modified
         return self._tail.read(self.log.path)
 
     def _events(self, blocks: Iterable[bytes]) -> Iterator[list[ev.Event]]:
-        reader = self._reader = self._reader or self.runtime.reader(self.log)
+        if self._reader is None:
+            self._reader = self.runtime.reader(self.log)
+        read = self._reader.read
         for block in blocks:
             lines = BytesIO(block).readlines()
-            for start in range(0, len(lines) or 1, _STEP):
-                yield read_each(reader.read, lines[start : start + _STEP], self._skip)
+            # A block without lines is a step too, or a long run of such blocks would keep the event loop waiting.
+            for start in range(0, len(lines) or 1, _LINES_PER_STEP):
+                yield read_each(read, lines[start : start + _LINES_PER_STEP], self._count_skipped_line)
 
-    def _skip(self, failure: Exception) -> None:
+    def _count_skipped_line(self, failure: Exception) -> None:
         if isinstance(failure, UnknownRecord):
             self._unknown += 1
             return
@@ -162,35 +203,42 @@ class FileFollower(Follower):
         if not isinstance(failure, BrokenRecord):
             logging.getLogger(__name__).debug("a reader failed in %s", self.log.path, exc_info=failure)
 
-    def _standing(self) -> ReadProgress:
-        size, version = self._seen[1] if self._seen else 0, self._reader and self._reader.version
+    def _progress(self) -> ReadProgress:
+        size = self._state_at_read.size if self._state_at_read else 0
+        version = self._reader.version if self._reader else None
         return ReadProgress(size, self._broken + self._tail.skipped, self._unknown, version or None, self._tail.torn)
 
 
 class TableFollower(Follower):
+    """A TableFollower follows a log that is one thread's rows in a database."""
+
     def __init__(self, runtime: Runtime, log: Log, modified: float, database: Database) -> None:
         self._database = database
-        super().__init__(runtime, log, modified, _ROWS)
+        super().__init__(runtime, log, modified, _ASSUMED_DATABASE_LOG_BYTES)
 
     def rewind(self) -> None:
         self._reader: TableReader | None = None
-        self._stale = True
+        self._has_changed = True
 
     def touch(self, log: Log, modified: float) -> None:
-        """The database has said that this thread's rows have changed."""
-        self.log, self.modified, self._stale = log, modified, True
+        """Notes that the database has reported a change in this thread's rows."""
+        self.log = log
+        self.modified = modified
+        self._has_changed = True
 
     def has_changed(self) -> bool:
-        return self._stale
+        return self._has_changed
 
     def size(self) -> int:
         return self._database.size(self.log)
 
     def _read(self) -> Iterator[list[ev.Event]]:
-        self._reader, self._stale = self._reader or self._database.reader(self.log), False
-        # Its title may be what changed.
+        if self._reader is None:
+            self._reader = self._database.reader(self.log)
+        self._has_changed = False
+        # The thread is described again, since its title may be what changed.
         yield [self.log.about]
         yield from self._reader.poll()
 
-    def _standing(self) -> ReadProgress:
+    def _progress(self) -> ReadProgress:
         return self._reader.standing() if self._reader else ReadProgress(0, 0, 0, None)

@@ -9,12 +9,12 @@ from stat import S_ISREG
 from typing import NamedTuple, NoReturn
 
 from tower.core import ancestry
-from tower.ingest import skimming
+from tower.ingest import skim_follower
 from tower.ingest.database_poller import DatabasePoller
 from tower.ingest.follower import Batch, FileFollower, Follower, TableFollower
 from tower.ingest.index import Index
 from tower.ingest.read_queue import Priority, ReadQueue
-from tower.ingest.skimming import SkimFollower
+from tower.ingest.skim_follower import SkimFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause
 
@@ -278,17 +278,22 @@ class LogSet:
         followers.sort(key=lambda follower: (follower.log.about.at, follower.modified))
         self._emit(Batch([follower.log.about for follower in followers]), None)
         skimmable = [follower for follower in followers if isinstance(follower, SkimFollower)]
-        if sum(follower.weight for follower in skimmable) >= skimming.BULK:
+        if sum(follower.estimated_bytes for follower in skimmable) >= skim_follower.SKIM_THRESHOLD_BYTES:
             for follower in skimmable:
                 follower.index = self._index
             # These can be read in any order. What was written last is most likely live, and small logs are soon done.
-            skimmable.sort(key=lambda follower: (follower.weight >= skimming.BULK, -follower.modified))
+            skimmable.sort(
+                key=lambda follower: (
+                    follower.estimated_bytes >= skim_follower.SKIM_THRESHOLD_BYTES,
+                    -follower.modified,
+                )
+            )
             followers = list(dict.fromkeys([*skimmable, *followers]))
         self.queue.add(followers, priority, ahead=True)
 
     def _schedule(self, follower: Follower) -> None:
         if not self.queue.is_due(follower) and follower.has_changed():
-            is_long = follower.must_reread and follower.weight >= skimming.BULK
+            is_long = follower.must_reread and follower.estimated_bytes >= skim_follower.SKIM_THRESHOLD_BYTES
             self.queue.add([follower], Priority.FIRST if is_long else Priority.NEWS)
 
     def _read_from_start(self, changed: Follower) -> None:
@@ -320,8 +325,8 @@ class LogSet:
             if not S_ISREG(stat.st_mode):
                 # Opening a pipe would block.
                 raise OSError(0, "not a regular file")
-            digest = self._index and self._index.find(path, stat.st_size, stat.st_mtime)
-            log = digest.log(path) if digest else runtime.identify(path)
+            entry = self._index and self._index.find(path, stat.st_size, stat.st_mtime)
+            log = entry.log(path) if entry else runtime.identify(path)
         except FileNotFoundError:
             return _Header(None)
         except READ_ERRORS as failure:
@@ -387,7 +392,10 @@ class LogSet:
         if follower.thread in self._open or log.swarm in self._open:
             self._open.add(follower.thread)
             self._emit(Batch([log.about]), None)
-            self.queue.add([follower], Priority.NEWS if follower.weight < skimming.BULK else Priority.FIRST)
+            self.queue.add(
+                [follower],
+                Priority.NEWS if follower.estimated_bytes < skim_follower.SKIM_THRESHOLD_BYTES else Priority.FIRST,
+            )
             # Logs are listed in any order, so this one may join a closed part of its swarm to the open part.
             self._open_from([self._top(follower.thread), *self._below.get(follower.thread, ())])
         if follower.thread not in self._open or follower.thread in self._below:

@@ -1,4 +1,4 @@
-"""Which log is read next."""
+"""This module decides which log is read next."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -6,67 +6,85 @@ from enum import IntEnum
 
 from tower.ingest.follower import Batch, Follower
 
-_NOTICEABLE = 16 << 20
+_PROGRESS_THRESHOLD_BYTES = 16 << 20
+"""The progress of reading a single log is shown only while more than this is left."""
 
 
 class Priority(IntEnum):
+    """A Priority is the reason why a log is to be read. A lower number goes first."""
+
     NEWS = 0
-    """Logs that have grown. They take turns, since leases end on their lines."""
+    """The log has grown. Such logs take turns, since leases end on their lines."""
     FIRST = 1
-    """The first reading of recent swarms."""
+    """This is the first reading of a recent swarm."""
     HISTORY = 2
+    """This is the first reading of an older swarm."""
     CALLS = 3
-    """A second reading of a skimmed log, for a thread that is live or selected."""
+    """A skimmed log is read in full for its list of calls, because its thread is live or selected."""
     RECORDING = 4
+    """A skimmed log is read in full for the recording."""
 
 
 class ReadQueue:
+    """A ReadQueue holds the logs that wait to be read, by priority, and the readings that are under way."""
+
     def __init__(self) -> None:
         self._queues: list[OrderedDict[Follower, None]] = [OrderedDict() for _ in Priority]
-        self._ranks: dict[Follower, Priority] = {}
+        self._priorities: dict[Follower, Priority] = {}
         self._jobs: dict[Follower, Iterator[Batch]] = {}
         self._unread: dict[Follower, int] = {}
-        self._left = self._total = 0
+        """This gives the size of each log that the totals still wait for."""
+        self._bytes_left = 0
+        self._bytes_total = 0
 
     def __bool__(self) -> bool:
-        return bool(self._ranks)
+        return bool(self._priorities)
 
     def __contains__(self, follower: Follower) -> bool:
-        return follower in self._ranks
+        return follower in self._priorities
 
     def is_due(self, follower: Follower) -> bool:
-        """What is new in it will be read without being asked for again."""
-        return self._ranks.get(follower, Priority.RECORDING) <= Priority.HISTORY
+        """Says whether what is new in the log will be read without being asked for again."""
+        return self._priorities.get(follower, Priority.RECORDING) <= Priority.HISTORY
 
     @property
     def unread(self) -> int:
+        """This is the number of logs that the totals still wait for."""
         return len(self._unread)
 
     @property
     def progress(self) -> float | None:
-        """Of the bytes that totals still wait for. None if that is not worth a word."""
-        left = self._left - sum(min(f.position, self._unread[f]) for f in self._jobs if f in self._unread)
-        return round(1 - left / self._total, 2) if self._total and (self.unread > 1 or left > _NOTICEABLE) else None
+        """This is the share that has been read of those logs, or None if too little is left to show it."""
+        left = self._bytes_left
+        for follower in self._jobs:
+            if follower in self._unread:
+                left -= min(follower.position, self._unread[follower])
+        if self._bytes_total and (self.unread > 1 or left > _PROGRESS_THRESHOLD_BYTES):
+            return round(1 - left / self._bytes_total, 2)
+        return None
 
-    def add(self, followers: Iterable[Follower], rank: Priority, ahead: bool = False) -> None:
-        """One that is on it already can only move up. With `ahead`, they go before the others of their rank."""
-        for follower in reversed(list(followers)) if ahead else followers:
-            if (known := self._ranks.get(follower)) is not None:
-                if known < rank or (known == rank and not ahead):
+    def add(self, followers: Iterable[Follower], priority: Priority, ahead: bool = False) -> None:
+        """Queues logs. One that is queued already can only move up. With `ahead`, they go first in their priority."""
+        if ahead:
+            followers = reversed(list(followers))
+        for follower in followers:
+            if (current := self._priorities.get(follower)) is not None:
+                if current < priority or (current == priority and not ahead):
                     continue
-                del self._queues[known][follower]
-            self._queues[rank][follower], self._ranks[follower] = None, rank
-            self._queues[rank].move_to_end(follower, last=not ahead)
-            if (
-                rank <= Priority.HISTORY
-                and (rank > Priority.NEWS or not follower.begun)
-                and follower not in self._unread
-            ):
-                self._unread[follower] = follower.weight
-                self._left, self._total = self._left + follower.weight, self._total + follower.weight
+                del self._queues[current][follower]
+            self._priorities[follower] = priority
+            self._queues[priority][follower] = None
+            self._queues[priority].move_to_end(follower, last=not ahead)
+            totals_wait = not follower.begun if priority == Priority.NEWS else priority <= Priority.HISTORY
+            if totals_wait and follower not in self._unread:
+                self._unread[follower] = follower.estimated_bytes
+                self._bytes_left += follower.estimated_bytes
+                self._bytes_total += follower.estimated_bytes
 
     def next(self, down_to: Priority) -> tuple[Follower, Iterator[Batch]] | None:
-        if (queue := next(filter(None, self._queues[: down_to + 1]), None)) is None:
+        """Returns the log whose turn it is, with its reading. Logs of a priority below `down_to` are passed over."""
+        queue = next(filter(None, self._queues[: down_to + 1]), None)
+        if queue is None:
             return None
         follower = next(iter(queue))
         if queue is self._queues[Priority.NEWS] and follower not in self._unread:
@@ -76,9 +94,12 @@ class ReadQueue:
         return follower, self._jobs[follower]
 
     def drop(self, follower: Follower) -> Priority | None:
-        if (rank := self._ranks.pop(follower, None)) is not None:
-            del self._queues[rank][follower]
+        """Takes a log off the queue and abandons its reading. Returns the priority that it had."""
+        priority = self._priorities.pop(follower, None)
+        if priority is not None:
+            del self._queues[priority][follower]
             self._jobs.pop(follower, None)
-            self._left -= self._unread.pop(follower, 0)
-            self._total *= bool(self._unread)
-        return rank
+            self._bytes_left -= self._unread.pop(follower, 0)
+            if not self._unread:
+                self._bytes_total = 0
+        return priority

@@ -1,7 +1,4 @@
-"""What a runtime's agents have lately taken to start, read from the head of its newest logs."""
-
-from collections.abc import Iterator
-from itertools import islice
+"""This module estimates what it costs to start an agent, from the first lines of a runtime's newest logs."""
 
 from tower.core import events as ev
 from tower.core.thread import Startup
@@ -10,21 +7,31 @@ from tower.ingest.log_set import LogSet
 from tower.ingest.prices import Prices
 from tower.runtimes.base import Runtime
 
-_SAMPLES, _TRIES = 5, 20
+_MAX_SAMPLES = 5
+_MAX_LOGS_READ = 20
 
 
 def typical(runtime: Runtime, prices: Prices) -> Startup | None:
-    """The median first request of its last few root threads."""
-    feed = LogSet.listed([runtime])
-    roots = [follower for root, swarm in feed.swarms().items() for follower in swarm if follower.thread == root]
-    newest = sorted(roots, key=lambda follower: -follower.modified)[:_TRIES]
-    firsts = (first for follower in newest for first in islice(_requests(follower), 1))
-    found = sorted(islice(firsts, _SAMPLES), key=lambda spent: spent.tokens.total)
-    middle = found[len(found) // 2] if found else None
-    return Startup(middle.tokens.total, prices.cost(middle)) if middle else None
+    """Returns the median first request of the runtime's last few root threads."""
+    swarms = LogSet.listed([runtime]).swarms()
+    roots = [follower for root, swarm in swarms.items() for follower in swarm if follower.thread == root]
+    roots.sort(key=lambda follower: -follower.modified)
+    samples = []
+    for follower in roots[:_MAX_LOGS_READ]:
+        if request := _first_request(follower):
+            samples.append(request)
+        if len(samples) == _MAX_SAMPLES:
+            break
+    if not samples:
+        return None
+    samples.sort(key=lambda spent: spent.tokens.total)
+    median = samples[len(samples) // 2]
+    return Startup(median.tokens.total, prices.cost(median))
 
 
-def _requests(follower: Follower) -> Iterator[ev.TokensSpent]:
-    return (
-        event for events in follower.poll() for event in events if isinstance(event, ev.TokensSpent) and not event.side
-    )
+def _first_request(follower: Follower) -> ev.TokensSpent | None:
+    for events in follower.poll():
+        for event in events:
+            if isinstance(event, ev.TokensSpent) and not event.side:
+                return event
+    return None

@@ -1,4 +1,4 @@
-"""Reads a growing file as whole lines, from where it left off."""
+"""This module tails a file of lines."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,31 +9,38 @@ import msgspec
 from tower.runtimes.base import Rewritten
 from tower.runtimes.common import records
 
-CHUNK = 1 << 19
-_MARK = 64
-_HOLE = bytes(CHUNK)
-_ANY = msgspec.json.Decoder(msgspec.Raw)
+CHUNK_BYTES = 1 << 19
+_MARK_BYTES = 64
+_CHUNK_OF_ZEROS = bytes(CHUNK_BYTES)
+_JSON_VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
 
 class Tail:
-    """The offset counts uncompressed bytes, so it stays good when the file is moved or compressed."""
+    """A Tail reads a growing file as whole lines, each time from where it left off.
+
+    Its offset counts uncompressed bytes, so it stays good when the file is moved or compressed.
+    """
 
     def __init__(self) -> None:
         self.offset = 0
         self.torn = False
-        """The file ends in a piece of a line, which is left for the next read."""
+        """This says that the file ends in a piece of a line, which is left for the next read."""
         self.skipped = 0
-        """Pieces that could not be made into lines."""
+        """This counts the pieces that could not be made into lines."""
         self.mark = b""
-        """The last bytes before the offset, which show that this is still the same file."""
-        self._in_overlong = False
+        """These are the last bytes before the offset. They show that this is still the same file."""
+        self._in_overlong_line = False
 
     def read(self, path: Path, until: int | None = None) -> Iterator[bytes]:
         """Yields the whole lines of one chunk at a time, and so lets the caller do other work in between."""
         with records.open_log(path) as file:
             self._resume(file)
             rest = bytearray()
-            while chunk := file.read(CHUNK if until is None else min(CHUNK, until - self.offset - len(rest))):
+            while True:
+                size = CHUNK_BYTES if until is None else min(CHUNK_BYTES, until - self.offset - len(rest))
+                chunk = file.read(size)
+                if not chunk:
+                    break
                 yield self._split(rest, chunk)
             self.torn = bool(rest.strip())
             if self.torn and _is_whole(rest):
@@ -47,40 +54,47 @@ class Tail:
             raise Rewritten
 
     def _split(self, rest: bytearray, chunk: bytes) -> bytes:
-        block, view = b"", memoryview(chunk)
+        """Returns the whole lines in `rest` and the chunk, and leaves the start of the next line in `rest`."""
+        block = b""
+        view = memoryview(chunk)
         if end := chunk.rfind(b"\n") + 1:
             first = chunk.find(b"\n") + 1
-            if self._in_overlong or len(rest) + first > records.LONGEST_LINE:
-                self.skipped += not self._in_overlong
+            if self._in_overlong_line or len(rest) + first > records.LONGEST_LINE:
+                self._skip_overlong_line()
                 block = chunk[first:end]
             else:
                 block = b"".join((rest, view[:end])) if rest else chunk[:end]
             self._advance(rest)
             self._advance(view[:end])
-            self._in_overlong = False
+            self._in_overlong_line = False
             rest.clear()
         piece = chunk[end:]
-        if not (rest or self._in_overlong) and piece.startswith(b"\0"):
+        if not (rest or self._in_overlong_line) and piece.startswith(b"\0"):
             # A crash, or a truncation under a writer, leaves a run of zeros of any length before the next record.
-            zeros = len(piece) if piece == _HOLE else len(piece) - len(piece.lstrip(b"\0"))
+            zeros = len(piece) if piece == _CHUNK_OF_ZEROS else len(piece) - len(piece.lstrip(b"\0"))
             self._advance(memoryview(piece)[:zeros])
             piece = piece[zeros:]
         rest += piece
-        if self._in_overlong or len(rest) > records.LONGEST_LINE:
-            self.skipped += not self._in_overlong
-            self._in_overlong = True
+        if self._in_overlong_line or len(rest) > records.LONGEST_LINE:
+            self._skip_overlong_line()
             self._advance(rest)
             rest.clear()
         return block
 
+    def _skip_overlong_line(self) -> None:
+        """Counts the current line as skipped, once however many chunks it spans."""
+        if not self._in_overlong_line:
+            self._in_overlong_line = True
+            self.skipped += 1
+
     def _advance(self, data: bytes | bytearray | memoryview) -> None:
         self.offset += len(data)
-        self.mark = (self.mark + data[-_MARK:])[-_MARK:]
+        self.mark = (self.mark + data[-_MARK_BYTES:])[-_MARK_BYTES:]
 
 
 def _is_whole(piece: bytearray) -> bool:
-    """No start of a JSON object is itself an object, so one that parses has only lost its line break."""
+    """Says whether a record lacks only its line break. No proper prefix of a JSON object parses as one."""
     try:
-        return piece.rstrip().endswith(b"}") and bool(_ANY.decode(bytes(piece)))
+        return piece.rstrip().endswith(b"}") and bool(_JSON_VALIDATOR.decode(bytes(piece)))
     except (msgspec.DecodeError, RecursionError):
         return False

@@ -1,4 +1,4 @@
-"""Tells which files have just changed."""
+"""This module reports which files have just changed."""
 
 import asyncio
 import logging
@@ -9,53 +9,65 @@ from pathlib import Path
 
 from watchfiles import awatch
 
-_RETRY = 1.0
-_GATHER = 0.075
+_RETRY_INTERVAL_S = 1.0
+_COALESCE_DELAY_S = 0.075
 
 log = logging.getLogger(__name__)
 
 
 async def watch(folders: Sequence[Path], changed: Callable[[Path], None], missed: Callable[[], None]) -> None:
     """Runs until cancelled. `missed` is called whenever changes may have gone unseen, so that the caller rescans."""
-    complaint = ""
+    last_error = ""
     while True:
         if not _existing(folders):
-            await asyncio.sleep(_RETRY / 2)
+            await asyncio.sleep(_RETRY_INTERVAL_S / 2)
             continue
         try:
-            await _until_folders_change(folders, changed, missed)
+            await _watch_until_folders_change(folders, changed, missed)
         except (OSError, RuntimeError) as error:
-            if str(error) != complaint:
-                log.warning("cannot watch for changes, so logs are polled: %s", complaint := str(error))
+            if str(error) != last_error:
+                last_error = str(error)
+                log.warning("cannot watch for changes, so logs are polled: %s", error)
             missed()
-            await asyncio.sleep(_RETRY)
+            await asyncio.sleep(_RETRY_INTERVAL_S)
 
 
 def _existing(folders: Sequence[Path]) -> dict[Path, Path]:
-    """By real path, which is how some systems report a change."""
+    """Returns the folders that exist, by their real paths, which is how some systems report a change."""
     return {folder.resolve(): folder for folder in folders if folder.is_dir()}
 
 
-async def _until_folders_change(
+async def _watch_until_folders_change(
     folders: Sequence[Path], changed: Callable[[Path], None], missed: Callable[[], None]
 ) -> None:
-    watched, fresh, compared_at = _existing(folders), True, time.monotonic()
+    watched = _existing(folders)
+    compared_at = time.monotonic()
+    is_first_batch = True
     # The time-out is the chance to see that a runtime has made its folder since.
     batches = awatch(*watched, watch_filter=None, step=50, debounce=40, rust_timeout=2000, yield_on_timeout=True)
     async with aclosing(batches):
         async for changes in batches:
-            if fresh:
+            if is_first_batch:
+                # Only now is it certain that the watcher runs.
+                is_first_batch = False
                 missed()
-            fresh = False
             for path in {Path(name) for _, name in changes}:
-                real = next((real for real in watched if path.is_relative_to(real)), None)
-                # Files can appear in a new folder before it is watched.
-                for file in path.rglob("*") if path.is_dir() else [path]:
-                    changed(watched[real] / file.relative_to(real) if real else file)
+                for file in _files_at(path, watched):
+                    changed(file)
             if changes:
                 # A log that is written all the time is cheaper to read in larger pieces.
-                await asyncio.sleep(_GATHER)
-            if time.monotonic() - compared_at >= _RETRY:
+                await asyncio.sleep(_COALESCE_DELAY_S)
+            if time.monotonic() - compared_at >= _RETRY_INTERVAL_S:
                 if _existing(folders) != watched:
                     return
                 compared_at = time.monotonic()
+
+
+def _files_at(path: Path, watched: dict[Path, Path]) -> list[Path]:
+    """Returns the files that a change at this real path concerns, spelled the way that their runtime spells them."""
+    # Files can appear in a new folder before it is watched.
+    files = list(path.rglob("*")) if path.is_dir() else [path]
+    for real, spelled in watched.items():
+        if path.is_relative_to(real):
+            return [spelled / file.relative_to(real) for file in files]
+    return files

@@ -1,122 +1,177 @@
-"""Skims many logs on every core at once, into the index. Only a process that has no threads yet may fork."""
+"""This module skims many logs at once, in a pool of worker processes, and puts the results into the index.
+
+The workers are forked, since a new interpreter would take longer to start than most logs take to skim. The pool only
+saves time: a log that no worker delivers is read by the LogSet, which also reports what is wrong with it.
+"""
 
 import asyncio
+import fcntl
+import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import IO, NamedTuple
 
-import msgspec
+from msgspec import msgpack
 
-from tower.ingest.index import DIGESTS, Digest, Index
-from tower.ingest.skimming import BULK, SkimFollower
+from tower.ingest import skim_follower
+from tower.ingest.index import ENTRIES_DECODER, Index, IndexEntry
+from tower.ingest.skim_follower import SkimFollower
 from tower.runtimes.base import Runtime
 from tower.runtimes.common.records import READ_ERRORS
 
-_MOST = 4
-_BATCHES = 256
-"""So that one byte names a batch."""
-_SENT = 12
-"""Digests in one message. More might not fit into the pipe."""
+_MAX_WORKERS = 4
+_LOGS_PER_BATCH = 12
+_MIN_BATCHES = 64
+"""A few large logs are spread over at least this many batches, so that the workers end at about the same time."""
+_MALLOC_WARM_UP_BYTES = 24 << 20
 
-_Task = tuple[Runtime, Path]
+log = logging.getLogger(__name__)
+
+
+class _LogFile(NamedTuple):
+    """A _LogFile is a log that the index does not hold yet."""
+
+    runtime: Runtime
+    path: Path
+    size: int
+
+
+class _Work(NamedTuple):
+    """A _Work is all that a worker inherits from its parent."""
+
+    batches: list[list[_LogFile]]
+    results: IO[bytes]
+    """The workers append their results to this nameless file, and send only offsets through the pool's pipe.
+
+    A message that short is written atomically. The pool would wait forever for the rest of a longer one if its worker
+    died, and a full pipe would stop the workers whenever the parent is busy.
+    """
+
+
+_work: _Work
+"""This is set in worker processes only."""
 
 
 async def fill(index: Index, runtimes: Iterable[Runtime], since: float, ready: Callable[[Path, Runtime], None]) -> None:
-    """Whatever a worker fails to deliver is left to the feed, which reads it and reports what is wrong."""
-    sized = list(_unindexed(index, runtimes, since))
-    if sum(size for size, _ in sized) < BULK or threading.active_count() > 1:
+    """Skims the logs written after `since` that the index lacks, and calls `ready` for each once it is indexed.
+
+    It does nothing if there is little to read, or if this process has started a thread, which makes a fork unsafe.
+    """
+    files = _unindexed(index, runtimes, since)
+    if sum(file.size for file in files) < skim_follower.SKIM_THRESHOLD_BYTES or threading.active_count() > 1:
         return
-    # Dealt out by size, so that the batches are alike and the largest logs are not left for last.
-    ordered = [task for _, task in sorted(sized, key=lambda entry: -entry[0])]
-    batches = [ordered[start::_BATCHES] for start in range(min(_BATCHES, len(ordered)))]
-    tasks = {os.fsencode(path): (path, runtime) for _, (runtime, path) in sized}
-    workers: dict[int, BinaryIO] = {}
     try:
-        with suppress(OSError), _queue(len(batches)) as queue:
-            for _ in range(min(_MOST, os.cpu_count() or 1, len(batches))):
-                pid, pipe = _start((batches[n] for (n,) in iter(lambda: queue.read(1), b"")), workers.values())
-                workers[pid] = pipe
-        await asyncio.gather(*(_collect(pipe, index, lambda path: ready(*tasks[path])) for pipe in workers.values()))
-    finally:
-        for pid in workers:
-            with suppress(ChildProcessError):
-                if not os.waitpid(pid, os.WNOHANG)[0]:
-                    os.kill(pid, signal.SIGKILL)
-                    os.waitpid(pid, 0)
+        await _skim_in_pool(_batches(files), index, ready)
+    except (OSError, NotImplementedError) as error:
+        # The system may have no process, semaphore or temporary space to spare.
+        log.warning("tower: cannot read logs in parallel (%s), so they are read one by one", error)
 
 
-def _unindexed(index: Index, runtimes: Iterable[Runtime], since: float) -> Iterator[tuple[int, _Task]]:
-    for runtime in (runtime for runtime in runtimes if runtime.skims):
+def _unindexed(index: Index, runtimes: Iterable[Runtime], since: float) -> list[_LogFile]:
+    files = []
+    for runtime in runtimes:
+        if not runtime.skims:
+            continue
         for path in runtime.logs():
             with suppress(OSError):
-                if (
-                    (stat := path.stat()).st_size
-                    and stat.st_mtime >= since
-                    and not index.find(path, stat.st_size, stat.st_mtime)
-                ):
-                    yield stat.st_size, (runtime, path)
+                stat = path.stat()
+                if stat.st_size and stat.st_mtime >= since and not index.find(path, stat.st_size, stat.st_mtime):
+                    files.append(_LogFile(runtime, path, stat.st_size))
+    return files
 
 
-def _queue(length: int) -> BinaryIO:
-    """Of the numbers of batches. Each worker takes the next when it is free, so that all end together."""
-    reading, writing = os.pipe()
-    with open(writing, "wb") as file:
-        file.write(bytes(range(length)))
-    return open(reading, "rb", buffering=0)
+def _batches(files: list[_LogFile]) -> list[list[_LogFile]]:
+    """Deals the logs out by size, so that the batches are alike and the largest logs are not left for last."""
+    largest_first = sorted(files, key=lambda file: -file.size)
+    count = max(min(len(files), _MIN_BATCHES), len(files) // _LOGS_PER_BATCH)
+    return [largest_first[start::count] for start in range(count)]
 
 
-def _start(batches: Iterator[list[_Task]], others: Iterable[BinaryIO]) -> tuple[int, BinaryIO]:
-    reading, writing = os.pipe()
-    if (pid := os.fork()) == 0:
-        # So that a write fails, and ends the worker, once its parent has gone.
-        for descriptor in (reading, *(pipe.fileno() for pipe in others)):
-            os.close(descriptor)
-        _work(batches, writing)
-    os.close(writing)
-    return pid, open(reading, "rb", buffering=0)
+async def _skim_in_pool(batches: list[list[_LogFile]], index: Index, ready: Callable[[Path, Runtime], None]) -> None:
+    # These take longer to import than a listing with nothing to skim takes to run.
+    import multiprocessing
+    import tempfile
+    from concurrent.futures import ProcessPoolExecutor
+
+    async def collect(number: int) -> Exception | None:
+        try:
+            offset, size = await asyncio.wrap_future(pool.submit(_skim_batch, number))
+        except Exception as error:
+            return error
+        entries = ENTRIES_DECODER.decode(os.pread(results.fileno(), size, offset))
+        for file in batches[number]:
+            if entry := entries.get(os.fsencode(file.path)):
+                index.add(file.path, entry)
+                ready(file.path, file.runtime)
+        return None
+
+    with ExitStack() as stack:
+        results = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+        lifeline_read, lifeline_write = os.pipe()
+        stack.callback(os.close, lifeline_read)
+        lifeline = stack.enter_context(open(lifeline_write, "wb"))
+        pool = ProcessPoolExecutor(
+            min(_MAX_WORKERS, os.cpu_count() or 1, len(batches)),
+            multiprocessing.get_context("fork"),
+            _start_worker,
+            (_Work(batches, results), lifeline_read, lifeline_write),
+        )
+        stack.callback(pool.shutdown)
+        try:
+            outcomes = await asyncio.gather(*map(collect, range(len(batches))))
+        except BaseException:
+            # This ends the workers at once. A shutdown alone would wait for the logs that they are reading.
+            lifeline.close()
+            raise
+    if failure := next(filter(None, outcomes), None):
+        log.warning("tower: a worker process failed, so its logs are read again without it: %r", failure)
 
 
-def _work(batches: Iterator[list[_Task]], pipe: int) -> NoReturn:
+def _start_worker(work: _Work, lifeline_read: int, lifeline_write: int) -> None:
+    global _work
+    _work = work
+    # Ctrl-C reaches the whole process group, and it is the parent's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.set_wakeup_fd(-1)
+    os.close(lifeline_write)
+    threading.Thread(target=_exit_with_parent, args=(lifeline_read,), daemon=True).start()
+    # Once it has freed a block this large, glibc stops returning each chunk's pages only to fault them in again.
+    bytes(_MALLOC_WARM_UP_BYTES)
+
+
+def _exit_with_parent(lifeline_read: int) -> None:
+    """Ends the worker when its parent closes the pipe or dies. The pool's own workers would wait for work forever."""
+    os.read(lifeline_read, 1)
+    os._exit(1)
+
+
+def _skim_batch(number: int) -> tuple[int, int]:
+    """Skims one batch in a worker. Returns the offset and size of its index entries in the file of results."""
+    entries = {}
+    for file in _work.batches[number]:
+        if entry := _skim(file):
+            entries[os.fsencode(file.path)] = entry
+    encoded = msgpack.encode(entries)
+    results = _work.results
+    # All workers share the file's position.
+    fcntl.lockf(results, fcntl.LOCK_EX)
     try:
-        os.set_blocking(pipe, False)
-        # Once it has freed a block this large, glibc stops returning each chunk's pages only to fault them in again.
-        bytes(24 << 20)
-        unsent = bytearray()
-        for tasks in (batch[at : at + _SENT] for batch in batches for at in range(0, len(batch), _SENT)):
-            digests = {os.fsencode(task[1]): found for task in tasks if (found := _skim(*task))}
-            body = msgspec.msgpack.encode(digests)
-            unsent += len(body).to_bytes(8) + body
-            # The parent may be busy loading prices, and that must not hold up the work.
-            with suppress(BlockingIOError):
-                del unsent[: os.write(pipe, unsent)]
-        os.set_blocking(pipe, True)
-        with open(pipe, "wb") as file:
-            file.write(unsent)
+        offset = results.seek(0, os.SEEK_END)
+        if results.write(encoded) < len(encoded):
+            raise OSError("there is no space for a temporary file")
     finally:
-        os._exit(0)
+        fcntl.lockf(results, fcntl.LOCK_UN)
+    return offset, len(encoded)
 
 
-def _skim(runtime: Runtime, path: Path) -> Digest | None:
+def _skim(file: _LogFile) -> IndexEntry | None:
     with suppress(*READ_ERRORS):
-        if log := runtime.identify(path):
-            follower = SkimFollower(runtime, log, 0, 0)
-            return follower.digest([event for events in follower.skim() for event in events])
+        if found := file.runtime.identify(file.path):
+            follower = SkimFollower(file.runtime, found, 0, 0)
+            return follower.index_entry([event for events in follower.skim() for event in events])
     return None
-
-
-async def _collect(pipe: BinaryIO, index: Index, ready: Callable[[bytes], None]) -> None:
-    reader = asyncio.StreamReader()
-    protocol = asyncio.StreamReaderProtocol(reader)
-    transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, pipe)
-    try:
-        with suppress(asyncio.IncompleteReadError):
-            while size := int.from_bytes(await reader.readexactly(8)):
-                for path, digest in DIGESTS.decode(await reader.readexactly(size)).items():
-                    index.add(path, digest)
-                    ready(path)
-    finally:
-        transport.close()

@@ -15,7 +15,7 @@ from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, observe, usage
 from tower.config import Config, Price
-from tower.ingest import skimming, tail
+from tower.ingest import skim_follower, tail
 from tower.ingest.read_queue import Priority
 from tower.runtimes.codex import Codex
 from tower.runtimes.common.folding import PRICE_STEPS
@@ -42,7 +42,7 @@ def facts(observer):
 def assert_alike(folder, monkeypatch):
     plain = facts(observe(folder))
     with monkeypatch.context() as patched:
-        patched.setattr(skimming, "BULK", 0)
+        patched.setattr(skim_follower, "SKIM_THRESHOLD_BYTES", 0)
         assert facts(observe(folder)) == plain
         patched.setattr(Codex, "skimmer", None)
         patched.setattr(Codex, "identify", None)
@@ -82,8 +82,8 @@ def test_on_random_logs_in_random_chunks(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     for name in "abc":
         random_log(tmp_path, name, None if name == "a" else "a", rng)
-    monkeypatch.setattr(tail, "CHUNK", rng.choice([61, 900, 1 << 20]))
-    monkeypatch.setattr(skimming, "_STRETCH", rng.choice([500, 1 << 24]))
+    monkeypatch.setattr(tail, "CHUNK_BYTES", rng.choice([61, 900, 1 << 20]))
+    monkeypatch.setattr(skim_follower, "_FLUSH_INTERVAL_BYTES", rng.choice([500, 1 << 24]))
     assert_alike(tmp_path, monkeypatch)
 
 
@@ -96,7 +96,7 @@ def test_no_listed_price_changes_at_a_size_that_a_sum_would_straddle():
 
 @pytest.fixture
 def small(tmp_path, monkeypatch):
-    monkeypatch.setattr(skimming, "BULK", 0)
+    monkeypatch.setattr(skim_follower, "SKIM_THRESHOLD_BYTES", 0)
     return runaway.write(tmp_path, children=2, steps=12)
 
 
@@ -138,7 +138,7 @@ def test_an_index_that_is_damaged_or_of_other_prices_is_made_anew(tmp_path, smal
 
 def test_a_large_swarm_is_listed_by_workers_and_still_recorded_in_full(home):
     truth = runaway.write(home.path, children=60)
-    assert truth.log_bytes > skimming.BULK
+    assert truth.log_bytes > skim_follower.SKIM_THRESHOLD_BYTES
     first = home.ls("--all")
     assert sum(sum(thread["tokens"].values()) for thread in first["threads"]) == truth.tokens
     assert ((home.state / "index").stat().st_mode & 0o777, home.processes()) == (0o600, [])

@@ -1,0 +1,64 @@
+"""The workers that skim a large swarm for `tower ls` may fail or be orphaned without harm."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.benchmarks import runaway
+from tests.support.home import until
+
+LISTING = """
+import os, pathlib, signal, sys, time
+from tower.cli.main import main
+from tower.ingest import skim_follower, workers
+
+skim, skim_follower.SKIM_THRESHOLD_BYTES = workers._skim, 1
+
+def faulty(file):
+    pathlib.Path(f"worker-{os.getpid()}").touch()
+    if ROOT in file.path.name:
+        FAULT
+    return skim(file)
+
+workers._skim = faulty
+sys.argv[1:] = ["ls", "--all", "--json"]
+main()
+"""
+
+
+@pytest.fixture
+def swarm(home):
+    return runaway.write(home.path, children=8, steps=3)
+
+
+def listing(swarm, fault):
+    return sys.executable, "-c", LISTING.replace("ROOT", repr(swarm.root)).replace("FAULT", fault)
+
+
+@pytest.mark.parametrize(
+    ("fault", "warning"),
+    [
+        ("pass", None),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "terminated abruptly"),
+        ("os._exit(0)", "terminated abruptly"),
+        ("raise ZeroDivisionError", "ZeroDivisionError"),
+    ],
+)
+def test_a_worker_that_fails_is_reported_and_costs_no_data(home, swarm, fault, warning):
+    done = home.run(*listing(swarm, fault))
+    assert list(home.project.glob("worker-*"))
+    assert sum(sum(thread["tokens"].values()) for thread in json.loads(done.stdout)["threads"]) == swarm.tokens
+    assert [warning in line for line in done.stderr.splitlines()] == ([True] if warning else []), done.stderr
+    assert home.processes() == []
+
+
+@pytest.mark.parametrize("cause", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda cause: cause.name)
+def test_no_worker_outlives_its_parent(home, swarm, cause):
+    parent = home.start(*listing(swarm, "pathlib.Path('stuck').touch(); time.sleep(600)"), stderr=subprocess.PIPE)
+    until((home.project / "stuck").exists)
+    parent.send_signal(cause)
+    until(lambda: not home.processes(), home.processes)
+    assert parent.stderr.read() == b""
