@@ -1,14 +1,48 @@
-"""Runs the benchmarks that are named, or all: `uv run python -m tests.benchmarks [NAME...]`."""
+"""`uv run python -m tests.benchmarks [NAME...]` runs the benchmarks that are named, or else all of them.
 
+BENCHMARK_TOWERS lists installed `tower` commands, with colons between them. Each whole-process benchmark then
+measures them in turn, in place of the checkout's.
+"""
+
+import os
 import sys
+from pathlib import Path
 
-from tests.benchmarks import auto_throttle, gate, hosts, listing, replay, screen
+from tests.benchmarks import auto_throttle, gate, hosts, listing, many_files, replay, screen
+from tests.support.home import TOWER
 
-BENCHMARKS = {
-    module.__name__.rpartition(".")[2]: module for module in (listing, screen, gate, replay, hosts, auto_throttle)
-}
+WHOLE_PROCESS = {"listing": listing, "screen": screen, "gate": gate, "many_files": many_files, "hosts": hosts}
+"""These use tower only from outside, so they can measure any installed version."""
+IN_PROCESS = {"replay": replay, "auto_throttle": auto_throttle}
+"""These import tower's modules, so they always measure the checkout."""
 
-if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
-    sys.exit(f"no benchmark is called {unknown.pop()}: there are {', '.join(BENCHMARKS)}")
-for name in sys.argv[1:] or BENCHMARKS:
-    BENCHMARKS[name].report()
+
+def _towers():
+    listed = os.environ.get("BENCHMARK_TOWERS")
+    if not listed:
+        return [TOWER]
+    # `uv tool` installs a link to the command. The command itself lies beside the Python that runs it.
+    towers = [Path(entry).resolve() for entry in listed.split(os.pathsep)]
+    for tower in towers:
+        if not tower.is_file():
+            sys.exit(f"BENCHMARK_TOWERS names {tower}, which is not a command")
+    return towers
+
+
+def main(names):
+    known = [*WHOLE_PROCESS, *IN_PROCESS]
+    for name in names:
+        if name not in known:
+            sys.exit(f"no benchmark is called {name}: there are {', '.join(known)}")
+    towers = _towers()
+    for name in names or known:
+        if name in IN_PROCESS:
+            IN_PROCESS[name].report()
+            continue
+        for tower in towers:
+            print(f"== {tower}", flush=True)
+            WHOLE_PROCESS[name].report(tower)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

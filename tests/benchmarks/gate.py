@@ -1,4 +1,4 @@
-"""How long a hook takes, and how soon the pause key holds one, at rest and while the runaway is first being read."""
+"""This benchmark times a hook and the pause key, both at rest and while the runaway is first being read."""
 
 import json
 import socket
@@ -7,20 +7,20 @@ import sys
 import time
 
 from tests.benchmarks import runaway
-from tests.benchmarks.measures import p95, scratch, timed, until_quiet
+from tests.benchmarks.measures import p95, scratch_home, timed, until_quiet
 from tests.benchmarks.screen import play
 from tests.benchmarks.terminal import Terminal
-from tests.support.home import TOWER
 
-CALLS, PAUSES = 150, 5
-_BARE = """
+CALLS = 150
+PAUSES = 5
+_BARE_CLIENT = """
 import _socket, sys
 line = _socket.socket(_socket.AF_UNIX)
 line.connect(sys.argv[1])
 line.sendall(sys.stdin.buffer.read())
 sys.stdout.buffer.write(line.recv(100))
 """
-_ECHO = """
+_ECHO_SERVER = """
 import socket, sys
 server = socket.create_server(sys.argv[1], family=socket.AF_UNIX)
 while True:
@@ -36,8 +36,9 @@ def _payload(home):
 
 
 def _round_trips(home, commands):
-    """In turns, so that all meet the same load. Each goes through a shell, as a hook does."""
-    taken, payload = [[] for _ in commands], _payload(home).encode()
+    """Runs the commands in turn, so that all meet the same load. Each goes through a shell, as a hook does."""
+    taken = [[] for _ in commands]
+    payload = _payload(home).encode()
     for _ in range(CALLS):
         for times, command in zip(taken, commands, strict=True):
             began = time.perf_counter()
@@ -51,14 +52,15 @@ def _is_held(home):
     """The daemon answers a call that it holds with a space."""
     with socket.socket(socket.AF_UNIX) as line:
         line.connect(str(home.state / "daemon.sock"))
-        line.sendall(b"hook codex %d\n%s" % (len(payload := _payload(home).encode()), payload))
+        payload = _payload(home).encode()
+        line.sendall(b"hook codex %d\n%s" % (len(payload), payload))
         return line.recv(1) == b" "
 
 
 def _pause(home):
     home.tower("daemon", "stop")
     (home.state / "index").unlink(missing_ok=True)
-    terminal = Terminal(home, TOWER)
+    terminal = Terminal(home, home.program)
     terminal.until(r"reading \d{3,} logs")
     assert not _is_held(home)
     began = time.perf_counter()
@@ -72,18 +74,18 @@ def _pause(home):
     return taken
 
 
-def report():
-    with scratch() as home:
+def report(tower):
+    with scratch_home(tower) as home:
         truth = runaway.write(home.path, ago=900)
         play(home, "idle", truth.root)
-        home.start(sys.executable, "-c", _ECHO, home.top / "echo")
+        home.start(sys.executable, "-c", _ECHO_SERVER, home.top / "echo")
         home.tower("attach", "codex", "--yes")
         (group,) = json.loads((home.path / ".codex/hooks.json").read_text())["hooks"]["PreModelRequest"]
-        bare = f"{sys.executable} -I -S {home.write('bare.py', _BARE)} {home.top / 'echo'}"
+        bare = f"{tower.with_name('python')} -I -S {home.write('bare.py', _BARE_CLIENT)} {home.top / 'echo'}"
         commands = group["hooks"][0]["command"], bare
         until_quiet(home.daemon())
         print(f"gate: {truth.threads} threads\n  hook round trip, p95: {_round_trips(home, commands)}")
-        asked = [timed(home, TOWER, "status")[0] for _ in range(CALLS // 3)]
+        asked = [timed(home, home.program, "status")[0] for _ in range(CALLS // 3)]
         print(f"  tower status, p95: {p95(asked):.0f} ms")
         pauses = [_pause(home) for _ in range(PAUSES)]
         print(f"  pause key to hold in a first scan, worst of {PAUSES}: {1000 * max(pauses):.0f} ms")

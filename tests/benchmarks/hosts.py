@@ -1,4 +1,4 @@
-"""What twenty hosts cost the screen that shows them, each behind an OpenSSH server of its own."""
+"""This benchmark measures what twenty hosts, each behind its own OpenSSH server, cost the screen that shows them."""
 
 import random
 import time
@@ -9,13 +9,17 @@ from tests.support.home import Home, until
 from tests.support.sshd import Sshd
 from tests.support.tmux import Pane
 
-HOSTS, THREADS, SECONDS = 20, 10, 30
+HOSTS = 20
+THREADS = 10
+DURATION_S = 30
 
 
 def _watch(laptop, boxes, work):
     (screen,) = (process for process in laptop.processes() if "--host" in process.cmdline()[2:3])
-    spent, sent, began = sum(screen.cpu_times()[:2]), [box.cable.bytes for box in boxes], time.monotonic()
-    for second in range(SECONDS):
+    spent = sum(screen.cpu_times()[:2])
+    sent = [box.cable.bytes for box in boxes]
+    began = time.monotonic()
+    for second in range(DURATION_S):
         work(second)
         time.sleep(1)
     taken = time.monotonic() - began
@@ -24,12 +28,13 @@ def _watch(laptop, boxes, work):
     return f"{share:.1%} of a core, {screen.memory_info().rss >> 20} MiB, at most {most:.0f} B/s for a host"
 
 
-def report():
+def report(tower):
     with ExitStack() as stack:
-        homes = [Home() for _ in range(HOSTS + 1)]
+        homes = [Home(program=tower) for _ in range(HOSTS + 1)]
         for home in homes:
             stack.callback(home.close)
-        laptop, rng = homes.pop(), random.Random(1)
+        laptop = homes.pop()
+        rng = random.Random(1)
         boxes = [Sshd(f"box{number}", laptop, home).trusted() for number, home in enumerate(homes)]
         roots = [runaway.write(home.path, THREADS - 1, 5, ago=600).root for home in homes]
         for home in homes:

@@ -1,4 +1,4 @@
-"""`tower ls --all --json` on the runaway: against ccusage, at ten times the size, and for the other runtimes."""
+"""This benchmark times `tower ls --all --json`: against ccusage, at ten times the size, and on each runtime."""
 
 import json
 import os
@@ -6,24 +6,24 @@ import shutil
 from statistics import median
 
 from tests.benchmarks import others, runaway
-from tests.benchmarks.measures import scratch, timed
-from tests.support.home import TOWER
+from tests.benchmarks.measures import scratch_home, timed
 
-CCUSAGE, ROUNDS = "ccusage@20.0.24", 7
+CCUSAGE = "ccusage@20.0.24"
+ROUNDS = 7
 
 
 def _ls(home, truth, first):
     if first:
         shutil.rmtree(home.state, ignore_errors=True)
-    seconds, memory, printed = timed(home, TOWER, "ls", "--all", "--json")
+    seconds, memory, printed = timed(home, home.program, "ls", "--all", "--json")
     threads = json.loads(printed)["threads"]
     assert (len(threads), sum(sum(thread["tokens"].values()) for thread in threads)) == (truth.threads, truth.tokens)
     return seconds, memory
 
 
 def _ccusage(home):
-    """The native program, without the Node script that launches it."""
-    with scratch() as installer:
+    """Installs ccusage, and returns the command of its native program, without the Node script that launches it."""
+    with scratch_home() as installer:
         environment = os.environ | {"HOME": str(installer.path)}
         installer.run("npm", "install", "--prefix", home.top, "--ignore-scripts", CCUSAGE, env=environment, timeout=300)
     (program,) = home.top.glob("node_modules/@ccusage/*/bin/ccusage")
@@ -31,9 +31,10 @@ def _ccusage(home):
     return program, "codex", "session", "--json", "--offline"
 
 
-def _against_ccusage():
-    with scratch() as home:
-        truth, ccusage = runaway.write(home.path), _ccusage(home)
+def _against_ccusage(tower):
+    with scratch_home(tower) as home:
+        truth = runaway.write(home.path)
+        ccusage = _ccusage(home)
         rounds = [(timed(home, *ccusage), _ls(home, truth, True), _ls(home, truth, False)) for _ in range(ROUNDS)]
     assert json.loads(rounds[0][0][2])["totals"]["totalTokens"] == truth.tokens
     print(f"listing: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB; medians of {ROUNDS} rounds")
@@ -42,18 +43,18 @@ def _against_ccusage():
         print(f"  {name}: {median(run[0] for run in runs):.2f} s, {ratio:.2f}x, {max(run[1] for run in runs):.0f} MiB")
 
 
-def _once(name, write):
-    with scratch() as home:
+def _once(tower, name, write):
+    with scratch_home(tower) as home:
         truth = write(home.path)
         runs = [_ls(home, truth, first) for first in (True, False)]
     taken = "; then ".join(f"{seconds:.2f} s, {memory:.0f} MiB" for seconds, memory in runs)
     print(f"  {name}, {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB: {taken}")
 
 
-def report():
-    _against_ccusage()
-    _once("Codex", runaway.write)
-    _once("ten times the threads", lambda home: runaway.write(home, children=10 * runaway.CHILDREN + 9))
-    _once("ten times the steps", lambda home: runaway.write(home, steps=10 * runaway.STEPS))
+def report(tower):
+    _against_ccusage(tower)
+    _once(tower, "Codex", runaway.write)
+    _once(tower, "ten times the threads", lambda home: runaway.write(home, children=10 * runaway.CHILDREN + 9))
+    _once(tower, "ten times the steps", lambda home: runaway.write(home, steps=10 * runaway.STEPS))
     for name, write in others.WRITERS.items():
-        _once(name, write)
+        _once(tower, name, write)

@@ -1,4 +1,4 @@
-"""Ways to measure, and to print what was measured."""
+"""The benchmarks share these ways to measure time, memory and CPU."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager
 from statistics import quantiles
 
-from tests.support.home import Home
+from tests.support.home import TOWER, Home
 
 # A child counts the memory that it had before its exec, so it is started from a small process.
 _TIMER = """
@@ -19,8 +19,8 @@ print(time.perf_counter() - began, usage.ru_maxrss, status, file=sys.stderr)
 
 
 @contextmanager
-def scratch():
-    home = Home()
+def scratch_home(tower=TOWER):
+    home = Home(program=tower)
     try:
         yield home
     finally:
@@ -28,7 +28,7 @@ def scratch():
 
 
 def timed(home, *command):
-    """Seconds, the MiB of its largest process, and what it printed."""
+    """Runs a command, and returns its seconds, the MiB of its largest process, and what it printed."""
     with (home.top / "printed").open("w+") as printed:
         words = [sys.executable, "-IS", "-c", _TIMER, *map(str, command)]
         done = subprocess.run(words, env=home.env, stdout=printed, stderr=subprocess.PIPE, text=True)
@@ -39,10 +39,13 @@ def timed(home, *command):
 
 
 def p95(seconds):
+    """Returns the 95th percentile, in milliseconds."""
     return 1000 * quantiles(seconds, n=20, method="inclusive")[18]
 
 
 def share_of_a_core(processes, seconds):
+    """Watches the processes for that long, and returns the share of one core that each used."""
+
     def spent():
         return [sum(process.cpu_times()[:2]) for process in processes]
 

@@ -1,4 +1,4 @@
-"""The runaway as Claude Code, OpenCode and DeepSeek Harness would have logged it."""
+"""This module generates the runaway's logs in the formats of Claude Code, OpenCode and DeepSeek Harness."""
 
 import json
 import random
@@ -12,7 +12,7 @@ from tests.runtimes.opencode.test_logs import Writer
 
 
 def _swarm():
-    """Each thread's name, its parent's, and its steps: a call, tokens read and written, a command and its output."""
+    """Yields each thread's name, its parent's and its steps. A step is an id, tokens in and out, a command, output."""
     rng = random.Random(1)
     for index in range(CHILDREN + 1):
         steps = [

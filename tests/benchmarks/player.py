@@ -1,4 +1,4 @@
-"""Plays live Codex threads below a root, until it is killed: `python -m tests.benchmarks.player KIND ROOT`.
+"""`python -m tests.benchmarks.player KIND ROOT` plays live Codex threads below a root, until it is killed.
 
 idle  one thread that writes nothing
 hot   the fastest child on record: 1,770 records and 2.3 MiB a second
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.benchmarks import runaway
 
-_TICK = 0.01
+_TICK_S = 0.01
 
 
 def _begin(name, root):
@@ -27,13 +27,19 @@ def _begin(name, root):
 
 
 def main(kind, root):
-    rng, steps, names = random.Random(1), count(1), (f"{kind}{number or ''}" for number in count())
+    rng = random.Random(1)
+    steps = count(1)
+    names = (f"{kind}{number or ''}" for number in count())
     threads = [_begin(next(names), root) for _ in range(200 if kind == "busy" else 1)]
-    rate, began, taken = {"idle": 0, "hot": 1770 / 5, "busy": 100}[kind], time.monotonic(), 0
+    rate = {"idle": 0, "hot": 1770 / 5, "busy": 100}[kind]
+    began = time.monotonic()
+    taken = 0
     while True:
-        time.sleep(_TICK if rate else 60)
+        time.sleep(_TICK_S if rate else 60)
         while taken < rate * (time.monotonic() - began):
-            taken, (name, log, held) = taken + 1, threads[index := rng.randrange(len(threads))]
+            taken += 1
+            index = rng.randrange(len(threads))
+            name, log, held = threads[index]
             log.writelines(runaway.step(time.time(), name, next(steps), rng, longest=11_500)[1])
             log.flush()
             if kind == "busy" and taken % 20 == 0:

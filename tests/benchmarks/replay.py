@@ -1,4 +1,4 @@
-"""How large a recording of the runaway is, and how long a seek in it takes."""
+"""This benchmark measures how large a recording of the runaway is, and how long a seek in it takes."""
 
 import asyncio
 import random
@@ -19,7 +19,7 @@ SEEKS = 200
 
 
 async def _seeks(timeline):
-    """From the key's action until every line of the screen has been drawn."""
+    """Times each seek from the key's action until every line of the screen has been drawn."""
     rng, taken = random.Random(1), []
     async with TowerApp(lambda: ReplayScreen(timeline), Preferences()).run_test(size=(120, 32)) as pilot:
         screen = pilot.app.screen

@@ -1,4 +1,4 @@
-"""Writes the worst Codex swarm on record, with its logs cut down to about a gigabyte."""
+"""This module generates the runaway: about a gigabyte of Codex logs, shaped like the worst swarm on record."""
 
 import json
 import os
@@ -7,11 +7,14 @@ import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-CHILDREN, STEPS = 2393, 50
+CHILDREN = 2393
+STEPS = 50
 SOURCE = "".join(f"    basket.add(item_{number}, quantity={number % 7})\n" for number in range(90_000))
 
 
 class Truth(NamedTuple):
+    """A Truth says what the generated logs hold, so that a benchmark can check tower's totals."""
+
     root: str
     threads: int
     tokens: int
@@ -32,7 +35,7 @@ def opening(at, name, parent, root, brief=False):
 
 
 def step(at, name, number, rng, longest=8000):
-    """The tokens of one model request, and the lines of it and its tool call."""
+    """Returns the tokens of one model request, and the log lines of that request and its tool call."""
     call, read, written = f"{name}-{number}", rng.randint(60_000, 80_000), rng.randint(50, 900)
     usage = {"input_tokens": read, "cached_input_tokens": read // 3, "output_tokens": written}
     usage["total_tokens"] = read + written
@@ -83,7 +86,7 @@ def write(home, children=CHILDREN, steps=STEPS, ago=120, flat=False, brief=False
 
 
 def add_sparse(home, root, number):
-    """Children with a gibibyte each of zeros in mid-log, which take no room on disk. Returns their size."""
+    """Adds children with a gibibyte of zeros in mid-log, which takes no room on disk. Returns their total size."""
     for name in (f"sparse{index}" for index in range(number)):
         with path_of(home, name).open("w") as log:
             log.writelines(opening(time.time() - 600, name, root, root))

@@ -1,18 +1,19 @@
-"""The live screen and its daemon during the runaway: how soon they answer, and what they take of the machine."""
+"""This benchmark measures how soon the screen and its daemon respond during the runaway, and what they cost."""
 
 import os
 import random
 import sys
 import time
-from itertools import count
 from statistics import median
 
 from tests.benchmarks import runaway
-from tests.benchmarks.measures import p95, scratch, share_of_a_core, until_quiet
+from tests.benchmarks.measures import p95, scratch_home, share_of_a_core, until_quiet
 from tests.benchmarks.terminal import Terminal
-from tests.support.home import TOWER, until
+from tests.support.home import until
 
-LONG_AGO, SAMPLES, IDLE = 900, 200, 60
+LOG_AGE_S = 900
+SAMPLES = 200
+IDLE_S = 60
 
 
 def play(home, *arguments):
@@ -20,13 +21,13 @@ def play(home, *arguments):
 
 
 def _log_line(terminal, log):
-    numbers, taken = count(), []
+    taken = []
 
     def write():
         with log.open("a") as file:
             file.write(runaway.record(time.time(), "response_item", **call))
 
-    for number, _ in zip(numbers, range(SAMPLES // 2), strict=False):
+    for number in range(SAMPLES // 2):
         call = {"type": "function_call", "call_id": f"probe{number}", "name": f"probe{number}x", "arguments": "{}"}
         taken.append(terminal.until(f"probe{number}x", write))
         time.sleep(random.uniform(0, 0.2))
@@ -34,7 +35,7 @@ def _log_line(terminal, log):
 
 
 def _keys(terminal):
-    """From the top, two lines down and up again, where no thread comes or goes. The heading is drawn last."""
+    """Moves two lines down from the top and up again, where no thread comes or goes. The heading is drawn last."""
     taken = []
     for step in range(SAMPLES):
         key, line = [("j", 3), ("k", 2), ("k", 1), ("j", 2)][step % 4]
@@ -44,16 +45,16 @@ def _keys(terminal):
 
 
 def _open(home, words):
-    terminal = Terminal(home, TOWER)
+    terminal = Terminal(home, home.program)
     taken = terminal.until(words)
     terminal.close()
     home.tower("daemon", "stop")
     return taken
 
 
-def _the_runaway():
-    with scratch() as home:
-        truth = runaway.write(home.path, ago=LONG_AGO)
+def _the_runaway(tower):
+    with scratch_home(tower) as home:
+        truth = runaway.write(home.path, ago=LOG_AGE_S)
         home.tower("attach", "codex", "--yes")
         until_quiet(home.daemon())
         home.tower("daemon", "stop")
@@ -62,14 +63,14 @@ def _the_runaway():
         print(f"screen: {truth.threads} threads")
         print(f"  tree on screen, daemon started too, median of 5: {median(opened):.2f} s")
         home.daemon()
-        terminal = Terminal(home, TOWER)
+        terminal = Terminal(home, home.program)
         print(f"  with the daemon running: {terminal.until(whole):.2f} s")
         both = home.daemon(), terminal.process
         player = play(home, "idle", truth.root)
         terminal.until("1 running", lambda: None)
         # For its first minute a state's age is shown in seconds.
         time.sleep(65)
-        print("  idle: daemon {:.2%} of a core, screen {:.2%}".format(*share_of_a_core(both, IDLE)))
+        print("  idle: daemon {:.2%} of a core, screen {:.2%}".format(*share_of_a_core(both, IDLE_S)))
         hot = play(home, "hot", truth.root)
         terminal.until("2 running", lambda: None)
         print("  following the hot child: daemon {:.1%}, screen {:.1%}".format(*share_of_a_core(both, 30)))
@@ -77,13 +78,13 @@ def _the_runaway():
         assert (player.poll(), hot.poll()) == (None, None)
 
 
-def _crowd(flat):
-    with scratch() as home:
-        truth = runaway.write(home.path, 23_999, steps=1, ago=LONG_AGO, flat=flat, brief=True)
+def _crowd(tower, flat):
+    with scratch_home(tower) as home:
+        truth = runaway.write(home.path, 23_999, steps=1, ago=LOG_AGE_S, flat=flat, brief=True)
         play(home, "hot", truth.root)
         until(runaway.path_of(home.path, "hot").exists)
         play(home, "busy", truth.root)
-        terminal = Terminal(home, TOWER)
+        terminal = Terminal(home, home.program)
         terminal.until(r"24\d\d\d done", limit=300)
         time.sleep(15)
         shape = "of one parent" if flat else "nested"
@@ -91,12 +92,12 @@ def _crowd(flat):
         print(f"  key to paint, {truth.threads} threads {shape}, p95: {_keys(terminal):.0f} ms; {memory} MiB")
 
 
-def _history():
-    with scratch() as home:
-        truth = runaway.write(home.path, ago=LONG_AGO)
+def _history(tower):
+    with scratch_home(tower) as home:
+        truth = runaway.write(home.path, ago=LOG_AGE_S)
         size = runaway.add_sparse(home.path, truth.root, 100)
         play(home, "idle", truth.root)
-        terminal = Terminal(home, TOWER)
+        terminal = Terminal(home, home.program)
         live, bar = terminal.until("1 running"), terminal.until(r"reading \d+ logs? \S+ \d+%")
         done = terminal.until(f"{truth.threads + 100} done", limit=600)
         memory = home.daemon().memory_info().rss >> 20
@@ -104,8 +105,8 @@ def _history():
         print(f"all at {done:.0f} s; daemon {memory} MiB")
 
 
-def report():
-    _the_runaway()
-    _crowd(flat=False)
-    _crowd(flat=True)
-    _history()
+def report(tower):
+    _the_runaway(tower)
+    _crowd(tower, flat=False)
+    _crowd(tower, flat=True)
+    _history(tower)

@@ -1,4 +1,4 @@
-"""A scratch HOME with a clean environment. Every tower and every agent that a test starts lives in one."""
+"""Every tower and every agent that a test starts lives in a scratch HOME, which this module provides."""
 
 import json
 import os
@@ -40,13 +40,21 @@ def free_port():
 
 
 def missing(what):
-    """CI installs every tool, so there a skip would hide a fault."""
-    pytest.fail(what) if os.environ.get("CI") else pytest.skip(what)
+    """Skips a test that lacks a tool. CI installs every tool, so there the test fails instead."""
+    if os.environ.get("CI"):
+        pytest.fail(what)
+    pytest.skip(what)
 
 
 class Home:
-    def __init__(self, name="home"):
-        # Short, because tmux and the agents put Unix sockets below it.
+    """A Home is a scratch HOME with a clean environment, and stands for one machine.
+
+    It runs commands in its project folder, and ends what they leave behind when it is closed.
+    """
+
+    def __init__(self, name="home", program=TOWER):
+        self.program = program
+        # The path is short, because tmux and the agents put Unix sockets below it.
         self.top = Path(tempfile.mkdtemp(prefix="tw", dir="/tmp")).resolve()
         self.path = self.top / name
         self.project = self.path / "shop"
@@ -58,7 +66,7 @@ class Home:
         )
         self.env = {
             "HOME": str(self.path),
-            "PATH": os.pathsep.join([str(TOWER.parent), "/usr/bin", "/bin", *tools]),
+            "PATH": os.pathsep.join([str(program.parent), "/usr/bin", "/bin", *tools]),
             "TMPDIR": str(self.top / "tmp"),
             "TMUX_TMPDIR": str(self.top),
             "SHELL": "/bin/bash",
@@ -69,12 +77,14 @@ class Home:
         self._children = []
 
     def run(self, *command, check=True, **options):
+        """Runs a command to its end. Unless `check` is false, the command must succeed."""
         options = {"cwd": self.project, "env": self.env, "input": "", "timeout": PATIENCE} | options
         done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
         assert not check or done.returncode == 0, f"{command} exited {done.returncode}: {done.stdout}{done.stderr}"
         return done
 
     def start(self, *command, **options):
+        """Starts a command in the background. By default its output goes to a file that a failed test prints."""
         with open(self.top / "output", "ab") as output:
             defaults = {
                 "cwd": self.project,
@@ -88,16 +98,17 @@ class Home:
         return child
 
     def tower(self, *arguments, **options):
-        return self.run(TOWER, *arguments, **options)
+        return self.run(self.program, *arguments, **options)
 
     def unique(self, name):
-        """For a thread id in a process's environment, where the tower of another test run can see it too."""
+        """Returns a thread id for a process's environment, where the towers of other tests can see it too."""
         return f"{name}-{self.top.name.encode().hex()}"
 
     def ls(self, *flags):
         return json.loads(self.tower("ls", "--json", *flags).stdout)
 
     def thread(self, id):
+        """Returns the thread's entry in `tower ls`. The state of one that is not listed is None."""
         return next((thread for thread in self.ls()["threads"] if thread["id"] == id), {"state": None})
 
     def review(self, target):
@@ -108,12 +119,13 @@ class Home:
 
     def until_state(self, id, *states):
         def reached():
-            return thread if (thread := self.thread(id))["state"] in states else None
+            thread = self.thread(id)
+            return thread if thread["state"] in states else None
 
         return until(reached, lambda: f"{states}, but it is {self.thread(id)}")
 
     def daemon(self):
-        """The daemon's process. Starts one if need be."""
+        """Returns the daemon's process, and starts one if none is running."""
         return psutil.Process(int(self.tower("daemon", "start").stdout.split()[-1]))
 
     def git(self, *arguments):
@@ -126,7 +138,10 @@ class Home:
         return path
 
     def processes(self, *arguments, below=""):
-        """Those whose HOME lies in this scratch folder, and so were started from it, with these arguments if given."""
+        """Returns the processes that were started from this home, which are known by their HOME.
+
+        If arguments are given, it returns only those with exactly this command line.
+        """
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
@@ -138,7 +153,7 @@ class Home:
         return found
 
     def close(self):
-        # Or a held hook would start the daemon again.
+        # A held hook would otherwise start the daemon again.
         for marker in self.top.rglob("armed"):
             marker.unlink(missing_ok=True)
 

@@ -1,4 +1,4 @@
-"""Writes small logs in each runtime's format, and reads a home the way `tower ls --all` does."""
+"""This module writes small Codex and Claude Code logs, and reads a home the way `tower ls --all` does."""
 
 import asyncio
 import json
@@ -25,8 +25,11 @@ def rows(folder):
 
 
 class Log:
+    """A Log is a file of JSON lines, each stamped 1.5 s after the one before. By default it began ten minutes ago."""
+
     def __init__(self, path, at):
-        self.path, self.at = path, time.time() - 600 if at is None else at
+        self.path = path
+        self.at = time.time() - 600 if at is None else at
         path.parent.mkdir(parents=True, exist_ok=True)
 
     def raw(self, data):
@@ -45,6 +48,8 @@ def usage(tokens):
 
 
 class Rollout(Log):
+    """A Rollout is the log of one Codex thread."""
+
     def __init__(self, home, id, at=None, suffix="", **meta):
         super().__init__(home / f".codex/sessions/2026/01/01/rollout-2026-01-01T00-00-00-{id}{suffix}.jsonl", at)
         self.line("session_meta", id=id, **{"cwd": "/shop"} | meta)
@@ -69,6 +74,8 @@ class Rollout(Log):
 
 
 class Transcript(Log):
+    """A Transcript is the log of one Claude Code session, or of one of its sub-agents."""
+
     def __init__(self, home, session, agent=None, at=None, **meta):
         name = f"{session}/subagents/agent-{agent}" if agent else session
         super().__init__(home / f".claude/projects/-shop/{name}.jsonl", at)

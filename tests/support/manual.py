@@ -1,4 +1,4 @@
-"""The code blocks of the manual, so that tests can run what it says."""
+"""This module finds the code blocks of the manual, so that tests can run what it says."""
 
 import re
 from pathlib import Path

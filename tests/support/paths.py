@@ -1,4 +1,4 @@
-"""Where the checkout and the tests' data files are."""
+"""These are the paths of the checkout and of the tests' data files."""
 
 from pathlib import Path
 

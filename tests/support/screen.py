@@ -1,4 +1,4 @@
-"""Reads the screen of an app under test."""
+"""These helpers read the screen of a Textual app that runs in the test's own process."""
 
 import asyncio
 
@@ -18,7 +18,7 @@ async def shows(pilot, *words):
             while not (found := [line for line in lines(pilot) if all(word in line for word in words)]):
                 await pilot.pause()
     except TimeoutError:
-        # Not pytest.fail, which a snapshot's app would never notice.
+        # A snapshot's app would never notice pytest.fail.
         raise AssertionError(f"no {words} in\n" + "\n".join(lines(pilot))) from None
     return found[0]
 

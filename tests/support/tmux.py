@@ -1,4 +1,4 @@
-"""A terminal to type into and read from, on a tmux server of the scratch home's own."""
+"""This module runs programs on a tmux server that belongs to the scratch home."""
 
 import shlex
 import shutil
@@ -7,11 +7,13 @@ from tests.support.home import missing, until
 
 
 class Pane:
+    """A Pane is a real terminal with one program in it, which a test types into and reads from."""
+
     def __init__(self, home, name, command, size=(120, 32)):
         if not shutil.which("tmux"):
             missing("tmux is not installed")
         self._home, self._name = home, name
-        # Under a shell that stays, so that the last screen can be read after the command has ended.
+        # The shell outlasts the command, so that the last screen can be read after the command has ended.
         script = f"{shlex.join(map(str, command))}; echo exited $?; read"
         self._tmux("new-session", "-d", "-s", name, "-x", size[0], "-y", size[1], "bash", "-c", script)
 
@@ -22,7 +24,7 @@ class Pane:
         return self._tmux("capture-pane", "-p", *flags, "-t", self._name)
 
     def record(self, path):
-        """Every byte that the program writes from now on."""
+        """Appends to the file every byte that the program writes from now on."""
         self._tmux("pipe-pane", "-t", self._name, f"cat >> {path}")
 
     def resize(self, width, height):
