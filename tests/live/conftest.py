@@ -16,6 +16,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker("live")
+            if item.path.name.startswith("test_ssh"):
+                item.add_marker("ssh")
             if _repeats_a_ci_case(item):
                 item.add_marker("matrix_only")
 
