@@ -1,4 +1,4 @@
-"""`throttle auto` against a provider whose limit drops from 8 to 3 and comes back: the real gate, a simulated clock."""
+"""This benchmark runs the real gate on a simulated clock, while a provider's limit drops from 8 to 3 and returns."""
 
 import heapq
 import random
@@ -12,19 +12,23 @@ from tower.core import events as ev
 
 CHILDREN = 75
 LIMITS = ((0, 8), (300, 3), (1000, 8))
-"""From each second on, how many requests the provider serves at once."""
+"""Each pair says from which second on the provider serves how many requests at once."""
 RETRIES = 5
-"""Then the child fails, as it does on Codex, OpenCode and dsh."""
+"""After this many retries the child fails, as it does on Codex, OpenCode and dsh."""
 SEEDS = range(10)
 
 
 class Outcome(NamedTuple):
+    """An Outcome is the result of one run: its length, the children that finished, and the share of 429s."""
+
     seconds: float
     finished: int
     rejected: float
 
 
 class Provider(World):
+    """A Provider is a simulated swarm together with a model server that rejects requests beyond its limit."""
+
     def __init__(self, seed, policy):
         super().__init__(now=1.0)
         self._queue, self._serial, self._parked = [], count(), {}
@@ -92,7 +96,7 @@ def _informed(seed):
 
 
 def compare(seed, policy="auto"):
-    """The outcome, and its time as a ratio to that of a scheduler that is told each limit as it comes."""
+    """Returns the outcome, and its time as a ratio to that of a scheduler that is told each limit as it comes."""
     outcome = Provider(seed, policy).run()
     return outcome, outcome.seconds / _informed(seed)
 

@@ -1,4 +1,4 @@
-"""A scripted model on loopback. Its ledger is the outside evidence that the live tests judge tower by.
+"""This module is a scripted model server on loopback. Its ledger is the outside evidence that tower is judged by.
 
 An agent's script is a generator function. It yields one reply for each request, as a list of actions, and the
 agent gives its final answer when it returns. A child is told which script to follow by a marker in its prompt.
@@ -15,12 +15,16 @@ from itertools import count
 
 @dataclass
 class Spawn:
+    """A Spawn is an action that starts a child, which follows the script of this name."""
+
     name: str
     background: bool = False
 
 
 @dataclass
 class Shell:
+    """A Shell is an action that runs a command. With `escalate` it asks to leave the runtime's sandbox."""
+
     command: str
     escalate: bool = False
     background: bool = False
@@ -28,30 +32,36 @@ class Shell:
 
 @dataclass
 class Join:
-    """Wait for these children, on a runtime whose spawns return at once."""
+    """A Join is a reply that waits for these children. It is skipped on a runtime whose spawn call itself waits."""
 
     names: list
 
 
 @dataclass
 class Revive:
+    """A Revive is an action that sends more work to a child that has ended."""
+
     name: str
 
 
 @dataclass
 class Read:
+    """A Read is an action that reads a file of the project with the runtime's own tool."""
+
     path: str
 
 
 @dataclass
 class Write:
+    """A Write is an action that writes a whole file of the project with the runtime's own tool."""
+
     path: str
     content: str
 
 
 @dataclass
 class Raw:
-    """A tool call in one runtime's own terms."""
+    """A Raw is an action that calls a tool by one runtime's own name and arguments."""
 
     name: str
     arguments: dict
@@ -59,6 +69,8 @@ class Raw:
 
 @dataclass
 class Fail:
+    """A Fail is a reply that is an HTTP error."""
+
     status: int
     message: str
     code: str = ""
@@ -66,6 +78,8 @@ class Fail:
 
 @dataclass
 class Request:
+    """A Request is one entry of the ledger. Its times are on the monotonic clock."""
+
     agent: str
     began: float
     body: str = field(repr=False)
@@ -75,10 +89,16 @@ class Request:
 
 
 def marker(name):
+    """Returns the text that, in a prompt, selects the script of this name."""
     return f"<<{name}>>"
 
 
 class Model:
+    """A Model is a server that answers each agent from its script, and keeps a ledger of the requests.
+
+    Its `dialect` is the Agent under test, which knows the provider's protocol and the runtime's tools.
+    """
+
     def __init__(self, dialect):
         self.dialect = dialect
         self.scripts = {}
@@ -87,13 +107,15 @@ class Model:
         self.ids = {}
         self.finished = set()
         self.abandoned = set()
-        """Children that a parent no longer waits for."""
+        """A parent no longer waits for these children."""
         self.linger = 0.0
-        """How long a reply takes, unless more than `crowd` requests are in flight first."""
+        """A reply takes this many seconds, unless more than `crowd` requests are in flight first."""
         self.crowd = 1_000
         self.capacity = 1_000
         """A request that comes while this many are being served gets a 429."""
-        self._names, self._running, self._pending = {}, {}, {}
+        self._names = {}
+        self._running = {}
+        self._pending = {}
         self._changed = threading.Condition()
         self._serial = count(1)
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -109,6 +131,7 @@ class Model:
         return [request for request in self.ledger if request.agent in agents]
 
     def peak(self, agents, since=0.0):
+        """Returns the largest number of these agents' requests that were in flight at once."""
         requests = [request for request in self.requests(*agents) if request.began >= since]
         return max(sum(r.began <= other.began < (r.ended or float("inf")) for r in requests) for other in requests)
 
@@ -118,15 +141,18 @@ class Model:
 
     def waves(self, agents):
         """Groups these agents, in the order of their first requests, wherever none of them was at work."""
-        found, until = [], 0.0
+        found = []
+        until = 0.0
         for name in dict.fromkeys(request.agent for request in self.requests(*agents)):
             own = self.requests(name)
-            found += [set()] if own[0].began > until else []
+            if own[0].began > until:
+                found.append(set())
             found[-1].add(name)
             until = max(until, own[-1].ended or float("inf"))
         return found
 
     def was_told(self, agent, words):
+        """Tells whether these words were in any request of this agent."""
         return any(words in request.body for request in self.requests(agent))
 
     def serve(self, handler, body):
@@ -147,11 +173,13 @@ class Model:
         reply = Fail(429, "Too many concurrent requests") if full else self._next_reply(name)
 
         def finish():
-            # Before the last bytes go out: the agent may act on them sooner than this thread runs again.
+            # This runs before the last bytes go out, since the agent may act on them before this thread runs again.
             with self._changed:
                 self._changed.wait_for(lambda: self.peak(self.ids) > self.crowd, 0 if full else self.linger)
-                request.ended, request.tokens = time.monotonic(), 0 if isinstance(reply, Fail) else TOKENS
-                self.finished.update([name] if isinstance(reply, str) else [])
+                request.tokens = 0 if isinstance(reply, Fail) else TOKENS
+                request.ended = time.monotonic()
+                if isinstance(reply, str):
+                    self.finished.add(name)
 
         try:
             self.dialect.reply(handler, self, body, reply, next(self._serial), finish)
@@ -173,13 +201,17 @@ TOKENS = sum(USAGE.values())
 
 
 class _Server(ThreadingHTTPServer):
+    """A _Server is the model's HTTP server, which serves each request in a thread of its own."""
+
     request_queue_size = 128
 
     def handle_error(self, request, client_address):
-        """Agents hang up when they are interrupted or killed."""
+        """Stays silent, because agents hang up when they are interrupted or killed."""
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """A _Handler passes one request to the model, and writes its reply as an error or as server-sent events."""
+
     def log_message(self, *arguments):
         pass
 

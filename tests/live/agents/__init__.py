@@ -1,4 +1,4 @@
-"""Sets up and starts each real agent CLI, and speaks its provider's protocol for the scripted model."""
+"""Each class here sets up and starts one real agent CLI, and speaks its provider's protocol for the scripted model."""
 
 from tests.live.agents.claude import Claude
 from tests.live.agents.codex import Codex, CodexInServer, CodexV1

@@ -1,4 +1,4 @@
-"""What every agent under test has: a program, a scratch home and a scripted model."""
+"""This module holds what all agents under test have in common."""
 
 from pathlib import Path
 
@@ -10,11 +10,18 @@ KEY = "dummy-key-for-the-scripted-model"
 
 
 class Agent:
+    """An Agent is a real CLI that is set up in a scratch home to call a scripted model.
+
+    A subclass writes the CLI's settings (`configure`) and gives its command lines (`headless`, `interactive`). It also
+    tells the model which thread sent a request (`identify`), and writes a reply in the provider's protocol (`reply`).
+    """
+
     folder = "node_modules/.bin"
     logs_side_calls = False
 
     def __init__(self, home):
-        self.home, self.program = home, INSTALLED / self.folder / self.name
+        self.home = home
+        self.program = INSTALLED / self.folder / self.name
         if not self.program.exists():
             missing(f"{self.name} is not installed: see docs/development.md")
         self.model = Model(self)
@@ -24,7 +31,9 @@ class Agent:
         self.configure()
 
     def launch(self, root="root"):
+        """Starts a headless run whose root thread follows the script of this name."""
         return self.home.start(*self.headless(marker(root)))
 
     def id(self, name):
+        """Returns the id of the thread that follows this script, once it has reached the model."""
         return until(lambda: self.model.ids.get(name), f"{name} to reach the model")

@@ -1,4 +1,4 @@
-"""Claude Code, and the Messages protocol."""
+"""This module drives Claude Code."""
 
 import json
 
@@ -7,6 +7,8 @@ from tests.live.model import USAGE, Fail, Raw, Read, Revive, Shell, Spawn, Write
 
 
 class Claude(Agent):
+    """A Claude is Claude Code, which speaks the Messages protocol."""
+
     name = "claude"
     path = "/v1/messages"
     settings = ".claude/settings.json"

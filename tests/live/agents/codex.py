@@ -1,4 +1,4 @@
-"""Codex, and the Responses protocol."""
+"""This module drives Codex."""
 
 import json
 
@@ -8,6 +8,8 @@ from tests.support.home import until
 
 
 class Codex(Agent):
+    """A Codex is the Codex CLI, which speaks the Responses protocol."""
+
     name = "codex"
     path = "/v1/responses"
     settings = ".codex/config.toml"
@@ -109,7 +111,7 @@ trust_level = "trusted"
 
 
 class CodexV1(Codex):
-    """The model picks the version of the multi-agent tools. This one has no code mode either."""
+    """A CodexV1 is Codex with an older model, which gets version 1 of the multi-agent tools and no code mode."""
 
     model_name = "gpt-5.5"
 
@@ -140,7 +142,7 @@ class CodexV1(Codex):
 
 
 class CodexInServer(Codex):
-    """Threads live in the shared app-server, as they do under a plain `codex`."""
+    """A CodexInServer is Codex with its threads in the shared app-server, as they are under a plain `codex`."""
 
     def launch(self, root="root"):
         socket = self.home.path / ".codex/app-server-control/app-server-control.sock"

@@ -1,4 +1,4 @@
-"""DeepSeek Harness, which speaks the same protocol as Claude Code."""
+"""This module drives DeepSeek Harness."""
 
 import json
 import os
@@ -9,6 +9,8 @@ from tests.live.model import Join, Raw, Read, Revive, Shell, Spawn, Write, marke
 
 
 class Dsh(Claude):
+    """A Dsh is DeepSeek Harness, which speaks the same protocol as Claude Code."""
+
     name = "dsh"
     folder = "dsh/bin"
     needs_join = True

@@ -1,4 +1,4 @@
-"""OpenCode 1 and 2, with and without oh-my-openagent, and the Chat Completions protocol."""
+"""This module drives OpenCode 1 and 2, and oh-my-openagent."""
 
 import json
 
@@ -10,6 +10,8 @@ MODEL = "scripted/glm-scripted"
 
 
 class OpenCode(Agent):
+    """An OpenCode is version 1 of OpenCode, which speaks the Chat Completions protocol."""
+
     name = "opencode"
     path = "/v1/chat/completions"
     needs_join = False
@@ -31,7 +33,7 @@ class OpenCode(Agent):
         config |= {"autoupdate": False, "share": "disabled", "snapshot": False}
         config |= {"agent": {"general": {"permission": {"task": "allow"}}}}
         self.home.write(self.settings, json.dumps(config | self.options() | more))
-        # Or it would try to install its plugin package from the registry, and wait long for that to fail.
+        # It would otherwise try to install its plugin package from the registry, and wait long for that to fail.
         installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
         self.home.write(".config/opencode/package-lock.json", json.dumps(installed))
         (self.home.path / ".config/opencode/node_modules").mkdir(exist_ok=True)
@@ -97,6 +99,8 @@ class OpenCode(Agent):
 
 
 class OpenCode2(OpenCode):
+    """An OpenCode2 is version 2 of OpenCode, which has other tools and a background service."""
+
     folder = "opencode2/node_modules/.bin"
     logs_side_calls = True
 
@@ -128,6 +132,8 @@ class OpenCode2(OpenCode):
 
 
 class OhMyOpenAgent(OpenCode):
+    """An OhMyOpenAgent is OpenCode 1 with the oh-my-openagent plugin, which adds background tasks."""
+
     def options(self):
         return {"plugin": [(INSTALLED / "node_modules/oh-my-opencode/dist/index.js").as_uri()]}
 
