@@ -1,4 +1,4 @@
-"""`tower config`."""
+"""This module is `tower config`, which prints the settings or writes a starter file."""
 
 import os
 
@@ -13,6 +13,7 @@ from tower.system import files
 
 def show() -> None:
     path = Paths(os.environ).config
+    # Loading raises if the file is not valid.
     config.load(path)
     if path.exists():
         print(f"# {path}, with the defaults filled in")

@@ -1,4 +1,4 @@
-"""Commands that give an order or act on processes."""
+"""This module holds the commands that control agents: the orders, `kill`, `process`, `answer` and `undo`."""
 
 from tower.cli.common import connections, consent
 from tower.core.orders.resolve import Intent
@@ -24,6 +24,7 @@ def undo() -> None:
 
 
 def perform(action: msg.Action, target: str, yes: bool, seconds: float | None = None) -> None:
+    """Carries out an action. Without `yes`, it first shows what would be affected and asks."""
     if not yes:
         consent.ask(_ask(msg.Preview(action, line(target))))
     print(*_ask(msg.Perform(action, line(target), seconds)), sep="\n")

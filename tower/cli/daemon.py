@@ -1,4 +1,4 @@
-"""`tower daemon`."""
+"""This module is `tower daemon`, which starts, stops or runs the daemon."""
 
 import asyncio
 import os

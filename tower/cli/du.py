@@ -1,4 +1,4 @@
-"""`tower du`. It only looks: a runtime cannot resume a thread whose log is gone."""
+"""This module is `tower du`. It deletes nothing, since a runtime cannot resume a thread whose log is gone."""
 
 import os
 import time
@@ -17,7 +17,9 @@ from tower.paths import Paths
 from tower.runtimes import registry
 
 
-class _Swarm(NamedTuple):
+class _SwarmUsage(NamedTuple):
+    """A _SwarmUsage is the disk space that one swarm's logs take. Its fields are those of `tower du --json`."""
+
     id: str
     runtime: str
     label: str
@@ -32,57 +34,78 @@ def report(as_json: bool) -> None:
     swarms = sorted(
         (_measure(*entry) for entry in log_set.swarms().items()), key=lambda swarm: (-swarm.log_bytes, swarm.id)
     )
-    other = {}
+    other_bytes = {}
     for runtime in runtimes:
         places = {*runtime.folders(), *(database.path for database in runtime.databases())}
         on_disk = sum(_bytes_at(place) + _bytes_at(Path(f"{place}-wal")) for place in places)
-        other[runtime.name] = max(0, on_disk - sum(s.log_bytes for s in swarms if s.runtime == runtime.name))
+        in_swarms = sum(swarm.log_bytes for swarm in swarms if swarm.runtime == runtime.name)
+        other_bytes[runtime.name] = max(0, on_disk - in_swarms)
     paths = Paths(os.environ)
-    own, recorded, limits = _bytes_at(paths.state), _bytes_at(paths.recordings), config.load(paths.config).recordings
+    own = _bytes_at(paths.state)
+    recorded = _bytes_at(paths.recordings)
+    limits = config.load(paths.config).recordings
     if as_json:
         recordings = {"bytes": recorded, "max_bytes": limits.size, "max_age_seconds": limits.age or None}
-        figures = {"other_bytes": other, "tower_bytes": own, "recordings": recordings}
+        figures = {"other_bytes": other_bytes, "tower_bytes": own, "recordings": recordings}
         print_json({"swarms": list(map(_fields, swarms))} | figures)
         return
     print(*_table(swarms), sep="\n")
-    for name in filter(other.get, other):
-        print(f"{size(other[name]):>9}  beside {name}'s logs, and of no one swarm")
-    caps = f"at most {size(limits.size)}{f' and {age(limits.age)}' if limits.age else ''}" if limits.size else "off"
+    for name, amount in other_bytes.items():
+        if amount:
+            print(f"{size(amount):>9}  stored by {name} outside any swarm's logs")
+    if not limits.size:
+        caps = "off"
+    elif limits.age:
+        caps = f"at most {size(limits.size)} and {age(limits.age)}"
+    else:
+        caps = f"at most {size(limits.size)}"
     print(f"{size(own):>9}  in tower's own store, of which recordings {size(recorded)} ({caps})")
-    print(f"{size(own + sum(other.values()) + sum(swarm.log_bytes for swarm in swarms)):>9}  in all")
+    print(f"{size(own + sum(other_bytes.values()) + sum(swarm.log_bytes for swarm in swarms)):>9}  in total")
     for path, why in log_set.failures.items():
         print(line(f"not read: {path}: {why}", 400))
 
 
-def _measure(root: str, followers: list[Follower]) -> _Swarm:
+def _measure(root: str, followers: list[Follower]) -> _SwarmUsage:
     total = 0
     for follower in followers:
         with suppress(OSError):
             total += follower.size()
-    own = [follower.log.about for follower in followers if follower.thread == root] or [followers[0].log.about]
-    label = next((name for about in own if (name := about.label or os.path.basename(about.cwd or ""))), "")
-    threads, modified = {follower.thread for follower in followers}, max(follower.modified for follower in followers)
-    return _Swarm(root, followers[0].runtime.name, line(label, 60), len(threads), total, modified)
+    label = _label(root, followers)
+    threads = {follower.thread for follower in followers}
+    modified = max(follower.modified for follower in followers)
+    return _SwarmUsage(root, followers[0].runtime.name, line(label, 60), len(threads), total, modified)
+
+
+def _label(root: str, followers: list[Follower]) -> str:
+    """Returns the root thread's label or the name of its folder. If the root has no log, another thread's is used."""
+    of_root = [follower for follower in followers if follower.thread == root]
+    for follower in of_root or followers[:1]:
+        about = follower.log.about
+        if label := about.label or os.path.basename(about.cwd or ""):
+            return label
+    return ""
 
 
 def _bytes_at(place: Path) -> int:
+    """Returns the size of a file, or of all the files below a folder."""
     total = 0
-    for path in [place] if place.is_file() else place.rglob("*"):
+    paths = [place] if place.is_file() else place.rglob("*")
+    for path in paths:
         with suppress(OSError):
-            total += path.stat().st_size if path.is_file() else 0
+            if path.is_file():
+                total += path.stat().st_size
     return total
 
 
-def _fields(swarm: _Swarm) -> dict[str, Any]:
+def _fields(swarm: _SwarmUsage) -> dict[str, Any]:
     return host_field() | swarm._asdict() | {"modified": iso(swarm.modified)}
 
 
-def _table(swarms: list[_Swarm]) -> Iterator[str]:
-    yield (
-        f"{'LOGS':>9}  {'THREADS':>7}  {'WRITTEN':>8}  {'RUNTIME':<8}  {'ID':<12}  SWARM"
-        if swarms
-        else count(0, "swarm")
-    )
+def _table(swarms: list[_SwarmUsage]) -> Iterator[str]:
+    if not swarms:
+        yield count(0, "swarm")
+        return
+    yield f"{'LOGS':>9}  {'THREADS':>7}  {'WRITTEN':>8}  {'RUNTIME':<8}  {'ID':<12}  SWARM"
     for swarm in swarms:
         written = f"{age(time.time() - swarm.modified)} ago"
         yield (

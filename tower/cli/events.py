@@ -1,4 +1,4 @@
-"""`tower events`."""
+"""This module is `tower events`. It derives each event from the difference _events_between two views."""
 
 import sys
 from collections.abc import Iterator
@@ -24,41 +24,63 @@ async def _follow(as_json: bool) -> None:
     before = None
     async with aclosing(connections.fleet().views(False)) as views:
         async for view in views:
-            for document in between(before, view):
+            for document in _events_between(before, view):
                 if as_json:
                     sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
                 else:
-                    print(_words(document))
+                    print(_as_text(document))
             sys.stdout.flush()
             before = view
 
 
-def _words(event: Document) -> str:
+def _as_text(event: Document) -> str:
     tokens = f"{short(event['tokens'].total)} tokens" if event["event"] == "tokens_spent" else ""
     facts = [event.get(name) for name in ("kind", "label", "state", "reason", "path", "message")]
-    host = f"{event['host']} " * (event["host"] != LOCAL)
-    told = "  ".join(line(fact, 400) for fact in (*facts, tokens) if fact)
-    return f"{datetime.fromisoformat(event['at']).astimezone():%H:%M:%S} {host}{event['event']:<13} {told}"
+    details = "  ".join(line(fact, 400) for fact in (*facts, tokens) if fact)
+    host = "" if event["host"] == LOCAL else f"{event['host']} "
+    return f"{datetime.fromisoformat(event['at']).astimezone():%H:%M:%S} {host}{event['event']:<13} {details}"
 
 
-def between(old: View | None, new: View) -> Iterator[Document]:
-    """With no old one, everything is new."""
-    rows, overview = (old.rows, old.overview) if old else ({}, Overview())
-    for row in filter(None, map(new.rows.get, differing(rows, new.rows))):
-        yield from _of_row(rows.get(row.id), row, new)
-    had, has = ({_placing(s): s for s in each.orders} for each in (overview, new.overview))
-    yield from (event("order_lifted", new) | of_order(s) for key, s in had.items() if key not in has)
-    yield from (event("order_placed", new) | of_order(s) for key, s in has.items() if key not in had)
-    stood, stand = ({identity(alert): alert for alert in each.alerts} for each in (overview, new.overview))
-    yield from (event("alert_cleared", new) | of_alert(alert) for key, alert in stood.items() if key not in stand)
-    yield from (alert_raised(alert, new) for key, alert in stand.items() if key not in stood)
+def _events_between(old: View | None, new: View) -> Iterator[Document]:
+    """Yields the events that lead from one view to the next. With no old view, everything counts as new."""
+    old_rows = old.rows if old else {}
+    old_overview = old.overview if old else Overview()
+    for thread in differing(old_rows, new.rows):
+        if thread in new.rows:
+            yield from _thread_events(old_rows.get(thread), new.rows[thread], new)
+    yield from _order_events(old_overview, new)
+    yield from _alert_events(old_overview, new)
 
 
-def _placing(standing: OrderStatus) -> object:
-    return standing.host, standing.order.key, str(standing.order)
+def _order_events(old: Overview, view: View) -> Iterator[Document]:
+    before = {_order_identity(status): status for status in old.orders}
+    after = {_order_identity(status): status for status in view.overview.orders}
+    for key, status in before.items():
+        if key not in after:
+            yield event("order_lifted", view) | of_order(status)
+    for key, status in after.items():
+        if key not in before:
+            yield event("order_placed", view) | of_order(status)
 
 
-def _of_row(old: Row | None, row: Row, view: View) -> Iterator[Document]:
+def _order_identity(status: OrderStatus) -> object:
+    """Returns a key that includes the order's terms, so a changed limit shows as one order lifted and one placed."""
+    return status.host, status.order.key, str(status.order)
+
+
+def _alert_events(old: Overview, view: View) -> Iterator[Document]:
+    before = {identity(alert): alert for alert in old.alerts}
+    after = {identity(alert): alert for alert in view.overview.alerts}
+    for key, alert in before.items():
+        if key not in after:
+            yield event("alert_cleared", view) | of_alert(alert)
+    for key, alert in after.items():
+        if key not in before:
+            yield alert_raised(alert, view)
+
+
+def _thread_events(old: Row | None, row: Row, view: View) -> Iterator[Document]:
+    # A thread is announced only once its log has been read, since its figures would be wrong before that.
     if row.unread:
         return
     if old is None or old.unread:
@@ -68,6 +90,8 @@ def _of_row(old: Row | None, row: Row, view: View) -> Iterator[Document]:
     if row.tokens != old.tokens:
         yield event("tokens_spent", view) | about | {"tokens": row.tokens, "cost_usd": cost(row)}
     known = {file.path for file in old.files}
-    yield from (event("file_written", view) | about | {"path": f.path} for f in row.files if f.path not in known)
+    for file in row.files:
+        if file.path not in known:
+            yield event("file_written", view) | about | {"path": file.path}
     if row.state != old.state:
         yield event("state_changed", view) | about | {"state": row.state, "was": old.state, "reason": row.reason}

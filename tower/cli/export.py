@@ -1,4 +1,4 @@
-"""`tower export`."""
+"""This module is `tower export`, which writes the recording of a swarm to one file."""
 
 import sys
 from pathlib import Path
@@ -15,10 +15,14 @@ def export(swarm: str, path: Path, with_text: bool) -> None:
     _, events = recording(swarm)
     data = exports.dumps(events if with_text else redact(events))
     try:
-        # Such as /dev/stdout, which must be written to and not replaced.
-        path.write_bytes(data) if path.exists() and not path.is_file() else files.replace(path, data)
+        if path.exists() and not path.is_file():
+            # A device such as /dev/stdout must be written to, and not replaced.
+            path.write_bytes(data)
+        else:
+            files.replace(path, data)
     except OSError as error:
         raise TowerError(f"cannot write {path}: {error.strerror}") from None
     holds = "with tasks, answers and commands" if with_text else "with no prompts, answers or commands"
-    said = f"wrote {line(str(path))}: {count(len(events), 'event')} in {size(len(data))}, {holds}"
-    print(said, file=sys.stdout if path.is_file() else sys.stderr)
+    summary = f"wrote {line(str(path))}: {count(len(events), 'event')} in {size(len(data))}, {holds}"
+    # If the export itself went to standard output, the summary must stay out of it.
+    print(summary, file=sys.stdout if path.is_file() else sys.stderr)

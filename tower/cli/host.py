@@ -1,4 +1,4 @@
-"""`tower host`, and the commands that run as they are on another host."""
+"""This module is `tower host`. It also forwards the commands that run unchanged on a remote host."""
 
 import asyncio
 import os
@@ -30,24 +30,31 @@ async def _shell(host: str) -> AsyncIterator[Shell]:
         raise TowerError(f"{host}: {error}") from None
 
 
-def _keep(hosts: list[str]) -> None:
+def _save_hosts(hosts: list[str]) -> None:
     path = Paths(os.environ).config
     files.replace(path, editing.with_key(path, "hosts", hosts))
 
 
 def add(host: str, yes: bool) -> None:
     if checked(host) == LOCAL:
-        raise TowerError(f"{LOCAL!r} is this machine, which is always there")
+        raise TowerError(f"{LOCAL!r} is this machine, which needs no adding")
     connections.run(_set_up(host, yes))
-    if host not in (hosts := connections.settings().hosts):
-        _keep([*hosts, host])
+    hosts = connections.settings().hosts
+    if host not in hosts:
+        _save_hosts([*hosts, host])
     print(f"{host} is in the config, so `tower` shows it. `tower --host {host} attach` gives control of its agents.")
+
+
+async def _check_bridge(shell: Shell) -> None:
+    """Raises `NotInstalled` unless this version of tower answers on the host."""
+    bridge = await remote.open_bridge(shell, print)
+    await bridge.close()
 
 
 async def _set_up(host: str, yes: bool) -> None:
     async with _shell(host) as shell:
         try:
-            await (await remote.open_bridge(shell, print)).close()
+            await _check_bridge(shell)
             print(f"{host} has tower {wire.version()} already, which is used as it is.")
             return
         except remote.NotInstalled:
@@ -64,9 +71,12 @@ async def _set_up(host: str, yes: bool) -> None:
                 f"  put tower {wire.version()} in it, from this installation",
                 f"  add its libraries, {source}",
             ]
-            print(*steps, sep="\n", flush=True) if yes else consent.ask(steps)
+            if yes:
+                print(*steps, sep="\n", flush=True)
+            else:
+                consent.ask(steps)
             await installation.install()
-        await (await remote.open_bridge(shell, print)).close()
+        await _check_bridge(shell)
         print(f"Installed tower {wire.version()} on {host}.")
 
 
@@ -77,9 +87,9 @@ def remove(host: str, uninstall: bool) -> None:
     if uninstall:
         connections.run(_uninstall(checked(host)))
     if host in hosts:
-        _keep([other for other in hosts if other != host])
+        _save_hosts([other for other in hosts if other != host])
     left = "Its hooks and environment are gone." if uninstall else "Its orders, hooks and tower stay as they are."
-    print(f"{host} is out of the config. {left}")
+    print(f"{host} was removed from the config. {left}")
 
 
 async def _uninstall(host: str) -> None:
@@ -92,6 +102,7 @@ async def _uninstall(host: str) -> None:
 
 def list_all(as_json: bool) -> None:
     async def trouble(host: str) -> str:
+        """Returns why a host does not answer, or an empty string if it does."""
         try:
             await connections.host(host).ask(msg.Ping(), msg.Pong)
         except TowerError as error:
@@ -106,16 +117,20 @@ def list_all(as_json: bool) -> None:
     if as_json:
         print_json({"hosts": [{"host": name, "reached": not why, "reason": why} for name, why in found.items()]})
         return
+    width = max(map(len, names), default=0)
     for name, why in found.items():
-        print(f"{name:<{max(map(len, names))}}  {why or f'ready, with tower {wire.version()}'}")
+        state = why or f"ready, with tower {wire.version()}"
+        print(f"{name:<{width}}  {state}")
     if not names:
         print("no remote hosts: `tower host add HOST` sets one up")
 
 
-def pass_on(words: list[str]) -> int:
+def forward(words: list[str]) -> int:
     """Runs a command on each host that was named, one after the other. Returns the worst exit status."""
     worst = 0
-    for host in (host for host in invocation.hosts if host != LOCAL):
+    for host in invocation.hosts:
+        if host == LOCAL:
+            continue
         if len(invocation.hosts) > 1:
             print(f"{host}:", file=sys.stderr, flush=True)
         try:
@@ -127,13 +142,17 @@ def pass_on(words: list[str]) -> int:
 
 
 async def _run_on(name: str, words: list[str]) -> int:
-    host, tail = connections.host(name), ""
+    """Runs a command on a remote host, relays its output, and returns its exit status."""
+    host = connections.host(name)
+    tail = ""
     async with aclosing(host.replies(msg.Run(name, words))) as replies:
         async for reply in replies:
             if isinstance(reply, msg.Exited):
                 return reply.status if reply.status >= 0 else 1
             if isinstance(reply, msg.Printed):
                 print(harmless(reply.text), end="", file=sys.stderr if reply.is_error else sys.stdout, flush=True)
-                if (tail := (tail + reply.text)[-len(consent.QUESTION) :]) == consent.QUESTION:
-                    await host.ask(msg.Typed(consent.answer()), msg.Said)
+                # Input is read only when the command asks for consent. The question may arrive in several pieces.
+                tail = (tail + reply.text)[-len(consent.QUESTION) :]
+                if tail == consent.QUESTION:
+                    await host.ask(msg.Typed(consent.read_answer()), msg.Said)
     return 1

@@ -1,4 +1,4 @@
-"""The entry point. The commands that must be instant go round the parser, which takes longer to load than they run."""
+"""This module is the entry point. `tower`, `tower ls` and `tower status` bypass the parser, which is slow to load."""
 
 import gc
 import os
@@ -12,19 +12,21 @@ _GC_THRESHOLD_OBJECTS = 100_000
 
 
 def main() -> None:
-    streams.adapt()
+    streams.adapt_encoding()
     try:
         with invocation.cleanup:
             _run(sys.argv[1:])
     except TowerError as error:
         from tower.core.text import line, prose
 
-        sys.exit(f"tower: {prose(str(error), 20_000) if error.is_report else line(str(error), 1000)}")
+        message = prose(str(error), 20_000) if error.is_report else line(str(error), 1000)
+        sys.exit(f"tower: {message}")
     except BrokenPipeError:
-        # As in `tower ls | head`. Python would complain again when it flushes at exit.
+        # The reader has gone, as in `tower ls | head`. Without this, Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        sys.exit(f"tower: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"tower: {where}{error.strerror or error}")
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
@@ -51,10 +53,10 @@ def _run(words: list[str]) -> None:
             gc.disable()
             from tower.cli import ls
 
-            ls.threads("--all" in flags or "-a" in flags, "--json" in flags, None, None)
+            ls.print_threads(history="--all" in flags or "-a" in flags, as_json="--json" in flags)
             invocation.cleanup.close()
             sys.stdout.flush()
-            # To free the threads of a large history one by one takes a tenth of the whole run.
+            # A normal exit would free the threads of a large history one by one, which takes a tenth of the run.
             os._exit(0)
         case _:
             gc.set_threshold(_GC_THRESHOLD_OBJECTS)

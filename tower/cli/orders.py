@@ -1,4 +1,4 @@
-"""`tower orders`. It works with no daemon, and leaves none behind."""
+"""This module is `tower orders`. It works with no daemon, and leaves none behind."""
 
 import time
 
@@ -10,11 +10,10 @@ from tower.core.view.types import OrderStatus
 from tower.link import messages as msg
 from tower.link.documents import of_order
 
-_SOURCES = {"config": "from the config", "default": "on since attach", "tower": "placed by tower"}
-_SOME = "A host's daemon is not running, so its orders hold nothing until `tower --host HOST daemon start`."
+_SOURCE_WORDS = {"config": "from the config", "default": "a default since `tower attach`", "tower": "placed by tower"}
 
 
-def orders(as_json: bool) -> None:
+def print_orders(as_json: bool) -> None:
     connections.tolerate_bad_config()
     found = connections.ask(msg.ListOrders(), msg.Orders)
     _print(found.standing, found.enforced, as_json)
@@ -27,21 +26,29 @@ def _print(standing: list[OrderStatus], enforced: bool, as_json: bool) -> None:
     if as_json:
         print_json({"enforced": enforced, "orders": list(map(of_order, given)), "rules": list(map(of_order, rules))})
         return
-    print(*map(_words, [*given, *rules]) if standing else ["no orders stand"], sep="\n")
-    if standing and not enforced:
-        print(
-            "The daemon is not running, so these hold nothing until `tower daemon start`."
-            if not standing[0].host
-            else _SOME
-        )
+    if not standing:
+        print("no orders stand")
+        return
+    print(*map(_describe, [*given, *rules]), sep="\n")
+    if enforced:
+        return
+    if standing[0].host:
+        print("A host's daemon is not running, so its orders are not enforced until `tower --host HOST daemon start`.")
+    else:
+        print("The daemon is not running, so these are not enforced until `tower daemon start`.")
 
 
-def _words(standing: OrderStatus) -> str:
-    order, now = standing.order, time.time()
+def _describe(status: OrderStatus) -> str:
+    order = status.order
+    now = time.time()
     facts = [
-        qualified(standing.host, str(order.scope)),
-        _SOURCES.get(order.source) or f"given {age(now - order.placed_at)} ago",
+        qualified(status.host, str(order.scope)),
+        _SOURCE_WORDS.get(order.source) or f"given {age(now - order.placed_at)} ago",
     ]
-    facts += [f"{age(order.until - now)} left"] if order.until else []
-    facts += [f"now {standing.limit}"] if order.auto and standing.limit else []
-    return f"{order}  ({', '.join(filter(None, [*facts, standing.note]))})"
+    if order.until:
+        facts.append(f"{age(order.until - now)} left")
+    if order.auto and status.limit:
+        facts.append(f"now {status.limit}")
+    if status.note:
+        facts.append(status.note)
+    return f"{order}  ({', '.join(facts)})"

@@ -1,4 +1,4 @@
-"""`tower review`, and the commands that act on a thread's work."""
+"""This module holds `tower review` and the commands that act on a thread's work: `accept`, `revert` and `recover`."""
 
 import os
 import sys
@@ -19,10 +19,11 @@ from tower.ui.dialogs import diffs
 from tower.ui.dialogs.review import page
 from tower.ui.theme import styles, theme_files
 
-_ON_DISK = {"there": "yes", "partly": "partly", "gone": "no", None: None}
+_ON_DISK_VALUES = {"there": "yes", "partly": "partly", "gone": "no", None: None}
 
 
-def _show(draw: Callable[[], Text]) -> None:
+def _print_themed(draw: Callable[[], Text]) -> None:
+    """Loads the user's theme, and only then draws the text, since drawing looks its colours up."""
     found, _ = theme_files.find(Paths(os.environ).themes)
     styles.use(found.get(connections.settings().theme, found[theme_files.DEFAULT]))
     if text := draw():
@@ -33,16 +34,22 @@ def review(target: str, as_json: bool) -> None:
     reviewed = connections.ask(msg.Examine(line(target)), msg.Reviewed)
     found = reviewed.review
     if as_json:
-        print_json({"threads": list(map(_thread, found.threads)), "unattributed": found.unattributed})
+        print_json({"threads": list(map(_thread_fields, found.threads)), "unattributed": found.unattributed})
     else:
-        _show(lambda: page(found))
+        _print_themed(lambda: page(found))
     connections.report_missed(reviewed.missed)
 
 
-def _thread(thread: ThreadReview) -> dict[str, Any]:
+def _thread_fields(thread: ThreadReview) -> dict[str, Any]:
     files = [
-        {"path": f.path, "on_disk": _ON_DISK[f.on_disk], "committed": f.committed, "diff": f.diff, "note": f.note}
-        for f in thread.files
+        {
+            "path": file.path,
+            "on_disk": _ON_DISK_VALUES[file.on_disk],
+            "committed": file.committed,
+            "diff": file.diff,
+            "note": file.note,
+        }
+        for file in thread.files
     ]
     return {
         **host_field(thread.host),
@@ -58,16 +65,21 @@ def _thread(thread: ThreadReview) -> dict[str, Any]:
 
 
 def recover(path: str, yes: bool) -> None:
+    # A path is always on this machine, so among several hosts it is marked as local.
     here = LOCAL if len(connections.fleet().hosts) > 1 else ""
     repair("recover", qualified(here, os.path.abspath(path)), yes)
 
 
 def repair(action: msg.Action, target: str, yes: bool) -> None:
+    """Carries out an accept, a revert or a recovery. Its diff is shown once: before the question, or after the act."""
     if not yes:
         preview = connections.ask(msg.Preview(action, prose(target)), msg.Said)
-        _show(lambda: diffs.coloured(preview.diff))
+        _print_themed(lambda: diffs.coloured(preview.diff))
         consent.ask(preview.lines)
     done = connections.ask(msg.Perform(action, prose(target)), msg.Said)
     if yes:
-        _show(lambda: diffs.coloured(done.diff))
-    print(*done.lines[: None if yes else 1], sep="\n")
+        _print_themed(lambda: diffs.coloured(done.diff))
+        print(*done.lines, sep="\n")
+    else:
+        # The lines after the first repeat the notes of the preview.
+        print(*done.lines[:1])

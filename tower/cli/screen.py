@@ -1,4 +1,4 @@
-"""`tower`, `tower demo` and `tower replay`."""
+"""This module opens the screen, for `tower`, `tower demo` and `tower replay`."""
 
 import asyncio
 import os
@@ -15,44 +15,44 @@ if TYPE_CHECKING:
     from textual.screen import Screen
 
 
-# Textual reads this as it loads. A key waits for the next frame, and with nothing to draw there are none.
+# Textual reads this when it is imported. A key's effect waits for the next frame, so a high rate cuts the delay. It
+# costs nothing while idle, since a frame is drawn only after a change.
 os.environ.setdefault("TEXTUAL_FPS", "250")
 
 
-def _need_terminal() -> None:
+def _require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise TowerError("the screen needs a terminal: `tower ls` prints the tree without one")
 
 
-def _run(first_screen: "Callable[[], Screen[None]]") -> str | None:
+def _run_app(first_screen: "Callable[[], Screen[None]]") -> str | None:
+    """Runs the screen until it closes. Returns the command that the operator chose to run next, if any."""
     from tower.cli import screen_preferences
     from tower.ui.app import TowerApp
 
-    terminal, connections.operator = connections.operator, (app := TowerApp(first_screen, screen_preferences.of_user()))
-    try:
-        wish = connections.run(app.run_async())
-    finally:
-        connections.operator = terminal
+    app = TowerApp(first_screen, screen_preferences.of_user())
+    with connections.operator.using(app):
+        next_command = connections.run(app.run_async())
     if app.return_code:
         sys.exit(app.return_code)
-    return wish
+    return next_command
 
 
-def _show(local: LocalHost, fleet: Fleet, simulated: bool) -> str | None:
-    async def load_while_it_starts() -> None:
+def _run_live(local: LocalHost, fleet: Fleet, simulated: bool) -> str | None:
+    async def start_daemon_and_import_screen() -> None:
         await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.screens.live"))
 
-    connections.run(load_while_it_starts())
+    connections.run(start_daemon_and_import_screen())
     from tower.ui.screens.live import LiveScreen
 
-    return _run(lambda: LiveScreen(fleet, fleet, simulated))
+    return _run_app(lambda: LiveScreen(fleet, fleet, simulated))
 
 
 def live() -> None:
     connections.tolerate_bad_config()
     fleet = connections.fleet(for_screen=True)
-    _need_terminal()
-    if _show(connections.local(), fleet, simulated=False) == "demo":
+    _require_terminal()
+    if _run_live(connections.local(), fleet, simulated=False) == "demo":
         demo()
 
 
@@ -62,17 +62,21 @@ def replay(swarm_or_file: str | None) -> None:
     from tower.ui.screens.swarms import SwarmListScreen
 
     fleet = connections.fleet()
-    timeline = None if swarm_or_file is None else recordings.timeline(recordings.recording(swarm_or_file)[1])
-    _need_terminal()
-    _run(lambda: ReplayScreen(timeline) if timeline else SwarmListScreen(fleet))
+    timeline = None
+    if swarm_or_file is not None:
+        _, events = recordings.recording(swarm_or_file)
+        timeline = recordings.timeline(events)
+    _require_terminal()
+    _run_app(lambda: ReplayScreen(timeline) if timeline else SwarmListScreen(fleet))
 
 
 def demo() -> None:
     from tower.config import Config
     from tower.demo.stage import staged
 
+    # A broken config is reported now, before the demo has started anything.
     connections.settings()
-    _need_terminal()
+    _require_terminal()
     with staged() as environ:
-        local = LocalHost(environ, lambda words: None)
-        _show(local, Fleet(local, [], Config().alerts, is_for_screen=True), simulated=True)
+        local = LocalHost(environ, connections.operator.warn)
+        _run_live(local, Fleet(local, [], Config().alerts, is_for_screen=True), simulated=True)

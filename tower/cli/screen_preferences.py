@@ -1,4 +1,4 @@
-"""Gathers what the screen goes by from the config, the environment and the command line."""
+"""This module gathers the screen's preferences from the config, the environment and the command line."""
 
 import os
 
@@ -8,7 +8,7 @@ from tower.paths import Paths
 from tower.system import files
 from tower.ui.preferences import Preferences
 
-# Read at once, since Textual takes it out of the environment.
+# This is read at import, since Textual later removes the variable from the environment.
 _COLORLESS = bool(os.environ.get("NO_COLOR"))
 
 
@@ -27,6 +27,7 @@ def of_user() -> Preferences:
 
 
 def _keep_theme(name: str) -> None:
+    """Saves the theme that the operator has picked in the config file."""
     from tower.config.editing import with_key
 
     path = Paths(os.environ).config

@@ -1,4 +1,4 @@
-"""`tower status`. tmux runs it every few seconds, so it loads next to nothing and leaves the words to the daemon."""
+"""This module is `tower status`. tmux runs it every few seconds, so it imports little and the daemon words the line."""
 
 import os
 import socket
@@ -6,20 +6,20 @@ import sys
 
 from tower.paths import Paths
 
-_PATIENCE = 2.0
+_REPLY_TIMEOUT_S = 2.0
 
 
 def show() -> None:
-    print(f"tower: {_words(Paths(os.environ))}")
+    print(f"tower: {_read_status(Paths(os.environ))}")
 
 
-def _words(paths: Paths) -> str:
+def _read_status(paths: Paths) -> str:
     try:
         # Another user could have taken the place of a socket that lies under /tmp.
         if paths.socket.stat().st_uid != os.getuid():
             return "off"
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(_PATIENCE)
+            connection.settimeout(_REPLY_TIMEOUT_S)
             connection.connect(str(paths.socket))
             connection.sendall(b"status\n")
             status, _, warning = connection.makefile(encoding="utf-8").read().partition("\n")
@@ -29,4 +29,5 @@ def _words(paths: Paths) -> str:
     except TimeoutError:
         return "no answer"
     except OSError:
+        # Either flag means that a daemon ended without being told to.
         return "DOWN" if paths.armed.exists() or paths.abandoned.exists() else "off"

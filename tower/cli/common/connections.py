@@ -1,14 +1,17 @@
-"""The hosts that a command speaks to. Links last for the whole command, so a passphrase is asked for once."""
+"""This module holds a command's event loop, config and hosts.
+
+Each is made once and lasts for the whole command, so a passphrase is asked for only once.
+"""
 
 import asyncio
 import os
 from collections.abc import Coroutine
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from tower import config
 from tower.cli.common import invocation
-from tower.cli.common.terminal import Terminal
+from tower.cli.common.operator import Operator
 from tower.core.errors import TowerError
 from tower.core.view.hosts import LOCAL
 from tower.fleet.host import Host
@@ -21,14 +24,7 @@ from tower.paths import Paths
 T = TypeVar("T")
 
 
-class Operator(Protocol):
-    async def ask(self, question: str, secret: bool) -> str | None: ...
-
-    def warn(self, words: str) -> None: ...
-
-
-operator: Operator = Terminal()
-"""Where questions and warnings go. The screen takes its place while that is open."""
+operator = Operator()
 
 
 @cache
@@ -37,12 +33,13 @@ def _runner() -> asyncio.Runner:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine on the command's event loop, and returns its result."""
     results: list[T] = []
 
     async def keep() -> None:
         results.append(await work)
 
-    # On its way out the runner has its task's result put into words, which for a large view takes long.
+    # The task must not return the result. The runner would take its repr, which is slow for a large view.
     _runner().run(keep())
     return results[0]
 
@@ -67,7 +64,7 @@ def tolerate_bad_config() -> None:
 
 @cache
 def local() -> LocalHost:
-    return LocalHost(os.environ, lambda words: operator.warn(words))
+    return LocalHost(os.environ, operator.warn)
 
 
 @cache
@@ -76,9 +73,8 @@ def host(name: str) -> Host:
         return local()
     from tower.fleet.remote import RemoteHost
 
-    remote = RemoteHost(
-        name, lambda *asked: operator.ask(*asked), settings().system_ssh, lambda words: operator.warn(words)
-    )
+    remote = RemoteHost(name, operator.ask, settings().system_ssh, operator.warn)
+    # Cleanups run in reverse, so the loop is registered first in order to be still open when the link is closed.
     _runner()
     invocation.cleanup.callback(lambda: run(remote.close()))
     return remote
@@ -86,8 +82,15 @@ def host(name: str) -> Host:
 
 @cache
 def fleet(for_screen: bool = False) -> Fleet:
-    """With --host, a target that names no host means only those: `--host box2 kill all` must not hit this machine."""
-    names = invocation.hosts or ([] if invocation.seen_as else settings().hosts)
+    """Returns this machine together with the hosts that were named with --host, or else those of the config.
+
+    A command selects only the named hosts, since `--host box2 kill all` must not hit this machine. The screen selects
+    every host that it shows.
+    """
+    names = invocation.hosts
+    # A command that came over SSH is meant for this machine alone, whatever hosts its own config lists.
+    if not (names or invocation.seen_as):
+        names = list(settings().hosts)
     remotes = [host(name) for name in names if name != LOCAL]
     selected = [] if for_screen else [host(name) for name in invocation.hosts]
     return Fleet(
@@ -100,7 +103,7 @@ def ask(request: msg.Request, expected: type[R]) -> R:
 
 
 def report_missed(troubles: list[str]) -> None:
-    """After what the other hosts said has been printed. It is a failure only if the hosts were asked for by name."""
+    """Warns of the hosts that did not answer. That is a failure only if the hosts were named with --host."""
     if troubles and invocation.hosts:
         raise TowerError("\n".join(troubles), is_report=True)
     for trouble in troubles:

@@ -1,4 +1,4 @@
-"""Asking before something that cannot be taken back."""
+"""This module asks the operator before something is done that cannot be taken back."""
 
 import sys
 
@@ -7,18 +7,20 @@ from tower.core.errors import TowerError
 QUESTION = "Go ahead? [y/N] "
 
 
-def answer() -> str:
-    """Empty at the end of the input. Unbuffered, since a login may read the next line."""
+def read_answer() -> str:
+    """Reads one line, which is empty at the end of the input. It is unbuffered, since a login may need the next."""
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as typed:
         return typed.readline().decode(errors="replace")
 
 
 def ask(lines: list[str]) -> None:
-    """Returns only on a yes."""
+    """Prints the lines and asks whether to go ahead. Raises unless the answer is yes."""
     print(*lines, sep="\n")
     print(QUESTION, end="", flush=True)
-    said = answer()
-    if not sys.stdin.isatty() or not said:
+    answer = read_answer()
+    if not sys.stdin.isatty() or not answer:
         print()
-    if said.strip().lower() not in ("y", "yes"):
-        raise TowerError("nothing was changed" + ("" if said else ": pass --yes to go ahead without a question"))
+    if not answer:
+        raise TowerError("nothing was changed: pass --yes to go ahead without a question")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise TowerError("nothing was changed")

@@ -1,4 +1,4 @@
-"""What all the JSON that commands print has in common."""
+"""This module holds what the JSON of all commands has in common."""
 
 import sys
 from typing import Any
@@ -11,7 +11,7 @@ from tower.link.documents import VERSION
 
 
 def host_field(host: str = "") -> dict[str, str]:
-    """What is of one host alone names none."""
+    """Returns the `host` field. An empty host means this machine, under the name by which the caller knows it."""
     return {"host": host or invocation.seen_as or LOCAL}
 
 

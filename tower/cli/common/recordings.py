@@ -1,4 +1,4 @@
-"""What the commands that look back have in common, and `tower export`. None of them starts a daemon."""
+"""This module loads past swarms for `replay`, `report`, `export` and `ls`. It never starts a daemon."""
 
 import os
 from datetime import datetime
@@ -12,13 +12,13 @@ from tower.core.replay.timeline import Timeline
 from tower.core.text import line
 from tower.store import exports
 
-_ROUNDING = 4e-7
+_ROUNDING_MARGIN_S = 4e-7
 """One instant, read from a log and from the command line, can differ in the last bit."""
 
 
-def moment(text: str) -> float:
+def parse_time(text: str) -> float:
     try:
-        return datetime.fromisoformat(text.strip()).timestamp() + _ROUNDING
+        return datetime.fromisoformat(text.strip()).timestamp() + _ROUNDING_MARGIN_S
     except (ValueError, OverflowError, OSError):
         raise TowerError(
             f"{line(text, 40)!r} is not a time: write it like 2026-03-01T14:30, or with a zone, 2026-03-01T14:30:05Z"
@@ -26,7 +26,7 @@ def moment(text: str) -> float:
 
 
 def recording(swarm_or_file: str) -> tuple[str, list[Event]]:
-    """With the name of its host, unless it is from a file."""
+    """Returns the name of a swarm's host, which is empty for a file, and the swarm's events."""
     is_path = os.sep in swarm_or_file and swarm_or_file.partition(os.sep)[0] not in connections.fleet().hosts
     if os.path.isfile(swarm_or_file) or is_path or swarm_or_file.endswith(exports.SUFFIX):
         return "", exports.load(Path(swarm_or_file))

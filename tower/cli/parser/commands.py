@@ -1,4 +1,4 @@
-"""The command line: what can be typed, and nothing of how it is done."""
+"""This module declares the global options and the commands that are neither an order nor part of a group."""
 
 import sys
 from enum import StrEnum
@@ -17,14 +17,29 @@ app.add_typer(order_commands.app)
 app.add_typer(groups.host_app, name="host")
 app.add_typer(groups.daemon_app, name="daemon")
 
-_OF_ONE_MACHINE = ("attach", "detach", "doctor", "du", "daemon", "run", "recover", "status", "config")
-"""With --host, these run there as they were typed. The others go through the fleet."""
-_ONLY_LOOKING = ("demo", "ls", "replay", "export", "report", "orders", "du", "review", "doctor", "status", "events")
-_SWARM = "Any thread of it, by a unique start or end of its id; or a file from `tower export`."
-Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, all that are found.")]
+_FORWARDED_COMMANDS = ("attach", "detach", "doctor", "du", "daemon", "run", "recover", "status", "config")
+"""With --host, these commands run on that host as they were typed. The others send requests through the fleet."""
+_READ_ONLY_COMMANDS = (
+    "demo",
+    "ls",
+    "replay",
+    "export",
+    "report",
+    "orders",
+    "du",
+    "review",
+    "doctor",
+    "status",
+    "events",
+)
+"""--read-only refuses every command that is not listed here."""
+_SWARM_HELP = "The id of any thread in the swarm, or a unique start or end of it. Or a file from `tower export`."
+Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, every one found.")]
 
 
-class Signal(StrEnum):
+class ProcessAction(StrEnum):
+    """A ProcessAction is what `tower process` does to a whole process."""
+
     freeze = "freeze"
     thaw = "thaw"
     end = "end"
@@ -38,15 +53,16 @@ def screen(
         typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated."),
     ] = None,
     seen_as: Annotated[str | None, typer.Option("--as", hidden=True)] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Only look: take away every control.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Watch only, with every control disabled.")] = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """A control tower for swarms of coding agents. With no command, it opens the live screen."""
-    invocation.seen_as, invocation.read_only = seen_as, read_only
-    if read_only and context.invoked_subcommand not in (None, *_ONLY_LOOKING):
-        raise typer.BadParameter(f"{context.invoked_subcommand} can change things, which --read-only rules out")
+    invocation.seen_as = seen_as
+    invocation.read_only = read_only
+    if read_only and context.invoked_subcommand not in (None, *_READ_ONLY_COMMANDS):
+        raise typer.BadParameter(f"{context.invoked_subcommand} can change things, so --read-only does not allow it")
     if hosts:
-        _aim(hosts, context.invoked_subcommand)
+        _select_hosts(hosts, context.invoked_subcommand)
     if version:
         from importlib.metadata import version as installed
 
@@ -58,26 +74,33 @@ def screen(
         screen.live()
 
 
-def _aim(hosts: list[str], command: str | None) -> None:
+def _select_hosts(hosts: list[str], command: str | None) -> None:
+    """Notes the hosts of --host. A forwarded command runs on the remote ones now, and here only if `local` is named."""
     from tower.core.view.hosts import LOCAL, checked
 
     try:
         invocation.hosts = list(dict.fromkeys(map(checked, hosts)))
     except TowerError as error:
         raise typer.BadParameter(str(error)) from None
-    if command in _OF_ONE_MACHINE and invocation.hosts != [LOCAL]:
+    if command in _FORWARDED_COMMANDS and invocation.hosts != [LOCAL]:
         from tower.cli import host
 
-        words = sys.argv[1:]
-        while words[0].startswith("--"):
-            del words[: 2 if words[0] == "--host" else 1]
-        if (status := host.pass_on(words)) or LOCAL not in hosts:
+        status = host.forward(_without_global_options(sys.argv[1:]))
+        if status or LOCAL not in hosts:
             raise typer.Exit(status)
         invocation.hosts = [LOCAL]
 
 
+def _without_global_options(words: list[str]) -> list[str]:
+    while words[0].startswith("--"):
+        takes_value = words[0] == "--host"
+        words = words[2:] if takes_value else words[1:]
+    return words
+
+
 @app.command(hidden=True)
 def bridge() -> None:
+    """Serve this machine on standard input and output, for a tower that has logged in by SSH."""
     import asyncio
 
     from tower.fleet import bridge
@@ -95,15 +118,15 @@ def demo() -> None:
 
 @app.command()
 def ls(
-    history: Annotated[bool, typer.Option("--all", "-a", help="Add every ended swarm.")] = False,
+    history: Annotated[bool, typer.Option("--all", "-a", help="Include every ended swarm.")] = False,
     json: Json = False,
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="As it was then, as in 2026-03-01T14:30.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="Show a past time, such as 2026-03-01T14:30.")] = None,
     source: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Read an exported swarm.")] = None,
 ) -> None:
     """Print the tree once."""
     from tower.cli import ls
 
-    ls.threads(history, json, at, source)
+    ls.print_threads(history, json, at, source)
 
 
 @app.command()
@@ -127,11 +150,14 @@ def config(init: Annotated[bool, typer.Option("--init", help="Write a commented 
     """Print the settings in force."""
     from tower.cli import config
 
-    config.write_starter() if init else config.show()
+    if init:
+        config.write_starter()
+    else:
+        config.show()
 
 
 @app.command()
-def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", help=_SWARM)] = None) -> None:
+def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", help=_SWARM_HELP)] = None) -> None:
     """Play a past swarm. With no argument, list them."""
     from tower.cli import screen
 
@@ -140,9 +166,11 @@ def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", h
 
 @app.command()
 def export(
-    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM)],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Such as night.tower.")],
-    with_text: Annotated[bool, typer.Option("--with-text", help="Add tasks, answers and commands.")] = False,
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM_HELP)],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write, such as night.tower.")
+    ],
+    with_text: Annotated[bool, typer.Option("--with-text", help="Include tasks, answers and commands.")] = False,
 ) -> None:
     """Write a swarm to one file, which replays anywhere."""
     from tower.cli import export
@@ -152,7 +180,7 @@ def export(
 
 @app.command()
 def report(
-    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM)],
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM_HELP)],
     json: Json = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
 ) -> None:
@@ -174,18 +202,22 @@ def attach(runtimes: Runtimes = None, yes: Yes = False) -> None:
 
 @app.command()
 def detach(runtimes: Runtimes = None, yes: Yes = False) -> None:
-    """Remove the hooks again."""
+    """Remove tower's hooks from the agents."""
     from tower.cli import attach
 
     attach.change(runtimes or [], attach=False, yes=yes)
 
 
 @app.command()
-def process(signal: Signal, thread: Annotated[str, typer.Argument(help="Any thread in it.")], yes: Yes = False) -> None:
-    """Freeze, thaw or end the whole process that hosts a thread. Needs no hooks."""
+def process(
+    signal: ProcessAction,
+    thread: Annotated[str, typer.Argument(help="Any thread that runs in the process.")],
+    yes: Yes = False,
+) -> None:
+    """Freeze, thaw or end the whole process that a thread runs in. This needs no hooks."""
     from tower.cli import control
 
-    control.perform(signal.value, thread, yes or signal == Signal.thaw)
+    control.perform(signal.value, thread, yes or signal == ProcessAction.thaw)
 
 
 @app.command()
@@ -193,7 +225,7 @@ def orders(json: Json = False) -> None:
     """List the standing orders."""
     from tower.cli import orders
 
-    orders.orders(json)
+    orders.print_orders(json)
 
 
 @app.command()
@@ -208,10 +240,10 @@ def du(json: Json = False) -> None:
 def answer(
     thread: Annotated[str, typer.Argument(help="A thread that is asking.")],
     answers: Annotated[
-        list[str] | None, typer.Argument(help="once, always or reject; or one text for each question.")
+        list[str] | None, typer.Argument(help="For a permission: once, always or reject. Otherwise one per question.")
     ] = None,
 ) -> None:
-    """Approve a held call, or answer a question. Only some runtimes take answers to their own."""
+    """Approve a held call, or answer a question. A runtime's own prompts can be answered only on some runtimes."""
     from tower.cli import control
 
     control.answer(thread, answers or [])
@@ -234,7 +266,10 @@ def accept(target: Target) -> None:
 
 
 @app.command()
-def revert(thread: Annotated[str, typer.Argument(help="Not its children.")], yes: Yes = False) -> None:
+def revert(
+    thread: Annotated[str, typer.Argument(help="The thread to revert. The changes of its children stay.")],
+    yes: Yes = False,
+) -> None:
     """Take one thread's changes out of the files. It shows the diff and asks."""
     from tower.cli import review
 

@@ -1,4 +1,4 @@
-"""The examples at the end of each --help."""
+"""This module holds the examples at the end of each --help."""
 
 import typer
 
@@ -33,10 +33,12 @@ EXAMPLES = {
 
 
 def add_to(top: typer.Typer, *others: typer.Typer) -> None:
+    """Gives the top-level help, and each command of these apps, its examples."""
     top.info.epilog = _epilog("")
-    for command in (command for app in (top, *others) for command in app.registered_commands):
-        if command.callback and (name := command.callback.__name__) in EXAMPLES:
-            command.epilog = _epilog(name)
+    for app in (top, *others):
+        for command in app.registered_commands:
+            if command.callback and command.callback.__name__ in EXAMPLES:
+                command.epilog = _epilog(command.callback.__name__)
 
 
 def _epilog(name: str) -> str:

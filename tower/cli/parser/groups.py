@@ -1,4 +1,4 @@
-"""What can be typed after `tower host` and `tower daemon`."""
+"""This module declares the subcommands of `tower host` and `tower daemon`."""
 
 from typing import Annotated
 
@@ -6,14 +6,14 @@ import typer
 
 from tower.cli.parser.options import Json, Yes
 
-daemon_app = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that holds the orders.")
+daemon_app = typer.Typer(no_args_is_help=True, help="Start or stop the daemon that enforces the orders.")
 host_app = typer.Typer(no_args_is_help=True, help="Set up the hosts that tower reaches by SSH.")
 
-Host = Annotated[str, typer.Argument(metavar="HOST", help="As you would give it to ssh.")]
+HostName = Annotated[str, typer.Argument(metavar="HOST", help="The host, as you would name it to ssh.")]
 
 
 @host_app.command()
-def add(name: Host, yes: Yes = False) -> None:
+def add(name: HostName, yes: Yes = False) -> None:
     """Install this tower in a host's home folder, and put the host in the config."""
     from tower.cli import host
 
@@ -22,7 +22,7 @@ def add(name: Host, yes: Yes = False) -> None:
 
 @host_app.command("list")
 def list_hosts(json: Json = False) -> None:
-    """List the hosts of the config, and check each."""
+    """List the hosts of the config, and check that each answers."""
     from tower.cli import host
 
     host.list_all(json)
@@ -30,8 +30,10 @@ def list_hosts(json: Json = False) -> None:
 
 @host_app.command()
 def remove(
-    name: Host,
-    uninstall: Annotated[bool, typer.Option("--uninstall", help="Also detach there, and delete tower.")] = False,
+    name: HostName,
+    uninstall: Annotated[
+        bool, typer.Option("--uninstall", help="Also remove the hooks and tower from the host.")
+    ] = False,
 ) -> None:
     """Take a host out of the config."""
     from tower.cli import host
@@ -41,7 +43,7 @@ def remove(
 
 @daemon_app.command()
 def start() -> None:
-    """Start it in the background, and return once it serves."""
+    """Start the daemon in the background, and return once it is ready."""
     from tower.cli import daemon
 
     daemon.start()
@@ -49,7 +51,7 @@ def start() -> None:
 
 @daemon_app.command()
 def stop() -> None:
-    """Release every hold and stop. Orders are kept for the next start."""
+    """Release every hold and stop the daemon. Orders are kept for the next start."""
     from tower.cli import daemon
 
     daemon.stop()
@@ -57,7 +59,7 @@ def stop() -> None:
 
 @daemon_app.command("run")
 def serve() -> None:
-    """Run it in the foreground."""
+    """Run the daemon in the foreground."""
     from tower.cli import daemon
 
     daemon.run()

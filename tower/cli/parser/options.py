@@ -1,4 +1,4 @@
-"""The arguments and options that several commands take."""
+"""This module declares the arguments and options that several commands take."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ Target = Annotated[
         metavar="TARGET", help="A thread's id or a unique start or end of it, all, provider:NAME or model:NAME."
     ),
 ]
-For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Lapse after this long, as in 10m.")]
-Hours = Annotated[str | None, typer.Option(metavar="FROM-TO", help="Hold only at these hours, as in 13:00-18:00.")]
+For = Annotated[str | None, typer.Option("--for", metavar="DURATION", help="Expire after this long, such as 10m.")]
+Hours = Annotated[str | None, typer.Option(metavar="FROM-TO", help="Apply only at these hours, such as 13:00-18:00.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

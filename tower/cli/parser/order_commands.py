@@ -1,4 +1,4 @@
-"""The commands that give an order. Their words are read by the same code as those typed on the screen."""
+"""This module declares the commands that give an order. The screen's command line parses their words alike."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _read(words: list[str | None], seconds: str | None = None, **options: str | None) -> "Intent":
+def _parse_intent(words: list[str | None], seconds: str | None = None, **options: str | None) -> "Intent":
     from tower.core.orders import parse
 
     named = {name.replace("_", "-"): value for name, value in options.items()} | {"for": seconds}
@@ -27,7 +27,7 @@ def _read(words: list[str | None], seconds: str | None = None, **options: str | 
 def _give(words: list[str | None], seconds: str | None = None, **options: str | None) -> None:
     from tower.cli import control
 
-    control.give(_read(words, seconds, **options))
+    control.give(_parse_intent(words, seconds, **options))
 
 
 @app.command()
@@ -72,13 +72,18 @@ def serialize(
 @app.command()
 def waves(
     target: Target,
-    size: Annotated[str, typer.Argument(metavar="N|next|off", help="next starts a wave that is waiting.")],
+    size: Annotated[
+        str, typer.Argument(metavar="N|next|off", help="The size of a wave. `next` starts a waiting wave.")
+    ],
     gap: Annotated[str | None, typer.Option(metavar="DURATION", help="Wait this long between two waves.")] = None,
-    confirm: Annotated[bool | None, typer.Option(help="Wait for your word before each wave.")] = None,
+    confirm: Annotated[bool | None, typer.Option(help="Ask for confirmation before each wave.")] = None,
     seconds: For = None,
 ) -> None:
     """Start each parent's children N at a time. The next N start when those have ended."""
-    switch = {} if confirm is None else {"confirm" if confirm else "no_confirm": ""}
+    switch = {}
+    if confirm is not None:
+        # A switch is passed on as an option with an empty value.
+        switch["confirm" if confirm else "no_confirm"] = ""
     _give(["waves", target, size], seconds, gap=gap, **switch)
 
 
@@ -86,15 +91,15 @@ def waves(
 def budget(
     target: Target,
     word: Annotated[str | None, typer.Argument(metavar="[off|default]")] = None,
-    tokens: Annotated[str | None, typer.Option(metavar="N", help="Pause at this many, as in 5M.")] = None,
-    usd: Annotated[str | None, typer.Option(metavar="X", help="Pause at this cost.")] = None,
+    tokens: Annotated[str | None, typer.Option(metavar="N", help="Pause at this many tokens, such as 5M.")] = None,
+    usd: Annotated[str | None, typer.Option(metavar="X", help="Pause at this cost in dollars.")] = None,
     spawns: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns past this many.")] = None,
     depth: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns deeper than this.")] = None,
     tool_calls: Annotated[str | None, typer.Option(metavar="N", help="Hold tool calls past this many.")] = None,
-    log_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Pause at this size, as in 2GiB.")] = None,
+    log_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Pause at this log size, such as 2GiB.")] = None,
     seconds: For = None,
 ) -> None:
-    """Set a budget. Limits that are not named stay as they are, and off as a value removes one."""
+    """Set a budget. Limits that are not named stay as they are, and the value `off` removes one."""
     caps = {"tokens": tokens, "usd": usd, "spawns": spawns, "depth": depth}
     _give(["budget", target, word], seconds, **caps, tool_calls=tool_calls, log_bytes=log_bytes)
 
@@ -121,4 +126,5 @@ def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
     """Stop threads and their commands. They stay stopped until `resume`."""
     from tower.cli import control
 
-    control.perform("kill", target, yes, _read(["kill", target], seconds).seconds)
+    intent = _parse_intent(["kill", target], seconds)
+    control.perform("kill", target, yes, intent.seconds)
