@@ -1,10 +1,12 @@
 """A fleet undoes the changes that it made itself, on real daemons in two scratch homes."""
 
 import asyncio
+import time
 
 import pytest
 
-from tests.support.hooks import orders
+from tests.support.hooks import hook, orders, passes_in_silence
+from tests.support.logs import Rollout
 from tower.config import Config
 from tower.core.errors import TowerError
 from tower.core.orders.parse import parse
@@ -96,4 +98,17 @@ async def test_a_change_that_another_client_has_replaced_or_undone_is_not_undone
 async def test_keys_pressed_in_a_hurry_take_effect_in_their_order(home, alone):
     home.tower("pause", "all")
     await asyncio.gather(give(alone, "throttle all 4"), undo(alone), give(alone, "throttle all 2"), undo(alone))
+    assert orders(home) == [PAUSE]
+
+
+@pytest.mark.parametrize("action", ["kill", "accept"])
+async def test_a_kill_and_an_accept_are_undone_by_their_id_too(home, alone, action):
+    log = Rollout(home.path, "t", time.time() - 5).start()
+    home.tower("attach", "codex", "--yes")
+    assert passes_in_silence(hook(home, "t"))
+    if action == "accept":
+        log.finish()
+    await alone.ask(msg.Perform(action, "t"), msg.Said)
+    home.tower("pause", "all")
+    assert action in await undo(alone)
     assert orders(home) == [PAUSE]

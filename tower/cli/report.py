@@ -1,4 +1,4 @@
-"""`tower report`: a post-mortem as text, Markdown or JSON."""
+"""This module is `tower report`, which prints a swarm's post-mortem as text, Markdown or JSON."""
 
 import re
 import time
@@ -16,48 +16,58 @@ from tower.core.verdicts import GRAVE, WORDS
 from tower.core.view.totals import Branch, Sums
 from tower.link.documents import iso
 
-_LISTED = 12
-"""Lines in a table for people. JSON has them all."""
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#]")
+_MAX_TABLE_ROWS = 12
+"""Text and Markdown cut a table off after this many rows. JSON has them all."""
+_MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&~#]")
 
 
 class _Table(NamedTuple):
+    """A _Table is one section of the report, ready to be printed as text or as Markdown."""
+
     title: str
-    heads: tuple[str, ...]
+    headings: tuple[str, ...]
     rows: list[tuple[str, ...]]
-    figures: int
-    """This many columns, from the first, are numbers."""
+    numeric_columns: int
+    """This many columns, from the first, hold numbers and are aligned to the right."""
 
 
 def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
     host, events = recordings.recording(swarm_or_file)
-    found = examine(recordings.timeline(events))
-    if not found.outline.roots:
+    postmortem = examine(recordings.timeline(events))
+    if not postmortem.outline.roots:
         raise TowerError("the recording holds no thread")
     if as_json:
-        print_json(host_field(host) | _document(found))
+        print_json(host_field(host) | _document(postmortem))
+    elif as_markdown:
+        print(*_markdown(postmortem), sep="\n")
     else:
-        print(*(_markdown if as_markdown else _text)(found), sep="\n")
+        print(*_text(postmortem), sep="\n")
 
 
-def _share(tokens: int, found: Postmortem) -> float:
-    return tokens / found.tokens if found.tokens else 0.0
+def _share(tokens: int, postmortem: Postmortem) -> float:
+    return tokens / postmortem.tokens if postmortem.tokens else 0.0
 
 
-def _subtrees(found: Postmortem) -> Iterator[tuple[Branch, int]]:
-    """Each with its depth, and among siblings the dearest first."""
-    stack = [(root, 0) for root in reversed(found.outline.roots)]
+def _subtrees(postmortem: Postmortem) -> Iterator[tuple[Branch, int]]:
+    """Yields each subtree with its depth, parents before children. Among siblings, the costliest comes first."""
+    stack = [(root, 0) for root in reversed(postmortem.outline.roots)]
     while stack:
-        yield (entry := stack.pop())
-        stack += [(child, entry[1] + 1) for child in sorted(entry[0].children, key=lambda child: child.tokens)]
+        branch, depth = stack.pop()
+        yield branch, depth
+        stack += [(child, depth + 1) for child in sorted(branch.children, key=lambda child: child.tokens)]
 
 
-def _facts(found: Postmortem) -> list[tuple[str, str]]:
-    timeline, root, sums = found.timeline, found.outline.roots[0].row, Sums(found.outline.roots)
-    looped, (peak, peak_at) = sum(loop.tokens for loop in found.loops), found.peak
+def _facts(postmortem: Postmortem) -> list[tuple[str, str]]:
+    timeline = postmortem.timeline
+    root = postmortem.outline.roots[0].row
+    sums = Sums(postmortem.outline.roots)
+    looped = sum(loop.tokens for loop in postmortem.loops)
+    peak, peak_at = postmortem.peak
     states = ", ".join(f"{number} {state}" for state, number in sums.states.most_common())
-    verdicts = ", ".join(f"{number} {WORDS[verdict]}" for verdict, number in found.verdicts.most_common())
-    held = f"{span(sum(found.held.values()))} over {count(len(found.held), 'thread')}" if found.held else "none"
+    verdicts = ", ".join(f"{number} {WORDS[verdict]}" for verdict, number in postmortem.verdicts.most_common())
+    held = "none"
+    if postmortem.held:
+        held = f"{span(sum(postmortem.held.values()))} over {count(len(postmortem.held), 'thread')}"
     return [
         ("Swarm", f"{line(root.id)} on {root.runtime}, in {line(root.cwd or '?')}"),
         (
@@ -65,43 +75,53 @@ def _facts(found: Postmortem) -> list[tuple[str, str]]:
             f"{time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(timeline.start))}, "
             f"for {span(timeline.end - timeline.start)}",
         ),
-        ("Threads", f"{len(found.view.rows)}: {states}"),
-        ("Spend", f"{short(found.tokens)} tokens, ${money(sums.cost, sums.partly_priced)}"),
-        ("Start-up", f"{short(found.startup)} tokens ({_share(found.startup, found):.0%}) in first requests"),
-        ("Loops", f"{short(looped)} tokens ({_share(looped, found):.0%})" if found.loops else "none"),
-        ("Peak", f"{count(peak, 'thread')} at work, at {time.strftime('%H:%M:%S', time.localtime(peak_at))}"),
+        ("Threads", f"{len(postmortem.view.rows)}: {states}"),
+        ("Spend", f"{short(postmortem.tokens)} tokens, ${money(sums.cost, sums.partly_priced)}"),
+        (
+            "Start-up",
+            f"{short(postmortem.startup)} tokens ({_share(postmortem.startup, postmortem):.0%}) in first requests",
+        ),
+        ("Loops", f"{short(looped)} tokens ({_share(looped, postmortem):.0%})" if postmortem.loops else "none"),
+        ("Peak", f"{count(peak, 'thread')} running at once, at {time.strftime('%H:%M:%S', time.localtime(peak_at))}"),
         ("Held", held),
-        ("Conflicts", str(len(found.view.overview.conflicts) or "none")),
+        ("Conflicts", str(len(postmortem.view.overview.conflicts) or "none")),
         ("Verdicts", verdicts or "none"),
     ]
 
 
-def _tables(found: Postmortem) -> Iterator[_Table]:
-    rows, folder = found.view.rows, found.outline.roots[0].row.cwd
+def _tables(postmortem: Postmortem) -> Iterator[_Table]:
+    rows = postmortem.view.rows
+    folder = postmortem.outline.roots[0].row.cwd
 
     def name(thread: str) -> str:
-        frames = found.timeline.lanes[thread].frames.values if thread in found.timeline.lanes else []
+        """Returns the last label that a thread had, since it may be gone from the final view."""
+        frames = postmortem.timeline.lanes[thread].frames.values if thread in postmortem.timeline.lanes else []
         return line(next((frame.row.label for frame in reversed(frames) if frame), thread), 60)
 
     def spend(tokens: int) -> tuple[str, str]:
-        return short(tokens), f"{_share(tokens, found):.0%}"
+        return short(tokens), f"{_share(tokens, postmortem):.0%}"
 
-    subtrees = list(_subtrees(found))
-    # A parent is at least as dear as its child and comes first, so the dearest lines always form a tree.
-    dearest = {branch for branch, _ in sorted(subtrees, key=lambda entry: -entry[0].tokens)[:_LISTED]}
-    subtrees.sort(key=lambda entry: entry[0] not in dearest)
+    subtrees = list(_subtrees(postmortem))
+    # A parent costs at least as much as its child and comes first, so the costliest rows always form a tree.
+    costliest = {branch for branch, _ in sorted(subtrees, key=lambda entry: -entry[0].tokens)[:_MAX_TABLE_ROWS]}
+    subtrees.sort(key=lambda entry: entry[0] not in costliest)
     by_subtree = [
-        (*spend(b.tokens), money(b.cost, b.partly_priced), str(b.states.total()), "· " * depth + name(b.row.id))
-        for b, depth in subtrees
+        (
+            *spend(branch.tokens),
+            money(branch.cost, branch.partly_priced),
+            str(branch.states.total()),
+            "· " * depth + name(branch.row.id),
+        )
+        for branch, depth in subtrees
     ]
-    by_model = [(*spend(spent.tokens), money(spent.cost), line(model)) for model, spent in found.models.items()]
-    loops = [(*spend(loop.tokens), name(loop.thread), line(loop.words)) for loop in found.loops]
-    held = [(span(seconds), name(thread)) for thread, seconds in found.held.items()]
+    by_model = [(*spend(spent.tokens), money(spent.cost), line(model)) for model, spent in postmortem.models.items()]
+    loops = [(*spend(loop.tokens), name(loop.thread), line(loop.words)) for loop in postmortem.loops]
+    held = [(span(seconds), name(thread)) for thread, seconds in postmortem.held.items()]
     conflicts = [
         (conflict.kind, line(relative(conflict.path, folder)), listing(list(map(name, conflict.threads))))
-        for conflict in found.view.overview.conflicts
+        for conflict in postmortem.view.overview.conflicts
     ]
-    doubted = [
+    grave_verdicts = [
         (name(row.id), ", ".join(WORDS[verdict] for verdict in row.verdicts))
         for row in rows.values()
         if GRAVE.intersection(row.verdicts)
@@ -112,47 +132,55 @@ def _tables(found: Postmortem) -> Iterator[_Table]:
         _Table("Loops", ("Tokens", "Share", "Thread", "Call"), [*loops], 2),
         _Table("Time held", ("Held", "Thread"), [*held], 1),
         _Table("Conflicts", ("Kind", "File", "Threads"), [*conflicts], 0),
-        _Table("Work to doubt", ("Thread", "Verdict"), [*doubted], 0),
+        _Table("Work that needs checking", ("Thread", "Verdict"), [*grave_verdicts], 0),
     )
     return (table for table in tables if table.rows)
 
 
-def _rest(table: _Table) -> list[str]:
-    return [f"and {len(table.rows) - _LISTED} more, which --json lists"] if len(table.rows) > _LISTED else []
+def _overflow_note(table: _Table) -> list[str]:
+    """Returns a line that counts the rows that were cut off, or no line if none was."""
+    left_out = len(table.rows) - _MAX_TABLE_ROWS
+    return [f"and {left_out} more, which --json lists"] if left_out > 0 else []
 
 
-def _text(found: Postmortem) -> Iterator[str]:
-    yield line(found.outline.roots[0].row.label)
-    yield from (f"  {name:<10} {value}" for name, value in _facts(found))
-    for table in _tables(found):
-        rows = [tuple(map(str.upper, table.heads)), *table.rows[:_LISTED]]
+def _text(postmortem: Postmortem) -> Iterator[str]:
+    yield line(postmortem.outline.roots[0].row.label)
+    yield from (f"  {name:<10} {value}" for name, value in _facts(postmortem))
+    for table in _tables(postmortem):
+        rows = [tuple(map(str.upper, table.headings)), *table.rows[:_MAX_TABLE_ROWS]]
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         yield f"\n{table.title}"
         for row in rows:
-            gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-            cells = (gap + row[n] if n < table.figures else row[n] + gap for n, gap in enumerate(gaps))
+            cells = []
+            for column, cell in enumerate(row):
+                padding = " " * (widths[column] - cell_len(cell))
+                cells.append(padding + cell if column < table.numeric_columns else cell + padding)
             yield f"  {'  '.join(cells)}".rstrip()
-        yield from (f"  {words}" for words in _rest(table))
+        yield from (f"  {words}" for words in _overflow_note(table))
 
 
-def _markdown(found: Postmortem) -> Iterator[str]:
-    def plain(text: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", text)
+def _markdown(postmortem: Postmortem) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", text)
 
-    yield f"# {plain(line(found.outline.roots[0].row.label))}\n"
-    yield from (f"- **{name}:** {plain(value)}" for name, value in _facts(found))
-    for table in _tables(found):
-        ruler = tuple("--:" if column < table.figures else "---" for column in range(len(table.heads)))
+    yield f"# {escape(line(postmortem.outline.roots[0].row.label))}\n"
+    yield from (f"- **{name}:** {escape(value)}" for name, value in _facts(postmortem))
+    for table in _tables(postmortem):
+        ruler = tuple("--:" if column < table.numeric_columns else "---" for column in range(len(table.headings)))
         yield f"\n## {table.title}\n"
-        yield from (f"| {' | '.join(map(plain, row))} |" for row in (table.heads, ruler, *table.rows[:_LISTED]))
-        yield from (f"\n{words}" for words in _rest(table))
+        yield from (
+            f"| {' | '.join(map(escape, row))} |" for row in (table.headings, ruler, *table.rows[:_MAX_TABLE_ROWS])
+        )
+        yield from (f"\n{words}" for words in _overflow_note(table))
 
 
-def _document(found: Postmortem) -> dict[str, Any]:
-    timeline, root, sums = found.timeline, found.outline.roots[0].row, Sums(found.outline.roots)
+def _document(postmortem: Postmortem) -> dict[str, Any]:
+    timeline = postmortem.timeline
+    root = postmortem.outline.roots[0].row
+    sums = Sums(postmortem.outline.roots)
 
     def spend(tokens: int) -> dict[str, Any]:
-        return {"tokens": tokens, "share": round(_share(tokens, found), 4)}
+        return {"tokens": tokens, "share": round(_share(tokens, postmortem), 4)}
 
     def cost(usd: float | None) -> dict[str, Any]:
         return {"cost_usd": None if usd is None else round(usd, 8)}
@@ -161,7 +189,9 @@ def _document(found: Postmortem) -> dict[str, Any]:
         row = branch.row
         own = {"id": row.id, "parent": row.parent, "label": row.label, "state": row.state, "verdicts": row.verdicts}
         below = spend(branch.tokens) | cost(None if branch.partly_priced else branch.cost)
-        return own | below | {"threads": branch.states.total(), "held_seconds": round(found.held.get(row.id, 0), 3)}
+        return (
+            own | below | {"threads": branch.states.total(), "held_seconds": round(postmortem.held.get(row.id, 0), 3)}
+        )
 
     return {
         "swarm": root.id,
@@ -169,16 +199,21 @@ def _document(found: Postmortem) -> dict[str, Any]:
         "label": root.label,
         "start": iso(timeline.start),
         "end": iso(timeline.end),
-        "threads": len(found.view.rows),
-        "tokens": found.tokens,
+        "threads": len(postmortem.view.rows),
+        "tokens": postmortem.tokens,
         **cost(None if sums.partly_priced else sums.cost),
-        "subtrees": [subtree(branch) for branch, _ in _subtrees(found)],
-        "models": [{"model": model} | spend(s.tokens) | cost(s.cost) for model, s in found.models.items()],
-        "startup": spend(found.startup),
-        "loops": [{"thread": loop.thread, "call": loop.words} | spend(loop.tokens) for loop in found.loops],
-        "peak_concurrency": found.peak[0],
-        "peak_at": iso(found.peak[1]),
-        "held_seconds": round(sum(found.held.values()), 3),
-        "conflicts": [{"path": c.path, "kind": c.kind, "threads": c.threads} for c in found.view.overview.conflicts],
-        "verdicts": dict(found.verdicts),
+        "subtrees": [subtree(branch) for branch, _ in _subtrees(postmortem)],
+        "models": [
+            {"model": model} | spend(spent.tokens) | cost(spent.cost) for model, spent in postmortem.models.items()
+        ],
+        "startup": spend(postmortem.startup),
+        "loops": [{"thread": loop.thread, "call": loop.words} | spend(loop.tokens) for loop in postmortem.loops],
+        "peak_concurrency": postmortem.peak[0],
+        "peak_at": iso(postmortem.peak[1]),
+        "held_seconds": round(sum(postmortem.held.values()), 3),
+        "conflicts": [
+            {"path": conflict.path, "kind": conflict.kind, "threads": conflict.threads}
+            for conflict in postmortem.view.overview.conflicts
+        ],
+        "verdicts": dict(postmortem.verdicts),
     }

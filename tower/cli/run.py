@@ -1,4 +1,4 @@
-"""`tower run`."""
+"""This module is `tower run`, which runs a plan or, with `--dry-run`, only says what running it would take."""
 
 import asyncio
 import os
@@ -29,51 +29,59 @@ from tower.runtimes.base import Runtime
 from tower.system.worktrees import Repository
 
 Say = Callable[[str], None]
+"""Such a function prints one line of progress."""
 
 
 def run(name: str, dry_run: bool, restart: bool, as_json: bool) -> int:
-    """Returns the exit status. With `as_json` the prose goes to standard error."""
-    path, paths = Path(name), Paths(os.environ)
-    # A command that comes over SSH starts in the home folder, which is nobody's project.
+    """Runs a plan and returns the exit status. With `as_json`, the lines of progress go to standard error."""
+    path = Path(name)
+    paths = Paths(os.environ)
+    # A command that comes over SSH starts in the home folder, so the plan's own folder is used instead.
     folder = path.resolve().parent if invocation.seen_as else Path.cwd()
-    plan, runtimes = file.load(path), registry.load(os.environ)
-    commands = {task.name: _command(task, runtimes, path) for task in plan.task}
-    repository = _repository(folder, dry_run) if plan.isolate == "worktree" else None
+    plan = file.load(path)
+    runtimes = registry.load(os.environ)
+    commands = {task.name: _task_command(task, runtimes, path) for task in plan.task}
+    repository = _open_repository(folder, dry_run) if plan.isolate == "worktree" else None
     progress = Progress(paths, path, folder, repository)
 
-    def job(task: file.Task) -> Job:
-        parent = paths.worktrees / progress.key
-        place = Worktree(task.name, folder, progress, repository, parent) if repository else None
-        return Job(
-            task, commands[task.name], runtimes.get(task.agent or ""), place or Workplace(task.name, folder, progress)
-        )
+    def make_job(task: file.Task) -> Job:
+        workplace: Workplace
+        if repository:
+            workplace = Worktree(task.name, folder, progress, repository, paths.worktrees / progress.key)
+        else:
+            workplace = Workplace(task.name, folder, progress)
+        return Job(task, commands[task.name], runtimes.get(task.agent or ""), workplace)
 
     def say(words: str) -> None:
         print(words, file=sys.stderr if as_json else sys.stdout, flush=True)
 
-    waves = [list(map(job, wave)) for wave in schedule.waves(plan.task, plan.wave_size)]
-    jobs, extra = {job.task.name: job for wave in waves for job in wave}, dict[str, Any]()
+    waves = [list(map(make_job, wave)) for wave in schedule.waves(plan.task, plan.wave_size)]
+    jobs = {job.task.name: job for wave in waves for job in wave}
+    estimate: dict[str, Any] = {}
     if dry_run:
         if not restart:
             progress.load()
-        extra = foresee(waves, progress, config.load(paths.config), say)
+        settings = config.load(paths.config)
+        _print_waves(waves, progress, say)
+        estimate = {"startup": _estimate_startup(list(jobs.values()), settings, say)}
     else:
         paths.prepare()
         with progress.alone():
             if not restart:
                 progress.load()
-            _carry_out(waves, progress, repository, say)
+            _execute(waves, progress, repository, say)
     if as_json:
         branch = progress.branch or progress.free_branch()
-        tasks = [_fields(jobs[task.name]) for task in plan.task]
-        print_json(
-            {"branch": branch, "waves": [[job.task.name for job in wave] for wave in waves], "tasks": tasks} | extra
-        )
-    return int(not dry_run and any(job.state != "done" for job in jobs.values()))
+        tasks = [_task_fields(jobs[task.name]) for task in plan.task]
+        names_by_wave = [[job.task.name for job in wave] for wave in waves]
+        print_json({"branch": branch, "waves": names_by_wave, "tasks": tasks} | estimate)
+    if dry_run or all(job.state == "done" for job in jobs.values()):
+        return 0
+    return 1
 
 
-def _repository(folder: Path, dry_run: bool) -> Repository | None:
-    """The waves can be worked out without one."""
+def _open_repository(folder: Path, dry_run: bool) -> Repository | None:
+    """Opens the git repository. A dry run only warns if there is none, since the waves do not depend on it."""
     try:
         return Repository(folder)
     except TowerError as error:
@@ -83,35 +91,46 @@ def _repository(folder: Path, dry_run: bool) -> Repository | None:
         return None
 
 
-def _command(task: file.Task, runtimes: Mapping[str, Runtime], path: Path) -> list[str]:
+def _task_command(task: file.Task, runtimes: Mapping[str, Runtime], path: Path) -> list[str]:
     if task.agent is None:
         return ["/bin/sh", "-c", task.command or ""]
     try:
         if task.agent not in runtimes:
             raise TowerError(f"unknown agent {line(task.agent, 40)!r}: choose from {', '.join(runtimes)}")
-        if (program := shutil.which(task.agent)) is None:
+        program = shutil.which(task.agent)
+        if program is None:
             raise TowerError(f"the agent {task.agent} is not on PATH")
-        return [os.path.abspath(program), *runtimes[task.agent].headless(task.prompt or "", task.model, task.args)[1:]]
+        _, *arguments = runtimes[task.agent].headless(task.prompt or "", task.model, task.args)
+        return [os.path.abspath(program), *arguments]
     except TowerError as error:
         raise TowerError(f"{path}: task {line(task.name, 60)!r}: {error}") from None
 
 
-def _carry_out(waves: list[list[Job]], progress: Progress, repository: Repository | None, say: Say) -> None:
+def _execute(waves: list[list[Job]], progress: Progress, repository: Repository | None, say: Say) -> None:
     is_new = progress.branch is None
     progress.begin()
-    runner = Runner(waves, progress, os.environ, partial(_tell, waves, say))
-    say(f"plan {runner.id}" + (f", on the branch {progress.branch}" if repository else ""))
+    runner = Runner(waves, progress, os.environ, partial(_report_progress, waves, say))
+    say(f"plan {runner.id}, on the branch {progress.branch}" if repository else f"plan {runner.id}")
     if repository and is_new and repository.has_uncommitted:
         say("Tasks start from your last commit, without your uncommitted changes.")
     for runtime in {job.runtime for wave in waves for job in wave if job.runtime and not job.runtime.is_attached()}:
-        say(f"Orders cannot hold the steps of {runtime.title} until `tower attach {runtime.name}`.")
+        say(f"Tower cannot pause or limit {runtime.title} until you run `tower attach {runtime.name}`.")
+
+    def branch_tip() -> str:
+        if repository is None:
+            return ""
+        return repository.tip(progress.branch or "") or ""
 
     async def until_interrupted() -> None:
-        running = asyncio.ensure_future(
-            runner.run(lambda: (repository and repository.tip(progress.branch or "")) or "")
-        )
+        running = asyncio.ensure_future(runner.run(branch_tip))
+
+        def interrupt() -> None:
+            # A second signal must not cut short the cleanup that the first one began.
+            if not running.cancelling():
+                running.cancel()
+
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, lambda: running.cancelling() or running.cancel())
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
         with suppress(asyncio.CancelledError):
             await running
 
@@ -121,43 +140,64 @@ def _carry_out(waves: list[list[Job]], progress: Progress, repository: Repositor
     say(", ".join(f"{number} {state}" for state, number in sorted(states.items())) + again)
 
 
-def _tell(waves: list[list[Job]], say: Say, news: Job | int) -> None:
-    # The terminal may be gone, which is one way to be interrupted.
+def _report_progress(waves: list[list[Job]], say: Say, news: Job | int) -> None:
+    """Prints that a wave has started, when given its number, or that a job has ended."""
+    # The terminal may have been closed, which also interrupts the plan.
     with suppress(OSError):
         if isinstance(news, int):
             say(f"wave {news} of {len(waves)}: {line(', '.join(job.task.name for job in waves[news - 1]), 400)}")
             return
         reason = line(news.reason.removeprefix("skipped: "), 400)
-        say(f"  {news.state:<8}{line(news.task.name)}{f': {reason}' if reason else ''}")
-        for name, place in (("log", news.log), ("worktree", news.place.worktree)):
-            if place and news.state == "failed":
-                say(f"          {name}: {place}")
+        outcome = f"  {news.state:<8}{line(news.task.name)}"
+        say(f"{outcome}: {reason}" if reason else outcome)
+        if news.state == "failed":
+            for name, path in (("log", news.log), ("worktree", news.place.worktree)):
+                if path:
+                    say(f"          {name}: {path}")
 
 
-def _fields(job: Job) -> dict[str, Any]:
-    found = {"reason": job.reason, "log": job.log, "worktree": job.place.worktree}
-    return {"name": job.task.name, "state": job.state} | {name: str(value) for name, value in found.items() if value}
+def _task_fields(job: Job) -> dict[str, Any]:
+    optional = {"reason": job.reason, "log": job.log, "worktree": job.place.worktree}
+    return {"name": job.task.name, "state": job.state} | {name: str(value) for name, value in optional.items() if value}
 
 
-def foresee(
-    waves: list[list[Job]], progress: Progress, settings: config.Config, say: Callable[[str], None]
-) -> dict[str, Any]:
+def _print_waves(waves: list[list[Job]], progress: Progress, say: Say) -> None:
+    """Marks each job as done or queued, according to the plan's earlier runs, and lists the waves."""
     for number, wave in enumerate(waves, 1):
+        names = []
         for job in wave:
             job.state = "done" if progress.is_done(job.task.name) else "queued"
-        names = (f"{line(j.task.name)} ({'done' if j.state == 'done' else j.task.agent or 'shell'})" for j in wave)
+            kind = job.task.agent or "shell"
+            names.append(f"{line(job.task.name)} ({'done' if job.state == 'done' else kind})")
         say(f"wave {number}: {', '.join(names)}")
-    agents = Counter(job.runtime for wave in waves for job in wave if job.runtime and job.state != "done")
-    measured = {runtime: startups.typical(runtime, Prices(settings.prices)) for runtime in agents}
-    known = [(agents[runtime], each) for runtime, each in measured.items() if each]
-    tokens, usd = sum(n * each.tokens for n, each in known), sum(n * (each.cost or 0) for n, each in known)
-    unknown, priced = [runtime.name for runtime, each in measured.items() if not each], all(e.cost for _, e in known)
-    if known:
-        started = count(sum(number for number, _ in known), "agent")
-        cost = money(usd or None, not priced)
+
+
+def _estimate_startup(jobs: list[Job], settings: config.Config, say: Say) -> dict[str, float | None]:
+    """Prints and returns what the first requests of the remaining agents will cost. A figure is None if incomplete."""
+    agents = Counter(job.runtime for job in jobs if job.runtime and job.state != "done")
+    measured_agents = 0
+    tokens = 0
+    usd: float = 0
+    is_fully_priced = True
+    unmeasured_runtimes = []
+    for runtime, number in agents.items():
+        typical = startups.typical(runtime, Prices(settings.prices))
+        if not typical:
+            unmeasured_runtimes.append(runtime.name)
+            continue
+        measured_agents += number
+        tokens += number * typical.tokens
+        if typical.cost:
+            usd += number * typical.cost
+        else:
+            is_fully_priced = False
+    if measured_agents:
+        started = count(measured_agents, "agent")
+        cost = money(usd or None, not is_fully_priced)
         say(f"Starting {started} takes about {short(tokens)} tokens (${cost}), going by earlier runs.")
-    if unknown:
-        say(f"What it takes to start {listing(unknown)} is not known: there is no earlier run to go by.")
     if not agents:
         say("No agent is to be started, so that takes no tokens.")
-    return {"startup": {"tokens": None if unknown else tokens, "cost_usd": usd if priced and not unknown else None}}
+    if unmeasured_runtimes:
+        say(f"The cost of starting {listing(unmeasured_runtimes)} is not known: there is no earlier run to go by.")
+        return {"tokens": None, "cost_usd": None}
+    return {"tokens": tokens, "cost_usd": usd if is_fully_priced else None}
