@@ -1,64 +1,32 @@
-"""Tower installed as a user would, and run far from the checkout. `NEWEST_PYTHON` names a second Python to try."""
+"""Tower is installed as a user would, and run outside the checkout. `NEWEST_PYTHON` names a second Python to try."""
 
-import os
-import shutil
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.support.home import TOWER, Home, missing
+from tests.support.home import Home, missing
 from tests.support.hooks import held, hook, passes_in_silence
+from tests.support.installs import NEWEST, OLDEST, UV, Installed, build_current_wheel
 from tests.support.logs import Rollout
 from tests.support.manual import TOP
 from tests.support.tmux import Pane
 
 pytestmark = pytest.mark.install
 
-# Only the installers get the contributor's own settings, for the sake of their package index and cache.
-INSTALLERS = dict(os.environ)
-OLDEST = str(Path(sys.executable).resolve())
-NEWEST = os.environ.get("NEWEST_PYTHON", OLDEST)
-UV = shutil.which("uv")
-
-
-def installer(home, *command):
-    places = {"UV_TOOL_DIR": str(home.path / "tools"), "UV_TOOL_BIN_DIR": str(home.path / "bin")}
-    home.run(*command, env=INSTALLERS | places, timeout=900)
-
 
 @pytest.fixture(scope="module")
 def sources():
-    """The files as they are now, whether or not they are committed."""
+    """Returns the working tree as a wheel and as a git repository."""
     if not UV:
         missing("uv is not installed")
     home = Home()
     try:
-        for name in ("tower", "themes"):
-            shutil.copytree(TOP / name, home.project / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("pyproject.toml", "README.md"):
-            shutil.copy(TOP / name, home.project)
+        wheel = build_current_wheel(home)
         for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "tower"]):
             home.git(*words)
-        installer(home, UV, "build", "--python", OLDEST, "--out-dir", home.top / "dist")
-        yield {"wheel": next(home.top.glob("dist/*.whl")), "git": f"git+file://{home.project}"}
+        yield {"wheel": wheel, "git": f"git+file://{home.project}"}
     finally:
         home.close()
-
-
-class Installed:
-    def __init__(self, home):
-        self.home, self.tower = home, home.path / "bin/tower"
-        home.env["PATH"] = home.env["PATH"].replace(str(TOWER.parent), str(self.tower.parent))
-        home.tower = lambda *words, **options: home.run(self.tower, *words, **options)
-
-    def uv(self, source, python):
-        installer(self.home, UV, "tool", "install", "--reinstall", "--python", python, source)
-
-    def pip(self, source, python):
-        installer(self.home, python, "-m", "venv", self.home.path)
-        installer(self.home, self.tower.with_name("pip"), "install", "--quiet", "--no-compile", source)
 
 
 @pytest.mark.parametrize(
