@@ -1,7 +1,6 @@
 """A real install of the first release is upgraded, and loses nothing."""
 
 import json
-import shutil
 import signal
 import subprocess
 import time
@@ -41,10 +40,10 @@ def wheels():
         missing(f"git's history does not reach back to {RELEASE}")
     home = Home()
     try:
-        shutil.unpack_archive(home.write("release.tar", archive.stdout), home.path / "release", filter="data")
-        installer(
-            home, UV, "build", "--wheel", "--python", OLDEST, "--out-dir", home.top / "old", home.path / "release"
-        )
+        source = home.path / "release"
+        source.mkdir()
+        home.run("tar", "-xf", home.write("release.tar", archive.stdout), "-C", source)
+        installer(home, UV, "build", "--wheel", "--python", OLDEST, "--out-dir", home.top / "old", source)
         yield {"release": next(home.top.glob("old/*.whl")), "current": build_current_wheel(home)}
     finally:
         home.close()

@@ -46,7 +46,8 @@ def test_every_brake_works_and_names_the_fault(attached):
 def test_the_screen_opens_and_pauses(attached):
     attached.write(CONFIG, TYPO)
     pane = Pane(attached, "tower", ["tower"])
-    pane.shows("shop", "last good config")
+    pane.shows("last good config", FAULT)
+    pane.select("shop")
     pane.press("p")
     until(lambda: orders(attached) == [("pause", "t", None)], "the order")
 
