@@ -10,7 +10,7 @@ import pytest
 from tests.support.home import until
 from tests.support.paths import FORMATS
 from tests.support.plans import tables
-from tower.plans.schedule import can_meet
+from tower.plans.schedule import may_overlap
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def on_branch(home, branch="tower/port"):
     ],
 )
 def test_whether_two_patterns_can_meet(one, other, meet):
-    assert can_meet(one, other) == can_meet(other, one) == meet
+    assert may_overlap(one, other) == may_overlap(other, one) == meet
 
 
 def test_a_dry_run_gives_the_waves_and_starts_nothing(shop):

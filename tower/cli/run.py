@@ -66,7 +66,7 @@ def run(name: str, dry_run: bool, restart: bool, as_json: bool) -> int:
         estimate = {"startup": _estimate_startup(list(jobs.values()), settings, say)}
     else:
         paths.prepare()
-        with progress.alone():
+        with progress.locked():
             if not restart:
                 progress.load()
             _execute(waves, progress, repository, say)
@@ -151,13 +151,13 @@ def _report_progress(waves: list[list[Job]], say: Say, news: Job | int) -> None:
         outcome = f"  {news.state:<8}{line(news.task.name)}"
         say(f"{outcome}: {reason}" if reason else outcome)
         if news.state == "failed":
-            for name, path in (("log", news.log), ("worktree", news.place.worktree)):
+            for name, path in (("log", news.log), ("worktree", news.workplace.worktree)):
                 if path:
                     say(f"          {name}: {path}")
 
 
 def _task_fields(job: Job) -> dict[str, Any]:
-    optional = {"reason": job.reason, "log": job.log, "worktree": job.place.worktree}
+    optional = {"reason": job.reason, "log": job.log, "worktree": job.workplace.worktree}
     return {"name": job.task.name, "state": job.state} | {name: str(value) for name, value in optional.items() if value}
 
 

@@ -72,11 +72,11 @@ def replay(swarm_or_file: str | None) -> None:
 
 def demo() -> None:
     from tower.config import Config
-    from tower.demo.stage import staged
+    from tower.demo.supervisor import running_demo
 
     # A broken config is reported now, before the demo has started anything.
     connections.settings()
     _require_terminal()
-    with staged() as environ:
+    with running_demo() as environ:
         local = LocalHost(environ, connections.operator.warn)
         _run_live(local, Fleet(local, [], Config().alerts, is_for_screen=True), simulated=True)

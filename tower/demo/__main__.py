@@ -1,4 +1,4 @@
-"""The demo's own processes: `stagehand`, or the name of a runtime to play."""
+"""This module starts one of the demo's processes. Its argument is `supervisor`, or the runtime to simulate."""
 
 import asyncio
 import os
@@ -6,22 +6,31 @@ import sys
 from pathlib import Path
 
 from tower.core.errors import TowerError
-from tower.demo import stage, story
+from tower.demo import scripts, supervisor
 
 
-async def play(runtime: str, home: Path) -> None:
+async def simulate(runtime: str, home: Path) -> None:
+    """Runs the runtime's root agent, and then stays until the supervisor is gone."""
     loop = asyncio.get_running_loop()
-    # The input closes when the stagehand is gone.
+    # The input closes when the supervisor is gone.
     loop.add_reader(sys.stdin, os._exit, 0)
-    player, script = story.CAST[runtime]
-    await player(home).perform(script)
+    agent_class, script = scripts.ROOT_AGENTS[runtime]
+    await agent_class(home).run_turn(script)
     await loop.create_future()
 
 
-role, scratch = sys.argv[1], Path(os.environ["HOME"])
-if not scratch.name.startswith("tower-demo-"):
-    sys.exit("this is a part of `tower demo`, and runs only in its scratch folder")
-try:
-    stage.stagehand(scratch, list(story.CAST)) if role == "stagehand" else asyncio.run(play(role, scratch))
-except TowerError as error:
-    sys.exit(str(error))
+def main() -> None:
+    role = sys.argv[1]
+    home = Path(os.environ["HOME"])
+    if not home.name.startswith("tower-demo-"):
+        sys.exit("this is a part of `tower demo`, and runs only in its scratch folder")
+    try:
+        if role == "supervisor":
+            supervisor.supervise(home, list(scripts.ROOT_AGENTS))
+        else:
+            asyncio.run(simulate(role, home))
+    except TowerError as error:
+        sys.exit(str(error))
+
+
+main()

@@ -1,4 +1,4 @@
-"""A stand-in for `codex exec`."""
+"""This module simulates `codex exec`."""
 
 import asyncio
 import json
@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tower.demo.player import Player, Script, timestamp
+from tower.demo.agent import Script, SimulatedAgent, timestamp
 
 _MODEL = "gpt-5.5"
 
 
-class CodexPlayer(Player):
+class SimulatedCodex(SimulatedAgent):
+    """A SimulatedCodex is an agent that writes Codex's rollouts and calls its hooks."""
+
     runtime = "codex"
 
     def log_path(self) -> Path:
@@ -25,9 +27,10 @@ class CodexPlayer(Player):
     async def hook(self, event: str, **fields: Any) -> dict[str, Any]:
         return await super().hook(event, transcript_path=str(self.log), model=_MODEL, **fields)
 
-    async def perform(self, script: Script, task: str = "Move the shop's API to version 2.") -> None:
+    async def run_turn(self, script: Script, task: str = "Move the shop's API to version 2.") -> None:
         locks = self.home / ".codex" / "thread-writer-locks"
         locks.mkdir(exist_ok=True)
+        # Tower finds a thread's process by this open file.
         self._lock = (locks / f"{self.id}.lock").open("w")
         link = {"parent_thread_id": self.parent.id, "agent_path": f"/root/{self.name}"} if self.parent else {}
         self._record("session_meta", id=self.id, cwd=str(self.project), model_provider="openai", **link)
@@ -40,7 +43,7 @@ class CodexPlayer(Player):
 
     async def _request(self) -> None:
         await self.hook("PreModelRequest")
-        spent = await self.think()
+        spent = await self.simulate_request()
         await self.hook("PostModelRequest")
         usage = {
             "input_tokens": spent.input + spent.cache_read,
@@ -49,7 +52,7 @@ class CodexPlayer(Player):
         }
         self._record("token_usage_record", response_id=str(uuid.uuid4()), model=_MODEL, usage=usage)
 
-    async def _tool(self, name: str, given: dict[str, Any], work: Callable[[], Awaitable[object]]) -> None:
+    async def _call_tool(self, name: str, given: dict[str, Any], work: Callable[[], Awaitable[object]]) -> None:
         call = str(uuid.uuid4())
         about = {"tool_name": name, "tool_input": given, "tool_use_id": call}
         arguments = given["command"] if name == "apply_patch" else json.dumps(given)
@@ -65,19 +68,19 @@ class CodexPlayer(Player):
 
     async def run(self, command: str) -> None:
         await self._request()
-        await self._tool("exec_command", {"cmd": command}, lambda: self._command(command))
+        await self._call_tool("exec_command", {"cmd": command}, lambda: self._command(command))
 
-    async def ask(self, command: str, seconds: float) -> None:
-        """Waits for an approval, which a simulated person gives in the end."""
+    async def run_after_approval(self, command: str, seconds: float) -> None:
+        """Takes one step whose command waits for approval. A simulated person gives it after `seconds`."""
 
         async def once_approved() -> str:
             await self.hook("PermissionRequest", tool_name="Bash", tool_input={"command": command})
             return await self._command(f"sleep {seconds} && {command}")
 
         await self._request()
-        await self._tool("exec_command", {"cmd": command}, once_approved)
+        await self._call_tool("exec_command", {"cmd": command}, once_approved)
 
-    async def meet_rate_limit(self, attempts: int) -> None:
+    async def hit_rate_limit(self, attempts: int) -> None:
         for _ in range(attempts):
             await self.hook("PreModelRequest")
             await self.hook("PostModelRequest", status="failed", error="429 Too Many Requests: rate limit reached")
@@ -90,17 +93,17 @@ class CodexPlayer(Player):
             self._record("event_msg", type="patch_apply_end", success=True, changes=changes)
 
         await self._request()
-        await self._tool("apply_patch", {"command": f"*** Begin Patch\n*** Add File: {name}\n+{content}"}, patch)
+        await self._call_tool("apply_patch", {"command": f"*** Begin Patch\n*** Add File: {name}\n+{content}"}, patch)
 
     async def delegate(self, tasks: dict[str, tuple[str, Script]]) -> None:
         children: list[asyncio.Task[None]] = []
 
         async def spawn(name: str, task: str, script: Script) -> None:
-            children.append(asyncio.create_task(CodexPlayer(self.home, name, self).perform(script, task)))
+            children.append(asyncio.create_task(SimulatedCodex(self.home, name, self).run_turn(script, task)))
 
         await self._request()
         for name, (task, script) in tasks.items():
-            await self._tool("spawn_agent", {"task_name": name}, partial(spawn, name, task, script))
+            await self._call_tool("spawn_agent", {"task_name": name}, partial(spawn, name, task, script))
         while not all(child.done() for child in children):
             await self._request()
-            await self._tool("wait_agent", {}, lambda: asyncio.wait(children, timeout=120))
+            await self._call_tool("wait_agent", {}, lambda: asyncio.wait(children, timeout=120))

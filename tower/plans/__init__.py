@@ -1,1 +1,1 @@
-"""Runs a plan file in waves, each task in a git worktree of its own."""
+"""This package runs a plan file in waves, each task in a git worktree of its own."""

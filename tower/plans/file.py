@@ -1,4 +1,4 @@
-"""What a plan file may hold. Every fault is named before anything starts."""
+"""This module reads a plan file, and rejects a faulty one before anything starts."""
 
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -17,6 +17,8 @@ Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 
 
 class Task(Table):
+    """A Task is one piece of work in a plan: a prompt for an agent, or a shell command."""
+
     name: Text
     agent: Text | None = None
     prompt: Text | None = None
@@ -29,6 +31,8 @@ class Task(Table):
 
 
 class Plan(Table):
+    """A Plan is the content of a plan file: its tasks, and how they are run."""
+
     version: int = VERSION
     wave_size: Annotated[int, Field(ge=1)] = 4
     isolate: Literal["worktree", "none"] = "worktree"
@@ -52,6 +56,7 @@ def load(path: Path) -> Plan:
 
 
 def _fault(task: Task, names: list[str]) -> str:
+    """Says what is wrong with a task, as the rest of a sentence about it. Returns "" if nothing is."""
     if names.count(task.name) > 1:
         return "is named twice"
     if unknown := [name for name in task.needs if name not in names]:

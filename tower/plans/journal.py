@@ -1,4 +1,4 @@
-"""The log of one run. Tower reads it as it reads an agent's, which is how a plan comes to be in the live tree."""
+"""This module writes and reads the log of a plan's run. Tower follows it like an agent's log, so the plan has rows."""
 
 import time
 from contextlib import suppress
@@ -12,12 +12,12 @@ from tower.core.text import line, prose
 from tower.runtimes.base import UnknownRecord
 from tower.runtimes.common.records import decode
 
-NAME = "run.jsonl"
+FILE_NAME = "run.jsonl"
 VERSION = 1
 
 
-class Entry(Struct, omit_defaults=True):
-    """`type` is plan, task, start, step, step_end, check, agent or end."""
+class JournalEntry(Struct, omit_defaults=True):
+    """A JournalEntry is one line of a journal. Its type is plan, task, start, step, step_end, check, agent or end."""
 
     type: str
     thread: str
@@ -25,7 +25,7 @@ class Entry(Struct, omit_defaults=True):
     version: int = 0
     label: str = ""
     text: str = ""
-    """A prompt, a command or a reason."""
+    """This is a prompt, a command or a reason, depending on the type."""
     cwd: str = ""
     wave: int = 0
     call: str = ""
@@ -35,19 +35,22 @@ class Entry(Struct, omit_defaults=True):
     outcome: ev.Outcome = "done"
 
 
-ENTRY = msgspec.json.Decoder(Entry)
+ENTRY_DECODER = msgspec.json.Decoder(JournalEntry)
 
 
 class Journal:
+    """A Journal is the log file of one run of a plan, open for writing."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(0o700, parents=True)
-        self.folder, self.path = folder, folder / NAME
-        # It stays open for the whole run: that is the evidence of which process runs the plan.
+        self.folder = folder
+        self.path = folder / FILE_NAME
+        # The file stays open for the whole run, because that shows which process runs the plan.
         self._file = self.path.open("ab", buffering=0)
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: JournalEntry) -> None:
         entry.at = time.time()
-        # It only feeds the tree, so a full disk is left for the tasks themselves to fail on.
+        # The journal only feeds the tree, so a full disk must not stop the run here.
         with suppress(OSError, UnicodeError):
             self._file.write(msgspec.json.encode(entry) + b"\n")
 
@@ -56,20 +59,32 @@ class Journal:
 
 
 class JournalReader:
+    """A JournalReader turns the lines of a journal into events."""
+
     def __init__(self, plan: str, runtime: str) -> None:
-        self._plan, self._runtime = plan, runtime
+        self._plan = plan
+        self._runtime = runtime
         self.version: str | None = None
 
     def read(self, data: bytes) -> list[ev.Event]:
-        entry = decode(ENTRY, data)
+        entry = decode(ENTRY_DECODER, data)
         thread, at = entry.thread, entry.at
         match entry.type:
             case "plan":
                 self.version = str(entry.version)
                 return [ev.TurnStarted(thread, at), ev.ToolStarted(thread, at, "tasks", "run the tasks", "wait")]
             case "task":
-                about = self._runtime, self._plan, line(entry.label, 80), prose(entry.text), entry.cwd
-                return [ev.ThreadDescribed(thread, at, *about, planned_wave=entry.wave)]
+                described = ev.ThreadDescribed(
+                    thread,
+                    at,
+                    self._runtime,
+                    parent=self._plan,
+                    label=line(entry.label, 80),
+                    task=prose(entry.text),
+                    cwd=entry.cwd,
+                    planned_wave=entry.wave,
+                )
+                return [described]
             case "start":
                 return [ev.ThreadDescribed(thread, at, cwd=entry.cwd), ev.TurnStarted(thread, at)]
             case "step":

@@ -1,4 +1,4 @@
-"""A task's processes: finding the agent among them, and leaving none behind."""
+"""This module finds the agent among a task's processes, and ends those processes after a run."""
 
 import os
 from collections.abc import Container
@@ -14,42 +14,47 @@ from tower.runtimes.base import BrokenRecord, Log, Runtime, UnknownRecord
 from tower.runtimes.common.records import READ_ERRORS, lines
 from tower.system import processes, signals
 
-_OPENING = 50
-"""Lines of a log within which its first prompt comes."""
+_FIRST_PROMPT_WITHIN_LINES = 50
+_MAX_ENDING_ROUNDS = 5
 
 
-def agents_of(pid: int, runtime: Runtime) -> list[str]:
-    """The threads that this process, or one below it, hosts."""
+def agents_in_process(pid: int, runtime: Runtime) -> list[str]:
+    """Returns the threads that this process, or one below it, hosts."""
     with suppress(OSError, psutil.Error):
+        # A runtime with a database places only the threads that it has read there.
         for database in runtime.databases():
             database.changes()
     with suppress(psutil.Error):
         family = {member.pid for member in processes.family(psutil.Process(pid))}
-        return [
-            thread
-            for thread, seen in runtime.scan_processes(processes.Machine()).evidence.items()
-            if seen.pid in family
-        ]
+        scan = runtime.scan_processes(processes.Machine())
+        return [thread for thread, evidence in scan.evidence.items() if evidence.pid in family]
     return []
 
 
-def agents_in(folder: Path, prompt: str, since: float, runtime: Runtime) -> list[str]:
-    """For an agent that came and went between two looks: the one root whose log began there with that prompt."""
+def agents_by_prompt(folder: Path, prompt: str, since: float, runtime: Runtime) -> list[str]:
+    """Returns the root thread whose log began in this folder with this prompt, if there is exactly one.
+
+    This finds an agent that started and ended between two scans of the processes.
+    """
     found = []
     with suppress(*READ_ERRORS):
         for path in runtime.logs():
             log = runtime.identify(path) if path.stat().st_mtime >= since - 1 else None
             is_new_root = log and log.swarm == log.about.thread and log.about.at >= since - 1
-            if log and is_new_root and _opening(log, runtime) == (os.path.realpath(folder), prose(prompt)):
+            if (
+                log
+                and is_new_root
+                and _folder_and_first_prompt(log, runtime) == (os.path.realpath(folder), prose(prompt))
+            ):
                 found.append(log.swarm)
     return found if len(found) == 1 else []
 
 
-def _opening(log: Log, runtime: Runtime) -> tuple[str, str]:
-    """Its folder and its first prompt."""
-    thread, reader = Thread(log.swarm, log.about.at), runtime.reader(log)
+def _folder_and_first_prompt(log: Log, runtime: Runtime) -> tuple[str, str]:
+    thread = Thread(log.swarm, log.about.at)
+    reader = runtime.reader(log)
     thread.apply(log.about)
-    for text in islice(lines(log.path), _OPENING):
+    for text in islice(lines(log.path), _FIRST_PROMPT_WITHIN_LINES):
         with suppress(BrokenRecord, UnknownRecord):
             for event in reader.read(text):
                 thread.apply(event)
@@ -57,18 +62,21 @@ def _opening(log: Log, runtime: Runtime) -> tuple[str, str]:
 
 
 def end_all(variable: str, tasks: Container[str]) -> None:
-    """Agents start their commands in sessions of their own, so these are found by the mark in their environment."""
-    # Again until none is left, since one may start another while it is being ended.
-    for _ in range(5):
+    """Ends every process in whose environment `variable` names one of these tasks, and all below it.
+
+    A process group would not do, because agents start their commands in sessions of their own.
+    """
+    # This is repeated until none is left, since a process may start another while it is being ended.
+    for _ in range(_MAX_ENDING_ROUNDS):
         marked = [command.process for command in processes.commands() if command.variable(variable) in tasks]
-        family = {member for process in marked for member in processes.family(process) if _is_no_daemon(member)}
+        family = {member for process in marked for member in processes.family(process) if _may_end(member)}
         if not family:
             return
         signals.end(list(family))
 
 
-def _is_no_daemon(process: psutil.Process) -> bool:
-    """A hook of the task's agent may be restarting tower's daemon just now, and other swarms depend on that."""
+def _may_end(process: psutil.Process) -> bool:
+    """Spares this process and tower's daemon. An agent's hook may have restarted that, and other swarms need it."""
     with suppress(psutil.Error):
         return process.pid != os.getpid() and process.cmdline()[-2:] != ["-m", "tower.daemon"]
     return True

@@ -1,4 +1,4 @@
-"""To the rest of tower a running plan is one more runtime: it writes a log, and asks the gate before each step."""
+"""This module presents running plans to the rest of tower as one more runtime."""
 
 import asyncio
 import sys
@@ -11,7 +11,7 @@ from tower import hook_client
 from tower.core import events as ev
 from tower.core.control import HookStatus
 from tower.core.text import line
-from tower.core.tickets import Step, Ticket
+from tower.core.tickets import Refused, Step, Ticket
 from tower.core.tree import Tree
 from tower.plans import journal
 from tower.runtimes.base import (
@@ -31,7 +31,9 @@ from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.uses import Use
 
 
-class Ask(msgspec.Struct):
+class GateRequest(msgspec.Struct):
+    """A GateRequest is the payload of the hook call that a running plan makes before or after a task's step."""
+
     log: str
     plan: str
     task: str
@@ -42,10 +44,12 @@ class Ask(msgspec.Struct):
     cwd: str = ""
 
 
-_ASK = msgspec.json.Decoder(Ask)
+_REQUEST_DECODER = msgspec.json.Decoder(GateRequest)
 
 
 class PlanRuntime(Runtime):
+    """A PlanRuntime is the runtime of `tower run`. Its log is the journal, and it asks the gate before each step."""
+
     name = "plan"
     title = "tower run"
     tested = (str(journal.VERSION),)
@@ -61,11 +65,11 @@ class PlanRuntime(Runtime):
         return [self.paths.plans]
 
     def is_log(self, path: Path) -> bool:
-        return path.name == journal.NAME
+        return path.name == journal.FILE_NAME
 
     def identify(self, path: Path) -> Log | None:
         try:
-            plan = decode(journal.ENTRY, first_line(path))
+            plan = decode(journal.ENTRY_DECODER, first_line(path))
         except BrokenRecord:
             return None
         about = ev.ThreadDescribed(
@@ -80,35 +84,43 @@ class PlanRuntime(Runtime):
         holders = ((path, pid) for path, pid in machine.holders(self.folders()) if self.is_log(path))
         return ProcessScan({path.parent.name: ProcessEvidence(pid) for path, pid in holders}, complete=True)
 
-    async def ask(self, asked: Ask) -> str:
-        """Waits for the gate. Returns the reason if it refuses, and nothing at once if no daemon runs."""
-        pipe, place = asyncio.subprocess.PIPE, (self.name, self.paths.state, self.paths.socket)
+    async def ask(self, request: GateRequest) -> str:
+        """Waits for the gate. Returns the reason if it refuses, or else an empty string, as it does with no daemon."""
+        pipe = asyncio.subprocess.PIPE
+        arguments = self.name, self.paths.state, self.paths.socket
         client = await asyncio.create_subprocess_exec(
-            sys.executable, "-I", "-S", hook_client.__file__, *place, stdin=pipe, stdout=pipe, start_new_session=True
+            sys.executable,
+            "-I",
+            "-S",
+            hook_client.__file__,
+            *arguments,
+            stdin=pipe,
+            stdout=pipe,
+            start_new_session=True,
         )
         try:
-            return (await client.communicate(msgspec.json.encode(asked)))[0].decode(errors="replace")
+            answer, _ = await client.communicate(msgspec.json.encode(request))
+            return answer.decode(errors="replace")
         finally:
             if client.returncode is None:
                 client.kill()
                 await client.wait()
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        asked = decode(_ASK, payload)
+        request = decode(_REQUEST_DECODER, payload)
         events: list[ev.Event] = [
-            ev.ThreadDescribed(asked.task, now, parent=asked.plan),
-            ev.HookCalled(asked.plan, now),
+            ev.ThreadDescribed(request.task, now, parent=request.plan),
+            ev.HookCalled(request.plan, now),
         ]
-        if asked.step is None:
-            return HookCall(asked.task, [*events, ev.ToolEnded(asked.task, now, asked.call)], log=Path(asked.log))
-        ticket = Ticket(asked.task, asked.step, now, asked.call, embodies=False)
-        use = Use(line(asked.command), command=asked.command) if asked.command else None
-        return HookCall(
-            asked.task, events, ticket, Path(asked.log), use=use, cwd=asked.cwd,
-            answer=lambda refusal, note: refusal.reason.encode() if refusal else b"",
-        )  # fmt: skip
+        if request.step is None:
+            return HookCall(
+                request.task, [*events, ev.ToolEnded(request.task, now, request.call)], log=Path(request.log)
+            )
+        ticket = Ticket(request.task, request.step, now, request.call, embodies=False)
+        use = Use(line(request.command), command=request.command) if request.command else None
+        return HookCall(request.task, events, ticket, Path(request.log), answer=_answer, use=use, cwd=request.cwd)
 
-    # It is a part of tower, so there is nothing to install.
+    # This runtime is a part of tower, so there is nothing to install.
 
     def attach(self, memo: Memo) -> list[Edit]:
         return []
@@ -118,3 +130,7 @@ class PlanRuntime(Runtime):
 
     def limits(self, project: Path) -> Iterator[Limit]:
         return iter(())
+
+
+def _answer(refusal: Refused | None, note: str) -> bytes:
+    return refusal.reason.encode() if refusal else b""

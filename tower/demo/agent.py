@@ -1,4 +1,4 @@
-"""What the two stand-in runtimes have in common: a thread that takes steps, writes its log and calls its hooks."""
+"""This module holds what the two simulated runtimes have in common."""
 
 import asyncio
 import json
@@ -14,43 +14,50 @@ from typing import Any, ClassVar, Self
 from tower.core.events import Tokens
 from tower.paths import Paths
 
-Script = Callable[["Player"], Awaitable[str]]
-"""What a thread does. It returns the final answer."""
+Script = Callable[["SimulatedAgent"], Awaitable[str]]
+"""A Script is what an agent does in its turn. It returns the final answer."""
 
 
-class Stopped(Exception):
-    """A hook told the thread to stop."""
+class StoppedByHook(Exception):
+    """A StoppedByHook is raised when a hook tells the agent to stop."""
 
 
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-class Player(ABC):
+class SimulatedAgent(ABC):
+    """A SimulatedAgent is a thread that follows a script. It writes its log and calls its hooks as a real one does."""
+
     runtime: ClassVar[str]
 
     def __init__(self, home: Path, name: str = "", parent: Self | None = None) -> None:
-        self.home, self.name, self.parent = home, name, parent
+        self.home = home
+        self.name = name
+        self.parent = parent
         self.project = home / "shop"
         self.id = str(uuid.uuid4())
-        self.root: Player = parent.root if parent else self
+        self.root: SimulatedAgent = parent.root if parent else self
         self.random = random.Random(name)
         self.log = self.log_path()
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        self._context = self._steps = 0
+        self._context_tokens = 0
+        self._requests = 0
 
     @abstractmethod
     def log_path(self) -> Path: ...
 
     @abstractmethod
-    async def perform(self, script: Script, task: str = "") -> None:
-        """Lives one whole turn."""
+    async def run_turn(self, script: Script, task: str = "") -> None:
+        """Runs the script as one whole turn, from the task to the final answer."""
 
     @abstractmethod
-    async def run(self, command: str) -> None: ...
+    async def run(self, command: str) -> None:
+        """Takes one step that runs a shell command."""
 
     @abstractmethod
-    async def write(self, name: str, content: str) -> None: ...
+    async def write(self, name: str, content: str) -> None:
+        """Takes one step that writes a file of the project."""
 
     @abstractmethod
     async def delegate(self, tasks: dict[str, tuple[str, Script]]) -> None:
@@ -61,9 +68,11 @@ class Player(ABC):
             log.write(json.dumps(record) + "\n")
 
     async def hook(self, event: str, **fields: Any) -> dict[str, Any]:
+        """Calls the installed hook, and returns its answer."""
         child = {"agent_id": self.id} if self.parent else {}
         payload = {"hook_event_name": event, "session_id": self.root.id, **child, **fields}
-        launcher, pipe = Paths(os.environ).launcher(self.runtime), asyncio.subprocess.PIPE
+        launcher = Paths(os.environ).launcher(self.runtime)
+        pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec("/bin/sh", launcher, stdin=pipe, stdout=pipe, stderr=pipe)
         answer, _ = await process.communicate(json.dumps(payload).encode())
         return dict(json.loads(answer or b"{}"))
@@ -76,11 +85,12 @@ class Player(ABC):
         )  # fmt: skip
         return await process.wait()
 
-    async def think(self) -> Tokens:
-        """The first replies come quickly, so that there is something to see at once."""
-        self._steps += 1
-        await asyncio.sleep(self.random.uniform(0.1, 0.4) if self._steps <= 2 else self.random.uniform(2, 5))
-        cached = self._context if self._context < 150_000 else 0
+    async def simulate_request(self) -> Tokens:
+        """Waits as long as a model request might take, and returns the tokens that it might use."""
+        self._requests += 1
+        # The first replies come quickly, so that there is something to see at once.
+        await asyncio.sleep(self.random.uniform(0.1, 0.4) if self._requests <= 2 else self.random.uniform(2, 5))
+        cached = self._context_tokens if self._context_tokens < 150_000 else 0
         fresh = self.random.randrange(400, 2500) if cached else self.random.randrange(14_000, 22_000)
-        self._context = cached + fresh
+        self._context_tokens = cached + fresh
         return Tokens(fresh, cached, 0, self.random.randrange(80, 700))

@@ -1,6 +1,6 @@
-"""Sets the demo up and clears it away.
+"""This module sets the demo up and removes it again.
 
-A stagehand process does both, and clears up when its input closes. That happens however the screen ends, so even a
+A supervisor process does both, and cleans up when its input closes. That happens however the screen ends, so even a
 closed terminal or a SIGKILL leaves nothing behind.
 """
 
@@ -18,18 +18,18 @@ from tower.core.errors import TowerError
 from tower.daemon import lifecycle
 from tower.paths import Paths
 
-_FILES = {
+_PROJECT_FILES = {
     "src/models.py": "TAX = 0.10\n",
     "src/cart.py": "ITEMS = []\n",
     "README.md": "# shop\n",
     "package.json": "{}\n",
 }
-_TOOLS = {"pytest": 9, "npm": 4, "make": 3}
-"""Stand-ins for the agents' commands, and the seconds that each sleeps."""
+_COMMAND_DURATIONS_S = {"pytest": 9, "npm": 4, "make": 3}
+"""The agents' commands are replaced by scripts that only sleep for this long."""
 
 
 def environment(home: Path) -> dict[str, str]:
-    """None of the user's own variables, which could point the demo at their real agents."""
+    """Returns the demo's environment. It leaves out any variable that could lead to the user's real agents."""
     kept = {name: os.environ[name] for name in ("LANG", "LC_ALL", "TZ", "PYTHONPATH") if name in os.environ}
     return kept | {"HOME": str(home), "PATH": os.pathsep.join([str(home / "bin"), os.environ.get("PATH", os.defpath)])}
 
@@ -43,40 +43,42 @@ def spawn(home: Path, *role: str) -> "subprocess.Popen[bytes]":
 
 
 @contextmanager
-def staged() -> Iterator[dict[str, str]]:
-    """The environment in which the demo's daemon is found."""
+def running_demo() -> Iterator[dict[str, str]]:
+    """Runs the demo for the length of the block, and yields the environment in which its daemon is found."""
     home = Path(tempfile.mkdtemp(prefix="tower-demo-")).resolve()
-    with spawn(home, "stagehand") as stagehand:
-        assert stagehand.stdout
-        if (said := stagehand.stdout.readline()) != b"ready\n":
-            last = (said + stagehand.stdout.read()).decode(errors="replace").strip().rpartition("\n")[2]
+    with spawn(home, "supervisor") as supervisor:
+        assert supervisor.stdout
+        if (output := supervisor.stdout.readline()) != b"ready\n":
+            last = (output + supervisor.stdout.read()).decode(errors="replace").strip().rpartition("\n")[2]
             raise TowerError(f"the demo did not start: {last}")
         yield environment(home)
 
 
-def stagehand(home: Path, players: list[str]) -> None:
+def supervise(home: Path, runtimes: list[str]) -> None:
+    """Starts the daemon and one simulated process for each runtime, and removes everything when the input closes."""
     from tower.system import processes, signals
 
     started = []
     try:
-        _furnish(home)
-        asyncio.run(_attach(players))
-        started = [spawn(home, player) for player in players]
+        _create_project(home)
+        asyncio.run(_attach(runtimes))
+        started = [spawn(home, runtime) for runtime in runtimes]
         print("ready", flush=True)
         sys.stdin.read()
     finally:
-        # Stopped first, so that none starts another process while they are being listed.
-        hosts = [command.process for command in processes.commands() if command.pid in {p.pid for p in started}]
-        signals.freeze(hosts)
-        signals.end([member for host in hosts for member in processes.family(host)])
+        # The agents are frozen first, so that none starts another process while they are being listed.
+        pids = {process.pid for process in started}
+        agents = [command.process for command in processes.commands() if command.pid in pids]
+        signals.freeze(agents)
+        signals.end([member for agent in agents for member in processes.family(agent)])
         with suppress(TowerError):
             asyncio.run(lifecycle.stop(Paths(os.environ)))
         shutil.rmtree(home, ignore_errors=True)
 
 
-def _furnish(home: Path) -> None:
-    scripts = {f"../bin/{name}": f"#!/bin/sh\nsleep {seconds}\n" for name, seconds in _TOOLS.items()}
-    for name, content in (_FILES | scripts).items():
+def _create_project(home: Path) -> None:
+    scripts = {f"../bin/{name}": f"#!/bin/sh\nsleep {seconds}\n" for name, seconds in _COMMAND_DURATIONS_S.items()}
+    for name, content in (_PROJECT_FILES | scripts).items():
         path = home / "shop" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)
@@ -86,7 +88,7 @@ def _furnish(home: Path) -> None:
     except ImportError:
         raise TowerError("it needs git, which is not installed") from None
     with git.Repo.init(home / "shop") as repository:
-        repository.index.add(list(_FILES))
+        repository.index.add(list(_PROJECT_FILES))
         author = git.Actor("tower demo", "demo@example.invalid")
         repository.index.commit("Open the shop", author=author, committer=author, skip_hooks=True)
 
