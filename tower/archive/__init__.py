@@ -1,8 +1,9 @@
-"""Past swarms, from the recordings and from the runtimes' own logs. It only reads, and needs no daemon."""
+"""The archive finds past swarms in the recordings and in the runtimes' own logs. It needs no daemon."""
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from math import inf
 
 from msgspec.structs import replace
 
@@ -25,29 +26,36 @@ from tower.paths import Paths
 from tower.slices import in_bulk, in_slices
 from tower.store.recordings import open_recordings
 
-_REFRESH = 0.5
+_LIST_REFRESH_S = 0.5
 
 
 async def timeline_of(events: list[Event], limits: Thresholds) -> Timeline:
+    """Builds a timeline without blocking the event loop."""
+    timeline = Timeline(limits)
     with in_bulk():
-        await in_slices(build_timeline(timeline := Timeline(limits), events), bulk=True)
+        await in_slices(build_timeline(timeline, events), bulk=True)
     return timeline
 
 
 class Archive:
+    """An Archive answers questions about the past of this host. Each question opens the files anew."""
+
     def __init__(self, environ: Mapping[str, str], config: Config) -> None:
-        self._environ, self._config, self._paths = environ, config, Paths(environ)
+        self._environ = environ
+        self._config = config
+        self._paths = Paths(environ)
         self.warnings: set[str] = set()
-        """Why something may be missing."""
+        """Each warning says why something may be missing from an answer."""
 
     @asynccontextmanager
     async def _opened(
         self, logs: bool = True, create: bool = False, bulk: bool = False
     ) -> AsyncIterator[tuple[Catalog, Loader]]:
+        """Without `logs`, only the recordings are listed. With `create`, their file is made if it is missing."""
         catalog = Catalog(self._environ)
         if logs:
             await in_slices(catalog.list_logs())
-        # After the listing, so that the recordings hold at least what was listed.
+        # The daemon is asked to flush after the listing, so that the recordings hold at least what was listed.
         if logs and (welcome := await lifecycle.greet(self._paths)):
             await Client(self._paths.socket).ask(msg.Flush(), msg.Said)
             catalog.daemon = welcome.pid
@@ -58,38 +66,43 @@ class Archive:
                     self._paths.prepare()
                 if create or self._paths.recordings.exists():
                     recordings = await stack.enter_async_context(open_recordings(self._paths.recordings))
-                catalog.add(await recordings.entries() if recordings else [])
+                catalog.group_into_swarms(await recordings.entries() if recordings else [])
             except TowerError as error:
                 self.warnings.add(str(error))
-                catalog.add([])
+                catalog.group_into_swarms([])
                 recordings = None
             yield catalog, Loader(catalog, recordings, self._paths, self._config, self.warnings, bulk)
 
     async def swarms(self) -> AsyncGenerator[list[Summary], None]:
-        """The list at once, and again as its figures come in, newest swarm first."""
+        """Yields the list of swarms at once, newest first, and again as their figures come in."""
         async with self._opened(create=True) as (catalog, loader):
-            known = await loader.summaries()
+            cached = await loader.cached_summaries()
             swarms = sorted(catalog.swarms.values(), key=lambda swarm: -swarm.modified)
-            found = {swarm.root: known.get((swarm.root, swarm.stamp)) or swarm.sketch() for swarm in swarms}
+            found = {swarm.root: cached.get((swarm.root, swarm.stamp)) or swarm.partial_summary() for swarm in swarms}
             fresh: dict[tuple[str, str], Summary] = {}
-            shown_at = -_REFRESH
-            for swarm in (swarm for swarm in swarms if (swarm.root, swarm.stamp) not in known):
-                if time.monotonic() - shown_at >= _REFRESH:
-                    yield _listed(found)
-                    await loader.keep_summaries(fresh)
-                    fresh, shown_at = {}, time.monotonic()
-                found[swarm.root] = fresh[swarm.root, swarm.stamp] = await loader.summary(swarm)
-            await loader.keep_summaries(fresh)
-            yield _listed(found)
+            shown_at = -inf
+            for swarm in swarms:
+                if (swarm.root, swarm.stamp) in cached:
+                    continue
+                if time.monotonic() - shown_at >= _LIST_REFRESH_S:
+                    yield _without_launched_agents(found)
+                    await loader.cache_summaries(fresh)
+                    fresh = {}
+                    shown_at = time.monotonic()
+                summary = await loader.summary(swarm)
+                found[swarm.root] = summary
+                fresh[swarm.root, swarm.stamp] = summary
+            await loader.cache_summaries(fresh)
+            yield _without_launched_agents(found)
 
     async def recording(self, target: str) -> list[Event]:
-        """Of the swarm that holds this thread."""
+        """Returns the events of the swarm that holds this thread."""
         async with self._opened(bulk=True) as (catalog, loader):
             with in_bulk():
                 return await loader.events(catalog.find(target))
 
     async def find(self, target: str) -> str:
-        """The root of the swarm that holds this thread."""
+        """Returns the root of the swarm that holds this thread."""
         async with self._opened() as (catalog, _):
             return catalog.find(target).root
 
@@ -97,38 +110,41 @@ class Archive:
         return await timeline_of(await self.recording(target), self._config.alerts)
 
     async def view(self, moment: float, history: bool) -> View:
-        """Of each swarm that had begun by then. Without `history`, not of those that had ended long before."""
-        since = -float("inf") if history else moment - self._config.recent
+        """Shows each swarm that had begun by then. Without `history`, those that had ended long before are left out."""
+        since = -inf if history else moment - self._config.recent
         async with self._opened() as (catalog, loader):
-            swarms = sorted(catalog.swarms.values(), key=lambda swarm: swarm.born)
-            wanted = [swarm for swarm in swarms if swarm.born <= moment and swarm.touched >= since]
-            # Spliced one by one first, since the time of a loss is judged from its own swarm.
-            tracks = [await loader.events(swarm, alone=True) for swarm in wanted]
-        events = merge_streams([event for event in track if event.at <= moment] for track in tracks)
-        return _recent((await timeline_of(events, self._config.alerts)).view(moment), since)
+            swarms = sorted(catalog.swarms.values(), key=lambda swarm: swarm.earliest_start)
+            wanted = [swarm for swarm in swarms if swarm.earliest_start <= moment and swarm.last_activity >= since]
+            # Each swarm is first put in order by itself, since the time of a loss is judged from its own swarm.
+            streams = [await loader.events(swarm, alone=True) for swarm in wanted]
+        events = merge_streams([event for event in stream if event.at <= moment] for stream in streams)
+        timeline = await timeline_of(events, self._config.alerts)
+        return _without_old_swarms(timeline.view(moment), since)
 
     async def complete(self, view: View) -> View:
-        """Adds the threads that only the recordings still know."""
-        tracks = []
+        """Adds to a view the threads that only the recordings still know."""
+        streams = []
         async with self._opened(logs=False) as (catalog, loader):
-            for swarm in (swarm for swarm in catalog.swarms.values() if not swarm.threads <= view.rows.keys()):
+            for swarm in catalog.swarms.values():
+                if swarm.threads <= view.rows.keys():
+                    continue
                 try:
-                    tracks.append(await loader.events(swarm, alone=True))
+                    streams.append(await loader.events(swarm, alone=True))
                 except TowerError as error:
                     self.warnings.add(str(error))
-        return (
-            _merged(view, (await timeline_of(merge_streams(tracks), self._config.alerts)).view(view.at))
-            if tracks
-            else view
-        )
+        if not streams:
+            return view
+        timeline = await timeline_of(merge_streams(streams), self._config.alerts)
+        return _merge_views(view, timeline.view(view.at))
 
 
-def _listed(found: dict[str, Summary]) -> list[Summary]:
+def _without_launched_agents(found: dict[str, Summary]) -> list[Summary]:
+    """The agent of a plan's task is listed as a part of the plan, and not as a swarm of its own."""
     launched = {agent for summary in found.values() if summary.figures for agent in summary.figures.launched}
     return [summary for summary in found.values() if summary.id not in launched]
 
 
-def _recent(view: View, since: float) -> View:
+def _without_old_swarms(view: View, since: float) -> View:
     swarms = [root.walk() for root in Outline(view).roots]
     shown = [swarm for swarm in swarms if swarm[0].live or any(branch.row.since >= since for branch in swarm)]
     names = {branch.row.id for swarm in shown for branch in swarm}
@@ -141,11 +157,13 @@ def _recent(view: View, since: float) -> View:
     return View(view.at, {name: row for name, row in view.rows.items() if name in names}, overview)
 
 
-def _merged(view: View, past: View) -> View:
+def _merge_views(view: View, past: View) -> View:
+    """The present view wins, except that the past one may know a parent whose log is gone."""
     rows = dict(view.rows)
     for name, row in past.rows.items():
         present = rows.setdefault(name, row)
-        rows[name] = present if present.parent else replace(present, parent=row.parent)
+        if not present.parent:
+            rows[name] = replace(present, parent=row.parent)
     paths = {conflict.path for conflict in view.overview.conflicts}
     conflicts = (*view.overview.conflicts, *(found for found in past.overview.conflicts if found.path not in paths))
     return View(view.at, rows, replace(view.overview, conflicts=conflicts))

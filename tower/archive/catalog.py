@@ -1,4 +1,4 @@
-"""Which swarms there are, and for each its logs and its recorded tracks."""
+"""This module lists the swarms of a host, each with its logs and with what the recordings hold of it."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -18,80 +18,88 @@ from tower.store.recordings import StoredStream
 
 
 @dataclass
-class Swarm:
+class ArchivedSwarm:
+    """An ArchivedSwarm is the list of the logs and the stored streams of one swarm, before any of them is read."""
+
     root: str
     logs: list[Follower] = field(default_factory=list)
-    """Oldest first, so that an original is read before a fork that copies it."""
-    entries: list[StoredStream] = field(default_factory=list)
+    """The oldest comes first, so that an original is read before a fork that copies it."""
+    stored: list[StoredStream] = field(default_factory=list)
 
     @property
     def _sources(self) -> list[Follower | StoredStream]:
-        return [*self.logs, *(entry for entry in self.entries if entry.key)]
+        """These are the logs and the recordings of logs, without the daemon's notes."""
+        return [*self.logs, *(stream for stream in self.stored if stream.key)]
 
     @property
     def threads(self) -> set[str]:
         return {source.thread for source in self._sources}
 
     @property
-    def born(self) -> float:
-        """Or earlier."""
-        return self.logs[0].log.about.at if len(self.threads) == len({log.thread for log in self.logs}) else -inf
+    def earliest_start(self) -> float:
+        """The swarm did not begin before this time, which is known only if every thread still has its log."""
+        has_all_logs = len(self.threads) == len({log.thread for log in self.logs})
+        return self.logs[0].log.about.at if has_all_logs else -inf
 
     @property
     def modified(self) -> float:
         return max(source.modified for source in self._sources)
 
     @property
-    def touched(self) -> float:
-        """A swarm that is held writes no log, but notes are taken of it."""
-        return max([self.modified, *(entry.modified for entry in self.entries)])
+    def last_activity(self) -> float:
+        """Unlike `modified`, this counts the daemon's notes, since a swarm that is held writes no log."""
+        return max([self.modified, *(stream.modified for stream in self.stored)])
 
     @property
     def stamp(self) -> str:
-        """Changes whenever its summary may have."""
+        """This text changes whenever the swarm's summary may have."""
         return f"{len(self.logs)} {len(self.threads)} {self.modified}"
 
-    def sketch(self) -> Summary:
-        """As far as the first line of each log tells."""
-        if not (own := [log for log in self.logs if log.thread == self.root] or self.logs):
+    def partial_summary(self) -> Summary:
+        """Returns as much of a summary as the first line of each log tells."""
+        if not self.logs:
             return Summary(self.root, "", "", "", self.modified, self.modified, len(self.threads), logs_gone=True)
-        about = own[0].log.about
-        label = about.label or os.path.basename(about.cwd or "")
-        return Summary(
-            self.root, own[0].runtime.name, label, about.cwd or "", about.at, self.modified, len(self.threads)
-        )
+        first = next((log for log in self.logs if log.thread == self.root), self.logs[0])
+        about = first.log.about
+        folder = about.cwd or ""
+        label = about.label or os.path.basename(folder)
+        return Summary(self.root, first.runtime.name, label, folder, about.at, self.modified, len(self.threads))
 
 
 class Catalog:
+    """A Catalog is the index of all the swarms that have a log or a recording on this host."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.runtimes = [*registry.load(environ).values(), PlanRuntime(environ)]
         self._log_set = LogSet.for_listing(self.runtimes)
-        self.swarms: dict[str, Swarm] = {}
-        self.by_thread: dict[str, Swarm] = {}
+        self.swarms: dict[str, ArchivedSwarm] = {}
+        self.by_thread: dict[str, ArchivedSwarm] = {}
         self.daemon: int | None = None
-        """The pid of the one that is running, and has just stored all that it knew."""
+        """This is the pid of the running daemon, if there is one and it has just stored all that it knew."""
 
     def list_logs(self) -> Iterator[None]:
         return self._log_set.list_all()
 
-    def add(self, entries: list[StoredStream]) -> None:
-        """Sorts these and the logs into swarms."""
+    def group_into_swarms(self, stored: list[StoredStream]) -> None:
+        """Sorts the stored streams, and the logs that have been listed, into swarms."""
         logs = sorted(self._log_set.followers(), key=lambda log: (log.log.about.at, log.modified))
-        links = [*((e.thread, e.above) for e in entries), *((log.thread, log.log.swarm) for log in logs)]
+        links = [(stream.thread, stream.above) for stream in stored] + [(log.thread, log.log.swarm) for log in logs]
         above = {thread: ancestor for thread, ancestor in links if thread != ancestor}
-        swarms: dict[str, Swarm] = {}
+        swarms: dict[str, ArchivedSwarm] = {}
 
-        def swarm_of(thread: str) -> Swarm:
-            return swarms.setdefault(root := ancestry.top(thread, above), Swarm(root))
+        def swarm_of(thread: str) -> ArchivedSwarm:
+            root = ancestry.top(thread, above)
+            return swarms.setdefault(root, ArchivedSwarm(root))
 
         for log in logs:
             swarm_of(log.thread).logs.append(log)
-        for entry in entries:
-            swarm_of(entry.thread).entries.append(entry)
+        for stream in stored:
+            swarm_of(stream.thread).stored.append(stream)
         self.swarms = {root: swarm for root, swarm in swarms.items() if swarm.threads}
         self.by_thread = {name: swarm for swarm in self.swarms.values() for name in (swarm.root, *swarm.threads)}
 
-    def find(self, target: str) -> Swarm:
+    def find(self, target: str) -> ArchivedSwarm:
+        """Returns the swarm that holds the thread which the target names."""
         if targets.broad(target):
             raise TowerError(
                 f"{line(target)!r} is not one swarm: name any thread of it, by its id from `tower ls --all`"
@@ -101,16 +109,19 @@ class Catalog:
         except targets.UnknownTarget:
             raise targets.UnknownTarget(f"no swarm matches {line(target)!r}: `tower ls --all` lists the ids") from None
 
-    def is_recorded(self, log: Follower, entry: StoredStream | None) -> bool:
-        """The track holds all that the log did when it was listed."""
-        if entry is None or entry.modified != log.modified:
-            return bool(entry and entry.daemon == self.daemon and entry.modified > log.modified)
+    def is_recorded(self, log: Follower, stored: StoredStream | None) -> bool:
+        """Tells whether the stored stream holds all that the log did when it was listed."""
+        if stored is None:
+            return False
+        if stored.modified != log.modified:
+            return stored.daemon == self.daemon and stored.modified > log.modified
         try:
-            return entry.size == log.size()
+            return stored.size == log.size()
         except OSError:
             return True
 
 
-def name_of(source: Follower | StoredStream) -> tuple[str, str]:
-    """The same for a log and its track."""
-    return harmless(source.thread), harmless(source.key if isinstance(source, StoredStream) else source.log.key)
+def stream_name(source: Follower | StoredStream) -> tuple[str, str]:
+    """Returns a name that is the same for a log and for its stored stream."""
+    key = source.key if isinstance(source, StoredStream) else source.log.key
+    return harmless(source.thread), harmless(key)

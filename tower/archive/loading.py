@@ -1,4 +1,4 @@
-"""Gathers all the events of a swarm."""
+"""This module gathers all the events of a past swarm, from its recording and from its logs."""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
-from tower.archive.catalog import Catalog, Swarm, name_of
+from tower.archive.catalog import ArchivedSwarm, Catalog, stream_name
 from tower.config import Config
 from tower.core import events as ev
 from tower.core.errors import TowerError
@@ -15,6 +15,7 @@ from tower.core.replay.gate_log import Note, Ruled, releases
 from tower.core.replay.merge_streams import merge_streams
 from tower.core.replay.summaries import Summary, summarize
 from tower.core.tree import Tree
+from tower.core.verdicts import Ruling
 from tower.host.process_matcher import ProcessMatcher
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Follower
@@ -27,10 +28,22 @@ from tower.slices import in_slices
 from tower.store.recordings import Recordings, StoredStream
 from tower.system.processes import Machine
 
-Tracks = list[list[ev.Event]]
+_EVENTS_PER_STEP = 500
+_SIGNS_OF_LIFE = frozenset(
+    {
+        ev.RequestStarted, ev.RequestRetried, ev.RequestEnded, ev.TokensSpent, ev.ToolStarted, ev.ToolEnded,
+        ev.CheckRan, ev.HookCalled,
+    }
+)  # fmt: skip
+"""Most events are of these kinds, and they tell a probe only when their thread was last heard from."""
 
 
 class Loader:
+    """A Loader reads the events and the summaries of the swarms in a catalog.
+
+    It adds to `warnings` the reasons for which something may be missing. `bulk` is passed on to `in_slices`.
+    """
+
     def __init__(
         self,
         catalog: Catalog,
@@ -40,111 +53,173 @@ class Loader:
         warnings: set[str],
         bulk: bool,
     ) -> None:
+        self._catalog = catalog
+        self._recordings = recordings
+        self._paths = paths
+        self._config = config
+        self._prices = Prices(config.prices)
+        self._warnings = warnings
         self._bulk = bulk
-        self._catalog, self._recordings, self._paths, self._config = catalog, recordings, paths, config
-        self._prices, self._warnings = Prices(config.prices), warnings
 
-    async def events(self, swarm: Swarm, alone: bool = False) -> list[ev.Event]:
-        """In order. Unless `alone`, a plan comes with the agents that its tasks launched."""
-        events = merge_streams(await self._tracks(swarm, alone))
-        await in_slices(_play(tree := Tree(), events), self._bulk)
-        found = await self._probe(tree)
+    async def events(self, swarm: ArchivedSwarm, alone: bool = False) -> list[ev.Event]:
+        """Returns the swarm's events in order. Unless `alone`, a plan comes with the agents that its tasks launched."""
+        events = merge_streams(await self._streams(swarm, alone))
+        found = await self._probe(events)
         return merge_streams([events, found]) if found else events
 
-    async def summary(self, swarm: Swarm) -> Summary:
-        await in_slices(_play(tree := Tree(), merge_streams(await self._tracks(swarm, alone=False))))
-        return replace(summarize(swarm.root, tree), logs_gone=not swarm.logs) if tree.threads else swarm.sketch()
+    async def summary(self, swarm: ArchivedSwarm) -> Summary:
+        tree = await self._play(merge_streams(await self._streams(swarm, alone=False)))
+        if not tree.threads:
+            return swarm.partial_summary()
+        return replace(summarize(swarm.root, tree), logs_gone=not swarm.logs)
 
-    async def summaries(self) -> dict[tuple[str, str], Summary]:
-        with suppress(TowerError):
-            return await self._recordings.summaries() if self._recordings else {}
+    async def cached_summaries(self) -> dict[tuple[str, str], Summary]:
+        if self._recordings:
+            with suppress(TowerError):
+                return await self._recordings.summaries()
         return {}
 
-    async def keep_summaries(self, fresh: dict[tuple[str, str], Summary]) -> None:
-        """They only save time, so it is no matter if that fails."""
+    async def cache_summaries(self, fresh: dict[tuple[str, str], Summary]) -> None:
+        """A failure is ignored, since the cache only saves time."""
         if self._recordings and fresh:
             with suppress(TowerError):
                 await self._recordings.keep_summaries(fresh, self._catalog.swarms)
 
-    async def _tracks(self, swarm: Swarm, alone: bool) -> Tracks:
-        tracks = await self._own_tracks(swarm)
-        agents = () if alone else (e.agent for track in tracks for e in track if isinstance(e, ev.AgentLaunched))
+    async def _streams(self, swarm: ArchivedSwarm, alone: bool) -> list[list[ev.Event]]:
+        streams = await self._own_streams(swarm)
+        if alone:
+            return streams
+        agents = [event.agent for stream in streams for event in stream if isinstance(event, ev.AgentLaunched)]
         launched = {found.root: found for agent in agents if (found := self._catalog.by_thread.get(agent))}
         for other in launched.values():
-            tracks += await self._own_tracks(other) if other is not swarm else []
-        return tracks
+            if other is not swarm:
+                streams += await self._own_streams(other)
+        return streams
 
-    async def _own_tracks(self, swarm: Swarm) -> Tracks:
-        recorded: dict[StoredStream, list[ev.Event]] = {}
-        if self._recordings and swarm.entries:
-            try:
-                chunks = await self._recordings.chunks({entry.thread for entry in swarm.entries})
-                unpack = self._recordings.unpack
-                await in_slices(
-                    (recorded.setdefault(entry, unpack(parts)) for entry, parts in chunks.items()), self._bulk
-                )
-            except TowerError as error:
-                if not swarm.logs:
-                    raise
-                self._warnings.add(str(error))
-        tracks = {name_of(entry): events for entry, events in recorded.items() if entry.key}
-        entries = {name_of(entry): entry for entry in recorded}
-        # All of them or none: a reader knows a fork's copied lines only if it has seen the original.
-        if not all(self._catalog.is_recorded(log, entries.get(name_of(log))) for log in swarm.logs):
+    async def _own_streams(self, swarm: ArchivedSwarm) -> list[list[ev.Event]]:
+        """Returns the events of each of the swarm's logs, and the notes of each daemon that watched it."""
+        recorded = await self._recorded_streams(swarm)
+        stored_by_name = {stream_name(stored): stored for stored in recorded}
+        logs = {stream_name(stored): events for stored, events in recorded.items() if stored.key}
+        # All the logs are read or none is, since a reader knows a fork's copied lines only if it has seen the original.
+        if not all(self._catalog.is_recorded(log, stored_by_name.get(stream_name(log))) for log in swarm.logs):
             for log in swarm.logs:
                 events: list[ev.Event] = [log.log.about]
                 await in_slices(self._read(log, events), self._bulk)
-                if name_of(log) not in tracks or _is_sound(events):
-                    tracks[name_of(log)] = events
-        notes = [
-            events + ([] if entry.daemon == self._catalog.daemon else releases(events, entry.modified))
-            for entry, events in recorded.items()
-            if not entry.key
-        ]
-        return [*tracks.values(), *notes]
+                if stream_name(log) not in logs or _can_replace_recording(events):
+                    logs[stream_name(log)] = events
+        streams = list(logs.values())
+        for stored, notes in recorded.items():
+            if not stored.key:
+                has_stopped = stored.daemon != self._catalog.daemon
+                streams.append(notes + releases(notes, stored.modified) if has_stopped else notes)
+        return streams
+
+    async def _recorded_streams(self, swarm: ArchivedSwarm) -> dict[StoredStream, list[ev.Event]]:
+        """Damage to the recording is an error only if there is no log to fall back on."""
+        recorded: dict[StoredStream, list[ev.Event]] = {}
+        recordings = self._recordings
+        if recordings is None or not swarm.stored:
+            return recorded
+
+        def unpack_each(chunks: dict[StoredStream, list[bytes]]) -> Iterator[None]:
+            for stored, parts in chunks.items():
+                recorded[stored] = recordings.unpack(parts)
+                yield
+
+        try:
+            chunks = await recordings.chunks({stored.thread for stored in swarm.stored})
+            await in_slices(unpack_each(chunks), self._bulk)
+        except TowerError as error:
+            if not swarm.logs:
+                raise
+            self._warnings.add(str(error))
+        return recorded
 
     def _read(self, log: Follower, events: list[ev.Event]) -> Iterator[None]:
+        """Adds to `events` all that the log holds, in short steps that the caller drives."""
         log.runtime.forget(log.thread)
         log.rewind()
         with suppress(Rewritten):
-            for some in log.poll():
-                events += filter(None, map(kept, enrich(some, self._prices)))
+            for batch in log.poll():
+                events += filter(None, map(kept, enrich(batch, self._prices)))
                 yield
         log.rewind()
 
-    async def _probe(self, tree: Tree) -> list[ev.Event]:
-        """What no log can say: that a process has died, and what became of a thread's work."""
+    async def _play(self, events: list[ev.Event], onto: Tree | None = None) -> Tree:
+        """Applies the events to a new tree, or to one that an earlier call returned."""
+        tree = onto or Tree()
+
+        def steps() -> Iterator[None]:
+            for start in range(0, len(events), _EVENTS_PER_STEP):
+                for event in events[start : start + _EVENTS_PER_STEP]:
+                    if not isinstance(event, Note):
+                        tree.apply(event)
+                yield
+
+        await in_slices(steps(), self._bulk)
+        return tree
+
+    async def _probe(self, events: list[ev.Event]) -> list[ev.Event]:
+        """Returns what no log can say: that a process has died, and what became of a thread's work."""
+        tree = await self._play(events_for_probe(events))
+        now = time.time()
         found: list[ev.Event] = []
-        now, threads = time.time(), tree.threads.values()
         for runtime in self._catalog.runtimes:
-            if any(thread.in_turn and thread.runtime == runtime.name for thread in threads):
+            if any(thread.in_turn and thread.runtime == runtime.name for thread in tree.threads.values()):
                 found += await ProcessMatcher(runtime, Machine(), tree).look(now)
-        for event in found:
-            tree.apply(event)
-        fresh = [t for t in threads if t.files and not t.in_turn and t.active_at > now - self._config.recent]
+        await self._play(found, onto=tree)
+        return found + await self._inspect_work(tree, now)
+
+    async def _inspect_work(self, tree: Tree, now: float) -> list[ev.Event]:
+        """Compares the work of recently ended threads with the disk, and adds what the operator has ruled."""
+        since = now - self._config.recent
+        ended = [t for t in tree.threads.values() if t.files and not t.in_turn and t.active_at > since]
+        found: list[ev.Event] = []
         async with AsyncExitStack() as stack:
             with suppress(TowerError):
-                path = self._paths.copy_store
-                copy_store = (
-                    await stack.enter_async_context(open_copy_store(path, self._config.copies))
-                    if path.exists()
-                    else None
-                )
-                found += await evidence.inspect(fresh, tree, now, copy_store)
-                writers = {subject: thread.id for thread in threads for subject in (thread.id, *thread.files)}
-                rulings = (await copy_store.rulings() if copy_store else {}).items()
-                found += [Ruled(writers[name], at, name, kind) for name, (kind, at) in rulings if name in writers]
+                copy_store = None
+                if self._paths.copy_store.exists():
+                    opening = open_copy_store(self._paths.copy_store, self._config.copies)
+                    copy_store = await stack.enter_async_context(opening)
+                found += await evidence.inspect(ended, tree, now, copy_store)
+                if copy_store:
+                    found += _rulings_on(tree, await copy_store.rulings())
         return found
 
 
-def _is_sound(events: list[ev.Event]) -> bool:
+def events_for_probe(events: list[ev.Event]) -> list[ev.Event]:
+    """Returns the few events that decide which threads are unfinished, when each last worked and what it wrote.
+
+    The caller will play all the events to build a timeline, so the probe should not play them all as well.
+    """
+    # The end of a spawn call removes the stand-in for its child.
+    spawn_calls: set[str] = set()
+    needed: list[int] = []
+    latest: dict[tuple[str, type[ev.Event]], int] = {}
+    for index, event in enumerate(events):
+        kind = type(event)
+        if kind not in _SIGNS_OF_LIFE:
+            needed.append(index)
+            if isinstance(event, ev.SpawnRequested):
+                spawn_calls.add(event.thread)
+        elif isinstance(event, ev.ToolStarted) and event.spawn:
+            needed.append(index)
+            spawn_calls.add(event.call)
+        elif isinstance(event, ev.ToolEnded) and event.call in spawn_calls:
+            needed.append(index)
+        else:
+            latest[event.thread, kind] = index
+    return [events[index] for index in sorted([*needed, *latest.values()])]
+
+
+def _rulings_on(tree: Tree, rulings: dict[str, Ruling]) -> list[Ruled]:
+    """Returns a note for each ruling on one of these threads, or on a file that one of them wrote."""
+    writers = {subject: thread.id for thread in tree.threads.values() for subject in (thread.id, *thread.files)}
+    return [Ruled(writers[subject], at, subject, kind) for subject, (kind, at) in rulings.items() if subject in writers]
+
+
+def _can_replace_recording(events: list[ev.Event]) -> bool:
     """A log that was emptied or has become unreadable does not take the place of its recording."""
-    return isinstance(last := events[-1], ev.LogRead) and last.size > 0 and not last.error
-
-
-def _play(tree: Tree, events: list[ev.Event]) -> Iterator[None]:
-    for start in range(0, len(events), 500):
-        for event in events[start : start + 500]:
-            if not isinstance(event, Note):
-                tree.apply(event)
-        yield
+    last = events[-1]
+    return isinstance(last, ev.LogRead) and last.size > 0 and not last.error
