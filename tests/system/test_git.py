@@ -1,6 +1,9 @@
+import os
 import shutil
 import subprocess
+from contextlib import closing
 
+import psutil
 import pytest
 
 from tower.system import git
@@ -74,3 +77,42 @@ def test_the_number_of_git_processes_does_not_grow_with_the_files(top, git_comma
     assert len(git_commands()) == before + 1
     assert git.ignored([*sources, *logs]) == logs
     assert len(git_commands()) == before + 3
+
+
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_refs_and_committed_files_are_read_and_no_git_process_is_left(tmp_path, monkeypatch, object_format):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", object_format)
+    files = {f"deep/{name}": name for name in ODD_NAMES}
+    top = make_repository(tmp_path / "repository", files)
+    run_git(top, "branch", "plans/one")
+    run_git(top, "pack-refs", "--all")
+    head = run_git(top, "rev-parse", "HEAD").decode().strip()
+    (top / "deep/a b").write_text("changed")
+    children = psutil.Process().children()
+
+    with closing(git.Checkouts()) as checkouts:
+        checkout = checkouts.of(str(top))
+        assert {name: checkout.committed(f"{checkout.top}/{name}").decode() for name in files} == files
+        assert [checkout.committed(f"{checkout.top}/{name}") for name in ("deep", "new", "deep/a b/c")] == [None] * 3
+        refs = ["HEAD", "refs/heads/plans/one", "refs/heads/plans", "refs/heads/no..name"]
+        assert [checkout.resolve(ref) for ref in refs] == [head, head, None, None]
+    assert psutil.Process().children() == children
+
+
+def test_a_repository_with_no_commit_has_no_committed_file(tmp_path):
+    run_git(tmp_path, "init", "-q")
+    with closing(git.Checkouts().of(str(tmp_path))) as checkout:
+        assert (checkout.resolve("HEAD"), checkout.committed(f"{checkout.top}/a")) == (None, None)
+
+
+def test_no_question_writes_the_index_or_runs_the_file_system_monitor(top, tmp_path):
+    monitor = tmp_path / "monitor"
+    monitor.write_text(f"#!/bin/sh\ntouch {tmp_path}/monitor-ran\n")
+    monitor.chmod(0o755)
+    run_git(top, "config", "core.fsmonitor", monitor)
+    os.utime(top / "src/a.py", (1, 1))
+    index = (top / ".git/index").read_bytes()
+    with closing(git.Checkouts().of(str(top))) as checkout:
+        assert (checkout.uncommitted, checkout.committed(f"{checkout.top}/src/a.py")) == (set(), b"a\n")
+    assert git.ignored([f"{top}/a.log"]) == {f"{top}/a.log"}
+    assert ((top / ".git/index").read_bytes(), (tmp_path / "monitor-ran").exists()) == (index, False)

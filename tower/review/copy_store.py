@@ -1,4 +1,4 @@
-"""Copies of files from before and after each write, and what the operator has ruled on them.
+"""The copy store keeps each file from before and after a write, and what the operator has ruled on the changes.
 
 It is a file of its own, so that neither its size nor its loss can touch the standing orders.
 """
@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 import aiosqlite
 import zstandard
@@ -31,45 +32,86 @@ MIGRATIONS = (
     CREATE TABLE dropped (thread TEXT PRIMARY KEY);
     """,
 )
-_ROW = 300
-"""Bytes that a revision takes, with its indexes."""
-_SLACK = 0.9
+_REVISION_BYTES = 300
+"""One row of `revisions` takes about this much of the file, with its indexes."""
+_SHRINK_TO_SHARE = 0.9
+"""A full store shrinks to this share of its cap, so that it need not shrink again at the next write."""
+
+
+class _Rows(NamedTuple):
+    """_Rows are the values to insert into the tables of these names."""
+
+    contents: list[tuple[bytes, int, bytes]]
+    revisions: list[tuple[object, ...]]
+
+
+def _rows_of(revisions: Sequence[Revision]) -> _Rows:
+    """Hashes and compresses each distinct content once. This is slow, so it belongs in a worker thread."""
+    compressor = zstandard.ZstdCompressor()
+    digests: dict[Content, bytes | None] = {None: None}
+    rows = _Rows([], [])
+    for write in revisions:
+        for content in (write.before, write.after):
+            if content is not None and content not in digests:
+                digest = sha256(content).digest()
+                data = compressor.compress(content)
+                digests[content] = digest
+                rows.contents.append((digest, len(data), data))
+        before, after = digests[write.before], digests[write.after]
+        path = os.fsencode(write.path)
+        rows.revisions.append((write.thread, path, write.at, before, after, write.seen_at, write.mode, write.mixed))
+    return rows
 
 
 class CopyStore:
+    """A CopyStore is the database of revisions and rulings. It holds at most `cap` bytes of revisions."""
+
     def __init__(self, connection: Connection, cap: int) -> None:
-        self._connection, self.cap = connection, cap
+        self._connection = connection
+        self.cap = cap
         self._size: int | None = None
+        """The size is None until it has been measured, and again after a write that failed."""
 
     async def keep(
-        self, revisions: Sequence[Revision], act: str = "", rulings: dict[str, Ruling] | None = None
+        self, revisions: Sequence[Revision], repair_id: str = "", rulings: dict[str, Ruling] | None = None
     ) -> None:
-        """Past the cap the oldest revisions go. `rulings` are those of the operator's `act`."""
-        contents = {content for write in revisions for content in (write.before, write.after) if content is not None}
-        packed = await asyncio.to_thread(lambda: {c: (sha256(c).digest(), zstandard.compress(c)) for c in contents})
+        """Stores the revisions, with the rulings of the repair that made them. Past the cap, the oldest are dropped.
+
+        The work is done in other threads, in a number of steps that does not depend on how many revisions there are.
+        """
+        rows = await asyncio.to_thread(_rows_of, revisions)
         async with self._connection.transaction() as sql:
-            size, self._size = await self._measure() if self._size is None else self._size, None
-            for digest, data in packed.values():
-                added = await sql.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", (digest, len(data), data))
-                size += len(data) * added.rowcount
-            for write in revisions:
-                digests = (None if content is None else packed[content][0] for content in (write.before, write.after))
-                row = write.thread, os.fsencode(write.path), write.at, *digests, write.seen_at, write.mode, write.mixed
-                await sql.execute("INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-            for subject, ruling in (rulings or {}).items():
-                await sql.execute("INSERT INTO rulings VALUES (?, ?, ?, ?)", (act, os.fsencode(subject), *ruling))
-            size += _ROW * len(revisions)
-            size = await self._shrink(sql) if size > self.cap else size
+            size = await self._measure() if self._size is None else self._size
+            self._size = None
+            size += await self._insert_contents(sql, rows.contents)
+            await sql.executemany("INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", rows.revisions)
+            size += _REVISION_BYTES * len(rows.revisions)
+            if rulings:
+                ruled = [(repair_id, os.fsencode(subject), *ruling) for subject, ruling in rulings.items()]
+                await sql.executemany("INSERT INTO rulings VALUES (?, ?, ?, ?)", ruled)
+            if size > self.cap:
+                size = await self._shrink(sql)
         self._size = size
+
+    async def _insert_contents(self, sql: aiosqlite.Connection, contents: list[tuple[bytes, int, bytes]]) -> int:
+        """Returns the bytes that were added. A content that is already stored adds none."""
+        last_row = await self._number("SELECT coalesce(max(rowid), 0) FROM contents")
+        await sql.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", contents)
+        return await self._number("SELECT coalesce(sum(size), 0) FROM contents WHERE rowid > ?", last_row)
+
+    async def _number(self, query: str, *values: object) -> int:
+        ((number,),) = await self._connection.rows(query, *values)
+        return int(number)
 
     async def _measure(self) -> int:
         query = "SELECT (SELECT coalesce(sum(size), 0) FROM contents) + ? * (SELECT count(*) FROM revisions)"
-        return int((await self._connection.rows(query, _ROW))[0][0])
+        return await self._number(query, _REVISION_BYTES)
 
     async def _shrink(self, sql: aiosqlite.Connection) -> int:
+        """Drops the oldest revisions, a tenth at a time, and returns the size that is left."""
         oldest = "SELECT id FROM revisions ORDER BY id LIMIT 1 + (SELECT count(*) / 10 FROM revisions)"
-        while (size := await self._measure()) > self.cap * _SLACK:
-            # Half of a thread's changes must never pass for all of them.
+        while (size := await self._measure()) > self.cap * _SHRINK_TO_SHARE:
+            # The threads are noted, because a part of a thread's changes must never pass for all of them.
             await sql.execute(f"INSERT OR IGNORE INTO dropped SELECT thread FROM revisions WHERE id IN ({oldest})")
             await sql.execute(f"DELETE FROM revisions WHERE id IN ({oldest})")
             await sql.execute(
@@ -82,17 +124,17 @@ class CopyStore:
         rows = await self._connection.rows("SELECT DISTINCT path FROM revisions WHERE thread = ?", thread)
         return [os.fsdecode(path) for (path,) in rows]
 
-    async def contents(self) -> tuple[set[str], set[str]]:
-        """The threads and the files of which anything is kept."""
+    async def threads_and_paths(self) -> tuple[set[str], set[str]]:
+        """Returns the threads and the files of which anything is kept."""
         rows = await self._connection.rows("SELECT DISTINCT thread, path FROM revisions")
         return {thread for thread, _ in rows}, {os.fsdecode(path) for _, path in rows}
 
     async def is_whole(self, thread: str) -> bool:
-        """None of what was kept of it has been dropped for room."""
+        """Tells whether none of the thread's revisions has been dropped for room."""
         return not await self._connection.rows("SELECT 1 FROM dropped WHERE thread = ?", thread)
 
     async def history(self, path: str) -> list[Revision]:
-        """Oldest first."""
+        """Returns the revisions of the file, oldest first."""
         rows = await self._connection.rows(
             "SELECT thread, at, before, after, seen_at, mode, mixed FROM revisions WHERE path = ? ORDER BY id",
             os.fsencode(path),
@@ -109,13 +151,14 @@ class CopyStore:
         ]
 
     async def rulings(self) -> dict[str, Ruling]:
-        """The latest on each thread and file."""
+        """Returns the latest ruling on each thread and file."""
         rows = await self._connection.rows("SELECT subject, kind, at FROM rulings ORDER BY rowid")
         return {os.fsdecode(subject): Ruling(kind, at) for subject, kind, at in rows}
 
-    async def retract(self, act: str) -> None:
+    async def retract(self, repair_id: str) -> None:
+        """Forgets the rulings of a repair that has been undone."""
         async with self._connection.transaction() as sql:
-            await sql.execute("DELETE FROM rulings WHERE act = ?", (act,))
+            await sql.execute("DELETE FROM rulings WHERE act = ?", (repair_id,))
 
 
 @asynccontextmanager

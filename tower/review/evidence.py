@@ -1,9 +1,10 @@
-"""Gathers the evidence on threads' work: from the kept copies, from the files as they are now, and from git."""
+"""This module gathers the evidence on threads' work: from the kept copies, from the files on disk, and from git."""
 
 import asyncio
 import os
 from collections.abc import Callable, Iterable
-from functools import cache
+from contextlib import closing
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from tower.core import conflicts
@@ -16,121 +17,179 @@ from tower.core.view.snapshot import Snapshot
 from tower.review import revisions
 from tower.review.merge import diff
 from tower.review.revisions import Edit, Revision
-from tower.system import copies
-from tower.system.git import Checkouts
+from tower.system import copies, git
 
 if TYPE_CHECKING:
     from tower.review.copy_store import CopyStore
 
-_LONGEST_DIFF = 200_000
+_MAX_DIFF_CHARS = 200_000
 
 
 async def inspect(
     threads: list[Thread], tree: Tree, now: float, copy_store: "CopyStore | None"
 ) -> list[ev.WorkInspected]:
-    """The part of a review that a verdict needs."""
+    """Does the part of a review that a verdict needs."""
     evidence = await _Evidence.gather(threads, tree, copy_store)
     overwritten = conflicts.overwritten(tree.writes.conflicts(), tree.rulings)
-    reviews = await asyncio.to_thread(lambda: {thread.id: evidence.files(thread, False) for thread in threads})
+    files_by_thread = await asyncio.to_thread(evidence.review_files, threads, with_diffs=False)
     events: list[ev.WorkInspected] = []
-    for name, files in reviews.items():
-        # A later change to some of a thread's lines is the normal course of work, unless the two were in conflict.
-        lost = any(file.on_disk == "gone" or (file.on_disk == "partly" and name in overwritten) for file in files)
-        intact = False if lost else None if any(file.on_disk is None for file in files) else True
-        events.append(ev.WorkInspected(name, now, intact, any(file.committed is False for file in files)))
+    for name, files in files_by_thread.items():
+        has_uncommitted = any(file.committed is False for file in files)
+        events.append(ev.WorkInspected(name, now, _is_intact(files, name in overwritten), has_uncommitted))
     return events
 
 
+def _is_intact(files: tuple[FileReview, ...], lost_a_conflict: bool) -> bool | None:
+    """Tells whether all of a thread's changes are still on disk. Returns None if a missing copy leaves that open."""
+    fates = {file.on_disk for file in files}
+    # A later change to some of a thread's lines is the normal course of work, unless the two were in conflict.
+    if "gone" in fates or ("partly" in fates and lost_a_conflict):
+        return False
+    return None if None in fates else True
+
+
 def agrees(known: ev.WorkInspected | None, found: ev.WorkInspected) -> bool:
+    """Tells whether a new inspection found the same as the one before."""
     return known is not None and (known.intact, known.uncommitted) == (found.intact, found.uncommitted)
 
 
 async def review(threads: list[Thread], snapshot: Snapshot, copy_store: "CopyStore | None") -> Review:
     evidence = await _Evidence.gather(threads, snapshot.tree, copy_store)
-    files = await asyncio.to_thread(lambda: {thread.id: evidence.files(thread, True) for thread in threads})
-    changed = await asyncio.to_thread(evidence.uncommitted, [thread.cwd for thread in threads])
-    await evidence.load(changed or (), copy_store)
-    reviews = (
+    files_by_thread = await asyncio.to_thread(evidence.review_files, threads, with_diffs=True)
+    uncommitted = await asyncio.to_thread(evidence.uncommitted, [thread.cwd for thread in threads])
+    await evidence.load_histories(uncommitted or ())
+    reviews = tuple(
         ThreadReview(
             thread.id, thread.name, thread.cwd, snapshot.status(thread.id).state, snapshot.verdicts(thread),
-            files[thread.id], thread.check, thread.ending.answer if thread.ending else "",
+            files_by_thread[thread.id], thread.check, thread.ending.answer if thread.ending else "",
         )
         for thread in threads
     )  # fmt: skip
-    return Review(tuple(reviews), changed and await asyncio.to_thread(evidence.unattributed, changed))
+    if not uncommitted:
+        return Review(reviews, uncommitted)
+    return Review(reviews, await asyncio.to_thread(evidence.unattributed, uncommitted))
 
 
 class _Evidence:
-    def __init__(self, writers: Callable[[str], set[str]]) -> None:
-        self._writers, self._checkouts = writers, Checkouts()
-        self._paths: dict[str, list[str]] = {}
-        self._copied: set[str] = set()
+    """_Evidence is all that one review has learned about files, kept so that each file is read only once.
+
+    Its coroutines read the copy store. Its other methods read the disk and run git, so they belong in a worker thread.
+    """
+
+    def __init__(self, writers_of: Callable[[str], set[str]], copy_store: "CopyStore | None") -> None:
+        self._writers_of = writers_of
+        self._copy_store = copy_store
+        self._checkouts = git.Checkouts()
+        self._paths_by_thread: dict[str, list[str]] = {}
+        self._copied_paths: set[str] = set()
         self._histories: dict[str, list[Revision]] = {}
-        self._copy, self._is_folder = cache(copies.take), cache(os.path.isdir)
+        self._current_copy = cache(copies.take)
+        self._is_folder = cache(os.path.isdir)
         self._edits = cache(lambda path: revisions.edits(self._histories.get(path, [])))
 
     @classmethod
     async def gather(cls, threads: list[Thread], tree: Tree, copy_store: "CopyStore | None") -> "_Evidence":
-        evidence = cls(tree.writes.writers)
-        copied, evidence._copied = await copy_store.contents() if copy_store else (set(), set())
+        evidence = cls(tree.writes.writers, copy_store)
+        copied_threads: set[str] = set()
+        if copy_store:
+            copied_threads, evidence._copied_paths = await copy_store.threads_and_paths()
         for thread in threads:
-            kept = await copy_store.paths(thread.id) if copy_store and thread.id in copied else ()
-            evidence._paths[thread.id] = sorted({*thread.files, *kept})
-        await evidence.load({path for paths in evidence._paths.values() for path in paths}, copy_store)
+            kept = await copy_store.paths(thread.id) if copy_store and thread.id in copied_threads else ()
+            evidence._paths_by_thread[thread.id] = sorted({*thread.files, *kept})
+        await evidence.load_histories(evidence._all_paths())
         return evidence
 
-    async def load(self, paths: Iterable[str], copy_store: "CopyStore | None") -> None:
-        for path in self._copied.intersection(paths):
-            if copy_store and path not in self._histories:
-                self._histories[path] = await copy_store.history(path)
+    async def load_histories(self, paths: Iterable[str]) -> None:
+        for path in self._copied_paths.intersection(paths):
+            if self._copy_store and path not in self._histories:
+                self._histories[path] = await self._copy_store.history(path)
 
-    def files(self, thread: Thread, with_diffs: bool) -> tuple[FileReview, ...]:
-        own = {path: [e for e in self._edits(path) if e.thread == thread.id] for path in self._paths[thread.id]}
-        deleted = {e[0].before: path for path, e in own.items() if e and e[0].before and e[-1].after is None}
-        origins = {
-            path: deleted[e[0].after] for path, e in own.items() if e and e[0].before is None and e[0].after in deleted
+    def _all_paths(self) -> set[str]:
+        return {path for paths in self._paths_by_thread.values() for path in paths}
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        return git.ignored(self._all_paths())
+
+    def review_files(self, threads: list[Thread], with_diffs: bool) -> dict[str, tuple[FileReview, ...]]:
+        with closing(self._checkouts):
+            return {thread.id: self._review_files_of(thread, with_diffs) for thread in threads}
+
+    def _review_files_of(self, thread: Thread, with_diffs: bool) -> tuple[FileReview, ...]:
+        edits_by_path = {
+            path: [edit for edit in self._edits(path) if edit.thread == thread.id]
+            for path in self._paths_by_thread[thread.id]
         }
+        old_paths = _renames(edits_by_path)
         found = []
-        for path, edits in own.items():
-            if path not in origins.values():
-                text = self._diff(thread, path, edits, origins.get(path)) if with_diffs else ""
-                found.append(self._file(thread, path, edits, text[:_LONGEST_DIFF]))
+        for path, edits in edits_by_path.items():
+            if path not in old_paths.values():
+                changes = self._diff(thread, path, edits, old_paths.get(path)) if with_diffs else ""
+                found.append(self._review_file(thread, path, edits, changes[:_MAX_DIFF_CHARS]))
         return tuple(found)
 
-    def _file(self, thread: Thread, path: str, edits: list[Edit], text: str) -> FileReview:
+    def _review_file(self, thread: Thread, path: str, edits: list[Edit], changes: str) -> FileReview:
         if thread.cwd and not self._is_folder(thread.cwd):
-            return FileReview(path, None, None, text, "the folder that it worked in is gone")
-        checkout, now = self._checkouts.of(path), self._copy(path)
-        clean = None if checkout is None else path not in checkout.uncommitted
-        if not edits or now is None:
-            if clean and checkout and checkout.ignores(path):
+            return FileReview(path, None, None, changes, "the folder that it worked in is gone")
+        checkout = self._checkouts.of(path)
+        current = self._current_copy(path)
+        is_clean = None if checkout is None else path not in checkout.uncommitted
+        if not edits or current is None:
+            if is_clean and path in self._ignored:
                 return FileReview(path, None, None, "", "ignored by git, so no copy is kept")
-            return FileReview(path, None, clean, text, f"no copy was kept{'; this is git diff' if text else ''}")
-        on_disk = revisions.fate(edits, now.content)
+            note = "no copy was kept; this is git diff" if changes else "no copy was kept"
+            return FileReview(path, None, is_clean, changes, note)
+        on_disk = revisions.fate(edits, current.content)
         if checkout is None or on_disk == "gone":
             committed = None
         else:
-            committed = clean or revisions.fate(edits, checkout.committed(path)) == "there"
+            committed = is_clean or revisions.fate(edits, checkout.committed(path)) == "there"
         mixed = any(write.mixed for write in self._histories[path] if write.thread == thread.id)
-        return FileReview(path, on_disk, committed, text, "another thread wrote at the same time" if mixed else "")
+        return FileReview(path, on_disk, committed, changes, "another thread wrote at the same time" if mixed else "")
 
-    def _diff(self, thread: Thread, path: str, edits: list[Edit], origin: str | None) -> str:
+    def _diff(self, thread: Thread, path: str, edits: list[Edit], old_path: str | None) -> str:
+        """Without copies, git's diff is shown, but only if no other thread wrote the file."""
         name = relative(path, thread.cwd)
         if edits:
-            first = diff(relative(origin, thread.cwd), name, edits[0].after, edits[0].after) if origin else ""
-            return first + "".join(diff(name, name, edit.before, edit.after) for edit in edits[bool(origin) :])
-        checkout, now = self._checkouts.of(path), self._copy(path)
-        if checkout and now and path in checkout.uncommitted and self._writers(path) == {thread.id}:
-            return diff(name, name, checkout.committed(path), now.content)
+            parts = [diff(name, name, edit.before, edit.after) for edit in edits]
+            if old_path:
+                # The edit that created the file is shown as the rename that it was.
+                parts[0] = diff(relative(old_path, thread.cwd), name, edits[0].after, edits[0].after)
+            return "".join(parts)
+        checkout = self._checkouts.of(path)
+        current = self._current_copy(path)
+        if checkout and current and path in checkout.uncommitted and self._writers_of(path) == {thread.id}:
+            return diff(name, name, checkout.committed(path), current.content)
         return ""
 
     def uncommitted(self, folders: list[str]) -> tuple[str, ...] | None:
+        """Returns the uncommitted files of the checkouts around these folders, or None if there is no checkout."""
         checkouts = self._checkouts.around(folders)
-        return tuple(sorted(path for checkout in checkouts for path in checkout.uncommitted)) if checkouts else None
+        if not checkouts:
+            return None
+        return tuple(sorted(path for checkout in checkouts for path in checkout.uncommitted))
 
     def unattributed(self, paths: Iterable[str]) -> tuple[str, ...]:
-        def is_accounted_for(path: str) -> bool:
-            history, now = self._histories.get(path), self._copy(path)
-            return history[-1].after == now.content if history and now else bool(self._writers(path))
+        """Returns those of the files whose present content no thread accounts for."""
+        return tuple(path for path in paths if not self._is_accounted_for(path))
 
-        return tuple(path for path in paths if not is_accounted_for(path))
+    def _is_accounted_for(self, path: str) -> bool:
+        history = self._histories.get(path)
+        current = self._current_copy(path)
+        if history and current:
+            return history[-1].after == current.content
+        return bool(self._writers_of(path))
+
+
+def _renames(edits_by_path: dict[str, list[Edit]]) -> dict[str, str]:
+    """Maps each file that a thread created with the content of one that it deleted to the path of the deleted one."""
+    deleted_by_content = {
+        edits[0].before: path
+        for path, edits in edits_by_path.items()
+        if edits and edits[0].before and edits[-1].after is None
+    }
+    return {
+        path: deleted_by_content[edits[0].after]
+        for path, edits in edits_by_path.items()
+        if edits and edits[0].before is None and edits[0].after in deleted_by_content
+    }

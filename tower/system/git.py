@@ -1,4 +1,7 @@
-"""Read-only questions to git. It is told to take no lock, so that an agent's own git never fails because of tower."""
+"""This module asks git questions, and changes nothing.
+
+Git is told to take no lock, so that an agent's own git command never fails because of tower.
+"""
 
 import configparser
 import os
@@ -13,34 +16,85 @@ from typing import TYPE_CHECKING, BinaryIO
 if TYPE_CHECKING:
     from git import Repo
 
+BASE_COMMAND = ("git", "-c", "core.fsmonitor=false")
+"""A file system monitor would be a process that outlives the command, or a program that the repository names."""
+
 
 class Checkout:
-    """One working tree, as it is when each thing is first asked."""
+    """A Checkout is one git working tree. It remembers which files were uncommitted when that was first asked.
+
+    To read committed files it keeps git processes running, until `close` is called.
+    """
 
     def __init__(self, repository: "Repo") -> None:
-        self.repository, self.top = repository, os.path.realpath(repository.working_dir)
+        self.repository = repository
+        self.top = os.path.realpath(repository.working_dir)
+        repository.git.update_environment(GIT_OPTIONAL_LOCKS="0")
+        repository.git.set_persistent_git_options(c="core.fsmonitor=false")
 
-    def ask(self, *arguments: str, stdin: BinaryIO | None = None) -> tuple[int, bytes]:
-        command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    def close(self) -> None:
+        """Ends the git processes. The checkout can still be used, and then starts new ones."""
+        self.repository.close()
+
+    def _run(self, *arguments: str, stdin: BinaryIO | None = None) -> tuple[int, bytes]:
+        """Returns the exit status and the output of a git command."""
         status, output, _ = self.repository.git.execute(
-            command, istream=stdin, env={"GIT_OPTIONAL_LOCKS": "0", "GIT_FLUSH": "0"}, with_exceptions=False,
-            with_extended_output=True, stdout_as_string=False, strip_newline_in_stdout=False,
-        )  # fmt: skip
+            [*BASE_COMMAND, *arguments],
+            istream=stdin,
+            env={"GIT_FLUSH": "0"},
+            with_exceptions=False,
+            with_extended_output=True,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+        )
         return status, output
 
     @cached_property
+    def _has_classic_format(self) -> bool:
+        """GitPython's objects know only SHA-1 ids and refs in files. For any other format, git itself is asked."""
+        try:
+            with self.repository.config_reader("repository") as config:
+                if not config.has_section("extensions"):
+                    return True
+                extensions = {name.lower(): value for name, value in config.items("extensions")}
+        except (configparser.Error, OSError, ValueError):
+            return False
+        return extensions.get("objectformat", "sha1") == "sha1" and extensions.get("refstorage", "files") == "files"
+
+    def resolve(self, ref: str) -> str | None:
+        """Returns the id of the commit at `HEAD` or at a full ref such as `refs/heads/main`, if there is one."""
+        from git import SymbolicReference
+
+        if not self._has_classic_format:
+            status, output = self._run("rev-parse", "--verify", "--quiet", ref)
+            return None if status else output.decode().strip()
+        try:
+            return SymbolicReference.dereference_recursive(self.repository, ref)
+        except (OSError, ValueError):
+            return None
+
+    @cached_property
     def uncommitted(self) -> set[str]:
-        _, listed = self.ask("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+        """These are the absolute paths of the files that differ from the last commit, or are not tracked.
+
+        `Repo.index.diff` is not used, because it runs `git diff`, which locks the index to refresh it.
+        """
+        _, listed = self._run("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
         return {os.path.join(self.top, os.fsdecode(entry[3:])) for entry in listed.split(b"\0") if entry}
 
     def committed(self, path: str) -> bytes | None:
-        """The file as the last commit has it."""
-        status, content = self.ask("cat-file", "blob", f"HEAD:{os.path.relpath(path, self.top)}")
-        return None if status else content
+        """Returns the file as the last commit has it, or None if that has no such file."""
+        from git import Blob
 
-    def ignores(self, path: str) -> bool:
-        """True as well if git cannot say."""
-        return self.ask("check-ignore", "-q", "--", path)[0] != 1
+        name = os.path.relpath(path, self.top)
+        if not self._has_classic_format:
+            status, content = self._run("cat-file", "blob", f"HEAD:{name}")
+            return None if status else content
+        with suppress(KeyError, OSError, ValueError):
+            found = self.repository.head.commit.tree / name
+            if isinstance(found, Blob):
+                return bytes(found.data_stream.read())
+        return None
 
     def ignored_among(self, names: Iterable[bytes]) -> set[bytes]:
         """Returns the names that git ignores or cannot judge. Names are relative to the top, and cross no symlink.
@@ -53,13 +107,13 @@ class Checkout:
             stdin.write(b"".join(b"./" + name + b"\0" for name in wanted))
             stdin.seek(0)
             # With the index, git would scan all of it for each name, and would stop at a name in a submodule.
-            status, output = self.ask("check-ignore", "--no-index", "--stdin", "-z", stdin=stdin)
+            status, output = self._run("check-ignore", "--no-index", "--stdin", "-z", stdin=stdin)
         if status not in (0, 1):
             return wanted
         found = {name.removeprefix(b"./") for name in output.split(b"\0") if name}
         if found:
-            # A tracked file is not ignored, even if a pattern matches it.
-            _, tracked = self.ask("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+            # A tracked file is not ignored, even if a pattern matches it. `Repo.index` cannot read every kind of index.
+            _, tracked = self._run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
             found.difference_update(tracked.split(b"\0"))
         if submodules := self._submodule_prefixes():
             found.update(name for name in wanted if name.startswith(submodules))
@@ -77,27 +131,41 @@ class Checkout:
         return tuple(os.fsencode(folder) + b"/" for folder in folders)
 
 
-def top_of(place: str) -> Path | None:
-    """The top of the working tree that a file or folder is in, or was in before it was deleted. Runs no git."""
+def _top_of(path: str) -> Path | None:
+    """Returns the top of the working tree that a file or folder is in, or was in before it was deleted."""
+    if not os.path.isabs(path):
+        return None
     with suppress(OSError, ValueError):
-        folders = (Path(place), *Path(place).parents) if os.path.isabs(place) else ()
-        return next((folder for folder in folders if (folder / ".git").exists()), None)
+        for folder in (Path(path), *Path(path).parents):
+            if (folder / ".git").exists():
+                return folder
     return None
 
 
 class Checkouts:
-    """Opens each working tree once."""
+    """Checkouts is a cache that opens each working tree once."""
 
     def __init__(self) -> None:
-        self._open: dict[Path, Checkout | None] = {}
+        self._by_top: dict[Path, Checkout | None] = {}
 
-    def of(self, place: str) -> Checkout | None:
-        if (top := top_of(place)) and top not in self._open:
-            self._open[top] = _open(top)
-        return self._open[top] if top else None
+    def of(self, path: str) -> Checkout | None:
+        """Returns the checkout that the file or folder is in, or None if there is none that git can read."""
+        top = _top_of(path)
+        if top is None:
+            return None
+        if top not in self._by_top:
+            self._by_top[top] = _open(top)
+        return self._by_top[top]
 
-    def around(self, places: Iterable[str]) -> list[Checkout]:
-        return list(dict.fromkeys(filter(None, map(self.of, set(places)))))
+    def around(self, paths: Iterable[str]) -> list[Checkout]:
+        """Returns each checkout that any of the paths is in."""
+        found = (self.of(path) for path in set(paths))
+        return list(dict.fromkeys(checkout for checkout in found if checkout))
+
+    def close(self) -> None:
+        for checkout in self._by_top.values():
+            if checkout:
+                checkout.close()
 
 
 def _open(top: Path) -> Checkout | None:
@@ -112,11 +180,7 @@ def _open(top: Path) -> Checkout | None:
 
 
 def is_ignored(path: str) -> bool:
-    """Also true for git's own files, and in a repository that git cannot read."""
-    if top_of(path) is None:
-        return False
-    checkout = Checkouts().of(path)
-    return ".git" in Path(path).parts or checkout is None or checkout.ignores(path)
+    return bool(ignored([path]))
 
 
 def ignored(paths: Iterable[str]) -> set[str]:
@@ -184,15 +248,15 @@ class _FolderLocator:
 
 
 def uncommitted(paths: Iterable[str]) -> list[str]:
-    """Those of the paths that differ from their repository's last commit."""
+    """Returns those of the paths that differ from their repository's last commit."""
     wanted = set(paths)
     return sorted(path for checkout in Checkouts().around(wanted) for path in wanted & checkout.uncommitted)
 
 
 def locks(folders: Iterable[str]) -> list[str]:
-    """Lock files that would stop the next git command in these folders."""
+    """Returns the lock files that would stop the next git command in these folders."""
     found: set[Path] = set()
     for checkout in Checkouts().around(folders):
-        for private in {Path(checkout.repository.git_dir), Path(checkout.repository.common_dir)}:
-            found.update(private.glob("*.lock"), private.glob("refs/**/*.lock"))
+        for git_dir in {Path(checkout.repository.git_dir), Path(checkout.repository.common_dir)}:
+            found.update(git_dir.glob("*.lock"), git_dir.glob("refs/**/*.lock"))
     return sorted(map(os.path.realpath, found))
