@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -56,7 +56,12 @@ def _boot_fraction() -> float:
     return min(max(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time(), 0.0), 1.0)
 
 
+@lru_cache(maxsize=4096)
 def _started(process: psutil.Process) -> float:
+    """Returns the start time as it was first seen, since a step of the wall clock moves the one that psutil reports.
+
+    The cache can do this because psutil compares processes by an identity that the clock does not affect.
+    """
     return process.create_time() + _boot_fraction()
 
 
@@ -97,7 +102,7 @@ class Machine:
     def process(self, pid: int, started_by: float | None, start_ticks: str | None) -> Process | None:
         with suppress(psutil.Error, ValueError, OverflowError):
             found = psutil.Process(pid)
-            reused = started_by is not None and found.create_time() > started_by + _CLOCK_SLACK
+            reused = started_by is not None and _started(found) > started_by + _CLOCK_SLACK
             if pid > 1 and found.uids().real == os.getuid() and not reused and _has_ticks(pid, start_ticks):
                 return Process(pid, _started(found), tuple(parent.pid for parent in found.parents()))
         return None
