@@ -1,4 +1,8 @@
-"""Every key of each screen, once. The bindings, the footer, the help, the palette and the config all go by this."""
+"""This table names every action of the screens, with its default keys.
+
+The bindings, the footer, the help and the palette are built from it. It lies outside `ui/` because the config checks
+the user's `[keys]` against it, and must do so without loading Textual.
+"""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_letters, digits, punctuation
@@ -8,127 +12,153 @@ from tower.core.errors import TowerError
 from tower.core.text import line
 
 Remapped = Mapping[str, tuple[str, ...]]
+"""This holds the user's own keys, by the name of the action."""
 
 # A terminal sends ctrl+h, i, j and m as backspace, tab and enter. ctrl+c and ctrl+q always quit.
-_CHORDS = [f"ctrl+{letter}" for letter in "abdefgklnoprstuvwxyz"]
-_NAMED = ["space", "backspace", "delete", "insert", "up", "down", "left", "right", "home", "end", "pageup", "pagedown"]
-FREE = (*ascii_letters, *digits, *punctuation, *_NAMED, *_CHORDS, *(f"f{number}" for number in range(1, 13)))
-"""The keys that a user may assign."""
+_CTRL_KEYS = [f"ctrl+{letter}" for letter in "abdefgklnoprstuvwxyz"]
+_FUNCTION_KEYS = [f"f{number}" for number in range(1, 13)]
+_EDIT_KEYS = ["space", "backspace", "delete", "insert"]
+_CURSOR_KEYS = ["up", "down", "left", "right", "home", "end", "pageup", "pagedown"]
+ASSIGNABLE_KEYS = (*ascii_letters, *digits, *punctuation, *_EDIT_KEYS, *_CURSOR_KEYS, *_CTRL_KEYS, *_FUNCTION_KEYS)
 
 
 class Action(NamedTuple):
+    """An Action is something that the operator can do on a screen, by a key or from the palette."""
+
     name: str
+    """The config's `[keys]` table uses this name, and a screen runs its method `action_<name>`."""
     keys: tuple[str, ...]
-    """The first is the one that is shown."""
-    call: str
-    words: str
-    is_control: bool = False
+    """These are the default keys. Hints show the first."""
+    description: str
+    is_control: bool = True
+    """A control can change something, so replay and `--read-only` leave it out. An action must opt out of that."""
 
 
-def _action(name: str, keys: str, call: str, words: str) -> Action:
-    return Action(name, tuple(keys.split()), call, words)
+# These work on every screen.
+DOWN = Action("down", ("j", "down"), "a line down", is_control=False)
+UP = Action("up", ("k", "up"), "a line up", is_control=False)
+PAGE_DOWN = Action("page_down", ("pagedown", "ctrl+d"), "a page down", is_control=False)
+PAGE_UP = Action("page_up", ("pageup", "ctrl+u"), "a page up", is_control=False)
+TOP = Action("top", ("g", "home"), "to the top", is_control=False)
+BOTTOM = Action("bottom", ("G", "end"), "to the bottom", is_control=False)
+FILTER = Action("filter", ("/",), "filter; esc clears", is_control=False)
+SORT = Action("sort", ("S",), "sort", is_control=False)
+BACK = Action("back", ("esc",), "clear the filter, or go back", is_control=False)
+THEME = Action("theme", ("T",), "next theme", is_control=False)
+PALETTE = Action("palette", ("ctrl+p",), "find an action by name", is_control=False)
+HELP = Action("help", ("?",), "this help", is_control=False)
+QUIT = Action("quit", ("q",), "quit; orders go on standing", is_control=False)
+_COMMON_ACTIONS = (DOWN, UP, PAGE_DOWN, PAGE_UP, TOP, BOTTOM, FILTER, SORT, BACK, THEME, PALETTE, HELP, QUIT)
+
+# These work on both screens that show a tree of threads.
+FOLD = Action("fold", ("h", "left"), "fold, or go to the parent", is_control=False)
+UNFOLD = Action("unfold", ("l", "right"), "unfold", is_control=False)
+DETAIL = Action("detail", ("enter",), "all about the thread", is_control=False)
+FILES = Action("files", ("f",), "files and conflicts", is_control=False)
+ORDERS = Action("orders", ("O",), "standing orders", is_control=False)
+_TREE_ACTIONS = (FOLD, UNFOLD, DETAIL, FILES, ORDERS)
+
+# These belong to the live screen.
+PAUSE = Action("pause", ("p",), "pause or resume the subtree")
+PAUSE_ALL = Action("pause_all", ("P",), "pause or resume everything")
+SLOWER = Action("slower", ("-",), "fewer model requests at once")
+FASTER = Action("faster", ("+", "="), "more model requests at once")
+UNTHROTTLE = Action("unthrottle", ("0",), "lift the throttle")
+AUTO = Action("auto", ("t",), "follow the provider's limit")
+SERIALIZE = Action("serialize", ("s",), "one thread at a time, or not")
+KILL = Action("kill", ("x",), "kill; asks first")
+WAVES = Action("waves", ("w",), "start children in waves")
+BUDGET = Action("budget", ("b",), "set or raise a budget")
+TOOLS = Action("tools", ("c",), "limit a class of tool calls")
+PROTECT = Action("protect", ("e",), "refuse writes that lose work")
+CONFLICT_PROTECT = Action("conflict_protect", ("1",), "protect the threads in a conflict")
+CONFLICT_SERIALIZE = Action("conflict_serialize", ("2",), "serialize the threads in a conflict")
+CONFLICT_MERGE = Action("conflict_merge", ("3",), "merge lost lines back")
+UNDO = Action("undo", ("u",), "undo the last order or repair")
+PROCESS = Action("process", ("z",), "freeze or end the process")
+ANSWER = Action("answer", ("y",), "answer, approve, start a wave")
+ORDER = Action("order", (":",), "type an order")
+ATTACH = Action("attach", ("A",), "attach or detach")
+MARK = Action("mark", ("space",), "mark; keys act on all marks")
+NEXT_ALERT = Action("next_alert", ("n",), "next that needs you", is_control=False)
+PANE = Action("pane", ("o",), "go to the agent's tmux pane", is_control=False)
+REVIEW = Action("review", ("d",), "review: diff, tests, verdict", is_control=False)
+REPLAY = Action("replay", ("r",), "replay a past swarm", is_control=False)
+REWIND = Action("rewind", ("[",), "rewind this swarm", is_control=False)
+HOSTS = Action("hosts", ("H",), "hosts", is_control=False)
+OLDER = Action("older", ("a",), "older swarms too", is_control=False)
+RECONNECT = Action("reconnect", ("R",), "start the daemon, reconnect", is_control=False)
+DEMO = Action("demo", ("D",), "from the empty screen, the demo", is_control=False)
+LIVE_ACTIONS = (
+    PAUSE, PAUSE_ALL, SLOWER, FASTER, UNTHROTTLE, AUTO, SERIALIZE, KILL, WAVES, BUDGET, TOOLS, PROTECT,
+    CONFLICT_PROTECT, CONFLICT_SERIALIZE, CONFLICT_MERGE, UNDO, PROCESS, ANSWER, ORDER, ATTACH, MARK,
+    NEXT_ALERT, PANE, REVIEW, REPLAY, REWIND, HOSTS, OLDER, RECONNECT, DEMO,
+    *_TREE_ACTIONS, *_COMMON_ACTIONS,
+)  # fmt: skip
+
+# These belong to the replay screen.
+PLAY = Action("play", ("space",), "play or pause", is_control=False)
+SEEK_BACK = Action("seek_back", ("[",), "seek back", is_control=False)
+SEEK_ON = Action("seek_on", ("]",), "seek on", is_control=False)
+LEAP_BACK = Action("leap_back", ("{",), "seek back by a tenth", is_control=False)
+LEAP_ON = Action("leap_on", ("}",), "seek on by a tenth", is_control=False)
+START = Action("start", ("0",), "to the start", is_control=False)
+END = Action("end", ("$",), "to the end", is_control=False)
+NEXT_MARK = Action("next_mark", ("n",), "next mark", is_control=False)
+LAST_MARK = Action("last_mark", ("N",), "the mark before", is_control=False)
+LANES = Action("lanes", ("v",), "lanes, or the columns again", is_control=False)
+PLAY_SLOWER = Action("play_slower", ("<",), "play slower", is_control=False)
+PLAY_FASTER = Action("play_faster", (">",), "play faster", is_control=False)
+STEP_BACK = Action("step_back", (",",), "one event back", is_control=False)
+STEP_ON = Action("step_on", (".",), "one event on", is_control=False)
+IDLE = Action("idle", ("i",), "skip idle time, or not", is_control=False)
+REPLAY_ACTIONS = (
+    PLAY, SEEK_BACK, SEEK_ON, LEAP_BACK, LEAP_ON, START, END, NEXT_MARK, LAST_MARK, LANES, PLAY_SLOWER, PLAY_FASTER,
+    STEP_BACK, STEP_ON, IDLE,
+    *_TREE_ACTIONS, *_COMMON_ACTIONS,
+)  # fmt: skip
+
+# This belongs to the list of past swarms.
+OPEN = Action("open", ("enter",), "replay it", is_control=False)
+SWARM_LIST_ACTIONS = (OPEN, *_COMMON_ACTIONS)
+
+_ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, SWARM_LIST_ACTIONS)
+_ACTIONS_BY_NAME = {action.name: action for actions in _ACTIONS_BY_SCREEN for action in actions}
+REMAPPABLE = {name: action for name, action in _ACTIONS_BY_NAME.items() if action not in (DETAIL, OPEN, BACK)}
 
 
-def _control(name: str, keys: str, call: str, words: str) -> Action:
-    return _action(name, keys, call, words)._replace(is_control=True)
+def is_control(name: str) -> bool:
+    """Says whether the action of this name can change something. One that the table does not know is a control."""
+    action = _ACTIONS_BY_NAME.get(name)
+    return action is None or action.is_control
 
 
-_FIXED = ("detail", "open", "back")
-_ANYWHERE = (
-    _action("down", "j down", "scroller('move', 1)", "a line down"),
-    _action("up", "k up", "scroller('move', -1)", "a line up"),
-    _action("page_down", "pagedown ctrl+d", "scroller('page', 1)", "a page down"),
-    _action("page_up", "pageup ctrl+u", "scroller('page', -1)", "a page up"),
-    _action("top", "g home", "scroller('jump', 0)", "to the top"),
-    _action("bottom", "G end", "scroller('jump', -1)", "to the bottom"),
-    _action("filter", "/", "prompt('/')", "filter; esc clears"),
-    _action("sort", "S", "sort", "sort"),
-    _action("back", "esc", "clear", "clear the filter, or go back"),
-    _action("theme", "T", "app.next_theme", "next theme"),
-    _action("palette", "ctrl+p", "palette", "find an action by name"),
-    _action("help", "?", "help", "this help"),
-    _action("quit", "q", "app.quit", "quit; orders go on standing"),
-)
-_ON_A_TREE = (
-    _action("fold", "h left", "scroller('fold')", "fold, or go to the parent"),
-    _action("unfold", "l right", "scroller('unfold')", "unfold"),
-    _action("detail", "enter", "detail", "all about the thread"),
-    _action("files", "f", "files", "files and conflicts"),
-    _action("orders", "O", "orders", "standing orders"),
-)
-_LIVE = (
-    _control("pause", "p", "control('pause')", "pause or resume the subtree"),
-    _control("pause_all", "P", "control('pause_all')", "pause or resume everything"),
-    _control("slower", "-", "control('throttle', -1)", "fewer model requests at once"),
-    _control("faster", "+ =", "control('throttle', 1)", "more model requests at once"),
-    _control("unthrottle", "0", "control('throttle', 0)", "lift the throttle"),
-    _control("auto", "t", "control('auto')", "follow the provider's limit"),
-    _control("serialize", "s", "control('serialize')", "one thread at a time, or not"),
-    _control("kill", "x", "control('kill')", "kill; asks first"),
-    _control("waves", "w", "draft('waves')", "start children in waves"),
-    _control("budget", "b", "draft('budget')", "set or raise a budget"),
-    _control("tools", "c", "draft('tools')", "limit a class of tool calls"),
-    _control("protect", "e", "control('protect')", "refuse writes that lose work"),
-    _control("conflict_protect", "1", "settle(1)", "protect the threads in a conflict"),
-    _control("conflict_serialize", "2", "settle(2)", "serialize the threads in a conflict"),
-    _control("conflict_merge", "3", "settle(3)", "merge lost lines back"),
-    _control("undo", "u", "control('undo')", "undo the last order or repair"),
-    _control("process", "z", "control('process')", "freeze or end the process"),
-    _control("answer", "y", "control('answer')", "answer, approve, start a wave"),
-    _control("order", ":", "prompt(':')", "type an order"),
-    _control("attach", "A", "control('hooks')", "attach or detach"),
-    _control("mark", "space", "scroller('mark')", "mark; keys act on all marks"),
-    _action("next_alert", "n", "next_alert", "next that needs you"),
-    _action("pane", "o", "control('visit')", "go to the agent's tmux pane"),
-    _action("review", "d", "control('review')", "review: diff, tests, verdict"),
-    _action("replay", "r", "swarms", "replay a past swarm"),
-    _action("rewind", "[", "rewind", "rewind this swarm"),
-    _action("hosts", "H", "hosts", "hosts"),
-    _action("older", "a", "history", "older swarms too"),
-    _action("reconnect", "R", "control('restart')", "start the daemon, reconnect"),
-    _action("demo", "D", "demo", "from the empty screen, the demo"),
-)
-_REPLAY = (
-    _action("play", "space", "toggle_play", "play or pause"),
-    _action("seek_back", "[", "seek(-0.02)", "seek back"),
-    _action("seek_on", "]", "seek(0.02)", "seek on"),
-    _action("leap_back", "{", "seek(-0.1)", "seek back by a tenth"),
-    _action("leap_on", "}", "seek(0.1)", "seek on by a tenth"),
-    _action("start", "0", "seek(-1)", "to the start"),
-    _action("end", "$", "seek(1)", "to the end"),
-    _action("next_mark", "n", "next_mark(True)", "next mark"),
-    _action("last_mark", "N", "next_mark(False)", "the mark before"),
-    _action("lanes", "v", "lanes", "lanes, or the columns again"),
-    _action("play_slower", "<", "speed(-1)", "play slower"),
-    _action("play_faster", ">", "speed(1)", "play faster"),
-    _action("step_back", ",", "step(False)", "one event back"),
-    _action("step_on", ".", "step(True)", "one event on"),
-    _action("idle", "i", "idle", "skip idle time, or not"),
-)
-SCREENS = {
-    "live": (*_LIVE, *_ON_A_TREE, *_ANYWHERE),
-    "replay": (*_REPLAY, *_ON_A_TREE, *_ANYWHERE),
-    "swarms": (_action("open", "enter", "open", "replay it"), *_ANYWHERE),
-}
-REMAPPABLE = {action.name: action for screen in SCREENS.values() for action in screen if action.name not in _FIXED}
+def keys_of(action: Action, remapped: Remapped) -> tuple[str, ...]:
+    """Returns the user's keys for the action, or else its default keys."""
+    return remapped.get(action.name, action.keys)
 
 
-def actions(screen: str, remapped: Remapped) -> list[Action]:
-    return [action._replace(keys=remapped.get(action.name, action.keys)) for action in SCREENS[screen]]
-
-
-def checked(remapped: Mapping[str, Sequence[str]]) -> Remapped:
-    """A key that two actions share is refused, since the one that the user did not mean could be an order."""
-    for name, keys in remapped.items():
+def checked(wanted: Mapping[str, Sequence[str]]) -> Remapped:
+    """Validates the config's `[keys]` table, and returns it without repeated keys."""
+    for name, keys in wanted.items():
         if name not in REMAPPABLE:
             raise TowerError(f"{line(name, 60)}: unknown action; `tower config` lists them")
-        if odd := [key for key in keys if key not in FREE]:
-            raise TowerError(f'{name}: {line(odd[0], 60)!r} cannot be assigned: write it like "p", "f5" or "ctrl+x"')
-    own = {name: tuple(dict.fromkeys(keys)) for name, keys in remapped.items()}
-    for screen in SCREENS:
-        owners: dict[str, str] = {}
-        for action in actions(screen, own):
-            for key in action.keys:
-                if (first := owners.setdefault(key, action.name)) != action.name:
-                    raise TowerError(f"{key!r} is both {first} and {action.name}: give one of them another key, or []")
-    return own
+        for key in keys:
+            if key not in ASSIGNABLE_KEYS:
+                raise TowerError(f'{name}: {line(key, 60)!r} cannot be assigned: write it like "p", "f5" or "ctrl+x"')
+    remapped = {name: tuple(dict.fromkeys(keys)) for name, keys in wanted.items()}
+    for actions in _ACTIONS_BY_SCREEN:
+        _refuse_shared_keys(actions, remapped)
+    return remapped
+
+
+def _refuse_shared_keys(actions: Sequence[Action], remapped: Remapped) -> None:
+    """Refuses a key that two actions of one screen share, since the one that the user did not mean could be a kill."""
+    owners: dict[str, str] = {}
+    for action in actions:
+        for key in keys_of(action, remapped):
+            if key in owners:
+                raise TowerError(
+                    f"{key!r} is both {owners[key]} and {action.name}: give one of them another key, or []"
+                )
+            owners[key] = action.name

@@ -24,10 +24,10 @@ async def _seeks(timeline):
     async with TowerApp(lambda: ReplayScreen(timeline), Preferences()).run_test(size=(120, 32)) as pilot:
         screen = pilot.app.screen
         for _ in range(SEEKS):
-            screen.action_seek(-1)
+            screen.seek_by(-1)
             await pilot.pause(0)
             began = time.perf_counter()
-            screen.action_seek(rng.random())
+            screen.seek_by(rng.random())
             screen._redraw()
             screen._compositor.render_strips()
             taken.append(time.perf_counter() - began)

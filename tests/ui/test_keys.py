@@ -85,7 +85,7 @@ async def test_read_only_leaves_no_key_that_changes_anything(read_only):
         await pilot.press("a", "escape", "O")
         await shows(pilot, "Standing orders")
         await pilot.press("enter", "escape")
-        controls = [action for action in keymap.SCREENS["live"] if action.is_control]
+        controls = [action for action in keymap.LIVE_ACTIONS if action.is_control]
         for key in (action.keys[0] for action in controls):
             await pilot.press(key, "escape")
         assert ((len(scene.changes), scene.performed) == (2, [])) == read_only

@@ -7,7 +7,7 @@ import pytest
 from tests.support.scene import night
 from tests.support.screen import SIZES, lines, select, shows
 from tower.core.replay.playhead import Playhead
-from tower.ui.panes.timeline_bar import TimelineBar, gutter
+from tower.ui.panes.timeline_bar import TimelineBar, gutter_width
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 
@@ -70,7 +70,7 @@ async def test_play_runs_to_the_end_and_a_click_seeks():
         await shows(pilot, "paused 1000x", "12:00:00")
         await pilot.press("space")
         await shows(pilot, "paused 1000x", "12:04:53")
-        await pilot.click(TimelineBar, offset=(gutter(80) + 27, 1))
+        await pilot.click(TimelineBar, offset=(gutter_width(80) + 27, 1))
         await shows(pilot, "12:02:26")
         await pilot.press(*"<" * 9)
         await shows(pilot, "paused 0.5x")

@@ -49,7 +49,7 @@ def _default_settings() -> str:
     for name, action in REMAPPABLE.items():
         keys = action.keys if len(action.keys) > 1 else action.keys[0]
         binding = f"{name} = {json.dumps(keys)}"
-        bindings += f"{binding:<25} # {action.words}\n"
+        bindings += f"{binding:<25} # {action.description}\n"
     return _SETTINGS + bindings
 
 

@@ -1,82 +1,83 @@
-"""The Textual application."""
+"""This is the Textual application, which holds the screens, the theme and the user's keymap."""
 
 import asyncio
 import gc
 import os
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 from textual.app import App
 from textual.filter import LineFilter
 from textual.screen import Screen
+from textual.types import CSSPathType
 
 from tower.core.alerts.kinds import Alert
 from tower.core.text import line
 from tower.core.view.types import View
-from tower.ui import keys, notifications
-from tower.ui.dialogs.login import Login
+from tower.ui import notifications
+from tower.ui.dialogs.login import LoginDialog
+from tower.ui.keys import textual_keymap
 from tower.ui.preferences import Preferences
 from tower.ui.theme import filters
-from tower.ui.theme.switcher import Theming
+from tower.ui.theme.switcher import ThemeSwitcher
+
+_WARNING_DURATION_S = 10
 
 
 class TowerApp(App[str]):
-    """Exits with "demo" if the operator asks for it from the empty screen."""
+    """A TowerApp runs tower's screens in a terminal. It exits with "demo" if the operator asks for the demo."""
 
     TITLE = "tower"
+    # Each screen opens the palette itself, with only the actions that it allows.
     ENABLE_COMMAND_PALETTE = False
-    CSS = """
-    CommandPalette > Vertical { margin-top: 1; width: 100%; max-width: 64; }
-    CommandPalette SearchIcon, CommandPalette LoadingIndicator { display: none; }
-    CommandPalette #--input { border: round $primary; }
-    CommandPalette CommandInput, CommandPalette CommandInput:focus { border: none; height: 1; padding: 0 1; }
-    CommandPalette CommandList { border: round $primary; border-top: none; scrollbar-size-vertical: 1; }
-    CommandPalette CommandList > .option-list--option { padding: 0 1; text-style: none; }
-    .colorless OptionList > .option-list--option-highlighted { text-style: reverse; }
-    .colorless Input > .input--cursor { text-style: reverse; }
-    """
+    CSS_PATH: ClassVar[CSSPathType] = ["app.tcss", "panes/panes.tcss", "dialogs/dialogs.tcss"]
 
     def __init__(self, first_screen: Callable[[], Screen[None]], preferences: Preferences) -> None:
         super().__init__()
-        self._first_screen, self._preferences, self._one_at_a_time = first_screen, preferences, asyncio.Lock()
-        self._own_filters = [
-            *[filters.AsciiOnly()] * preferences.ascii_only,
-            *[filters.Colorless()] * preferences.colorless,
-        ]
+        self.preferences = preferences
+        self._first_screen = first_screen
+        self._login_lock = asyncio.Lock()
+        self._terminal_filters: list[LineFilter] = []
+        if preferences.ascii_only:
+            self._terminal_filters.append(filters.AsciiOnly())
+        if preferences.colorless:
+            self._terminal_filters.append(filters.Colorless())
         self.set_class(preferences.colorless, "colorless", update=False)
-        self.theming = Theming(self, preferences, self.warn)
-        keys.assign(preferences.keys, preferences.read_only)
+        self.theme_switcher = ThemeSwitcher(self, preferences, self.warn)
 
     def get_default_screen(self) -> Screen[None]:
         return self._first_screen()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._own_filters]
+        return [*super().get_line_filters(), *self._terminal_filters]
+
+    def on_mount(self) -> None:
+        self.set_keymap(textual_keymap(self.preferences.keys))
 
     def on_ready(self) -> None:
-        self.theming.report()
+        self.theme_switcher.report_problems()
         # Each view of a large swarm is many new objects. The cycle collector need not walk all of Textual for those.
         gc.freeze()
         gc.enable()
         gc.set_threshold(20_000, 10, 100)
 
-    def action_next_theme(self) -> None:
-        self.theming.next()
-
     def announce(self, alerts: list[Alert], view: View) -> None:
-        # Through the driver, whose thread would otherwise be in the middle of a frame.
+        """Rings the bell and raises desktop notifications for new alerts, as the config asks."""
+        # The driver has a thread of its own, so a direct write to the terminal could land in the middle of a frame.
         if self._driver and not self.is_headless:
-            self._driver.write(notifications.signals(alerts, view, self._preferences.notify, os.environ))
+            self._driver.write(notifications.signals(alerts, view, self.preferences.notify, os.environ))
 
     async def ask(self, question: str, secret: bool) -> str | None:
+        """Puts a question from an SSH login to the operator, one at a time. Returns None if it is declined."""
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
-        def take(said: str | None) -> None:
+        def resolve(typed: str | None) -> None:
             if not answer.done():
-                answer.set_result(said)
+                answer.set_result(typed)
 
-        async with self._one_at_a_time:
-            self.call_next(self.push_screen, Login(question, secret), take)
+        async with self._login_lock:
+            self.call_next(self.push_screen, LoginDialog(question, secret), resolve)
             return await answer
 
     def warn(self, words: str) -> None:
-        self.notify(line(words, 600), severity="warning", markup=False, timeout=10)
+        self.notify(line(words, 600), severity="warning", markup=False, timeout=_WARNING_DURATION_S)

@@ -1,4 +1,4 @@
-"""A view's rows as a tree with subtree totals, for whoever draws it."""
+"""This module turns the rows of a view into a tree with a total for each subtree, for whoever draws or reports it."""
 
 from bisect import insort
 from collections import Counter
@@ -12,124 +12,160 @@ from tower.core.states import ENDED, State
 from tower.core.verdicts import GRAVE
 from tower.core.view.types import Row, View, differing
 
-_ALONE: dict[State | None, Counter[State]] = {None: Counter()} | {state: Counter([state]) for state in get_args(State)}
-"""Most threads have no children, and share these. None is for a thread whose state is not known yet."""
-_BY_BIRTH = attrgetter("born", "id")
-_PLACE = attrgetter("parent", "born")
-_FEW = 100
-"""With more changes than this, and than a quarter of the rows, it is faster to start anew."""
+_MAX_INCREMENTAL_ROWS = 100
+"""If more rows than this have changed, and more than a quarter of all, a new outline is faster than an update."""
+
+# Most threads have no children, and share these counters. So a branch's `states` is replaced, and never changed.
+_NO_STATES: Counter[State] = Counter()
+_SINGLE_STATES: dict[State, Counter[State]] = {state: Counter([state]) for state in get_args(State)}
+
+_spawn_order = attrgetter("born", "id")
+_tree_position = attrgetter("parent", "born")
+
+# A branch keeps its sums in one flat tuple, so that `map` and `zip` can add thousands of them quickly.
+_TOKENS, _COST, _PRICED_THREADS, _UNPRICED_THREADS, _UNREAD_LOGS, _LOG_BYTES, _LOG_GROWTH, _FIRST_BURN = range(8)
 
 
-def _figures(row: Row) -> tuple[Any, ...]:
-    """All that adds up, in the order in which a branch reads it."""
-    tokens, is_priced = row.tokens.total, row.cost is not None
-    counts = is_priced, tokens > 0 and not is_priced, not row.log_bytes
-    return tokens, row.cost or 0, *counts, row.log_bytes, row.log_growth, *row.burn
+def _own_figures(row: Row) -> tuple[Any, ...]:
+    """Returns the figures of one row that add up over a subtree, in the order of the indexes above."""
+    tokens = row.tokens.total
+    is_priced = row.cost is not None
+    is_unpriced = tokens > 0 and not is_priced
+    return tokens, row.cost or 0, is_priced, is_unpriced, not row.log_bytes, row.log_bytes, row.log_growth, *row.burn
 
 
-def _state(row: Row) -> Counter[State]:
-    return _ALONE[None if row.unread else row.state]
+def _own_states(row: Row | None) -> Counter[State]:
+    """A thread whose log is still to be read has no known state, and is not counted."""
+    return _NO_STATES if row is None or row.unread else _SINGLE_STATES[row.state]
 
 
 class Branch:
-    """A row, and the sums over it and all below it."""
+    """A Branch is one thread's row, with its children and the sums over its whole subtree."""
 
     __slots__ = (
         "__weakref__",
-        "above",
+        "_paths",
         "children",
         "conflicts",
         "conflicts_below",
         "figures",
         "is_settled",
-        "paths",
+        "parent_ref",
         "row",
         "states",
     )
 
     def __init__(self, row: Row) -> None:
-        self.row, self.states, self.figures = row, _state(row), _figures(row)
-        self.above: ref[Branch] | None = None
-        """Weak, so that an outline is freed at once and not in a pause of the cycle collector."""
+        self.row = row
+        self.states = _own_states(row)
+        """This counts the threads of the subtree by state."""
+        self.figures = _own_figures(row)
+        self.parent_ref: ref[Branch] | None = None
+        """The reference is weak, so that an outline is freed at once and not in a pause of the cycle collector."""
         self.children: list[Branch] = []
-        """In spawn order."""
+        """The children are in spawn order."""
         self.is_settled = row.state == "done" and not row.unread and GRAVE.isdisjoint(row.verdicts)
-        """It and all below it are done, and it has no grave verdict."""
-        self.paths: set[str] | None = None
-        self.conflicts = self.conflicts_below = 0
-        """Its own, and those with the ones that a fold would hide."""
+        """A branch is settled if its whole subtree is done and its own thread has no grave verdict."""
+        self.conflicts = 0
+        """This counts the conflicts of the thread itself."""
+        self.conflicts_below = 0
+        """This counts the files in conflict in the whole subtree, which a fold would hide."""
+        self._paths: set[str] | None = None
+        """The paths that the subtree has written are collected only once `files` is asked for."""
 
     @property
     def tokens(self) -> int:
-        return int(self.figures[0])
+        return int(self.figures[_TOKENS])
 
     @property
     def cost(self) -> float | None:
-        return float(self.figures[1]) if self.figures[2] else None
+        return float(self.figures[_COST]) if self.figures[_PRICED_THREADS] else None
 
     @property
     def partly_priced(self) -> bool:
-        return bool(self.figures[3])
+        return bool(self.figures[_UNPRICED_THREADS])
 
     @property
-    def lacks_a_log(self) -> bool:
-        """While logs are being read, this says that its totals are still growing."""
-        return bool(self.figures[4])
+    def has_unread_log(self) -> bool:
+        """While logs are being read, this says that the subtree's totals are still growing."""
+        return bool(self.figures[_UNREAD_LOGS])
 
     @property
     def log_bytes(self) -> int:
-        return int(self.figures[5])
+        return int(self.figures[_LOG_BYTES])
 
     @property
     def log_growth(self) -> int:
-        return int(self.figures[6])
+        return int(self.figures[_LOG_GROWTH])
 
     @property
     def burn(self) -> tuple[int, ...]:
-        return self.figures[7:]
+        """This holds the tokens of each of the last few minutes, with the latest at the end."""
+        return self.figures[_FIRST_BURN:]
 
     @property
     def files(self) -> int:
-        if self.children and self.paths is None:
-            self.paths = {file.path for branch in self.walk() for file in branch.row.files}
-        return len(self.row.files if self.paths is None else self.paths)
+        """This counts the distinct files that the subtree has written."""
+        if self.children and self._paths is None:
+            self._paths = {file.path for branch in self.walk() for file in branch.row.files}
+        return len(self.row.files if self._paths is None else self._paths)
 
     @property
     def parent(self) -> "Branch | None":
-        return self.above() if self.above else None
+        return self.parent_ref() if self.parent_ref else None
 
     @property
     def live(self) -> bool:
         return not ENDED.issuperset(self.states)
 
     def lineage(self) -> Iterator["Branch"]:
+        """Yields this branch, and then each ancestor up to the root."""
         branch: Branch | None = self
         while branch:
             yield branch
             branch = branch.parent
 
     def walk(self) -> list["Branch"]:
-        found, stack = [], [self]
+        """Returns the whole subtree in the order in which it is drawn, with each parent before its children."""
+        found = []
+        stack = [self]
         while stack:
-            found.append(branch := stack.pop())
+            branch = stack.pop()
+            found.append(branch)
             if branch.children:
                 stack += branch.children[::-1]
         return found
 
+    def _set_sums(self, parts: Sequence["Branch"]) -> None:
+        # Most parts share a few counters, so each distinct counter is added once, times the number of its users.
+        counters = list(map(attrgetter("states"), parts))
+        counters_by_id = dict(zip(map(id, counters), counters, strict=True))
+        states: Counter[State] = Counter()
+        for counter_id, users in Counter(map(id, counters)).items():
+            for state, number in counters_by_id[counter_id].items():
+                states[state] += number * users
+        self.figures = tuple(map(sum, zip(*map(attrgetter("figures"), parts), strict=True)))
+        self.states = states
+
+    def _update_is_settled(self) -> None:
+        self.is_settled = self.states.keys() == {"done"} and GRAVE.isdisjoint(self.row.verdicts)
+
 
 class Sums(Branch):
-    """Over several subtrees, under the row of the first."""
+    """A Sums is the total of several sibling subtrees. It reads like a branch, and has the row of the first."""
 
     __slots__ = ("_files",)
 
     def __init__(self, branches: Sequence[Branch], others: Sequence[Branch] | None = None) -> None:
-        """`others` are all their other siblings. If those are few, it is faster to take them from the parent's sums."""
+        """`others` are all the remaining siblings. If those are fewer, they are subtracted from the parent's sums."""
         super().__init__(branches[0].row)
-        if others is not None and len(others) < len(branches) and (parent := branches[0].parent):
-            _sum_into(self, [Branch(parent.row), *others])
-            self.states, self.figures = parent.states - self.states, tuple(map(sub, parent.figures, self.figures))
+        parent = branches[0].parent
+        if parent and others is not None and len(others) < len(branches):
+            self._set_sums([Branch(parent.row), *others])
+            self.states = parent.states - self.states
+            self.figures = tuple(map(sub, parent.figures, self.figures))
         else:
-            _sum_into(self, branches)
+            self._set_sums(branches)
         self._files = sum([part.files if part.children else len(part.row.files) for part in branches])
         self.conflicts_below = sum(map(attrgetter("conflicts_below"), branches))
 
@@ -138,111 +174,137 @@ class Sums(Branch):
         return self._files
 
 
-def _judge(branch: Branch) -> None:
-    branch.is_settled = branch.states.keys() == {"done"} and GRAVE.isdisjoint(branch.row.verdicts)
-
-
-def _sum_into(sums: Branch, parts: Sequence[Branch]) -> None:
-    states: Counter[State] = Counter()
-    shared = dict(zip(map(id, own := list(map(attrgetter("states"), parts))), own, strict=True))
-    for key, times in Counter(map(id, own)).items():
-        for state, number in shared[key].items():
-            states[state] += number * times
-    sums.states, sums.figures = states, tuple(map(sum, zip(*map(attrgetter("figures"), parts), strict=True)))
-
-
 class Outline:
+    """An Outline is the tree of branches for one view. It can follow later views at the cost of what has changed."""
+
     def __init__(self, view: View) -> None:
-        self.branches = {row.id: Branch(row) for row in sorted(view.rows.values(), key=_BY_BIRTH)}
+        self.branches = {row.id: Branch(row) for row in sorted(view.rows.values(), key=_spawn_order)}
         self.roots: list[Branch] = []
+        self.live_threads = Counter([(row.host, row.runtime) for row in view.rows.values() if row.state not in ENDED])
+        """This counts the threads that have not ended, by host and runtime."""
         self._rows = view.rows
-        self.at_work = Counter([(row.host, row.runtime) for row in view.rows.values() if row.state not in ENDED])
-        """By host and runtime."""
         self._conflicts: tuple[Conflict, ...] = ()
-        self._clashing: list[Branch] = []
+        self._in_conflict: list[Branch] = []
         self._total: Branch | None = None
         for branch in self.branches.values():
-            self._hang(branch)
-        for branch in (branch for root in self.roots for branch in reversed(root.walk()) if branch.children):
-            _sum_into(branch, [branch, *branch.children])
-            _judge(branch)
-        self._mark(view.overview.conflicts)
+            self._link_to_parent(branch)
+        for root in self.roots:
+            for branch in reversed(root.walk()):
+                if branch.children:
+                    branch._set_sums([branch, *branch.children])
+                    branch._update_is_settled()
+        self._count_conflicts(view.overview.conflicts)
 
     @property
     def total(self) -> Branch:
-        """There must be a root."""
-        self._total = self._total or Sums(self.roots)
+        """This is the sum over all swarms. It may be asked for only if there is a root."""
+        if self._total is None:
+            self._total = Sums(self.roots)
         return self._total
 
     def follow(self, view: View) -> list[tuple[Branch, Row | None]] | None:
-        """Takes on a later view. Returns each branch that changed, with its row before if only that did.
+        """Updates the outline to a later view, and returns each branch that changed.
 
-        Returns None, and is of no more use, if the view is too different.
+        A branch comes with its previous row if only the row changed, and with None if it came, went or had its
+        conflicts counted again. If the view is too different, the result is None and a new outline must be built.
         """
-        known = self.branches
-        if len(names := differing(self._rows, view.rows)) > max(_FEW, len(known) // 4):
+        changed_ids = differing(self._rows, view.rows)
+        if len(changed_ids) > max(_MAX_INCREMENTAL_ROWS, len(self.branches) // 4):
             return None
-        rows = sorted((view.rows[name] for name in names if name in view.rows), key=_BY_BIRTH)
-        fresh = {row.id: Branch(row) for row in rows if row.id not in known}
-        gone = [known[name] for name in names if name not in view.rows]
-        moved = any(row.id in known and _PLACE(known[row.id].row) != _PLACE(row) for row in rows)
-        if moved or any(branch.children for branch in gone):
+        rows = sorted((view.rows[thread] for thread in changed_ids if thread in view.rows), key=_spawn_order)
+        removed = [self.branches[thread] for thread in changed_ids if thread not in view.rows]
+        if any(map(self._has_moved, rows)) or any(branch.children for branch in removed):
             return None
-        changed: list[tuple[Branch, Row | None]] = [(branch, None) for branch in gone]
-        for branch in gone:
-            self._change(known.pop(branch.row.id), branch.row, None)
-            (branch.parent.children if branch.parent else self.roots).remove(branch)
-        known |= fresh
-        self._rows = view.rows
-        for branch in fresh.values():
-            branch.states, branch.figures = Counter(), (0,) * len(branch.figures)
-            self._hang(branch)
-        for row in rows:
-            branch = known[row.id]
-            changed.append((branch, before := None if row.id in fresh else branch.row))
-            self._change(branch, before, row)
-        if view.overview.conflicts != self._conflicts or (self._conflicts and (fresh or gone)):
-            changed += [(branch, None) for branch in (*self._clashing, *self._mark(view.overview.conflicts))]
-        self._total = None if changed else self._total
-        return changed
 
-    def _hang(self, branch: Branch) -> None:
+        self._rows = view.rows
+        changes: list[tuple[Branch, Row | None]] = []
+        for branch in removed:
+            self._remove(branch)
+            changes.append((branch, None))
+        added = self._add_empty_branches(rows)
+        for row in rows:
+            branch = self.branches[row.id]
+            previous = None if row.id in added else branch.row
+            self._replace_row(branch, previous, row)
+            changes.append((branch, previous))
+        if view.overview.conflicts != self._conflicts or (self._conflicts and (added or removed)):
+            were_in_conflict = self._in_conflict
+            self._count_conflicts(view.overview.conflicts)
+            changes += [(branch, None) for branch in (*were_in_conflict, *self._in_conflict)]
+        if changes:
+            self._total = None
+        return changes
+
+    def _has_moved(self, row: Row) -> bool:
+        known = self.branches.get(row.id)
+        return known is not None and _tree_position(known.row) != _tree_position(row)
+
+    def _remove(self, leaf: Branch) -> None:
+        del self.branches[leaf.row.id]
+        self._replace_row(leaf, leaf.row, None)
+        siblings = leaf.parent.children if leaf.parent else self.roots
+        siblings.remove(leaf)
+
+    def _add_empty_branches(self, rows: list[Row]) -> dict[str, Branch]:
+        """Links a branch for each new row into the tree. Its sums stay zero until `_replace_row` adds the row."""
+        added = {row.id: Branch(row) for row in rows if row.id not in self.branches}
+        self.branches |= added
+        for branch in added.values():
+            branch.states = _NO_STATES
+            branch.figures = (0,) * len(branch.figures)
+            self._link_to_parent(branch)
+        return added
+
+    def _link_to_parent(self, branch: Branch) -> None:
+        siblings = self.roots
         if parent := self.branches.get(branch.row.parent or ""):
-            branch.above = ref(parent)
-        siblings = parent.children if parent else self.roots
-        if siblings and _BY_BIRTH(siblings[-1].row) > _BY_BIRTH(branch.row):
-            insort(siblings, branch, key=lambda sibling: _BY_BIRTH(sibling.row))
+            branch.parent_ref = ref(parent)
+            siblings = parent.children
+        if siblings and _spawn_order(siblings[-1].row) > _spawn_order(branch.row):
+            insort(siblings, branch, key=lambda sibling: _spawn_order(sibling.row))
         else:
             siblings.append(branch)
 
-    def _change(self, branch: Branch, old: Row | None, new: Row | None) -> None:
-        branch.row, nothing = new or branch.row, (0,) * len(branch.figures)
-        step = tuple(map(sub, _figures(new) if new else nothing, _figures(old) if old else nothing))
-        left, entered = _state(old) if old else _ALONE[None], _state(new) if new else _ALONE[None]
-        lost, written = ({file.path for file in row.files} if row else set() for row in (old, new))
-        for row, sign in ((old, -1), (new, 1)):
-            if row and row.state not in ENDED:
-                self.at_work[row.host, row.runtime] += sign
-        for above in branch.lineage():
-            above.figures = tuple(map(add, above.figures, step))
-            if left is not entered:
-                above.states = above.states - left + entered
-            _judge(above)
-            if above.paths is not None:
-                above.paths.update(written)
-                above.paths = above.paths if lost <= written else None
+    def _replace_row(self, branch: Branch, old: Row | None, new: Row | None) -> None:
+        """Takes the old row out of the sums of the branch and its ancestors, and puts the new one in."""
+        if new:
+            branch.row = new
+        if old and old.state not in ENDED:
+            self.live_threads[old.host, old.runtime] -= 1
+        if new and new.state not in ENDED:
+            self.live_threads[new.host, new.runtime] += 1
+        zeros = (0,) * len(branch.figures)
+        difference = tuple(map(sub, _own_figures(new) if new else zeros, _own_figures(old) if old else zeros))
+        old_states = _own_states(old)
+        new_states = _own_states(new)
+        old_paths = {file.path for file in old.files} if old else set()
+        new_paths = {file.path for file in new.files} if new else set()
+        for ancestor in branch.lineage():
+            ancestor.figures = tuple(map(add, ancestor.figures, difference))
+            if old_states is not new_states:
+                ancestor.states = ancestor.states - old_states + new_states
+            ancestor._update_is_settled()
+            if ancestor._paths is None:
+                continue
+            if old_paths <= new_paths:
+                ancestor._paths.update(new_paths)
+            else:
+                # Another thread may have written the path that went, so the set has to be collected again.
+                ancestor._paths = None
 
-    def _mark(self, conflicts: tuple[Conflict, ...]) -> list[Branch]:
-        for branch in self._clashing:
-            branch.conflicts = branch.conflicts_below = 0
-        below: dict[Branch, set[str]] = {}
+    def _count_conflicts(self, conflicts: tuple[Conflict, ...]) -> None:
+        for branch in self._in_conflict:
+            branch.conflicts = 0
+            branch.conflicts_below = 0
+        paths_below: dict[Branch, set[str]] = {}
         for conflict in conflicts:
             for branch in filter(None, map(self.branches.get, set(conflict.threads))):
                 branch.conflicts += 1
-                for above in branch.lineage():
-                    if conflict.path in below.setdefault(above, set()):
+                for ancestor in branch.lineage():
+                    paths = paths_below.setdefault(ancestor, set())
+                    if conflict.path in paths:
                         break
-                    below[above].add(conflict.path)
-                    above.conflicts_below += 1
-        self._conflicts, self._clashing = conflicts, list(below)
-        return self._clashing
+                    paths.add(conflict.path)
+                    ancestor.conflicts_below += 1
+        self._conflicts = conflicts
+        self._in_conflict = list(paths_below)

@@ -1,4 +1,4 @@
-"""A unified diff with the colours of the file's own language."""
+"""This module colours a unified diff, with the syntax colours of each file's own language."""
 
 from collections.abc import Iterator
 
@@ -6,29 +6,38 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from tower.core.text import printable
-from tower.ui.theme.styles import ink, is_dark
+from tower.ui.theme.styles import Role, fg, is_dark
 
-_MOST_COLOURED = 2000
-"""Lines. Past these the signs alone are coloured, since a lexer is slow."""
-_SIGNS = {"+": "good", "-": "danger", " ": "faint"}
+_MAX_HIGHLIGHTED_LINES = 2000
+"""Later lines get no syntax colours, since a lexer is slow."""
+_SIGN_ROLES: dict[str, Role] = {"+": "good", "-": "danger", " ": "faint"}
 
 
 def coloured(diff: str) -> Text:
-    return Text("\n", overflow="fold").join(_lines([printable(text) for text in diff.splitlines()]))
+    lines = [printable(line) for line in diff.splitlines()]
+    return Text("\n", overflow="fold").join(_coloured_lines(lines))
 
 
-def _lines(texts: list[str]) -> Iterator[Text]:
+def _coloured_lines(lines: list[str]) -> Iterator[Text]:
     syntax = Syntax("", "text")
-    for index, text in enumerate(texts):
-        after_old, before_new = texts[index - 1][:4] == "--- ", "".join(texts[index + 1 : index + 2])[:4] == "+++ "
-        if (text[:4] == "--- " and before_new) or (text[:4] == "+++ " and after_old):
-            if text[4:] != "/dev/null":
-                syntax = Syntax("", Syntax.guess_lexer(text[4:]), theme="ansi_dark" if is_dark() else "ansi_light")
-            yield Text(text, "bold")
-        elif text[:1] not in _SIGNS:
-            yield Text(text, ink("accent"))
+    for index, line in enumerate(lines):
+        sign = line[:1]
+        if _is_file_header(lines, index):
+            path = line[len("--- ") :]
+            if path != "/dev/null":
+                syntax = Syntax("", Syntax.guess_lexer(path), theme="ansi_dark" if is_dark() else "ansi_light")
+            yield Text(line, "bold")
+        elif sign not in _SIGN_ROLES:
+            yield Text(line, fg("accent"))
         else:
-            code = Text(text[1:], ink("danger") if text[0] == "-" else "")
-            if text[0] != "-" and index < _MOST_COLOURED:
-                code.spans = syntax.highlight(text[1:])[: len(code)].spans
-            yield Text.assemble((text[0], ink(_SIGNS[text[0]], True)), code)
+            code = Text(line[1:], fg("danger") if sign == "-" else "")
+            if sign != "-" and index < _MAX_HIGHLIGHTED_LINES:
+                code.spans = syntax.highlight(line[1:])[: len(code)].spans
+            yield Text.assemble((sign, fg(_SIGN_ROLES[sign], bold=True)), code)
+
+
+def _is_file_header(lines: list[str], index: int) -> bool:
+    """A header is a `---` line with a `+++` line after it. Either one alone is a changed line of the file."""
+    if lines[index].startswith("--- "):
+        return index + 1 < len(lines) and lines[index + 1].startswith("+++ ")
+    return lines[index].startswith("+++ ") and index > 0 and lines[index - 1].startswith("--- ")

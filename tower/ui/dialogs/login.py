@@ -1,4 +1,4 @@
-"""A question from an SSH login."""
+"""This dialog asks what an SSH login needs to know."""
 
 from rich.text import Text
 from textual.containers import VerticalScroll
@@ -9,14 +9,18 @@ from tower.core.text import prose
 from tower.ui.dialogs.base import Dialog
 
 
-class Login(Dialog[str]):
-    def __init__(self, question: str, secret: bool) -> None:
+class LoginDialog(Dialog[str]):
+    """A LoginDialog asks for a password, a passphrase or trust in a host's key, and closes with what was typed."""
+
+    def __init__(self, question: str, is_secret: bool) -> None:
         super().__init__("SSH", [("enter", "answer"), ("esc", "do not connect")])
-        self._question, self._secret = question, secret
+        self._question = question
+        self._is_secret = is_secret
 
     def body(self) -> Widget:
-        answer = Input(password=self._secret, compact=True, placeholder="never stored" * self._secret)
-        return VerticalScroll(Static(Text(prose(self._question), overflow="fold")), answer, can_focus=False)
+        question = Static(Text(prose(self._question), overflow="fold"))
+        answer = Input(password=self._is_secret, compact=True, placeholder="never stored" if self._is_secret else "")
+        return VerticalScroll(question, answer, can_focus=False)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value)

@@ -1,4 +1,4 @@
-"""The orders view: what stands, and what each is doing."""
+"""The orders dialog lists the standing orders, and what each is doing."""
 
 from rich.text import Text
 
@@ -6,24 +6,34 @@ from tower.core.orders.resolve import Intent
 from tower.core.text import age, count, line
 from tower.core.view.hosts import qualified
 from tower.core.view.types import OrderStatus
-from tower.ui.theme.styles import ink
+from tower.ui.theme.styles import fg
+
+_NAME_WIDTH = 32
 
 
 def entries(orders: tuple[OrderStatus, ...], now: float) -> list[tuple[Intent, Text]]:
-    """Each is keyed by the intent that lifts it."""
-    found = []
-    for standing in orders:
-        order = standing.order
-        facts = [count(standing.reaches, "live thread"), f"{standing.holds} held"]
-        facts += [f"{age(now - order.placed_at)} old" if order.placed_at else order.source]
-        facts += [f"{age(order.until - now)} left"] if order.until else []
-        facts += [f"now {standing.limit}"] if order.auto else []
-        name = Text(line(f"{standing.host}: " * bool(standing.host) + str(order)), ink("held"))
-        name.pad_right(max(0, 32 - name.cell_len))
-        text = name.append(f" {', '.join(filter(None, [*facts, standing.note]))}", ink("faint"))
-        target = qualified(standing.host, str(order.scope))
-        lift = Intent(order.kind, target, off=True, hours=order.hours, tool_class=order.tool_class)
-        found.append(
-            (Intent("default budget", lift.target) if order.kind == "budget" and not order.caps else lift, text)
-        )
-    return found
+    """Returns a line for each order, with the intent that would lift the order."""
+    return [(_intent_to_lift(status), _describe(status, now)) for status in orders]
+
+
+def _describe(status: OrderStatus, now: float) -> Text:
+    order = status.order
+    facts = [count(status.reaches, "live thread"), f"{status.holds} held"]
+    facts.append(f"{age(now - order.placed_at)} old" if order.placed_at else order.source)
+    if order.until:
+        facts.append(f"{age(order.until - now)} left")
+    if order.auto:
+        facts.append(f"now {status.limit}")
+    facts.append(status.note)
+    text = Text(line(f"{status.host}: {order}" if status.host else str(order)), fg("held"))
+    text.pad_right(max(0, _NAME_WIDTH - text.cell_len))
+    return text.append(f" {', '.join(filter(None, facts))}", fg("faint"))
+
+
+def _intent_to_lift(status: OrderStatus) -> Intent:
+    order = status.order
+    target = qualified(status.host, str(order.scope))
+    if order.kind == "budget" and not order.caps:
+        # A budget without limits is an exemption from the default budget, so lifting it brings the default back.
+        return Intent("default budget", target)
+    return Intent(order.kind, target, off=True, hours=order.hours, tool_class=order.tool_class)

@@ -1,4 +1,4 @@
-"""A thread's question, with its options and room to type another answer."""
+"""This dialog puts a thread's question to the operator."""
 
 from rich.text import Text
 from textual.containers import VerticalScroll
@@ -10,27 +10,27 @@ from tower.core.text import line, prose
 from tower.ui.dialogs.base import Dialog, Options
 
 
-class Question(Dialog[str]):
-    DEFAULT_CSS = """
-    Question OptionList, Question OptionList:focus { border: none; padding: 0; margin-top: 1; background: $panel;
-        background-tint: transparent; }
-    """
+class QuestionDialog(Dialog[str]):
+    """A QuestionDialog shows one part of a question, with its options and, where allowed, room to type an answer."""
 
     def __init__(self, asker: str, prompt: Prompt) -> None:
-        typing = [("tab", "type an answer")] if prompt.free and prompt.options else []
-        super().__init__(f"{asker} asks", [("enter", "answer"), *typing, ("esc", "not now")])
+        hints = [("enter", "answer")]
+        if prompt.free and prompt.options:
+            hints.append(("tab", "type an answer"))
+        super().__init__(f"{asker} asks", [*hints, ("esc", "not now")])
         self._prompt = prompt
 
     def body(self) -> Widget:
-        prompt = self._prompt
-        parts: list[Widget] = [Static(Text(prose(prompt.text)))]
-        parts += [Options(*(Text(line(option)) for option in prompt.options))] if prompt.options else []
-        parts += [Input(placeholder="your own answer", compact=True)] if prompt.free else []
+        parts: list[Widget] = [Static(Text(prose(self._prompt.text)))]
+        if self._prompt.options:
+            parts.append(Options(*(Text(line(option)) for option in self._prompt.options)))
+        if self._prompt.free:
+            parts.append(Input(placeholder="your own answer", compact=True))
         return VerticalScroll(*parts, can_focus=False)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(self._prompt.options[event.option_index])
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.value.strip():
-            self.dismiss(event.value.strip())
+        if answer := event.value.strip():
+            self.dismiss(answer)

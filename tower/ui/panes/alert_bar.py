@@ -1,19 +1,23 @@
-"""The strip that brings what needs the operator to the top, from any depth."""
+"""The alert bar lists what needs the operator above the tree, however deep in the tree the thread is."""
 
 from rich.text import Text
 
+from tower import keymap
 from tower.core.alerts.kinds import Alert, Kind
 from tower.core.text import age, line
 from tower.core.view.totals import Outline
 from tower.core.view.types import Overview
-from tower.ui import keys
-from tower.ui.cells import fit, rule, spread, trail
+from tower.ui.cells import breadcrumb, divider, fit, spread
+from tower.ui.keys import ActiveKeys
 from tower.ui.panes import hosts
-from tower.ui.theme.styles import ink
+from tower.ui.theme.styles import Role, fg
 
-_MOST = 3
-_TIMELESS = ("unreadable", "low_disk", "budget", "log_growth", "silent")
-_TAGS: dict[Kind, tuple[str, str]] = {
+_MAX_VISIBLE_ALERTS = 3
+_WIDE_MIN_WIDTH = 100
+_HINTS_MIN_WIDTH = 60
+_TAG_WIDTH = 6
+_KINDS_WITHOUT_AGE = ("unreadable", "low_disk", "budget", "log_growth", "silent")
+_TAGS: dict[Kind, tuple[str, Role]] = {
     "asking": ("ASK", "attention"),
     "unreachable": ("HOST", "danger"),
     "unguarded": ("TOWER", "danger"),
@@ -31,53 +35,74 @@ _TAGS: dict[Kind, tuple[str, str]] = {
 }
 
 
-def lines(overview: Overview, current: int | None, outline: Outline, now: float, width: int) -> list[Text]:
-    """`current` is the alert that the operator last jumped to, which is kept in sight."""
-    if not (alerts := overview.alerts):
-        return []
-    title, conflict = Text(f"NEEDS YOU {len(alerts)}", ink("attention", True)), offered(alerts, current)
-    remedies = {link.host: hosts.remedy(link) for link in overview.hosts}
-    shown = (
-        _line(alert, _offers(alert, alert is conflict, remedies.get(alert.host, "")), outline, now, width)
-        for alert in _in_sight(alerts, current)
-    )
-    return [rule(title, keys.hint("next_alert", "{} next"), width), *shown]
-
-
-def past(alerts: tuple[Alert, ...], outline: Outline, now: float, width: int) -> list[Text]:
-    """One line at most and no remedies, since the timeline needs the room and nothing can be done any more."""
+def lines(
+    overview: Overview, current: int | None, outline: Outline, keys: ActiveKeys, now: float, width: int
+) -> list[Text]:
+    """Draws the live bar. `current` is the index of the alert that the operator last jumped to, which stays visible."""
+    alerts = overview.alerts
     if not alerts:
         return []
-    more = Text(f"+{len(alerts) - 1} " if len(alerts) > 1 else "", ink("attention", True))
-    return [_line(alerts[0], "", outline, now, width - more.cell_len) + more]
+    title = Text(f"NEEDS YOU {len(alerts)}", fg("attention", bold=True))
+    bar = [divider(title, keys.hint(keymap.NEXT_ALERT, "{} next"), width)]
+    conflict = current_conflict(alerts, current)
+    for alert in _visible(alerts, current):
+        hints = _conflict_hints(alert, keys) if alert is conflict else _other_hints(alert, overview, keys)
+        bar.append(_alert_line(alert, hints, outline, now, width))
+    return bar
 
 
-def _in_sight(alerts: tuple[Alert, ...], current: int | None) -> tuple[Alert, ...]:
-    start = max(0, min(current or 0, len(alerts) - 1) - _MOST + 1)
-    return alerts[start : start + _MOST]
+def replay_lines(alerts: tuple[Alert, ...], outline: Outline, now: float, width: int) -> list[Text]:
+    """Draws one alert at most, since the timeline needs the room. It has no hints, since nothing can be done now."""
+    if not alerts:
+        return []
+    more = Text(f"+{len(alerts) - 1} " if len(alerts) > 1 else "", fg("attention", bold=True))
+    return [_alert_line(alerts[0], "", outline, now, width - more.cell_len) + more]
 
 
-def offered(alerts: tuple[Alert, ...], current: int | None) -> Alert | None:
-    """The conflict that the remedy keys act on: the one jumped to, or else the first in sight."""
-    candidates = (*(() if current is None else alerts[current : current + 1]), *_in_sight(alerts, current))
-    return next((alert for alert in candidates if alert.kind == "conflict"), None)
+def current_conflict(alerts: tuple[Alert, ...], current: int | None) -> Alert | None:
+    """Returns the conflict that the remedy keys act on: the one jumped to, or else the first visible one."""
+    if current is not None and current < len(alerts) and alerts[current].kind == "conflict":
+        return alerts[current]
+    return next((alert for alert in _visible(alerts, current) if alert.kind == "conflict"), None)
 
 
-def _offers(alert: Alert, is_offered: bool, for_link: str) -> str:
-    if is_offered:
-        remedies = {"conflict_protect": "protect", "conflict_serialize": "serial"}
-        remedies |= {"conflict_merge": "merge"} if alert.lost_from else {}
-        return "".join(keys.hint(name, f"{{}} {word} ") for name, word in remedies.items()).rstrip()
-    if alert.answerable and (answers := keys.hint("answer", "{} answers")):
-        return keys.hint("next_alert", "{}, ") + answers
-    return for_link.removeprefix("; ") if alert.kind == "unreachable" else ""
+def _visible(alerts: tuple[Alert, ...], current: int | None) -> tuple[Alert, ...]:
+    must_show = min(current or 0, len(alerts) - 1)
+    start = max(0, must_show - _MAX_VISIBLE_ALERTS + 1)
+    return alerts[start : start + _MAX_VISIBLE_ALERTS]
 
 
-def _line(alert: Alert, offers: str, outline: Outline, now: float, width: int) -> Text:
-    tag, meaning = _TAGS[alert.kind]
-    text = Text.assemble(" ", fit(tag, 6, ink(meaning, True)))
-    if alert.kind != "conflict" and (branch := outline.branches.get(alert.thread or "")):
-        text.append(line(trail(branch, 3 if width >= 100 else 2), width // 3) + "  ", "bold")
-    is_timed = alert.kind not in _TIMELESS and (width >= 100 or not offers or alert.kind != "conflict")
-    aside = " · ".join(filter(None, [offers * (width >= 60), age(now - alert.at) * is_timed]))
-    return spread(text.append(alert.message), Text(aside and f"{aside} ", ink("faint")), width)
+def _conflict_hints(conflict: Alert, keys: ActiveKeys) -> str:
+    hints = [keys.hint(keymap.CONFLICT_PROTECT, "{} protect"), keys.hint(keymap.CONFLICT_SERIALIZE, "{} serial")]
+    if conflict.lost_from:
+        hints.append(keys.hint(keymap.CONFLICT_MERGE, "{} merge"))
+    return " ".join(filter(None, hints))
+
+
+def _other_hints(alert: Alert, overview: Overview, keys: ActiveKeys) -> str:
+    if alert.answerable and keys.key(keymap.ANSWER):
+        return keys.hint(keymap.NEXT_ALERT, "{}, ") + keys.hint(keymap.ANSWER, "{} answers")
+    if alert.kind == "unreachable":
+        for link in overview.hosts:
+            if link.host == alert.host:
+                return hosts.reconnect_hint(link, keys)
+    return ""
+
+
+def _alert_line(alert: Alert, hints: str, outline: Outline, now: float, width: int) -> Text:
+    is_wide = width >= _WIDE_MIN_WIDTH
+    tag, role = _TAGS[alert.kind]
+    text = Text.assemble(" ", fit(tag, _TAG_WIDTH, fg(role, bold=True)))
+    branch = outline.branches.get(alert.thread or "")
+    # The message of a conflict already names its threads.
+    if branch and alert.kind != "conflict":
+        text.append(line(breadcrumb(branch, 3 if is_wide else 2), width // 3) + "  ", "bold")
+    text.append(alert.message)
+
+    notes = []
+    if hints and width >= _HINTS_MIN_WIDTH:
+        notes.append(hints)
+    hints_need_the_room = alert.kind == "conflict" and hints and not is_wide
+    if alert.kind not in _KINDS_WITHOUT_AGE and not hints_need_the_room:
+        notes.append(age(now - alert.at))
+    return spread(text, Text(" · ".join(notes) + " " if notes else "", fg("faint")), width)

@@ -1,89 +1,125 @@
-"""The totals at the top, and under them the limits that are at work, if any are."""
+"""The header shows the totals in two lines. Lines for the hosts and for the limits follow where there are any."""
 
 from rich.text import Text
 
+from tower import keymap
 from tower.core.alerts.budget_usage import WARNING
 from tower.core.states import BRIEF
 from tower.core.text import count, line, money, short, size
 from tower.core.view.hosts import qualified
 from tower.core.view.totals import Outline
-from tower.core.view.types import View
-from tower.ui import keys
+from tower.core.view.types import Overview, View
 from tower.ui.cells import gauge, sparkline, spread
+from tower.ui.keys import ActiveKeys
 from tower.ui.panes import hosts
-from tower.ui.theme.styles import ink, state_ink
+from tower.ui.theme.styles import Role, fg, state_style
+
+_WIDE_MIN_WIDTH = 100
+_NOTICE_MIN_WIDTH = 60
+_MAX_ORDER_WIDTH = 34
+_MIN_SHOWN_LOG_GROWTH_BYTES = 1 << 20
 
 
-def lines(view: View, outline: Outline, badge: Text, now: float, width: int) -> list[Text]:
-    counts = Text.assemble((" tower ", ink("accent", True)), f" {count(len(view.rows), 'thread')}")
-    clock = badge + Text(" ")
-    spend = Text()
-    if outline.roots:
-        sums = outline.total
-        for state in filter(sums.states.get, BRIEF):
-            words = f"  {sums.states[state]} {state if width >= 100 else BRIEF[state]}"
-            if counts.cell_len + len(words) >= width - clock.cell_len:
-                break
-            counts.append(words, state_ink(state))
-        growing = "+" if view.overview.unread else ""
-        spend.append(f" {short(sums.tokens)}{growing} tokens  {short(sums.burn[-1])}/min ")
-        spend.append(sparkline(sums.burn), ink("accent"))
-        spend.append(f"  ~${money(sums.cost, sums.partly_priced)}")
-        growth = f" +{size(sums.log_growth)}/min" if sums.log_growth >= 1 << 20 else ""
-        spend.append(f"  logs {size(sums.log_bytes)}{growth}" if width >= 100 and sums.log_bytes else "", ink("faint"))
-    budget = _budget(view, outline, width)
-    limits = _limits(view, now, width - budget.cell_len - 2)
-    third = [spread(budget, limits, width)] if budget or limits else []
-    by_host = [hosts.summary(view.overview.hosts, outline, now, width)] if view.overview.hosts else []
-    return [
-        spread(counts, clock, width),
-        spread(spend, _notice(view, outline) if width >= 60 or view.overview.progress else Text(), width),
-        *by_host,
-        *third,
-    ]
+def lines(view: View, outline: Outline, badge: Text, keys: ActiveKeys, now: float, width: int) -> list[Text]:
+    overview = view.overview
+    is_wide = width >= _WIDE_MIN_WIDTH
+    badge = badge + Text(" ")
+    counts = _thread_counts(len(view.rows), outline, is_wide, width - badge.cell_len)
+    notice = _notice(overview, outline, keys) if width >= _NOTICE_MIN_WIDTH or overview.progress else Text()
+    header = [spread(counts, badge, width), spread(_spend(overview, outline, is_wide), notice, width)]
+    if overview.hosts:
+        header.append(hosts.summary(overview.hosts, outline, keys, now, width))
+    budget = _fullest_budget(overview, outline, is_wide)
+    limits = _provider_limits(overview, now, width - budget.cell_len - 2)
+    if budget or limits:
+        header.append(spread(budget, limits, width))
+    return header
 
 
-def _budget(view: View, outline: Outline, width: int) -> Text:
-    """The one that is nearest its limit. The default one only when it is getting there."""
-    shown = [a for a in view.overview.allowances if a.fill >= WARNING or not a.default]
-    if (tightest := max(shown, key=lambda allowance: allowance.fill, default=None)) is None:
+def _thread_counts(threads: int, outline: Outline, is_wide: bool, room: int) -> Text:
+    """Counts the threads, and those in each state for as many states as fit."""
+    text = Text.assemble((" tower ", fg("accent", bold=True)), f" {count(threads, 'thread')}")
+    if not outline.roots:
+        return text
+    states = outline.total.states
+    for state, abbreviation in BRIEF.items():
+        if not states[state]:
+            continue
+        words = f"  {states[state]} {state if is_wide else abbreviation}"
+        if text.cell_len + len(words) >= room:
+            break
+        text.append(words, state_style(state))
+    return text
+
+
+def _spend(overview: Overview, outline: Outline, is_wide: bool) -> Text:
+    if not outline.roots:
         return Text()
-    meaning = "danger" if tightest.fill >= 1 else "warning" if tightest.fill >= WARNING else "good"
-    name = line(outline.branches[tightest.thread].row.label, 16) if width >= 100 else ""
-    bar = " " + gauge(tightest.fill, 10 if width >= 100 else 5), ink(meaning)
-    return Text.assemble(bar, f" {tightest}", (f"  {name}", ink("faint")))
+    total = outline.total
+    still_growing = "+" if overview.unread else ""
+    text = Text(f" {short(total.tokens)}{still_growing} tokens  {short(total.burn[-1])}/min ")
+    text.append(sparkline(total.burn), fg("accent"))
+    text.append(f"  ~${money(total.cost, total.partly_priced)}")
+    if is_wide and total.log_bytes:
+        growth = f" +{size(total.log_growth)}/min" if total.log_growth >= _MIN_SHOWN_LOG_GROWTH_BYTES else ""
+        text.append(f"  logs {size(total.log_bytes)}{growth}", fg("faint"))
+    return text
 
 
-def _limits(view: View, now: float, room: int) -> Text:
-    """As many as fit, and always the first."""
-    parts = [
-        Text(f"{s.order.label.removeprefix('provider:')} cap {s.limit} ({s.note})", ink("held"))
-        for s in view.overview.orders
-        if s.order.auto
-    ]
-    for plan in view.overview.plans:
-        nearly_spent = any(window.percent >= 100 * WARNING for window in plan.windows)
-        parts.append(Text(line(plan.describe(now)), ink("warning" if nearly_spent else "faint")))
+def _fullest_budget(overview: Overview, outline: Outline, is_wide: bool) -> Text:
+    """Shows the budget that is nearest its limit. The default budget counts only once it is running out."""
+    budgets = [usage for usage in overview.allowances if usage.fill >= WARNING or not usage.default]
+    if not budgets:
+        return Text()
+    fullest = max(budgets, key=lambda usage: usage.fill)
+    role: Role = "good"
+    if fullest.fill >= 1:
+        role = "danger"
+    elif fullest.fill >= WARNING:
+        role = "warning"
+    bar = gauge(fullest.fill, 10 if is_wide else 5)
+    label = line(outline.branches[fullest.thread].row.label, 16) if is_wide else ""
+    return Text.assemble((f" {bar}", fg(role)), f" {fullest}", (f"  {label}", fg("faint")))
+
+
+def _provider_limits(overview: Overview, now: float, room: int) -> Text:
+    """Shows the automatic throttles and the use of subscriptions. The first is shown even if it does not fit."""
+    parts = []
+    for status in overview.orders:
+        if status.order.auto:
+            provider = status.order.label.removeprefix("provider:")
+            parts.append(Text(f"{provider} cap {status.limit} ({status.note})", fg("held")))
+    for subscription in overview.plans:
+        is_nearly_spent = any(window.percent >= 100 * WARNING for window in subscription.windows)
+        parts.append(Text(line(subscription.describe(now)), fg("warning" if is_nearly_spent else "faint")))
+    if not parts:
+        return Text()
     while len(parts) > 1 and sum(part.cell_len + 2 for part in parts) > room:
         parts.pop()
-    return Text("  ").join(parts) + Text(" " * bool(parts))
+    return Text("  ").join(parts) + Text(" ")
 
 
-def _notice(view: View, outline: Outline) -> Text:
-    """The one thing about tower itself that is most worth knowing."""
-    overview = view.overview
-    detached = {reach.runtime for reach in overview.reaches if not reach.attached}
+def _notice(overview: Overview, outline: Outline, keys: ActiveKeys) -> Text:
+    """Returns the most important fact about tower itself: logs being read, missing hooks, orders, or older swarms."""
     if overview.progress is not None:
         reading = f"reading {count(overview.unread, 'log')} {gauge(overview.progress, 8)} {overview.progress:.0%} "
-        return Text(reading, ink("warning"))
-    if any(qualified(*runtime) in detached for runtime in +outline.at_work):
-        return Text(f"watching only{keys.hint('attach', ': {} attaches')} ", ink("warning"))
-    orders = list({(s.target, s.order.key): s.order for s in overview.orders if s.order.source != "default"}.values())
+        return Text(reading, fg("warning"))
+    detached = {status.runtime for status in overview.reaches if not status.attached}
+    if any(live and qualified(host, runtime) in detached for (host, runtime), live in outline.live_threads.items()):
+        return Text(f"watching only{keys.hint(keymap.ATTACH, ': {} attaches')} ", fg("warning"))
+    # An order that was given to every host counts once.
+    orders = {
+        (status.target, status.order.key): status.order
+        for status in overview.orders
+        if status.order.source != "default"
+    }
     if len(orders) == 1:
-        words = Text(str(orders[0]), ink("held"))
-        words.truncate(34, overflow="ellipsis")
-        return words + Text(" ")
+        (order,) = orders.values()
+        text = Text(str(order), fg("held"))
+        text.truncate(_MAX_ORDER_WIDTH, overflow="ellipsis")
+        return text + Text(" ")
     if orders:
-        return Text(f"{len(orders)} orders{keys.hint('orders', ' ({} lists)')} ", ink("held"))
-    older = count(overview.older, "older swarm") + keys.hint("older", " ({} shows)")
-    return Text(f"{older} " if overview.older else "", ink("faint"))
+        return Text(f"{len(orders)} orders{keys.hint(keymap.ORDERS, ' ({} lists)')} ", fg("held"))
+    if overview.older:
+        return Text(f"{count(overview.older, 'older swarm')}{keys.hint(keymap.OLDER, ' ({} shows)')} ", fg("faint"))
+    return Text()

@@ -1,4 +1,4 @@
-"""A pane of a few lines that are composed for its width."""
+"""This widget shows a few lines of text, such as the header or the footer."""
 
 from collections.abc import Callable
 from itertools import zip_longest
@@ -9,37 +9,41 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from tower.ui.cells import fit, strip
-from tower.ui.theme.styles import ground
+from tower.ui.theme.styles import base_style
 
 
 class Pane(Widget):
-    DEFAULT_CSS = "Pane { height: 0; }"
+    """A Pane shows the lines that a function builds for the screen's width, and is as tall as they are many."""
 
-    def __init__(self, compose_lines: Callable[[int], list[Text]]) -> None:
+    def __init__(self, build_lines: Callable[[int], list[Text]]) -> None:
         super().__init__()
-        self._compose_lines = compose_lines
+        self._build_lines = build_lines
         self._lines: list[Text] = []
         self._width = 0
 
     def redraw(self) -> bool:
-        """Only the lines that have changed. False if none has."""
+        """Builds the lines again and repaints those that have changed. Returns whether any has."""
         width = self.app.size.width
-        before, self._lines = self._lines if width == self._width else [], self._compose_lines(width)
-        if (len(self._lines), width) != (len(before), self._width):
-            self.styles.height, self._width = len(self._lines), width
-        changed = [y for y, (old, new) in enumerate(zip_longest(before, self._lines)) if not _alike(old, new)]
+        previous = self._lines if width == self._width else []
+        self._lines = self._build_lines(width)
+        if width != self._width or len(self._lines) != len(previous):
+            self.styles.height = len(self._lines)
+            self._width = width
+        changed = [y for y, (old, new) in enumerate(zip_longest(previous, self._lines)) if not _is_same(old, new)]
         for y in changed:
             self.refresh(Region(0, y, width, 1))
         return bool(changed)
 
     def restyle(self) -> None:
+        """Repaints every line, after a change of theme."""
         self.redraw()
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        return strip(fit(self._lines[y] if y < len(self._lines) else "", self._width), ground(), self._width)
+        text = self._lines[y] if y < len(self._lines) else ""
+        return strip(fit(text, self._width), base_style(), self._width)
 
 
-def _alike(old: Text | None, new: Text | None) -> bool:
-    """Rich leaves a text's own style out of the comparison."""
+def _is_same(old: Text | None, new: Text | None) -> bool:
+    # Rich's own comparison leaves out the base style of a text.
     return old is not None and new is not None and old == new and old.style == new.style

@@ -1,35 +1,42 @@
-"""The line for typing a filter or an order."""
+"""The operator types a filter or an order into this widget."""
+
+from typing import Literal
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-_ORDERS = "throttle provider:openai 8, waves all 4, pause . (the selection)"
+PromptMode = Literal["filter", "order"]
+
+_SIGNS: dict[PromptMode, str] = {"filter": "/", "order": ":"}
 
 
 class Prompt(Horizontal):
-    DEFAULT_CSS = """
-    Prompt { height: 1; display: none; background: $panel; }
-    Prompt Static { width: 3; padding-left: 1; color: $primary; text-style: bold; }
-    Prompt Input, Prompt Input:focus { width: 1fr; background: $panel; background-tint: transparent; }
-    """
+    """A Prompt is the input line at the bottom of a screen. It is hidden while it is closed."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.sign = ""
-        self._sign, self._input = Static(markup=False), Input(compact=True, select_on_focus=False, disabled=True)
+        self.mode: PromptMode | None = None
+        """This is None while the prompt is closed."""
+        self._sign = Static(markup=False)
+        self._input = Input(compact=True, select_on_focus=False, disabled=True)
 
     def compose(self) -> ComposeResult:
         yield self._sign
         yield self._input
 
-    def open(self, sign: str, text: str, examples: str = "") -> None:
-        self.sign, self.display = sign, True
-        self._sign.update(sign)
-        self._input.disabled, self._input.placeholder, self._input.value = False, examples or _ORDERS, text
+    def open(self, mode: PromptMode, text: str, placeholder: str) -> None:
+        self.mode = mode
+        self.display = True
+        self._sign.update(_SIGNS[mode])
+        self._input.disabled = False
+        self._input.placeholder = placeholder
+        self._input.value = text
         self._input.cursor_position = len(text)
-        # At once, and not on the next tick: a letter that missed the input would act as a key, and could be an order.
+        # `Widget.focus` would wait for the next tick, and the letters typed until then would miss the input.
         self.screen.set_focus(self._input)
 
     def close(self) -> None:
-        self.sign, self.display, self._input.disabled = "", False, True
+        self.mode = None
+        self.display = False
+        self._input.disabled = True

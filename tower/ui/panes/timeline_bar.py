@@ -1,4 +1,4 @@
-"""The timeline: burn, threads at work and marks, with the playhead. A click or a drag seeks."""
+"""This pane draws the timeline of a replay."""
 
 import time
 from bisect import bisect_left, bisect_right
@@ -15,104 +15,148 @@ from tower.core.replay.timeline import Timeline
 from tower.core.text import short, span
 from tower.ui import cells
 from tower.ui.panes.pane import Pane
-from tower.ui.theme.styles import ink, paper
+from tower.ui.theme.styles import Role, bg, fg
 
-_MARKS = {
-    "conflict": ("!", "conflict", "danger"),
-    "failure": ("x", "failure", "danger"),
-    "rate_limit": ("R", "rate limit", "warning"),
-    "order": ("o", "order", "held"),
-    "alert": ("?", "alert", "attention"),
+
+class _MarkStyle(NamedTuple):
+    """A _MarkStyle says how one kind of mark is drawn on the track and named in the legend."""
+
+    glyph: str
+    label: str
+    role: Role
+
+
+_MARK_STYLES = {
+    "conflict": _MarkStyle("!", "conflict", "danger"),
+    "failure": _MarkStyle("x", "failure", "danger"),
+    "rate_limit": _MarkStyle("R", "rate limit", "warning"),
+    "order": _MarkStyle("o", "order", "held"),
+    "alert": _MarkStyle("?", "alert", "attention"),
 }
-"""Where several share a cell, the first of these shows."""
+"""Where several marks share a cell, the kind that comes first here is drawn."""
+_FIGURES_MIN_GUTTER_WIDTH = 24
 
 
-def gutter(width: int) -> int:
-    """The cells to the left of the plot. The lanes keep to the same, so that they line up with it."""
+def gutter_width(width: int) -> int:
+    """Returns the number of cells to the left of the plot. The lanes use the same, so that they line up with it."""
     return min(max(width * 3 // 10, 12), 40)
 
 
 def plot_width(width: int) -> int:
-    return max(1, width - gutter(width) - 1)
+    return max(1, width - gutter_width(width) - 1)
 
 
 class _Plot(NamedTuple):
-    burn: str
-    working: str
-    marks: Mapping[int, str]
+    """A _Plot is the part of the timeline that does not depend on the playhead, at one width."""
+
+    burn_bars: str
+    thread_bars: str
+    mark_kinds: Mapping[int, str]
+    """This maps a cell to the kind of mark that is drawn there."""
 
 
 class TimelineBar(Pane):
+    """A TimelineBar plots the burn and the running threads above a track of marks. A click or a drag on it seeks."""
+
     ALLOW_SELECT = False
 
-    def __init__(self, head: Playhead, on_seek: Callable[[], None]) -> None:
-        super().__init__(self._draw)
-        self._head, self._on_seek, timeline = head, on_seek, head.timeline
-        self._axes = {squeezed: Axis(timeline, squeezed) for squeezed in (False, True)}
+    def __init__(self, playhead: Playhead, on_seek: Callable[[], None]) -> None:
+        super().__init__(self._timeline_lines)
+        timeline = playhead.timeline
+        self._playhead = playhead
+        self._on_seek = on_seek
+        self._full_axis = Axis(timeline, False)
+        self._axis_without_idle = Axis(timeline, True)
         self._plots: dict[tuple[Axis, int], _Plot] = {}
         totals = zip(timeline.spent.times, timeline.spent.values, strict=True)
         self._peak_burn = max((total - (timeline.spent.at(at - 60) or 0) for at, total in totals), default=0)
-        self._peak_working = max(timeline.working.values, default=0)
+        self._peak_threads = max(timeline.working.values, default=0)
 
     @property
     def axis(self) -> Axis:
-        return self._axes[self._head.skips_idle]
+        return self._axis_without_idle if self._playhead.skips_idle else self._full_axis
 
-    def _draw(self, width: int) -> list[Text]:
-        head, timeline, room = self._head, self._head.timeline, plot_width(width)
-        if (plot := self._plots.get((self.axis, room))) is None:
-            plot = self._plots[self.axis, room] = _plot(timeline, self.axis, room)
-        here = self.axis.cell(head.at, room)
+    def _timeline_lines(self, width: int) -> list[Text]:
+        timeline = self._playhead.timeline
+        room = plot_width(width)
+        if (self.axis, room) not in self._plots:
+            self._plots[self.axis, room] = _plot(timeline, self.axis, room)
+        plot = self._plots[self.axis, room]
+        head_cell = self.axis.cell(self._playhead.at, room)
 
-        def row(name: str, figure: str, drawn: Text) -> Text:
-            drawn.stylize(paper("cursor"), here, here + 1)
-            label = cells.spread(Text(f" {name}"), Text(figure), gutter(width) - 1)
-            return Text.assemble((label.plain, ink("faint")), " ", drawn)
+        def row(label: str, figure: str, graph: Text) -> Text:
+            if gutter_width(width) < _FIGURES_MIN_GUTTER_WIDTH:
+                figure = ""
+            gutter = cells.spread(Text(f" {label}"), Text(figure), gutter_width(width) - 1)
+            graph.stylize(bg("cursor"), head_cell, head_cell + 1)
+            return Text.assemble((gutter.plain, fg("faint")), " ", graph)
 
-        def bars(drawn: str, meaning: str) -> Text:
-            return Text.assemble((drawn[: here + 1], ink(meaning)), (drawn[here + 1 :], ink("faint")))
+        def bars(glyphs: str, role: Role) -> Text:
+            return Text.assemble((glyphs[: head_cell + 1], fg(role)), (glyphs[head_cell + 1 :], fg("faint")))
 
-        track = [Text("━" if cell < here else "─", ink("accent" if cell < here else "faint")) for cell in range(room)]
-        for cell, kind in plot.marks.items():
-            track[cell] = Text(_MARKS[kind][0], ink(_MARKS[kind][2], True))
-        track[here] = Text("▲", ink("text", True))
-        kinds = set(plot.marks.values())
-        legend = " · ".join(f"{glyph} {words}" for kind, (glyph, words, _) in _MARKS.items() if kind in kinds)
-        ends = "-".join(time.strftime("%H:%M", time.localtime(at)) for at in (timeline.start, timeline.end))
-        roomy = gutter(width) >= 24
+        period = "-".join(time.strftime("%H:%M", time.localtime(at)) for at in (timeline.start, timeline.end))
+        elapsed = span(self._playhead.at - timeline.start)
         return [
-            cells.rule(ends, legend, width),
-            row("burn", f"peak {short(self._peak_burn)}/min" * roomy, bars(plot.burn, "accent")),
-            row("at work", f"peak {self._peak_working}" * roomy, bars(plot.working, "good")),
-            row(
-                span(head.at - timeline.start), f"of {span(timeline.end - timeline.start)}" * roomy, Text().join(track)
-            ),
+            cells.divider(period, _legend(plot), width),
+            row("burn", f"peak {short(self._peak_burn)}/min", bars(plot.burn_bars, "accent")),
+            row("at work", f"peak {self._peak_threads}", bars(plot.thread_bars, "good")),
+            row(elapsed, f"of {span(timeline.end - timeline.start)}", _track(plot, head_cell, room)),
         ]
 
-    def _seek(self, x: int) -> None:
-        width = self.app.size.width
-        if x >= gutter(width) - 1:
-            self._head.seek(self.axis.time((x - gutter(width)) / max(1, plot_width(width) - 1)))
-            self._on_seek()
-
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        self._seek(event.x)
+        self._seek_to(event.x)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if event.button:
-            self._seek(event.x)
+            self._seek_to(event.x)
+
+    def _seek_to(self, x: int) -> None:
+        width = self.app.size.width
+        cell = x - gutter_width(width)
+        # The space before the plot counts as its start, which is otherwise hard to hit.
+        if cell >= -1:
+            self._playhead.seek(self.axis.time(cell / max(1, plot_width(width) - 1)))
+            self._on_seek()
+
+
+def _track(plot: _Plot, head_cell: int, room: int) -> Text:
+    track = [Text("━", fg("accent")) if cell < head_cell else Text("─", fg("faint")) for cell in range(room)]
+    for cell, kind in plot.mark_kinds.items():
+        style = _MARK_STYLES[kind]
+        track[cell] = Text(style.glyph, fg(style.role, bold=True))
+    track[head_cell] = Text("▲", fg("text", bold=True))
+    return Text().join(track)
+
+
+def _legend(plot: _Plot) -> str:
+    drawn = set(plot.mark_kinds.values())
+    return " · ".join(f"{style.glyph} {style.label}" for kind, style in _MARK_STYLES.items() if kind in drawn)
 
 
 def _plot(timeline: Timeline, axis: Axis, room: int) -> _Plot:
-    edges, working = axis.edges(room), timeline.working
+    edges = axis.edges(room)
+    mark_kinds = {}
+    for kind in reversed(_MARK_STYLES):
+        for mark in timeline.marks:
+            if mark.kind == kind:
+                mark_kinds[axis.cell(mark.at, room)] = kind
+    return _Plot(cells.bars(_burn_rates(timeline, edges)), cells.bars(_thread_peaks(timeline, edges)), mark_kinds)
+
+
+def _burn_rates(timeline: Timeline, edges: list[float]) -> list[float]:
+    """Returns the tokens per second between each two edges."""
     totals = [0, *(timeline.spent.before(edge) or 0 for edge in edges[1:-1]), timeline.spent.at(edges[-1]) or 0]
-    spans = [max(after - before, 1e-3) for before, after in pairwise(edges)]
-    rates = [(after - before) / length for (before, after), length in zip(pairwise(totals), spans, strict=True)]
-    counts = [
-        max(working.values[max(0, bisect_right(working.times, start) - 1) : bisect_left(working.times, end)] or [0])
-        for start, end in pairwise(edges)
-    ]
-    marks = {
-        axis.cell(mark.at, room): kind for kind in reversed(_MARKS) for mark in timeline.marks if mark.kind == kind
-    }
-    return _Plot(cells.bars(rates), cells.bars(counts), marks)
+    rates = []
+    for (start, end), (before, after) in zip(pairwise(edges), pairwise(totals), strict=True):
+        rates.append((after - before) / max(end - start, 1e-3))
+    return rates
+
+
+def _thread_peaks(timeline: Timeline, edges: list[float]) -> list[int]:
+    """Returns the most threads that ran at once between each two edges."""
+    working = timeline.working
+    peaks = []
+    for start, end in pairwise(edges):
+        first = max(0, bisect_right(working.times, start) - 1)
+        peaks.append(max(working.values[first : bisect_left(working.times, end)], default=0))
+    return peaks

@@ -1,4 +1,4 @@
-"""What every screen has: panes that are redrawn together, a line for messages, the prompt and the help."""
+"""Every screen has what is here: panes that are redrawn together, a footer, the prompt and the common keys."""
 
 import time
 from collections.abc import Callable
@@ -7,34 +7,58 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual import getters
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input
 
+from tower import keymap
 from tower.core.text import line
-from tower.ui import cells, keys
+from tower.keymap import Action
+from tower.ui import cells
 from tower.ui.app import TowerApp
-from tower.ui.dialogs import base as dialogs
 from tower.ui.dialogs import palette
+from tower.ui.dialogs.base import Dialog
+from tower.ui.dialogs.page import Page
+from tower.ui.keys import ActiveKeys, bind
 from tower.ui.panes.pane import Pane
 from tower.ui.panes.prompt import Prompt
 from tower.ui.panes.scroller import Scroller
-from tower.ui.theme.styles import ink
+from tower.ui.screens.key_guides import KeyGuide
+from tower.ui.theme.styles import Role, fg
 
-_SAID_FOR = 8.0
-_RESTING = 5
+_MESSAGE_DURATION_S = 8.0
+_MAX_MESSAGE_LINES = 3
+_IDLE_AFTER_S = 3
+_IDLE_REDRAW_INTERVAL_S = 5
 
 
 class BaseScreen(Screen[None]):
-    KEYS: ClassVar[keys.Keymap]
-    BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
+    """A BaseScreen is a stack of panes around one Scroller, with a footer and a prompt below them.
+
+    Textual calls an `on_*` handler of every class that defines it, the subclass's first, so none calls `super()`.
+    """
+
+    ACTIONS: ClassVar[tuple[Action, ...]]
+    """The palette lists these. They are the ones that the class and its bases bind."""
+    KEY_GUIDE: ClassVar[KeyGuide]
+    FILTER_PLACEHOLDER: ClassVar[str]
+    HAS_CONTROLS: ClassVar[bool] = False
+    """Unless a screen sets this, it refuses every control, even one that it binds."""
+
     app = getters.app(TowerApp)
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         super().__init__()
-        self._clock, self._prompt = clock, Prompt()
-        self._said: tuple[float, Text] = 0.0, Text()
-        self._still_for = 0
+        self._clock = clock
+        self._prompt = Prompt()
+        self._message = Text()
+        self._message_expires_at = 0.0
+        self._unchanged_s = 0
+
+    @cached_property
+    def keys(self) -> ActiveKeys:
+        preferences = self.app.preferences
+        return ActiveKeys(preferences.keys, allows_control=self.HAS_CONTROLS and not preferences.read_only)
 
     @cached_property
     def _scroller(self) -> Scroller:
@@ -44,35 +68,54 @@ class BaseScreen(Screen[None]):
     def _can_go_back(self) -> bool:
         return self is not self.app.screen_stack[0]
 
-    def _told(self) -> Text | None:
-        until, said = self._said
-        return said if self._clock() < until else None
+    # Drawing
 
-    def _footer(self, width: int) -> list[Text]:
-        told = [Text(" ") + part for part in said.wrap(self.app.console, width - 2)] if (said := self._told()) else []
-        hints = tuple(hint for hint in self.KEYS.footer if hint[0] != "esc" or self._can_go_back)
-        return told[:3] if self._prompt.sign else [*told[:3], cells.hints(hints, width)]
+    def show_message(self, words: str, role: Role = "held") -> None:
+        """Shows the words above the footer for a few seconds."""
+        self._message = Text(line(words, 400), fg(role))
+        self._message_expires_at = self._clock() + _MESSAGE_DURATION_S
+        self._redraw()
+
+    def _current_message(self) -> Text | None:
+        return self._message if self._clock() < self._message_expires_at else None
+
+    @cached_property
+    def _footer_hints(self) -> list[cells.KeyHint]:
+        hints = self.KEY_GUIDE.footer_hints(self.keys)
+        if self._can_go_back:
+            return hints
+        return [(key, label) for key, label in hints if key not in keymap.BACK.keys]
+
+    def _footer_lines(self, width: int) -> list[Text]:
+        lines = []
+        if message := self._current_message():
+            wrapped = message.wrap(self.app.console, width - 2)
+            lines = [Text(" ") + part for part in wrapped[:_MAX_MESSAGE_LINES]]
+        if self._prompt.mode is None:
+            lines.append(cells.hints(self._footer_hints, width))
+        return lines
 
     def _redraw(self) -> None:
-        changed = [pane.redraw() for pane in self.children if isinstance(pane, Pane)]
-        self._still_for = 0 if any(changed) else self._still_for
-        if isinstance(self.app.screen, dialogs.Dialog):
+        for pane in self.children:
+            if isinstance(pane, Pane) and pane.redraw():
+                self._unchanged_s = 0
+        if isinstance(self.app.screen, Dialog):
             self.app.screen.redraw()
-
-    def _say(self, words: str, meaning: str = "held") -> None:
-        self._said = self._clock() + _SAID_FOR, Text(line(words, 400), ink(meaning))
-        self._redraw()
 
     def on_mount(self) -> None:
         self._scroller.focus()
-        self.set_interval(1, self._tick)
+        self.set_interval(1, self._update_ages)
 
-    def _tick(self) -> None:
-        """Ages tick by the second for a minute, and then by the minute. A screen that is that still can rest."""
-        self._still_for += 1
-        if self._still_for < 3 or self._still_for % _RESTING == 0 or self._clock() < self._said[0] + _RESTING:
-            self._still_for = 0 if self._scroller.repaint() else self._still_for
-            self._redraw()
+    def _update_ages(self) -> None:
+        """Redraws each second. Ages over a minute change rarely, so an unchanging screen is drawn less often."""
+        self._unchanged_s += 1
+        message_is_gone = self._clock() >= self._message_expires_at + _IDLE_REDRAW_INTERVAL_S
+        is_idle = self._unchanged_s >= _IDLE_AFTER_S and message_is_gone
+        if is_idle and self._unchanged_s % _IDLE_REDRAW_INTERVAL_S != 0:
+            return
+        if self._scroller.repaint():
+            self._unchanged_s = 0
+        self._redraw()
 
     def on_resize(self) -> None:
         self._redraw()
@@ -80,42 +123,18 @@ class BaseScreen(Screen[None]):
     def on_scroller_moved(self) -> None:
         self._redraw()
 
-    def action_help(self) -> None:
-        self.app.push_screen(dialogs.Page("Keys", self.KEYS.help_page))
-
-    def action_palette(self) -> None:
-        palette.show(self, self.KEYS, self.app.theming)
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Textual keeps some characters from the prompt, such as the minus, which would throttle."""
-        return action != "press" or not self._prompt.sign or parameters == ("esc",)
-
-    async def action_press(self, key: str) -> None:
-        if action := self.KEYS.action(key):
-            await self.run_action(action.call)
-
-    def action_scroller(self, name: str, *arguments: int) -> None:
-        getattr(self._scroller, f"action_{name}")(*arguments)
-
-    async def on_scroller_opened(self) -> None:
-        await self.action_press("enter")
-
     # The prompt
 
     @property
-    def _query(self) -> str:
+    def _filter_query(self) -> str:
         raise NotImplementedError
 
-    def _filter(self, query: str) -> None:
+    def _set_filter(self, query: str) -> None:
         raise NotImplementedError
-
-    def action_prompt(self, sign: str) -> None:
-        self._prompt.open(sign, self._query if sign == "/" else "", self.KEYS.filters if sign == "/" else "")
-        self._redraw()
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        if self._prompt.sign == "/":
-            self._filter(event.value.strip())
+        if self._prompt.mode == "filter":
+            self._set_filter(event.value.strip())
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._close_prompt()
@@ -125,10 +144,78 @@ class BaseScreen(Screen[None]):
         self.set_focus(self._scroller)
         self._redraw()
 
-    def action_clear(self) -> None:
-        if self._can_go_back and not (self._prompt.sign or self._query):
+    # Keys
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Textual asks this before it runs an action of the screen, whether a key or the palette calls for it."""
+        if action == "copy_text":
+            # This is Textual's own action for text that is selected with the mouse.
+            return True
+        if self._prompt.mode is not None:
+            # Textual would still run the binding of a remapped key, and of some characters such as the minus.
+            return action == keymap.BACK.name
+        return self.keys.allows(action)
+
+    def action_down(self) -> None:
+        self._scroller.move_cursor(1)
+
+    def action_up(self) -> None:
+        self._scroller.move_cursor(-1)
+
+    def action_page_down(self) -> None:
+        self._scroller.move_cursor(self._scroller.page_length)
+
+    def action_page_up(self) -> None:
+        self._scroller.move_cursor(-self._scroller.page_length)
+
+    def action_top(self) -> None:
+        self._scroller.place_cursor(0)
+
+    def action_bottom(self) -> None:
+        self._scroller.place_cursor(self._scroller.length - 1)
+
+    def action_filter(self) -> None:
+        self._prompt.open("filter", self._filter_query, self.FILTER_PLACEHOLDER)
+        self._redraw()
+
+    def action_sort(self) -> None:
+        raise NotImplementedError
+
+    def action_back(self) -> None:
+        """Closes the prompt and clears the filter. If there is neither, it returns to the screen before."""
+        if self._can_go_back and self._prompt.mode is None and not self._filter_query:
             self.dismiss()
             return
-        if self._prompt.sign != ":":
-            self._filter("")
+        if self._prompt.mode != "order":
+            self._set_filter("")
         self._close_prompt()
+
+    def action_theme(self) -> None:
+        self.app.theme_switcher.choose_next()
+
+    def action_palette(self) -> None:
+        palette.show(self, self.ACTIONS, self.keys, self.app.theme_switcher)
+
+    def action_help(self) -> None:
+        self.app.push_screen(Page("Keys", lambda: self.KEY_GUIDE.help_page(self.keys)))
+
+    def action_quit(self) -> None:
+        self.app.exit()
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind(keymap.DOWN, action_down),
+        bind(keymap.UP, action_up),
+        bind(keymap.PAGE_DOWN, action_page_down),
+        bind(keymap.PAGE_UP, action_page_up),
+        bind(keymap.TOP, action_top),
+        bind(keymap.BOTTOM, action_bottom),
+        bind(keymap.FILTER, action_filter),
+        bind(keymap.SORT, action_sort),
+        bind(keymap.BACK, action_back),
+        bind(keymap.THEME, action_theme),
+        bind(keymap.PALETTE, action_palette),
+        bind(keymap.HELP, action_help),
+        bind(keymap.QUIT, action_quit),
+        # This goes to the app, so it is not subject to `check_action` and also works in the prompt.
+        Binding("ctrl+c", "app.quit", priority=True),
+    ]

@@ -1,11 +1,11 @@
-"""Turns the operator's keys into requests, asks before those that cannot be taken back, and shows the answers."""
+"""The live screen's keys become typed requests here, and leave `ui/` through `Source.ask`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
-from textual.screen import Screen
 
+from tower import keymap
 from tower.core.alerts.kinds import Alert
 from tower.core.control import HookStatus
 from tower.core.errors import TowerError
@@ -16,191 +16,235 @@ from tower.core.view.totals import Branch
 from tower.core.view.types import Row
 from tower.link import messages as msg
 from tower.link.client import Source
-from tower.ui import keys
-from tower.ui.dialogs import base as dialogs
-from tower.ui.dialogs.question import Question
-from tower.ui.dialogs.review import page
-from tower.ui.screens.drafts import SELECTED
-from tower.ui.tree.lines import EVERYTHING
+from tower.ui.cells import KeyHint
+from tower.ui.dialogs import review
+from tower.ui.dialogs.page import Page, message_page
+from tower.ui.dialogs.question import QuestionDialog
+from tower.ui.screens.base import BaseScreen
+from tower.ui.screens.drafts import SELECTION_TARGET
+from tower.ui.tree.lines import ALL_TARGET
 from tower.ui.tree.widget import ThreadTree
+
+_NO_SELECTION = "select a thread first"
 
 
 class Controls:
-    """Each key takes its targets at once, before the next key can move the cursor. The rest runs in a worker."""
+    """A Controls object sends the operator's requests, confirms those that cannot be undone, and shows the replies.
 
-    def __init__(self, screen: Screen[None], tree: ThreadTree, source: Source, say: Callable[[str, str], None]) -> None:
-        self._screen, self._tree, self._source, self._say = screen, tree, source, say
-        self.reaches: Sequence[HookStatus] = ()
+    Each public method reads the selection at once, before the next key can move the cursor. The exchange with the
+    source then runs in a worker.
+    """
 
-    def pause(self) -> None:
-        stopped = self._all_have("pause", "kill")
-        self._give_each(lambda target: Intent("resume" if stopped else "pause", target))
+    def __init__(self, screen: BaseScreen, tree: ThreadTree, source: Source) -> None:
+        self._screen = screen
+        self._tree = tree
+        self._source = source
 
-    def pause_all(self) -> None:
-        self.give(Intent("pause", EVERYTHING, off=self._has(EVERYTHING, "pause")))
+    # Orders
 
-    def throttle(self, by: int) -> None:
-        self._give_each(lambda target: Intent("throttle", target, off=not by, by=by))
+    def toggle_pause(self) -> None:
+        is_stopped = self._selection_has_order("pause", "kill")
+        self._give_to_selection(lambda target: Intent("resume" if is_stopped else "pause", target))
 
-    def auto(self) -> None:
-        on = all(any(s.order.auto for s in self._tree.orders_on(target)) for target in self._tree.targets())
-        self._give_each(lambda target: Intent("throttle", target, off=on, auto=not on))
+    def toggle_pause_all(self) -> None:
+        self.give(Intent("pause", ALL_TARGET, off=self._has_order(ALL_TARGET, "pause")))
 
-    def serialize(self) -> None:
-        serial = self._all_have("serialize")
-        self._give_each(lambda target: Intent("serialize", target, off=serial))
+    def step_throttle(self, step: int) -> None:
+        self._give_to_selection(lambda target: Intent("throttle", target, by=step))
 
-    def protect(self) -> None:
-        protected = self._all_have("guard")
-        self._give_each(lambda target: Intent("guard", target, off=protected))
+    def lift_throttle(self) -> None:
+        self._give_to_selection(lambda target: Intent("throttle", target, off=True))
 
-    def settle(self, conflict: Alert | None, remedy: int) -> None:
-        """The remedies are numbered as the alert offers them."""
-        if conflict is None or (remedy == 3 and not conflict.lost_from):
-            self._say("no overwrite is in sight" if conflict else "no conflict is in sight", "warning")
-        elif remedy == 3:
-            self._do(self._confirmed("recover", [conflict.lost_from]))
-        else:
-            self.give(Intent("guard" if remedy == 1 else "serialize", conflict.scope))
+    def toggle_auto_throttle(self) -> None:
+        is_auto = all(self._has_auto_throttle(target) for target in self._tree.targets())
+        self._give_to_selection(lambda target: Intent("throttle", target, off=is_auto, auto=not is_auto))
 
-    def review(self) -> None:
-        self._do(self._review(self._tree.branch.row if self._tree.branch else None))
+    def toggle_serialize(self) -> None:
+        is_serialized = self._selection_has_order("serialize")
+        self._give_to_selection(lambda target: Intent("serialize", target, off=is_serialized))
 
-    def visit(self) -> None:
-        self._do(self._visit(self._tree.branch))
-
-    def kill(self) -> None:
-        if targets := self._targets():
-            self._do(self._confirmed("kill", targets))
-
-    def undo(self) -> None:
-        self._do(self._send([msg.Undo()]))
-
-    def process(self) -> None:
-        self._do(self._process(self._tree.branch.row if self._tree.branch else None))
-
-    def answer(self) -> None:
-        if branch := self._tree.branch or self._tree.waves_parent:
-            self._do(self._answer(branch.row))
-
-    def hooks(self) -> None:
-        self._do(self._hooks())
-
-    def restart(self) -> None:
-        self._do(self._source.ask(msg.Hello(), msg.Welcome))
-
-    def typed(self, text: str) -> None:
-        self._do(self._typed(text, self._tree.targets()))
+    def toggle_protect(self) -> None:
+        is_protected = self._selection_has_order("guard")
+        self._give_to_selection(lambda target: Intent("guard", target, off=is_protected))
 
     def give(self, *intents: Intent) -> None:
-        self._do(self._send([msg.Give(intent) for intent in intents]))
+        self._start(self._send([msg.Give(intent) for intent in intents]))
 
-    def _targets(self) -> list[str]:
-        if not (targets := self._tree.targets()):
-            self._say("select a thread first", "warning")
+    def give_typed(self, text: str) -> None:
+        self._start(self._give_typed(text, self._tree.targets()))
+
+    async def _give_typed(self, text: str, selection: list[str]) -> None:
+        intent = parse(text)
+        targets = selection if intent.target == SELECTION_TARGET else [intent.target]
+        if not targets:
+            raise TowerError(_NO_SELECTION)
+        if intent.verb == "kill":
+            await self._confirm_and_perform("kill", targets)
+        else:
+            await self._send([msg.Give(replace(intent, target=target)) for target in targets])
+
+    def undo(self) -> None:
+        self._start(self._send([msg.Undo()]))
+
+    def _give_to_selection(self, intent_for: Callable[[str], Intent]) -> None:
+        if targets := self._targets_or_warn():
+            self.give(*map(intent_for, targets))
+
+    def _targets_or_warn(self) -> list[str]:
+        targets = self._tree.targets()
+        if not targets:
+            self._screen.show_message(_NO_SELECTION, "warning")
         return targets
 
-    def _has(self, target: str, *kinds: Kind) -> bool:
-        return any(standing.order.kind in kinds for standing in self._tree.orders_on(target))
+    def _has_order(self, target: str, *kinds: Kind) -> bool:
+        return any(status.order.kind in kinds for status in self._tree.orders_on(target))
 
-    def _all_have(self, *kinds: Kind) -> bool:
-        return all(self._has(target, *kinds) for target in self._tree.targets())
+    def _has_auto_throttle(self, target: str) -> bool:
+        return any(status.order.auto for status in self._tree.orders_on(target))
 
-    def _give_each(self, intent: Callable[[str], Intent]) -> None:
-        if targets := self._targets():
-            self.give(*map(intent, targets))
+    def _selection_has_order(self, *kinds: Kind) -> bool:
+        """Says whether every selected target has an order of one of these kinds."""
+        return all(self._has_order(target, *kinds) for target in self._tree.targets())
 
-    def _do(self, exchange: Awaitable[object]) -> None:
-        async def reported() -> None:
-            try:
-                await exchange
-            except TowerError as error:
-                if error.is_report:
-                    await self._choose(
-                        "Not done" + " everywhere" * str(error).startswith("reached "), str(error).splitlines()
-                    )
-                else:
-                    self._say(str(error), "danger")
+    # Requests that open a dialog first
 
-        self._screen.run_worker(reported())
+    def kill(self) -> None:
+        if targets := self._targets_or_warn():
+            self._start(self._confirm_and_perform("kill", targets))
 
-    async def _send(self, requests: Sequence[msg.Request]) -> None:
-        replies = await asyncio.gather(*(self._source.ask(request, msg.Said) for request in requests))
-        self._say("; ".join(line for reply in replies for line in reply.lines), "held")
+    def recover(self, conflict: Alert) -> None:
+        """Merges the lines that an overwrite lost back into the file."""
+        if conflict.lost_from:
+            self._start(self._confirm_and_perform("recover", [conflict.lost_from]))
+        else:
+            self._screen.show_message("no overwrite is in sight", "warning")
 
-    async def _choose(
-        self, title: str, lines: Sequence[str], answers: dialogs.Hints = (), diff: str = ""
-    ) -> str | None:
-        return await self._screen.app.push_screen_wait(dialogs.message(title, lines, answers, diff))
+    def review(self) -> None:
+        self._start(self._review(self._tree.branch))
 
-    async def _review(self, row: Row | None) -> None:
-        if row is None:
-            raise TowerError("select a thread first")
-        text = page((await self._source.ask(msg.Examine(row.id, alone=True), msg.Reviewed)).review)
-        offers = [] if keys.is_read_only() else [("a", "accept"), ("r", "revert")]
-        key = await self._screen.app.push_screen_wait(dialogs.Page("Review", lambda: text, offers))
-        if key:
-            await (self._send([msg.Perform("accept", row.id)]) if key == "a" else self._confirmed("revert", [row.id]))
-
-    async def _visit(self, branch: Branch | None) -> None:
+    async def _review(self, branch: Branch | None) -> None:
         if branch is None:
-            raise TowerError("select a thread first")
-        # A thread that has ended or is still queued has no process, but its swarm may.
-        if (row := next((above.row for above in branch.lineage() if above.row.pid), None)) is None:
-            raise TowerError(f"no process is known for {branch.row.label}")
-        visited = await self._source.ask(msg.Visit(row.id, row.pid or 0, row.cwd), msg.Visited)
-        self._say(visited.words, "held")
-        if visited.is_covered:
-            self._screen.app.exit()
+            raise TowerError(_NO_SELECTION)
+        thread = branch.row.id
+        reply = await self._source.ask(msg.Examine(thread, alone=True), msg.Reviewed)
+        text = review.page(reply.review)
+        choices = [("a", "accept"), ("r", "revert")] if self._screen.keys.allows_control else []
+        key = await self._screen.app.push_screen_wait(Page("Review", lambda: text, choices))
+        if key == "a":
+            await self._send([msg.Perform("accept", thread)])
+        elif key == "r":
+            await self._confirm_and_perform("revert", [thread])
 
-    async def _typed(self, text: str, selected: list[str]) -> None:
-        intent = parse(text)
-        if not (targets := selected if intent.target == SELECTED else [intent.target]):
-            raise TowerError("select a thread first")
-        requests = [msg.Give(replace(intent, target=target)) for target in targets]
-        await (self._confirmed("kill", targets) if intent.verb == "kill" else self._send(requests))
+    def control_process(self) -> None:
+        """Offers to freeze, thaw or end the whole process in which the selected thread runs."""
+        branch = self._tree.branch
+        self._start(self._control_process(branch.row if branch else None))
 
-    async def _confirmed(self, action: msg.Action, targets: Sequence[str]) -> None:
-        previews = [await self._source.ask(msg.Preview(action, target), msg.Said) for target in targets]
-        lines = [line for preview in previews for line in preview.lines]
-        if not await self._choose(
-            f"{action.capitalize()}?", lines, [("y", action)], "".join(preview.diff for preview in previews)
-        ):
-            self._say("nothing was changed", "held")
-            return
-        self._say(f"{action}: under way", "held")
-        reports = await asyncio.gather(*(self._source.ask(msg.Perform(action, target), msg.Said) for target in targets))
-        # What comes with a diff has been read in the preview.
-        lines = [line for report in reports for line in report.lines[: 1 if report.diff else None]]
-        self._say(" ".join(line if line.endswith(":") else f"{line}." for line in lines), "held")
-        if any(report.grave for report in reports):
-            await self._choose("Left behind", lines)
-
-    async def _process(self, row: Row | None) -> None:
+    async def _control_process(self, row: Row | None) -> None:
         if row is None or row.pid is None:
             raise TowerError("select a thread whose process is alive")
-        first: msg.Action = "thaw" if row.frozen else "freeze"
-        about = f"{row.label} lives in process {row.pid}. This hits every swarm in it; tower lists them first."
-        if key := await self._choose("The whole process", [about], [(first[0], first), ("e", "end")]):
-            await self._confirmed("end" if key == "e" else first, [row.id])
+        actions: dict[str, msg.Action] = {"t": "thaw"} if row.frozen else {"f": "freeze"}
+        actions["e"] = "end"
+        warning = f"{row.label} lives in process {row.pid}. This hits every swarm in it; tower lists them first."
+        if key := await self._show_dialog("The whole process", [warning], list(actions.items())):
+            await self._confirm_and_perform(actions[key], [row.id])
+
+    def answer(self) -> None:
+        if branch := self._tree.branch_or_wave_parent:
+            self._start(self._answer(branch.row))
 
     async def _answer(self, row: Row) -> None:
         question = (await self._source.ask(msg.Describe(row.id), msg.Described)).detail.question
         if question is None:
-            where = ("pane", ": {} goes to its own pane") if row.state == "asking" else ("next_alert", ": {} finds one")
-            raise TowerError(f"{row.label} has no question that tower can answer{keys.hint(*where)}")
+            if row.state == "asking":
+                hint = self._screen.keys.hint(keymap.PANE, ": {} goes to its own pane")
+            else:
+                hint = self._screen.keys.hint(keymap.NEXT_ALERT, ": {} finds one")
+            raise TowerError(f"{row.label} has no question that tower can answer{hint}")
         answers = []
         for prompt in question.prompts:
-            if (given := await self._screen.app.push_screen_wait(Question(row.label, prompt))) is None:
+            answer = await self._screen.app.push_screen_wait(QuestionDialog(row.label, prompt))
+            if answer is None:
                 return
-            answers.append(given)
+            answers.append(answer)
         await self._send([msg.Answer(row.id, answers, question.ref)])
 
-    async def _hooks(self) -> None:
-        key: str | None = "a"
-        if any(reach.attached for reach in self.reaches):
-            about = [f"{reach.title}: {'attached' if reach.attached else 'not attached'}" for reach in self.reaches]
-            offers = [] if all(reach.attached for reach in self.reaches) else [("a", "attach")]
-            key = await self._choose("Hooks", about, [*offers, ("d", "detach")])
-        if key:
-            await self._confirmed("attach" if key == "a" else "detach", [""])
+    def attach_or_detach(self, runtimes: Sequence[HookStatus]) -> None:
+        self._start(self._attach_or_detach(runtimes))
+
+    async def _attach_or_detach(self, runtimes: Sequence[HookStatus]) -> None:
+        if not any(runtime.attached for runtime in runtimes):
+            await self._confirm_and_perform("attach", [""])
+            return
+        actions: dict[str, msg.Action] = {}
+        if not all(runtime.attached for runtime in runtimes):
+            actions["a"] = "attach"
+        actions["d"] = "detach"
+        lines = [f"{runtime.title}: {'attached' if runtime.attached else 'not attached'}" for runtime in runtimes]
+        if key := await self._show_dialog("Hooks", lines, list(actions.items())):
+            await self._confirm_and_perform(actions[key], [""])
+
+    # Requests that change nothing about an agent
+
+    def jump_to_pane(self) -> None:
+        self._start(self._jump_to_pane(self._tree.branch))
+
+    async def _jump_to_pane(self, branch: Branch | None) -> None:
+        if branch is None:
+            raise TowerError(_NO_SELECTION)
+        # A thread that has ended or is still queued has no process, but one of its ancestors may.
+        row = next((ancestor.row for ancestor in branch.lineage() if ancestor.row.pid), None)
+        if row is None or row.pid is None:
+            raise TowerError(f"no process is known for {branch.row.label}")
+        reply = await self._source.ask(msg.Visit(row.id, row.pid, row.cwd), msg.Visited)
+        self._screen.show_message(reply.words)
+        if reply.is_covered:
+            # Tower runs in a tmux popup, which would hide the pane.
+            self._screen.app.exit()
+
+    def reconnect(self) -> None:
+        self._start(self._source.ask(msg.Hello(), msg.Welcome))
+
+    # The exchange with the source
+
+    def _start(self, exchange: Awaitable[object]) -> None:
+        self._screen.run_worker(self._report_errors(exchange))
+
+    async def _report_errors(self, exchange: Awaitable[object]) -> None:
+        try:
+            await exchange
+        except TowerError as error:
+            if not error.is_report:
+                self._screen.show_message(str(error), "danger")
+                return
+            # A report has a line for each host, and begins with those that were reached, if any were.
+            title = "Not done everywhere" if str(error).startswith("reached ") else "Not done"
+            await self._show_dialog(title, str(error).splitlines())
+
+    async def _send(self, requests: Sequence[msg.Request]) -> None:
+        replies = await asyncio.gather(*(self._source.ask(request, msg.Said) for request in requests))
+        self._screen.show_message("; ".join(line for reply in replies for line in reply.lines))
+
+    async def _confirm_and_perform(self, action: msg.Action, targets: Sequence[str]) -> None:
+        """Shows what the action would do to each target, and performs it only on a yes."""
+        previews = [await self._source.ask(msg.Preview(action, target), msg.Said) for target in targets]
+        preview_lines = [line for preview in previews for line in preview.lines]
+        diff = "".join(preview.diff for preview in previews)
+        if not await self._show_dialog(f"{action.capitalize()}?", preview_lines, [("y", action)], diff):
+            self._screen.show_message("nothing was changed")
+            return
+        self._screen.show_message(f"{action}: under way")
+        reports = await asyncio.gather(*(self._source.ask(msg.Perform(action, target), msg.Said) for target in targets))
+        lines: list[str] = []
+        for report in reports:
+            # A report with a diff repeats the preview after its first line.
+            lines += report.lines[:1] if report.diff else report.lines
+        self._screen.show_message(" ".join(line if line.endswith(":") else f"{line}." for line in lines))
+        if any(report.grave for report in reports):
+            await self._show_dialog("Left behind", lines)
+
+    async def _show_dialog(
+        self, title: str, lines: Sequence[str], choices: Sequence[KeyHint] = (), diff: str = ""
+    ) -> str | None:
+        """Returns the key of the choice that was made, or None if the dialog was closed without one."""
+        return await self._screen.app.push_screen_wait(message_page(title, lines, choices, diff))

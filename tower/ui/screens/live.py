@@ -1,13 +1,18 @@
-"""The live screen: follows a source, and hands the control keys to whoever acts on them."""
+"""This is the live screen. It follows the views of a Source, and passes the control keys to `Controls`."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from typing import ClassVar, NamedTuple
 
+from rich.console import RenderableType
 from rich.text import Text
+from textual.binding import BindingType
 from textual.widgets import Input
 
+from tower import keymap
+from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import Newcomers
 from tower.core.errors import TowerError
 from tower.core.orders.resolve import Intent
@@ -16,188 +21,357 @@ from tower.core.view.hosts import bare
 from tower.core.view.types import Detail, Overview, Row
 from tower.link import messages as msg
 from tower.link.client import Past, Source
-from tower.ui import keys
-from tower.ui.dialogs import base as dialogs
 from tower.ui.dialogs import orders
+from tower.ui.dialogs.chooser import Chooser
+from tower.ui.dialogs.page import Page
+from tower.ui.keys import bind
 from tower.ui.panes import alert_bar, empty, hosts
-from tower.ui.screens import drafts
+from tower.ui.screens import drafts, key_guides
 from tower.ui.screens.controls import Controls
 from tower.ui.screens.replay import ReplayScreen
 from tower.ui.screens.swarms import SwarmListScreen
 from tower.ui.screens.tree_base import TreeScreen
-from tower.ui.theme.styles import ink
+from tower.ui.theme.styles import fg
 
-_RETRY = 0.5
-_SOON, _AT_LAST = 0.4, 3.0
+_RECONNECT_INTERVAL_S = 0.5
+_MIN_DETAIL_INTERVAL_S = 0.4
+_MAX_DETAIL_INTERVAL_S = 3.0
+_DETAIL_INTERVAL_FACTOR = 20
+"""Within those bounds, the next fetch of a thread's detail waits this many times as long as the last one took."""
+_ORDER_PLACEHOLDER = "throttle provider:openai 8, waves all 4, pause . (the selection)"
+
+
+class _DetailFetch(NamedTuple):
+    """A _DetailFetch is a request for a thread's detail, with the row and the overview that it was made for."""
+
+    row: Row
+    overview: Overview
+    task: asyncio.Task[None]
 
 
 class LiveScreen(TreeScreen):
-    KEYS = keys.LIVE
+    """A LiveScreen shows the swarms as they are now. It is the only screen from which they can be controlled."""
+
+    ACTIONS = keymap.LIVE_ACTIONS
+    KEY_GUIDE = key_guides.LIVE
+    HAS_CONTROLS = True
 
     def __init__(
         self, source: Source, past: Past, simulated: bool = False, clock: Callable[[], float] = time.time
     ) -> None:
         super().__init__(clock)
-        self._source, self._past, self._simulated = source, past, simulated
+        self._source = source
+        self._past = past
+        self._is_simulated = simulated
+        self._controls = Controls(self, self._tree, source)
+        self._new_alerts = Newcomers(clock())
+        self._shows_older = False
+        self._is_disconnected = False
+        self._alert_index: int | None = None
+        """This is the alert that the operator last jumped to."""
         self._detail: Detail | None = None
-        self._history = self._cut_off = False
-        self._drafting: Callable[[drafts.Subject], drafts.Draft] | None = None
-        self._asked: tuple[Row, Overview] | None = None
-        self._fetch: asyncio.Task[None] | None = None
-        self._newcomers = Newcomers(clock())
-        self._controls = Controls(self, self._tree, source, self._say)
+        self._detail_fetch: _DetailFetch | None = None
+        self._draft_kind: drafts.DraftKind | None = None
 
     # Drawing
 
-    def _now(self) -> float:
+    def _view_time(self) -> float:
         return self._clock()
 
     def _badge(self) -> Text:
-        badge = Text("DEMO: simulated", ink("warning", True)) if self._simulated else Text("LIVE", ink("good", True))
-        if self._cut_off and self._view:
-            remedy = keys.hint("reconnect", ", {} starts it")
-            badge = Text(f"STALE {age(self._clock() - self._view.at)}: no daemon{remedy}", ink("danger", True))
-        badge = Text.assemble(("READ-ONLY " * keys.is_read_only(), ink("held", True)), badge)
-        return Text.assemble(badge, (time.strftime(" %H:%M", time.localtime(self._clock())), ink("faint")))
+        badge = Text()
+        if not self.keys.allows_control:
+            badge.append("READ-ONLY ", fg("held", bold=True))
+        if self._is_disconnected and self._view:
+            remedy = self.keys.hint(keymap.RECONNECT, ", {} starts it")
+            badge.append(f"STALE {age(self._clock() - self._view.at)}: no daemon{remedy}", fg("danger", bold=True))
+        elif self._is_simulated:
+            badge.append("DEMO: simulated", fg("warning", bold=True))
+        else:
+            badge.append("LIVE", fg("good", bold=True))
+        return badge.append(time.strftime(" %H:%M", time.localtime(self._clock())), fg("faint"))
 
-    def _notes(self) -> list[str]:
-        return ["with older swarms" if self._history else "", *super()._notes()]
+    def _alert_lines(self, width: int) -> list[Text]:
+        return alert_bar.lines(self._overview, self._alert_index, self._tree.outline, self.keys, self._clock(), width)
 
-    def _heading(self, width: int) -> list[Text]:
+    def _heading_notes(self) -> list[str]:
+        notes = super()._heading_notes()
+        return ["with older swarms", *notes] if self._shows_older else notes
+
+    def _heading_lines(self, width: int) -> list[Text]:
         if self._view is None:
-            return [Text(), Text("  Looking for agents…", ink("faint"))]
-        return super()._heading(width) if self._view.rows else empty.lines(self._overview, width)
+            return [Text(), Text("  Looking for agents…", fg("faint"))]
+        if not self._view.rows:
+            return empty.lines(self._overview, self.keys, width)
+        return super()._heading_lines(width)
 
-    def _own_detail(self) -> Detail | None:
+    def _selected_detail(self) -> Detail | None:
         branch = self._tree.branch
-        return self._detail if branch and self._detail and self._detail.thread == branch.row.id else None
+        if branch and self._detail and self._detail.thread == branch.row.id:
+            return self._detail
+        return None
 
-    def _told(self) -> Text | None:
-        return Text(self._drafting(self._subject()).advice, ink("held")) if self._drafting else super()._told()
+    def _current_message(self) -> Text | None:
+        if self._draft_kind:
+            return Text(self._draft(self._draft_kind).advice, fg("held"))
+        return super()._current_message()
 
     # Following the source
 
     def on_mount(self) -> None:
-        self._follow()
-
-    def on_scroller_moved(self) -> None:
-        """The detail is fetched when its row changes. A fetch that the cursor has left goes: its host may be slow."""
-        row, asked = self._tree.branch.row if self._tree.branch else None, self._asked
-        if row is None or (row, self._overview) == asked:
-            return
-        if self._fetch and not self._fetch.done():
-            if asked and asked[0].id == row.id:
-                return
-            self._fetch.cancel()
-        self._asked, self._fetch = (row, self._overview), asyncio.create_task(self._describe(row.id))
+        self._subscribe()
 
     def on_unmount(self) -> None:
-        if self._fetch:
-            self._fetch.cancel()
+        if self._detail_fetch:
+            self._detail_fetch.task.cancel()
 
-    def _follow(self) -> None:
-        self.run_worker(self._take_views(), group="views", exclusive=True)
+    def _subscribe(self) -> None:
+        self.run_worker(self._receive_views(), group="views", exclusive=True)
 
-    async def _take_views(self) -> None:
+    async def _receive_views(self) -> None:
         while True:
-            self._newcomers.look_back()
+            self._new_alerts.look_back()
             with suppress(TowerError):
-                async with aclosing(self._source.views(self._history)) as views:
+                async with aclosing(self._source.views(self._shows_older)) as views:
                     async for view in views:
-                        self._cut_off, self._controls.reaches = False, view.overview.reaches
-                        self._show(view)
-                        if new := self._newcomers.take(view):
-                            self.app.announce(new, view)
-            self._cut_off = True
+                        self._is_disconnected = False
+                        self._show_view(view)
+                        if alerts := self._new_alerts.take(view):
+                            self.app.announce(alerts, view)
+            self._is_disconnected = True
             self._redraw()
-            await asyncio.sleep(_RETRY)
+            await asyncio.sleep(_RECONNECT_INTERVAL_S)
 
-    async def _describe(self, thread: str) -> None:
+    def on_scroller_moved(self) -> None:
+        """Fetches the selected thread's detail if the selection or its row has changed."""
+        if self._tree.branch is None:
+            return
+        row = self._tree.branch.row
+        if last := self._detail_fetch:
+            if (row, self._overview) == (last.row, last.overview):
+                return
+            if last.row.id == row.id and not last.task.done():
+                return
+            # The cursor may have left a thread whose host is slow to answer.
+            last.task.cancel()
+        self._detail_fetch = _DetailFetch(row, self._overview, asyncio.create_task(self._fetch_detail(row.id)))
+
+    async def _fetch_detail(self, thread: str) -> None:
         began = time.monotonic()
         with suppress(TowerError):
             self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
         self._redraw()
-        # A busy row changes with every view, and to describe the parent of thousands is work.
-        await asyncio.sleep(min(max(_SOON, 20 * (time.monotonic() - began)), _AT_LAST))
+        # A busy row changes with every view, and the parent of thousands is costly for the daemon to describe.
+        interval = _DETAIL_INTERVAL_FACTOR * (time.monotonic() - began)
+        await asyncio.sleep(min(max(_MIN_DETAIL_INTERVAL_S, interval), _MAX_DETAIL_INTERVAL_S))
+        # The row may have changed in the meantime.
         self._tree.post_message(self._tree.Moved())
 
-    # Looking around
+    # The prompt for orders
+
+    def _draft(self, kind: drafts.DraftKind) -> drafts.Draft:
+        tree = self._tree
+        target = tree.selected.target if tree.selected else None
+        own_orders = tree.orders_on(target) if target else []
+        selection = drafts.Selection(tree.branch_or_wave_parent, own_orders, self._selected_detail(), self._overview)
+        return drafts.draft(kind, selection)
+
+    def _open_draft(self, kind: drafts.DraftKind) -> None:
+        self._draft_kind = kind
+        self._open_order_prompt(self._draft(kind).text)
+
+    def _open_order_prompt(self, text: str) -> None:
+        self._prompt.open("order", text, _ORDER_PLACEHOLDER)
+        self._redraw()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if self._prompt.mode == "order" and event.value.strip():
+            self._controls.give_typed(event.value)
+
+    def _close_prompt(self) -> None:
+        self._draft_kind = None
+        super()._close_prompt()
+
+    # Keys that control
+
+    def action_pause(self) -> None:
+        self._controls.toggle_pause()
+
+    def action_pause_all(self) -> None:
+        self._controls.toggle_pause_all()
+
+    def action_slower(self) -> None:
+        self._controls.step_throttle(-1)
+
+    def action_faster(self) -> None:
+        self._controls.step_throttle(1)
+
+    def action_unthrottle(self) -> None:
+        self._controls.lift_throttle()
+
+    def action_auto(self) -> None:
+        self._controls.toggle_auto_throttle()
+
+    def action_serialize(self) -> None:
+        self._controls.toggle_serialize()
+
+    def action_kill(self) -> None:
+        self._controls.kill()
+
+    def action_waves(self) -> None:
+        self._open_draft("waves")
+
+    def action_budget(self) -> None:
+        self._open_draft("budget")
+
+    def action_tools(self) -> None:
+        self._open_draft("tools")
+
+    def action_protect(self) -> None:
+        self._controls.toggle_protect()
+
+    def action_conflict_protect(self) -> None:
+        if conflict := self._current_conflict():
+            self._controls.give(Intent("guard", conflict.scope))
+
+    def action_conflict_serialize(self) -> None:
+        if conflict := self._current_conflict():
+            self._controls.give(Intent("serialize", conflict.scope))
+
+    def action_conflict_merge(self) -> None:
+        if conflict := self._current_conflict():
+            self._controls.recover(conflict)
+
+    def _current_conflict(self) -> Alert | None:
+        """Returns the conflict whose alert offers the remedy keys, or tells the operator that there is none."""
+        conflict = alert_bar.current_conflict(self._overview.alerts, self._alert_index)
+        if conflict is None:
+            self.show_message("no conflict is in sight", "warning")
+        return conflict
+
+    def action_undo(self) -> None:
+        self._controls.undo()
+
+    def action_process(self) -> None:
+        self._controls.control_process()
+
+    def action_answer(self) -> None:
+        self._controls.answer()
+
+    def action_order(self) -> None:
+        self._open_order_prompt("")
+
+    def action_attach(self) -> None:
+        self._controls.attach_or_detach(self._overview.reaches)
+
+    def action_mark(self) -> None:
+        self._tree.toggle_mark()
+
+    # Keys that also work under --read-only
+
+    def action_back(self) -> None:
+        if self._prompt.mode != "order":
+            self._tree.clear_marks()
+        super().action_back()
 
     def action_next_alert(self) -> None:
-        if not (alerts := self._overview.alerts):
-            self._say("nothing needs you")
+        alerts = self._overview.alerts
+        if not alerts:
+            self.show_message("nothing needs you")
             return
-        self._alert = 0 if self._alert is None else (self._alert + 1) % len(alerts)
-        self._tree.go_to(alerts[self._alert].thread or "")
+        self._alert_index = 0 if self._alert_index is None else (self._alert_index + 1) % len(alerts)
+        if thread := alerts[self._alert_index].thread:
+            self._tree.go_to(thread)
         self._redraw()
+
+    def action_pane(self) -> None:
+        self._controls.jump_to_pane()
+
+    def action_review(self) -> None:
+        self._controls.review()
 
     def action_orders(self) -> None:
         def entries() -> list[tuple[Intent, Text]]:
             return orders.entries(self._overview.orders, self._clock())
 
-        chooser = dialogs.Chooser("Standing orders", "" if keys.is_read_only() else "lift", "No order stands.", entries)
-        self.app.push_screen(chooser, lambda lift: self._controls.give(lift) if lift else None)
+        def lift(intent: Intent | None) -> None:
+            if intent:
+                self._controls.give(intent)
 
-    def action_hosts(self) -> None:
-        page = dialogs.Page("Hosts", lambda: hosts.page(self._overview.hosts, self._tree.outline, self._clock()))
-        self.app.push_screen(page)
+        enter_label = "lift" if self.keys.allows_control else None
+        self.app.push_screen(Chooser("Standing orders", enter_label, "No order stands.", entries), lift)
 
-    def action_history(self) -> None:
-        self._history = not self._history
-        self._say(f"adding {count(self._overview.older, 'older swarm')}" if self._history else "recent swarms only")
-        self._follow()
-
-    def action_demo(self) -> None:
-        if self._view and not self._view.rows and not self._simulated:
-            self.app.exit("demo")
-
-    def action_swarms(self) -> None:
+    def action_replay(self) -> None:
         self.app.push_screen(SwarmListScreen(self._past, self._clock))
 
     def action_rewind(self) -> None:
-        if selected := self._tree.selected:
-            *_, root = selected.branches[0].lineage()
-            self._say(f"rewinding {root.row.label}…")
-            self.run_worker(
-                self._rewind(root.row.id, bare(root.row.host, selected.key)), group="rewind", exclusive=True
-            )
+        selected = self._tree.selected
+        if selected is None:
+            return
+        *_, root = selected.branches[0].lineage()
+        self.show_message(f"rewinding {root.row.label}…")
+        thread = bare(root.row.host, selected.key)
+        self.run_worker(self._open_replay(root.row.id, thread), group="rewind", exclusive=True)
 
-    async def _rewind(self, swarm: str, thread: str) -> None:
+    async def _open_replay(self, swarm: str, thread: str) -> None:
         try:
             replay = ReplayScreen(await self._past.timeline(swarm), self._clock, rewound_from=thread)
         except TowerError as error:
-            self._say(str(error), "danger")
+            self.show_message(str(error), "danger")
         else:
-            self._say("")
+            self.show_message("")
             self.app.push_screen(replay)
 
-    # Giving orders
+    def action_hosts(self) -> None:
+        def content() -> RenderableType:
+            return hosts.page(self._overview.hosts, self._tree.outline, self.keys, self._clock())
 
-    def action_control(self, name: str, *arguments: int) -> None:
-        getattr(self._controls, name)(*arguments)
+        self.app.push_screen(Page("Hosts", content))
 
-    def action_settle(self, remedy: int) -> None:
-        self._controls.settle(alert_bar.offered(self._overview.alerts, self._alert), remedy)
+    def action_older(self) -> None:
+        self._shows_older = not self._shows_older
+        if self._shows_older:
+            self.show_message(f"adding {count(self._overview.older, 'older swarm')}")
+        else:
+            self.show_message("recent swarms only")
+        self._subscribe()
 
-    def action_draft(self, verb: str) -> None:
-        self._drafting = drafts.DRAFTS[verb]
-        self._prompt.open(":", self._drafting(self._subject()).text)
-        self._redraw()
+    def action_reconnect(self) -> None:
+        self._controls.reconnect()
 
-    def _subject(self) -> drafts.Subject:
-        tree = self._tree
-        standing = tree.orders_on(tree.selected.target or "") if tree.selected else []
-        return drafts.Subject(tree.branch or tree.waves_parent, standing, self._own_detail(), self._overview)
+    def action_demo(self) -> None:
+        if self._view and not self._view.rows and not self._is_simulated:
+            self.app.exit("demo")
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        if self._prompt.sign == ":" and event.value.strip():
-            self._controls.typed(event.value)
-
-    def _close_prompt(self) -> None:
-        self._drafting = None
-        super()._close_prompt()
-
-    def action_clear(self) -> None:
-        if self._prompt.sign != ":":
-            self._tree.marks.clear()
-        super().action_clear()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind(keymap.PAUSE, action_pause),
+        bind(keymap.PAUSE_ALL, action_pause_all),
+        bind(keymap.SLOWER, action_slower),
+        bind(keymap.FASTER, action_faster),
+        bind(keymap.UNTHROTTLE, action_unthrottle),
+        bind(keymap.AUTO, action_auto),
+        bind(keymap.SERIALIZE, action_serialize),
+        bind(keymap.KILL, action_kill),
+        bind(keymap.WAVES, action_waves),
+        bind(keymap.BUDGET, action_budget),
+        bind(keymap.TOOLS, action_tools),
+        bind(keymap.PROTECT, action_protect),
+        bind(keymap.CONFLICT_PROTECT, action_conflict_protect),
+        bind(keymap.CONFLICT_SERIALIZE, action_conflict_serialize),
+        bind(keymap.CONFLICT_MERGE, action_conflict_merge),
+        bind(keymap.UNDO, action_undo),
+        bind(keymap.PROCESS, action_process),
+        bind(keymap.ANSWER, action_answer),
+        bind(keymap.ORDER, action_order),
+        bind(keymap.ATTACH, action_attach),
+        bind(keymap.MARK, action_mark),
+        bind(keymap.NEXT_ALERT, action_next_alert),
+        bind(keymap.PANE, action_pane),
+        bind(keymap.REVIEW, action_review),
+        bind(keymap.REPLAY, action_replay),
+        bind(keymap.REWIND, action_rewind),
+        bind(keymap.HOSTS, action_hosts),
+        bind(keymap.OLDER, action_older),
+        bind(keymap.RECONNECT, action_reconnect),
+        bind(keymap.DEMO, action_demo),
+    ]

@@ -1,119 +1,200 @@
-"""The replay screen. It holds a timeline and no source, so no key of it can reach an agent."""
+"""This is the replay screen."""
 
 import time
 from collections.abc import Callable, Iterable
+from typing import ClassVar
 
 from rich.text import Text
+from textual.binding import BindingType
 from textual.widget import Widget
 
+from tower import keymap
 from tower.core.replay.playhead import Playhead
 from tower.core.replay.timeline import Timeline
 from tower.core.view.types import Detail
-from tower.ui import keys
-from tower.ui.dialogs import base as dialogs
 from tower.ui.dialogs import orders
+from tower.ui.dialogs.page import Page
+from tower.ui.keys import bind
 from tower.ui.panes import alert_bar
 from tower.ui.panes.timeline_bar import TimelineBar
+from tower.ui.screens import key_guides
 from tower.ui.screens.tree_base import TreeScreen
-from tower.ui.theme.styles import ink
-from tower.ui.tree.columns import layout
-from tower.ui.tree.lanes import Lanes
+from tower.ui.theme.styles import fg
+from tower.ui.tree.columns import LineRenderer
+from tower.ui.tree.lanes import LaneRenderer
 
-_FRAME = 0.1
-_NEAR = 0.02
-"""A short seek, as a share of the timeline."""
+_FRAME_INTERVAL_S = 0.1
+_SEEK_SHARE = 0.02
+_LEAP_SHARE = 0.1
 
 
 class ReplayScreen(TreeScreen):
-    KEYS = keys.REPLAY
+    """A ReplayScreen shows a swarm at any past moment. It holds a timeline and no source, so it reaches no agent."""
+
+    ACTIONS = keymap.REPLAY_ACTIONS
+    KEY_GUIDE = key_guides.REPLAY
 
     def __init__(
         self, timeline: Timeline, clock: Callable[[], float] = time.time, rewound_from: str | None = None
     ) -> None:
-        """It opens at the end, which is where the answer to "what happened?" is."""
+        """The replay opens at the end, which shows the outcome. A rewind opens just before it, on that thread."""
         super().__init__(clock)
-        self._timeline, self._head, self._rewound_from = timeline, Playhead(timeline, timeline.end), rewound_from
-        self._bar = TimelineBar(self._head, self._moved)
-        self._played_at = 0.0
+        self._timeline = timeline
+        self._rewound_from = rewound_from
+        self._playhead = Playhead(timeline, timeline.end)
+        self._bar = TimelineBar(self._playhead, self._show_moment)
+        self._last_frame_at = 0.0
+        self._shows_lanes = False
+        # A swarm that has ended would otherwise be folded into one line.
         self._tree.arrangement.folds.update({root.id: False for root in timeline.tree.roots()})
 
-    def _now(self) -> float:
-        return self._head.at
+    # Drawing
+
+    def _view_time(self) -> float:
+        return self._playhead.at
 
     def _badge(self) -> Text:
-        motion = f"{'playing' if self._head.playing else 'paused'} {self._head.speed:g}x"
-        when = time.strftime("%d %b %H:%M:%S", time.localtime(self._head.at))
-        return Text.assemble(("REPLAY ", ink("warning", True)), (motion, ink("warning")), (f" {when}", ink("faint")))
+        motion = f"{'playing' if self._playhead.playing else 'paused'} {self._playhead.speed:g}x"
+        when = time.strftime(" %d %b %H:%M:%S", time.localtime(self._playhead.at))
+        return Text.assemble(("REPLAY ", fg("warning", bold=True)), (motion, fg("warning")), (when, fg("faint")))
 
-    def _below(self) -> Iterable[Widget]:
-        return (self._bar,)
+    def _alert_lines(self, width: int) -> list[Text]:
+        return alert_bar.replay_lines(self._overview.alerts, self._tree.outline, self._view_time(), width)
 
-    def _needs(self, width: int) -> list[Text]:
-        return alert_bar.past(self._overview.alerts, self._tree.outline, self._now(), width)
-
-    def _own_detail(self) -> Detail | None:
+    def _selected_detail(self) -> Detail | None:
         branch = self._tree.branch
         return self._timeline.detail(branch.row.id, self._moment) if branch else None
 
+    def _line_renderer(self, width: int) -> LineRenderer:
+        if self._shows_lanes:
+            return LaneRenderer(width, self._timeline, self._bar.axis)
+        return super()._line_renderer(width)
+
+    def _widgets_below_tree(self) -> Iterable[Widget]:
+        return (self._bar,)
+
     @property
     def _moment(self) -> float:
-        """What became of the work can be learned long after the end, and belongs to the end."""
-        return self._timeline.last if self._head.at >= self._timeline.end else self._head.at
+        """The end of the timeline also shows what was learned later, such as that the work was accepted."""
+        return self._timeline.last if self._playhead.at >= self._timeline.end else self._playhead.at
+
+    def _show_moment(self) -> None:
+        self._show_view(self._timeline.view(self._moment))
 
     def on_mount(self) -> None:
-        self.set_interval(_FRAME, self._play)
-        self._moved()
+        self.set_interval(_FRAME_INTERVAL_S, self._play_frame)
+        self._show_moment()
         if self._rewound_from:
-            self.action_seek(-_NEAR)
+            self.seek_by(-_SEEK_SHARE)
             self._tree.go_to(self._rewound_from)
 
-    def _moved(self) -> None:
-        self._show(self._timeline.view(self._moment))
+    # Moving the playhead
 
-    def _play(self) -> None:
-        if self._head.playing:
-            before, self._played_at = self._played_at, time.monotonic()
-            self._head.advance(self._played_at - before)
-            self._moved()
+    def _play_frame(self) -> None:
+        if not self._playhead.playing:
+            return
+        now = time.monotonic()
+        self._playhead.advance(now - self._last_frame_at)
+        self._last_frame_at = now
+        self._show_moment()
 
-    def action_toggle_play(self) -> None:
-        self._head.toggle()
-        self._played_at = time.monotonic()
-        self._moved()
-
-    def action_seek(self, share: float) -> None:
+    def seek_by(self, share: float) -> None:
+        """Moves the playhead by a share of the timeline as it is drawn. It stops at either end."""
         axis = self._bar.axis
-        self._head.seek(axis.time(axis.share(self._head.at) + share))
-        self._moved()
+        self._playhead.seek(axis.time(axis.share(self._playhead.at) + share))
+        self._show_moment()
 
-    def action_step(self, forward: bool) -> None:
-        self._head.step(forward)
-        self._moved()
+    def _jump_to_mark(self, forward: bool) -> None:
+        mark = self._playhead.jump(forward)
+        if mark is None:
+            self.show_message(f"no mark {'after' if forward else 'before'} this")
+            return
+        self._show_moment()
+        if mark.thread:
+            self._tree.go_to(mark.thread)
+        self.show_message(mark.words)
 
-    def action_speed(self, steps: int) -> None:
-        self._head.change_speed(steps)
-        self._redraw()
+    # Keys
 
-    def action_next_mark(self, forward: bool) -> None:
-        if mark := self._head.jump(forward):
-            self._moved()
-            self._tree.go_to(mark.thread or "")
-        self._say(mark.words if mark else f"no mark {'after' if forward else 'before'} this")
+    def action_play(self) -> None:
+        self._playhead.toggle()
+        self._last_frame_at = time.monotonic()
+        self._show_moment()
 
-    def action_idle(self) -> None:
-        self._head.skips_idle = not self._head.skips_idle
-        self._say("idle time is skipped" if self._head.skips_idle else "idle time is played and drawn in full")
-        self._tree.repaint()
+    def action_seek_back(self) -> None:
+        self.seek_by(-_SEEK_SHARE)
+
+    def action_seek_on(self) -> None:
+        self.seek_by(_SEEK_SHARE)
+
+    def action_leap_back(self) -> None:
+        self.seek_by(-_LEAP_SHARE)
+
+    def action_leap_on(self) -> None:
+        self.seek_by(_LEAP_SHARE)
+
+    def action_start(self) -> None:
+        self.seek_by(-1)
+
+    def action_end(self) -> None:
+        self.seek_by(1)
+
+    def action_next_mark(self) -> None:
+        self._jump_to_mark(forward=True)
+
+    def action_last_mark(self) -> None:
+        self._jump_to_mark(forward=False)
 
     def action_lanes(self) -> None:
-        tree = self._tree
-        tree.tidy = not tree.tidy
-        tree.painter = layout if tree.tidy else lambda width: Lanes(width, self._timeline, self._bar.axis)
-        tree.rearrange()
+        self._shows_lanes = not self._shows_lanes
+        # The lane of a finished thread is as telling as any other.
+        self._tree.set_auto_fold(not self._shows_lanes)
+
+    def action_play_slower(self) -> None:
+        self._playhead.change_speed(-1)
+        self._redraw()
+
+    def action_play_faster(self) -> None:
+        self._playhead.change_speed(1)
+        self._redraw()
+
+    def action_step_back(self) -> None:
+        self._playhead.step(forward=False)
+        self._show_moment()
+
+    def action_step_on(self) -> None:
+        self._playhead.step(forward=True)
+        self._show_moment()
+
+    def action_idle(self) -> None:
+        self._playhead.skips_idle = not self._playhead.skips_idle
+        if self._playhead.skips_idle:
+            self.show_message("idle time is skipped")
+        else:
+            self.show_message("idle time is played and drawn in full")
+        self._tree.repaint()
 
     def action_orders(self) -> None:
-        def page() -> Text:
-            listed = [text for _, text in orders.entries(self._overview.orders, self._now())]
-            return Text("\n").join(listed) or Text("No order stood then.")
+        def content() -> Text:
+            lines = [text for _, text in orders.entries(self._overview.orders, self._view_time())]
+            return Text("\n").join(lines) or Text("No order stood then.")
 
-        self.app.push_screen(dialogs.Page("Standing orders", page))
+        self.app.push_screen(Page("Standing orders", content))
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind(keymap.PLAY, action_play),
+        bind(keymap.SEEK_BACK, action_seek_back),
+        bind(keymap.SEEK_ON, action_seek_on),
+        bind(keymap.LEAP_BACK, action_leap_back),
+        bind(keymap.LEAP_ON, action_leap_on),
+        bind(keymap.START, action_start),
+        bind(keymap.END, action_end),
+        bind(keymap.NEXT_MARK, action_next_mark),
+        bind(keymap.LAST_MARK, action_last_mark),
+        bind(keymap.LANES, action_lanes),
+        bind(keymap.PLAY_SLOWER, action_play_slower),
+        bind(keymap.PLAY_FASTER, action_play_faster),
+        bind(keymap.STEP_BACK, action_step_back),
+        bind(keymap.STEP_ON, action_step_on),
+        bind(keymap.IDLE, action_idle),
+    ]

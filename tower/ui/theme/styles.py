@@ -1,6 +1,7 @@
-"""The theme in use: colours by what they mean."""
+"""These are the text styles of the theme in use. Code asks for a colour by its role, such as "danger"."""
 
 from functools import cache
+from typing import Literal
 
 from rich.color import Color
 from rich.style import Style
@@ -8,19 +9,27 @@ from rich.style import Style
 from tower.core.states import State
 from tower.ui.theme import theme_files
 
-_STATES: dict[State, str] = {
+Role = Literal[
+    "background", "panel", "cursor",
+    "text", "faint", "accent", "good", "waiting", "held", "warning", "danger", "attention",
+]  # fmt: skip
+"""The roles are the keys of the `[colors]` table in a theme file."""
+
+_STATE_ROLES: dict[State, Role] = {
     "queued": "held", "running": "good", "waiting": "waiting", "asking": "attention", "retrying": "warning",
     "held": "held", "pausing": "warning", "paused": "warning", "stopping": "danger",
     "done": "faint", "failed": "danger", "killed": "danger", "lost": "danger", "stale": "warning",
 }  # fmt: skip
 
+# A process draws to one terminal, so it has one theme. Only `use` changes it.
 _colors = theme_files.default().colors
 
 
 def use(theme: theme_files.Theme) -> None:
+    """Makes this the theme of all text that is built from now on."""
     _colors.update(theme.colors)
-    for styles in (ink, paper, ground):
-        styles.cache_clear()
+    for cached in (fg, bg, base_style):
+        cached.cache_clear()
 
 
 def is_dark() -> bool:
@@ -28,19 +37,19 @@ def is_dark() -> bool:
 
 
 @cache
-def ink(meaning: str, bold: bool = False) -> Style:
-    return Style(color=_colors[meaning], bold=bold)
+def fg(role: Role, bold: bool = False) -> Style:
+    return Style(color=_colors[role], bold=bold)
 
 
 @cache
-def paper(meaning: str) -> Style:
-    return Style(bgcolor=_colors[meaning])
+def bg(role: Role) -> Style:
+    return Style(bgcolor=_colors[role])
 
 
 @cache
-def ground() -> Style:
-    return ink("text") + paper("background")
+def base_style() -> Style:
+    return fg("text") + bg("background")
 
 
-def state_ink(state: State) -> Style:
-    return ink(_STATES[state], bold=state == "asking")
+def state_style(state: State) -> Style:
+    return fg(_STATE_ROLES[state], bold=state == "asking")

@@ -1,10 +1,10 @@
-"""Puts a theme on the app, and has the choice kept."""
+"""This module applies a theme to the running app."""
 
 from collections.abc import Callable
 from typing import Any
 
-from textual import theme as textual
 from textual.app import App
+from textual.theme import Theme as TextualTheme
 
 from tower.core.errors import TowerError
 from tower.core.text import line
@@ -13,49 +13,64 @@ from tower.ui.panes.scroller import Scroller
 from tower.ui.preferences import Preferences
 from tower.ui.theme import styles, theme_files
 
+_NOTICE_DURATION_S = 2
 
-class Theming:
+
+class ThemeSwitcher:
+    """A ThemeSwitcher owns the app's current theme. It applies a choice, and has it stored in the config."""
+
     def __init__(self, app: App[Any], preferences: Preferences, warn: Callable[[str], None]) -> None:
-        self._app, self._preferences, self._warn = app, preferences, warn
-        self._told: set[str] = set()
-        self._themes, self._faults = theme_files.find(preferences.own_themes)
-        if preferences.theme not in self._themes:
-            self._faults.append(f"there is no theme {preferences.theme!r}: choose from {', '.join(self._themes)}")
-        self._apply(self._themes.get(preferences.theme, self._themes[theme_files.DEFAULT]))
+        self._app = app
+        self._preferences = preferences
+        self._warn = warn
+        self._reported: set[str] = set()
+        self._themes, self._problems = theme_files.find(preferences.own_themes)
+        self._current = preferences.theme
+        if self._current not in self._themes:
+            self._problems.append(f"there is no theme {self._current!r}: choose from {', '.join(self._themes)}")
+            self._current = theme_files.DEFAULT
+        self._apply(self._themes[self._current])
 
-    def report(self) -> None:
-        for fault in (fault for fault in self._faults if fault not in self._told):
-            self._told.add(fault)
-            self._warn(fault)
+    def report_problems(self) -> None:
+        """Warns of each problem with the theme files, once."""
+        for problem in self._problems:
+            if problem not in self._reported:
+                self._reported.add(problem)
+                self._warn(problem)
 
-    def names(self) -> list[str]:
-        """The files are read anew, so that whoever is writing a theme can try it."""
-        self._themes, self._faults = theme_files.find(self._preferences.own_themes)
-        self.report()
+    def reload(self) -> list[str]:
+        """Reads the files again, so that whoever is writing a theme can try it. Returns the names of the themes."""
+        self._themes, self._problems = theme_files.find(self._preferences.own_themes)
+        self.report_problems()
         return list(self._themes)
 
-    def next(self) -> None:
+    def choose_next(self) -> None:
         self._app.clear_notifications()
-        names = self.names()
-        self.choose(names[(names.index(self._current) + 1) % len(names)] if self._current in names else names[0])
+        names = self.reload()
+        # The current theme's file may have been removed.
+        following = names.index(self._current) + 1 if self._current in names else 0
+        self.choose(names[following % len(names)])
 
     def choose(self, name: str) -> None:
+        self._current = name
         self._apply(self._themes[name])
         for screen in self._app.screen_stack:
             for widget in screen.children:
                 if isinstance(widget, Pane | Scroller):
                     widget.restyle()
-        self._app.notify(f"theme: {line(name)}", markup=False, timeout=2)
+        self._app.notify(f"theme: {line(name)}", markup=False, timeout=_NOTICE_DURATION_S)
+        if self._preferences.keep_theme is None:
+            return
         try:
             self._preferences.keep_theme(name)
         except TowerError as error:
             self._warn(f"the theme is not kept: {error}")
 
-    def _apply(self, chosen: theme_files.Theme) -> None:
-        self._current, colors = chosen.name, chosen.colors
-        styles.use(chosen)
-        # Textual notices only a new name.
-        own = textual.Theme(
+    def _apply(self, theme: theme_files.Theme) -> None:
+        styles.use(theme)
+        colors = theme.colors
+        # Textual restyles only when the name changes, so the name follows the colours of an edited file.
+        converted = TextualTheme(
             name=f"tower{hash(tuple(colors.values()))}",
             dark=styles.is_dark(),
             primary=colors["accent"],
@@ -72,5 +87,5 @@ class Theming:
                 "border": colors["accent"],
             },
         )
-        self._app.register_theme(own)
-        self._app.theme = own.name
+        self._app.register_theme(converted)
+        self._app.theme = converted.name

@@ -1,47 +1,61 @@
-"""Theme files. Those that come with tower and a user's own have one format and one loader."""
+"""This module loads theme files. The built-in themes and the user's own have one format and one loader."""
 
 import re
 import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import tower
 from tower.core.errors import TowerError
 from tower.core.text import line
 
 VERSION = 1
 DEFAULT = "dark"
 
-# In the wheel the themes lie inside the package; in a checkout, beside it.
-_PLACES = [parent / "themes" for parent in Path(__file__).parents[2:4]]
-
 
 class Theme(NamedTuple):
+    """A Theme is a named set of colours, one for each role."""
+
     name: str
     colors: dict[str, str]
-    """By what they mean."""
-
-
-def _built_in() -> Path:
-    return next(place for place in _PLACES if place.is_dir())
 
 
 def default() -> Theme:
-    return Theme(DEFAULT, _table(_built_in() / f"{DEFAULT}.toml")["colors"])
+    return Theme(DEFAULT, _read_toml(_built_in_folder() / f"{DEFAULT}.toml")["colors"])
 
 
-def find(own: Path | None) -> tuple[dict[str, Theme], list[str]]:
-    """By name, and what is wrong with each file that was skipped. A user's theme hides one of the same name."""
+def find(user_folder: Path | None) -> tuple[dict[str, Theme], list[str]]:
+    """Returns the themes by name, and what is wrong with each file that was skipped.
+
+    A user's theme hides a built-in one of the same name. A colour that a file leaves out is the default theme's.
+    """
+    paths = _theme_paths(_built_in_folder())
+    if user_folder:
+        paths += _theme_paths(user_folder)
     base = default()
-    found, faults = {DEFAULT: base}, []
-    for path in (path for folder in (_built_in(), own) if folder for path in sorted(folder.glob("[!.]*.toml"))):
+    themes = {DEFAULT: base}
+    problems = []
+    for path in paths:
+        name = line(path.stem)
         try:
-            found[line(path.stem)] = Theme(line(path.stem), base.colors | _colors(_table(path), base))
+            themes[name] = Theme(name, base.colors | _checked_colors(_read_toml(path), base))
         except TowerError as error:
-            faults.append(f"the theme {path} is skipped: {error}")
-    return found, faults
+            problems.append(f"the theme {path} is skipped: {error}")
+    return themes, problems
 
 
-def _table(path: Path) -> dict[str, Any]:
+def _built_in_folder() -> Path:
+    """The themes lie inside the package in a wheel, and beside it in a checkout."""
+    package = Path(tower.__file__).parent
+    inside = package / "themes"
+    return inside if inside.is_dir() else package.with_name("themes")
+
+
+def _theme_paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.toml"))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -52,16 +66,18 @@ def _table(path: Path) -> dict[str, Any]:
         raise TowerError(f"not valid TOML: {error}") from None
 
 
-def _colors(table: dict[str, Any], base: Theme) -> dict[str, str]:
-    if (version := table.get("version", VERSION)) != VERSION:
+def _checked_colors(table: dict[str, Any], base: Theme) -> dict[str, str]:
+    version = table.get("version", VERSION)
+    if version != VERSION:
         raise TowerError(f"version {version!r} is not one that this tower reads")
     if unknown := sorted(table.keys() - {"version", "colors"}):
         raise TowerError(f"{unknown[0]}: unknown key")
-    if not isinstance(colors := table.get("colors"), dict):
+    colors = table.get("colors")
+    if not isinstance(colors, dict):
         raise TowerError("it has no [colors] table")
-    for meaning, color in colors.items():
-        if meaning not in base.colors:
-            raise TowerError(f"colors.{meaning}: unknown key")
+    for role, color in colors.items():
+        if role not in base.colors:
+            raise TowerError(f"colors.{role}: unknown key")
         if not (isinstance(color, str) and re.fullmatch("#[0-9a-fA-F]{6}", color)):
-            raise TowerError(f'colors.{meaning}: must be written like "#6cb6ff"')
+            raise TowerError(f'colors.{role}: must be written like "#6cb6ff"')
     return colors

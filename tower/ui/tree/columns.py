@@ -1,10 +1,10 @@
-"""One line of the tree, at a given width."""
+"""This module draws a line of the tree as columns, as many as the width allows."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from rich.text import Text
 
@@ -15,163 +15,258 @@ from tower.core.verdicts import GRAVE
 from tower.core.view.totals import Branch
 from tower.core.view.types import OrderStatus
 from tower.ui import cells
-from tower.ui.theme.styles import ink, state_ink
+from tower.ui.theme.styles import fg, state_style
 from tower.ui.tree.lines import Line
 
+_ACTIVITY_MIN_SCREEN_WIDTH = 72
+_DURATION_MIN_ACTIVITY_WIDTH = 30
+_MAX_NAME_WIDTH = 44
+_RUNTIME_AND_HOST_MIN_NAME_WIDTH = 28
 
-class Subject(NamedTuple):
+
+class LineContent(NamedTuple):
+    """A LineContent is a line of the tree with everything else that is needed to draw it."""
+
     line: Line
     orders: list[OrderStatus]
-    """Those given to this very line."""
-    mark: str
+    """These orders were given to this very line, and not to one above it."""
+    marker: str
+    """The first cell shows this character, for the cursor or a mark."""
     is_growing: bool
-    """Some of its logs have yet to be read."""
+    """This says that some of the line's logs are still to be read."""
 
     @property
     def sums(self) -> Branch:
         return self.line.sums
 
 
+class LineRenderer(Protocol):
+    """A LineRenderer draws the lines of the tree and their heading, at one width."""
+
+    def heading(self) -> Text: ...
+
+    def draw(self, content: LineContent, now: float) -> Text: ...
+
+    def content_key(self, content: LineContent, now: float) -> object:
+        """Returns a value that stays equal for as long as `draw` would give the same text."""
+
+
 @dataclass(frozen=True)
 class Column:
+    """A Column is one of the fixed-width columns between a thread's name and its activity."""
+
     title: str
     width: int
-    needs: int
-    """The narrowest screen that has room for it."""
-    cell: Callable[[Subject], Text]
-    right: bool = True
+    min_screen_width: int
+    cell: Callable[[LineContent], Text]
+    right_aligned: bool = True
 
 
-def _state(subject: Subject) -> Text:
-    if subject.line.kind != "group":
-        return Text() if subject.line.kind == "all" else cells.state(subject.sums.row)
-    states = subject.sums.states
-    state: State = next(iter(states)) if len(states) == 1 else "running" if subject.sums.live else "done"
-    return Text(state, state_ink(state))
-
-
-def _gate(subject: Subject) -> Text:
-    # Of several throttles, with different hours, the one that is at work.
-    by_strictness = sorted(subject.orders, key=lambda entry: -(entry.limit or 0))
-    standing = {entry.order.kind: entry for entry in by_strictness if entry.active}
-    if "kill" in standing or "pause" in standing:
-        return Text("kill", ink("danger")) if "kill" in standing else Text("pause", ink("warning", True))
-    if "serialize" in standing:
-        return Text("serial", ink("held", True))
-    if throttle := standing.get("throttle"):
-        return Text(f"{throttle.in_use}/{throttle.limit}", ink("held", True))
-    if standing:
-        return Text(next(iter(standing)), ink("held", True))
-    row = subject.sums.row
-    if subject.line.kind != "thread" or row.state in (*ENDED, "stale") or row.control == "past":
+def _state_cell(content: LineContent) -> Text:
+    sums = content.sums
+    if content.line.kind == "all":
         return Text()
-    return Text("watch", ink("warning")) if row.control == "watch" else Text("open", ink("faint"))
+    if content.line.kind == "thread":
+        return cells.state(sums.row)
+    state: State
+    if len(sums.states) == 1:
+        (state,) = sums.states
+    else:
+        state = "running" if sums.live else "done"
+    return Text(state, state_style(state))
 
 
-def _files(subject: Subject) -> Text:
-    sums = subject.sums
-    clashes = sums.conflicts if subject.line.folded is False else sums.conflicts_below
-    return Text.assemble(str(sums.files or ""), (f" !{clashes}" if clashes else "", ink("danger", True)))
+def _gate_cell(content: LineContent) -> Text:
+    # A line can have several throttles, with different hours. The lowest active one comes last, and so wins.
+    by_limit = sorted(content.orders, key=lambda status: -(status.limit or 0))
+    active = {status.order.kind: status for status in by_limit if status.active}
+    if "kill" in active:
+        return Text("kill", fg("danger"))
+    if "pause" in active:
+        return Text("pause", fg("warning", bold=True))
+    if "serialize" in active:
+        return Text("serial", fg("held", bold=True))
+    if throttle := active.get("throttle"):
+        return Text(f"{throttle.in_use}/{throttle.limit}", fg("held", bold=True))
+    if active:
+        return Text(next(iter(active)), fg("held", bold=True))
+    row = content.sums.row
+    if content.line.kind != "thread" or row.state in (*ENDED, "stale") or row.control == "past":
+        return Text()
+    return Text("watch", fg("warning")) if row.control == "watch" else Text("open", fg("faint"))
 
 
-def _cost(subject: Subject) -> Text:
-    sums = subject.sums
+def _tokens_cell(content: LineContent) -> Text:
+    tokens = short(content.sums.tokens)
+    return Text(f"{tokens}+" if content.is_growing else tokens)
+
+
+def _burn_cell(content: LineContent) -> Text:
+    last_minute = content.sums.burn[-1]
+    return Text(short(last_minute) if last_minute else "")
+
+
+def _sparkline_cell(content: LineContent) -> Text:
+    return Text(cells.sparkline(content.sums.burn), fg("accent"))
+
+
+def _cost_cell(content: LineContent) -> Text:
+    sums = content.sums
     return Text(money(sums.cost, sums.partly_priced) if sums.tokens else "")
 
 
-def _context(subject: Subject) -> Text:
-    return Text(cells.context_fill(subject.sums.row) if subject.line.kind == "thread" and subject.sums.tokens else "")
+def _context_cell(content: LineContent) -> Text:
+    has_context = content.line.kind == "thread" and content.sums.tokens
+    return Text(cells.context_fill(content.sums.row) if has_context else "")
 
 
-def _load(subject: Subject) -> Load | None:
-    """A root shows its whole process, and any other thread its own commands."""
-    row = subject.sums.row
-    gauge = (row.pid and row.host_load) or row.load
-    return gauge.now if gauge and gauge.now.processes and subject.line.kind == "thread" else None
+def _cpu_cell(content: LineContent) -> Text:
+    load = _current_load(content)
+    return Text(cells.cpu(load) if load else "")
+
+
+def _memory_cell(content: LineContent) -> Text:
+    load = _current_load(content)
+    return Text(size(load.memory) if load else "")
+
+
+def _current_load(content: LineContent) -> Load | None:
+    """A root shows the load of its whole process, and any other thread that of its own commands."""
+    if content.line.kind != "thread":
+        return None
+    row = content.sums.row
+    gauge = row.host_load if row.pid and row.host_load else row.load
+    return gauge.now if gauge and gauge.now.processes else None
+
+
+def _files_cell(content: LineContent) -> Text:
+    sums = content.sums
+    # The children of an unfolded line show their own conflicts.
+    conflicts = sums.conflicts if content.line.folded is False else sums.conflicts_below
+    return Text.assemble(str(sums.files or ""), (f" !{conflicts}" if conflicts else "", fg("danger", bold=True)))
 
 
 COLUMNS = (
-    Column("STATE", 8, 0, _state, right=False),
-    Column("GATE", 6, 56, _gate, right=False),
-    Column("TOKENS", 6, 66, lambda subject: Text(short(subject.sums.tokens) + "+" * subject.is_growing)),
-    Column("/MIN", 5, 0, lambda subject: Text(short(subject.sums.burn[-1]) if subject.sums.burn[-1] else "")),
-    Column("5 MIN", 5, 100, lambda subject: Text(cells.sparkline(subject.sums.burn), ink("accent"))),
-    Column("~$", 7, 108, _cost),
-    Column("CTX", 4, 116, _context),
-    Column("CPU", 4, 140, lambda subject: Text(cells.cpu(load) if (load := _load(subject)) else "")),
-    Column("MEM", 8, 140, lambda subject: Text(size(load.memory) if (load := _load(subject)) else "")),
-    Column("FILES", 6, 0, _files),
+    Column("STATE", width=8, min_screen_width=0, cell=_state_cell, right_aligned=False),
+    Column("GATE", width=6, min_screen_width=56, cell=_gate_cell, right_aligned=False),
+    Column("TOKENS", width=6, min_screen_width=66, cell=_tokens_cell),
+    Column("/MIN", width=5, min_screen_width=0, cell=_burn_cell),
+    Column("5 MIN", width=5, min_screen_width=100, cell=_sparkline_cell),
+    Column("~$", width=7, min_screen_width=108, cell=_cost_cell),
+    Column("CTX", width=4, min_screen_width=116, cell=_context_cell),
+    Column("CPU", width=4, min_screen_width=140, cell=_cpu_cell),
+    Column("MEM", width=8, min_screen_width=140, cell=_memory_cell),
+    Column("FILES", width=6, min_screen_width=0, cell=_files_cell),
 )
 
 
-def tally(states: Counter[State]) -> str:
-    return ", ".join(f"{number} {state}" for state, number in states.most_common())
+class ColumnRenderer:
+    """A ColumnRenderer draws a line as its name, the columns that fit, and what the thread is doing now."""
 
-
-class Layout:
     def __init__(self, width: int) -> None:
-        self.columns = [column for column in COLUMNS if width >= column.needs]
-        free = width - 2 - sum(column.width + 1 for column in self.columns)
-        self.name = free if width < 72 else min(44, free // 2 - 1)
-        self.now = free - self.name - 2
+        self._columns = [column for column in COLUMNS if width >= column.min_screen_width]
+        free = width - 2 - sum(column.width + 1 for column in self._columns)
+        self._name_width = min(_MAX_NAME_WIDTH, free // 2 - 1) if width >= _ACTIVITY_MIN_SCREEN_WIDTH else free
+        self._activity_width = free - self._name_width - 2
+        self._shows_duration = self._activity_width >= _DURATION_MIN_ACTIVITY_WIDTH
 
     def heading(self) -> Text:
-        titles = [cells.fit(column.title, column.width, right=column.right) for column in self.columns]
-        parts = [Text(" "), cells.fit("THREAD", self.name), *titles, Text(), cells.fit("NOW", self.now)]
-        return Text(" ", ink("faint", True)).join(parts if self.now > 0 else parts[:-2])
+        parts = [Text(" "), cells.fit("THREAD", self._name_width)]
+        parts += [cells.fit(column.title, column.width, right=column.right_aligned) for column in self._columns]
+        if self._activity_width > 0:
+            parts += [Text(), cells.fit("NOW", self._activity_width)]
+        return Text(" ", fg("faint", bold=True)).join(parts)
 
-    def look(self, subject: Subject, now: float) -> object:
-        """All that `draw` goes by."""
-        entry, sums = subject.line, subject.sums
+    def content_key(self, content: LineContent, now: float) -> object:
+        entry = content.line
+        sums = content.sums
+        activity: object = None
+        if entry.kind != "thread":
+            activity = _activity(content, now)
+        elif self._shows_duration:
+            # The rest of a thread's activity follows from its row and its states.
+            activity = age(now - sums.row.since)
+        shape = entry.kind, entry.guide, entry.folded, entry.title
         figures = sums.row, sums.figures, sums.states, sums.files, sums.conflicts, sums.conflicts_below
-        doing = _doing(subject, now) if entry.kind != "thread" else age(now - sums.row.since) * (self.now >= 30)
-        return self, entry.kind, entry.guide, entry.folded, entry.title, subject[1:], figures, doing
+        return self, shape, content.orders, content.marker, content.is_growing, figures, activity
 
-    def draw(self, subject: Subject, now: float) -> Text:
-        entry, mark = subject.line, subject.mark
-        figures = [cells.fit(column.cell(subject), column.width, right=column.right) for column in self.columns]
-        doing, since = _doing(subject, now)
-        doubted = entry.kind == "thread" and GRAVE.intersection(subject.sums.row.verdicts)
+    def draw(self, content: LineContent, now: float) -> Text:
+        reason, duration = _activity(content, now)
+        has_grave_verdict = content.line.kind == "thread" and not GRAVE.isdisjoint(content.sums.row.verdicts)
         activity = cells.spread(
-            Text(doing, ink("danger") if doubted else ""),
-            Text(since if self.now >= 30 else "", ink("faint")),
-            self.now - 1,
+            Text(reason, fg("danger") if has_grave_verdict else ""),
+            Text(duration if self._shows_duration else "", fg("faint")),
+            self._activity_width - 1,
         )
-        parts = [Text(mark, ink("accent", True)), cells.fit(self.label(entry), self.name), *figures, Text(), activity]
-        return Text(" ", ink("text" if subject.sums.live else "faint")).join(parts)
-
-    def label(self, entry: Line) -> Text:
-        if entry.kind == "all":
-            return Text("all swarms", ink("accent"))
-        guide = entry.guide if len(entry.guide) <= self.name // 2 else "…" + entry.guide[-(self.name // 2) :]
-        knob = {None: "─" if guide else "•", True: "▸", False: "▾"}[entry.folded]
-        row = entry.branches[0].row
-        name = Text.assemble((f"{guide}{knob} ", ink("faint")))
-        if entry.kind == "group":
-            return name.append(entry.title)
-        if row.parent:
-            return name.append(line(row.label))
-        # Where it runs stays in sight however long the label.
-        label, where = Text(line(row.label), "bold"), line(row.host, 12) or row.runtime
-        where = f"{row.runtime} {where}" if row.host and self.name >= 28 else where
-        label.truncate(max(4, self.name - len(where) - 3), overflow="ellipsis")
-        return name + label + Text(f" {where}", ink("faint"))
+        parts = [
+            Text(content.marker, fg("accent", bold=True)),
+            name_cell(content.line, self._name_width),
+            *(cells.fit(column.cell(content), column.width, right=column.right_aligned) for column in self._columns),
+            Text(),
+            activity,
+        ]
+        return Text(" ", fg("text" if content.sums.live else "faint")).join(parts)
 
 
-layout = lru_cache(maxsize=4)(Layout)
+@lru_cache(maxsize=4)
+def column_renderer(width: int) -> ColumnRenderer:
+    """Returns the same renderer for the same width, which keeps the content keys of unchanged lines equal."""
+    return ColumnRenderer(width)
 
 
-def _doing(subject: Subject, now: float) -> tuple[str, str]:
-    entry, sums = subject.line, subject.sums
+def name_cell(entry: Line, width: int) -> Text:
+    """Draws the guide, the fold sign and the name of a line in exactly `width` cells."""
     if entry.kind == "all":
-        return count(len(entry.branches), "swarm"), ""
+        return cells.fit(Text("all swarms", fg("accent")), width)
+    guide = entry.guide
+    if len(guide) > width // 2:
+        guide = "…" + guide[-(width // 2) :]
+    if entry.folded is None:
+        sign = "─" if guide else "•"
+    elif entry.folded:
+        sign = "▸"
+    else:
+        sign = "▾"
+    text = Text.assemble((f"{guide}{sign} ", fg("faint")))
+    row = entry.branches[0].row
     if entry.kind == "group":
-        parent = entry.branches[0].parent
-        if not (parent and parent.row.fanout):
-            return "", ""
-        price = parent.row.fanout.price if (sums.row.wave or 0) > parent.row.fanout.number else ""
-        return price or tally(sums.states), ""
-    doing, since = cells.reason(sums.row, now)
-    if entry.folded and sums.row.state in ("waiting", "done") and not (sums.row.fanout and sums.live):
-        doing = tally(sums.states - Counter([sums.row.state]))
-    return doing, since
+        return cells.fit(text.append(entry.title), width)
+    if row.parent:
+        return cells.fit(text.append(line(row.label)), width)
+
+    # A root also says where it runs, and a long label is cut to leave room for that.
+    place = line(row.host, 12) or row.runtime
+    if row.host and width >= _RUNTIME_AND_HOST_MIN_NAME_WIDTH:
+        place = f"{row.runtime} {place}"
+    label = Text(line(row.label), "bold")
+    label.truncate(max(4, width - len(place) - 3), overflow="ellipsis")
+    return cells.fit(text + label + Text(f" {place}", fg("faint")), width)
+
+
+def _activity(content: LineContent, now: float) -> cells.Activity:
+    entry = content.line
+    sums = content.sums
+    if entry.kind == "all":
+        return cells.Activity(count(len(entry.branches), "swarm"), "")
+    if entry.kind == "group":
+        return cells.Activity(_wave_summary(entry), "")
+    activity = cells.activity(sums.row, now)
+    has_waves_under_way = sums.row.fanout and sums.live
+    if entry.folded and sums.row.state in ("waiting", "done") and not has_waves_under_way:
+        # The hidden descendants say more than the thread's own reason does.
+        return cells.Activity(_state_counts(sums.states - Counter([sums.row.state])), activity.duration)
+    return activity
+
+
+def _wave_summary(group: Line) -> str:
+    """Says what queued waves will cost to start, or else what the members are doing. Other groups say nothing."""
+    parent = group.branches[0].parent
+    fanout = parent.row.fanout if parent else None
+    if fanout is None:
+        return ""
+    is_queued = (group.sums.row.wave or 0) > fanout.number
+    return fanout.price if is_queued and fanout.price else _state_counts(group.sums.states)
+
+
+def _state_counts(states: Counter[State]) -> str:
+    return ", ".join(f"{number} {state}" for state, number in states.most_common())

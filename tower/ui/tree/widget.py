@@ -1,4 +1,4 @@
-"""The tree pane."""
+"""This widget shows the tree of threads."""
 
 import sys
 from collections.abc import Callable
@@ -10,30 +10,31 @@ from tower.core.view.totals import Branch, Outline
 from tower.core.view.types import OrderStatus, Overview, View
 from tower.slices import unwalked
 from tower.ui.panes.scroller import Scroller
-from tower.ui.tree.columns import Layout, Subject, layout
+from tower.ui.tree.columns import LineContent, LineRenderer
 from tower.ui.tree.fold_sort import Arrangement
 from tower.ui.tree.lines import Line
 
-_CROWD = 5000
+_LARGE_VIEW_ROWS = 5000
+"""The outline of a larger view is built with the cycle collector off, which would walk it again and again."""
 
 
 class ThreadTree(Scroller):
-    def __init__(self, clock: Callable[[], float]) -> None:
+    """A ThreadTree shows a view's threads as a foldable tree. It owns the cursor and the marks."""
+
+    def __init__(self, clock: Callable[[], float], renderer_for_width: Callable[[int], LineRenderer]) -> None:
         super().__init__()
         self._clock = clock
-        self.painter: Callable[[int], Layout] = layout
-        self.tidy = True
-        """Whether what has finished is folded away when there is no room for it."""
+        self._renderer_for_width = renderer_for_width
         self.arrangement = Arrangement()
         self.outline = Outline(View(0, {}, Overview()))
         self.lines = self.arrangement.lines(self.outline, 0, None)
-        self._is_reading = False
         self.marks: dict[str, None] = {}
-        self._orders: dict[str, list[OrderStatus]] = {}
+        """These are the ids of the marked threads. A dict keeps the order in which they were marked."""
+        self._auto_folds = True
+        self._logs_are_being_read = False
+        self._orders_by_target: dict[str, list[OrderStatus]] = {}
 
-    @property
-    def length(self) -> int:
-        return len(self.lines)
+    # The selection
 
     @property
     def selected(self) -> Line | None:
@@ -41,107 +42,176 @@ class ThreadTree(Scroller):
 
     @property
     def branch(self) -> Branch | None:
-        return self.selected.branches[0] if self.selected and self.selected.kind == "thread" else None
+        """This is the thread under the cursor. It is None on a group and on the line for all swarms."""
+        selected = self.selected
+        return selected.branches[0] if selected and selected.kind == "thread" else None
 
     @property
-    def waves_parent(self) -> Branch | None:
-        """Where the cursor is on a wave: the thread that it belongs to."""
-        parent = self.selected.branches[0].parent if self.selected and self.selected.kind == "group" else None
-        return parent if parent and parent.row.fanout else None
+    def branch_or_wave_parent(self) -> Branch | None:
+        """This is the thread under the cursor or, on the line of a wave, the thread that spawns the wave."""
+        selected = self.selected
+        if selected and selected.kind == "group":
+            parent = selected.branches[0].parent
+            return parent if parent and parent.row.fanout else None
+        return self.branch
+
+    def targets(self) -> list[str]:
+        """Returns what a key acts on: the marked threads, or else the line under the cursor."""
+        if self.marks:
+            return list(self.marks)
+        selected = self.selected
+        return [selected.target] if selected and selected.target else []
 
     def orders_on(self, target: str) -> list[OrderStatus]:
-        return self._orders.get(target, [])
+        return self._orders_by_target.get(target, [])
 
-    def show(self, view: View) -> None:
-        before, above = self.selected, self._lineage()
-        if (changes := self.outline.follow(view)) is None:
-            with unwalked() if len(view.rows) > _CROWD else nullcontext():
-                self.outline = Outline(view)
-        else:
-            self.arrangement.changed(changes, self.outline)
-        self._orders, self._is_reading = {}, view.overview.progress is not None
-        for standing in view.overview.orders:
-            if standing.order.source != "default":
-                self._orders.setdefault(standing.target, []).append(standing)
-        self.marks = {key: None for key in self.marks if key in self.outline.branches}
-        self._arrange(before, above)
-
-    def rearrange(self, onto: str | None = None) -> None:
-        self._arrange(self.selected, self._lineage(), onto)
-
-    def _lineage(self) -> list[str]:
-        return [branch.row.id for branch in self.selected.branches[0].lineage()] if self.selected else []
-
-    def _arrange(self, before: Line | None, above: list[str], onto: str | None = None) -> None:
-        """The cursor stays on its thread, and where scrolling allows, at its height on the screen."""
-        height = self.cursor - self.scroll_offset.y
-        key = onto or (before.key if before else None)
-        if key and key not in self.outline.branches and before and before.kind == "thread":
-            # A queued spawn has become a thread with an id of its own.
-            key = next((name for name, b in self.outline.branches.items() if b.row.spawn_call == key), key)
-        self.lines = self.arrangement.lines(self.outline, self.size.height if self.tidy else sys.maxsize, key)
-        positions = (self.lines.find(name) for name in (key, *above) if name)
-        # Never onto "all swarms" by accident: a key meant for one thread would reach every one.
-        found = next((position for position in positions if position is not None), max(1, self.cursor))
-        self.cursor = min(found, max(0, len(self.lines) - 1))
-        self.resize_to(len(self.lines))
-        if self.cursor - height != self.scroll_offset.y or self.scroll_offset.y > self.max_scroll_y:
-            self.scroll_to(y=self.cursor - height, animate=False, immediate=True)
-        if onto:
-            self.place(self.cursor)
-        self.repaint()
-        self.post_message(self.Moved())
-
-    def filter(self, query: str) -> None:
-        """The cursor goes to the first match, since the next key is likely meant for it."""
-        self.arrangement.query = query
-        self.rearrange()
-        matches = (e.key for e in self.lines if e.kind == "thread" and self.arrangement.matches(e.branches[0]))
-        if self.selected:
-            self.rearrange(onto=next(matches) if query else self.selected.key)
+    # What the operator does
 
     def go_to(self, thread: str) -> None:
         if branch := self.outline.branches.get(thread):
             self.arrangement.reveal(branch)
-            self.rearrange(onto=thread)
+            self._rearrange(move_to=thread)
 
-    def action_fold(self) -> None:
-        """Folds the line, or goes up to its parent."""
-        if (entry := self.selected) and entry.folded is False:
-            self.arrangement.folds[entry.key] = True
-            self.rearrange()
-        elif entry and entry.kind != "all" and (parent := entry.branches[0].parent):
-            self.rearrange(onto=parent.row.id)
+    def filter(self, query: str) -> None:
+        """Sets the filter. The cursor goes to the first match, since the next key is likely meant for it."""
+        self.arrangement.query = query
+        self._rearrange()
+        if self.selected is None:
+            return
+        if query:
+            threads = (line for line in self.lines if line.kind == "thread")
+            first_match = next(line for line in threads if self.arrangement.matches(line.branches[0]))
+            self._rearrange(move_to=first_match.key)
+        else:
+            self._rearrange(move_to=self.selected.key)
 
-    def action_unfold(self) -> None:
-        if (entry := self.selected) and entry.folded:
-            self.arrangement.folds[entry.key] = False
-            self.rearrange()
-        elif entry and entry.folded is False:
-            self.action_move(1)
+    def next_sort(self) -> None:
+        self.arrangement.next_sort()
+        self._rearrange()
 
-    def action_mark(self) -> None:
-        if branch := self.branch:
-            if self.marks.pop(branch.row.id, True):
-                self.marks[branch.row.id] = None
-            self.action_move(1)
+    def set_auto_fold(self, is_on: bool) -> None:
+        """Sets whether finished work is folded away when there is no room for it."""
+        self._auto_folds = is_on
+        self._rearrange()
+
+    def fold(self) -> None:
+        """Folds the selected line. If it is folded or has no children, the cursor goes to its parent."""
+        selected = self.selected
+        if selected is None or selected.kind == "all":
+            return
+        if selected.folded is False:
+            self.arrangement.folds[selected.key] = True
+            self._rearrange()
+        elif parent := selected.branches[0].parent:
+            self._rearrange(move_to=parent.row.id)
+
+    def unfold(self) -> None:
+        """Unfolds the selected line. If it is unfolded, the cursor goes to its first child."""
+        selected = self.selected
+        if selected is None or selected.folded is None:
+            return
+        if selected.folded:
+            self.arrangement.folds[selected.key] = False
+            self._rearrange()
+        else:
+            self.move_cursor(1)
+
+    def toggle_mark(self) -> None:
+        if self.branch is None:
+            return
+        thread = self.branch.row.id
+        if thread in self.marks:
+            del self.marks[thread]
+        else:
+            self.marks[thread] = None
+        self.move_cursor(1)
+
+    def clear_marks(self) -> None:
+        self.marks.clear()
+
+    # Keeping the lines up to date
+
+    def show(self, view: View) -> None:
+        # The lines are built lazily from the outline, so the selection has to be read before that changes.
+        previous = self.selected
+        fallbacks = self._selected_lineage()
+        changes = self.outline.follow(view)
+        if changes is None:
+            with unwalked() if len(view.rows) > _LARGE_VIEW_ROWS else nullcontext():
+                self.outline = Outline(view)
+        else:
+            self.arrangement.changed(changes, self.outline)
+        self._logs_are_being_read = view.overview.progress is not None
+        self._orders_by_target = {}
+        for status in view.overview.orders:
+            if status.order.source != "default":
+                self._orders_by_target.setdefault(status.target, []).append(status)
+        self.marks = {thread: None for thread in self.marks if thread in self.outline.branches}
+        self._update_lines(previous, fallbacks)
 
     def on_resize(self) -> None:
-        self.rearrange(onto=self.selected.key if self.selected else None)
+        self._rearrange(move_to=self.selected.key if self.selected else None)
 
-    def _subject(self, index: int) -> Subject:
-        entry = self.lines[index]
-        mark = "*" if entry.key in self.marks else ">" if index == self.cursor else " "
-        return Subject(entry, self.orders_on(entry.key), mark, self._is_reading and entry.sums.lacks_a_log)
+    def _rearrange(self, move_to: str | None = None) -> None:
+        self._update_lines(self.selected, self._selected_lineage(), move_to)
 
-    def look(self, index: int) -> object:
-        return self.painter(self._width).look(self._subject(index), self._clock())
+    def _selected_lineage(self) -> list[str]:
+        selected = self.selected
+        return [branch.row.id for branch in selected.branches[0].lineage()] if selected else []
+
+    def _update_lines(self, previous: Line | None, fallbacks: list[str], move_to: str | None = None) -> None:
+        """Arranges the lines again.
+
+        The cursor goes to `move_to` or stays on its line, at the same height on the screen where scrolling allows. If
+        that line is gone, it goes to the first of the `fallbacks` that is shown.
+        """
+        screen_row = self.cursor - self.scroll_offset.y
+        key = move_to or (previous.key if previous else None)
+        if key and key not in self.outline.branches and previous and previous.kind == "thread":
+            key = self._thread_spawned_by(key) or key
+        height = self.size.height if self._auto_folds else sys.maxsize
+        self.lines = self.arrangement.lines(self.outline, height, key)
+        self.cursor = min(self._first_shown([key, *fallbacks]), max(0, len(self.lines) - 1))
+        self.update_virtual_size()
+        top = self.cursor - screen_row
+        if top != self.scroll_offset.y or self.scroll_offset.y > self.max_scroll_y:
+            self.scroll_to(y=top, animate=False, immediate=True)
+        if move_to:
+            self.place_cursor(self.cursor)
+        self.repaint()
+        self.post_message(self.Moved())
+
+    def _thread_spawned_by(self, spawn_call: str) -> str | None:
+        """A queued spawn has the id of its call until it starts, and then becomes a thread with an id of its own."""
+        branches = self.outline.branches.values()
+        return next((branch.row.id for branch in branches if branch.row.spawn_call == spawn_call), None)
+
+    def _first_shown(self, keys: list[str | None]) -> int:
+        for key in keys:
+            index = self.lines.find(key) if key else None
+            if index is not None:
+                return index
+        # The cursor must not land on "all swarms" by accident, where a key meant for one thread would reach them all.
+        return max(1, self.cursor)
+
+    # Drawing
+
+    @property
+    def length(self) -> int:
+        return len(self.lines)
+
+    def content_key(self, index: int) -> object:
+        return self._renderer_for_width(self._width).content_key(self._line_content(index), self._clock())
 
     def draw(self, index: int, width: int) -> Text:
-        return self.painter(width).draw(self._subject(index), self._clock())
+        return self._renderer_for_width(width).draw(self._line_content(index), self._clock())
 
-    def targets(self) -> list[str]:
-        """What a key acts on: the marked threads, or else the line under the cursor."""
-        if self.marks:
-            return list(self.marks)
-        return [self.selected.target] if self.selected and self.selected.target else []
+    def _line_content(self, index: int) -> LineContent:
+        line = self.lines[index]
+        marker = " "
+        if line.key in self.marks:
+            marker = "*"
+        elif index == self.cursor:
+            marker = ">"
+        is_growing = self._logs_are_being_read and line.sums.has_unread_log
+        return LineContent(line, self.orders_on(line.key), marker, is_growing)

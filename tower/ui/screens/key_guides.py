@@ -1,0 +1,175 @@
+"""This module says which keys each screen lists in its footer and on its help page, and in what order."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tower import keymap as k
+from tower.keymap import Action
+from tower.ui.cells import KeyHint
+from tower.ui.keys import ActiveKeys
+from tower.ui.theme.styles import fg
+
+
+class _Labelled:
+    """A _Labelled entry lists the keys of one or more actions under one label, in place of their descriptions."""
+
+    def __init__(self, label: str, *actions: Action) -> None:
+        self.label = label
+        self.actions = actions
+
+
+_Entries = Sequence[Action | _Labelled]
+
+
+class KeyGuide(NamedTuple):
+    """A KeyGuide is the content of one screen's footer and help page."""
+
+    footer: _Entries
+    help_columns: tuple[_Entries, _Entries]
+    help_notes: str
+
+    def footer_hints(self, keys: ActiveKeys) -> list[KeyHint]:
+        return _hints(self.footer, keys)
+
+    def help_page(self, keys: ActiveKeys) -> RenderableType:
+        columns = [hints for entries in self.help_columns if (hints := _hints(entries, keys))]
+        table = Table.grid(padding=(0, 1))
+        for _ in columns:
+            table.add_column(style=fg("accent", bold=True), justify="right", no_wrap=True)
+            table.add_column()
+        for row in zip_longest(*columns, fillvalue=("", "")):
+            table.add_row(*(Text(text) for hint in row for text in hint))
+        return Group(table, Text(), Text(self.help_notes, fg("faint")))
+
+
+def _hints(entries: _Entries, keys: ActiveKeys) -> list[KeyHint]:
+    """Leaves out each action that has no key. A shared label would then mislead, so the rest are listed singly."""
+    hints = []
+    for entry in entries:
+        actions = entry.actions if isinstance(entry, _Labelled) else (entry,)
+        bound = [action for action in actions if keys.key(action)]
+        if isinstance(entry, _Labelled) and len(bound) == len(actions):
+            hints.append((" ".join(keys.key(action) for action in bound), entry.label))
+        else:
+            hints += [(keys.key(action), action.description) for action in bound]
+    return hints
+
+
+_MOVE = _Labelled("down, up, top, bottom", k.DOWN, k.UP, k.TOP, k.BOTTOM)
+_FOLD = _Labelled("fold, unfold", k.FOLD, k.UNFOLD)
+_BACK = _Labelled("back", k.BACK)
+_APP_ACTIONS = (k.THEME, k.PALETTE, k.HELP, k.QUIT)
+
+LIVE = KeyGuide(
+    footer=(
+        _Labelled("pause", k.PAUSE),
+        _Labelled("throttle", k.SLOWER, k.FASTER),
+        _Labelled("serial", k.SERIALIZE),
+        _Labelled("kill", k.KILL),
+        _Labelled("waves", k.WAVES),
+        _Labelled("budget", k.BUDGET),
+        _Labelled("undo", k.UNDO),
+        _Labelled("pane", k.PANE),
+        _Labelled("diff", k.REVIEW),
+        _Labelled("files", k.FILES),
+        _Labelled("replay", k.REPLAY),
+        _Labelled("filter", k.FILTER),
+        _Labelled("orders", k.ORDERS),
+        _Labelled("sort", k.SORT),
+        _Labelled("older", k.OLDER),
+        _Labelled("quit", k.QUIT),
+        _Labelled("help", k.HELP),
+    ),
+    help_columns=(
+        (
+            _Labelled("pause or resume: subtree, all", k.PAUSE, k.PAUSE_ALL),
+            _Labelled("throttle: fewer, more, off", k.SLOWER, k.FASTER, k.UNTHROTTLE),
+            k.AUTO,
+            k.SERIALIZE,
+            k.KILL,
+            k.WAVES,
+            k.BUDGET,
+            k.TOOLS,
+            k.PROTECT,
+            _Labelled("conflict: protect, serial, merge", k.CONFLICT_PROTECT, k.CONFLICT_SERIALIZE, k.CONFLICT_MERGE),
+            k.UNDO,
+            k.PROCESS,
+            k.ANSWER,
+            k.ORDER,
+            k.MARK,
+            k.ATTACH,
+        ),
+        (
+            _MOVE,
+            _FOLD,
+            k.NEXT_ALERT,
+            k.PANE,
+            k.DETAIL,
+            k.REVIEW,
+            _Labelled("files, orders, hosts", k.FILES, k.ORDERS, k.HOSTS),
+            _Labelled("replay a past swarm, rewind", k.REPLAY, k.REWIND),
+            k.FILTER,
+            k.SORT,
+            k.OLDER,
+            k.RECONNECT,
+            *_APP_ACTIONS,
+        ),
+    ),
+    help_notes="""\
+Figures are sums over each subtree. ? is unknown, !1 a write conflict.
+GATE: open (no order of its own), watch (no control), 2/3 (slots in use).
+Holds outlast a crash of the daemon, but not `tower daemon stop`.""",
+)
+
+REPLAY = KeyGuide(
+    footer=(
+        _Labelled("play", k.PLAY),
+        _Labelled("seek", k.SEEK_BACK, k.SEEK_ON),
+        _Labelled("mark", k.NEXT_MARK),
+        _Labelled("lanes", k.LANES),
+        _BACK,
+        _Labelled("speed", k.PLAY_SLOWER, k.PLAY_FASTER),
+        _Labelled("step", k.STEP_BACK, k.STEP_ON),
+        _Labelled("idle", k.IDLE),
+        _Labelled("files", k.FILES),
+        _Labelled("orders", k.ORDERS),
+        _Labelled("filter", k.FILTER),
+        _Labelled("sort", k.SORT),
+        _Labelled("quit", k.QUIT),
+        _Labelled("help", k.HELP),
+    ),
+    help_columns=(
+        (
+            k.PLAY,
+            _Labelled("seek back, on; or click", k.SEEK_BACK, k.SEEK_ON),
+            _Labelled("seek by a tenth", k.LEAP_BACK, k.LEAP_ON),
+            _Labelled("the start, the end", k.START, k.END),
+            _Labelled("next mark, the one before", k.NEXT_MARK, k.LAST_MARK),
+            k.LANES,
+            _Labelled("slower, faster: 0.5x to 1000x", k.PLAY_SLOWER, k.PLAY_FASTER),
+            _Labelled("one event back, on", k.STEP_BACK, k.STEP_ON),
+            k.IDLE,
+            _BACK,
+        ),
+        (_MOVE, _FOLD, k.DETAIL, k.FILES, k.ORDERS, k.FILTER, k.SORT, *_APP_ACTIONS),
+    ),
+    help_notes="This is the past. No key here can reach an agent.",
+)
+
+SWARM_LIST = KeyGuide(
+    footer=(
+        _Labelled("replay", k.OPEN),
+        _Labelled("filter", k.FILTER),
+        _Labelled("sort", k.SORT),
+        _BACK,
+        _Labelled("quit", k.QUIT),
+        _Labelled("help", k.HELP),
+    ),
+    help_columns=((k.OPEN, _MOVE, k.FILTER, k.SORT, _BACK), _APP_ACTIONS),
+    help_notes="Every swarm that has a log or a recording is here.",
+)
