@@ -77,3 +77,25 @@ def test_a_file_that_cannot_be_read_is_named(home, doctor):
     ]
     said = doctor()
     assert all(f"unreadable = ? ({path})" in said for path in paths)
+
+
+def test_it_names_claudes_managed_hooks_only_setting(home, doctor):
+    home.env["CLAUDE_CODE_MANAGED_SETTINGS_PATH"] = str(home.path / "policy")
+    home.write(".claude/settings.json", '{"allowManagedHooksOnly": true}')
+    assert "allowManagedHooksOnly" not in doctor(), "only an administrator can set it"
+    home.write("policy/managed-settings.json", '{"allowManagedHooksOnly": false}')
+    drop_in = home.write("policy/managed-settings.d/10-hooks.json", '{"allowManagedHooksOnly": true}')
+    assert f"allowManagedHooksOnly in {drop_in}" in doctor()
+
+
+def test_it_names_each_codex_profile_file_that_switches_hooks_off(home, doctor):
+    home.tower("attach", "codex", "--yes")
+    state = f'[hooks.state."{home.path}/.codex/hooks.json:pre_tool_use:%d:0"]\nenabled = false\n'
+    fast = home.write(".codex/fast.config.toml", "[features]\nhooks = false\n")
+    quiet = home.write(".codex/quiet.config.toml", state % 0)
+    home.write(".codex/harmless.config.toml", state % 1)
+
+    said = doctor()
+
+    assert f"features.hooks = false in {fast} switches all hooks off under `--profile fast`" in said
+    assert (f"{quiet} switches tower's hooks off" in said, "harmless" in said) == (True, False)

@@ -75,8 +75,10 @@ class Hooks:
         return [ev.AgentLaunched(task, now, thread)] if task else []
 
     async def _translate(self, runtime: Runtime, payload: bytes, writer: asyncio.StreamWriter) -> HookCall | None:
-        observer, now = self._observer, time.time()
+        observer, client_pid = self._observer, processes.peer(writer.get_extra_info("socket"))
         try:
+            process = await runtime.identify_caller(payload, observer.tree, processes.Machine(), client_pid)
+            now = time.time()
             call = runtime.translate(payload, observer.tree, observer.attached_at(runtime.name), now)
         except BrokenRecord as error:
             log.warning("a %s hook sent a payload that makes no sense: %s", runtime.name, error)
@@ -89,7 +91,8 @@ class Hooks:
             elif call.thread not in observer.tree.threads:
                 await observer.log_set.identify(runtime, call.thread, None)
             seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
-            observer.emit([*seen, *call.events, *self._launcher(call.thread, writer, now)])
+            found = [ev.ProcessFound(call.thread, now, process)] if process else []
+            observer.emit([*seen, *found, *call.events, *self._launcher(call.thread, writer, now)])
         return call
 
     async def _wait(

@@ -161,6 +161,7 @@ class Command(Protocol):
     """A process that may belong to a thread."""
 
     pid: int
+    parent: int
     started: float
 
     def folder(self) -> str | None: ...
@@ -183,6 +184,8 @@ class Edit:
 
 Memo = dict[str, str]
 """What an attach must remember to be undone exactly. It never holds the content of a user's file."""
+MEMO_LOST = "lost"
+"""A memo has this key if the hooks were installed by an attach whose own memo is gone."""
 
 
 class Runtime(ABC):
@@ -200,6 +203,8 @@ class Runtime(ABC):
     on_attach: ClassVar[str]
     """What the operator must know about sessions that are already running."""
 
+    home_in_shell: ClassVar[str] = ""
+    """This shell expression gives `home` in the environment of a hook. It is empty for a runtime with a plugin."""
     skims: ClassVar[bool] = False
     """It has a skimmer. That takes logs of which each can be read without the others."""
 
@@ -210,6 +215,7 @@ class Runtime(ABC):
         self.environ, self.paths = environ, Paths(environ)
         self._listed: dict[str, dict[str, Path]] = {}
         self.launcher = self.paths.launcher(self.name)
+        self.detached_list = self.launcher.with_suffix(".detached")
         # It exits 0 and takes its input even after tower has been uninstalled.
         self.hook_command = f"/bin/sh {shlex.quote(str(self.launcher))} 2>/dev/null || cat >/dev/null"
 
@@ -268,9 +274,22 @@ class Runtime(ABC):
 
     # Controlling
 
+    async def identify_caller(
+        self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
+    ) -> ev.Process | None:
+        """Learns what `translate` needs to know of a hook's caller. It may raise BrokenRecord.
+
+        It returns at once for a caller that is known, and reads files and processes only off the event loop. The
+        result is the thread's process, where `scan_processes` cannot find that.
+        """
+        return None
+
     @abstractmethod
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        """None for a hook that tower has no use for. May raise BrokenRecord."""
+        """Returns None for a hook that tower has no use for. It may raise BrokenRecord.
+
+        The agent is waiting, so this reads no file and walks no swarm. It never changes the tree.
+        """
 
     def is_attached(self) -> bool:
         with suppress(TowerError):
@@ -289,7 +308,20 @@ class Runtime(ABC):
         # The client is a copy, since the package moves when tower is installed again on a newer Python.
         client = self.paths.hook_client
         call = [sys.executable, "-I", "-S", client, self.name, self.paths.state, self.paths.socket]
-        return {client: _CLIENT.read_text(), self.launcher: f"# Written by tower.\nexec {shlex.join(map(str, call))}\n"}
+        script = f"# Written by tower.\n{self._skip_detached_profiles()}exec {shlex.join(map(str, call))}\n"
+        return {client: _CLIENT.read_text(), self.launcher: script}
+
+    def _skip_detached_profiles(self) -> str:
+        """Returns the launcher's lines that end it for a profile that was detached while others stayed attached."""
+        if not self.home_in_shell:
+            return ""
+        listed = shlex.quote(str(self.detached_list))
+        return (
+            f"[ -f {listed} ] && while IFS= read -r detached; do\n"
+            f'    own="{self.home_in_shell}"\n'
+            '    if [ "$detached" = "$own" ] || [ "$detached" -ef "$own" ]; then exit 1; fi\n'
+            f"done < {listed}\n"
+        )
 
     async def reload(self) -> None:
         """Has running processes load the hooks anew, where they must be told."""

@@ -1,5 +1,6 @@
 """Claude Code."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,16 +9,17 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes.base import Command, Edit, HookCall, Log, Machine, Memo, ProcessScan, Reader, Runtime
-from tower.runtimes.claude import commands, hooks, limits, sessions, transcripts
+from tower.runtimes.base import MEMO_LOST, Command, Edit, HookCall, Log, Machine, Memo, ProcessScan, Reader, Runtime
+from tower.runtimes.claude import commands, hooks, limits, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.spend import Claims
-from tower.runtimes.common import hookwire
-from tower.runtimes.common.hookfile import TIMEOUT, HookFile
+from tower.runtimes.common import caller, hookwire
+from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.settings import Limit
 
-_STALL = ("env", "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS")
-_RAISED_STALL = str(TIMEOUT * 1000)
+_STALL = ("env", limits.STALL_VARIABLE)
+_RAISED_STALL = str(HOOK_TIMEOUT_S * 1000)
+_MAX_REMEMBERED_SESSIONS = 1000
 
 
 class Claude(Runtime):
@@ -27,6 +29,7 @@ class Claude(Runtime):
     tested = ("2.1.358",)
     thread_variable = "CLAUDE_CODE_SESSION_ID"
     loads_hooks_live = True
+    home_in_shell = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"
     on_attach = "running sessions pick this up too"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -34,7 +37,7 @@ class Claude(Runtime):
         self.home = Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude")).absolute()
         self._projects = self.home / "projects"
         self._claims = Claims()
-        self._stall = hooks.STALL
+        self._session_hooks: dict[str, hooks.SessionHooks] = {}
 
     def folders(self) -> list[Path]:
         return [self._projects]
@@ -54,28 +57,51 @@ class Claude(Runtime):
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
         folder = self.home / "sessions"
-        evidence = {session.sessionId: session.sighting() for session in sessions.read(folder)}
+        evidence = {session.sessionId: session.evidence() for session in sessions.read(folder)}
         return ProcessScan(evidence, complete=folder.is_dir())
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
+        session_files = await asyncio.to_thread(sessions.read, self.home / "sessions")
         events: list[ev.Event] = []
-        for session in sessions.read(self.home / "sessions"):
+        for session in session_files:
             root = tree.threads.get(session.sessionId)
             if root and root.process and root.process.pid == session.pid:
                 events += sessions.reconcile(session, tree.subtree(root), now)
+        for thread in threads:
+            if thread.id in tree.threads and tree.session(thread).id == thread.id:
+                events += self._hooks_of(thread.id).inspect(tree.subtree(thread), now)
         return events
 
+    def _hooks_of(self, session_id: str) -> hooks.SessionHooks:
+        """Returns the session's translator, and forgets the one that has gone unused for longest if there are many."""
+        session_hooks = self._session_hooks.pop(session_id, None) or hooks.SessionHooks()
+        self._session_hooks[session_id] = session_hooks
+        if len(self._session_hooks) > _MAX_REMEMBERED_SESSIONS:
+            del self._session_hooks[next(iter(self._session_hooks))]
+        return session_hooks
+
+    async def identify_caller(
+        self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
+    ) -> ev.Process | None:
+        calling = hookwire.read_caller(payload)
+        session_hooks = self._hooks_of(calling.session_id)
+        home = transcripts.home_of(calling.transcript_path) or self.home
+        # A session may have been resumed in another mode since its last prompt.
+        if session_hooks.mode is None or calling.hook_event_name == "UserPromptSubmit":
+            session_hooks.mode = await asyncio.to_thread(modes.probe, home, calling.session_id, machine, client_pid)
+        known = tree.threads.get(calling.thread)
+        if home == self.home or (known and known.process):
+            return None
+        # The session belongs to another profile, whose session files `scan_processes` does not read.
+        return await asyncio.to_thread(caller.agent_process, machine, client_pid, self.hook_command)
+
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        call = hookwire.read(payload)
-        by_main = call.agent_id is None and call.hook_event_name == "PreToolUse"
-        interactive = by_main and not sessions.is_headless(self.home / "sessions", call.session_id)
-        return hooks.translate(call, tree, self._stall, attached_at, interactive, now)
+        decoded = hookwire.read(payload)
+        return self._hooks_of(decoded.session_id).translate(decoded, tree, attached_at, now)
 
     def is_attached(self) -> bool:
         with suppress(TowerError):
             file = HookFile(self.home / "settings.json", {})
-            stall = str(file.get(_STALL))
-            self._stall = int(stall) / 1000 if stall.isdecimal() else hooks.STALL
             return all(file.position(event, self.hook_command) for event in hooks.EVENTS)
         return False
 
@@ -90,7 +116,8 @@ class Claude(Runtime):
 
     def detach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
-        if "stall" in memo and file.get(_STALL) == _RAISED_STALL:
+        # Without a memo, tower's own value beside tower's own hooks is taken to be tower's.
+        if ("stall" in memo or MEMO_LOST in memo) and file.get(_STALL) == _RAISED_STALL:
             file.drop(_STALL)
             file.say(f"unset {_STALL[1]}")
         file.uninstall(self.hook_command)
@@ -106,4 +133,4 @@ class Claude(Runtime):
         return limits.limits(self.home, self.environ, project)
 
     def obstacles(self, project: Path) -> Iterator[str]:
-        return limits.obstacles(self.home, project)
+        return limits.obstacles(self.home, self.environ, project)

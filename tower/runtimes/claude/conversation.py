@@ -9,7 +9,7 @@ from tower.core import events as ev
 from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
 from tower.runtimes.claude import tools
-from tower.runtimes.claude.records import MESSAGE, OUTCOME, Block, Message, Record
+from tower.runtimes.claude.records import MESSAGE, SPAWN_RESULT, Block, Message, Record
 from tower.runtimes.claude.spend import Claims
 from tower.runtimes.common.records import decode, text_at
 from tower.runtimes.common.trouble import classify
@@ -119,8 +119,8 @@ class Conversation:
         code = tools.exit_code(head) if failed else None
         result = "refused" if record.toolDenialKind else f"exit {code}" if code else "failed" if failed else ""
         events: list[ev.Event] = [ev.ToolEnded(self.thread, at, block.tool_use_id, result)]
-        if use.name in tools.SPAWNS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
-            outcome = decode(OUTCOME, record.toolUseResult)
+        if use.name in tools.SPAWN_TOOLS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
+            outcome = decode(SPAWN_RESULT, record.toolUseResult)
             if outcome.agentId:
                 label = line(text_at(use.given, "name", "description"), 80)
                 events.append(ev.EndReported(outcome.agentId, at, label, _ENDINGS.get(str(outcome.status))))

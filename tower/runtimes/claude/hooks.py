@@ -1,127 +1,198 @@
-"""Claude Code's hook calls as events and tickets.
+"""This module translates Claude Code's hook calls into events and tickets.
 
-No hook marks a model request. One follows each prompt, each start of a child and each batch of tools, so those
-ask for the model; the reply's own line in the log gives the slot back.
+No hook marks a model request. A request follows each prompt, each start of a child and each batch of tools, so those
+hooks ask for the model. The reply's own line in the transcript gives the slot back.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
-from tower.runtimes.claude import commands, tools, transcripts
+from tower.runtimes.claude import commands, tools, transcripts, unlogged
+from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S
+from tower.runtimes.claude.modes import SessionMode
 from tower.runtimes.common import hookwire
-from tower.runtimes.common.hookfile import TIMEOUT
-from tower.runtimes.common.hookwire import Payload
+from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S
+from tower.runtimes.common.hookwire import HookPayload
 from tower.runtimes.common.records import text_at
 
 EVENTS = (
     "UserPromptSubmit", "SubagentStart", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure",
     "PostToolBatch", "SubagentStop", "Stop", "StopFailure",
 )  # fmt: skip
-
-STALL = 600.0
-"""By default a child that waits this long before a model request is failed as stalled."""
+_MAX_REMEMBERED_COMMANDS = 10_000
 
 
-def translate(
-    payload: Payload, tree: Tree, stall: float, raised_at: float | None, interactive: bool, now: float
-) -> HookCall | None:
-    """`stall` is the configured time-out, which only children spawned after `raised_at` have.
+class SessionHooks:
+    """SessionHooks translates the hooks of one Claude Code session.
 
-    The `interactive` main thread logs a reply only once one of its tools has got under way.
+    It caches what a hook needs to know of the rest of the swarm, so that no hook has to walk it.
     """
-    name, thread = payload.hook_event_name, payload.thread
-    known = tree.threads.get(thread)
-    if payload.agent_id and known is None and name in ("SubagentStop", "StopFailure"):
-        # Side calls, such as prompt suggestions, end like children but never start like them.
+
+    def __init__(self) -> None:
+        self.mode: SessionMode | None = None
+        self._runners: dict[str, str] = {}
+        """This maps each command that runs without a tag to the thread that runs it."""
+        self._named: dict[str, str] = {}
+        """This maps each label in the swarm to the youngest thread that has it."""
+        self._stopped: dict[str, Refused] = {}
+        """These threads have no transcript to show that tower's answer has ended them."""
+
+    def inspect(self, swarm: list[Thread], now: float) -> list[ev.Event]:
+        """Refreshes the caches from the swarm, and returns the events that only time reveals."""
+        self._named = {thread.label: thread.id for thread in swarm}
+        self._runners = {
+            call.command: thread.id
+            for thread in swarm
+            for call in thread.calls.values()
+            if call.command and not call.tagged and commands.may_be_running(call)
+        }
+        if self.mode is None or self.mode.has_transcript:
+            return []
+        events = [event for thread in swarm for event in unlogged.inferred_events(thread, now)]
+        events += [ev.TurnEnded(thread, now, "killed", refusal.reason) for thread, refusal in self._stopped.items()]
+        self._stopped.clear()
+        return events
+
+    def translate(self, payload: HookPayload, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
+        mode = self.mode or SessionMode()
+        call = self._call(payload, tree, mode, attached_at, now)
+        if call is None:
+            return None
+        root = payload.session_id if payload.agent_id else None
+        described = ev.ThreadDescribed(payload.thread, now, root=root, provider=transcripts.PROVIDER)
+        if mode.has_transcript:
+            return replace(call, events=[described, *call.events], log=_transcript(payload))
+        events = [described, *unlogged.events(payload, now), *call.events]
+        return replace(call, events=events, answer=partial(self._answer_unlogged, payload.thread, call.answer))
+
+    def _call(
+        self, payload: HookPayload, tree: Tree, mode: SessionMode, attached_at: float | None, now: float
+    ) -> HookCall | None:
+        thread = payload.thread
+        known = tree.threads.get(thread)
+        match payload.hook_event_name:
+            case "UserPromptSubmit" | "PostToolBatch":
+                ticket = Ticket(thread, "model", now, deadline=now + _max_hold_s(payload, known, mode, attached_at))
+                answer = partial(_answer_request, payload.hook_event_name)
+                return HookCall(thread, [ev.QuestionAnswered(thread, now)], ticket, listens=True, answer=answer)
+            case "SubagentStart":
+                deadline = now + _max_hold_s(payload, known, mode, attached_at)
+                ticket = Ticket(thread, "model", now, refusable=False, deadline=deadline)
+                if payload.agent_type == "workflow-subagent":
+                    # A workflow starts its agents itself, with no spawn call.
+                    return HookCall(thread, [], ticket)
+                return HookCall(thread, [ev.SpawnStarted(thread, now, payload.session_id)], ticket)
+            case "PreToolUse":
+                return self._before_tool(payload, tree, mode, now)
+            case "PermissionRequest":
+                return HookCall(thread, [_question(payload, known, now)])
+            case "PostToolUse" | "PostToolUseFailure":
+                return HookCall(thread, [ev.ToolEnded(thread, now, payload.tool_use_id)])
+            case "SubagentStop" | "StopFailure" if payload.agent_id and known is None:
+                # Side calls, such as prompt suggestions, end like children but never start like them.
+                return None
+            case "SubagentStop" | "Stop" | "StopFailure":
+                return HookCall(thread, [ev.TurnYielded(thread, now)])
         return None
-    log = Path(payload.transcript_path) if payload.transcript_path else None
-    if log and payload.agent_id:
-        log = transcripts.child_path(log, payload.agent_id)
-    root = payload.session_id if payload.agent_id else None
-    about = ev.ThreadDescribed(thread, now, root=root, provider=transcripts.PROVIDER)
-    call = partial(HookCall, thread, log=log)
-    raised = raised_at is not None and (known is None or known.born > raised_at)
-    patience = min(stall if raised else STALL, TIMEOUT) if payload.agent_id else TIMEOUT
-    model = partial(Ticket, thread, "model", now, deadline=now + max(patience - hookwire.MARGIN, patience / 2))
-    match name:
-        case "UserPromptSubmit" | "PostToolBatch":
-            events = [about, ev.QuestionAnswered(thread, now)]
-            return call(events, model(), listens=True, answer=partial(_before_request, name))
-        case "SubagentStart":
-            # A workflow starts its agents itself, with no spawn call.
-            spawned = [] if payload.agent_type == "workflow-subagent" else [ev.SpawnStarted(thread, now, root or "")]
-            return call([about, *spawned], model(refusable=False))
-        case "PreToolUse":
-            return _before_tool(payload, about, log, tree, interactive, now)
-        case "PermissionRequest":
-            return call([about, _question(payload, known, now)])
-        case "PostToolUse" | "PostToolUseFailure":
-            return call([about, ev.ToolEnded(thread, now, payload.tool_use_id)])
-        case "SubagentStop" | "Stop" | "StopFailure":
-            return call([about, ev.TurnYielded(thread, now)])
-    return None
+
+    def _before_tool(self, payload: HookPayload, tree: Tree, mode: SessionMode, now: float) -> HookCall:
+        thread, call_id = payload.thread, payload.tool_use_id
+        use = tools.describe(payload.tool_name, payload.tool_input)
+        started = use.started(thread, now, call_id, stand_in=call_id)
+        # The main thread of an interactive session logs a reply only once one of its tools has got under way.
+        is_interactive_main = payload.agent_id is None and not mode.is_headless
+        make_ticket = partial(
+            Ticket,
+            at=now,
+            call=call_id,
+            deadline=now + hookwire.MAX_HOLD_S,
+            hides_reply_end=is_interactive_main or not mode.has_transcript,
+        )
+        if spawn := started.spawn:
+            # A child that is held here costs nothing and can be refused. Once started, it can only be kept waiting.
+            events = [started, spawn.requested(thread, now)]
+            return HookCall(thread, events, make_ticket(spawn.id, "spawn"), answer=partial(_answer_tool, None))
+        ticket = make_ticket(thread, step_of(started, tree), revives=self._addressee(payload, tree))
+        tagged_input = None
+        if use.command and not self._claim(use.command, thread, tree):
+            tagged_input = payload.tool_input | {"command": commands.tag(use.command, thread)}
+            started = structs.replace(started, tagged=True)
+        return HookCall(thread, [started], ticket, answer=partial(_answer_tool, tagged_input), use=use, cwd=payload.cwd)
+
+    def _claim(self, command: str, thread: str, tree: Tree) -> bool:
+        """Notes that a thread runs a command without a tag. Returns False if another thread already does."""
+        runner = tree.threads.get(self._runners.get(command, thread))
+        calls = runner.calls.values() if runner and runner.id != thread else []
+        if any(call.command == command and commands.may_be_running(call) for call in calls):
+            return False
+        self._runners[command] = thread
+        if len(self._runners) > _MAX_REMEMBERED_COMMANDS:
+            del self._runners[next(iter(self._runners))]
+        return True
+
+    def _addressee(self, payload: HookPayload, tree: Tree) -> str | None:
+        if payload.tool_name != "SendMessage":
+            return None
+        name = text_at(payload.tool_input, "to")
+        return name if name in tree.threads else self._named.get(name, name)
+
+    def _answer_unlogged(
+        self, thread: str, answer: Callable[[Refused | None, str], bytes], refusal: Refused | None, note: str
+    ) -> bytes:
+        if refusal and refusal.final:
+            self._stopped[thread] = refusal
+        return answer(refusal, note)
 
 
-def _before_tool(
-    payload: Payload, about: ev.Event, log: Path | None, tree: Tree, interactive: bool, now: float
-) -> HookCall:
-    thread, name, given = payload.thread, payload.tool_use_id, payload.tool_input
-    use = tools.describe(payload.tool_name, given)
-    started = use.started(thread, now, name, stand_in=name)
-    ticket = partial(Ticket, at=now, call=name, deadline=now + hookwire.LONGEST_HOLD, hides_reply_end=interactive)
-    if spawn := started.spawn:
-        # Held here, a child costs nothing and can be refused. Once started it can only be let go or kept waiting.
-        events = [about, started, spawn.requested(thread, now)]
-        return HookCall(thread, events, ticket(spawn.id, "spawn"), log, answer=partial(_answer_tool, None))
-    revives = _addressee(text_at(given, "to"), tree, payload.session_id) if payload.tool_name == "SendMessage" else None
-    asked = ticket(thread, step_of(started, tree), revives=revives)
-    tagged = None
-    if started.command and commands.has_twin(started.command, thread, payload.session_id, tree):
-        tagged, started = given | {"command": commands.tag(started.command, thread)}, replace(started, tagged=True)
-    return HookCall(
-        thread, [about, started], asked, log, answer=partial(_answer_tool, tagged), use=use, cwd=payload.cwd
-    )
+def _transcript(payload: HookPayload) -> Path | None:
+    if not payload.transcript_path:
+        return None
+    path = Path(payload.transcript_path)
+    return transcripts.child_path(path, payload.agent_id) if payload.agent_id else path
 
 
-def _addressee(name: str, tree: Tree, session: str) -> str | None:
-    if name in tree.threads or session not in tree.threads:
-        return name
-    named = [thread.id for thread in tree.subtree(tree.threads[session]) if thread.label == name]
-    return named[-1] if named else None
+def _max_hold_s(payload: HookPayload, known: Thread | None, mode: SessionMode, attached_at: float | None) -> float:
+    """Says how long a model request may be held. A child that began before the attach has the default time-out."""
+    timeout_s: float = HOOK_TIMEOUT_S
+    if payload.agent_id:
+        began_after_attach = attached_at is not None and (known is None or known.born > attached_at)
+        timeout_s = min(timeout_s, mode.stall_timeout_s if began_after_attach else DEFAULT_STALL_TIMEOUT_S)
+    return max(timeout_s - hookwire.DEADLINE_MARGIN_S, timeout_s / 2)
 
 
-def _question(payload: Payload, thread: Thread | None, now: float) -> ev.QuestionAsked:
-    """The payload does not name the call, so it is found by what it does."""
+def _question(payload: HookPayload, thread: Thread | None, now: float) -> ev.QuestionAsked:
+    """The payload does not name the call that needs permission, so this finds it by its summary."""
     asked = tools.describe(payload.tool_name, payload.tool_input)
-    call = next((call.id for call in (thread.open_calls() if thread else ()) if call.summary == asked.summary), None)
+    open_calls = thread.open_calls() if thread else []
+    call_id = next((call.id for call in open_calls if call.summary == asked.summary), None)
     text = asked.summary if asked.role == "ask" else f"approve `{asked.summary}`?"
-    return ev.QuestionAsked(payload.thread, now, text, call)
+    return ev.QuestionAsked(payload.thread, now, text, call_id)
 
 
-def _stop(refusal: Refused) -> dict[str, object]:
-    return {"continue": False, "stopReason": refusal.reason} if refusal.final else {}
+def _stop_fields(refusal: Refused, suffix: str = "") -> dict[str, object]:
+    return {"continue": False, "stopReason": refusal.reason + suffix} if refusal.final else {}
 
 
-def _answer_tool(tagged: dict[str, object] | None, refusal: Refused | None, note: str) -> bytes:
+def _answer_tool(tagged_input: dict[str, object] | None, refusal: Refused | None, note: str) -> bytes:
     if refusal:
         # `continue: false` alone would still run the tool.
-        return hookwire.denial(refusal.reason, _stop(refusal))
-    return hookwire.answer("PreToolUse", updatedInput=tagged) if tagged else b""
+        return hookwire.denial(refusal.reason, _stop_fields(refusal))
+    return hookwire.answer("PreToolUse", updatedInput=tagged_input) if tagged_input else b""
 
 
-def _before_request(event: str, refusal: Refused | None, note: str) -> bytes:
+def _answer_request(event: str, refusal: Refused | None, note: str) -> bytes:
     if refusal and event == "UserPromptSubmit":
         # This is read by the person who typed the prompt, and by no model.
-        return hookwire.answer(
-            event, _stop(replace(refusal, reason=f"{refusal.reason}: `tower orders` lists the kill"))
-        )
+        return hookwire.answer(event, _stop_fields(refusal, ": `tower orders` lists the kill"))
     if refusal:
-        return hookwire.answer(event, _stop(refusal))
+        return hookwire.answer(event, _stop_fields(refusal))
     return hookwire.answer(event, additionalContext=note) if note else b""

@@ -108,10 +108,20 @@ class TranscriptReader:
             error = prose(text_at(record.error, "formatted", "message") or "the model request failed")
             status = record.error.get("status") if isinstance(record.error, dict) else None
             return [ev.RequestRetried(self._own.thread, self._at, error, classify(status, error))]
+        if isinstance(record.promptSubmitEnding, dict):
+            return self._stopped_prompt(record.promptSubmitEnding)
         # Older versions give no stop reason, so these are the only sign that a turn is over.
         if record.subtype in ("turn_duration", "stop_hook_summary") and self._own.in_turn:
             return self._own.end(self._at, "done")
         return []
+
+    def _stopped_prompt(self, ending: dict[str, object]) -> list[ev.Event]:
+        """A hook has stopped a prompt, so the request that tower may have granted for it never goes out."""
+        if ending.get("promptKept"):
+            # The prompt has a line of its own, which has opened a turn.
+            return self._own.end(self._at, "killed", text_at(ending.get("ending"), "reason") or "stopped by a hook")
+        # A prompt that was typed during a turn is blocked without ending that turn.
+        return [] if self._own.in_turn else [ev.TurnYielded(self._own.thread, self._at)]
 
     def _title(self, record: Record) -> list[ev.Event]:
         title = record.customTitle or (None if self._titled else record.aiTitle)

@@ -91,6 +91,7 @@ class Record(Struct):
     isSidechain: bool | None = None
     isMeta: bool | None = None
     isCompactSummary: bool | None = None
+    promptSubmitEnding: Any = None
     message: Raw = _NULL
     attachment: Attachment | None = None
     toolUseResult: Raw = _NULL
@@ -117,7 +118,7 @@ class Progress(Struct):
     message: Raw = _NULL
 
 
-class Outcome(Struct):
+class SpawnResult(Struct):
     """What a parent's tool result says about the child that the call started."""
 
     status: Any = None
@@ -127,5 +128,5 @@ class Outcome(Struct):
 RECORD = msgspec.json.Decoder(Record)
 MESSAGE = msgspec.json.Decoder(Message)
 PROGRESS = msgspec.json.Decoder(Progress)
-OUTCOME = msgspec.json.Decoder(Outcome)
+SPAWN_RESULT = msgspec.json.Decoder(SpawnResult)
 ANY = msgspec.json.Decoder()

@@ -1,4 +1,4 @@
-"""The small file that each running Claude Code keeps about itself."""
+"""This module reads the small file that each running Claude Code keeps about its session."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +11,15 @@ from tower.core.thread import Thread
 from tower.runtimes.base import BrokenRecord, ProcessEvidence
 from tower.runtimes.common.records import decode
 
-_SETTLED = 1.5
-"""Seconds after which the log has caught up with a change of status."""
+_LOG_LAG_S = 1.5
+"""The transcript has caught up with a change of status after this long."""
+_HOOK_LAG_S = 0.5
+"""A hook has reported a permission prompt after this long."""
 
 
-class Session(msgspec.Struct):
+class SessionFile(msgspec.Struct):
+    """A SessionFile is the content of `sessions/PID.json`. Its times are in milliseconds."""
+
     pid: int
     sessionId: str
     startedAt: float = 0
@@ -25,53 +29,54 @@ class Session(msgspec.Struct):
     waitingFor: str | None = None
     statusUpdatedAt: float | None = None
 
-    def sighting(self) -> ProcessEvidence:
-        return ProcessEvidence(
-            self.pid, started_by=self.startedAt / 1000, start_ticks=str(self.procStart or "") or None
-        )
+    def evidence(self) -> ProcessEvidence:
+        start_ticks = str(self.procStart) if self.procStart else None
+        return ProcessEvidence(self.pid, started_by=self.startedAt / 1000, start_ticks=start_ticks)
 
 
-_SESSION = msgspec.json.Decoder(Session)
+_SESSION_FILE = msgspec.json.Decoder(SessionFile)
 
 
-def read(folder: Path) -> list[Session]:
-    """The `.key` files beside these are secrets, and are never opened."""
+def read(folder: Path) -> list[SessionFile]:
+    """Reads all session files, oldest first. The `.key` files beside them are secrets, and are never opened."""
     found = []
     for path in folder.glob("[0-9]*.json"):
         with suppress(OSError, BrokenRecord):
-            found.append(decode(_SESSION, path.read_bytes()))
+            found.append(decode(_SESSION_FILE, path.read_bytes()))
     return sorted(found, key=lambda session: session.startedAt)
 
 
-def is_headless(folder: Path, session: str) -> bool:
-    return any(found.sessionId == session and found.entrypoint == "sdk-cli" for found in read(folder))
-
-
-def reconcile(session: Session, swarm: list[Thread], now: float) -> list[ev.Event]:
-    """The status is the whole session's. `swarm` starts with its root."""
-    root, changed = swarm[0], (session.statusUpdatedAt or 0) / 1000
-    asking = [thread for thread in swarm if thread.question]
+def reconcile(session: SessionFile, swarm: list[Thread], now: float) -> list[ev.Event]:
+    """Returns the events that bring a swarm in line with its session's status. `swarm` starts with its root."""
+    root = swarm[0]
+    changed_at = (session.statusUpdatedAt or 0) / 1000
     if session.status == "waiting" and session.waitingFor != "dialog open":
-        known = asking or any(call.role == "ask" for thread in swarm for call in thread.open_calls())
-        return [] if known or now - changed < _SETTLED / 3 else [_guess(session, swarm, changed, now)]
+        if any(map(_is_asking, swarm)) or now - changed_at < _HOOK_LAG_S:
+            return []
+        return [_guess_question(session, swarm, changed_at, now)]
     events: list[ev.Event] = [
         ev.QuestionAnswered(thread.id, now)
-        for thread in asking
-        if thread.question and session.status != "waiting" and now - thread.question.at > _SETTLED
+        for thread in swarm
+        if thread.question and session.status != "waiting" and now - thread.question.at > _LOG_LAG_S
     ]
-    # A turn that the user takes back at once leaves no line.
+    # A turn that the user takes back at once leaves no line in the transcript.
     quiet_since = max(root.active_at, root.hooked_at or 0)
-    if session.status == "idle" and root.in_turn and quiet_since < changed < now - _SETTLED:
-        events.append(ev.TurnEnded(root.id, changed, "done", "idle"))
+    if session.status == "idle" and root.in_turn and quiet_since < changed_at < now - _LOG_LAG_S:
+        events.append(ev.TurnEnded(root.id, changed_at, "done", "idle"))
     return events
 
 
-def _guess(session: Session, swarm: list[Thread], changed: float, now: float) -> ev.QuestionAsked:
-    """Without hooks nothing names the thread that asks. It is taken to be the one whose call came last before."""
+def _is_asking(thread: Thread) -> bool:
+    return thread.question is not None or any(call.role == "ask" for call in thread.open_calls())
+
+
+def _guess_question(session: SessionFile, swarm: list[Thread], changed_at: float, now: float) -> ev.QuestionAsked:
+    """Without hooks nothing names the thread that asks, so this picks the one whose call came last before."""
+    root = swarm[0]
     calls = [(call, thread) for thread in swarm for call in thread.open_calls() if call.role == "work"]
-    before = [entry for entry in calls if entry[0].started <= changed + 0.1] or calls
+    earlier = [(call, thread) for call, thread in calls if call.started <= changed_at + 0.1] or calls
     # The main thread's own call is not logged while its prompt is up: its request just looks unanswered.
-    if not before or (swarm[0].requested_at and all(call.started < changed - _SETTLED for call, _ in before)):
-        return ev.QuestionAsked(swarm[0].id, now, line(session.waitingFor or "input needed"))
-    call, thread = max(before, key=lambda entry: entry[0].started)
+    if not earlier or (root.requested_at and all(call.started < changed_at - _LOG_LAG_S for call, _ in earlier)):
+        return ev.QuestionAsked(root.id, now, line(session.waitingFor or "input needed"))
+    call, thread = max(earlier, key=lambda entry: entry[0].started)
     return ev.QuestionAsked(thread.id, now, f"approve `{call.summary}`?", call.id)

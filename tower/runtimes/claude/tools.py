@@ -11,7 +11,8 @@ from tower.runtimes.common import checks, writes
 from tower.runtimes.common.records import first_question, text_at
 from tower.runtimes.common.uses import Use, named, on_files, spawning
 
-SPAWNS = frozenset({"Agent", "Task"})
+SPAWN_TOOLS = frozenset({"Agent", "Task"})
+_SHELL_TOOLS = frozenset({"Bash", "PowerShell", "Monitor"})
 _WAITS = frozenset({"TaskOutput", "AgentOutputTool"})
 _TOUCHES: dict[str, Touch] = {
     "Read": "read", "Write": "replace", "Edit": "edit", "MultiEdit": "edit", "NotebookEdit": "edit",
@@ -29,10 +30,10 @@ _PATH = ("file_path", "notebook_path")
 
 @named
 def describe(name: str, given: Any) -> Use:
-    if name == "Bash":
-        command = text_at(given, "command")
-        return Use(line(command), command=command, lasting=bool(command and given.get("run_in_background")))
-    if name in SPAWNS:
+    # A Monitor may watch a WebSocket instead, and then has no command.
+    if name in _SHELL_TOOLS and (command := text_at(given, "command")):
+        return Use(line(command), command=command, lasting=_runs_in_background(name, given))
+    if name in SPAWN_TOOLS:
         return spawning(text_at(given, "name", "description"), text_at(given, "prompt"))
     if name in _WAITS:
         return Use("wait for a task", "wait")
@@ -47,15 +48,23 @@ def describe(name: str, given: Any) -> Use:
     return Use(line(f"{name} {subject}"), tool_class="read" if name in _HARMLESS else "shared")
 
 
+def _runs_in_background(name: str, given: Any) -> bool:
+    return name == "Monitor" or bool(given.get("run_in_background"))
+
+
 def exit_code(result: str) -> int | None:
     return int(found[1]) if (found := _EXIT.search(result)) else None
 
 
 def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool) -> list[ev.Event]:
     """What a finished call did to files. `result` is the start of its output."""
-    if name == "Bash":
-        code = exit_code(result) if failed else None if "background" in result[:80] else 0
-        return checks.events(thread, at, text_at(given, "command"), cwd, code) if code or not failed else []
+    if name in _SHELL_TOOLS and (command := text_at(given, "command")):
+        if failed:
+            # A failure without an exit code means that the command never ran.
+            code = exit_code(result)
+            return checks.events(thread, at, command, cwd, code) if code else []
+        is_running = _runs_in_background(name, given) or "background" in result[:80]
+        return checks.events(thread, at, command, cwd, None if is_running else 0)
     if failed or not text_at(given, *_PATH):
         return []
     path = os.path.join(cwd, text_at(given, *_PATH))

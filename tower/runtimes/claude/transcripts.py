@@ -26,6 +26,12 @@ def is_transcript(path: Path, projects: Path) -> bool:
     return path.suffix == ".jsonl" and (path.name.startswith("agent-") or path.parent.parent.name == projects.name)
 
 
+def home_of(transcript: str | None) -> Path | None:
+    """Returns the folder of the profile that a session's transcript belongs to."""
+    folders = Path(transcript or "").parents
+    return folders[2] if len(folders) > 2 and folders[1].name == "projects" else None
+
+
 def child_path(transcript: Path, agent: str) -> Path:
     return transcript.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
 

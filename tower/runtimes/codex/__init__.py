@@ -1,5 +1,6 @@
 """Codex CLI."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -7,6 +8,7 @@ from glob import escape
 from pathlib import Path
 
 from tower.core import events as ev
+from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.runtimes.base import (
@@ -21,10 +23,11 @@ from tower.runtimes.base import (
     Runtime,
     Skimmer,
 )
-from tower.runtimes.codex import appserver, hooks, limits, rollouts, trust
+from tower.runtimes.codex import appserver, ephemeral, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
 from tower.runtimes.codex.skimmer import RolloutSkimmer
+from tower.runtimes.common import caller, hookwire
 from tower.runtimes.common.hookfile import HookFile
 from tower.runtimes.common.records import READ_ERRORS
 from tower.runtimes.common.settings import Limit
@@ -37,6 +40,7 @@ class Codex(Runtime):
     tested = ("0.177.3",)
     thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
+    home_in_shell = "${CODEX_HOME:-$HOME/.codex}"
     skims = True
     on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"
 
@@ -47,6 +51,8 @@ class Codex(Runtime):
         self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
         self._totals_of = lru_cache(maxsize=4)(self._running_totals)
+        self._translator = hooks.CodexHookTranslator()
+        self._default_provider: str | None = None
 
     def folders(self) -> list[Path]:
         return [self.home / "sessions", self.home / "archived_sessions"]
@@ -81,6 +87,10 @@ class Codex(Runtime):
         return process_scan
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
+        approvals = await self._approval_events(threads, now)
+        return approvals + ephemeral.inferred_endings(threads, now)
+
+    async def _approval_events(self, threads: list[Thread], now: float) -> list[ev.Event]:
         """In the log a wait for approval looks like any running tool. The app-server can tell them apart."""
         events: list[ev.Event] = []
         if unsure := [thread for thread in threads if thread.direct and (thread.question or _open_work(thread))]:
@@ -95,8 +105,20 @@ class Codex(Runtime):
                             events.append(ev.QuestionAnswered(thread.id, now))
         return events
 
+    async def identify_caller(
+        self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
+    ) -> ev.Process | None:
+        """An ephemeral thread holds no lock, and a thread of another profile holds its lock elsewhere."""
+        calling = hookwire.read_caller(payload)
+        known = tree.threads.get(calling.thread)
+        if calling.has_log_below(self.home) or (known and known.process):
+            return None
+        if calling.transcript_path is None and calling.agent_id is None:
+            self._default_provider = await asyncio.to_thread(limits.default_provider, self.home)
+        return await asyncio.to_thread(caller.agent_process, machine, client_pid, self.hook_command)
+
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        return hooks.translate(payload, tree, now)
+        return self._translator.translate(hookwire.read(payload), tree, self._default_provider, now)
 
     def attach(self, memo: Memo) -> list[Edit]:
         command = self.hook_command
@@ -146,7 +168,13 @@ class Codex(Runtime):
         return limits.limits(self.home, project)
 
     def obstacles(self, project: Path) -> Iterator[str]:
-        return limits.obstacles(self.home, project)
+        trust_keys = set()
+        with suppress(TowerError):
+            file = HookFile(self.home / "hooks.json", {})
+            for event in hooks.EVENTS:
+                if position := file.position(event, self.hook_command):
+                    trust_keys.add(trust.key(file.path, event, position))
+        return limits.obstacles(self.home, project, trust_keys)
 
 
 def _open_work(thread: Thread) -> str:

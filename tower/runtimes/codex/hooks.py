@@ -1,5 +1,7 @@
-"""Codex's hook calls as events and tickets."""
+"""This module translates Codex's hook calls into events and tickets."""
 
+import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,57 +11,103 @@ from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
 from tower.runtimes.codex import tools
+from tower.runtimes.codex.ephemeral import EphemeralThreads
 from tower.runtimes.common import hookwire
+from tower.runtimes.common.hookwire import HookPayload
 from tower.runtimes.common.records import text_at
 from tower.runtimes.common.trouble import classify
+from tower.runtimes.common.uses import Use
 
 EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse", "PermissionRequest")
 
 
-def translate(data: bytes, tree: Tree, now: float) -> HookCall | None:
-    payload = hookwire.read(data)
-    if payload.transcript_path is None:
-        # A thread without a rollout is a side call, such as the one that makes a title.
+class CodexHookTranslator:
+    """A CodexHookTranslator turns the payload of each Codex hook into a HookCall.
+
+    Codex runs no hooks for its side calls, such as the one that makes a title. So a payload without a rollout
+    comes from a real thread that was started with `--ephemeral`, and is gated like any other.
+    """
+
+    def __init__(self) -> None:
+        self._ephemeral = EphemeralThreads()
+
+    def translate(self, payload: HookPayload, tree: Tree, provider: str | None, now: float) -> HookCall | None:
+        """`provider` is the configured one. Only ephemeral threads need it, since a rollout names its own."""
+        use = tools.describe(payload.tool_name, payload.tool_input)
+        call = self._call(payload, use, tree, now)
+        if call is None:
+            return None
+        if payload.transcript_path is not None:
+            return replace(call, log=Path(payload.transcript_path))
+        unlogged = self._ephemeral.events(payload, use, tree.threads.get(payload.thread), provider, now)
+        return replace(call, events=[*unlogged, *call.events])
+
+    def _call(self, payload: HookPayload, use: Use, tree: Tree, now: float) -> HookCall | None:
+        thread = payload.thread
+        match payload.hook_event_name:
+            case "PreModelRequest":
+                model = payload.model if isinstance(payload.model, str) else None
+                events = [ev.ThreadDescribed(thread, now, model=model), ev.QuestionAnswered(thread, now)]
+                # No answer to this hook ends a thread, so a killed one can only be kept waiting.
+                ticket = Ticket(thread, "model", now, refusable=False, deadline=now + hookwire.MAX_HOLD_S)
+                return HookCall(thread, events, ticket)
+            case "PostModelRequest":
+                return HookCall(thread, _after_request(payload, now))
+            case "PreToolUse":
+                return self._before_tool(payload, use, tree, now)
+            case "PostToolUse":
+                return HookCall(thread, _after_tool(payload, now), listens=True, answer=_answer_with_note)
+            case "PermissionRequest":
+                return HookCall(thread, [ev.QuestionAsked(thread, now, f"approve `{use.summary}`?")])
         return None
-    thread, deadline = payload.thread, now + hookwire.LONGEST_HOLD
-    call = partial(HookCall, thread, log=Path(payload.transcript_path))
-    use = tools.describe(payload.tool_name, payload.tool_input)
-    match payload.hook_event_name:
-        case "PreModelRequest":
-            model = ev.ThreadDescribed(thread, now, model=payload.model if isinstance(payload.model, str) else None)
-            # No answer to this hook ends a thread, so a killed one can only be kept waiting.
-            ticket = Ticket(thread, "model", now, refusable=False, deadline=deadline)
-            return call([model, ev.QuestionAnswered(thread, now)], ticket)
-        case "PostModelRequest":
-            if not payload.error:
-                return call([ev.RequestReturned(thread, now)])
-            error = prose(text_at(payload.error, "message") or str(payload.error))
-            retried = ev.RequestRetried(thread, now, error, classify(payload.error, payload.status))
-            return call([ev.RequestReturned(thread, now), retried])
-        case "PreToolUse":
-            started = use.started(thread, now, payload.tool_use_id)
-            asked = partial(Ticket, at=now, call=payload.tool_use_id, deadline=deadline)
-            if spawn := started.spawn:
-                ticket = asked(spawn.id, "spawn", embodies=False, caller_waits=False)
-                return call([spawn.requested(thread, now)], ticket, answer=_before_tool)
-            revives = _addressee(use.target, thread, tree)
-            ticket = asked(thread, step_of(started, tree), revives=revives, may_outlast=bool(use.command))
-            return call([], ticket, answer=_before_tool, use=use, cwd=payload.cwd)
-        case "PostToolUse":
-            ended = [ev.ToolEnded(thread, now, payload.tool_use_id), ev.QuestionAnswered(thread, now)]
-            return call(ended, listens=True, answer=_after_tool)
-        case "PermissionRequest":
-            return call([ev.QuestionAsked(thread, now, f"approve `{use.summary}`?")])
-    return None
+
+    def _before_tool(self, payload: HookPayload, use: Use, tree: Tree, now: float) -> HookCall:
+        thread = payload.thread
+        started = use.started(thread, now, payload.tool_use_id)
+        make_ticket = partial(Ticket, at=now, call=payload.tool_use_id, deadline=now + hookwire.MAX_HOLD_S)
+        if spawn := started.spawn:
+            ticket = make_ticket(spawn.id, "spawn", embodies=False, caller_waits=False)
+            answer = partial(self._answer_spawn, payload, spawn.label)
+            return HookCall(thread, [spawn.requested(thread, now)], ticket, answer=answer)
+        ticket = make_ticket(
+            thread,
+            step_of(started, tree),
+            revives=_addressee(use.target, thread, tree),
+            parent_call=payload.parent_tool_use_id or "",
+            may_outlast=bool(use.command),
+        )
+        return HookCall(thread, [], ticket, answer=_answer_tool, use=use, cwd=payload.cwd)
+
+    def _answer_spawn(self, payload: HookPayload, label: str, refusal: Refused | None, note: str) -> bytes:
+        if refusal is None and payload.transcript_path is None:
+            self._ephemeral.note_spawn(payload, label, time.time())
+        return _answer_tool(refusal, note)
+
+
+def _after_request(payload: HookPayload, now: float) -> list[ev.Event]:
+    events: list[ev.Event] = [ev.RequestReturned(payload.thread, now)]
+    if payload.error:
+        error = prose(text_at(payload.error, "message") or str(payload.error))
+        events.append(ev.RequestRetried(payload.thread, now, error, classify(payload.error, payload.status)))
+    return events
+
+
+def _after_tool(payload: HookPayload, now: float) -> list[ev.Event]:
+    events: list[ev.Event] = [ev.ToolEnded(payload.thread, now, payload.tool_use_id)]
+    if payload.parent_tool_use_id:
+        # Codex runs a shell's `apply_patch` as a nested call in place of the command, which gets no hook at its end.
+        events.append(ev.ToolEnded(payload.thread, now, payload.parent_tool_use_id))
+    return [*events, ev.QuestionAnswered(payload.thread, now)]
 
 
 def _addressee(target: str, caller: str, tree: Tree) -> str | None:
-    """Version 1 addresses an agent by its id, and version 2 by a path of task names."""
+    """Finds the thread that a call sends work to. Version 1 names it by its id, and version 2 by a path of tasks."""
     if not target or target in tree.threads or caller not in tree.threads:
         return target or None
     found = tree.threads[caller]
     if target.startswith("/root"):
-        found, target = tree.session(found), target.removeprefix("/root")
+        found = tree.session(found)
+        target = target.removeprefix("/root")
     for name in filter(None, target.split("/")):
         child = next((child for child in tree.children(found) if child.label == name), None)
         if child is None:
@@ -68,9 +116,9 @@ def _addressee(target: str, caller: str, tree: Tree) -> str | None:
     return found.id
 
 
-def _before_tool(refusal: Refused | None, note: str) -> bytes:
+def _answer_tool(refusal: Refused | None, note: str) -> bytes:
     return hookwire.denial(refusal.reason) if refusal else b""
 
 
-def _after_tool(refusal: Refused | None, note: str) -> bytes:
+def _answer_with_note(refusal: Refused | None, note: str) -> bytes:
     return hookwire.answer("PostToolUse", additionalContext=note) if note else b""

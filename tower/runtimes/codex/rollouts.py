@@ -12,9 +12,10 @@ from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex.records import RECORD, Payload, Usage
 from tower.runtimes.common.records import FIRST_LINE, decode, first_line, lines, moment, text_at
 
-_POLLING = "a Codex parent, unless paused too, spends a request each time its wait times out"
+CHILD_HOLD_COST = "a Codex parent, unless paused too, spends a request each time its wait times out"
 _WRITING = 10.0
 """Seconds for which a first line without its end may still get one."""
+_UUID_7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7.{21}$")
 _NAME = re.compile(r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+).*\.jsonl(?:\.zst)?")
 
 
@@ -25,6 +26,13 @@ def is_rollout(path: Path) -> bool:
 def thread_in_name(path: Path) -> str | None:
     named = _NAME.fullmatch(path.name)
     return named.group(1) if named else None
+
+
+def creation_time(uuid: str | None) -> float | None:
+    """Returns the time in a UUIDv7, which is the form of Codex's thread ids and turn ids."""
+    if uuid is None or not _UUID_7.match(uuid):
+        return None
+    return int(uuid[:13].replace("-", ""), 16) / 1000
 
 
 def identify(path: Path, runtime: str) -> Log | None:
@@ -48,7 +56,7 @@ def identify(path: Path, runtime: str) -> Log | None:
         line(_label(meta, parent), 80),
         cwd=meta.cwd,
         provider=meta.model_provider,
-        hold_cost=_POLLING if parent else None,
+        hold_cost=CHILD_HOLD_COST if parent else None,
     )
     return Log(path, path.name.removesuffix(".zst"), about, parent or thread)
 

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
+from tower.runtimes.codex.rollouts import creation_time
 from tower.runtimes.common.records import Recent
 
 _BURST = 1.0
 """Copied history is written within this many seconds of a file's first line."""
-
-
-def _creation(uuid: str | None) -> str | None:
-    """The time field of a UUIDv7, in a form that sorts."""
-    return uuid[:13] if uuid and len(uuid) == 36 and uuid[14] == "7" else None
 
 
 class Inheritance:
@@ -23,7 +19,7 @@ class Inheritance:
 
     def __init__(self, meta: Payload, origin: str | None, at: float, totals_of: Callable[[str], set[Usage] | None]):
         self._first_own = meta.subagent_history_start_ordinal
-        self._created = _creation(meta.id)
+        self._created = creation_time(meta.id)
         self._opened_at = at
         self._forked = meta.forked_from_id is not None
         self._totals_of = totals_of
@@ -39,7 +35,12 @@ class Inheritance:
     def is_copy(self, ordinal: int | None, payload: Payload) -> bool:
         if self._first_own is not None:
             return ordinal is not None and ordinal < self._first_own
-        if self._origin and payload.type == "task_started" and self._created and (began := _creation(payload.turn_id)):
+        if (
+            self._origin
+            and payload.type == "task_started"
+            and self._created
+            and (began := creation_time(payload.turn_id))
+        ):
             self._in_copied_turn = began < self._created
             self._origin = self._origin if self._in_copied_turn else None
         elif payload.usage and payload.response_id and not self._in_copied_turn:

@@ -14,7 +14,7 @@ from tower.runtimes.common.uses import Use, named, patching, spawning
 
 _SHELLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
 _HARMLESS = (
-    "update_plan", "view_image", "web_search", "read_file", "list_dir", "grep_files", "tool_search", "write_stdin",
+    "update_plan", "view_image", "web_search", "read_file", "list_dir", "grep_files", "tool_search",
     "wait", "send_message", "followup_task", "send_input", "resume_agent", "close_agent", "interrupt_agent",
 )  # fmt: skip
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
@@ -36,6 +36,10 @@ def describe(name: str, given: Any) -> Use:
         if "*** Begin Patch" in command and command.lstrip().startswith("apply_patch"):
             return patching(command)
         return Use(line(command), command=command, workdir=text_at(fields, "workdir", "working_directory"))
+    if name == "write_stdin":
+        # What is typed into a running shell is a command too. Without text, the call only polls for output.
+        typed = text_at(fields, "chars").strip()
+        return Use(line(typed), command=typed) if typed else Use(name, tool_class="read")
     # A parent that polls its children with list_agents is waiting for them too.
     if name.endswith(("wait_agent", "list_agents")) or (name == "wait" and "ids" in fields):
         return Use("wait for children", "wait")

@@ -10,7 +10,7 @@ from tower.runtimes.base import Edit, Memo
 from tower.runtimes.common import jsonedit
 from tower.runtimes.common.jsonedit import Route
 
-TIMEOUT = 86_400
+HOOK_TIMEOUT_S = 86_400
 """Seconds that a runtime waits for a hook, and so the longest hold."""
 
 _EMPTY = "{\n}\n"
@@ -28,7 +28,7 @@ def read_text(path: Path) -> str | None:
 
 
 def handler(command: str) -> dict[str, Any]:
-    return {"type": "command", "command": command, "timeout": TIMEOUT}
+    return {"type": "command", "command": command, "timeout": HOOK_TIMEOUT_S}
 
 
 class HookFile:

@@ -1,47 +1,68 @@
-"""The payload that Codex and Claude Code both hand to a command hook, and the answers that both take."""
+"""This module reads the payload that Codex and Claude Code hand to a command hook, and writes the answers they take."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tower.runtimes.common.hookfile import TIMEOUT
+from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S
 from tower.runtimes.common.records import decode
 
-MARGIN = 30.0
-"""How long before a runtime's deadline a hold is let go."""
-LONGEST_HOLD = TIMEOUT - MARGIN
+DEADLINE_MARGIN_S = 30.0
+"""A hold is released this long before the runtime's own deadline."""
+MAX_HOLD_S = HOOK_TIMEOUT_S - DEADLINE_MARGIN_S
 
 
-class Payload(msgspec.Struct):
+class Caller(msgspec.Struct):
+    """A Caller is the part of a hook's payload that says which thread ran the hook, and at what event."""
+
     hook_event_name: str
     session_id: str
-    """The root, at every depth."""
+    """This is the id of the root thread, at every depth."""
     agent_id: str | None = None
-    agent_type: str | None = None
     transcript_path: str | None = None
-    cwd: str | None = None
-    model: Any = None
-    tool_name: str = ""
-    tool_input: Any = None
-    tool_use_id: str = ""
-    status: Any = None
-    error: Any = None
 
     @property
     def thread(self) -> str:
         return self.agent_id or self.session_id
 
+    def has_log_below(self, folder: Path) -> bool:
+        return self.transcript_path is not None and self.transcript_path.startswith(f"{folder}/")
 
-_PAYLOAD = msgspec.json.Decoder(Payload)
+
+class HookPayload(Caller):
+    """A HookPayload is the JSON object on a hook's standard input. Each event fills only some of the fields."""
+
+    agent_type: str | None = None
+    cwd: str | None = None
+    model: Any = None
+    prompt: Any = None
+    tool_name: str = ""
+    tool_input: Any = None
+    tool_response: msgspec.Raw = msgspec.Raw(b"null")
+    tool_use_id: str = ""
+    parent_tool_use_id: str | None = None
+    status: Any = None
+    error: Any = None
+    token_usage: msgspec.Raw = msgspec.Raw(b"null")
+    last_assistant_message: Any = None
 
 
-def read(data: bytes) -> Payload:
+_CALLER = msgspec.json.Decoder(Caller)
+_PAYLOAD = msgspec.json.Decoder(HookPayload)
+
+
+def read_caller(data: bytes) -> Caller:
+    return decode(_CALLER, data)
+
+
+def read(data: bytes) -> HookPayload:
     return decode(_PAYLOAD, data)
 
 
 def answer(event: str, top: dict[str, Any] | None = None, **specific: Any) -> bytes:
-    """Never `allow`: going on is said by saying nothing, so the runtime's own permissions stay in charge."""
+    """Encodes an answer. Tower never answers `allow`, so that the runtime's own permissions stay in charge."""
     fields = dict(top or {})
     if specific:
         fields["hookSpecificOutput"] = {"hookEventName": event, **specific}

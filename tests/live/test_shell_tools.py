@@ -1,0 +1,57 @@
+"""Every tool that runs a shell counts as a command, and a call that a command makes is part of that command."""
+
+import pytest
+
+from tests.live.model import Raw, Shell
+from tests.live.scripts import Ticking, fan_out, on
+from tests.support.home import until
+
+pytestmark = pytest.mark.live
+
+
+def monitoring(command, then=list):
+    def script():
+        yield [Raw("ToolSearch", {"query": "select:Monitor"})]
+        yield [Raw("Monitor", {"command": command, "description": "Watch it", "timeout_ms": 300_000})]
+        yield from then()
+
+    return script
+
+
+@on("Claude")
+def test_a_kill_ends_the_childs_monitor_and_spares_the_same_one_of_its_sibling(agent, home):
+    agent.allowed += ",Monitor"
+    script = monitoring("sleep 300", then=Ticking(agent.model))
+    agent.model.scripts = {"root": fan_out("child", "sibling"), "child": script, "sibling": script}
+    home.tower("attach", "--yes")
+    agent.launch()
+    until(lambda: len(home.processes("sleep", "300")) == 2)
+
+    report = home.tower("kill", agent.id("child"), "--yes").stdout
+
+    assert (len(home.processes("sleep", "300")), "left behind" in report) == (1, False)
+
+
+@on("Claude")
+def test_a_monitor_is_classed_by_its_command(agent, home):
+    agent.allowed += ",Monitor"
+    agent.model.scripts = {"root": monitoring("touch ran; git push")}
+    home.tower("attach", "--yes")
+    home.tower("tools", "all", "external", "ask")
+
+    agent.launch()
+
+    assert "git push" in home.until_state(agent.id("root"), "asking")["reason"]
+    assert not (home.project / "ran").exists()
+
+
+@on("Codex")
+def test_a_patch_from_the_shell_does_not_wait_for_its_own_slot(agent, home):
+    patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: f.txt\n+x\n*** End Patch\nEOF"
+    agent.model.scripts = {"root": lambda: iter([[Shell(patch)]])}
+    home.tower("attach", "--yes")
+    home.tower("tools", "all", "write", "1")
+
+    assert agent.launch().wait(60) == 0
+
+    assert ((home.project / "f.txt").read_text(), len(agent.model.ledger)) == ("x\n", 2)
