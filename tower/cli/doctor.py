@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tower.actions.attach import is_profile_attached
 from tower.cli.common import connections
 from tower.core.control import HookStatus
 from tower.core.states import ENDED
@@ -60,7 +61,7 @@ def _version(runtime: Runtime) -> str | None:
 
 
 def _hooks(runtime: Runtime, reach: HookStatus, view: View) -> Iterator[str]:
-    if not reach.attached:
+    if not is_profile_attached(runtime):
         yield f"not installed: run `tower attach {runtime.name}`"
     elif reach.listening_at is None:
         yield "installed, but with no daemon they do nothing: run `tower daemon start`"
