@@ -7,8 +7,11 @@ import pytest
 from tests.live import agents
 from tests.live.scripts import ALL
 
-CI_AGENTS = ("Codex", "Dsh")
-"""CI runs the shared gate's cases on these: one runtime that tower reaches by hooks, and one by a plugin."""
+CI_AGENTS = ("Claude", "Dsh")
+"""CI runs the shared gate's cases on one runtime that tower reaches by hooks, and on one that loads a plugin.
+
+Codex meets the main cases through its variants, and dsh starts faster than either OpenCode.
+"""
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -151,6 +151,11 @@ class Model:
             until = max(until, own[-1].ended or float("inf"))
         return found
 
+    def linger_until(self, condition, seconds):
+        """Keeps the calling script's request in flight until the ledger meets the condition, or the time is up."""
+        with self._changed:
+            self._changed.wait_for(condition, seconds)
+
     def was_told(self, agent, words):
         """Tells whether these words were in any request of this agent."""
         return any(words in request.body for request in self.requests(agent))

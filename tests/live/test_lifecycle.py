@@ -172,6 +172,7 @@ def test_agents_run_as_before_without_tower(agent, home, gone):
     assert "Failed" not in (home.top / "output").read_text()
 
 
+@pytest.mark.shared_gate
 @on(*ALL, "CodexInServer")
 def test_detach_frees_a_paused_swarm_and_gives_the_files_back(agent, home):
     ticking = two_tickers(agent)

@@ -14,7 +14,13 @@ QUOTA = Fail(429, "You exceeded your current quota. It resets in 2 hours.", "ins
 
 
 def crowded(model, rounds=2):
-    model.scripts = {"root": fan_out(*CHILDREN)} | dict.fromkeys(CHILDREN, steps(rounds))
+    def child():
+        # On a busy machine children start far apart. The first ones wait, so that one too many would be seen.
+        if len(model.requests(*CHILDREN)) <= model.capacity:
+            model.linger_until(lambda: model.rejections, 5)
+        yield from steps(rounds)()
+
+    model.scripts = {"root": fan_out(*CHILDREN)} | dict.fromkeys(CHILDREN, child)
     model.linger, model.capacity = 0.7, 3
 
 
