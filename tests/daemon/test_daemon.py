@@ -1,4 +1,4 @@
-"""The installed command, a real daemon and the real hook client, with the test in the part of the agent."""
+"""These tests run the installed command, a real daemon and the real hook client, and play the agent."""
 
 import asyncio
 import json

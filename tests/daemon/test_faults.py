@@ -1,4 +1,4 @@
-"""Odd files and a hostile machine: the rest is still read exactly, and the gate goes on answering."""
+"""Despite odd files and a hostile machine, the rest is read exactly and the gate goes on answering."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""The hook client and the plugin link, when the daemon hangs, the machine sleeps or reboots, or the agent dies."""
+"""The hook client and the plugin link cope with a hung daemon, a suspend, a reboot and a dead agent."""
 
 import json
 import os

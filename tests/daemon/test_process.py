@@ -1,4 +1,4 @@
-"""The daemon as a process: its files are deleted, it hangs, its log grows, and its installation changes."""
+"""The daemon's process copes with deleted files, a hang, a flooded log and a change of installation."""
 
 import os
 import re

@@ -221,3 +221,12 @@ async def test_a_one_time_code_is_asked_for(tmp_path):
             await channel.close()
     assert (said, key.get_fingerprint() in asked[0][0]) == (b"in", True)
     assert asked[1:] == [(f"{name} asks: Code:", True)] * 2
+
+
+def test_an_order_reaches_every_host_when_the_configs_at_both_ends_are_broken(home, network):
+    home.daemon()
+    for each in (home, network.box2):
+        each.write(".config/tower/config.toml", "broken")
+    warnings = home.tower("pause", "all").stderr
+    assert all(f"{each.path}/.config" in warnings for each in (home, network.box2)), warnings
+    assert orders(network.box2) == orders(network.gpu1) == [("pause", "all", None)]

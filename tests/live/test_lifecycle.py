@@ -7,6 +7,8 @@ import pytest
 
 from tests.live.model import Join, Shell, Spawn
 from tests.live.scripts import ALL, Ticking, fan_out, on, steps
+from tests.support.home import until
+from tower.system.processes import Machine
 
 pytestmark = pytest.mark.live
 
@@ -123,6 +125,27 @@ def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, hom
     ticking.over.set()
     assert process.wait(60) == 0
     assert agent.model.finished == {"root", "child", "sibling"}
+
+
+@on("OpenCode", "OpenCode2", "Dsh")
+def test_a_plugin_and_the_daemon_listen_again_when_their_sockets_are_deleted(agent, home):
+    ticking = two_tickers(agent)
+    home.tower("attach", "--yes")
+    agent.launch()
+    child = agent.id("child")
+    home.tower("pause", child)
+    home.until_state(child, "paused")
+    before = len(agent.model.requests("child"))
+    sockets = list(home.state.glob("*.sock"))
+    assert len(sockets) > 1
+
+    for path in sockets:
+        path.unlink()
+
+    until(lambda: all(Machine().socket_owner(path) for path in sockets), "every socket to be back")
+    ticking.outlast("sibling")
+    assert len(agent.model.requests("child")) == before
+    assert "1 of 1" in home.tower("kill", child, "--yes").stdout
 
 
 @pytest.mark.shared_gate
