@@ -95,7 +95,7 @@ class Client(Requester):
         raise Unreachable("the daemon went away before it answered")
 
     async def stop(self) -> None:
-        """Stops the daemon, and returns once it has released every hold."""
+        """Asks the daemon to stop, and returns once it has taken the request. It may still be running then."""
         reader, writer = await self._connect()
         writer.write(msg.STOP)
         try:
