@@ -15,7 +15,7 @@ from tests.support.recorded import timeline_of
 from tests.support.scene import in_waves, night
 from tower.archive import Archive
 from tower.config import Config
-from tower.core.replay.postmortem import examine
+from tower.core.replay.postmortem import build_postmortem
 from tower.core.replay.redaction import redact
 from tower.store import exports
 
@@ -42,7 +42,7 @@ def test_a_replay_of_real_logs_ends_as_they_do_and_so_does_its_export(capture, t
         timeline, copy = timeline_of(events), timeline_of(exports.load(tmp_path / "copy"))
         found = facts(timeline.view(timeline.last))
         assert facts(copy.view(copy.last)) == found
-        assert (swarm.threads, swarm.figures.tokens) == (len(found[0]), examine(timeline).tokens)
+        assert (swarm.threads, swarm.figures.tokens) == (len(found[0]), build_postmortem(timeline).tokens)
         rows, conflicts = rows | found[0], conflicts | found[1]
     assert (rows, conflicts) == facts(observe(tmp_path).view(True))
 
@@ -91,9 +91,9 @@ def test_a_post_mortem_says_where_tokens_and_time_went(home):
 
 
 def test_a_post_mortem_counts_a_loop_once_and_the_time_in_a_queue():
-    (loop,) = examine(in_waves().timeline()).loops
+    (loop,) = build_postmortem(in_waves().timeline()).loops
     assert (loop.thread, loop.tokens) == ("lockfile", 13 * 7000)
-    held = examine(night().timeline()).held
+    held = build_postmortem(night().timeline()).held
     assert (int(held["child4"]), "child0" in held) == (72 + 40, False)
 
 
@@ -134,6 +134,6 @@ def test_a_mistake_is_named(home, arguments, words):
 
 @pytest.mark.parametrize("version", range(1, exports.VERSION + 1))
 def test_each_released_format_opens_whole(version):
-    found = examine(timeline_of(exports.load(FORMATS / f"export-{version}.tower")))
+    found = build_postmortem(timeline_of(exports.load(FORMATS / f"export-{version}.tower")))
     assert (len(found.view.rows), found.tokens, int(found.held["child4"])) == (10, 1_659_000, 112)
     assert {mark.kind for mark in found.timeline.marks} == {"order", "conflict", "failure", "rate_limit"}

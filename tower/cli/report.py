@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from tower.cli.common import recordings
 from tower.cli.common.output import host_field, print_json
 from tower.core.errors import TowerError
-from tower.core.replay.postmortem import Postmortem, examine
+from tower.core.replay.postmortem import Postmortem, build_postmortem
 from tower.core.text import count, line, listing, money, relative, short, span
 from tower.core.verdicts import GRAVE, WORDS
 from tower.core.view.totals import Branch, Sums
@@ -33,7 +33,7 @@ class _Table(NamedTuple):
 
 def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
     host, events = recordings.recording(swarm_or_file)
-    postmortem = examine(recordings.timeline(events))
+    postmortem = build_postmortem(recordings.timeline(events))
     if not postmortem.outline.roots:
         raise TowerError("the recording holds no thread")
     if as_json:

@@ -1,14 +1,18 @@
-"""Tokens spent, or bytes written, over the last minutes, in memory that does not grow with the log."""
+"""This module measures recent rates, in memory that does not grow with the log."""
 
 SLICE = 5
+"""Amounts are summed over slices of this many seconds."""
 MINUTES = 5
-_PER_MINUTE = 60 // SLICE
-_KEPT = MINUTES * _PER_MINUTE
+"""A burn looks back over this many minutes."""
+_SLICES_PER_MINUTE = 60 // SLICE
+_SLICES_KEPT = MINUTES * _SLICES_PER_MINUTE
 
 IDLE = (0,) * MINUTES
 
 
 class Burn:
+    """A Burn counts the tokens spent, or the bytes written, in each of the last few minutes."""
+
     __slots__ = ("_newest", "_slices")
 
     def __init__(self) -> None:
@@ -19,23 +23,25 @@ class Burn:
         index = int(at // SLICE)
         self._slices[index] = self._slices.get(index, 0) + amount
         self._newest = max(self._newest, index)
-        if len(self._slices) > 2 * _KEPT:
-            self._slices = {i: spent for i, spent in self._slices.items() if i > self._newest - _KEPT}
+        if len(self._slices) > 2 * _SLICES_KEPT:
+            self._slices = {i: spent for i, spent in self._slices.items() if i > self._newest - _SLICES_KEPT}
 
     def merge(self, slices: dict[int, int]) -> None:
+        """Adds amounts that are already summed, by the number of their slice since the epoch."""
         if self._slices:
             for index, amount in slices.items():
                 self.add(index * SLICE, amount)
         elif slices:
-            self._slices, self._newest = dict(slices), max(slices)
+            self._slices = dict(slices)
+            self._newest = max(slices)
 
     def by_minute(self, now: float) -> tuple[int, ...]:
-        """The spend of each of the last minutes, oldest first. The last figure is the current burn."""
+        """Returns the amount of each of the last minutes, oldest first. The last figure is the current burn."""
         current = int(now // SLICE)
-        if current - self._newest >= _KEPT:
+        if current - self._newest >= _SLICES_KEPT:
             return IDLE
         minutes = list(IDLE)
         for index, spent in self._slices.items():
-            if 0 <= current - index < _KEPT:
-                minutes[-1 - (current - index) // _PER_MINUTE] += spent
+            if 0 <= current - index < _SLICES_KEPT:
+                minutes[-1 - (current - index) // _SLICES_PER_MINUTE] += spent
         return tuple(minutes)

@@ -1,21 +1,23 @@
-"""Tells a thread that repeats itself from one that gets somewhere."""
+"""This module tells a thread that repeats itself from one that makes progress."""
 
 from typing import NamedTuple
 
-_LONGEST_CYCLE = 3
-_KEPT = 1000
+_MAX_CYCLE_CALLS = 3
+_MAX_REPEATS_KEPT = 1000
 
 
 class Repeat(NamedTuple):
+    """A Repeat is one occurrence of a tool call that may be part of a loop."""
+
     at: float
     spent: int
-    """The thread's tokens up to then."""
+    """The thread had spent this many tokens by then."""
 
 
 class Streak:
-    """The calls made since the last sign of progress: a call that is new, or an old one with a new result.
+    """A Streak holds a thread's calls since its last progress, which is a new call or an old one with a new result.
 
-    A short cycle counts too, since polling is often a sleep and a look in turn.
+    A short cycle counts too, since a thread that polls often sleeps and looks in turn.
     """
 
     __slots__ = ("_repeats", "_results", "_summaries")
@@ -29,13 +31,13 @@ class Streak:
         if self._summaries.pop(fingerprint, None) is None:
             self._repeats.clear()
         self._summaries[fingerprint] = summary
-        if len(self._summaries) > _LONGEST_CYCLE:
+        if len(self._summaries) > _MAX_CYCLE_CALLS:
             oldest = next(iter(self._summaries))
             del self._summaries[oldest]
             self._results.pop(oldest, None)
         repeats = self._repeats.setdefault(fingerprint, [])
         repeats.append(repeat)
-        del repeats[:-_KEPT]
+        del repeats[:-_MAX_REPEATS_KEPT]
 
     def result(self, fingerprint: int, result: str) -> None:
         if fingerprint in self._summaries:
@@ -44,6 +46,7 @@ class Streak:
             self._results[fingerprint] = result
 
     def longest(self) -> tuple[str, list[Repeat]]:
+        """Returns the summary and the occurrences of the call that has been repeated most."""
         if not self._repeats:
             return "", []
         fingerprint = max(self._repeats, key=lambda known: len(self._repeats[known]))

@@ -1,26 +1,27 @@
-"""Words and numbers as tower shows them, and the one place that makes an agent's text harmless."""
+"""This module formats words and numbers for display. It is the one place that makes an agent's text harmless."""
 
 import re
 from math import inf
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-# Control codes, lone surrogates, and the marks that reorder text on screen.
+# These are control codes, lone surrogates, and the marks that reorder text on screen.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def harmless(text: str) -> str:
+    """Removes all that could control a terminal. Tabs and line breaks stay."""
     return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
 def prose(text: str, limit: int = 4000) -> str:
-    """Text that a terminal only prints: line breaks stay, escape sequences and control codes go."""
+    """Makes text of several lines harmless, and clips it to the limit."""
     clipped = text if len(text) <= limit else text[: limit - 1] + "…"
     return harmless(clipped).expandtabs(4).strip()
 
 
 def printable(text: str) -> str:
-    """One line of a file, with its indent."""
+    """Makes one line of a file harmless, and keeps its indent."""
     return harmless(text[:4000]).expandtabs(4)
 
 
@@ -29,6 +30,7 @@ def relative(path: str, folder: str) -> str:
 
 
 def line(text: str, limit: int = 200) -> str:
+    """Makes text harmless, joins it into one line, and clips it to the limit."""
     if len(text) <= limit and text.isprintable():
         return " ".join(text.split())
     flat = " ".join(prose(text, 4 * limit).split())
@@ -40,16 +42,20 @@ def sentence(text: str) -> str:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {plural or noun + 's'}"
 
 
 def listing(names: list[str], most: int = 4) -> str:
+    """Lists the first few names, and says how many more there are."""
+    shown = ", ".join(names[:most])
     rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+    return f"{shown} and {rest} more" if rest > 0 else shown
 
 
 def short(number: float) -> str:
-    """Three significant digits at most: 950, 18k, 2.40M."""
+    """Shows at most three significant digits, as in 950, 18k, 2.40M."""
     if number < 999.5:
         return f"{number:.0f}"
     if number < 9950:
@@ -57,13 +63,18 @@ def short(number: float) -> str:
     if number < 999_500:
         return f"{number / 1e3:.0f}k"
     scaled, unit = (number / 1e6, "M") if number < 999.5e6 else (number / 1e9, "G")
-    return f"{scaled:.{2 if scaled < 9.995 else 1 if scaled < 99.95 else 0}f}{unit}"
+    if scaled < 9.995:
+        return f"{scaled:.2f}{unit}"
+    if scaled < 99.95:
+        return f"{scaled:.1f}{unit}"
+    return f"{scaled:.0f}{unit}"
 
 
 def size(number: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if number < 1000:
-            return f"{number:.{1 if number < 10 and unit != 'B' else 0}f} {unit}"
+            decimals = 1 if number < 10 and unit != "B" else 0
+            return f"{number:.{decimals}f} {unit}"
         number /= 1024
     return f"{number:.1f} TiB"
 
@@ -74,10 +85,12 @@ def money(usd: float | None, partial: bool = False) -> str:
         return "?"
     if 0 < usd < 0.005 and not partial:
         return "<0.01"
-    return f"{usd:.{2 if usd < 1000 else 0}f}{'+' if partial else ''}"
+    amount = f"{usd:.2f}" if usd < 1000 else f"{usd:.0f}"
+    return f"{amount}+" if partial else amount
 
 
 def age(seconds: float) -> str:
+    """Shows a duration in one unit, rounded down, as in 8s, 4m, 30h, 3d."""
     seconds = max(0.0, seconds)
     for unit, below in (("s", 60), ("m", 3600), ("h", 172_800), ("d", inf)):
         if seconds < below:
@@ -86,7 +99,7 @@ def age(seconds: float) -> str:
 
 
 def span(seconds: float) -> str:
-    """More exact than an age: 8s, 4m05s, 2h10m."""
+    """Shows a duration more exactly than `age` does, as in 8s, 4m05s, 2h10m."""
     minutes, rest = divmod(round(max(0.0, seconds)), 60)
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02}m"

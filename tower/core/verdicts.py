@@ -1,4 +1,4 @@
-"""What the evidence says of a thread that has ended. Its own words are never part of that."""
+"""A verdict is what the evidence says of the work of a thread that has ended. The thread's own words never count."""
 
 from typing import Literal, NamedTuple
 
@@ -23,40 +23,52 @@ WORDS: dict[Verdict, str] = {
     "no_changes": "no changes",
 }
 GRAVE: frozenset[Verdict] = frozenset({"cut_off", "overwritten", "tests_failed", "no_answer"})
+"""These verdicts mean that the work needs the operator's attention."""
 
 
 class Ruling(NamedTuple):
-    """What the operator did about a thread's work, or about a file's lost lines."""
+    """A Ruling is what the operator did about a thread's work, or about a file's lost lines."""
 
     kind: Literal["accept", "revert", "recover"]
     at: float
 
 
 def verdicts(thread: Thread, state: str, lost_a_write: bool, ruling: Ruling | None) -> tuple[Verdict, ...]:
-    """All that apply, worst first. `lost_a_write` is by the logs, and counts only where the disk could not be asked."""
+    """Returns all the verdicts that apply, worst first.
+
+    `lost_a_write` is what the logs say, and counts only where the disk could not be asked.
+    """
     if not thread.lives:
         return ()
     finished = state == "done"
     if ruling and ruling.at >= thread.active_at:
         return ("accepted",) if ruling.kind == "accept" else ("reverted",)
-    ending, check, found = thread.logged_ending, thread.check, thread.inspection
+    ending = thread.logged_ending
+    check = thread.check
+    inspection = thread.inspection
     passed = check is not None and check.exit_code == 0 and check.at >= thread.edited_at
     failed = check is not None and bool(check.exit_code)
     cut_off = ending is not None and ending.reason == CUT_OFF
-    holds: dict[Verdict, bool] = {
+    overwritten = lost_a_write
+    if inspection is not None and inspection.intact is not None:
+        overwritten = not inspection.intact
+    applies: dict[Verdict, bool] = {
         "cut_off": cut_off,
-        "overwritten": lost_a_write if found is None or found.intact is None else not found.intact,
+        "overwritten": overwritten,
         "tests_failed": failed,
         "unfinished": not finished and not cut_off,
         "no_answer": finished and ending is not None and ending.answer == "" and not thread.is_planned,
         "untested": bool(thread.files) and not (passed or failed),
-        "uncommitted": found is not None and found.uncommitted,
+        "uncommitted": inspection is not None and inspection.uncommitted,
         "tested": passed,
         "no_changes": not thread.files and not thread.is_planned,
     }
-    return tuple(verdict for verdict, true in holds.items() if true)
+    return tuple(verdict for verdict in applies if applies[verdict])
 
 
 def in_words(found: tuple[Verdict, ...]) -> str:
-    """For a row of the tree, whose state already says that it is unfinished, and whose files include its children's."""
+    """Words the verdicts for a row of the tree.
+
+    Two are left out: the row's state already says `unfinished`, and its files include its children's changes.
+    """
     return ", ".join(WORDS[verdict] for verdict in found if verdict not in ("unfinished", "no_changes"))

@@ -125,7 +125,7 @@ class Recorder:
         except TowerError as error:
             self._complain(error)
             if sum(len(piece.data) for piece in self._waiting) > _BACKLOG:
-                self._abandoned.update(piece.track for piece in self._waiting)
+                self._abandoned.update(piece.stream for piece in self._waiting)
                 self._waiting = []
 
     async def trim(self) -> None:

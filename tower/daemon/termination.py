@@ -48,7 +48,7 @@ class RunningDaemon:
     def _find_lock_holders(self) -> list[psutil.Process]:
         lock = os.path.realpath(self._paths.lock)
         holders = []
-        for process in processes.mine():
+        for process in processes.of_this_user():
             with suppress(OSError, psutil.Error):
                 if _runs_daemon(process) and any(file.path == lock for file in process.open_files()):
                     holders.append(process)

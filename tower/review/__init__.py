@@ -1,1 +1,1 @@
-"""Copies of written files, the evidence on a thread's work, and repairs."""
+"""This package keeps copies of written files, gathers the evidence on a thread's work, and repairs files."""

@@ -1,4 +1,4 @@
-"""What the operator can do about threads' work: accept it, revert it, bring back what was overwritten, and undo that.
+"""This module accepts a thread's work, reverts it, or brings back what was overwritten, and can undo each of these.
 
 A repair is worked out in full before any file is touched. It is kept like a thread's write, and so undone like one.
 """
@@ -16,23 +16,33 @@ from tower.core.verdicts import Ruling
 from tower.core.view.snapshot import Snapshot
 from tower.review import revisions
 from tower.review.copy_store import CopyStore
-from tower.review.merge import Unmergeable, diff, merge
-from tower.review.revisions import Revision
+from tower.review.merge import Content, Unmergeable, diff, merge
+from tower.review.revisions import Edit, Revision
 from tower.system import copies
 from tower.system.copies import FileCopy
 
 Verb = Literal["accept", "revert", "recover"]
-_LISTED = 40
-_UNCLEAN = "These do not merge cleanly with the file as it is now, so nothing was changed."
+OnFileChanged = Callable[[str, str, float], None]
+"""This is called for each file that a repair has changed, with its path, the id of the repair and the time."""
+
+_MAX_LISTED_LINES = 40
+_UNMERGEABLE_NOTE = "These do not merge cleanly with the file as it is now, so nothing was changed."
 
 
 class Rewrite(NamedTuple):
+    """A Rewrite is the change that a repair will make to one file."""
+
     path: str
     before: FileCopy
     after: FileCopy
 
 
 class Repair(NamedTuple):
+    """A Repair is an accept, a revert or a recovery that has been worked out but not yet carried out.
+
+    `subjects` are the threads or the file that it rules on, and `name` is what the operator is told that they are.
+    """
+
     verb: Verb
     name: str
     subjects: list[str]
@@ -47,31 +57,37 @@ class Repair(NamedTuple):
 
 
 def accept(name: str, threads: list[Thread], snapshot: Snapshot) -> Repair:
-    if not (ended := [thread.id for thread in threads if not snapshot.is_live(thread)]):
+    ended = [thread.id for thread in threads if not snapshot.is_live(thread)]
+    if not ended:
         raise TowerError(f"no thread in {name} has ended")
-    return Repair("accept", f"{count(len(ended), 'thread')} in {name}" if len(threads) > 1 else name, ended, [], [])
+    if len(threads) > 1:
+        name = f"{count(len(ended), 'thread')} in {name}"
+    return Repair("accept", name, ended, [], [])
 
 
 async def revert(thread: Thread, snapshot: Snapshot, copy_store: CopyStore) -> Repair:
     if snapshot.is_live(thread) and snapshot.status(thread.id).state != "paused":
         raise TowerError(f"{thread.name} is still at work: pause or kill it first")
-    rewrites, kept = await _taken_out(thread.id, thread.name, snapshot, copy_store)
+    rewrites, kept = await _rewrites_without(thread.id, thread.name, snapshot, copy_store)
     left = sorted(relative(path, thread.cwd) for path in thread.files.keys() - kept)
     if not rewrites:
-        why = "none of its changes is on disk" if kept else "tower kept no copy of any change of its"
+        why = "none of its changes is on disk" if kept else "tower kept no copy of any of its changes"
         raise TowerError(f"there is nothing to revert in {thread.name}: {why}")
     notes = [f"Left as they are, since tower kept no copy: {listing(left, 8)}"] if left else []
     return Repair("revert", thread.name, [thread.id], rewrites, notes, thread.cwd)
 
 
-async def _taken_out(
+async def _rewrites_without(
     writer: str, name: str, snapshot: Snapshot, copy_store: CopyStore
 ) -> tuple[list[Rewrite], set[str]]:
+    """Works out how to remove the changes of a thread or of an earlier repair, and lists the files that have copies."""
     if not await copy_store.is_whole(writer):
         raise TowerError(f"some copies of what {name} changed were dropped for room, so nothing was changed")
-    rewrites, paths = [], await copy_store.paths(writer)
+    rewrites = []
+    paths = await copy_store.paths(writer)
     for path in paths:
-        history, now = await copy_store.history(path), _current(path)
+        history = await copy_store.history(path)
+        now = _current(path)
         own = [write for write in history if write.thread == writer]
         if any(write.mixed for write in own):
             raise TowerError(f"{name} wrote {path} at the same time as another thread, so nothing was changed")
@@ -84,86 +100,104 @@ async def _taken_out(
             }
             others = listing(sorted(later)) or "someone else"
             raise TowerError(f"that would damage what {others} did to {path} since, so nothing was changed") from None
-        rewrites += [Rewrite(path, now, FileCopy(content, own[0].mode))] if content != now.content else []
+        if content != now.content:
+            rewrites.append(Rewrite(path, now, FileCopy(content, own[0].mode)))
     return rewrites, set(paths)
 
 
 async def recover(path: str, snapshot: Snapshot, copy_store: CopyStore) -> Repair:
-    """The lost lines are listed in its notes, or in the error if they do not merge cleanly."""
-    history, now = await copy_store.history(path), _current(path)
-    conflict = next((found for found in snapshot.conflicts if found.path == path), None)
+    """The lost lines are listed in the repair's notes, or in the error if they do not merge cleanly."""
+    history = await copy_store.history(path)
+    now = _current(path)
     if not history:
         raise TowerError(f"tower kept no copy of {path}: its writes passed no hook, or git ignores it")
-    edits = revisions.edits(history)
-    stale = (edit for edit in edits if edit.base != edit.before)
-    parties = {*(conflict.threads if conflict else ()), *_around(list(stale), edits)}
-    spared = {name for name in parties if (ruling := snapshot.tree.rulings.get(name)) and ruling.kind == "revert"}
-    if not (lost := [edit for edit in revisions.victims(edits, parties, now.content) if edit.thread not in spared]):
+    lost = _edits_to_recover(path, revisions.edits(history), now.content, snapshot)
+    if not lost:
         raise TowerError(f"no thread's change is missing from {path}")
-    notes = []
-    for edit in lost:
-        texts = revisions.missing_lines(edit, now.content) or ["(a change that adds no line)"]
-        notes += [f"Lost from {_name(edit.thread, snapshot)}:", *(f"  {line(text)}" for text in texts[:_LISTED])]
-        notes += [f"  and {len(texts) - _LISTED} more"] if len(texts) > _LISTED else []
-    folder = next((snapshot.tree.threads[e.thread].cwd for e in lost if e.thread in snapshot.tree.threads), "")
+    notes = [note for edit in lost for note in _describe_loss(edit, now.content, snapshot)]
+    threads = snapshot.tree.threads
+    folder = next((threads[edit.thread].cwd for edit in lost if edit.thread in threads), "")
     content = now.content
     try:
         for edit in lost:
             content = await asyncio.to_thread(merge, edit.base, content, edit.after)
     except Unmergeable:
-        raise TowerError("\n".join([*notes, _UNCLEAN]), is_report=True) from None
+        raise TowerError("\n".join([*notes, _UNMERGEABLE_NOTE]), is_report=True) from None
     rewrite = Rewrite(path, now, FileCopy(content, history[-1].mode))
     return Repair("recover", relative(path, folder), [path], [rewrite], notes, folder)
 
 
-def _around(stale: list[revisions.Edit], edits: list[revisions.Edit]) -> set[str]:
-    """The threads that wrote from a stale view, and those whose writes they had not seen."""
+def _edits_to_recover(path: str, edits: list[Edit], content: Content, snapshot: Snapshot) -> list[Edit]:
+    """The edits of a thread that the operator has reverted are missing on purpose, and are left out."""
+    parties = _parties_to_stale_writes(edits)
+    if conflict := next((found for found in snapshot.conflicts if found.path == path), None):
+        parties.update(conflict.threads)
+    rulings = snapshot.tree.rulings
+    reverted = {name for name in parties if name in rulings and rulings[name].kind == "revert"}
+    return [edit for edit in revisions.lost_edits(edits, parties, content) if edit.thread not in reverted]
+
+
+def _parties_to_stale_writes(edits: list[Edit]) -> set[str]:
+    """Returns the threads that wrote without having seen the latest version, and those whose writes they missed."""
+    stale = [edit for edit in edits if edit.base != edit.before]
     return {other.thread for edit in stale for other in edits if (edit.seen_at or 0) < other.at <= edit.at}
 
 
-async def carry_out(repair: Repair, copy_store: CopyStore, changed: Callable[[str, str, float], None]) -> str:
-    """Returns the name under which it can be undone."""
-    act, now = f"{repair.verb} {secrets.token_hex(6)}", time.time()
-    await _write(repair.rewrites, act, copy_store, changed, dict.fromkeys(repair.subjects, Ruling(repair.verb, now)))
-    return act
+def _describe_loss(edit: Edit, content: Content, snapshot: Snapshot) -> list[str]:
+    missing = revisions.missing_lines(edit, content) or ["(a change that adds no line)"]
+    notes = [f"Lost from {_name(edit.thread, snapshot)}:"]
+    notes += [f"  {line(text)}" for text in missing[:_MAX_LISTED_LINES]]
+    if len(missing) > _MAX_LISTED_LINES:
+        notes.append(f"  and {len(missing) - _MAX_LISTED_LINES} more")
+    return notes
 
 
-async def undo(act: str, snapshot: Snapshot, copy_store: CopyStore, changed: Callable[[str, str, float], None]) -> None:
-    rewrites, _ = await _taken_out(act, f"the {act.split()[0]}", snapshot, copy_store)
-    await _write(rewrites, f"undo {act}", copy_store, changed, {})
-    await copy_store.retract(act)
+async def carry_out(repair: Repair, copy_store: CopyStore, changed: OnFileChanged) -> str:
+    """Changes the files, and returns the id by which the repair can be undone."""
+    repair_id = f"{repair.verb} {secrets.token_hex(6)}"
+    rulings = dict.fromkeys(repair.subjects, Ruling(repair.verb, time.time()))
+    await _write(repair.rewrites, repair_id, copy_store, changed, rulings)
+    return repair_id
+
+
+async def undo(repair_id: str, snapshot: Snapshot, copy_store: CopyStore, changed: OnFileChanged) -> None:
+    verb = repair_id.split()[0]
+    rewrites, _ = await _rewrites_without(repair_id, f"the {verb}", snapshot, copy_store)
+    await _write(rewrites, f"undo {repair_id}", copy_store, changed, {})
+    await copy_store.retract(repair_id)
 
 
 async def _write(
-    rewrites: list[Rewrite],
-    act: str,
-    copy_store: CopyStore,
-    changed: Callable[[str, str, float], None],
-    rulings: dict[str, Ruling],
+    rewrites: list[Rewrite], repair_id: str, copy_store: CopyStore, changed: OnFileChanged, rulings: dict[str, Ruling]
 ) -> None:
-    now, done = time.time(), []
+    """Changes all the files or none, and keeps the changes as revisions whose thread is the repair."""
+    now = time.time()
+    done = []
     try:
         for rewrite in rewrites:
             if copies.take(rewrite.path) != rewrite.before:
                 raise TowerError(f"{rewrite.path} changed just now, so nothing was changed")
-            copies.put(rewrite.path, rewrite.after)
+            copies.restore(rewrite.path, rewrite.after)
             done.append(rewrite)
-        kept = [Revision(act, r.path, now, r.before.content, r.after.content, mode=r.before.mode) for r in rewrites]
-        await copy_store.keep(kept, act, rulings)
+        kept = [
+            Revision(repair_id, path, now, before.content, after.content, mode=before.mode)
+            for path, before, after in rewrites
+        ]
+        await copy_store.keep(kept, repair_id, rulings)
     except (OSError, TowerError) as error:
         for rewrite in done:
-            copies.put(rewrite.path, rewrite.before)
+            copies.restore(rewrite.path, rewrite.before)
         if isinstance(error, OSError):
-            raise TowerError(
-                f"cannot write {rewrites[len(done)].path} ({error.strerror}), so nothing was changed"
-            ) from None
+            failed = rewrites[len(done)].path
+            raise TowerError(f"cannot write {failed} ({error.strerror}), so nothing was changed") from None
         raise
     for rewrite in rewrites:
-        changed(rewrite.path, act, now)
+        changed(rewrite.path, repair_id, now)
 
 
 def _current(path: str) -> FileCopy:
-    if (now := copies.take(path)) is None:
+    now = copies.take(path)
+    if now is None:
         raise TowerError(f"{path} is no longer a plain file that tower can read, so nothing was changed")
     return now
 

@@ -1,4 +1,4 @@
-"""What the kept copies of one file say: whose change is still in it, and how to take one out or bring one back."""
+"""This module reads the history of one file: whose change is still in it, and how to remove or restore a change."""
 
 from collections import Counter
 from collections.abc import Container, Iterator
@@ -9,7 +9,7 @@ from tower.review.merge import Content, is_binary, lines_of, merge
 
 
 class Revision(NamedTuple):
-    """One thread's write to one file."""
+    """A Revision is one file before and after one thread's write."""
 
     thread: str
     path: str
@@ -17,15 +17,18 @@ class Revision(NamedTuple):
     before: Content
     after: Content
     seen_at: float | None = None
-    """If it replaced the whole file: the time of the version that the thread had in mind."""
+    """If the write replaced the whole file, this is when the thread had last seen the file."""
     mode: int | None = None
-    """The permissions before it."""
+    """These are the file's permissions before the write."""
     mixed: bool = False
     """Another thread wrote at the same time, so some of the change may be that one's."""
 
 
 class Edit(NamedTuple):
-    """What a thread set out to change in one or more writes. It differs from what it did if its view was stale."""
+    """An Edit is what a thread set out to change, in one write or in several that follow each other.
+
+    `base` is the version that the thread had seen. It differs from `before` if another thread had written since.
+    """
 
     thread: str
     at: float
@@ -36,7 +39,7 @@ class Edit(NamedTuple):
 
 
 def edits(history: list[Revision]) -> list[Edit]:
-    """Oldest first. A thread's writes that follow each other are one edit."""
+    """Groups the revisions of a file into edits, oldest first."""
     found: list[Edit] = []
     for index, write in enumerate(history):
         since = write.at if write.seen_at is None else write.seen_at
@@ -49,35 +52,43 @@ def edits(history: list[Revision]) -> list[Edit]:
     return found
 
 
-def _essence(text: bytes) -> bytes:
-    """Without what a formatter changes, since a line that was only reformatted has not been lost."""
+def _normalize(text: bytes) -> bytes:
+    """Removes what a formatter changes, since a line that was only reformatted has not been lost."""
     return text.translate(None, b" \t\r\n\"',;")
 
 
-def _lines(content: Content) -> Counter[bytes]:
-    """Blank lines and bare punctuation occur everywhere, so they prove nothing."""
-    texts = map(_essence, lines_of(content))
+def _count_lines(content: Content) -> Counter[bytes]:
+    """Counts the normalized lines. Blank lines and bare punctuation are left out, since they occur everywhere."""
+    texts = map(_normalize, lines_of(content))
     return Counter(text for text in texts if any(map(str.isalnum, text.decode(errors="replace"))))
 
 
 def fate(own: list[Edit], content: Content) -> Fate:
-    """Whether one thread's edits are to be found in some version of the file."""
+    """Tells whether one thread's edits are to be found in some version of the file."""
     last = own[-1].after
     if content == last or content is None or last is None or is_binary(content) or is_binary(last):
         return "there" if content == last else "gone"
     change: Counter[bytes] = Counter()
     for edit in own:
-        change.update(_lines(edit.after))
-        change.subtract(_lines(edit.base))
-    now, then = _lines(content), _lines(last)
-    kept = {now[text] >= max(1, then[text]) if n > 0 else now[text] <= then[text] for text, n in change.items() if n}
-    if not kept:
+        change.update(_count_lines(edit.after))
+        change.subtract(_count_lines(edit.base))
+    now, then = _count_lines(content), _count_lines(last)
+    # A change survives if a line that it added is still there, or a line that it removed has not come back.
+    survivals: set[bool] = set()
+    for text, added in change.items():
+        if added > 0:
+            survivals.add(now[text] >= max(1, then[text]))
+        elif added < 0:
+            survivals.add(now[text] <= then[text])
+    if not survivals:
         return "gone" if content == own[0].base else "there"
-    return "partly" if len(kept) > 1 else "there" if True in kept else "gone"
+    if len(survivals) > 1:
+        return "partly"
+    return "there" if True in survivals else "gone"
 
 
 def without(own: list[Edit], content: Content) -> Content:
-    """The file with one thread's edits taken out, and what those overwrote unawares put back. Raises Unmergeable."""
+    """Takes one thread's edits out of the content, and puts back what they overwrote unseen. May raise Unmergeable."""
     for edit in reversed(own):
         if fate([edit], content) != "gone":
             content = merge(edit.after, content, edit.base)
@@ -86,8 +97,8 @@ def without(own: list[Edit], content: Content) -> Content:
     return content
 
 
-def victims(all_edits: list[Edit], parties: Container[str], content: Content) -> Iterator[Edit]:
-    """The edits that another party to a conflict has undone, unawares or not, and that are still missing."""
+def lost_edits(all_edits: list[Edit], parties: Container[str], content: Content) -> Iterator[Edit]:
+    """Yields the edits that another party to a conflict has undone, knowingly or not, and that are still missing."""
     for index, edit in enumerate(all_edits):
         later = [other for other in all_edits[index + 1 :] if other.thread != edit.thread and other.thread in parties]
         undone = any(fate([edit], other.before) != "gone" and fate([edit], other.after) != "there" for other in later)
@@ -96,6 +107,9 @@ def victims(all_edits: list[Edit], parties: Container[str], content: Content) ->
 
 
 def missing_lines(edit: Edit, content: Content) -> list[str]:
-    lost = _lines(edit.after) - _lines(edit.base) & (_lines(edit.after) - _lines(content))
-    texts = () if is_binary(edit.after) else lines_of(edit.after)
-    return [text.decode(errors="replace").rstrip() for text in texts if _essence(text) in lost]
+    """Returns the lines that the edit added and the content lacks."""
+    if is_binary(edit.after):
+        return []
+    written = _count_lines(edit.after)
+    lost = (written - _count_lines(edit.base)) & (written - _count_lines(content))
+    return [text.decode(errors="replace").rstrip() for text in lines_of(edit.after) if _normalize(text) in lost]

@@ -1,1 +1,1 @@
-"""What outlives the daemon, in SQLite."""
+"""This package stores what outlives the daemon: in SQLite databases, and in exported files."""

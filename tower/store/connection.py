@@ -1,4 +1,4 @@
-"""An SQLite file with a version, whose failures come out as one line for the operator."""
+"""This module opens and migrates tower's SQLite files."""
 
 import asyncio
 import sqlite3
@@ -15,13 +15,17 @@ from tower.core.errors import TowerError
 
 
 class Connection:
+    """A Connection is an SQLite file with a version. Each failure comes out as a TowerError that names the file."""
+
     def __init__(self, path: Path, holds: str) -> None:
         """`holds` names what a user would lose by moving the file away."""
-        self._path, self._holds = path, holds
+        self._path = path
+        self._holds = holds
         self._writing = asyncio.Lock()
 
     @contextmanager
     def explained(self) -> Iterator[None]:
+        """Turns an error in reading or writing the file, or in decoding what it holds, into a TowerError."""
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
@@ -33,7 +37,10 @@ class Connection:
 
     @asynccontextmanager
     async def opened(self, migrations: Sequence[str]) -> AsyncIterator["Connection"]:
-        """Entry n takes a file from version n to n + 1. A released entry never changes."""
+        """Opens the file and brings it up to date.
+
+        The migration at index n takes a file from version n to n + 1. A released migration never changes.
+        """
         with self.explained():
             if not self._path.exists():
                 self._path.touch(0o600)
@@ -55,7 +62,7 @@ class Connection:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[aiosqlite.Connection]:
-        """All or nothing, and on disk when it ends."""
+        """All the changes in the block are on disk when it ends. If it raises, none of them is."""
         async with self._writing:
             with self.explained():
                 try:

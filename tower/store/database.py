@@ -1,4 +1,4 @@
-"""The standing orders, the changes that can still be undone, and what children have cost to start."""
+"""This module stores the standing orders, the changes that can be undone, and what children have cost to start."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -17,18 +17,21 @@ MIGRATIONS = (
     CREATE TABLE orders (position INTEGER PRIMARY KEY, body TEXT NOT NULL);
     CREATE TABLE changes (position INTEGER PRIMARY KEY, body TEXT NOT NULL);
     """,
-    # Orders also gain kinds and terms, which a release that knows only format 1 would take for damage.
+    # In format 2 orders also gain kinds and terms, which a release that knows only format 1 would take for damage.
     """
     CREATE TABLE startups (
         position INTEGER PRIMARY KEY, runtime TEXT NOT NULL, folder TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL
     );
     """,
 )
-_STARTUPS = 200
+_MAX_STARTUP_ROWS = 200
 
 
 class Store:
-    """The file is opened for each use, so a disk that was full at the start is no obstacle later."""
+    """A Store is the daemon's main database.
+
+    The file is opened for each use, so a disk that was full when the daemon started is no obstacle later.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -71,5 +74,5 @@ class Store:
         async with self._opened() as connection, connection.transaction() as sql:
             await sql.execute("DELETE FROM startups")
             await sql.executemany(
-                "INSERT INTO startups (runtime, folder, tokens, cost) VALUES (?, ?, ?, ?)", rows[-_STARTUPS:]
+                "INSERT INTO startups (runtime, folder, tokens, cost) VALUES (?, ?, ?, ?)", rows[-_MAX_STARTUP_ROWS:]
             )

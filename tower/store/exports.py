@@ -1,4 +1,4 @@
-"""A recording as one file: a line that names the format, then the events as one zstd frame."""
+"""An export is a recording in one file: a line that names the format, and then the events as one zstd frame."""
 
 import re
 from collections.abc import Callable
@@ -13,46 +13,53 @@ from tower.core.replay import codec
 from tower.core.text import size
 
 MIGRATIONS: tuple[Callable[[bytes], bytes], ...] = ()
-"""Entry n takes the lines of format n + 1 to the next. A released entry never changes."""
+"""The migration at index n takes the lines of format n + 1 to the next. A released migration never changes."""
 VERSION = 1 + len(MIGRATIONS)
 SUFFIX = ".tower"
 
-_OPENING = re.compile(rb"tower-recording ([1-9]\d{0,8})\n")
-_LARGEST = 2 << 30
-_LATEST = 2**35
-"""Seconds since the epoch. A later time could not be shown."""
+_HEADER = re.compile(rb"tower-recording ([1-9]\d{0,8})\n")
+_MAX_UNPACKED_BYTES = 2 << 30
+_MAX_TIME_S = 2**35
+"""A time later than this many seconds since the epoch could not be shown."""
 
 
 def dumps(events: list[Event]) -> bytes:
-    packer = zstandard.ZstdCompressor(level=12, write_checksum=True)
-    return b"tower-recording %d\n" % VERSION + packer.compress(codec.encode(events))
+    compressor = zstandard.ZstdCompressor(level=12, write_checksum=True)
+    return b"tower-recording %d\n" % VERSION + compressor.compress(codec.encode(events))
 
 
 def load(path: Path) -> list[Event]:
     try:
         with path.open("rb") as file:
-            # It may be a log of many gigabytes, named by mistake.
-            data = first + file.read() if _OPENING.fullmatch(first := file.readline(32)) else first
+            # The header is checked first, since the file may be a log of many gigabytes that was named by mistake.
+            data = file.readline(32)
+            if _HEADER.fullmatch(data):
+                data += file.read()
     except OSError as error:
         raise TowerError(f"cannot read {path}: {error.strerror}") from None
     return loads(data, str(path))
 
 
 def loads(data: bytes, name: str) -> list[Event]:
-    opening, packed = _OPENING.match(data), data.partition(b"\n")[2]
-    if opening is None:
+    """Decodes an export from any source. `name` stands for it in the message of a TowerError."""
+    header = _HEADER.match(data)
+    if header is None:
         raise TowerError(f"{name} is not a recording: `tower export` writes one")
-    if (version := int(opening[1])) > VERSION:
+    version = int(header[1])
+    packed = data[header.end() :]
+    if version > VERSION:
         raise TowerError(f"{name} is from a newer tower (format {version}): upgrade tower to read it")
     try:
-        if not 0 <= zstandard.frame_content_size(packed) <= _LARGEST:
-            raise TowerError(f"{name} is damaged, or unpacks to more than {size(_LARGEST)}")
+        if not 0 <= zstandard.frame_content_size(packed) <= _MAX_UNPACKED_BYTES:
+            raise TowerError(f"{name} is damaged, or unpacks to more than {size(_MAX_UNPACKED_BYTES)}")
         lines = zstandard.ZstdDecompressor().decompress(packed, allow_extra_data=False)
         for migrate in MIGRATIONS[version - 1 :]:
             lines = migrate(lines)
         events = codec.decode(lines, trusted=False)
     except (zstandard.ZstdError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise TowerError(f"{name} is damaged ({error})") from None
-    if not events or not all(0 <= event.at < _LATEST for event in events):
-        raise TowerError(f"{name} is damaged ({'a time is out of range' if events else 'it holds no event'})")
+    if not events:
+        raise TowerError(f"{name} is damaged (it holds no event)")
+    if not all(0 <= event.at < _MAX_TIME_S for event in events):
+        raise TowerError(f"{name} is damaged (a time is out of range)")
     return events

@@ -1,6 +1,6 @@
-"""The recordings: each track as compressed chunks of events.
+"""This module stores the recordings. Each stream is a row of the table `tracks`, with compressed chunks of events.
 
-It is a file of its own, so that neither its size nor its loss can touch the standing orders.
+The recordings are in a file of their own, so that neither their size nor their loss can touch the standing orders.
 """
 
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -36,13 +36,13 @@ MIGRATIONS = (
         BEGIN DELETE FROM chunks WHERE track = old.id; END;
     """,
 )
-_MERGED = 16
-"""A live log adds a few events at a time, and so small a chunk hardly compresses."""
-_AMONG = "IN (SELECT value FROM json_each(?))"
+_CHUNKS_PER_MERGE = 16
+"""A live log adds a few events at a time. So small a chunk hardly compresses, so this many are merged into one."""
+_IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
 
 
 class StoredStream(NamedTuple):
-    """A stored track, without its events."""
+    """A StoredStream describes an `EventStream` in the database, without its events."""
 
     id: int
     thread: str
@@ -51,101 +51,122 @@ class StoredStream(NamedTuple):
     size: int
     modified: float
     daemon: int
-    """The pid of the one that wrote it."""
+    """This is the pid of the daemon that wrote it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """Where a track is being stored."""
+class _WriteState:
+    """A _WriteState is how far this process has come in storing one stream."""
 
-    id: int
-    loose: int
-    """Chunks since the last merge."""
-    is_whole: bool
+    row_id: int
+    unmerged_chunks: int
+    has_caught_up: bool
+    """The stream has reached the end of its log at least once."""
 
 
 class PackedBatch(NamedTuple):
-    track: EventStream
+    """A PackedBatch is the next events of a stream, compressed, with the size and time that its log had after them."""
+
+    stream: EventStream
     size: int | None
     modified: float
     data: bytes
 
 
-def pack(track: EventStream, cut: EventStream) -> PackedBatch:
-    return PackedBatch(track, cut.size, cut.modified, _compressed(codec.encode(cut.events)) if cut.events else b"")
+def pack(stream: EventStream, drained: EventStream) -> PackedBatch:
+    """Compresses what `EventBuffer.drain` took from a stream. This is slow, so it belongs in a worker thread."""
+    data = _compress(codec.encode(drained.events)) if drained.events else b""
+    return PackedBatch(stream, drained.size, drained.modified, data)
 
 
-def _compressed(data: bytes) -> bytes:
+def _compress(data: bytes) -> bytes:
     return zstandard.ZstdCompressor(level=6, write_checksum=True).compress(data)
 
 
-def _listed(values: Iterable[str | int]) -> str:
-    return msgspec.json.encode([harmless(v) if isinstance(v, str) else v for v in values]).decode()
+def _json_list(values: Iterable[str | int]) -> str:
+    """Returns the one parameter that `_IN_JSON_LIST` takes, which unlike a list of parameters can be of any length."""
+    return msgspec.json.encode([harmless(value) if isinstance(value, str) else value for value in values]).decode()
 
 
 class Recordings:
+    """Recordings is the database of recorded event streams, and of the cached summaries of past swarms."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._places: dict[EventStream, Place] = {}
+        self._states: dict[EventStream, _WriteState] = {}
 
-    async def add(self, pieces: Sequence[PackedBatch], daemon: int) -> None:
-        """All or none. A reading counts from when it has caught up with its log, and then replaces the one before."""
-        places: dict[EventStream, Place] = {}
+    async def add(self, batches: Sequence[PackedBatch], daemon: int) -> None:
+        """Stores all the batches or none.
+
+        Readers see a stream only once it has caught up with its log. It then replaces any earlier stream of that log.
+        """
+        states: dict[EventStream, _WriteState] = {}
         async with self._connection.transaction() as sql:
-            for piece in pieces:
-                known = places.get(piece.track) or self._places.get(piece.track)
-                places[piece.track] = await self._add(sql, piece, known or await _begin(sql, piece.track, daemon))
-        self._places |= places
+            for batch in batches:
+                state = states.get(batch.stream) or self._states.get(batch.stream)
+                if state is None:
+                    state = await _insert_stream(sql, batch.stream, daemon)
+                states[batch.stream] = await self._append(sql, batch, state)
+        self._states |= states
 
-    async def _add(self, sql: aiosqlite.Connection, piece: PackedBatch, place: Place) -> Place:
-        track, loose = piece.track, place.loose + bool(piece.data)
-        await sql.execute("UPDATE tracks SET size = ?, modified = ? WHERE id = ?", (*piece[1:3], place.id))
-        if piece.data:
-            await sql.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (place.id, piece.data))
-        if piece.size is not None and track.key and not place.is_whole:
-            earlier = harmless(track.thread), harmless(track.key), place.id
-            await sql.execute("DELETE FROM tracks WHERE thread = ? AND key = ? AND id != ?", earlier)
-        if loose == _MERGED:
-            latest = "FROM chunks WHERE track = ? ORDER BY id DESC LIMIT ?"
-            chunks = await self._connection.rows(f"SELECT data {latest}", place.id, loose)
-            merged = _compressed(b"".join(zstandard.decompress(data) for (data,) in reversed(chunks)))
-            await sql.execute(f"DELETE FROM chunks WHERE id IN (SELECT id {latest})", (place.id, loose))
-            await sql.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (place.id, merged))
-        return Place(place.id, loose % _MERGED, piece.size is not None)
+    async def _append(self, sql: aiosqlite.Connection, batch: PackedBatch, state: _WriteState) -> _WriteState:
+        stream = batch.stream
+        row_id = state.row_id
+        unmerged = state.unmerged_chunks
+        await sql.execute("UPDATE tracks SET size = ?, modified = ? WHERE id = ?", (batch.size, batch.modified, row_id))
+        if batch.data:
+            await sql.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (row_id, batch.data))
+            unmerged += 1
+        has_caught_up = batch.size is not None
+        if stream.key and has_caught_up and not state.has_caught_up:
+            same_log = harmless(stream.thread), harmless(stream.key), row_id
+            await sql.execute("DELETE FROM tracks WHERE thread = ? AND key = ? AND id != ?", same_log)
+        if unmerged == _CHUNKS_PER_MERGE:
+            await self._merge_latest_chunks(sql, row_id)
+            unmerged = 0
+        return _WriteState(row_id, unmerged, has_caught_up)
+
+    async def _merge_latest_chunks(self, sql: aiosqlite.Connection, row_id: int) -> None:
+        latest = f"FROM chunks WHERE track = ? ORDER BY id DESC LIMIT {_CHUNKS_PER_MERGE}"
+        chunks = await self._connection.rows(f"SELECT data {latest}", row_id)
+        merged = _compress(b"".join(zstandard.decompress(data) for (data,) in reversed(chunks)))
+        await sql.execute(f"DELETE FROM chunks WHERE id IN (SELECT id {latest})", (row_id,))
+        await sql.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (row_id, merged))
 
     async def sweep(self) -> None:
-        """Drops the readings that an earlier daemon left unfinished."""
+        """Drops the streams that an earlier daemon left before they had caught up with their logs."""
         async with self._connection.transaction() as sql:
             await sql.execute("DELETE FROM tracks WHERE size IS NULL")
 
     async def drop(self, ids: set[int], swarms: Iterable[str]) -> None:
+        """Drops the streams with these ids, and the summaries of these swarms."""
         async with self._connection.transaction() as sql:
-            await sql.execute(f"DELETE FROM tracks WHERE id {_AMONG}", (_listed(ids),))
-            await sql.execute(f"DELETE FROM summaries WHERE swarm {_AMONG}", (_listed(swarms),))
-        self._places = {track: place for track, place in self._places.items() if place.id not in ids}
+            await sql.execute(f"DELETE FROM tracks WHERE id {_IN_JSON_LIST}", (_json_list(ids),))
+            await sql.execute(f"DELETE FROM summaries WHERE swarm {_IN_JSON_LIST}", (_json_list(swarms),))
+        self._states = {stream: state for stream, state in self._states.items() if state.row_id not in ids}
 
     async def entries(self) -> list[StoredStream]:
-        return [
-            StoredStream(*row) for row in await self._connection.rows("SELECT * FROM tracks WHERE size IS NOT NULL")
-        ]
+        """Returns every stream that has caught up with its log."""
+        rows = await self._connection.rows("SELECT * FROM tracks WHERE size IS NOT NULL")
+        return [StoredStream(*row) for row in rows]
 
     async def weights(self) -> tuple[int, dict[int, int]]:
-        """The bytes of the whole file, and those of each track's chunks."""
+        """Returns the bytes of the whole file, and the bytes of each stream's chunks by its id."""
         ((total,),) = await self._connection.rows(
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         )
         return total, dict(await self._connection.rows("SELECT track, sum(length(data)) FROM chunks GROUP BY track"))
 
     async def chunks(self, threads: Iterable[str]) -> dict[StoredStream, list[bytes]]:
-        """In one query, since the daemon may replace a track at any time."""
+        """Reads the streams of these threads. It takes one query, since the daemon may replace a stream at any time."""
         rows = await self._connection.rows(
             "SELECT tracks.*, data FROM tracks JOIN chunks ON track = tracks.id "
-            f"WHERE size IS NOT NULL AND thread {_AMONG} ORDER BY tracks.id, chunks.id",
-            _listed(threads),
+            f"WHERE size IS NOT NULL AND thread {_IN_JSON_LIST} ORDER BY tracks.id, chunks.id",
+            _json_list(threads),
         )
         found: dict[StoredStream, list[bytes]] = {}
-        for *entry, data in rows:
-            found.setdefault(StoredStream(*entry), []).append(data)
+        for *columns, data in rows:
+            found.setdefault(StoredStream(*columns), []).append(data)
         return found
 
     def unpack(self, chunks: list[bytes]) -> list[Event]:
@@ -153,23 +174,23 @@ class Recordings:
             return [event for data in chunks for event in codec.decode(zstandard.decompress(data))]
 
     async def summaries(self) -> dict[tuple[str, str], Summary]:
-        """By swarm, and the stamp of the logs that each was made from."""
+        """Returns each cached summary under its swarm and the stamp of the logs that it was made from."""
         rows = await self._connection.rows("SELECT swarm, stamp, body FROM summaries")
         with self._connection.explained():
             return {(swarm, stamp): msgspec.json.decode(body, type=Summary) for swarm, stamp, body in rows}
 
     async def keep_summaries(self, fresh: dict[tuple[str, str], Summary], swarms: Iterable[str]) -> None:
-        """Those of any other swarm go."""
+        """Caches the fresh summaries, and drops the summary of any swarm that is not among `swarms`."""
         rows = [(harmless(swarm), stamp, codec.as_json(summary)) for (swarm, stamp), summary in fresh.items()]
         async with self._connection.transaction() as sql:
-            await sql.execute(f"DELETE FROM summaries WHERE swarm NOT {_AMONG}", (_listed(swarms),))
+            await sql.execute(f"DELETE FROM summaries WHERE swarm NOT {_IN_JSON_LIST}", (_json_list(swarms),))
             await sql.executemany("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", rows)
 
 
-async def _begin(sql: aiosqlite.Connection, track: EventStream, daemon: int) -> Place:
-    names = map(harmless, (track.thread, track.key, track.above))
+async def _insert_stream(sql: aiosqlite.Connection, stream: EventStream, daemon: int) -> _WriteState:
+    names = map(harmless, (stream.thread, stream.key, stream.above))
     cursor = await sql.execute("INSERT INTO tracks VALUES (NULL, ?, ?, ?, NULL, 0, ?)", (*names, daemon))
-    return Place(cursor.lastrowid or 0, 0, False)
+    return _WriteState(cursor.lastrowid or 0, unmerged_chunks=0, has_caught_up=False)
 
 
 @asynccontextmanager

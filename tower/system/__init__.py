@@ -1,1 +1,1 @@
-"""Processes and git: every call that differs between operating systems is here."""
+"""This package reaches processes, files, git and tmux. Every call that differs between operating systems is here."""

@@ -1,4 +1,4 @@
-"""Takes a copy of one of the user's files, and puts one back."""
+"""This module takes a copy of one of the user's files, and puts one back."""
 
 import os
 import stat
@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 from tower.system import files
 
-LARGEST = 8 << 20
+_MAX_FILE_BYTES = 8 << 20
 
 
 class FileCopy(NamedTuple):
+    """A FileCopy is the content and the permissions that a file had at one moment."""
+
     content: bytes | None
-    """None for a file that does not exist."""
+    """The content is None if the file did not exist."""
     mode: int | None = None
 
 
 def take(path: str) -> FileCopy | None:
-    """None for what is too large, cannot be read, or is no plain file."""
+    """Returns None if the file is too large, cannot be read, or is not a regular file."""
     try:
         # Without O_NONBLOCK, a named pipe in its place would hang the caller.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -26,19 +28,19 @@ def take(path: str) -> FileCopy | None:
     except (OSError, ValueError):
         return None
     try:
-        about = os.fstat(descriptor)
-        if not stat.S_ISREG(about.st_mode) or about.st_size > LARGEST:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_FILE_BYTES:
             return None
         with open(descriptor, "rb", closefd=False) as file:
-            return FileCopy(file.read(), stat.S_IMODE(about.st_mode))
+            return FileCopy(file.read(), stat.S_IMODE(status.st_mode))
     except OSError:
         return None
     finally:
         os.close(descriptor)
 
 
-def put(path: str, copy: FileCopy) -> None:
-    """A file that exists keeps its mode."""
+def restore(path: str, copy: FileCopy) -> None:
+    """Writes or deletes the file to match the copy. A file that exists keeps its present permissions."""
     target = Path(path)
     if copy.content is None:
         target.unlink(missing_ok=True)

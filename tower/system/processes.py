@@ -1,4 +1,4 @@
-"""Looking at this user's processes. None is ever taken for a host or a command by its name."""
+"""This module looks at the user's processes. It never takes one for an agent or an agent's command by its name."""
 
 import os
 import socket
@@ -15,22 +15,28 @@ import psutil
 
 from tower.core.events import Process
 
-_CLOCK_SLACK = 2.0
+_CLOCK_SLACK_S = 2.0
 """Start times are derived from the boot time, which is only known to the second."""
+_SAME_START_S = 0.005
+"""Two start times that differ by less than this belong to the same process."""
+_SOCKET_TIMEOUT_S = 1
 
 
 def peer(connection: socket.socket) -> int | None:
-    """The pid at the other end of a Unix socket."""
+    """Returns the pid at the other end of a Unix socket."""
     with suppress(OSError):
         if sys.platform == "linux":
             return int(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]) or None
-        # SOL_LOCAL and LOCAL_PEERPID, which Python does not name.
+        # The numbers are SOL_LOCAL and LOCAL_PEERPID, which Python does not name.
         return connection.getsockopt(0, 2)
     return None
 
 
 def is_same_user(connection: socket.socket) -> bool:
-    """At the other end of a Unix socket. Its file is private too, but modes can be changed, and root ignores them."""
+    """Tells whether this user is at the other end of a Unix socket.
+
+    The socket's file is private too, but permissions can be changed, and root ignores them.
+    """
     with suppress(OSError):
         if sys.platform == "linux":
             credentials = struct.unpack("3I", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
@@ -41,16 +47,21 @@ def is_same_user(connection: socket.socket) -> bool:
     return False
 
 
-def mine() -> Iterator[psutil.Process]:
+def of_this_user() -> Iterator[psutil.Process]:
+    """Yields each of the user's processes but this one."""
     for pid in psutil.pids():
         with suppress(psutil.Error):
-            if pid != os.getpid() and (process := psutil.Process(pid)).uids().real == os.getuid():
+            process = psutil.Process(pid)
+            if pid != os.getpid() and process.uids().real == os.getuid():
                 yield process
 
 
 @cache
 def _boot_fraction() -> float:
-    """Linux gives the boot time in whole seconds, so an agent could seem older than an attach just before it."""
+    """Returns the part of a second that Linux leaves out of the boot time.
+
+    Without it, an agent that was started just after an attach could seem older than the attach.
+    """
     if sys.platform != "linux":
         return 0.0
     return min(max(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time(), 0.0), 1.0)
@@ -66,23 +77,29 @@ def _started(process: psutil.Process) -> float:
 
 
 def revisit(process: Process) -> psutil.Process | None:
-    """The same process again, or None if it has ended, even if another has taken its pid."""
+    """Finds the same process again. Returns None if it has ended, even if another has taken its pid."""
     with suppress(psutil.Error):
         found = psutil.Process(process.pid)
-        if abs(_started(found) - process.started) < 0.005 and found.status() != psutil.STATUS_ZOMBIE:
+        if abs(_started(found) - process.started) < _SAME_START_S and found.status() != psutil.STATUS_ZOMBIE:
             return found
     return None
 
 
 class Machine:
+    """A Machine answers a runtime's questions about the real processes of this host."""
+
     def holders(self, places: Sequence[Path]) -> list[tuple[Path, int]]:
+        """Returns each file below these folders that a process is writing or has as a lock, with that pid."""
         prefixes = tuple(f"{place.resolve()}{os.sep}" for place in places if place.exists())
+        if not prefixes:
+            return []
         found = []
-        for process in mine() if prefixes else ():
+        for process in of_this_user():
             with suppress(psutil.Error, OSError):
                 for file in process.open_files():
-                    # A pager on a log hosts nothing. macOS gives no mode, so there only locks and databases count.
-                    writes = getattr(file, "mode", "+" if file.path.endswith(".db") else "r") != "r"
+                    # A pager on a log runs no thread. macOS gives no mode, so there only locks and databases count.
+                    mode = getattr(file, "mode", None)
+                    writes = file.path.endswith(".db") if mode is None else mode != "r"
                     if (writes or file.path.endswith(".lock")) and f"{file.path}{os.sep}".startswith(prefixes):
                         found.append((Path(file.path), process.pid))
         return found
@@ -93,16 +110,18 @@ class Machine:
         return None
 
     def socket_owner(self, path: Path) -> int | None:
+        """Returns the pid of the process that listens on a Unix socket."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(1)
+            connection.settimeout(_SOCKET_TIMEOUT_S)
             connection.connect(str(path.resolve()))
             return peer(connection)
         return None
 
     def process(self, pid: int, started_by: float | None, start_ticks: str | None) -> Process | None:
+        """Identifies the user's process with this pid, unless its start shows that the pid has been reused."""
         with suppress(psutil.Error, ValueError, OverflowError):
             found = psutil.Process(pid)
-            reused = started_by is not None and _started(found) > started_by + _CLOCK_SLACK
+            reused = started_by is not None and _started(found) > started_by + _CLOCK_SLACK_S
             if pid > 1 and found.uids().real == os.getuid() and not reused and _has_ticks(pid, start_ticks):
                 return Process(pid, _started(found), tuple(parent.pid for parent in found.parents()))
         return None
@@ -115,6 +134,7 @@ class Machine:
 
 
 def _has_ticks(pid: int, ticks: str | None) -> bool:
+    """Tells whether the process started this many clock ticks after boot. It is True if that cannot be compared."""
     if sys.platform != "linux" or not ticks or not ticks.isdecimal():
         return True
     with suppress(OSError):
@@ -123,18 +143,23 @@ def _has_ticks(pid: int, ticks: str | None) -> bool:
 
 
 class Usage(NamedTuple):
+    """A Usage is one measurement of one process."""
+
     cpu: float = 0.0
-    """Seconds since it started."""
+    """This is the CPU time in seconds since the process started."""
     memory: int = 0
     open_files: int = 0
 
 
 class Command:
-    """A process that may belong to a thread."""
+    """A Command is a process that may belong to a thread."""
 
     def __init__(self, process: psutil.Process) -> None:
-        self.process, self.pid, self.started = process, process.pid, process.create_time()
-        self.parent, self.session = process.ppid(), os.getsid(process.pid)
+        self.process = process
+        self.pid = process.pid
+        self.started = process.create_time()
+        self.parent = process.ppid()
+        self.session = os.getsid(process.pid)
 
     def arguments(self) -> list[str]:
         with suppress(psutil.Error, OSError):
@@ -150,7 +175,7 @@ class Command:
         return next(iter(self.variables([name])), None)
 
     def variables(self, names: Sequence[str]) -> list[str]:
-        """The values of those that are set."""
+        """Returns the values of those of the environment variables that are set."""
         with suppress(psutil.Error, OSError):
             return list(filter(None, map(self.process.environ().get, names)))
         return []
@@ -163,8 +188,9 @@ class Command:
 
 
 def commands() -> list[Command]:
+    """Returns each of the user's processes that has not ended."""
     found = []
-    for process in mine():
+    for process in of_this_user():
         with suppress(psutil.Error, OSError):
             if process.status() != psutil.STATUS_ZOMBIE:
                 found.append(Command(process))
@@ -172,16 +198,19 @@ def commands() -> list[Command]:
 
 
 def family(process: psutil.Process) -> list[psutil.Process]:
-    """A process and all that descend from it, except the caller: a daemon may have been started from an agent."""
+    """Returns a process and its descendants, without this one, since an agent may have started the daemon."""
     with suppress(psutil.Error):
         return [member for member in (process, *process.children(recursive=True)) if member.pid != os.getpid()]
     return []
 
 
 def inherited(pid: int | None, variable: str) -> str | None:
-    """From a process's environment, or else from its nearest ancestor's: a runtime may filter what it hands on."""
+    """Reads a variable of a process, or else of its nearest ancestor, since a runtime may filter what it hands on."""
+    if not pid:
+        return None
     with suppress(psutil.Error, OSError):
-        for member in (process := psutil.Process(pid), *process.parents()) if pid else ():
+        process = psutil.Process(pid)
+        for member in (process, *process.parents()):
             if value := Command(member).variable(variable):
                 return value
     return None

@@ -1,4 +1,7 @@
-"""Stopping processes. psutil compares a process's start time before each signal, so a reused pid is never hit."""
+"""This module ends, freezes and thaws processes.
+
+psutil compares a process's start time before each signal, so a reused pid is never hit.
+"""
 
 import signal
 import time
@@ -7,7 +10,8 @@ from contextlib import suppress
 
 import psutil
 
-GRACE = 2.0
+_GRACE_PERIOD_S = 2.0
+_POLL_INTERVAL_S = 0.02
 
 
 def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
@@ -17,35 +21,43 @@ def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
 
 
 def _status(process: psutil.Process) -> str:
+    """A process that has gone counts as a zombie, since both have ended."""
     with suppress(psutil.Error):
         if process.is_running():
             return process.status()
     return psutil.STATUS_ZOMBIE
 
 
-def _until(processes: list[psutil.Process], reached: Callable[[str], bool]) -> list[psutil.Process]:
-    """Those that have not got there in time. `psutil.wait_procs` would count a zombie as alive."""
-    deadline = time.monotonic() + GRACE
-    while (processes := [p for p in processes if not reached(_status(p))]) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return processes
+def _wait_until(processes: list[psutil.Process], reached: Callable[[str], bool]) -> list[psutil.Process]:
+    """Waits for each process to reach a status, and returns those that have not done so in time.
+
+    `psutil.wait_procs` is not used, because it counts a zombie as alive.
+    """
+    deadline = time.monotonic() + _GRACE_PERIOD_S
+    while True:
+        processes = [process for process in processes if not reached(_status(process))]
+        if not processes or time.monotonic() >= deadline:
+            return processes
+        time.sleep(_POLL_INTERVAL_S)
 
 
 def end(processes: list[psutil.Process]) -> list[psutil.Process]:
-    """Asks, then insists. Returns those that are still there."""
+    """Sends SIGTERM, and SIGKILL after a grace period. Returns the processes that outlast both."""
     send(processes, signal.SIGTERM)
     # A stopped process cannot act on the request until it runs again.
     send(processes, signal.SIGCONT)
-    stubborn = _until(processes, lambda status: status == psutil.STATUS_ZOMBIE)
-    send(stubborn, signal.SIGKILL)
-    return _until(stubborn, lambda status: status == psutil.STATUS_ZOMBIE)
+    survivors = _wait_until(processes, lambda status: status == psutil.STATUS_ZOMBIE)
+    send(survivors, signal.SIGKILL)
+    return _wait_until(survivors, lambda status: status == psutil.STATUS_ZOMBIE)
 
 
 def freeze(processes: list[psutil.Process]) -> list[psutil.Process]:
+    """Stops the processes, and returns those that did not stop."""
     send(processes, signal.SIGSTOP)
-    return _until(processes, lambda status: status in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
+    return _wait_until(processes, lambda status: status in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
 
 
 def thaw(processes: list[psutil.Process]) -> list[psutil.Process]:
+    """Continues the processes in reverse order, and returns those that are still stopped."""
     send(reversed(processes), signal.SIGCONT)
-    return _until(processes, lambda status: status != psutil.STATUS_STOPPED)
+    return _wait_until(processes, lambda status: status != psutil.STATUS_STOPPED)

@@ -1,4 +1,4 @@
-"""Finds the tmux pane in which a process runs, and goes there."""
+"""This module finds the tmux pane in which a process runs, and goes there."""
 
 import os
 import shlex
@@ -12,17 +12,19 @@ import psutil
 from tower.core.errors import TowerError
 from tower.system import processes
 
-_PATIENCE = 5
+_COMMAND_TIMEOUT_S = 5
 
 
 class Pane(NamedTuple):
+    """A Pane is one pane of a tmux server."""
+
     id: str
     session: int
-    """Of its processes: the pid of the one that tmux started."""
+    """This is the session id of the pane's processes, which is the pid of the one that tmux started."""
     place: str
-    """Such as work:2.1."""
+    """This is the address that the user knows, such as work:2.1."""
     server: str
-    """Its socket."""
+    """This is the path of the server's socket."""
 
     @property
     def attach_command(self) -> str:
@@ -31,24 +33,29 @@ class Pane(NamedTuple):
 
 
 def own_server(environ: Mapping[str, str]) -> str:
-    return _socket(environ.get("TMUX"))
+    """Returns the socket of the tmux server that this process runs in, or an empty string."""
+    return _socket_path(environ.get("TMUX"))
 
 
 def is_in_popup(environ: Mapping[str, str]) -> bool:
-    """A popup has a session of its own, which is no pane's."""
-    sessions = {pane.session for pane in _listed(own_server(environ), environ)}
+    """A popup is recognised by its process session, which belongs to no pane."""
+    sessions = {pane.session for pane in _list_panes(own_server(environ), environ)}
     return bool(environ.get("TMUX")) and os.getsid(0) not in sessions
 
 
 def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
-    """A shared server has no terminal. Its threads are then looked for where the same program runs in their folder."""
-    servers = dict.fromkeys([own_server(environ), _socket(processes.inherited(pid, "TMUX"))])
-    panes = {pane.session: pane for server in servers for pane in _listed(server, environ)}
+    """Returns the panes in which the user may find a thread that this process runs in this folder.
+
+    A runtime's shared server has no terminal. Its threads are looked for where the same program runs in their folder.
+    """
+    servers = dict.fromkeys([own_server(environ), _socket_path(processes.inherited(pid, "TMUX"))])
+    panes = {pane.session: pane for server in servers for pane in _list_panes(server, environ)}
     with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         if own := panes.get(os.getsid(pid)):
             return [own]
-        if fitting := [panes[session] for session in dict.fromkeys(_front_ends(process, folder)) if session in panes]:
+        sessions = dict.fromkeys(_front_end_sessions(process, folder))
+        if fitting := [panes[session] for session in sessions if session in panes]:
             return fitting
         return [panes[parent.pid] for parent in process.parents() if parent.pid in panes][:1]
     return []
@@ -56,25 +63,30 @@ def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
 
 def go_to(pane: Pane, environ: Mapping[str, str]) -> None:
     steps = "select-window", "-t", pane.id, ";", "select-pane", "-t", pane.id, ";", "switch-client", "-t", pane.id
-    if (done := _tmux(pane.server, environ, *steps)).returncode and "no current client" not in done.stderr:
+    done = _tmux(pane.server, environ, *steps)
+    if done.returncode and "no current client" not in done.stderr:
         raise TowerError(f"tmux cannot go to {pane.place}: {done.stderr}")
 
 
-def _front_ends(server: psutil.Process, folder: str) -> list[int]:
+def _front_end_sessions(server: psutil.Process, folder: str) -> list[int]:
+    """Returns the session of each process that runs the same program as a shared server, in this folder."""
+    if server.terminal() is not None:
+        return []
     found = []
-    for process in processes.mine() if server.terminal() is None else ():
+    for process in processes.of_this_user():
         with suppress(psutil.Error, OSError):
             if process.name() == server.name() and process.cwd() == folder:
                 found.append(os.getsid(process.pid))
     return found
 
 
-def _socket(variable: str | None) -> str:
+def _socket_path(variable: str | None) -> str:
+    """Takes the socket's path out of the value of $TMUX, where a pid and a session number follow it."""
     return (variable or "").rsplit(",", 2)[0]
 
 
-def _listed(server: str, environ: Mapping[str, str]) -> list[Pane]:
-    # A session's name cannot hold a colon, and a socket's path can hold anything.
+def _list_panes(server: str, environ: Mapping[str, str]) -> list[Pane]:
+    # The socket's path comes last because it can hold colons. A session's name is taken to hold none.
     fields = "#{pane_id}:#{pane_pid}:#{session_name}:#{window_index}.#{pane_index}:#{socket_path}"
     rows = (row.split(":", 4) for row in _tmux(server, environ, "list-panes", "-a", "-F", fields).stdout.splitlines())
     return [Pane(row[0], int(row[1]), f"{row[2]}:{row[3]}", row[4]) for row in rows if len(row) == 5]
@@ -84,7 +96,12 @@ def _tmux(server: str, environ: Mapping[str, str], *words: str) -> "subprocess.C
     command = ["tmux", *(["-S", server] if server else []), *words]
     try:
         return subprocess.run(
-            command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_PATIENCE
+            command,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_COMMAND_TIMEOUT_S,
         )
     except FileNotFoundError:
         raise TowerError("tmux is not installed") from None

@@ -1,4 +1,4 @@
-"""Puts the tracks of one swarm into one order, by the time of each event."""
+"""This module merges the event streams of one swarm into one list, by the time of each event."""
 
 from collections.abc import Iterable
 from math import inf
@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from tower.core import events as ev
 
-_NOTICED = 150.0
+_LOSS_NOTICED_WITHIN_S = 150.0
 """A daemon that is watching sees within this time that a thread has no process."""
 
 
-def merge_streams(tracks: Iterable[list[ev.Event]]) -> list[ev.Event]:
-    events = [event for track in tracks for event in _own(track)]
+def merge_streams(streams: Iterable[list[ev.Event]]) -> list[ev.Event]:
+    """Returns the events in the order in which a tree should be given them. Each thread's first event introduces it."""
+    events = [event for stream in streams for event in _with_dated_log_sizes(_without_inherited_history(stream))]
     births: dict[str, ev.Event] = {}
     for event in events:
         is_birth = isinstance(event, ev.ThreadDescribed | ev.SpawnRequested)
@@ -22,41 +23,50 @@ def merge_streams(tracks: Iterable[list[ev.Event]]) -> list[ev.Event]:
     ordered = [*births.values(), *(event for event in events if births.get(event.thread) is not event)]
     # A tree ignores what it hears of a thread before its birth, and a fork's first lines can be older than that.
     ordered.sort(key=lambda event: max(event.at, born.get(event.thread, -inf)))
-    return _with_early_losses(ordered)
+    return _with_backdated_losses(ordered)
 
 
-def _own(track: list[ev.Event]) -> list[ev.Event]:
-    """Without inherited history, which was never this thread's doing; and each size of a log at the time it had it."""
+def _without_inherited_history(stream: list[ev.Event]) -> list[ev.Event]:
+    """Drops what a fork's log copied from another thread's, which was never the fork's own doing."""
     kept: list[ev.Event] = []
-    inherited: dict[str, bool] = {}
-    for event in reversed(track):
+    inherited_spend: dict[str, bool] = {}
+    for event in reversed(stream):
         if isinstance(event, ev.HistoryInherited):
-            inherited[event.thread] = event.spend_too or inherited.get(event.thread, False)
-        elif event.thread not in inherited or isinstance(event, ev.LogRead | ev.EndReported):
+            inherited_spend[event.thread] = event.spend_too or inherited_spend.get(event.thread, False)
+        elif event.thread not in inherited_spend or isinstance(event, ev.LogRead | ev.EndReported):
             kept.append(event)
         elif isinstance(event, ev.ThreadDescribed):
             kept.append(replace(event, task=None))
-        elif isinstance(event, ev.TokensSpent) and not inherited[event.thread]:
+        elif isinstance(event, ev.TokensSpent) and not inherited_spend[event.thread]:
             kept.append(event)
     kept.reverse()
-    latest = -inf
-    for index, event in enumerate(kept):
-        if (latest := max(latest, event.at)) > event.at and isinstance(event, ev.LogRead):
-            kept[index] = replace(event, at=latest)
     return kept
 
 
-def _with_early_losses(events: list[ev.Event]) -> list[ev.Event]:
-    """A thread that is found dead long afterwards died soon after the last sign of its swarm."""
-    hosted: set[str] = set()
-    last_sign, moved = -inf, False
+def _with_dated_log_sizes(stream: list[ev.Event]) -> list[ev.Event]:
+    """Moves each report of a log's size to the time at which the log had that size. The list is changed in place."""
+    latest = -inf
+    for index, event in enumerate(stream):
+        if event.at >= latest:
+            latest = event.at
+        elif isinstance(event, ev.LogRead):
+            stream[index] = replace(event, at=latest)
+    return stream
+
+
+def _with_backdated_losses(events: list[ev.Event]) -> list[ev.Event]:
+    """A thread that was found dead long afterwards is taken to have died soon after its swarm's last sign of life."""
+    with_process: set[str] = set()
+    last_sign = -inf
+    has_moved = False
     for index, event in enumerate(events):
         if isinstance(event, ev.ProcessFound):
-            hosted.add(event.thread)
+            with_process.add(event.thread)
         elif isinstance(event, ev.ProcessLost):
-            if event.thread not in hosted and event.at - last_sign > _NOTICED:
-                events[index], moved = replace(event, at=last_sign + 1), True
-            hosted.discard(event.thread)
+            if event.thread not in with_process and event.at - last_sign > _LOSS_NOTICED_WITHIN_S:
+                events[index] = replace(event, at=last_sign + 1)
+                has_moved = True
+            with_process.discard(event.thread)
         elif not isinstance(event, ev.WorkInspected):
             last_sign = max(last_sign, event.at)
-    return merge_streams([events]) if moved else events
+    return merge_streams([events]) if has_moved else events

@@ -1,4 +1,4 @@
-"""A developed recording: the view at any time, by lookup."""
+"""This module holds a recording in the form that a replay uses, in which the view at any time is a lookup."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -26,12 +26,12 @@ T = TypeVar("T")
 
 
 class Series(Generic[T]):
-    """A value that changes over time. Times are added in order."""
+    """A Series is a value that changes over time. Times must be added in order."""
 
     __slots__ = ("times", "values")
 
     def __init__(self) -> None:
-        # Side by side in memory, since a seek searches thousands of these.
+        # An array keeps the times side by side in memory, which matters since a seek searches thousands of series.
         self.times = array("d")
         self.values: list[T] = []
 
@@ -43,25 +43,29 @@ class Series(Generic[T]):
             self.values.append(value)
 
     def at(self, moment: float) -> T | None:
+        """Returns the value after every change up to and including that time."""
         index = bisect_right(self.times, moment)
         return self.values[index - 1] if index else None
 
     def before(self, moment: float) -> T | None:
+        """Returns the value without any change at that very time."""
         index = bisect_left(self.times, moment)
         return self.values[index - 1] if index else None
 
 
 class Frame(NamedTuple):
+    """A Frame is how one thread looked from one change to the next."""
+
     row: Row
     alerts: tuple[Alert, ...]
     heard_at: float
     if_overwritten: tuple[Verdict, ...]
-    """Its verdicts, should another thread have wiped out a write of its by the time that is asked for."""
+    """These verdicts replace those of the row at any time when one of the thread's writes has been overwritten."""
     is_held: bool
 
 
 class Mark(NamedTuple):
-    """Something to show on the timeline."""
+    """A Mark is a notable moment, which is shown on the timeline."""
 
     at: float
     kind: Literal["order", "conflict", "failure", "rate_limit", "alert"]
@@ -71,7 +75,7 @@ class Mark(NamedTuple):
 
 @dataclass(slots=True)
 class Lane:
-    """All that is known of one thread. Where there is no frame, it was a stand-in and has gone."""
+    """A Lane is the history of one thread. A frame of None means that it was a stand-in and has gone."""
 
     frames: Series[Frame | None] = field(default_factory=Series)
     states: Series[State | None] = field(default_factory=Series)
@@ -79,36 +83,48 @@ class Lane:
     events: list[ev.Event] = field(default_factory=list)
 
     def burn(self, edges: list[float], moment: float) -> tuple[int, ...]:
+        """Returns the tokens spent in each minute up to the moment. `edges` are the starts of those minutes."""
         times, totals = self.spent.times, self.spent.values
         last = bisect_right(times, moment)
         if not last or times[last - 1] < edges[0]:
             return IDLE
-        minutes, upper = [], totals[last - 1]
+        minutes = []
+        upper = totals[last - 1]
         for edge in reversed(edges):
-            lower = totals[last - 1] if (last := bisect_left(times, edge, 0, last)) else 0
+            last = bisect_left(times, edge, 0, last)
+            lower = totals[last - 1] if last else 0
             minutes.append(upper - lower)
             upper = lower
         return tuple(minutes[::-1])
 
 
 class Timeline:
+    """A Timeline is the history of a swarm, kept so that the view at any moment can be looked up.
+
+    It starts empty, and `tower.archive.build_timeline` fills it.
+    """
+
     def __init__(self, limits: Thresholds) -> None:
         self.limits = limits
         self.tree = Tree()
-        """As it stands at the end."""
+        """This is the tree as it stands at the end."""
         self.lanes: dict[str, Lane] = {}
         self.conflicts: dict[str, Series[Conflict]] = {}
         self.governance: dict[str, Series[Governed]] = {}
         self.rulings: list[Ruled] = []
         self.marks: list[Mark] = []
-        self.spent, self.working, self.live = Series[int](), Series[int](), Series[int]()
-        """Tokens so far; threads that are in a step; threads that have not ended."""
+        self.spent = Series[int]()
+        """This counts the tokens so far."""
+        self.working = Series[int]()
+        """This counts the threads that are in a step."""
+        self.live = Series[int]()
+        """This counts the threads that have not ended."""
         self.by_model: Counter[str] = Counter()
         self.cost_by_model: dict[str, float | None] = {}
         self.moments: list[float] = []
-        """Each time at which a thread did something, or an order changed."""
+        """These are the times at which a thread did something, or an order changed."""
         self.last = 0.0
-        """The time of the last event of any kind. A verdict can come long after the swarm has ended."""
+        """This is the time of the last event of any kind. A verdict can come long after the swarm has ended."""
         self._alerts: dict[tuple[str, float], Alert] = {}
 
     @property
@@ -120,18 +136,20 @@ class Timeline:
         return self.moments[-1] if self.moments else self.last
 
     def view(self, moment: float) -> View:
-        """After every event up to and including that time."""
+        """Returns the view after every event up to and including that time."""
         rulings = {ruled.subject: Ruling(ruled.kind, ruled.at) for ruled in self.rulings if ruled.at <= moment}
         conflicts = [latest for _, series in sorted(self.conflicts.items()) if (latest := series.at(moment))]
         governed = [note for series in self.governance.values() if (note := series.at(moment))]
         raised = [alert for swarm in governed for alert in swarm.alerts]
-        said = {(alert.kind, alert.thread) for alert in raised if alert.kind == "quota"}
-        found, own = self._rows(moment, overwritten(conflicts, rulings))
-        raised += [alert for alert in own if (alert.kind, alert.thread) not in said]
+        # The gate's alert on a quota says more than the thread's own, and takes its place.
+        from_gate = {(alert.kind, alert.thread) for alert in raised if alert.kind == "quota"}
+        found, thread_alerts = self._rows_and_alerts(moment, overwritten(conflicts, rulings))
+        raised += [alert for alert in thread_alerts if (alert.kind, alert.thread) not in from_gate]
         raised += [self.alert_of(conflict) for conflict in conflicts if not conflict.is_settled(rulings)]
-        # Where an order spans swarms, one that has ended no longer counts for it.
-        standing = sorted((entry for swarm in governed for entry in swarm.orders), key=lambda entry: entry.reaches)
-        orders = sorted({entry.order: entry for entry in standing}.values(), key=lambda entry: entry.order.placed_at)
+        # An order that spans swarms is noted in each. An ended swarm's note reaches nothing, so the widest one wins.
+        noted = sorted((status for swarm in governed for status in swarm.orders), key=lambda status: status.reaches)
+        widest = {status.order: status for status in noted}
+        orders = sorted(widest.values(), key=lambda status: status.order.placed_at)
         overview = Overview(
             tuple(conflicts),
             tuple(sorted(raised, key=kinds.by_urgency)),
@@ -140,17 +158,22 @@ class Timeline:
         )
         return View(moment, found, overview)
 
-    def _rows(self, moment: float, losers: set[str]) -> tuple[dict[str, Row], list[Alert]]:
-        # As a live burn counts: by whole slices, of which the last is the current one.
+    def _rows_and_alerts(self, moment: float, losers: set[str]) -> tuple[dict[str, Row], list[Alert]]:
+        # Burn is counted as it is live: by whole slices, of which the last is the current one.
         edges = [(moment // SLICE + 1) * SLICE - 60 * minutes for minutes in range(MINUTES, 0, -1)]
         found: dict[str, Row] = {}
         raised: list[Alert] = []
         for name, lane in self.lanes.items():
             frames = lane.frames
-            if not (index := bisect_right(frames.times, moment)) or (frame := frames.values[index - 1]) is None:
+            # This is `frames.at(moment)`, without the cost of a call for each of thousands of threads.
+            index = bisect_right(frames.times, moment)
+            frame = frames.values[index - 1] if index else None
+            if frame is None:
                 continue
-            row, burn = frame.row, lane.burn(edges, moment)
-            row = replace(row, verdicts=frame.if_overwritten) if name in losers else row
+            row = frame.row
+            if name in losers:
+                row = replace(row, verdicts=frame.if_overwritten)
+            burn = lane.burn(edges, moment)
             found[name] = row if burn is IDLE else replace(row, burn=burn)
             raised += frame.alerts
             if moment - frame.heard_at > self.limits.silence and row.state not in ENDED:
@@ -159,15 +182,19 @@ class Timeline:
         return found, raised
 
     def alert_of(self, conflict: Conflict) -> Alert:
-        if (key := (conflict.path, conflict.at)) not in self._alerts:
+        key = conflict.path, conflict.at
+        if key not in self._alerts:
             self._alerts[key] = kinds.of_conflict(conflict, self.tree)
         return self._alerts[key]
 
     def detail(self, name: str, moment: float) -> Detail:
+        """Returns the longer texts of one thread, by playing its events up to the moment."""
         thread = Thread(name, moment)
         for event in self.lanes[name].events:
-            if event.at <= moment and isinstance(event, ev.SpawnRequested):
+            if event.at > moment:
+                continue
+            if isinstance(event, ev.SpawnRequested):
                 thread.task = event.task
-            elif event.at <= moment:
+            else:
                 thread.apply(event)
         return rows.texts(thread, lambda call: None)
