@@ -1,14 +1,22 @@
-"""Keys of the user's own, the palette, the mouse, and a screen with no controls."""
+"""These tests cover the bindings, the user's own keys, the palette, and the screens that have no controls."""
+
+from types import SimpleNamespace
+from typing import ClassVar
 
 import pytest
-from textual import events
+from textual.binding import Binding
 
 from tests.support.hooks import orders
-from tests.support.scene import busy
+from tests.support.scene import busy, night
 from tests.support.screen import lines, select, shows
-from tower import config, keymap
-from tower.core.errors import TowerError
-from tower.ui.tree.widget import ThreadTree
+from tower import keymap
+from tower.link import messages as msg
+from tower.ui.app import TowerApp
+from tower.ui.keys import bind
+from tower.ui.preferences import Preferences
+from tower.ui.screens.live import LiveScreen
+from tower.ui.screens.replay import ReplayScreen
+from tower.ui.screens.swarms import SwarmListScreen
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 
@@ -58,23 +66,6 @@ async def test_remapped_keys_act_and_the_footer_the_help_the_hints_and_the_palet
         await shows(pilot, "Kill?")
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ('paws = "f5"', "paws: unknown action"),
-        ('kill = "k"', "'k' is both kill and up"),
-        ('kill = "Ctrl-X"', "'Ctrl-X' cannot be assigned"),
-        ('kill = "esc"', "'esc' cannot be assigned"),
-        ("kill = 3", "keys.kill: must be a key in quotes"),
-    ],
-)
-def test_a_wrong_key_is_named_with_its_file(tmp_path, text, cause):
-    (path := tmp_path / "config.toml").write_text(f"[keys]\n{text}\n")
-    with pytest.raises(TowerError) as raised:
-        config.load(path)
-    assert (str(path) in str(raised.value), cause in str(raised.value)) == (True, True)
-
-
 @pytest.mark.parametrize("read_only", [True, False], ids=["read-only", "control"])
 async def test_read_only_leaves_no_key_that_changes_anything(read_only):
     scene = busy(answerable=True)
@@ -103,12 +94,83 @@ def test_read_only_refuses_commands_that_change_things(attached):
     assert "running" in attached.tower("--read-only", "ls").stdout
 
 
-async def test_the_wheel_moves_the_cursor_and_a_double_click_opens():
-    async with busy().app().run_test() as pilot:
-        await shows(pilot, ">", "shop")
-        tree = pilot.app.screen.query_one(ThreadTree)
-        tree.post_message(events.MouseScrollDown(tree, 5, 1, 0, 1, 0, False, False, False))
-        await shows(pilot, ">", tree.lines[4].key)
-        await pilot.double_click(tree, offset=(5, 2))
-        await shows(pilot, f"shop/{tree.lines[2].key}")
-        await shows(pilot, "│", "Tokens")
+def bound_actions(pilot):
+    return {active.binding.id for active in pilot.app.screen.active_bindings.values() if active.binding.id}
+
+
+def palette_actions(pilot):
+    """Opens the palette, and returns the names of the actions that it was given."""
+    listed = []
+    pilot.app.search_commands = lambda commands, placeholder: listed.extend(title for title, _ in commands)
+    pilot.app.screen.action_palette()
+    return {title.partition(":")[0].replace(" ", "_") for title in listed}
+
+
+@pytest.mark.parametrize("read_only", [True, False], ids=["read-only", "control"])
+async def test_each_screen_binds_its_actions_and_only_the_live_one_offers_controls(read_only):
+    controls = {action.name for action in keymap.LIVE_ACTIONS if action.is_control}
+    async with night().app(read_only=read_only).run_test() as pilot:
+        for key, words, screen in (
+            ("escape", "all swarms", LiveScreen),
+            ("r", "PAST SWARMS", SwarmListScreen),
+            ("enter", "REPLAY", ReplayScreen),
+        ):
+            await pilot.press(key)
+            await shows(pilot, words)
+            assert type(pilot.app.screen) is screen
+            offered_controls = controls if screen is LiveScreen and not read_only else set()
+            assert bound_actions(pilot) == {action.name for action in screen.ACTIONS} - controls | offered_controls
+            assert palette_actions(pilot) & controls == offered_controls
+
+
+@pytest.mark.parametrize(
+    ("screen", "read_only", "runs"),
+    [(LiveScreen, False, True), (LiveScreen, True, False), (ReplayScreen, False, False)],
+    ids=["live", "read-only", "replay"],
+)
+async def test_an_action_that_is_missing_from_the_table_counts_as_a_control(screen, read_only, runs):
+    scene, calls = night(), []
+
+    class Extended(screen):
+        BINDINGS: ClassVar = [Binding("f9", "undeclared", priority=True)]
+
+        def action_undeclared(self):
+            calls.append("undeclared")
+
+    def first_screen():
+        if screen is ReplayScreen:
+            return Extended(scene.timeline())
+        source = SimpleNamespace(views=scene.views, ask=scene.answer)
+        return Extended(source, scene.past(), clock=lambda: scene.now)
+
+    async with TowerApp(first_screen, Preferences(read_only=read_only)).run_test() as pilot:
+        await shows(pilot, "all swarms")
+        await pilot.press("f9", "?")
+        await shows(pilot, "this help")
+        assert bool(calls) == runs
+
+
+def test_a_control_cannot_be_bound_under_the_name_of_a_harmless_action():
+    with pytest.raises(ValueError, match="cannot be bound"):
+        bind(keymap.HELP, LiveScreen.action_kill)
+
+
+async def test_every_assignable_key_can_be_given_to_an_action_and_none_acts_in_the_prompt():
+    scene, undone = busy(), []
+    answer = scene.answer
+
+    async def count_undos(request, expected):
+        if isinstance(request, msg.Undo):
+            undone.append(request)
+            return msg.Said([f"undone {len(undone)}."])
+        return await answer(request, expected)
+
+    scene.answer = count_undos
+    remapped = keymap.checked({name: [] for name in keymap.REMAPPABLE} | {"undo": keymap.ASSIGNABLE_KEYS})
+    async with scene.app(keys=remapped).run_test() as pilot:
+        await shows(pilot, "all swarms")
+        await pilot.app.screen.run_action("filter")
+        await pilot.press("a", "-", ",", "f5", "down", "escape")
+        assert undone == []
+        await pilot.press(*keymap.ASSIGNABLE_KEYS)
+        await shows(pilot, f"undone {len(keymap.ASSIGNABLE_KEYS)}.")

@@ -1,4 +1,4 @@
-"""Tower in a real tmux, set up as the manual says, and seen through a terminal of a second one."""
+"""These tests run tower in a real tmux that is set up as the manual says, and watch it from a second tmux."""
 
 import re
 import sys
@@ -16,8 +16,8 @@ HOSTILE = "#[fg=red]#(touch ran)#{host}\x1b]2;x\x07 한글"
 _HOLD = "import sys, time; log = open(sys.argv[1], 'a'); time.sleep(600)"
 
 
-class RequestHandler:
-    """The user's own tmux, with one client attached."""
+class UserTmux:
+    """A UserTmux is the user's own tmux server, with one client attached."""
 
     def __init__(self, home):
         self._home = home
@@ -31,11 +31,11 @@ class RequestHandler:
         return self._home.run("tmux", "-L", "own", *words).stdout.strip()
 
     def agent(self, name, *where):
-        """A process that hosts a thread. Returns its pane."""
+        """Starts a process that hosts a thread, and returns its pane."""
         log = Rollout(self._home.path, name, time.time() - 5, cwd=str(self._home.project), agent_nickname=name).start()
         return self.tmux(*where, "-d", "-P", "-F", "#{pane_id}", sys.executable, "-c", _HOLD, log.path)
 
-    def in_sight(self):
+    def active_pane(self):
         return self.tmux("list-clients", "-F", "#{pane_id}")
 
     def filter(self, name):
@@ -44,36 +44,36 @@ class RequestHandler:
 
 
 @pytest.fixture
-def desk(home):
-    return RequestHandler(home)
+def user(home):
+    return UserTmux(home)
 
 
-def test_o_goes_to_the_pane_of_the_selected_threads_agent_in_another_session(desk):
-    desk.agent("primary", "new-session", "-s", "work")
-    desk.tmux("new-window", "-d", "-t", "work:")
-    second = desk.agent("second", "split-window", "-t", "work:1")
-    desk.terminal.press(str(TOWER), "Enter")
-    desk.terminal.shows("2 running")
-    desk.filter("second")
-    own = desk.in_sight()
-    until(lambda: desk.terminal.press("o") or desk.in_sight() != own, desk.terminal.screen)
-    assert desk.in_sight() == second
+def test_o_goes_to_the_pane_of_the_selected_threads_agent_in_another_session(user):
+    user.agent("primary", "new-session", "-s", "work")
+    user.tmux("new-window", "-d", "-t", "work:")
+    second = user.agent("second", "split-window", "-t", "work:1")
+    user.terminal.press(str(TOWER), "Enter")
+    user.terminal.shows("2 running")
+    user.filter("second")
+    own = user.active_pane()
+    until(lambda: user.terminal.press("o") or user.active_pane() != own, user.terminal.screen)
+    assert user.active_pane() == second
     assert (
         "it is in tmux pane work:1.1"
-        in until(lambda: re.search("it is in.*", desk.tmux("capture-pane", "-p", "-t", own)))[0]
+        in until(lambda: re.search("it is in.*", user.tmux("capture-pane", "-p", "-t", own)))[0]
     )
 
 
-def test_the_popup_closes_when_o_has_gone_to_a_pane(desk):
-    pane = desk.agent("primary", "new-window")
-    desk.terminal.press("C-b", "T")
-    desk.terminal.shows("1 running")
-    until(lambda: desk.terminal.press("o") or desk.in_sight() == pane, desk.terminal.screen)
-    until(lambda: "THREADS" not in desk.terminal.screen(), desk.terminal.screen)
+def test_the_popup_closes_when_o_has_gone_to_a_pane(user):
+    pane = user.agent("primary", "new-window")
+    user.terminal.press("C-b", "T")
+    user.terminal.shows("1 running")
+    until(lambda: user.terminal.press("o") or user.active_pane() == pane, user.terminal.screen)
+    until(lambda: "THREADS" not in user.terminal.screen(), user.terminal.screen)
 
 
-def test_o_says_how_to_reach_another_server_and_when_there_is_no_pane(home, desk):
-    pane = desk.agent("primary", "new-window")
+def test_o_says_how_to_reach_another_server_and_when_there_is_no_pane(home, user):
+    pane = user.agent("primary", "new-window")
     home.start(
         sys.executable,
         "-c",
@@ -90,28 +90,28 @@ def test_o_says_how_to_reach_another_server_and_when_there_is_no_pane(home, desk
         until(lambda words=words: tower.press("o") or words in tower.screen(), tower.screen)
 
 
-def test_the_status_line_follows_the_daemon_and_a_binding_pauses_everything(home, desk):
-    desk.terminal.shows("[ops]", "tower: off")
+def test_the_status_line_follows_the_daemon_and_a_binding_pauses_everything(home, user):
+    user.terminal.shows("[ops]", "tower: off")
     assert not home.state.exists()
     Rollout(home.path, "t", time.time() - 5, agent_nickname=HOSTILE).start().spend("r", 18_000)
     home.tower("attach", "codex", "--yes")
-    desk.terminal.shows("[ops]", "tower: 1 run | 18k/min")
+    user.terminal.shows("[ops]", "tower: 1 run | 18k/min")
 
-    desk.terminal.press("C-b", "P")
+    user.terminal.press("C-b", "P")
     until(lambda: orders(home) == [("pause", "all", None)])
     call = hook(home)
-    assert desk.terminal.shows("[ops]", "tower: PAUSED | 1 paused").isascii()
+    assert user.terminal.shows("[ops]", "tower: PAUSED | 1 paused").isascii()
     assert call.poll() is None
-    desk.terminal.press("C-b", "R")
+    user.terminal.press("C-b", "R")
     assert call.wait(60) == 0
     assert not (home.project / "ran").exists()
 
     home.daemon().kill()
-    desk.terminal.shows("[ops]", "tower: DOWN")
+    user.terminal.shows("[ops]", "tower: DOWN")
 
 
 def styled(home, *variables):
-    """The demo's screen with its escape codes, with a dialog open and without."""
+    """Returns the demo's screen with its escape codes, with a dialog open and without."""
     pane = Pane(home, "tower", ["env", *variables, "tower", "demo"], (120, 32))
     pane.shows("ASK", "reindex")
     tree = pane.screen("-e")

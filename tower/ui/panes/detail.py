@@ -42,7 +42,7 @@ def _title_note(branch: Branch, width: int) -> str:
     facts = []
     if width >= _FACTS_MIN_WIDTH:
         if branch.children:
-            facts.append(f"{short(row.tokens.total)} own")
+            facts.append(f"{short(row.tokens.total)} own tokens")
         facts += [line(row.model or "model ?", 24), f"ctx {cells.context_fill(row)}", f"${money(row.cost)}"]
     return " · ".join(filter(None, [*facts, "enter: more"]))
 
@@ -56,7 +56,7 @@ def _last_field(row: Row, detail: Detail | None) -> tuple[str, Text]:
     if row.fanout and row.fanout.forecast:
         return "Queue", Text(row.fanout.forecast)
     if row.load and row.load.now.processes:
-        return "Runs", Text(_load(row.load.now))
+        return "Load", Text(_load(row.load.now))
     return "Control", Text(row.control_reason)
 
 

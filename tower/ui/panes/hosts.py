@@ -42,7 +42,7 @@ def summary(links: tuple[HostLink, ...], outline: Outline, keys: ActiveKeys, now
 
 def page(links: tuple[HostLink, ...], outline: Outline, keys: ActiveKeys, now: float) -> RenderableType:
     if not links:
-        return Text("Only this machine. `tower host add HOST` adds one that you reach by SSH.")
+        return Text("This machine is the only host. `tower host add HOST` adds one that you reach by SSH.")
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")

@@ -99,7 +99,7 @@ class TimelineBar(Pane):
         return [
             cells.divider(period, _legend(plot), width),
             row("burn", f"peak {short(self._peak_burn)}/min", bars(plot.burn_bars, "accent")),
-            row("at work", f"peak {self._peak_threads}", bars(plot.thread_bars, "good")),
+            row("working", f"peak {self._peak_threads}", bars(plot.thread_bars, "good")),
             row(elapsed, f"of {span(timeline.end - timeline.start)}", _track(plot, head_cell, room)),
         ]
 

@@ -117,7 +117,7 @@ class Controls:
         if conflict.lost_from:
             self._start(self._confirm_and_perform("recover", [conflict.lost_from]))
         else:
-            self._screen.show_message("no overwrite is in sight", "warning")
+            self._screen.show_message("this conflict has no lost lines to merge", "warning")
 
     def review(self) -> None:
         self._start(self._review(self._tree.branch))
@@ -145,7 +145,7 @@ class Controls:
             raise TowerError("select a thread whose process is alive")
         actions: dict[str, msg.Action] = {"t": "thaw"} if row.frozen else {"f": "freeze"}
         actions["e"] = "end"
-        warning = f"{row.label} lives in process {row.pid}. This hits every swarm in it; tower lists them first."
+        warning = f"{row.label} runs in process {row.pid}. This affects every swarm in it; tower lists them first."
         if key := await self._show_dialog("The whole process", [warning], list(actions.items())):
             await self._confirm_and_perform(actions[key], [row.id])
 
@@ -159,7 +159,7 @@ class Controls:
             if row.state == "asking":
                 hint = self._screen.keys.hint(keymap.PANE, ": {} goes to its own pane")
             else:
-                hint = self._screen.keys.hint(keymap.NEXT_ALERT, ": {} finds one")
+                hint = self._screen.keys.hint(keymap.NEXT_ALERT, ": {} goes to the next alert")
             raise TowerError(f"{row.label} has no question that tower can answer{hint}")
         answers = []
         for prompt in question.prompts:

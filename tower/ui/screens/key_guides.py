@@ -146,13 +146,13 @@ REPLAY = KeyGuide(
     help_columns=(
         (
             k.PLAY,
-            _Labelled("seek back, on; or click", k.SEEK_BACK, k.SEEK_ON),
+            _Labelled("seek back, forward; or click", k.SEEK_BACK, k.SEEK_ON),
             _Labelled("seek by a tenth", k.LEAP_BACK, k.LEAP_ON),
-            _Labelled("the start, the end", k.START, k.END),
-            _Labelled("next mark, the one before", k.NEXT_MARK, k.LAST_MARK),
+            _Labelled("go to the start, the end", k.START, k.END),
+            _Labelled("next mark, previous mark", k.NEXT_MARK, k.LAST_MARK),
             k.LANES,
             _Labelled("slower, faster: 0.5x to 1000x", k.PLAY_SLOWER, k.PLAY_FASTER),
-            _Labelled("one event back, on", k.STEP_BACK, k.STEP_ON),
+            _Labelled("one event back, forward", k.STEP_BACK, k.STEP_ON),
             k.IDLE,
             _BACK,
         ),

@@ -246,7 +246,7 @@ class LiveScreen(TreeScreen):
         """Returns the conflict whose alert offers the remedy keys, or tells the operator that there is none."""
         conflict = alert_bar.current_conflict(self._overview.alerts, self._alert_index)
         if conflict is None:
-            self.show_message("no conflict is in sight", "warning")
+            self.show_message("no conflict alert is shown", "warning")
         return conflict
 
     def action_undo(self) -> None:
@@ -277,7 +277,7 @@ class LiveScreen(TreeScreen):
     def action_next_alert(self) -> None:
         alerts = self._overview.alerts
         if not alerts:
-            self.show_message("nothing needs you")
+            self.show_message("there are no alerts")
             return
         self._alert_index = 0 if self._alert_index is None else (self._alert_index + 1) % len(alerts)
         if thread := alerts[self._alert_index].thread:
@@ -299,7 +299,7 @@ class LiveScreen(TreeScreen):
                 self._controls.give(intent)
 
         enter_label = "lift" if self.keys.allows_control else None
-        self.app.push_screen(Chooser("Standing orders", enter_label, "No order stands.", entries), lift)
+        self.app.push_screen(Chooser("Standing orders", enter_label, "There are no orders.", entries), lift)
 
     def action_replay(self) -> None:
         self.app.push_screen(SwarmListScreen(self._past, self._clock))

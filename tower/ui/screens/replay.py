@@ -107,7 +107,7 @@ class ReplayScreen(TreeScreen):
     def _jump_to_mark(self, forward: bool) -> None:
         mark = self._playhead.jump(forward)
         if mark is None:
-            self.show_message(f"no mark {'after' if forward else 'before'} this")
+            self.show_message(f"no mark {'after' if forward else 'before'} this moment")
             return
         self._show_moment()
         if mark.thread:
@@ -177,7 +177,7 @@ class ReplayScreen(TreeScreen):
     def action_orders(self) -> None:
         def content() -> Text:
             lines = [text for _, text in orders.entries(self._overview.orders, self._view_time())]
-            return Text("\n").join(lines) or Text("No order stood then.")
+            return Text("\n").join(lines) or Text("There were no orders at this moment.")
 
         self.app.push_screen(Page("Standing orders", content))
 

@@ -1,4 +1,4 @@
-"""Themes: that they can be read, switched and kept."""
+"""Each theme is legible, and a choice of theme is applied and stored."""
 
 from itertools import combinations
 from math import dist
@@ -14,9 +14,9 @@ from tower.ui.theme import theme_files
 pytestmark = pytest.mark.usefixtures("in_utc")
 
 BUILT_IN = theme_files.find(None)[0]
-GROUNDS = ("background", "panel", "cursor")
-# From Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
-SIGHTS = {
+BACKGROUNDS = ("background", "panel", "cursor")
+# These matrices are from Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
+COLOR_BLINDNESS = {
     "protanopia": ((0.152, 1.053, -0.205), (0.115, 0.786, 0.099), (-0.004, -0.048, 1.052)),
     "deuteranopia": ((0.367, 0.861, -0.228), (0.280, 0.673, 0.047), (-0.012, 0.043, 0.969)),
     "tritanopia": ((1.256, -0.077, -0.179), (-0.078, 0.931, 0.148), (0.005, 0.691, 0.304)),
@@ -38,17 +38,22 @@ def contrast(*pair):
 
 
 @pytest.mark.parametrize(("name", "least"), [("dark", 3.9), ("light", 4.5), ("colorblind", 4.5), ("high-contrast", 7)])
-def test_every_colour_can_be_read_on_every_ground(name, least):
+def test_every_colour_can_be_read_on_every_background(name, least):
     colors = BUILT_IN[name].colors
-    inks = colors.keys() - set(GROUNDS)
+    inks = colors.keys() - set(BACKGROUNDS)
     assert min(contrast(colors[ink], colors["background"]) for ink in inks) >= max(least, 4.5)
-    assert min((contrast(colors[ink], colors[ground]), ink, ground) for ink in inks for ground in GROUNDS) >= (least,)
+    assert min((contrast(colors[ink], colors[ground]), ink, ground) for ink in inks for ground in BACKGROUNDS) >= (
+        least,
+    )
 
 
 def test_the_colorblind_theme_keeps_good_warning_and_danger_apart_where_the_dark_one_does_not():
     def nearest(name):
         colors = [BUILT_IN[name].colors[meaning] for meaning in ("good", "warning", "danger", "attention")]
-        seen = ([[max(0, weighted(row, c)) ** (1 / 2.2) for row in sight] for c in colors] for sight in SIGHTS.values())
+        seen = (
+            [[max(0, weighted(row, c)) ** (1 / 2.2) for row in sight] for c in colors]
+            for sight in COLOR_BLINDNESS.values()
+        )
         return min(dist(*pair) for each in seen for pair in combinations(each, 2))
 
     assert nearest("colorblind") > 0.15

@@ -1,4 +1,4 @@
-"""The list, the timeline and the lanes, driven by keys and the mouse."""
+"""These tests drive the list of past swarms, the timeline and the lanes by keys and the mouse."""
 
 import string
 
