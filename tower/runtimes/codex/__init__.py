@@ -88,7 +88,7 @@ class Codex(Runtime):
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         approvals = await self._approval_events(threads, now)
-        return approvals + ephemeral.inferred_endings(threads, now)
+        return approvals + self._translator.failed_calls(tree, now) + ephemeral.inferred_endings(threads, now)
 
     async def _approval_events(self, threads: list[Thread], now: float) -> list[ev.Event]:
         """In the log a wait for approval looks like any running tool. The app-server can tell them apart."""

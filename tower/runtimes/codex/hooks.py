@@ -4,9 +4,11 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tower.core import events as ev
 from tower.core.text import prose
+from tower.core.thread import Call
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
@@ -19,6 +21,15 @@ from tower.runtimes.common.trouble import classify
 from tower.runtimes.common.uses import Use
 
 EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse", "PermissionRequest")
+_MAX_UNENDED_CALLS = 1000
+
+
+class _UnendedCall(NamedTuple):
+    """An _UnendedCall is a tool call that has had its PreToolUse hook, but no PostToolUse hook."""
+
+    thread: str
+    summary: str
+    asked_at: float
 
 
 class CodexHookTranslator:
@@ -30,6 +41,23 @@ class CodexHookTranslator:
 
     def __init__(self) -> None:
         self._ephemeral = EphemeralThreads()
+        self._unended: dict[str, _UnendedCall] = {}
+
+    def failed_calls(self, tree: Tree, now: float) -> list[ev.Event]:
+        """Ends the calls that the rollout shows to have failed, as when another tool's hook denies one.
+
+        No hook follows such a call. In code mode the rollout has only the script that made it, under another id,
+        so the two are matched by their summary.
+        """
+        events: list[ev.Event] = []
+        for call_id, unended in list(self._unended.items()):
+            thread = tree.threads.get(unended.thread)
+            if thread is None or not thread.in_turn:
+                del self._unended[call_id]
+            elif any(_is_failure_of(unended, logged) for logged in thread.calls.values()):
+                del self._unended[call_id]
+                events.append(ev.ToolEnded(thread.id, now, call_id))
+        return events
 
     def translate(self, payload: HookPayload, tree: Tree, provider: str | None, now: float) -> HookCall | None:
         """`provider` is the configured one. Only ephemeral threads need it, since a rollout names its own."""
@@ -56,6 +84,8 @@ class CodexHookTranslator:
             case "PreToolUse":
                 return self._before_tool(payload, use, tree, now)
             case "PostToolUse":
+                self._unended.pop(payload.tool_use_id, None)
+                self._unended.pop(payload.parent_tool_use_id or "", None)
                 return HookCall(thread, _after_tool(payload, now), listens=True, answer=_answer_with_note)
             case "PermissionRequest":
                 return HookCall(thread, [ev.QuestionAsked(thread, now, f"approve `{use.summary}`?")])
@@ -69,6 +99,9 @@ class CodexHookTranslator:
             ticket = make_ticket(spawn.id, "spawn", embodies=False, caller_waits=False)
             answer = partial(self._answer_spawn, payload, spawn.label)
             return HookCall(thread, [spawn.requested(thread, now)], ticket, answer=answer)
+        self._unended[payload.tool_use_id] = _UnendedCall(thread, use.summary, now)
+        if len(self._unended) > _MAX_UNENDED_CALLS:
+            del self._unended[next(iter(self._unended))]
         ticket = make_ticket(
             thread,
             step_of(started, tree),
@@ -82,6 +115,10 @@ class CodexHookTranslator:
         if refusal is None and payload.transcript_path is None:
             self._ephemeral.note_spawn(payload, label, time.time())
         return _answer_tool(refusal, note)
+
+
+def _is_failure_of(unended: _UnendedCall, logged: Call) -> bool:
+    return logged.result == "failed" and logged.summary == unended.summary and (logged.ended or 0) >= unended.asked_at
 
 
 def _after_request(payload: HookPayload, now: float) -> list[ev.Event]:
