@@ -1,4 +1,4 @@
-"""Matches processes to the threads whose commands they are."""
+"""This module matches processes to the threads whose commands they are."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -17,10 +17,12 @@ from tower.system.processes import Command
 
 @dataclass
 class Matches:
+    """Matches are the processes that were found for some threads, divided by how sure their owner is."""
+
     certain: list[psutil.Process] = field(default_factory=list)
-    """They belong to the threads that were asked about, and to no other."""
+    """These belong to the threads that were asked about, and to no other."""
     doubtful: list[psutil.Process] = field(default_factory=list)
-    """They may be another thread's, or have left the process that hosts theirs. Reported, and never signalled."""
+    """These may be another thread's, or have left their agent's process. They are reported, and never signalled."""
 
 
 def describe(process: psutil.Process) -> str:
@@ -30,7 +32,7 @@ def describe(process: psutil.Process) -> str:
 
 
 class Table:
-    """The user's processes at one moment."""
+    """A Table lists the user's processes at one moment."""
 
     def __init__(self) -> None:
         self.running = {command.pid: command for command in processes.commands()}
@@ -39,34 +41,42 @@ class Table:
             self._children.setdefault(command.parent, []).append(command)
 
     def below(self, pid: int) -> list[Command]:
+        """Returns all descendants of a process."""
         found = list(self._children.get(pid, ()))
         for member in found:
             found += self._children.get(member.pid, ())
         return found
 
     def with_offspring(self, command: Command) -> list[Command]:
-        """What a command put in the background stays in its session when the shell that started it is gone."""
+        """Returns a command, its descendants and its session, where background jobs stay after their shell ends."""
         session = (other for other in self.running.values() if other.session == command.pid)
         return [command, *self.below(command.pid), *session]
 
-    def commands_of(self, host: Process, runtime: Runtime, hosted: list[Thread]) -> Iterator[tuple[Command, set[str]]]:
-        """The topmost processes below a host that may belong to its threads, each with those threads."""
-        stack = list(self._children.get(host.pid, ())) if processes.revisit(host) else []
+    def commands_of(
+        self, agent: Process, runtime: Runtime, threads: list[Thread]
+    ) -> Iterator[tuple[Command, set[str]]]:
+        """Yields the topmost processes below an agent's process that may belong to its threads, with the owners."""
+        if not processes.revisit(agent):
+            return
+        stack = list(self._children.get(agent.pid, ()))
         while stack:
-            if owners := runtime.owners(command := stack.pop(), hosted):
+            command = stack.pop()
+            if owners := runtime.owners(command, threads):
                 yield command, owners
             else:
                 stack += self._children.get(command.pid, ())
 
 
 def find(victims: list[Thread], everyone: list[Thread], runtimes: Mapping[str, Runtime]) -> Matches:
-    names, table = {thread.id for thread in victims}, Table()
+    """Finds the processes of the victims. It reads the process table, so it must run off the event loop."""
+    names = {thread.id for thread in victims}
+    table = Table()
     certain: dict[int, Command] = {}
     doubtful: dict[int, Command] = {}
-    hosts: set[tuple[Process, str]] = {(thread.process, thread.runtime) for thread in victims if thread.process}
-    for host, runtime in hosts:
-        hosted = [thread for thread in everyone if thread.process == host]
-        for command, owners in table.commands_of(host, runtimes[runtime], hosted):
+    agents: set[tuple[Process, str]] = {(thread.process, thread.runtime) for thread in victims if thread.process}
+    for agent, runtime in agents:
+        threads = [thread for thread in everyone if thread.process == agent]
+        for command, owners in table.commands_of(agent, runtimes[runtime], threads):
             if owners <= names:
                 certain.update((member.pid, member) for member in table.with_offspring(command))
             elif owners & names:

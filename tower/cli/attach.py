@@ -1,4 +1,4 @@
-"""`tower attach` and `tower detach`. They edit the files here, so that detaching never depends on a working daemon."""
+"""`tower attach` and `tower detach` edit the files themselves, so that detaching never depends on a working daemon."""
 
 import asyncio
 import os
@@ -22,23 +22,27 @@ def change(names: list[str], attach: bool, yes: bool) -> None:
     else:
         connections.tolerate_bad_config()
     attachments = Attachments(paths, registry.load(os.environ))
-    if lines := [line for plan in attachments.plan(names, attach) for line in plan.describe()]:
+    lines = [line for planned in attachments.plan(names, attach) for line in planned.describe()]
+    if lines and attach and not yes:
+        consent.ask(lines)
+    elif lines:
         # Detaching only takes back what the user agreed to, so it shows the change and does not ask.
-        consent.ask(lines) if attach and not yes else print(*lines, sep="\n")
+        print(*lines, sep="\n")
     asyncio.run(_carry_out(attachments, names, attach, paths))
 
 
 async def _carry_out(attachments: Attachments, names: list[str], attach: bool, paths: Paths) -> None:
-    # Started first, so that it hears the first hook of a swarm that is already running.
+    # The daemon is started first, so that it hears the first hook of a swarm that is already running.
     if attach:
         await connections.local().start()
     try:
-        # Planned anew: a file may have changed while the question stood.
-        for plan in attachments.plan(names, attach):
-            print(await attachments.carry_out(plan))
+        # The edits are worked out again, because a file may have changed while the question stood.
+        for planned in attachments.plan(names, attach):
+            print(await attachments.carry_out(planned))
     finally:
         with suppress(TowerError):
             # A daemon of an earlier release is replaced first, since it would refuse the request and go on holding.
             await lifecycle.greet(paths)
-            if (lines := (await Client(paths.socket).ask(msg.Rehook(), msg.Said)).lines) and attach:
-                print(*lines, sep="\n")
+            reply = await Client(paths.socket).ask(msg.Rehook(), msg.Said)
+            if attach and reply.lines:
+                print(*reply.lines, sep="\n")

@@ -1,4 +1,4 @@
-"""`tower doctor`: for each runtime, what tower finds, whether it has control, and the runtime's own limits."""
+"""`tower doctor` shows what tower finds of each runtime, whether it has control, and the runtime's own limits."""
 
 import asyncio
 import os
@@ -20,57 +20,63 @@ from tower.runtimes import registry
 from tower.runtimes.base import Runtime
 from tower.runtimes.common.versions import installed, numbers
 
+_INDENT_COLUMNS = 11
+
 
 def examine() -> None:
     view = asyncio.run(connections.local().ask(msg.Look(), msg.Update)).onto(None)
     runtimes = registry.load(os.environ)
     with ThreadPoolExecutor() as pool:
-        versions = list(pool.map(_version, runtimes.values()))
-    reaches = {reach.runtime: reach for reach in view.overview.reaches}
-    serving = any(reach.listening_at for reach in reaches.values())
+        versions = list(pool.map(_describe_version, runtimes.values()))
+    statuses = {status.runtime: status for status in view.overview.reaches}
+    serving = any(status.listening_at for status in statuses.values())
     print(f"daemon: {'running' if serving else 'not running; `tower daemon start` starts it'}")
     for runtime, version in zip(runtimes.values(), versions, strict=True):
         print(f"\n{runtime.title} ({runtime.name})")
-        _say("version", version or "not found on PATH")
+        _print_finding("version", version or "not found on PATH")
         for folder in runtime.folders():
-            _say("logs", f"{folder}{'' if folder.exists() else ' (not there)'}")
+            _print_finding("logs", f"{folder}{'' if folder.exists() else ' (not there)'}")
         if not (version or runtime.home.exists() or any(folder.exists() for folder in runtime.folders())):
             continue
-        for finding in _hooks(runtime, reaches[runtime.name], view):
-            _say("hooks", finding)
+        for finding in _hook_findings(runtime, statuses[runtime.name], view):
+            _print_finding("hooks", finding)
         for limit in runtime.limits(Path.cwd()):
-            _say("limit", f"{limit.key} = {limit.value} ({limit.source})")
-            _say("", f"  {limit.meaning}")
+            _print_finding("limit", f"{limit.key} = {limit.value} ({limit.source})")
+            _print_finding("", limit.meaning)
 
 
-def _say(topic: str, words: str) -> None:
-    indent = " " * (11 + 2 * words.startswith(" "))
+def _print_finding(topic: str, words: str) -> None:
+    """Prints one wrapped paragraph. Without a topic it is indented further, as an explanation of the one before."""
+    indent = " " * (_INDENT_COLUMNS if topic else _INDENT_COLUMNS + 2)
     width = max(60, min(shutil.get_terminal_size((120, 24)).columns, 120))
     first = f"  {topic}".ljust(len(indent))
     wrapper = textwrap.TextWrapper(width, first, indent, break_long_words=False, break_on_hyphens=False)
     print(wrapper.fill(line(words, 2000)))
 
 
-def _version(runtime: Runtime) -> str | None:
-    if (program := shutil.which(runtime.name)) is None:
+def _describe_version(runtime: Runtime) -> str | None:
+    program = shutil.which(runtime.name)
+    if program is None:
         return None
-    if not (version := installed(program, os.environ, runtime.variables)):
+    version = installed(program, os.environ, runtime.variables)
+    if not version:
         return f"? ({program} did not say)"
-    tested = numbers(version) in map(numbers, runtime.tested)
-    return f"{version} ({program}); " + ("tested" if tested else f"tower is tested with {' and '.join(runtime.tested)}")
+    if numbers(version) in map(numbers, runtime.tested):
+        return f"{version} ({program}); tested"
+    return f"{version} ({program}); tower is tested with {' and '.join(runtime.tested)}"
 
 
-def _hooks(runtime: Runtime, reach: HookStatus, view: View) -> Iterator[str]:
+def _hook_findings(runtime: Runtime, status: HookStatus, view: View) -> Iterator[str]:
     if not is_profile_attached(runtime):
         yield f"not installed: run `tower attach {runtime.name}`"
-    elif reach.listening_at is None:
+    elif status.listening_at is None:
         yield "installed, but with no daemon they do nothing: run `tower daemon start`"
-    elif reach.heard_at:
-        yield f"installed and firing, last {age(time.time() - reach.heard_at)} ago"
+    elif status.heard_at:
+        yield f"installed and firing, last {age(time.time() - status.heard_at)} ago"
     else:
-        listened = age(time.time() - max(reach.changed_at, reach.listening_at))
+        listened = age(time.time() - max(status.changed_at, status.listening_at))
         yield f"installed, but none has fired in the {listened} that tower has listened: give it a task and look again"
-    if reach.attached and reach.listening_at:
+    if status.attached and status.listening_at:
         live = [row for row in view.rows.values() if row.runtime == runtime.name and row.state not in ENDED]
         reasons = [row.control_reason for row in live if row.control == "watch"]
         for reason in dict.fromkeys(reasons):

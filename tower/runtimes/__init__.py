@@ -1,1 +1,1 @@
-"""One package per runtime: read its logs, translate and install its hooks, say how to stop a thread."""
+"""Each package here reads one runtime's logs, installs and translates its hooks, and can stop its threads."""

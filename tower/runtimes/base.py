@@ -1,4 +1,4 @@
-"""What a runtime package provides. Nothing outside `runtimes/` knows more about one than this."""
+"""This module defines what a runtime package provides. Nothing outside `runtimes/` knows more about one."""
 
 import os
 import shlex
@@ -21,55 +21,57 @@ from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.uses import Use
 from tower.runtimes.common.versions import numbers
 
-_CLIENT = Path(__file__).parents[1] / "hook_client.py"
+_HOOK_CLIENT_SOURCE = Path(__file__).parents[1] / "hook_client.py"
 
 
 class BrokenRecord(Exception):
-    """A line that is not a record, or not of the shape that its type promises."""
+    """A BrokenRecord is raised for a line that is not a record, or lacks the shape that its type promises."""
 
 
 class UnknownRecord(Exception):
-    """A sound record of a type that this release has not met."""
+    """An UnknownRecord is raised for a well-formed record of a type that this release does not know."""
 
 
 class Rewritten(Exception):
-    """What was read before is no longer what the log holds."""
+    """Rewritten is raised when a log no longer holds what was read from it before."""
 
 
 class Reader(Protocol):
+    """A Reader turns the lines of one log into events."""
+
     version: str | None
-    """Of the runtime that wrote the log, once a line has said."""
+    """This is the version of the runtime that wrote the log, once a line has named it."""
 
     def read(self, line: bytes) -> list[ev.Event]:
-        """The events in the next line of one log. Raises only BrokenRecord or UnknownRecord."""
+        """Returns the events in the log's next line. It raises only BrokenRecord or UnknownRecord."""
 
 
 class Skimmer(Reader, Protocol):
-    """Gives the same thread as a reader does, but for the list of its calls, from a few events with sums."""
+    """A Skimmer is a fast reader that sums many events into few. Only the thread's list of calls is lost."""
 
     def skim(self, block: bytes) -> None:
-        """Takes whole lines."""
+        """Reads a block of whole lines."""
 
     def flush(self) -> list[ev.Event]:
-        """The events of the lines since the last flush."""
+        """Returns the events of the lines that were read since the last flush."""
 
 
 @dataclass(frozen=True, slots=True)
 class Log:
-    """A log file, as far as its name and first line tell."""
+    """A Log describes one log file, as far as its name and its first line tell."""
 
     path: Path
     key: str
-    """Stays the same when the file is moved or compressed."""
+    """The key stays the same when the file is moved or compressed."""
     about: ev.ThreadDescribed
     swarm: str
-    """Any ancestor will do. Logs are read by whole swarms, so that totals are never partial."""
+    """This is the id of any ancestor, or of the thread itself. Logs are read by whole swarms."""
     framed: bool = False
-    """It grows by whole zstd frames."""
+    """The file grows by whole zstd frames."""
 
 
 class ReadProgress(NamedTuple):
-    """How much of a log has been read, and how much of that was passed over."""
+    """A ReadProgress says how much of a log has been read, and how many of its lines were skipped."""
 
     size: int
     broken: int
@@ -79,31 +81,38 @@ class ReadProgress(NamedTuple):
 
 
 class TableReader(Protocol):
+    """A TableReader turns one thread's rows in a database into events."""
+
     def poll(self) -> Iterator[list[ev.Event]]:
-        """The events of the rows that have changed, in short steps. May raise OSError or Rewritten."""
+        """Yields the events of the rows that have changed, in short steps. It may raise OSError or Rewritten."""
 
     def standing(self) -> ReadProgress: ...
 
 
 class Database(Protocol):
-    """One file that holds the logs of many threads."""
+    """A Database is one file that holds the logs of many threads."""
 
     path: Path
     caveat: str
-    """Why some of it may have gone unread."""
+    """This says why some of the file may have gone unread."""
 
     def changes(self) -> list[tuple[Log, float]]:
-        """The logs that are new or have changed since the last call, and when. Cheap if none. May raise OSError."""
+        """Returns the logs that have changed since the last call, each with its time. It may raise OSError."""
 
     def reader(self, log: Log) -> TableReader: ...
 
     def size(self, log: Log) -> int:
-        """The bytes in one thread's rows, without loading them. May raise OSError."""
+        """Counts the bytes in one thread's rows without loading them. It may raise OSError."""
+
+
+def _no_opinion(refusal: Refused | None, note: str) -> bytes:
+    """Answers a hook that has no way to refuse a step or to carry a note."""
+    return b""
 
 
 @dataclass(frozen=True, slots=True)
 class HookCall:
-    """One call of a hook, in tower's words."""
+    """A HookCall is one call of a hook, translated into tower's events and ticket."""
 
     thread: str
     events: list[ev.Event]
@@ -111,54 +120,56 @@ class HookCall:
     log: Path | None = None
     listens: bool = False
     """The answer can carry a note to the thread's model."""
-    answer: Callable[[Refused | None, str], bytes] = lambda refusal, note: b""
-    """Empty for "no opinion"."""
+    answer: Callable[[Refused | None, str], bytes] = _no_opinion
+    """This encodes the gate's refusal, if any, and the note. An empty answer lets the runtime go on."""
     use: Use | None = None
-    """The tool call that the ticket is for."""
+    """This is the tool call that the ticket is for."""
     cwd: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ProcessEvidence:
-    """Evidence that a process hosts a thread."""
+    """ProcessEvidence is a sign that a certain process runs a thread."""
 
     pid: int
     direct: bool = False
     started_by: float | None = None
-    """For a pid read from a file: a process that started later has only reused the number."""
+    """Where the pid was read from a file, a process that started after this time has only reused the number."""
     start_ticks: str | None = None
-    """The kernel's own count of when it started, where the file gives it."""
+    """This is the kernel's own count of when the process started, where the file gives it."""
 
 
 @dataclass(slots=True)
 class ProcessScan:
+    """A ProcessScan is the result of one search for the processes that run a runtime's threads."""
+
     evidence: dict[str, ProcessEvidence] = field(default_factory=dict)
     by_swarm: bool = True
-    """Only roots are sighted, and their descendants live in the same process."""
+    """Only roots have evidence, and their descendants live in the same process."""
     unplaced: set[str] = field(default_factory=set)
-    """May live in one of several processes. They are neither given one nor called lost."""
+    """These threads may live in any of several processes. They are neither given one nor called lost."""
     complete: bool = False
     """This version of the runtime always leaves evidence, so a thread without any has no process."""
 
 
 class Machine(Protocol):
-    """The look at processes that a runtime may take."""
+    """A Machine is the read-only view of this user's processes that a runtime is given."""
 
     def holders(self, places: Sequence[Path]) -> list[tuple[Path, int]]:
-        """Files at or below these paths that some process has open for writing, each with its pid."""
+        """Returns the files at or below these paths that a process has open for writing, each with that pid."""
 
     def command(self, pid: int) -> "Command | None": ...
 
     def socket_owner(self, path: Path) -> int | None: ...
 
     def process(self, pid: int, started_by: float | None, start_ticks: str | None) -> ev.Process | None:
-        """The live process of this user with that pid, unless it cannot be the one that was meant."""
+        """Returns this user's live process with that pid, unless it cannot be the one that was meant."""
 
     def condition(self, process: ev.Process) -> Literal["running", "frozen", "gone"]: ...
 
 
 class Command(Protocol):
-    """A process that may belong to a thread."""
+    """A Command is a process that may belong to a thread."""
 
     pid: int
     parent: int
@@ -169,12 +180,12 @@ class Command(Protocol):
     def arguments(self) -> list[str]: ...
 
     def variable(self, name: str) -> str | None:
-        """One value from its environment. The rest may hold secrets and is never handed out."""
+        """Returns one value from its environment. The rest may hold secrets and is never handed out."""
 
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """A change to one of the user's files. None stands for a file that does not exist."""
+    """An Edit is a change to one of the user's files. None stands for a file that does not exist."""
 
     path: Path
     before: str | None
@@ -183,57 +194,63 @@ class Edit:
 
 
 Memo = dict[str, str]
-"""What an attach must remember to be undone exactly. It never holds the content of a user's file."""
+"""A Memo is what an attach must remember to be undone exactly. It never holds the content of a user's file."""
 MEMO_LOST = "lost"
 """A memo has this key if the hooks were installed by an attach whose own memo is gone."""
 
 
 class Runtime(ABC):
+    """A Runtime is tower's adapter for one agent program, in the profile that an environment selects.
+
+    It reads the tree and its threads, and never changes them: all that it learns leaves it as events.
+    """
+
     name: ClassVar[str]
-    """Also the name of its command."""
+    """This is also the name of the program's command."""
     title: ClassVar[str]
     tested: ClassVar[tuple[str, ...]]
-    """The versions that the live tests drive, oldest first."""
+    """These are the versions that the live tests drive, oldest first."""
     variables: ClassVar[tuple[str, ...]]
-    """The environment variables that move its files."""
+    """These environment variables move its files."""
     thread_variable: ClassVar[str]
-    """Names the thread in the environment of its commands. Where it names only the swarm, `owners` is overridden."""
+    """This variable names the thread in its commands' environment. If it names only the swarm, override `owners`."""
     loads_hooks_live: ClassVar[bool]
     """Every running process picks up new hooks by itself."""
     on_attach: ClassVar[str]
-    """What the operator must know about sessions that are already running."""
+    """This tells the operator what an attach means for sessions that are already running."""
 
     home_in_shell: ClassVar[str] = ""
     """This shell expression gives `home` in the environment of a hook. It is empty for a runtime with a plugin."""
     skims: ClassVar[bool] = False
-    """It has a skimmer. That takes logs of which each can be read without the others."""
+    """The runtime has a skimmer. That requires that each of its logs can be read without the others."""
 
     home: Path
-    """The folder of its settings."""
+    """This is the folder of its settings."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self.environ, self.paths = environ, Paths(environ)
+        self.environ = environ
+        self.paths = Paths(environ)
         self._listed: dict[str, dict[str, Path]] = {}
         self.launcher = self.paths.launcher(self.name)
         self.detached_list = self.launcher.with_suffix(".detached")
-        # It exits 0 and takes its input even after tower has been uninstalled.
+        # The command exits 0 and takes its input even after tower has been uninstalled.
         self.hook_command = f"/bin/sh {shlex.quote(str(self.launcher))} 2>/dev/null || cat >/dev/null"
 
     def places(self) -> dict[str, str]:
-        """Those of its variables that are set, with values that mean the same from any folder."""
+        """Returns those of its variables that are set, with values that mean the same from any folder."""
         return {name: os.path.abspath(self.environ[name]) for name in self.variables if self.environ.get(name)}
 
-    # Seeing. A runtime has log files, with the three methods that read them, or else databases.
+    # A runtime is watched through log files, with the methods that read them, or else through databases.
 
     @abstractmethod
     def folders(self) -> list[Path]:
-        """Where its logs are."""
+        """Returns the places where its logs are."""
 
     def is_log(self, path: Path) -> bool:
         return False
 
     def identify(self, path: Path) -> Log | None:
-        """None if the file does not say yet whose it is. May raise OSError."""
+        """Returns None if the file does not say yet whose it is. It may raise OSError."""
         raise NotImplementedError
 
     def reader(self, log: Log) -> Reader:
@@ -247,32 +264,37 @@ class Runtime(ABC):
 
     def logs(self) -> Iterator[Path]:
         # To make and hash a path costs more than to list it, so those of the last listing are used again.
-        before, self._listed = self._listed, {}
-        for top, _, names in (entry for folder in self.folders() for entry in os.walk(folder)):
-            known, join = before.get(top, {}), Path(top).joinpath
-            paths = self._listed[top] = {name: known.get(name) or join(name) for name in names if ".jsonl" in name}
-            yield from filter(self.is_log, paths.values())
+        previous = self._listed
+        self._listed = {}
+        for folder in self.folders():
+            for top, _, names in os.walk(folder):
+                known = previous.get(top, {})
+                join = Path(top).joinpath
+                paths = {name: known.get(name) or join(name) for name in names if ".jsonl" in name}
+                self._listed[top] = paths
+                yield from filter(self.is_log, paths.values())
 
     def caveat(self, version: str | None, unknown: int) -> str:
-        """Why the totals from a log of this version may be wrong. A small step up is only a worry if it shows."""
-        found, tested = numbers(version or ""), numbers(self.tested[-1])
+        """Says why a log's totals may be wrong: it is of a newer major version, or newer with unknown records."""
+        found = numbers(version or "")
+        tested = numbers(self.tested[-1])
         if found[:1] > tested[:1] or (found > tested and unknown):
             return f"{self.title} {line(version or '', 20)} is newer than tower knows, so totals may be wrong"
         return ""
 
     def forget(self, thread: str) -> None:
-        """The thread's logs are about to be read again from the start."""
+        """Drops what was kept from a thread's logs. They may be read again from the start."""
         return
 
     @abstractmethod
     def scan_processes(self, machine: Machine) -> ProcessScan:
-        """Which process hosts which thread. Runs off the event loop."""
+        """Finds which process runs which thread. It is called off the event loop."""
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
-        """What its live processes show and its logs do not, such as a permission prompt."""
+        """Returns what its live processes show and its logs do not, such as a permission prompt."""
         return []
 
-    # Controlling
+    # A runtime is controlled through its hooks, and directly where it offers a way.
 
     async def identify_caller(
         self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
@@ -292,24 +314,26 @@ class Runtime(ABC):
         """
 
     def is_attached(self) -> bool:
+        """Says whether this profile's settings hold all of tower's hooks."""
         with suppress(TowerError):
             return not self.attach({})
         return False
 
     @abstractmethod
     def attach(self, memo: Memo) -> list[Edit]:
-        """The edits to the user's files that install the hooks. Writes nothing, and adds to the memo."""
+        """Returns the edits that install the hooks, and adds to the memo. It writes nothing."""
 
     @abstractmethod
-    def detach(self, memo: Memo) -> list[Edit]: ...
+    def detach(self, memo: Memo) -> list[Edit]:
+        """Returns the edits that undo an attach. It writes nothing."""
 
     def support_files(self) -> dict[Path, str]:
-        """What the hooks run, in tower's own folder. Each daemon writes it anew, so hooks follow an upgrade."""
+        """Returns the files that the hooks run. Each daemon writes them anew, so that hooks follow an upgrade."""
         # The client is a copy, since the package moves when tower is installed again on a newer Python.
         client = self.paths.hook_client
         call = [sys.executable, "-I", "-S", client, self.name, self.paths.state, self.paths.socket]
         script = f"# Written by tower.\n{self._skip_detached_profiles()}exec {shlex.join(map(str, call))}\n"
-        return {client: _CLIENT.read_text(), self.launcher: script}
+        return {client: _HOOK_CLIENT_SOURCE.read_text(), self.launcher: script}
 
     def _skip_detached_profiles(self) -> str:
         """Returns the launcher's lines that end it for a profile that was detached while others stayed attached."""
@@ -324,7 +348,7 @@ class Runtime(ABC):
         )
 
     async def reload(self) -> None:
-        """Has running processes load the hooks anew, where they must be told."""
+        """Tells running processes to load the hooks again, where they do not notice by themselves."""
         return
 
     async def settle(self) -> None:
@@ -332,33 +356,34 @@ class Runtime(ABC):
         return
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
-        """The threads among these that a process may be a command of."""
+        """Returns the ids of those threads that may have started this process."""
         owner = command.variable(self.thread_variable)
         return {thread.id for thread in threads if thread.id == owner}
 
     async def interrupt(self, thread: Thread) -> bool:
-        """Ends the turn of a thread that can be reached directly. False if that did not work."""
+        """Ends the turn of a thread that can be reached directly. Returns whether that worked."""
         return False
 
     async def tell(self, thread: Thread, note: str) -> bool:
-        """Wakes a thread that can be reached directly with a note. False if that did not work."""
+        """Wakes a thread that can be reached directly with a note. Returns whether that worked."""
         return False
 
     async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
-        """Answers the question with that `ref`, once for each of its prompts. False if that did not work."""
+        """Answers the question with that `ref`, once for each of its prompts. Returns whether that worked."""
         return False
 
-    # For `tower run`
+    # `tower run` starts a runtime for each task of a plan.
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
-        """The command that does one task and exits. It has no flag that touches permissions. May raise TowerError."""
+        """Returns the command that does one task and exits, and adds no permission. It may raise TowerError."""
         raise TowerError(f"{self.title} cannot be started by a plan")
 
-    # For `tower doctor`
+    # `tower doctor` shows a runtime's own settings.
 
     @abstractmethod
-    def limits(self, project: Path) -> Iterator[Limit]: ...
+    def limits(self, project: Path) -> Iterator[Limit]:
+        """Yields the runtime's own limits, as they are set for this project."""
 
     def obstacles(self, project: Path) -> Iterator[str]:
-        """Settings that keep installed hooks from firing, each with its cure."""
+        """Yields the settings that keep installed hooks from firing, each with its cure."""
         return iter(())

@@ -1,22 +1,16 @@
-"""The runtimes that tower knows."""
+"""This module lists the runtimes that tower knows."""
 
 from collections.abc import Mapping
-from importlib import import_module
 
 from tower.runtimes.base import Runtime
+from tower.runtimes.claude import Claude
+from tower.runtimes.codex import Codex
+from tower.runtimes.dsh import Dsh
+from tower.runtimes.opencode import OpenCode
 
-_CLASSES = (
-    "codex.Codex",
-    "claude.Claude",
-    "opencode.OpenCode",
-    "dsh.Dsh",
-)
-
-RUNTIMES: tuple[type[Runtime], ...] = tuple(
-    getattr(import_module(f"tower.runtimes.{package}"), name)
-    for package, name in (entry.split(".") for entry in _CLASSES)
-)
+RUNTIMES: tuple[type[Runtime], ...] = (Codex, Claude, OpenCode, Dsh)
 
 
 def load(environ: Mapping[str, str]) -> dict[str, Runtime]:
+    """Returns each runtime by its name, set up for the profile that this environment selects."""
     return {runtime.name: runtime(environ) for runtime in RUNTIMES}

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""This package is the adapter for Claude Code."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,17 +12,19 @@ from tower.core.tree import Tree
 from tower.runtimes.base import MEMO_LOST, Command, Edit, HookCall, Log, Machine, Memo, ProcessScan, Reader, Runtime
 from tower.runtimes.claude import commands, hooks, limits, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
-from tower.runtimes.claude.spend import Claims
+from tower.runtimes.claude.spend import ReplyLedger
 from tower.runtimes.common import caller, hookwire
 from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.settings import Limit
 
-_STALL = ("env", limits.STALL_VARIABLE)
-_RAISED_STALL = str(HOOK_TIMEOUT_S * 1000)
+_STALL_SETTING = ("env", limits.STALL_VARIABLE)
+_RAISED_TIMEOUT_MS = str(HOOK_TIMEOUT_S * 1000)
 _MAX_REMEMBERED_SESSIONS = 1000
 
 
 class Claude(Runtime):
+    """Claude is the runtime for Claude Code, which tower sees through transcripts and controls by command hooks."""
+
     name = "claude"
     title = "Claude Code"
     variables = ("CLAUDE_CONFIG_DIR",)
@@ -36,7 +38,7 @@ class Claude(Runtime):
         super().__init__(environ)
         self.home = Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude")).absolute()
         self._projects = self.home / "projects"
-        self._claims = Claims()
+        self._ledger = ReplyLedger()
         self._session_hooks: dict[str, hooks.SessionHooks] = {}
 
     def folders(self) -> list[Path]:
@@ -50,10 +52,10 @@ class Claude(Runtime):
 
     def reader(self, log: Log) -> Reader:
         kind = SideCallReader if log.path.name == transcripts.SIDE_CALLS else TranscriptReader
-        return kind(log, self._claims)
+        return kind(log, self._ledger)
 
     def forget(self, thread: str) -> None:
-        self._claims.forget(thread)
+        self._ledger.forget(thread)
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
         folder = self.home / "sessions"
@@ -108,18 +110,20 @@ class Claude(Runtime):
     def attach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
         file.install(hooks.EVENTS, self.hook_command)
-        if file.get(_STALL) is None:
-            file.add(_STALL, _RAISED_STALL)
-            file.say(f"set {_STALL[1]} to a day, or Claude Code would fail a child that is held for 10 minutes")
+        if file.get(_STALL_SETTING) is None:
+            file.add(_STALL_SETTING, _RAISED_TIMEOUT_MS)
+            file.summarize(
+                f"set {limits.STALL_VARIABLE} to a day, or Claude Code would fail a child that is held for 10 minutes"
+            )
             memo["stall"] = ""
         return file.edits()
 
     def detach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
         # Without a memo, tower's own value beside tower's own hooks is taken to be tower's.
-        if ("stall" in memo or MEMO_LOST in memo) and file.get(_STALL) == _RAISED_STALL:
-            file.drop(_STALL)
-            file.say(f"unset {_STALL[1]}")
+        if ("stall" in memo or MEMO_LOST in memo) and file.get(_STALL_SETTING) == _RAISED_TIMEOUT_MS:
+            file.drop(_STALL_SETTING)
+            file.summarize(f"unset {limits.STALL_VARIABLE}")
         file.uninstall(self.hook_command)
         return file.edits()
 
@@ -127,7 +131,8 @@ class Claude(Runtime):
         return commands.owners(command, threads)
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
-        return [self.name, "-p", *(["--model", model] if model else []), *arguments, "--", prompt]
+        model_option = ["--model", model] if model else []
+        return [self.name, "-p", *model_option, *arguments, "--", prompt]
 
     def limits(self, project: Path) -> Iterator[Limit]:
         return limits.limits(self.home, self.environ, project)

@@ -1,4 +1,4 @@
-"""Turns the lines of one transcript into events."""
+"""This module turns the lines of one transcript into events."""
 
 import os
 from contextlib import suppress
@@ -10,11 +10,11 @@ from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.claude import transcripts
 from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
-from tower.runtimes.claude.spend import Claims
-from tower.runtimes.common.records import decode, moment, text_at
+from tower.runtimes.claude.spend import ReplyLedger
+from tower.runtimes.common.records import decode, parse_time, text_at
 from tower.runtimes.common.trouble import classify
 
-_BOOKKEEPING = frozenset(
+_IGNORED_TYPES = frozenset(
     {
         "agent-color", "agent-name", "agent-setting", "api-request-blob", "api-request-route", "api-request-shape",
         "atis-latch", "attribution-snapshot", "call-started", "content-replacement", "cost-state",
@@ -22,29 +22,34 @@ _BOOKKEEPING = frozenset(
         "tag", "tools-used", "worktree-state",
     }
 )  # fmt: skip
-_OWN_REQUESTS = ("agent:", "repl_main_thread", "sdk")
+_OWN_QUERY_SOURCES = ("agent:", "repl_main_thread", "sdk")
 
 
 class TranscriptReader:
-    def __init__(self, log: Log, claims: Claims) -> None:
-        self._log, self._claims, self._at = log, claims, log.about.at
-        self._own = Conversation(log.about.thread, log.swarm, claims)
+    """A TranscriptReader reads one thread's transcript, in which old versions also wrote its children's lines."""
+
+    def __init__(self, log: Log, ledger: ReplyLedger) -> None:
+        self._log = log
+        self._ledger = ledger
+        self._at = log.about.at
+        self._own = Conversation(log.about.thread, log.swarm, ledger)
         self._inline: dict[str, Conversation] = {}
         self._seen: set[int] = set()
         self._lacks_meta = log.about.root is not None and log.about.parent is None
-        self._titled = False
+        self._has_custom_title = False
         self.version: str | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
         record = decode(RECORD, line)
-        self._at = moment(record.timestamp, self._at)
-        self.version = record.version if isinstance(record.version, str) else self.version
-        if record.type in _BOOKKEEPING or self._is_repeat(record):
+        self._at = parse_time(record.timestamp, self._at)
+        if isinstance(record.version, str):
+            self.version = record.version
+        if record.type in _IGNORED_TYPES or self._is_repeat(record):
             return []
         own = self._own
         if record.isSidechain and own.thread == self._log.swarm and record.type in ("user", "assistant"):
             # The oldest versions wrote a child's lines straight into the session's file.
-            return self._of_inline_child(record.agentId or f"{own.thread}-sidechain", record, None)
+            return self._read_inline_child(record.agentId or f"{own.thread}-sidechain", record, None)
         events: list[ev.Event] = []
         if record.cwd and record.cwd != own.cwd:
             events.append(ev.ThreadDescribed(own.thread, self._at, cwd=None if own.cwd else record.cwd))
@@ -52,7 +57,8 @@ class TranscriptReader:
         if self._lacks_meta and record.type in ("api-request", "assistant"):
             self._lacks_meta = record.type != "assistant"
             # The meta file may not have been there when the first line was.
-            events += [found.about] if (found := self._identify_again()) else []
+            if found := self._identify_again():
+                events.append(found.about)
         return events + self._dispatch(record)
 
     @property
@@ -68,9 +74,11 @@ class TranscriptReader:
         if record.uuid is None or record.type not in ("user", "assistant"):
             return False
         # A line may be written again with a larger count under the same uuid, so its end is part of its identity.
-        identity, known = hash((record.uuid, bytes(record.message)[-400:])), len(self._seen)
+        identity = hash((record.uuid, bytes(record.message)[-400:]))
+        if identity in self._seen:
+            return True
         self._seen.add(identity)
-        return len(self._seen) == known
+        return False
 
     def _dispatch(self, record: Record) -> list[ev.Event]:
         own, at = self._own, self._at
@@ -80,7 +88,7 @@ class TranscriptReader:
             case "user":
                 return own.user(record, at)
             case "api-request":
-                return own.request(record, at) if (record.querySource or "sdk").startswith(_OWN_REQUESTS) else []
+                return own.request(record, at) if (record.querySource or "sdk").startswith(_OWN_QUERY_SOURCES) else []
             case "attachment":
                 if record.attachment and record.attachment.type == "hook_stopped_continuation":
                     return own.end(at, "killed", str(record.attachment.message or "stopped by a hook"))
@@ -94,7 +102,9 @@ class TranscriptReader:
                 progress = decode(PROGRESS, record.data)
                 if progress.type != "agent_progress" or not progress.agentId:
                     return []
-                return self._of_inline_child(progress.agentId, decode(RECORD, progress.message), record.parentToolUseID)
+                return self._read_inline_child(
+                    progress.agentId, decode(RECORD, progress.message), record.parentToolUseID
+                )
             case "fork-context-ref":
                 # What follows is a copy of the parent's reply that spawned this fork.
                 own.skips_next_reply = True
@@ -116,7 +126,7 @@ class TranscriptReader:
         return []
 
     def _stopped_prompt(self, ending: dict[str, object]) -> list[ev.Event]:
-        """A hook has stopped a prompt, so the request that tower may have granted for it never goes out."""
+        """Reads the record of a prompt that a hook has stopped, whose request therefore never goes out."""
         if ending.get("promptKept"):
             # The prompt has a line of its own, which has opened a turn.
             return self._own.end(self._at, "killed", text_at(ending.get("ending"), "reason") or "stopped by a hook")
@@ -124,45 +134,56 @@ class TranscriptReader:
         return [] if self._own.in_turn else [ev.TurnYielded(self._own.thread, self._at)]
 
     def _title(self, record: Record) -> list[ev.Event]:
-        title = record.customTitle or (None if self._titled else record.aiTitle)
-        self._titled = self._titled or bool(record.customTitle)
+        title = record.customTitle or (None if self._has_custom_title else record.aiTitle)
+        self._has_custom_title = self._has_custom_title or bool(record.customTitle)
         label = f"{os.path.basename(self._own.cwd)}: {title}" if self._own.cwd else title
         return [ev.ThreadDescribed(self._own.thread, self._at, label=one_line(label or "", 80))] if title else []
 
-    def _of_inline_child(self, child: str, record: Record, call: str | None) -> list[ev.Event]:
+    def _read_inline_child(self, child: str, record: Record, call: str | None) -> list[ev.Event]:
         events: list[ev.Event] = []
         if child not in self._inline:
             beside = self._log.path.with_name(f"agent-{child}.jsonl")
             if os.path.exists(beside) or os.path.exists(transcripts.child_path(self._log.path, child)):
                 return []
-            self._inline[child] = Conversation(child, self._log.swarm, self._claims)
+            self._inline[child] = Conversation(child, self._log.swarm, self._ledger)
             self._inline[child].cwd = self._own.cwd
-            label, provider = self._own.label_of(call), transcripts.PROVIDER
-            events.append(
-                ev.ThreadDescribed(
-                    child, self._at, self._runtime, self._own.thread, label, None, self._own.cwd, provider
-                )
+            described = ev.ThreadDescribed(
+                child,
+                self._at,
+                runtime=self._runtime,
+                parent=self._own.thread,
+                label=self._own.label_of(call),
+                cwd=self._own.cwd,
+                provider=transcripts.PROVIDER,
             )
+            events.append(described)
         conversation = self._inline[child]
         if record.type == "assistant":
-            return events + conversation.assistant(record, self._at)
-        return events + (conversation.user(record, self._at) if record.type == "user" else [])
+            events += conversation.assistant(record, self._at)
+        elif record.type == "user":
+            events += conversation.user(record, self._at)
+        return events
 
 
 class SideCallReader:
-    """Compaction calls have no assistant line. Their usage is in a file of its own, and goes to the session."""
+    """A SideCallReader reads the file that holds the usage of compaction calls, and charges it to the session."""
 
-    def __init__(self, log: Log, claims: Claims) -> None:
-        self._session, self._claims, self._at = log.swarm, claims, log.about.at
+    def __init__(self, log: Log, ledger: ReplyLedger) -> None:
+        self._session = log.swarm
+        self._ledger = ledger
+        self._at = log.about.at
         self._model: str | None = None
         self.version: str | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
         record = decode(RECORD, line)
-        self._at = moment(record.timestamp, self._at)
-        sent, came = (record.attachment.sent, record.attachment.came) if record.attachment else (None, None)
-        self._model = sent.model if sent else self._model
+        self._at = parse_time(record.timestamp, self._at)
+        if record.attachment is None:
+            return []
+        if record.attachment.sent:
+            self._model = record.attachment.sent.model
+        came = record.attachment.came
         if came is None or came.usage is None:
             return []
         call = record.uuid or came.requestId or str(self._at)
-        return self._claims.spend(call, self._session, self._at, came.usage, self._model, side=True)
+        return self._ledger.spend(call, self._session, self._at, came.usage, self._model, side=True)

@@ -1,4 +1,4 @@
-"""The shape of a transcript's lines. Fields that tower does not use are never decoded."""
+"""This module gives the shape of a transcript's lines. Fields that tower does not use are never decoded."""
 
 from typing import Any
 
@@ -12,17 +12,21 @@ _NULL = Raw(b"null")
 
 
 class CacheWrites(Struct):
+    """CacheWrites splits a reply's cache writes by their lifetime, which decides their price."""
+
     ephemeral_1h_input_tokens: Count = 0
 
 
 class Usage(Struct):
+    """A Usage holds the token counts of one reply. Its input count excludes both cache counts."""
+
     input_tokens: Count = 0
     cache_read_input_tokens: Count = 0
     cache_creation_input_tokens: Count = 0
     output_tokens: Count = 0
     cache_creation: CacheWrites | None = None
     iterations: "list[Usage] | None" = None
-    # Of an iteration:
+    # Only the entries of `iterations` have these two.
     type: str | None = None
     model: str | None = None
 
@@ -40,6 +44,8 @@ class Usage(Struct):
 
 
 class Block(Struct):
+    """A Block is one part of a message: text, a tool call or a tool result."""
+
     type: str = ""
     text: str = ""
     id: str = ""
@@ -51,6 +57,8 @@ class Block(Struct):
 
 
 class Message(Struct):
+    """A Message is what the user or the model said, in the shape of the Messages API."""
+
     id: str | None = None
     model: str | None = None
     stop_reason: str | None = None
@@ -67,12 +75,16 @@ class Message(Struct):
 
 
 class SideCall(Struct):
+    """A SideCall is the request or the response of a call outside the conversation, such as a compaction."""
+
     usage: Usage | None = None
     requestId: str | None = None
     model: str | None = None
 
 
 class Attachment(Struct):
+    """An Attachment is a record that Claude Code adds beside the messages, such as the outcome of a hook."""
+
     type: str = ""
     message: Any = None
     sent: SideCall | None = None
@@ -80,6 +92,8 @@ class Attachment(Struct):
 
 
 class Record(Struct):
+    """A Record is one line of a transcript. It has the fields of all types, so that one pass decodes any line."""
+
     type: str
     subtype: str | None = None
     timestamp: str | None = None
@@ -111,7 +125,7 @@ class Record(Struct):
 
 
 class Progress(Struct):
-    """In older versions a child's lines were also repeated inside its parent's transcript."""
+    """A Progress is a child's line, which older versions repeated inside the parent's transcript."""
 
     type: str = ""
     agentId: str = ""
@@ -119,7 +133,7 @@ class Progress(Struct):
 
 
 class SpawnResult(Struct):
-    """What a parent's tool result says about the child that the call started."""
+    """A SpawnResult is what a parent's tool result says about the child that the call started."""
 
     status: Any = None
     agentId: str | None = None

@@ -1,4 +1,4 @@
-"""Counts each model reply once, for the thread that asked for it.
+"""This module counts each model reply once, for the thread that asked for it.
 
 A reply is logged once for each of its blocks, and copied whole into forks and side questions, so replies are
 claimed by their id across all the files of one Claude Code home.
@@ -8,7 +8,9 @@ from tower.core import events as ev
 from tower.runtimes.claude.records import Usage
 
 
-class Claims:
+class ReplyLedger:
+    """A ReplyLedger records which thread each reply belongs to, and how much of its usage has been counted."""
+
     def __init__(self) -> None:
         self._owners: dict[str, tuple[str, ev.Tokens]] = {}
         self._by_owner: dict[str, list[str]] = {}
@@ -23,7 +25,7 @@ class Claims:
         return claim is not None and claim[0] != thread
 
     def spend(self, reply: str, thread: str, at: float, usage: Usage, model: str | None, side: bool) -> list[ev.Event]:
-        """What this line adds to the largest usage seen for the reply."""
+        """Returns the events for what this line adds to the largest usage seen for the reply."""
         events = self._claim(reply, thread, at, usage, model, side)
         for index, step in enumerate(usage.iterations or ()):
             # An advisor's tokens are left out of the reply's own totals.
@@ -49,8 +51,8 @@ class Claims:
         if not more.total:
             return []
         prompt = whole.total - whole.output
-        long_lived = min(usage.long_cache_write, more.cache_write)
-        return [ev.TokensSpent(owner, at, more, model, prompt, side, long_lived)]
+        long_cache_write = min(usage.long_cache_write, more.cache_write)
+        return [ev.TokensSpent(owner, at, more, model, prompt, side, long_cache_write)]
 
     def forget(self, thread: str) -> None:
         for key in self._by_owner.pop(thread, ()):

@@ -1,4 +1,4 @@
-"""What Claude Code's tool calls mean, for logs and hooks alike."""
+"""This module says what Claude Code's tool calls mean, for logs and hooks alike."""
 
 import os
 import re
@@ -13,19 +13,19 @@ from tower.runtimes.common.uses import Use, named, on_files, spawning
 
 SPAWN_TOOLS = frozenset({"Agent", "Task"})
 _SHELL_TOOLS = frozenset({"Bash", "PowerShell", "Monitor"})
-_WAITS = frozenset({"TaskOutput", "AgentOutputTool"})
-_TOUCHES: dict[str, Touch] = {
+_WAIT_TOOLS = frozenset({"TaskOutput", "AgentOutputTool"})
+_FILE_TOOLS: dict[str, Touch] = {
     "Read": "read", "Write": "replace", "Edit": "edit", "MultiEdit": "edit", "NotebookEdit": "edit",
 }  # fmt: skip
-_EXIT = re.compile(r"Exit code (\d{1,9})")
-_HARMLESS = frozenset(
+_EXIT_CODE = re.compile(r"Exit code (\d{1,9})")
+_READ_ONLY_TOOLS = frozenset(
     {
         "Glob", "Grep", "LS", "LSP", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "Skill",
         "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "SendMessage", "BashOutput", "EnterPlanMode",
         "TodoWrite", "Workflow", "StructuredOutput",
     }
 )  # fmt: skip
-_PATH = ("file_path", "notebook_path")
+_PATH_KEYS = ("file_path", "notebook_path")
 
 
 @named
@@ -35,17 +35,17 @@ def describe(name: str, given: Any) -> Use:
         return Use(line(command), command=command, lasting=_runs_in_background(name, given))
     if name in SPAWN_TOOLS:
         return spawning(text_at(given, "name", "description"), text_at(given, "prompt"))
-    if name in _WAITS:
+    if name in _WAIT_TOOLS:
         return Use("wait for a task", "wait")
     if name == "ExitPlanMode":
         return Use("approve the plan?", "ask")
     if name == "AskUserQuestion":
         return Use(first_question(given), "ask")
-    path = text_at(given, *_PATH)
+    path = text_at(given, *_PATH_KEYS)
     subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "to", "skill")
-    if name in _TOUCHES:
-        return on_files(f"{name} {subject}", [(path, _TOUCHES[name])])
-    return Use(line(f"{name} {subject}"), tool_class="read" if name in _HARMLESS else "shared")
+    if name in _FILE_TOOLS:
+        return on_files(f"{name} {subject}", [(path, _FILE_TOOLS[name])])
+    return Use(line(f"{name} {subject}"), tool_class="read" if name in _READ_ONLY_TOOLS else "shared")
 
 
 def _runs_in_background(name: str, given: Any) -> bool:
@@ -53,11 +53,12 @@ def _runs_in_background(name: str, given: Any) -> bool:
 
 
 def exit_code(result: str) -> int | None:
-    return int(found[1]) if (found := _EXIT.search(result)) else None
+    found = _EXIT_CODE.search(result)
+    return int(found[1]) if found else None
 
 
 def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool) -> list[ev.Event]:
-    """What a finished call did to files. `result` is the start of its output."""
+    """Returns what a finished call did to files. `result` is the start of its output."""
     if name in _SHELL_TOOLS and (command := text_at(given, "command")):
         if failed:
             # A failure without an exit code means that the command never ran.
@@ -65,9 +66,9 @@ def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result:
             return checks.events(thread, at, command, cwd, code) if code else []
         is_running = _runs_in_background(name, given) or "background" in result[:80]
         return checks.events(thread, at, command, cwd, None if is_running else 0)
-    if failed or not text_at(given, *_PATH):
+    if failed or not text_at(given, *_PATH_KEYS):
         return []
-    path = os.path.join(cwd, text_at(given, *_PATH))
+    path = os.path.join(cwd, text_at(given, *_PATH_KEYS))
     match name:
         case "Read":
             return [ev.FileRead(thread, at, path)]
@@ -75,6 +76,7 @@ def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result:
             return [writes.replaced(thread, at, path, text_at(given, "content"), created="File created" in result)]
         case "Edit" | "MultiEdit" | "NotebookEdit":
             edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
-            old, new = ("\n".join(text_at(edit, key) for edit in edits) for key in ("old_string", "new_string"))
+            old = "\n".join(text_at(edit, "old_string") for edit in edits)
+            new = "\n".join(text_at(edit, "new_string") for edit in edits)
             return [writes.edited(thread, at, path, old, new)]
     return []

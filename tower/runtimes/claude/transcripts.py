@@ -1,4 +1,4 @@
-"""Whose a transcript is, from its place in the projects folder and the small file beside it."""
+"""This module tells whose a transcript is, from its place in the projects folder and the meta file beside it."""
 
 import os
 import re
@@ -8,16 +8,18 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import Log
-from tower.runtimes.common.records import loose, moment, text_at
+from tower.runtimes.common.records import loose, parse_time, text_at
 
 SIDE_CALLS = "calls.jsonl.record"
 PROVIDER = "anthropic"
 
-_CEILING = "`claude -p` gives up on background children 10 minutes after its last turn"
+_BACKGROUND_HOLD_COST = "`claude -p` gives up on background children 10 minutes after its last turn"
 _HEADLESS = re.compile(r'"entrypoint"\s*:\s*"sdk-cli"')
-_HEAD = 1 << 16
+_HEAD_BYTES = 1 << 16
 _FIELD = r'"{}"\s*:\s*"([^"\\]+)"'
-_TIME, _SESSION, _CWD = (re.compile(_FIELD.format(name)) for name in ("timestamp", "sessionId", "cwd"))
+_TIME = re.compile(_FIELD.format("timestamp"))
+_SESSION = re.compile(_FIELD.format("sessionId"))
+_CWD = re.compile(_FIELD.format("cwd"))
 
 
 def is_transcript(path: Path, projects: Path) -> bool:
@@ -38,12 +40,12 @@ def child_path(transcript: Path, agent: str) -> Path:
 
 def identify(path: Path, runtime: str) -> Log | None:
     with path.open("rb") as file:
-        head = file.read(_HEAD).decode(errors="replace")
+        head = file.read(_HEAD_BYTES).decode(errors="replace")
     stamp = _TIME.search(head)
-    if stamp is None and len(head) < _HEAD:
+    if stamp is None and len(head) < _HEAD_BYTES:
         # A session that was opened and never used holds only settings.
         return None
-    born = moment(stamp and stamp.group(1), path.stat().st_mtime)
+    born = parse_time(stamp and stamp.group(1), path.stat().st_mtime)
     if "subagents" in path.parts[-4:]:
         session = next(folder.parent.name for folder in path.parents if folder.name == "subagents")
     elif path.name.startswith("agent-") and (named := _SESSION.search(head)):
@@ -73,7 +75,7 @@ def _describe_child(path: Path, runtime: str, session: str, at: float, headless:
         root=session,
         label=line(text_at(meta, "name", "description", "agentType"), 80),
         provider=PROVIDER,
-        hold_cost=_CEILING if headless and text_at(meta, "requestShape") == "background" else None,
+        hold_cost=_BACKGROUND_HOLD_COST if headless and text_at(meta, "requestShape") == "background" else None,
         spawn_call=text_at(meta, "toolUseId") or None,
         woken_by_children=True,
     )

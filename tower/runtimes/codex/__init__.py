@@ -1,4 +1,4 @@
-"""Codex CLI."""
+"""This package is the adapter for the Codex CLI."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -34,6 +34,8 @@ from tower.runtimes.common.settings import Limit
 
 
 class Codex(Runtime):
+    """Codex is the runtime that tower sees through rollouts, and controls by hooks and through its app-server."""
+
     name = "codex"
     title = "Codex"
     variables = ("CODEX_HOME",)
@@ -70,9 +72,10 @@ class Codex(Runtime):
         return RolloutSkimmer(log, lambda origin: self._totals_of(origin, log.key), skipped)
 
     def _running_totals(self, origin: str, fork: str) -> set[Usage] | None:
-        """Cached for each fork, since the origin may have grown by the time of the next."""
+        """Reads the origin's totals. `fork` is only a cache key: the origin may have grown by the next fork."""
         with suppress(*READ_ERRORS, ValueError):
-            if paths := [path for folder in self.folders() for path in folder.rglob(f"rollout-*-{escape(origin)}*")]:
+            paths = [path for folder in self.folders() for path in folder.rglob(f"rollout-*-{escape(origin)}*")]
+            if paths:
                 return set().union(*map(rollouts.running_totals, paths))
         return None
 
@@ -82,7 +85,8 @@ class Codex(Runtime):
         server = machine.socket_owner(self._socket) if holders else None
         process_scan = ProcessScan(complete=locks.is_dir(), by_swarm=False)
         for path, pid in holders:
-            if thread := path.stem if path.suffix == ".lock" else rollouts.thread_in_name(path):
+            thread = path.stem if path.suffix == ".lock" else rollouts.thread_in_name(path)
+            if thread:
                 process_scan.evidence[thread] = ProcessEvidence(pid, direct=pid == server)
         return process_scan
 
@@ -91,18 +95,20 @@ class Codex(Runtime):
         return approvals + self._translator.failed_calls(tree, now) + ephemeral.inferred_endings(threads, now)
 
     async def _approval_events(self, threads: list[Thread], now: float) -> list[ev.Event]:
-        """In the log a wait for approval looks like any running tool. The app-server can tell them apart."""
+        """Asks the app-server who waits for approval. In a rollout that looks like any running tool."""
+        unsure = [thread for thread in threads if thread.direct and (thread.question or _open_work(thread))]
+        if not unsure:
+            return []
         events: list[ev.Event] = []
-        if unsure := [thread for thread in threads if thread.direct and (thread.question or _open_work(thread))]:
-            with suppress(appserver.Unavailable):
-                async with appserver.connect(self._socket) as server:
-                    for thread in unsure:
-                        answer = await server.call("thread/read", threadId=thread.id)
-                        waits = "waitingOnApproval" in answer["thread"]["status"].get("activeFlags", ())
-                        if waits and not thread.question:
-                            events.append(ev.QuestionAsked(thread.id, now, f"approve `{_open_work(thread)}`?"))
-                        elif not waits and thread.question and now - thread.question.at > 1:
-                            events.append(ev.QuestionAnswered(thread.id, now))
+        with suppress(appserver.AppServerError):
+            async with appserver.connect(self._socket) as server:
+                for thread in unsure:
+                    answer = await server.call("thread/read", threadId=thread.id)
+                    waits = "waitingOnApproval" in answer["thread"]["status"].get("activeFlags", ())
+                    if waits and not thread.question:
+                        events.append(ev.QuestionAsked(thread.id, now, f"approve `{_open_work(thread)}`?"))
+                    elif not waits and thread.question and now - thread.question.at > 1:
+                        events.append(ev.QuestionAnswered(thread.id, now))
         return events
 
     async def identify_caller(
@@ -122,17 +128,18 @@ class Codex(Runtime):
 
     def attach(self, memo: Memo) -> list[Edit]:
         command = self.hook_command
-        file, config = HookFile(self.home / "hooks.json", memo), trust.TrustFile(self.home / "config.toml", memo)
+        file = HookFile(self.home / "hooks.json", memo)
+        config = trust.TrustFile(self.home / "config.toml", memo)
         file.install(hooks.EVENTS, command)
         for event in hooks.EVENTS:
-            config.grant(
-                trust.key(file.path, event, file.position(event, command) or (0, 0)), trust.digest(event, command)
-            )
+            position = file.position(event, command) or (0, 0)
+            config.grant(trust.key(file.path, event, position), trust.digest(event, command))
         return file.edits() + config.edits("record your trust in those hooks, and in no others")
 
     def detach(self, memo: Memo) -> list[Edit]:
         command = self.hook_command
-        file, config = HookFile(self.home / "hooks.json", memo), trust.TrustFile(self.home / "config.toml", memo)
+        file = HookFile(self.home / "hooks.json", memo)
+        config = trust.TrustFile(self.home / "config.toml", memo)
         config.revoke({trust.digest(event, command) for event in hooks.EVENTS})
         for event in hooks.EVENTS:
             for old, new in file.shifts(event, command):
@@ -141,12 +148,12 @@ class Codex(Runtime):
         return file.edits() + config.edits("remove the trust records of those hooks")
 
     async def reload(self) -> None:
-        with suppress(appserver.Unavailable):
+        with suppress(appserver.AppServerError):
             async with appserver.connect(self._socket) as server:
                 await server.call("config/batchWrite", edits=[], reloadUserConfig=True)
 
     async def interrupt(self, thread: Thread) -> bool:
-        with suppress(appserver.Unavailable):
+        with suppress(appserver.AppServerError):
             async with appserver.connect(self._socket) as server:
                 turn = await server.current_turn(thread.id)
                 stopped = await server.call("turn/interrupt", threadId=thread.id, turnId=turn or "")
@@ -155,14 +162,16 @@ class Codex(Runtime):
         return False
 
     async def tell(self, thread: Thread, note: str) -> bool:
-        with suppress(appserver.Unavailable):
+        with suppress(appserver.AppServerError):
             async with appserver.connect(self._socket) as server:
-                turn, said = await server.current_turn(thread.id), [{"type": "text", "text": note}]
+                turn = await server.current_turn(thread.id)
+                said = [{"type": "text", "text": note}]
                 return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
         return False
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
-        return [self.name, "exec", *(["--model", model] if model else []), *arguments, "--", prompt]
+        model_option = ["--model", model] if model else []
+        return [self.name, "exec", *model_option, *arguments, "--", prompt]
 
     def limits(self, project: Path) -> Iterator[Limit]:
         return limits.limits(self.home, project)
@@ -178,4 +187,5 @@ class Codex(Runtime):
 
 
 def _open_work(thread: Thread) -> str:
+    """Returns the summary of the thread's first running tool call, if it has one."""
     return next((call.summary for call in thread.open_calls() if call.role == "work"), "")

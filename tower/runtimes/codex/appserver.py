@@ -1,4 +1,4 @@
-"""A client of Codex's shared app-server: JSON-RPC over a WebSocket on a Unix socket.
+"""This module is a client of Codex's shared app-server, which speaks JSON-RPC over a WebSocket on a Unix socket.
 
 Tower joins a server that is running and never starts one. The interface is experimental, so every failure is
 reported as "did not work" and the caller falls back on hooks.
@@ -15,21 +15,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
-_PATIENCE = 5.0
+_TIMEOUT_S = 5.0
 
 
-class Unavailable(Exception):
-    pass
+class AppServerError(Exception):
+    """An AppServerError is raised when the app-server cannot be reached, or answers in an unexpected shape."""
 
 
-class Session:
+class AppServerClient:
+    """An AppServerClient makes calls on one open connection to the app-server."""
+
     def __init__(self, socket: "ClientConnection") -> None:
-        self._socket, self._ids = socket, count(1)
+        self._socket = socket
+        self._ids = count(1)
 
     async def call(self, method: str, **params: Any) -> Any:
-        """None if the server refuses."""
+        """Returns the call's result, or None if the server refuses it."""
         number = next(self._ids)
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT_S):
             await self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
             while True:
                 message = json.loads(await self._socket.recv())
@@ -42,18 +45,23 @@ class Session:
 
 
 @asynccontextmanager
-async def connect(path: Path) -> AsyncIterator[Session]:
-    # Imported here because most runs of tower never meet an app-server.
+async def connect(path: Path) -> AsyncIterator[AppServerClient]:
+    # These are imported here because most runs of tower never meet an app-server.
     from websockets.asyncio.client import unix_connect
     from websockets.exceptions import WebSocketException
 
     try:
-        options: dict[str, Any] = {"open_timeout": _PATIENCE, "close_timeout": 1, "compression": None, "max_size": None}
+        options: dict[str, Any] = {
+            "open_timeout": _TIMEOUT_S,
+            "close_timeout": 1,
+            "compression": None,
+            "max_size": None,
+        }
         async with unix_connect(str(path.resolve()), **options) as socket:
-            session = Session(socket)
+            client = AppServerClient(socket)
             about = {"name": "tower", "version": "1"}
-            await session.call("initialize", clientInfo=about, capabilities={"experimentalApi": True})
+            await client.call("initialize", clientInfo=about, capabilities={"experimentalApi": True})
             await socket.send(json.dumps({"method": "initialized"}))
-            yield session
+            yield client
     except (OSError, WebSocketException, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise Unavailable(str(error)) from error
+        raise AppServerError(str(error)) from error

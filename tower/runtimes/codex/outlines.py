@@ -1,4 +1,4 @@
-"""The lines of a rollout with only the fields that a skim needs, since every field costs time a million times over."""
+"""This module gives the shape of a rollout's lines for a skim. Each field costs time, so there are few."""
 
 from typing import Any
 
@@ -14,20 +14,26 @@ TOTALS = msgspec.json.Decoder(Totals | None)
 _NULL = Raw(b"null")
 
 
-class Part(Struct, gc=False):
+class SlimPayload(Struct, gc=False):
+    """A SlimPayload is a payload that is decoded into only the fields that its type of line needs."""
+
     type: str = ""
 
     def whole(self) -> Payload:
-        """For the plain reader. May raise BrokenRecord."""
+        """Converts this to the payload that the plain reader takes. It may raise BrokenRecord."""
         return Payload(**asdict(self))
 
 
-class Said(Part, gc=False):
+class ResponsePayload(SlimPayload, gc=False):
+    """A ResponsePayload is a message, a tool call or a tool's output."""
+
     role: str | None = None
     content: Raw = _NULL
 
 
-class Happened(Part, gc=False):
+class EventPayload(SlimPayload, gc=False):
+    """An EventPayload reports a turn's start or end, a finished item or the running totals."""
+
     item: Item | None = None
     info: Raw = _NULL
     rate_limits: Any = None
@@ -41,10 +47,12 @@ class Happened(Part, gc=False):
     changes: dict[str, Change] | None = None
 
     def whole(self) -> Payload:
-        return replace(Part.whole(self), info=decode(TOTALS, self.info))
+        return replace(SlimPayload.whole(self), info=decode(TOTALS, self.info))
 
 
-class Used(Part, gc=False, kw_only=True):
+class UsagePayload(SlimPayload, gc=False, kw_only=True):
+    """A UsagePayload holds the token counts of one request."""
+
     response_id: str
     usage: Usage
     thread_id: str | None = None
@@ -52,37 +60,53 @@ class Used(Part, gc=False, kw_only=True):
     type: str = USAGE
 
 
-class Context(Part, gc=False):
+class ContextPayload(SlimPayload, gc=False):
+    """A ContextPayload names the folder and the model of a turn."""
+
     cwd: str | None = None
     model: str | None = None
 
 
 class Line(Struct, gc=False, tag_field="type"):
+    """A Line is one line of a rollout. Its `type` field selects the subclass."""
+
     timestamp: str
 
 
-class Response(Line, tag="response_item"):
-    payload: Said
+class ResponseLine(Line, tag="response_item"):
+    """A ResponseLine is a line that holds an item of the conversation."""
+
+    payload: ResponsePayload
 
 
-class Event(Line, tag="event_msg"):
-    payload: Happened
+class EventLine(Line, tag="event_msg"):
+    """An EventLine is a line that holds one of Codex's own events."""
+
+    payload: EventPayload
 
 
-class Spent(Line, tag=USAGE):
-    payload: Used
+class UsageLine(Line, tag=USAGE):
+    """A UsageLine is a line that holds a usage record."""
+
+    payload: UsagePayload
 
 
-class TurnContext(Line, tag="turn_context"):
-    payload: Context
+class TurnContextLine(Line, tag="turn_context"):
+    """A TurnContextLine is a line that holds a turn's settings."""
+
+    payload: ContextPayload
 
 
-class Compaction(Line, tag="compacted"):
-    payload: Part
+class CompactionLine(Line, tag="compacted"):
+    """A CompactionLine is a line that marks a compaction. A skim ignores its content."""
+
+    payload: SlimPayload
 
 
-class WorldState(Line, tag="world_state"):
-    payload: Part
+class WorldStateLine(Line, tag="world_state"):
+    """A WorldStateLine is a line that describes the agent's surroundings. A skim ignores its content."""
+
+    payload: SlimPayload
 
 
-LINE = msgspec.json.Decoder(Response | Event | Spent | TurnContext | Compaction | WorldState)
+LINE = msgspec.json.Decoder(ResponseLine | EventLine | UsageLine | TurnContextLine | CompactionLine | WorldStateLine)

@@ -1,4 +1,4 @@
-"""Turns the lines of one rollout into events."""
+"""This module turns the lines of one rollout into events."""
 
 import os
 import re
@@ -14,58 +14,62 @@ from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.codex import tools
 from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usage, windows
 from tower.runtimes.codex.rollouts import parent_of
-from tower.runtimes.codex.spend import Inheritance, Spend
+from tower.runtimes.codex.spend import InheritedHistory, UsageCounter
 from tower.runtimes.common import checks, shell
-from tower.runtimes.common.records import decode, moment, text_at
+from tower.runtimes.common.records import decode, parse_time, text_at
 from tower.runtimes.common.trouble import classify
 from tower.runtimes.common.uses import Use
 
-_BOOKKEEPING = frozenset(
+_IGNORED_TYPES = frozenset(
     {"compacted", "world_state", "inter_agent_communication_metadata", "inter_agent_communication"}
 )
-CALLS = frozenset({"function_call", "custom_tool_call", "local_shell_call"})
-OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
-_EXIT = re.compile(rb'(?:exited with code|Exit code:|exit_code\\?":) ?(\d{1,9})')
+CALL_TYPES = frozenset({"function_call", "custom_tool_call", "local_shell_call"})
+OUTPUT_TYPES = frozenset({"function_call_output", "custom_tool_call_output"})
+_EXIT_CODE = re.compile(rb'(?:exited with code|Exit code:|exit_code\\?":) ?(\d{1,9})')
 _CIPHERTEXT = re.compile(r"[\w+/=-]{60,}", re.ASCII)
 _NEVER_RAN = re.compile(rb"blocked by|rejected|Script failed|failed to parse")
 
 
 class RolloutReader:
+    """A RolloutReader reads one rollout line by line, in the current or the legacy format."""
+
     def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None]) -> None:
-        self._thread, self._at, self._cwd = log.about.thread, log.about.at, log.about.cwd or ""
+        self._thread = log.about.thread
+        self._at = log.about.at
+        self._cwd = log.about.cwd or ""
         self._totals_of = totals_of
         self.version: str | None = None
-        self._inheritance: Inheritance | None = None
-        self._spend = Spend()
+        self._inherited: InheritedHistory | None = None
+        self._usage = UsageCounter()
         self._model: str | None = None
         self._turns: set[str] = set()
-        self._open_since: float | None = None
-        """The time of the last line, while a turn is open."""
+        self._last_line_in_turn_at: float | None = None
+        """While a turn is open, this is the time of its last line."""
         self._calls: dict[str, Use] = {}
-        self._places = count()
+        self._spawn_ranks = count()
         self._windows: tuple[ev.Window, ...] = ()
         self._logs_commands = False
-        self._exit: int | None = None
+        self._exit_code: int | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
         record = decode(RECORD, line)
         payload = record.payload
-        self._at = moment(record.timestamp, self._at)
+        self._at = parse_time(record.timestamp, self._at)
         if record.type == "session_meta":
             # Only the first describes this file: a fork has its parent's on line 2.
-            if self._inheritance is None and payload.id == self._thread:
+            if self._inherited is None and payload.id == self._thread:
                 self.version = payload.cli_version
                 origin = payload.forked_from_id or parent_of(payload)
-                self._inheritance = Inheritance(payload, origin, self._at, self._totals_of)
-                self._spend = Spend(continues_history=bool(payload.history_base))
+                self._inherited = InheritedHistory(payload, origin, self._at, self._totals_of)
+                self._usage = UsageCounter(continues_history=bool(payload.history_base))
             return []
-        if self._inheritance and self._inheritance.is_copy(record.ordinal, payload):
+        if self._inherited and self._inherited.is_copy(record.ordinal, payload):
             if payload.info:
-                self._spend.note(payload.info)
+                self._usage.note(payload.info)
             return []
         events = self._dispatch(record.type, payload)
-        if events and self._open_since is not None:
-            self._open_since = self._at
+        if events and self._last_line_in_turn_at is not None:
+            self._last_line_in_turn_at = self._at
         return events
 
     def _dispatch(self, kind: str, payload: Payload) -> list[ev.Event]:
@@ -76,18 +80,20 @@ class RolloutReader:
                 return self._response_item(payload)
             case "token_usage_record":
                 own = payload.thread_id in (None, self._thread)
-                return self._spent(self._spend.record(payload) if own else None, payload.model)
+                return self._spent(self._usage.record(payload) if own else None, payload.model)
             case "turn_context":
-                self._model, self._cwd = payload.model or self._model, payload.cwd or self._cwd
+                self._model = payload.model or self._model
+                self._cwd = payload.cwd or self._cwd
                 return [ev.ThreadDescribed(self._thread, self._at, cwd=payload.cwd, model=payload.model)]
-            case _ if kind in _BOOKKEEPING:
+            case _ if kind in _IGNORED_TYPES:
                 return []
         raise UnknownRecord(kind)
 
     def _event(self, payload: Payload) -> list[ev.Event]:
         match payload.type:
             case "token_count":
-                return [*self._plan(payload.rate_limits), *(self._token_count(payload.info) if payload.info else ())]
+                events = self._rate_limits(payload.rate_limits)
+                return events + self._token_count(payload.info) if payload.info else events
             case "item_completed" if payload.item:
                 return self._item(payload.item)
             case "task_started" | "turn_started":
@@ -95,7 +101,7 @@ class RolloutReader:
             case "task_complete" | "turn_complete":
                 return self._complete_turn(payload)
             case "turn_aborted":
-                self._open_since = None
+                self._last_line_in_turn_at = None
                 return [ev.TurnEnded(self._thread, self._at, "killed", line(str(payload.reason or "interrupted")))]
             case "patch_apply_end" if payload.success and payload.changes:
                 return tools.file_events(self._thread, self._at, payload.changes, self._cwd)
@@ -106,39 +112,47 @@ class RolloutReader:
     def _start_turn(self, payload: Payload) -> list[ev.Event]:
         if payload.turn_id in self._turns:
             return []
-        self._turns.update([payload.turn_id] if payload.turn_id else [])
-        # A process that was killed wrote no end, and the thread was not alive until it was resumed.
-        cut = [] if self._open_since is None else [ev.TurnEnded(self._thread, self._open_since, "lost")]
-        self._open_since, self._spend.turn_has_records = self._at, False
+        if payload.turn_id:
+            self._turns.add(payload.turn_id)
+        events: list[ev.Event] = []
+        if self._last_line_in_turn_at is not None:
+            # A process that was killed wrote no end, and the thread was not alive until it was resumed.
+            events.append(ev.TurnEnded(self._thread, self._last_line_in_turn_at, "lost"))
+        self._last_line_in_turn_at = self._at
+        self._usage.turn_has_records = False
         self._calls.clear()
         window = ev.ThreadDescribed(self._thread, self._at, context_window=payload.model_context_window)
-        return [*cut, window, ev.TurnStarted(self._thread, self._at)]
+        return [*events, window, ev.TurnStarted(self._thread, self._at)]
 
     def _complete_turn(self, payload: Payload) -> list[ev.Event]:
-        self._open_since = None
+        self._last_line_in_turn_at = None
         if not payload.error:
             return [ev.TurnEnded(self._thread, self._at, "done", answer=prose(payload.last_agent_message or ""))]
         message = prose(text_at(payload.error, "message") or str(payload.error))
         reason = CUT_OFF if "max_output_tokens" in message else line(message)
         return [ev.TurnEnded(self._thread, self._at, "failed", reason, "", message, classify(payload.error))]
 
-    def _plan(self, limits: Any) -> list[ev.Event]:
-        before, self._windows = self._windows, windows(limits) or self._windows
-        return [] if self._windows == before else [ev.PlanUsed(self._thread, self._at, self._windows)]
+    def _rate_limits(self, limits: Any) -> list[ev.Event]:
+        found = windows(limits)
+        if not found or found == self._windows:
+            return []
+        self._windows = found
+        return [ev.PlanUsed(self._thread, self._at, found)]
 
     def _token_count(self, info: Totals) -> list[ev.Event]:
         total = info.total_token_usage
-        if total and self._inheritance and self._inheritance.is_copied_total(total, self._at):
-            self._spend.note(info)
-            self._open_since = None
+        if total and self._inherited and self._inherited.is_copied_total(total, self._at):
+            self._usage.note(info)
+            self._last_line_in_turn_at = None
             return [ev.HistoryInherited(self._thread, self._at)]
-        return self._spent(self._spend.count(info), self._model)
+        return self._spent(self._usage.count(info), self._model)
 
     def _spent(self, usage: Usage | None, model: str | None) -> list[ev.Event]:
         if usage is None:
             return []
         spent = ev.TokensSpent(self._thread, self._at, usage.tokens(), model or self._model, usage.input_tokens or 0)
-        return [*([spent] if spent.tokens.total else []), ev.RequestEnded(self._thread, self._at)]
+        ended = ev.RequestEnded(self._thread, self._at)
+        return [spent, ended] if spent.tokens.total else [ended]
 
     def _task(self, content: Any) -> list[ev.Event]:
         parts = [text_at(part, "text") for part in content] if isinstance(content, list) else [content]
@@ -152,24 +166,28 @@ class RolloutReader:
             return tools.file_events(self._thread, self._at, item.changes, self._cwd)
         if item.type != "CommandExecution" or not item.command or item.status == "declined":
             return []
-        self._logs_commands, self._exit = True, item.exit_code
+        self._logs_commands = True
+        self._exit_code = item.exit_code
         command = item.command if isinstance(item.command, str) else shell.script_of(item.command)
         cwd = unquote(item.cwd.removeprefix("file://")) if item.cwd and item.cwd.startswith("file:") else item.cwd
         return checks.events(self._thread, self._at, command, cwd or self._cwd, item.exit_code)
 
     def _response_item(self, payload: Payload) -> list[ev.Event]:
         kind = payload.type if isinstance(payload.type, str) else ""
-        if kind in OUTPUTS:
+        if kind in OUTPUT_TYPES:
             return self._end_call(payload)
-        if kind in CALLS or kind == "reasoning" or payload.role == "assistant":
-            self._spend.model_has_spoken = True
-        if kind in CALLS and payload.call_id:
+        if kind in CALL_TYPES or kind == "reasoning" or payload.role == "assistant":
+            self._usage.model_has_spoken = True
+        if kind in CALL_TYPES and payload.call_id:
             use = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
-            self._calls[payload.call_id], self._exit = use, None
-            return [use.started(self._thread, self._at, payload.call_id, next(self._places))]
+            self._calls[payload.call_id] = use
+            self._exit_code = None
+            return [use.started(self._thread, self._at, payload.call_id, next(self._spawn_ranks))]
         if kind == "agent_message" and b"NEW_TASK" in bytes(payload.content)[:200]:
             parts = decode(ANY, payload.content)
-            texts = (text_at(part, "text", "encrypted_content") for part in (parts if isinstance(parts, list) else ()))
+            if not isinstance(parts, list):
+                return []
+            texts = (text_at(part, "text", "encrypted_content") for part in parts)
             task = "".join(texts).partition("Payload:\n")[2]
             return self._task("(encrypted by the provider)" if _CIPHERTEXT.fullmatch(task) else task)
         return []
@@ -179,9 +197,15 @@ class RolloutReader:
         if use is None or payload.call_id is None:
             return []
         head = bytes(memoryview(payload.output)[:300])
-        code = self._exit if self._exit is not None else int(found[1]) if (found := _EXIT.search(head)) else None
+        code = self._exit_code
+        if code is None and (found := _EXIT_CODE.search(head)):
+            code = int(found[1])
         refused = code is None and _NEVER_RAN.search(head) is not None
-        result = "failed" if refused else f"exit {code}" if use.command and code is not None else ""
+        result = ""
+        if refused:
+            result = "failed"
+        elif use.command and code is not None:
+            result = f"exit {code}"
         events: list[ev.Event] = [ev.ToolEnded(self._thread, self._at, payload.call_id, result)]
         if use.command and not refused and not self._logs_commands:
             cwd = os.path.join(self._cwd, use.workdir)

@@ -1,4 +1,4 @@
-"""The shape of a rollout's lines. Fields that tower does not use are never decoded."""
+"""This module gives the shape of a rollout's lines. Fields that tower does not use are never decoded."""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -12,6 +12,8 @@ from tower.runtimes.common.records import Count
 
 
 class Usage(Struct, frozen=True, gc=False):
+    """A Usage holds token counts as Codex logs them, for one request or as a running total."""
+
     input_tokens: Count = 0
     cached_input_tokens: Count = 0
     cache_write_input_tokens: Count = 0
@@ -19,7 +21,8 @@ class Usage(Struct, frozen=True, gc=False):
 
     def tokens(self) -> Tokens:
         """Codex counts both cache figures inside the input, and reasoning inside the output."""
-        read, written = self.cached_input_tokens or 0, self.cache_write_input_tokens or 0
+        read = self.cached_input_tokens or 0
+        written = self.cache_write_input_tokens or 0
         return Tokens(max(0, (self.input_tokens or 0) - read - written), read, written, self.output_tokens or 0)
 
     def since(self, earlier: "Usage") -> "Usage":
@@ -28,12 +31,16 @@ class Usage(Struct, frozen=True, gc=False):
 
 
 class Totals(Struct, gc=False):
+    """Totals is the content of a `token_count` event: the running total, and the last request's usage."""
+
     total_token_usage: Usage | None = None
     last_token_usage: Usage | None = None
     model_context_window: Count = None
 
 
 class Change(Struct, gc=False):
+    """A Change is what a patch did to one file."""
+
     type: str = ""
     content: str | None = None
     unified_diff: str | None = None
@@ -41,6 +48,8 @@ class Change(Struct, gc=False):
 
 
 class Item(Struct, gc=False):
+    """An Item is a finished piece of a turn, such as a command, a patch or a message."""
+
     type: str = ""
     id: str = ""
     status: Any = None
@@ -52,10 +61,10 @@ class Item(Struct, gc=False):
 
 
 class Payload(Struct, gc=False):
-    """The fields of all record types in one class, so that a line is decoded in one pass."""
+    """A Payload has the fields of all record types, so that one pass decodes any line."""
 
     type: Any = None
-    # session_meta and turn_context
+    # These come from session_meta and turn_context.
     id: str | None = None
     session_id: str | None = None
     parent_thread_id: str | None = None
@@ -70,20 +79,20 @@ class Payload(Struct, gc=False):
     history_base: Any = None
     cwd: str | None = None
     model: str | None = None
-    # turns
+    # These describe a turn's start or end.
     turn_id: str | None = None
     model_context_window: Count = None
     last_agent_message: str | None = None
     error: Any = None
     reason: Any = None
     message: Raw = Raw(b"null")
-    # usage
+    # These hold token counts.
     thread_id: str | None = None
     response_id: str | None = None
     usage: Usage | None = None
     info: Totals | None = None
     rate_limits: Any = None
-    # tools and messages
+    # These describe tool calls and messages.
     name: str | None = None
     call_id: str | None = None
     arguments: Any = None
@@ -98,25 +107,33 @@ class Payload(Struct, gc=False):
 
 
 class Record(Struct, gc=False):
+    """A Record is one line of a rollout."""
+
     type: str
     timestamp: str | None = None
     ordinal: int | None = None
     payload: Payload = msgspec.field(default_factory=Payload)
 
 
-class _Window(Struct):
+class _LoggedWindow(Struct):
+    """A _LoggedWindow says how much of a subscription's allowance for one period has been used."""
+
     used_percent: Annotated[float, msgspec.Meta(ge=0, le=1000)]
     window_minutes: Count = None
     resets_at: Count = None
 
 
 def windows(limits: Any) -> tuple[Window, ...]:
-    """Decoded apart from their line, so that a new shape of these cannot cost its token count."""
+    """Decodes the rate-limit windows apart from their line, so that a new shape cannot cost its token count."""
+    if not isinstance(limits, dict):
+        return ()
     found = []
-    for name in ("primary", "secondary") if isinstance(limits, dict) else ():
+    for name in ("primary", "secondary"):
+        if not limits.get(name):
+            continue
         with suppress(msgspec.ValidationError):
-            window = limits.get(name) and msgspec.convert(limits[name], _Window)
-            found += [Window(window.window_minutes, window.used_percent, window.resets_at)] if window else []
+            window = msgspec.convert(limits[name], _LoggedWindow)
+            found.append(Window(window.window_minutes, window.used_percent, window.resets_at))
     return tuple(found)
 
 

@@ -1,4 +1,4 @@
-"""Whose a rollout file is, from its name and its first line."""
+"""This module tells whose a rollout file is, from its name and its first line."""
 
 import os
 import re
@@ -10,11 +10,11 @@ from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex.records import RECORD, Payload, Usage
-from tower.runtimes.common.records import FIRST_LINE, decode, first_line, lines, moment, text_at
+from tower.runtimes.common.records import MAX_FIRST_LINE_BYTES, decode, first_line, lines, parse_time, text_at
 
 CHILD_HOLD_COST = "a Codex parent, unless paused too, spends a request each time its wait times out"
-_WRITING = 10.0
-"""Seconds for which a first line without its end may still get one."""
+_FIRST_LINE_TIMEOUT_S = 10.0
+"""A first line without a line break may still be completed for this long."""
 _UUID_7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7.{21}$")
 _NAME = re.compile(r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+).*\.jsonl(?:\.zst)?")
 
@@ -37,13 +37,16 @@ def creation_time(uuid: str | None) -> float | None:
 
 def identify(path: Path, runtime: str) -> Log | None:
     head = first_line(path)
-    born, meta = path.stat().st_mtime, Payload()
+    born = path.stat().st_mtime
+    meta = Payload()
     try:
         record = decode(RECORD, head)
-        born = moment(record.timestamp, born)
-        meta = record.payload if record.type == "session_meta" else meta
+        born = parse_time(record.timestamp, born)
+        if record.type == "session_meta":
+            meta = record.payload
     except BrokenRecord:
-        if not head or (not head.endswith(b"\n") and len(head) < FIRST_LINE and time.time() - born < _WRITING):
+        is_unfinished = not head.endswith(b"\n") and len(head) < MAX_FIRST_LINE_BYTES
+        if not head or (is_unfinished and time.time() - born < _FIRST_LINE_TIMEOUT_S):
             return None
     # A fork has its parent's session_meta on line 2, so with line 1 damaged only the name can be trusted.
     thread = meta.id or thread_in_name(path) or path.name
@@ -71,12 +74,13 @@ def _spawn(meta: Payload) -> Any:
 
 
 def parent_of(meta: Payload) -> str | None:
-    """`forked_from_id` alone is a user's fork, which is a new root."""
+    """Returns the parent's id. A `forked_from_id` alone marks a user's fork, which is a new root."""
     return meta.parent_thread_id or text_at(_spawn(meta), "parent_thread_id") or None
 
 
 def _label(meta: Payload, parent: str | None) -> str:
-    spawn, subagent = _spawn(meta), _subagent(meta)
+    spawn = _spawn(meta)
+    subagent = _subagent(meta)
     task = os.path.basename(meta.agent_path or text_at(spawn, "agent_path"))
     nickname = meta.agent_nickname or text_at(spawn, "agent_nickname")
     role = meta.agent_role or text_at(spawn, "agent_role", "agent_type")
@@ -89,7 +93,7 @@ def _label(meta: Payload, parent: str | None) -> str:
 
 
 def running_totals(path: Path) -> set[Usage]:
-    """Every running total in a legacy rollout, to recognise copies of them in its forks."""
+    """Returns every running total in a legacy rollout, so that copies of them can be recognised in its forks."""
     totals: set[Usage] = set()
     for text in lines(path):
         try:

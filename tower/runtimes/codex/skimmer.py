@@ -1,6 +1,6 @@
-"""Reads a rollout for its sums alone, many times faster than for each of its events.
+"""This module reads a rollout for its sums alone, many times faster than for each of its events.
 
-Every line is parsed in full, if into fewer fields, so the order and spacing of its keys is no matter. Runs of the
+Every line is parsed in full, if into fewer fields, so the order and spacing of its keys does not matter. Runs of the
 records that make up ordinary steps are then added up by column. Any other line goes to the plain reader.
 """
 
@@ -15,114 +15,120 @@ import msgspec
 
 from tower.core import events as ev
 from tower.runtimes.base import BrokenRecord, Log
-from tower.runtimes.codex.outlines import LINE, TOTALS, USAGE, Event, Spent
-from tower.runtimes.codex.reader import CALLS, OUTPUTS, RolloutReader
+from tower.runtimes.codex.outlines import LINE, TOTALS, USAGE, EventLine, UsageLine
+from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES, RolloutReader
 from tower.runtimes.codex.records import Totals, Usage
 from tower.runtimes.common import checks, shell
 from tower.runtimes.common.folding import Fold, burn_horizon, price_class
-from tower.runtimes.common.records import REMEMBERED, decode, moment, moments, read_each
+from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
 
-_TIMED = frozenset({*CALLS, *OUTPUTS, USAGE})
-"""In these the plain reader always finds an event."""
-_ROUTINE = _TIMED | {"reasoning", "token_count", "item_completed"}
+_ACTIVITY_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE})
+"""The plain reader always finds an event in a record of these types."""
+_SUMMABLE_TYPES = _ACTIVITY_TYPES | {"reasoning", "token_count", "item_completed"}
 _COLUMNS = attrgetter(*(f"usage.{name}" for name in Usage.__struct_fields__), "response_id", "thread_id", "model")
-_STAMP = attrgetter("timestamp")
-_FEW = 3
-_UNFIT = (msgspec.DecodeError, ValueError, RecursionError)
+_TIMESTAMP = attrgetter("timestamp")
+_MIN_RECORDS_TO_SPLIT = 3
+_DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class RolloutSkimmer(RolloutReader):
+    """A RolloutSkimmer is a reader that adds up runs of ordinary steps, instead of making an event for each."""
+
     def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None], skipped: Callable[[Exception], None]):
         super().__init__(log, totals_of)
-        self._fold, self._skipped = Fold(self._thread), skipped
-        self._unnoted: deque[msgspec.Raw] = deque(maxlen=REMEMBERED)
-        """Running totals, which matter only if a turn without usage records follows."""
+        self._fold = Fold(self._thread)
+        self._skipped = skipped
+        self._pending_totals: deque[msgspec.Raw] = deque(maxlen=MAX_RECENT_KEYS)
+        """These running totals are not decoded yet. They matter only if a turn without usage records follows."""
         self._limits: Any = None
         self._shell: list[str] | None = None
-        """The words before the script, in the last command that had one."""
+        """These are the words before the script, in the last command that had one."""
 
     def flush(self) -> list[ev.Event]:
         return self._fold.flush()
 
     def skim(self, block: bytes) -> None:
         lines = BytesIO(block)
-        # Until then a line may be inherited, and only the output of a call tells which files its command touched.
-        while not (self._logs_commands and self._inheritance and self._inheritance.is_over):
-            if not (line := lines.readline()):
+        # Sums are safe only once no line can be inherited, and the rollout is known to log commands as items.
+        while not (self._logs_commands and self._inherited and self._inherited.is_over):
+            line = lines.readline()
+            if not line:
                 return
             self._read_plainly(line)
         try:
             records = LINE.decode_lines(memoryview(block)[lines.tell() :])
-        except _UNFIT:
+        except _DECODE_ERRORS:
             records = []
             for line in lines:
                 try:
                     records.append(LINE.decode(line))
-                except _UNFIT:
-                    self._go_through(records)
+                except _DECODE_ERRORS:
+                    self._read_records(records)
                     self._read_plainly(line)
                     records = []
-        self._go_through(records)
+        self._read_records(records)
 
     def _read_plainly(self, line: bytes) -> None:
         for event in read_each(self.read, [line], self._skipped):
             self._fold.take(event)
 
-    def _go_through(self, records: list[Any]) -> None:
+    def _read_records(self, records: list[Any]) -> None:
         kinds = [record.payload.type for record in records]
         position = 0
-        for end in [*[index for index, kind in enumerate(kinds) if kind not in _ROUTINE], len(kinds)]:
+        run_ends = [index for index, kind in enumerate(kinds) if kind not in _SUMMABLE_TYPES]
+        for end in [*run_ends, len(kinds)]:
             while position <= end and position < len(kinds):
-                if position < end and self._spend.turn_has_records:
+                if position < end and self._usage.turn_has_records:
                     self._add_up(records[position:end], kinds[position:end])
                     position = end
                     continue
-                if kinds[position] in CALLS or kinds[position] in OUTPUTS:
+                if kinds[position] in CALL_TYPES or kinds[position] in OUTPUT_TYPES:
                     self._add_up([records[position]], [kinds[position]])
                 else:
-                    self._hand_over(records[position])
+                    self._dispatch_plainly(records[position])
                 position += 1
 
-    def _hand_over(self, record: Any) -> None:
-        self._at = moment(record.timestamp, self._at)
+    def _dispatch_plainly(self, record: Any) -> None:
+        self._at = parse_time(record.timestamp, self._at)
         try:
-            self._tell(self._dispatch(record.__struct_config__.tag, record.payload.whole()))
+            self._fold_events(self._dispatch(record.__struct_config__.tag, record.payload.whole()))
         except Exception as failure:
             self._skipped(failure)
 
-    def _tell(self, events: list[ev.Event]) -> None:
+    def _fold_events(self, events: list[ev.Event]) -> None:
         for event in events:
             self._fold.take(event)
-        if events and self._open_since is not None:
-            self._open_since = max(self._open_since, self._at)
+        if events and self._last_line_in_turn_at is not None:
+            self._last_line_in_turn_at = max(self._last_line_in_turn_at, self._at)
 
     def _add_up(self, run: list[Any], kinds: list[str]) -> None:
-        if spent := [record for record in run if type(record) is Spent]:
+        if spent := [record for record in run if type(record) is UsageLine]:
             self._add_in_halves(spent)
-        self._add_happenings([record for record in run if type(record) is Event])
-        self._fold.calls += sum(map(kinds.count, OUTPUTS))
-        self._spend.model_has_spoken |= "reasoning" in kinds or not CALLS.isdisjoint(kinds)
-        if timed := next((record for record in reversed(run) if record.payload.type in _TIMED), None):
-            self._at = moment(timed.timestamp, self._at)
-            self._tell([ev.ToolsSettled(self._thread, self._at)])
-        self._at = moment(run[-1].timestamp, self._at)
+        self._add_events([record for record in run if type(record) is EventLine])
+        self._fold.calls += sum(map(kinds.count, OUTPUT_TYPES))
+        self._usage.model_has_spoken |= "reasoning" in kinds or not CALL_TYPES.isdisjoint(kinds)
+        if timed := next((record for record in reversed(run) if record.payload.type in _ACTIVITY_TYPES), None):
+            self._at = parse_time(timed.timestamp, self._at)
+            self._fold_events([ev.ToolsSettled(self._thread, self._at)])
+        self._at = parse_time(run[-1].timestamp, self._at)
 
-    def _add_in_halves(self, spent: list[Spent]) -> None:
-        """A run that spans midnight, or in which the prompt grows past a price step, is alike on either side."""
+    def _add_in_halves(self, spent: list[UsageLine]) -> None:
+        """Adds up requests, and splits the run wherever it spans midnight or the prompt grows past a price step."""
         if self._add_requests(spent):
             return
-        if len(spent) > _FEW:
+        if len(spent) > _MIN_RECORDS_TO_SPLIT:
             self._add_in_halves(spent[: len(spent) // 2])
             self._add_in_halves(spent[len(spent) // 2 :])
         else:
             for record in spent:
-                self._hand_over(record)
+                self._dispatch_plainly(record)
 
-    def _add_requests(self, spent: list[Spent]) -> bool:
-        """False if they are not all alike."""
+    def _add_requests(self, spent: list[UsageLine]) -> bool:
+        """Adds up requests of one model and one price. Returns False, with nothing added, if they differ."""
         columns = zip(*[_COLUMNS(record.payload) for record in spent], strict=True)
         prompts, reads, writes, outputs, ids, threads, models = columns
-        first, last = moment(spent[0].timestamp, self._at), moment(spent[-1].timestamp, self._at)
+        first = parse_time(spent[0].timestamp, self._at)
+        last = parse_time(spent[-1].timestamp, self._at)
         try:
             if min(map(sub, map(sub, prompts, reads), writes)) <= 0 or None in outputs:
                 return False
@@ -133,40 +139,41 @@ class RolloutSkimmer(RolloutReader):
             return False
         if price_class(min(prompts), first) != price_class(max(prompts), last):
             return False
-        if not self._spend.record_all(ids, spent[-1].payload.usage):
+        if not self._usage.record_all(ids, spent[-1].payload.usage):
             return False
-        times = moments(list(map(_STAMP, spent if last > burn_horizon() else spent[-2:])), last)
+        times = parse_times(list(map(_TIMESTAMP, spent if last > burn_horizon() else spent[-2:])), last)
         self._fold.add_requests(models[0] or self._model, times, prompts, sum(reads), sum(writes), outputs)
         self._fold.replies += times[-2:]
         return True
 
-    def _add_happenings(self, records: list[Event]) -> None:
-        is_look = checks.MERE_LOOK.fullmatch
+    def _add_events(self, records: list[EventLine]) -> None:
+        is_uneventful = checks.UNEVENTFUL_COMMAND.fullmatch
         for record in records:
             payload = record.payload
             if payload.type == "token_count":
-                self._unnoted.append(payload.info.copy())
+                self._pending_totals.append(payload.info.copy())
                 if payload.rate_limits != self._limits:
-                    self._at, self._limits = moment(record.timestamp, self._at), payload.rate_limits
-                    self._tell(self._plan(payload.rate_limits))
+                    self._at = parse_time(record.timestamp, self._at)
+                    self._fold_events(self._rate_limits(payload.rate_limits))
             elif (item := payload.item) and payload.type == "item_completed":
                 words = item.command
-                if not (words and words[:-1] == self._shell and is_look(words[-1]) and not item.changes):
-                    if isinstance(words, list) and len(words) >= 3 and shell.script_of(words) is words[-1]:
-                        self._shell = words[:-1]
-                    self._at = moment(record.timestamp, self._at)
-                    try:
-                        self._tell(self._item(item))
-                    except Exception as failure:
-                        self._skipped(failure)
+                if words and words[:-1] == self._shell and is_uneventful(words[-1]) and not item.changes:
+                    continue
+                if isinstance(words, list) and len(words) >= 3 and shell.script_of(words) is words[-1]:
+                    self._shell = words[:-1]
+                self._at = parse_time(record.timestamp, self._at)
+                try:
+                    self._fold_events(self._item(item))
+                except Exception as failure:
+                    self._skipped(failure)
 
     def _token_count(self, info: Totals) -> list[ev.Event]:
-        while self._unnoted:
+        while self._pending_totals:
             with suppress(BrokenRecord):
-                if totals := decode(TOTALS, self._unnoted.popleft()):
-                    self._spend.note(totals)
+                if totals := decode(TOTALS, self._pending_totals.popleft()):
+                    self._usage.note(totals)
         return super()._token_count(info)
 
-    def _plan(self, limits: Any) -> list[ev.Event]:
+    def _rate_limits(self, limits: Any) -> list[ev.Event]:
         self._limits = limits
-        return super()._plan(limits)
+        return super()._rate_limits(limits)

@@ -1,17 +1,17 @@
-"""Counts each of a thread's own model requests once, in the current and the legacy format."""
+"""This module counts each of a thread's own model requests once, in the current and the legacy format."""
 
 from collections.abc import Callable, Sequence
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
 from tower.runtimes.codex.rollouts import creation_time
-from tower.runtimes.common.records import Recent
+from tower.runtimes.common.records import RecentKeys
 
-_BURST = 1.0
-"""Copied history is written within this many seconds of a file's first line."""
+_COPY_BURST_S = 1.0
+"""Copied history is written within this long after a file's first line."""
 
 
-class Inheritance:
-    """Tells a fork's copy of its origin's history from its own.
+class InheritedHistory:
+    """InheritedHistory tells the lines that a fork copied from its origin from the fork's own lines.
 
     Current rollouts say where their own lines begin. Legacy ones replay the origin under new timestamps, and give
     it away by turn ids older than the thread, or failing that, by running totals that the origin's file holds too.
@@ -24,25 +24,22 @@ class Inheritance:
         self._forked = meta.forked_from_id is not None
         self._totals_of = totals_of
         self._origin = origin if self._first_own is None and not meta.history_base else None
-        """None once the thread's own history has begun."""
+        """This becomes None once the thread's own history has begun."""
         self._in_copied_turn = False
 
     @property
     def is_over(self) -> bool:
-        """Asked after a line of the thread's own: none that follows can be a copy."""
+        """Says that no later line can be a copy. This holds only after a line of the thread's own has been read."""
         return self._origin is None
 
     def is_copy(self, ordinal: int | None, payload: Payload) -> bool:
         if self._first_own is not None:
             return ordinal is not None and ordinal < self._first_own
-        if (
-            self._origin
-            and payload.type == "task_started"
-            and self._created
-            and (began := creation_time(payload.turn_id))
-        ):
+        began = creation_time(payload.turn_id) if self._origin and payload.type == "task_started" else None
+        if began is not None and self._created is not None:
             self._in_copied_turn = began < self._created
-            self._origin = self._origin if self._in_copied_turn else None
+            if not self._in_copied_turn:
+                self._origin = None
         elif payload.usage and payload.response_id and not self._in_copied_turn:
             self._origin = None
         return self._in_copied_turn
@@ -51,24 +48,29 @@ class Inheritance:
         if self._origin is None:
             return False
         known = self._totals_of(self._origin)
-        copied = total in known if known is not None else self._forked and at - self._opened_at <= _BURST
-        self._origin = self._origin if copied else None
+        copied = total in known if known is not None else self._forked and at - self._opened_at <= _COPY_BURST_S
+        if not copied:
+            self._origin = None
         return copied
 
 
-class Spend:
-    """Running totals mislead after a fork or a revert, so only the usage of single requests is ever added."""
+class UsageCounter:
+    """A UsageCounter picks out the usage of each single request, once.
+
+    It never adds running totals, because they mislead after a fork or a revert.
+    """
 
     def __init__(self, continues_history: bool = False) -> None:
-        self._responses = Recent()
-        self._totals = Recent()
+        self._responses = RecentKeys()
+        self._totals = RecentKeys()
         self._total = Usage()
         self._recorded: Usage | None = None
         self.turn_has_records = False
         self.model_has_spoken = not continues_history
-        """Until it has, a file that continues another can only be repeating that one's last count."""
+        """Until the model has spoken, a file that continues another can only repeat that one's last count."""
 
     def record(self, payload: Payload) -> Usage | None:
+        """Returns the usage in a usage record, unless the record is a repeat."""
         self.turn_has_records = True
         if payload.response_id and not self._responses.is_new(hash(payload.response_id)):
             return None
@@ -76,24 +78,25 @@ class Spend:
         return payload.usage
 
     def record_all(self, responses: Sequence[str], last: Usage) -> bool:
-        """False, with nothing noted, unless all of them are new."""
+        """Notes many responses at once. Returns False, with nothing noted, unless all of them are new."""
         is_new = all(responses) and self._responses.are_new(list(map(hash, responses)))
-        self._recorded = last if is_new else self._recorded
+        if is_new:
+            self._recorded = last
         return is_new
 
     def count(self, info: Totals) -> Usage | None:
-        """The fallback for turns without usage records. A count is repeated unchanged after retries."""
-        before, total = self._total, info.total_token_usage
+        """Returns the new usage in a `token_count` event, for a turn that has no usage records."""
+        before = self._total
+        total = info.total_token_usage
+        # A count is repeated unchanged after a retry.
         is_new = self.note(info)
         usage = info.last_token_usage or (total and total.since(before))
-        return (
-            usage
-            if is_new and self.model_has_spoken and not self.turn_has_records and usage != self._recorded
-            else None
-        )
+        if is_new and self.model_has_spoken and not self.turn_has_records and usage != self._recorded:
+            return usage
+        return None
 
     def note(self, info: Totals) -> bool:
-        """True if this running total has not been seen before."""
+        """Remembers a running total, and says whether it is new."""
         total = info.total_token_usage
         self._total = total or self._total
         return total is None or self._totals.is_new(hash(total))

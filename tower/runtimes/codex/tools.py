@@ -1,4 +1,4 @@
-"""What Codex's tool calls mean, for logs and hooks alike."""
+"""This module says what Codex's tool calls mean, for logs and hooks alike."""
 
 import json
 import os
@@ -12,8 +12,8 @@ from tower.runtimes.common import shell, writes
 from tower.runtimes.common.records import first_question, loose, text_at
 from tower.runtimes.common.uses import Use, named, patching, spawning
 
-_SHELLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
-_HARMLESS = (
+_SHELL_TOOLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
+_READ_ONLY_TOOLS = (
     "update_plan", "view_image", "web_search", "read_file", "list_dir", "grep_files", "tool_search",
     "wait", "send_message", "followup_task", "send_input", "resume_agent", "close_agent", "interrupt_agent",
 )  # fmt: skip
@@ -28,8 +28,8 @@ def describe(name: str, given: Any) -> Use:
         return _script(given)
     if name == "apply_patch":
         return patching(given if isinstance(given, str) else text_at(given, "command", "input"))
-    fields = loose(given) if isinstance(given, str) else given if isinstance(given, dict) else {}
-    if name in _SHELLS:
+    fields = _arguments(given)
+    if name in _SHELL_TOOLS:
         words = fields.get("command")
         command = shell.script_of([str(word) for word in words]) if isinstance(words, list) else ""
         command = command or text_at(fields, "cmd", "command")
@@ -50,11 +50,20 @@ def describe(name: str, given: Any) -> Use:
     target = text_at(fields, "target", "id")
     revives = name.endswith(("followup_task", "send_input", "resume_agent"))
     summary = line(f"{name} {target or text_at(fields, 'path', 'query')}")
-    return Use(summary, target=target if revives else "", tool_class="read" if name.endswith(_HARMLESS) else "shared")
+    return Use(
+        summary, target=target if revives else "", tool_class="read" if name.endswith(_READ_ONLY_TOOLS) else "shared"
+    )
+
+
+def _arguments(given: Any) -> dict[str, Any]:
+    """A rollout has a call's arguments as JSON text, and a hook has them as an object."""
+    if isinstance(given, str):
+        return loose(given)
+    return given if isinstance(given, dict) else {}
 
 
 def _script(code: str) -> Use:
-    """In code mode the logged call is JavaScript. Its first recognisable step stands for it."""
+    """Describes a call in code mode, which is JavaScript, by its first recognisable step."""
     if found := _SCRIPTED_COMMAND.search(code):
         try:
             command = json.loads(found.group(1))
@@ -70,7 +79,8 @@ def _script(code: str) -> Use:
 def file_events(thread: str, at: float, changes: dict[str, Change], cwd: str) -> list[ev.Event]:
     found: list[ev.Event] = []
     for name, change in changes.items():
-        path, moved = os.path.join(cwd, name), change.move_path and os.path.join(cwd, change.move_path)
+        path = os.path.join(cwd, name)
+        moved = os.path.join(cwd, change.move_path) if change.move_path else None
         if change.type in ("add", "delete"):
             # Replacing a file that exists is logged as `add` too.
             content = change.content if change.type == "add" else ""

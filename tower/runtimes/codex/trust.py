@@ -1,4 +1,4 @@
-"""The records in config.toml that make Codex run a hook. It keys each by file, event and position."""
+"""This module edits the trust records in config.toml. Codex runs only the hooks that have one."""
 
 import hashlib
 import json
@@ -21,20 +21,26 @@ def _quoted(name: str) -> str:
 
 
 def key(hooks: Path, event: str, position: tuple[int, int]) -> str:
+    """Returns the name of a hook's trust record, which Codex makes from its file, its event and its position."""
     return f"{hooks}:{_snake(event)}:{position[0]}:{position[1]}"
 
 
 def digest(event: str, command: str) -> str:
+    """Returns the hash that Codex expects in the trust record of a hook."""
     identity = {"event_name": _snake(event), "hooks": [handler(command) | {"async": False}]}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
 
 class TrustFile:
-    """Edits the text, not a parsed copy, so that taking a record out restores the bytes around it."""
+    """A TrustFile is Codex's config while its trust records are being edited in memory.
+
+    It edits the text, not a parsed copy, so that taking a record out restores the bytes around it.
+    """
 
     def __init__(self, path: Path, memo: Memo) -> None:
-        self._path, self._memo = path, memo
+        self._path = path
+        self._memo = memo
         self._before = read_text(path)
         self._text = self._before or ""
         self._newline = "\r\n" if "\r\n" in self._text else "\n"
@@ -60,25 +66,32 @@ class TrustFile:
             return
         table = f'[hooks.state.{_quoted(name)}]{self._newline}trusted_hash = "{value}"'
         if stale := self._table(name):
-            # Left by a hook that once stood in this place.
+            # A hook that once stood in this position left its record behind. A detach puts it back.
             self._memo[f"table {name}"] = stale.group()
             self._text = self._text[: stale.start()] + table + self._text[stale.end() :]
         else:
             self._text += self._newline + table + self._newline
 
     def revoke(self, values: set[str]) -> None:
-        for name in reversed([name for name, record in self._records.items() if record.get("trusted_hash") in values]):
-            if (table := self._table(name)) is None:
+        """Removes the records that hold one of these hashes."""
+        names = [name for name, record in self._records.items() if record.get("trusted_hash") in values]
+        for name in reversed(names):
+            table = self._table(name)
+            if table is None:
                 continue
-            head, tail = self._text[: table.start()], self._text[table.end() :]
+            head = self._text[: table.start()]
+            tail = self._text[table.end() :]
             if f"table {name}" in self._memo:
                 self._text = head + self._memo[f"table {name}"] + tail
                 continue
-            head, rest = head.removesuffix(self._newline), tail.removeprefix(self._newline)
-            self._text = head + (rest if not rest or not head or head.endswith("\n") else tail)
+            # `grant` added a line break on each side. One must stay if two lines would otherwise be joined.
+            head = head.removesuffix(self._newline)
+            rest = tail.removeprefix(self._newline)
+            would_join_lines = head and rest and not head.endswith("\n")
+            self._text = head + (tail if would_join_lines else rest)
 
     def move(self, old: str, new: str) -> None:
-        """A hook of the user's moves up when tower's is taken out before it, and must stay trusted."""
+        """Renames a record. A hook of the user's moves up when tower's is taken out, and must stay trusted."""
         if (table := self._table(old)) and not self._table(new):
             moved = table.group().replace(_quoted(old), _quoted(new), 1)
             self._text = self._text[: table.start()] + moved + self._text[table.end() :]

@@ -1,1 +1,1 @@
-"""Pieces that several runtimes share."""
+"""This package holds the code that several runtimes share."""

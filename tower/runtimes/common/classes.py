@@ -1,6 +1,6 @@
-"""Sorts tool calls by how far they reach. What is not known to be harmless counts as a shared write.
+"""This module sorts tool calls by how far they reach. What is not known to be harmless counts as a shared write.
 
-This reads a command's text. It is no sandbox: a script that pushes, under a name that does not say so, is `shared`.
+It reads a command's text. It is no sandbox: a script that pushes, under a name that does not say so, is `shared`.
 """
 
 import os
@@ -13,35 +13,47 @@ from typing import get_args
 from tower.core.events import ToolClass
 from tower.runtimes.common import shell
 
-_REACH: tuple[ToolClass, ...] = get_args(ToolClass)
+_CLASSES_BY_REACH: tuple[ToolClass, ...] = get_args(ToolClass)
 
 _SHARED_FILES = re.compile(
     r"(^|/)(\.git/.*|[^/]*\.lockb?|[^/]*-lock\.(json|ya?ml)|npm-shrinkwrap\.json|go\.sum|[^/]*\.lockfile)$"
 )
-_OUTWARD = re.compile(r"(^|[^a-z])(deploy|publish|push)($|[^a-z])", re.IGNORECASE)
-_RUNNERS = "make just task rake npm pnpm yarn bun mvn gradle gradlew cargo uv poetry hatch flit gem dotnet mix"
+_EXTERNAL_WORD = re.compile(r"(^|[^a-z])(deploy|publish|push)($|[^a-z])", re.IGNORECASE)
+_TASK_RUNNERS = "make just task rake npm pnpm yarn bun mvn gradle gradlew cargo uv poetry hatch flit gem dotnet mix"
 _SUBCOMMAND_OPTIONS = {"git": ("-C", "-c", "--git-dir", "--work-tree"), "kubectl": ("-n", "--namespace", "--context")}
 
-_READS = frozenset(
+_READING_PROGRAMS = frozenset(
     """
     : [ [[ basename bat cat cd cmp column comm cut date df diff dirname du echo egrep exit export false fd fgrep file
     find grep head hexdump id jq less ls md5sum more nl od popd printenv printf ps pushd pwd readlink realpath rev rg
     sed seq set sha1sum sha256sum sleep sort stat tac tail test tr tree true type uname uniq wait wc which whoami
     """.split()  # noqa: SIM905
 )
-_WRITES = frozenset("chmod cp install ln mkdir mv patch rm rmdir tee touch truncate apply_patch".split())  # noqa: SIM905
-_GIT_READS = frozenset(
-    "blame cat-file describe diff grep log ls-files ls-tree merge-base rev-list rev-parse shortlog show status".split()  # noqa: SIM905
+_WRITING_PROGRAMS = frozenset(
+    {"apply_patch", "chmod", "cp", "install", "ln", "mkdir", "mv", "patch", "rm", "rmdir", "tee", "touch", "truncate"}
 )
-_LOOKS = re.compile(r"^(list|ls|view|status|diff|checks|get|describe|show|logs?|search|watch|version|help|top)($|-)")
-_REMOTE = frozenset("aws az doctl fly flyctl gcloud gh glab heroku kubectl netlify vercel wrangler".split())  # noqa: SIM905
-_ALWAYS_OUTWARD = frozenset({"ansible-playbook", "mail", "scp", "sendmail", "sftp", "ssh", "twine"})
-_CHANGES = {
+_READING_GIT_COMMANDS = frozenset(
+    {
+        "blame", "cat-file", "describe", "diff", "grep", "log", "ls-files", "ls-tree", "merge-base", "rev-list",
+        "rev-parse", "shortlog", "show", "status",
+    }
+)  # fmt: skip
+_QUERY_WORD = re.compile(
+    r"^(list|ls|view|status|diff|checks|get|describe|show|logs?|search|watch|version|help|top)($|-)"
+)
+_CLOUD_CLIENTS = frozenset(
+    {
+        "aws", "az", "doctl", "fly", "flyctl", "gcloud", "gh", "glab", "heroku", "kubectl", "netlify", "vercel",
+        "wrangler",
+    }
+)  # fmt: skip
+_EXTERNAL_PROGRAMS = frozenset({"ansible-playbook", "mail", "scp", "sendmail", "sftp", "ssh", "twine"})
+_EXTERNAL_SUBCOMMANDS = {
     "terraform": {"apply", "destroy"}, "tofu": {"apply", "destroy"}, "pulumi": {"up", "destroy"},
     "helm": {"install", "upgrade", "uninstall", "rollback"}, "git": {"push", "send-email"},
 }  # fmt: skip
-_SENDS = re.compile(r"^(-[a-zA-Z]*[dFTX]|--(data|form|json|upload-file|request|post-|method))")
-_DOES_MORE = {
+_UPLOAD_OPTION = re.compile(r"^(-[a-zA-Z]*[dFTX]|--(data|form|json|upload-file|request|post-|method))")
+_SIDE_EFFECT_OPTIONS = {
     "find": re.compile(r"^-(delete|exec|ok|fprint|fls)"),
     "fd": re.compile(r"^(-[a-zA-Z]*[xX]|--exec)"),
     "sort": re.compile(r"^(-[a-zA-Z]*o|--output)"),
@@ -50,25 +62,32 @@ _DOES_MORE = {
 
 
 class Classifier:
-    def __init__(self, rules: Mapping[ToolClass, Sequence[str]]) -> None:
-        """A rule is a tool's name or the first words of a command, with globs. The user's come before tower's own."""
-        self._rules = [(name, shlex.split(rule)) for name in reversed(_REACH) for rule in rules.get(name, ())]
+    """A Classifier gives each tool call its class, by the user's patterns or else by tower's own."""
+
+    def __init__(self, patterns: Mapping[ToolClass, Sequence[str]]) -> None:
+        """A pattern is a tool's name or the first words of a command, with globs."""
+        self._patterns = [
+            (name, shlex.split(pattern)) for name in reversed(_CLASSES_BY_REACH) for pattern in patterns.get(name, ())
+        ]
 
     def classify(self, tool: str, command: str | None, known: ToolClass | None) -> ToolClass | None:
-        """`known` is what the runtime says of the tool itself."""
+        """`known` is the class of the tool itself. It is None for a call that only waits, which gets no class."""
         if command:
             return self._script(command)
-        outward = known == "shared" and _OUTWARD.search(tool)
-        return known and (self._by_rule([tool]) or ("external" if outward else known))
+        if known is None:
+            return None
+        if chosen := self._by_pattern([tool]):
+            return chosen
+        return "external" if known == "shared" and _EXTERNAL_WORD.search(tool) else known
 
     def _script(self, script: str) -> ToolClass:
         if (commands := shell.commands(script)) is None:
-            return "external" if _OUTWARD.search(script) else "shared"
+            return "external" if _EXTERNAL_WORD.search(script) else "shared"
         written = (access.path for access in shell.accesses(script, "/") if access.kind != "read")
-        return max([*map(self._command, commands), of_files(written)], key=_REACH.index)
+        return max([*map(self._command, commands), of_files(written)], key=_CLASSES_BY_REACH.index)
 
-    def _by_rule(self, words: Sequence[str | None]) -> ToolClass | None:
-        for name, pattern in self._rules:
+    def _by_pattern(self, words: Sequence[str | None]) -> ToolClass | None:
+        for name, pattern in self._patterns:
             for spelled in (words, [os.path.basename(words[0] or ""), *words[1:]]):
                 if len(spelled) >= len(pattern) and all(map(fnmatchcase, (word or "" for word in spelled), pattern)):
                     return name
@@ -77,42 +96,48 @@ class Classifier:
     def _command(self, words: list[str | None]) -> ToolClass:
         if words == [">"]:
             return "write"
-        return self._by_rule(words) or _built_in(os.path.basename(words[0] or ""), [word or "" for word in words[1:]])
+        return self._by_pattern(words) or _default_class(
+            os.path.basename(words[0] or ""), [word or "" for word in words[1:]]
+        )
 
 
 def of_files(paths: Iterable[str]) -> ToolClass:
-    """Of a call that writes these."""
+    """Returns the class of a call that writes these files."""
     found: list[ToolClass] = ["shared" if _SHARED_FILES.search(path) else "write" for path in paths]
-    return max(found, key=_REACH.index, default="read")
+    return max(found, key=_CLASSES_BY_REACH.index, default="read")
 
 
-def _built_in(name: str, arguments: list[str]) -> ToolClass:
+def _default_class(name: str, arguments: list[str]) -> ToolClass:
     operands = [word or "" for word in shell.split(list(arguments), _SUBCOMMAND_OPTIONS.get(name, ()))[1]]
-    if _goes_out(name, arguments, operands):
+    if _is_external(name, arguments, operands):
         return "external"
-    if name in _DOES_MORE and any(map(_DOES_MORE[name].match, arguments)):
+    if name in _SIDE_EFFECT_OPTIONS and any(map(_SIDE_EFFECT_OPTIONS[name].match, arguments)):
         return "shared"
-    if name in _READS or (name == "git" and operands[:1] and operands[0] in _GIT_READS):
+    if name in _READING_PROGRAMS or (name == "git" and operands[:1] and operands[0] in _READING_GIT_COMMANDS):
         return "write" if name == "sed" and shell.edits_in_place(arguments) else "read"
-    return "write" if name in _WRITES else "shared"
+    return "write" if name in _WRITING_PROGRAMS else "shared"
 
 
-def _goes_out(name: str, arguments: list[str], operands: list[str]) -> bool:
-    if name in _ALWAYS_OUTWARD or _OUTWARD.search(name):
+def _is_cloud_query(arguments: list[str], operands: list[str]) -> bool:
+    if {"--help", "--version"}.intersection(arguments) or any(map(_QUERY_WORD.match, operands[:3])):
         return True
-    if name in _CHANGES:
-        return bool(_CHANGES[name].intersection(operands[:1]))
-    if name in _REMOTE:
-        is_query = operands[:1] == ["api"] and not any(
-            re.match(r"-[XfF]|--(method|.*field|input)", a) for a in arguments
-        )
-        return not (is_query or any(map(_LOOKS.match, operands[:3])) or {"--help", "--version"}.intersection(arguments))
+    sends_data = any(re.match(r"-[XfF]|--(method|.*field|input)", argument) for argument in arguments)
+    return operands[:1] == ["api"] and not sends_data
+
+
+def _is_external(name: str, arguments: list[str], operands: list[str]) -> bool:
+    if name in _EXTERNAL_PROGRAMS or _EXTERNAL_WORD.search(name):
+        return True
+    if name in _EXTERNAL_SUBCOMMANDS:
+        return bool(_EXTERNAL_SUBCOMMANDS[name].intersection(operands[:1]))
+    if name in _CLOUD_CLIENTS:
+        return not _is_cloud_query(arguments, operands)
     if name in ("curl", "wget"):
-        return any(map(_SENDS.match, arguments))
+        return any(map(_UPLOAD_OPTION.match, arguments))
     if name == "rsync":
         return bool(operands) and ":" in operands[-1]
-    if name in _READS or name in _WRITES:
+    if name in _READING_PROGRAMS or name in _WRITING_PROGRAMS:
         return False
-    # As in `npm run deploy`, `docker push` or `python scripts/publish.py`, but not `pytest tests/test_deploy.py`.
-    named = operands[:3] if name in _RUNNERS.split() else operands[:2]
-    return any(_OUTWARD.match(os.path.basename(operand)) for operand in named)
+    # This catches `npm run deploy`, `docker push` and `python scripts/publish.py`, but not `pytest test_deploy.py`.
+    named = operands[:3] if name in _TASK_RUNNERS.split() else operands[:2]
+    return any(_EXTERNAL_WORD.match(os.path.basename(operand)) for operand in named)

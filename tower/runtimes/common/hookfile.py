@@ -1,4 +1,4 @@
-"""The JSON file of command hooks, whose layout Codex and Claude Code share."""
+"""This module edits the JSON file of command hooks, whose layout Codex and Claude Code share."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,13 @@ from tower.runtimes.common import jsonedit
 from tower.runtimes.common.jsonedit import Route
 
 HOOK_TIMEOUT_S = 86_400
-"""Seconds that a runtime waits for a hook, and so the longest hold."""
+"""A runtime waits this long for a hook, so no hold can last longer."""
 
-_EMPTY = "{\n}\n"
+_EMPTY_OBJECT = "{\n}\n"
 
 
 def read_text(path: Path) -> str | None:
+    """Returns the text of one of the user's files, or None if the file does not exist."""
     try:
         return path.read_bytes().decode()
     except FileNotFoundError:
@@ -31,13 +32,22 @@ def handler(command: str) -> dict[str, Any]:
     return {"type": "command", "command": command, "timeout": HOOK_TIMEOUT_S}
 
 
+def _hooks_in(group: Any) -> list[Any]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
 class HookFile:
-    """Edits are made on the text in memory. The memo records what was there before, so that only tower's part goes."""
+    """A HookFile is a settings file that is being edited in memory.
+
+    The memo records what was there before an attach, so that a detach removes only tower's part.
+    """
 
     def __init__(self, path: Path, memo: Memo) -> None:
-        self.path, self._memo = path, memo
+        self.path = path
+        self._memo = memo
         self._before = read_text(path)
-        self._text = self._before if self._before and self._before.strip() else _EMPTY
+        self._text = self._before if self._before and self._before.strip() else _EMPTY_OBJECT
         self._summary: list[str] = []
         try:
             self._expect((), dict)
@@ -53,8 +63,9 @@ class HookFile:
 
     def _expect(self, route: Route, kind: type) -> None:
         if not isinstance(self.get(route), kind):
-            what = f"{'.'.join(map(str, route)) or 'the top level'} is not {'an object' if kind is dict else 'a list'}"
-            raise TowerError(f"{self.path}: {what}, so the file was left as it is")
+            where = ".".join(map(str, route)) or "the top level"
+            expected = "an object" if kind is dict else "a list"
+            raise TowerError(f"{self.path}: {where} is not {expected}, so the file was left as it is")
 
     def _has(self, route: Route) -> bool:
         return route[-1] in (self.get(route[:-1]) or ())
@@ -69,7 +80,7 @@ class HookFile:
         self._text = jsonedit.append(self._text, route[:-1], value, str(route[-1]))
 
     def drop(self, route: Route) -> None:
-        """Removes a value, and the containers that only it kept alive."""
+        """Removes a value, and each container that this leaves empty and that was not empty before the attach."""
         self._text = jsonedit.remove(self._text, route)
         outer = route[:-1]
         if outer and not self.get(outer) and f"empty {self.path.name} {outer}" not in self._memo:
@@ -80,33 +91,39 @@ class HookFile:
             self._memo[f"empty {self.path.name} {route}"] = ""
 
     def position(self, event: str, command: str) -> tuple[int, int] | None:
-        """The group and the place in it of tower's hook."""
+        """Returns the index of the group that holds tower's hook, and the hook's index in that group."""
         groups = self.get(("hooks", event))
-        for index, group in enumerate(groups if isinstance(groups, list) else ()):
-            hooks = group.get("hooks") if isinstance(group, dict) else None
-            for place, hook in enumerate(hooks if isinstance(hooks, list) else ()):
+        if not isinstance(groups, list):
+            return None
+        for index, group in enumerate(groups):
+            for place, hook in enumerate(_hooks_in(group)):
                 if isinstance(hook, dict) and hook.get("command") == command:
                     return index, place
         return None
 
     def shifts(self, event: str, command: str) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
-        """The old and new position of each hook that moves when tower's is taken out."""
-        if (ours := self.position(event, command)) is None:
+        """Yields the old and the new position of each hook that moves when tower's is taken out."""
+        ours = self.position(event, command)
+        if ours is None:
             return
-        sizes = [len(group.get("hooks", ())) if isinstance(group, dict) else 0 for group in self.get(("hooks", event))]
-        if sizes[ours[0]] > 1:
-            yield from (((ours[0], place), (ours[0], place - 1)) for place in range(ours[1] + 1, sizes[ours[0]]))
+        our_index, our_place = ours
+        sizes = [len(_hooks_in(group)) for group in self.get(("hooks", event))]
+        if sizes[our_index] > 1:
+            for place in range(our_place + 1, sizes[our_index]):
+                yield (our_index, place), (our_index, place - 1)
         else:
-            later = range(ours[0] + 1, len(sizes))
-            yield from (((index, place), (index - 1, place)) for index in later for place in range(sizes[index]))
+            for index in range(our_index + 1, len(sizes)):
+                for place in range(sizes[index]):
+                    yield (index, place), (index - 1, place)
 
     def install(self, events: Iterable[str], command: str) -> None:
-        """Entries go last, because Codex keys the user's trust in a hook by its position."""
+        """Adds tower's hook to each event. It goes last, because Codex ties the trust in a hook to its position."""
         missing = [event for event in events if self.position(event, command) is None]
         if missing and self._has(("hooks",)):
             self._expect(("hooks",), dict)
         for event in missing:
-            route, group = ("hooks", event), {"hooks": [handler(command)]}
+            route = ("hooks", event)
+            group = {"hooks": [handler(command)]}
             if self._has(route):
                 self._expect(route, list)
                 self._note_if_empty(route)
@@ -114,19 +131,25 @@ class HookFile:
             else:
                 self.add(route, [group])
         if missing:
-            self.say(f"on {', '.join(missing)}, run: {command}")
+            self.summarize(f"on {', '.join(missing)}, run: {command}")
 
     def uninstall(self, command: str) -> None:
         hooks = self.get(("hooks",))
-        ours = [event for event in (hooks if isinstance(hooks, dict) else ()) if self.position(event, command)]
+        if not isinstance(hooks, dict):
+            return
+        ours = [event for event in hooks if self.position(event, command)]
         for event in reversed(ours):
             while found := self.position(event, command):
-                alone = len(self.get(("hooks", event))[found[0]]["hooks"]) == 1
-                self.drop(("hooks", event, found[0]) if alone else ("hooks", event, found[0], "hooks", found[1]))
+                index, place = found
+                if len(self.get(("hooks", event))[index]["hooks"]) == 1:
+                    self.drop(("hooks", event, index))
+                else:
+                    self.drop(("hooks", event, index, "hooks", place))
         if ours:
-            self.say(f"remove tower's hooks on {', '.join(ours)}")
+            self.summarize(f"remove tower's hooks on {', '.join(ours)}")
 
-    def say(self, summary: str) -> None:
+    def summarize(self, summary: str) -> None:
+        """Adds a line to the description of the edit, which the operator sees before agreeing to it."""
         self._summary.append(summary)
 
     def edits(self) -> list[Edit]:
@@ -136,6 +159,6 @@ class HookFile:
         after: str | None = self._text
         if not (self._before or "").strip():
             self._memo[blank] = json.dumps(self._before)
-        elif after == _EMPTY and blank in self._memo:
+        elif after == _EMPTY_OBJECT and blank in self._memo:
             after = json.loads(self._memo[blank])
         return [Edit(self.path, self._before, after, tuple(self._summary))]

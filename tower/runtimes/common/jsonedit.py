@@ -1,4 +1,4 @@
-"""Adds values to JSON text and takes them out again, touching no other byte.
+"""This module adds values to JSON text and takes them out again, touching no other byte.
 
 Parsing and dumping would reformat a user's file. Here `remove` is the exact inverse of `append`.
 """
@@ -8,12 +8,15 @@ import re
 from typing import Any, NamedTuple
 
 Route = tuple[str | int, ...]
+"""A Route is the keys and indexes that lead from the top of a document to one value."""
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _DECODER = json.JSONDecoder()
 
 
 class _Member(NamedTuple):
+    """A _Member is one entry of an object or an array, with the offsets of its start, its value and its end."""
+
     key: str | int
     start: int
     value: int
@@ -29,11 +32,16 @@ def append(text: str, route: Route, value: Any, key: str | None = None) -> str:
     opening = _locate(text, route)
     members = _members(text, opening)
     newline = "\r\n" if "\r\n" in text else "\n"
-    unit = indented.group(1) if (indented := re.search(r"^([ \t]+)\S", text, re.MULTILINE)) else "  "
-    entry = ("" if key is None else f"{json.dumps(key)}: ") + json.dumps(value, indent=unit, ensure_ascii=False)
-    entry = ("\n" + entry).replace("\n", newline + unit * (len(route) + 1))
-    at = members[-1].end if members else opening + 1
-    return text[:at] + ("," if members else "") + entry + text[at:]
+    indented = re.search(r"^([ \t]+)\S", text, re.MULTILINE)
+    indent = indented.group(1) if indented else "  "
+    entry = json.dumps(value, indent=indent, ensure_ascii=False)
+    if key is not None:
+        entry = f"{json.dumps(key)}: {entry}"
+    entry = ("\n" + entry).replace("\n", newline + indent * (len(route) + 1))
+    if not members:
+        return text[: opening + 1] + entry + text[opening + 1 :]
+    end = members[-1].end
+    return text[:end] + "," + entry + text[end:]
 
 
 def remove(text: str, route: Route) -> str:
@@ -47,30 +55,31 @@ def remove(text: str, route: Route) -> str:
     return text[: opening + 1] + text[members[0].end :]
 
 
-def _skip(text: str, at: int) -> int:
+def _skip_space(text: str, at: int) -> int:
     space = _SPACE.match(text, at)
     return space.end() if space else at
 
 
 def _locate(text: str, route: Route) -> int:
-    at = _skip(text, 0)
+    at = _skip_space(text, 0)
     for key in route:
-        # Of a repeated key, parsers keep the last.
+        # Where a key is repeated, parsers keep the last value.
         at = [member.value for member in _members(text, at) if member.key == key][-1]
     return at
 
 
 def _members(text: str, opening: int) -> list[_Member]:
     members: list[_Member] = []
-    at = _skip(text, opening + 1)
+    at = _skip_space(text, opening + 1)
     while text[at] not in "]}":
         key: str | int = len(members)
         value = at
         if text[opening] == "{":
             key, after = _DECODER.raw_decode(text, at)
-            value = _skip(text, _skip(text, after) + 1)
+            value = _skip_space(text, _skip_space(text, after) + 1)
         end = _DECODER.raw_decode(text, value)[1]
         members.append(_Member(key, at, value, end))
-        at = _skip(text, end)
-        at = _skip(text, at + 1) if text[at] == "," else at
+        at = _skip_space(text, end)
+        if text[at] == ",":
+            at = _skip_space(text, at + 1)
     return members

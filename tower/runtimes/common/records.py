@@ -1,4 +1,4 @@
-"""Opening a log and decoding its lines, whatever state they are in."""
+"""This module opens logs and decodes their lines, whatever state those are in."""
 
 import io
 import json
@@ -21,12 +21,12 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 READ_ERRORS = (OSError, zstandard.ZstdError)
 LONGEST_LINE = 64 << 20
-FIRST_LINE = 8 << 20
-REMEMBERED = 50_000
+MAX_FIRST_LINE_BYTES = 8 << 20
+MAX_RECENT_KEYS = 50_000
 
 
-class Recent:
-    """Tells a record that is logged again from a new one, in memory that does not grow with the log."""
+class RecentKeys:
+    """RecentKeys is a set that forgets its oldest keys. It spots repeated records in bounded memory."""
 
     __slots__ = ("_newer", "_older")
 
@@ -42,7 +42,7 @@ class Recent:
         return True
 
     def are_new(self, keys: list[int]) -> bool:
-        """They are noted only if all of them are."""
+        """Says whether all the keys are new, and notes them only if so."""
         fresh = set(keys)
         if len(fresh) < len(keys) or not (fresh.isdisjoint(self._newer) and fresh.isdisjoint(self._older)):
             return False
@@ -51,8 +51,9 @@ class Recent:
         return True
 
     def _age(self) -> None:
-        if len(self._newer) >= REMEMBERED:
-            self._newer, self._older = set(), self._newer
+        if len(self._newer) >= MAX_RECENT_KEYS:
+            self._older = self._newer
+            self._newer = set()
 
 
 def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:
@@ -62,12 +63,14 @@ def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:
 
 
 def lines(path: Path) -> Iterator[bytes]:
-    """Never reads ahead into the next frame, whose damage would hide the lines before it.
+    """Yields a log's lines, and a very long line in pieces.
 
-    A very long line comes in pieces.
+    It never reads ahead into the next frame, whose damage would hide the lines before it.
     """
     with io.BufferedReader(open_log(path, whole_reads=False), 1 << 15) as file:  # type: ignore[type-var]
-        yield from (text for text in iter(lambda: file.readline(FIRST_LINE), b"") if not text.isspace())
+        while text := file.readline(MAX_FIRST_LINE_BYTES):
+            if not text.isspace():
+                yield text
 
 
 def first_line(path: Path) -> bytes:
@@ -75,18 +78,19 @@ def first_line(path: Path) -> bytes:
 
 
 def cause(failure: Exception) -> str:
-    """Of one of READ_ERRORS."""
+    """Puts one of READ_ERRORS into words."""
     return getattr(failure, "strerror", None) or "damaged compressed data"
 
 
 def decode(decoder: msgspec.json.Decoder[T], data: bytes | msgspec.Raw) -> T:
+    """Decodes a record, and repairs bad characters if it must. It raises BrokenRecord for any other fault."""
     try:
         try:
             return decoder.decode(data)
         except msgspec.ValidationError:
             raise
         except (msgspec.DecodeError, UnicodeDecodeError):
-            return decoder.decode(_mend(bytes(data)))
+            return decoder.decode(_repair_encoding(bytes(data)))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BrokenRecord(str(error)) from None
 
@@ -94,13 +98,14 @@ def decode(decoder: msgspec.json.Decoder[T], data: bytes | msgspec.Raw) -> T:
 def read_each(
     read: Callable[[bytes], list[T]], lines: Iterable[bytes], skipped: Callable[[Exception], None]
 ) -> list[T]:
-    """Tower does not own these formats, so even a shape that a reader did not foresee costs only its line."""
+    """Reads each line. Tower does not own these formats, so an unforeseen shape must cost only its own line."""
     found: list[T] = []
     for text in lines:
         try:
             found += read(text)
         except Exception as failure:
-            if len(joined := _records_in(text)) > 1:
+            joined = _records_in(text)
+            if len(joined) > 1:
                 found += read_each(read, joined, skipped)
             elif text.strip(b" \t\r\n\0"):
                 skipped(failure)
@@ -108,7 +113,7 @@ def read_each(
 
 
 def _records_in(text: bytes) -> list[bytes]:
-    """A writer that was stopped just before a line break leaves two whole records on one line."""
+    """Splits a line into records. A writer that was stopped just before a line break leaves two on one line."""
     try:
         records = list(map(bytes, _RAW.decode_lines(text)))
     except (msgspec.DecodeError, RecursionError):
@@ -116,7 +121,7 @@ def _records_in(text: bytes) -> list[bytes]:
     return records if all(record.startswith(b"{") for record in records) else []
 
 
-def _mend(data: bytes) -> bytes:
+def _repair_encoding(data: bytes) -> bytes:
     """msgspec refuses a whole line for half an emoji in a tool's output. The standard parser is more lenient."""
     value = json.loads(data.decode("utf-8-sig", errors="replace").strip("\0"))
     return _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)).encode()
@@ -126,7 +131,7 @@ _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
 def loose(data: str | bytes) -> dict[str, Any]:
-    """An object whose shape the model chose, such as a tool's arguments. Anything else counts as empty."""
+    """Decodes an object whose shape the model chose, such as a tool's arguments. Anything else counts as empty."""
     try:
         return decode(_OBJECT, data.encode() if isinstance(data, str) else data)
     except BrokenRecord:
@@ -134,28 +139,33 @@ def loose(data: str | bytes) -> dict[str, Any]:
 
 
 def text_at(fields: Any, *keys: str) -> str:
-    """The first of these keys that holds text."""
+    """Returns the value of the first of these keys that holds text."""
     if not isinstance(fields, dict):
         return ""
-    return next((value for key in keys if isinstance(value := fields.get(key), str) and value), "")
+    for key in keys:
+        value = fields.get(key)
+        if isinstance(value, str) and value:
+            return value
+    return ""
 
 
 def first_question(given: Any) -> str:
-    """Of a call to the tool with which a model asks its user."""
+    """Returns the first question in the arguments of the tool with which a model asks its user."""
     questions = given.get("questions") if isinstance(given, dict) else None
     asked = text_at(questions[0], "question") if isinstance(questions, list) and questions else ""
     return line(asked) or "a question for you"
 
 
-def moment(stamp: str | None, fallback: float) -> float:
+def parse_time(stamp: str | None, fallback: float) -> float:
+    """Converts an ISO 8601 timestamp to seconds since the epoch."""
     try:
         return datetime.fromisoformat(stamp).timestamp() if stamp else fallback
     except (ValueError, OverflowError):
         return fallback
 
 
-def moments(stamps: list[str], fallback: float) -> list[float]:
+def parse_times(stamps: list[str], fallback: float) -> list[float]:
     try:
         return list(map(datetime.timestamp, map(datetime.fromisoformat, stamps)))
     except (ValueError, OverflowError):
-        return [moment(stamp, fallback) for stamp in stamps]
+        return [parse_time(stamp, fallback) for stamp in stamps]

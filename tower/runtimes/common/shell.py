@@ -1,4 +1,4 @@
-"""The files that a shell command visibly reads and writes. What a program does on its own stays unseen."""
+"""This module finds the files that a shell command visibly reads and writes. A program's own doings stay unseen."""
 
 import os
 import re
@@ -23,11 +23,13 @@ _EXPANDS = re.compile(r"(?<!\\)[*?\[{]|^~")
 _REDIRECTIONS: dict[str, Touch] = {
     ">": "replace", "&>": "replace", ">|": "replace", ">>": "edit", "&>>": "edit", "<": "read",
 }  # fmt: skip
-_LONGEST = 200_000
+_MAX_SCRIPT_CHARS = 200_000
 _MAX_NESTING = 4
 
 
 class Access(NamedTuple):
+    """An Access is one read or write of a file that shows in a command's text."""
+
     path: str
     kind: Touch
     by_shell: bool = False
@@ -47,10 +49,10 @@ def file_events(thread: str, at: float, command: str, cwd: str, succeeded: bool)
 
 
 def script_of(arguments: list[str]) -> str:
-    """The script in `bash -lc SCRIPT`, or else the arguments as one command."""
-    return (
-        arguments[-1] if len(arguments) >= 3 and _takes_script(arguments[0], arguments[-2]) else shlex.join(arguments)
-    )
+    """Returns the script in `bash -lc SCRIPT`, or else the arguments as one command."""
+    if len(arguments) >= 3 and _takes_script(arguments[0], arguments[-2]):
+        return arguments[-1]
+    return shlex.join(arguments)
 
 
 @lru_cache(maxsize=64)
@@ -59,7 +61,8 @@ def _takes_script(program: str, flag: str) -> bool:
 
 
 def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
-    if len(command) > _LONGEST or depth > _MAX_NESTING or not _WORTH_PARSING.search(command):
+    """Returns the accesses in the order of the text, with absolute paths. It follows each `cd`."""
+    if len(command) > _MAX_SCRIPT_CHARS or depth > _MAX_NESTING or not _WORTH_PARSING.search(command):
         return []
     found: list[Access] = []
     folder: str | None = cwd
@@ -73,7 +76,7 @@ def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
         if node.type in ("subshell", "command_substitution"):
             stack.append(folder)
         elif node.type == "file_redirect":
-            found += _placed(_redirect(node), folder, node)
+            found += _resolve_paths(_redirect_accesses(node), folder, node)
         elif node.type == "command":
             words = _words(node)
             if words[:1] in (["cd"], ["pushd"], ["popd"]):
@@ -81,30 +84,37 @@ def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
             elif len(words) >= 3 and words[0] in _SHELLS and words[-1] and words[-2] in ("-c", "-lc"):
                 found += accesses(words[-1], folder or "", depth + 1)
             elif words:
-                found += _placed(_command(os.path.basename(words[0] or ""), words[1:], folder), folder, node)
+                found += _resolve_paths(
+                    _program_accesses(os.path.basename(words[0] or ""), words[1:], folder), folder, node
+                )
         if node.type != "function_definition":
             stack.extend(reversed(node.named_children))
     return found
 
 
 def commands(script: str, depth: int = 0) -> list[list[str | None]] | None:
-    """The words of each simple command, and `>` for each redirection to a file. None if the script cannot be read."""
-    root = _parser().parse(script.encode(errors="replace")).root_node if len(script) <= _LONGEST else None
-    if root is None or root.has_error or depth > _MAX_NESTING:
+    """Returns the words of each simple command, and `>` for each redirection to a file.
+
+    A word that only running the shell could tell is None. The whole result is None if the script cannot be parsed.
+    """
+    if len(script) > _MAX_SCRIPT_CHARS or depth > _MAX_NESTING:
+        return None
+    root = _parser().parse(script.encode(errors="replace")).root_node
+    if root.has_error:
         return None
     found: list[list[str | None]] = []
     stack = [root]
     while stack:
-        stack += (node := stack.pop()).named_children
+        node = stack.pop()
+        stack += node.named_children
         if node.type == "file_redirect" and _writes_to_a_file(node):
             found.append([">"])
         elif node.type == "command" and (words := _unwrapped(_words(node))):
-            if (inner := _inner_script(words)) is None:
-                found.append(words)
-            elif (nested := commands(inner, depth + 1)) is None:
+            inner = _inner_script(words)
+            nested = [words] if inner is None else commands(inner, depth + 1)
+            if nested is None:
                 return None
-            else:
-                found += nested
+            found += nested
     return found
 
 
@@ -115,7 +125,7 @@ def _writes_to_a_file(node: Node) -> bool:
 
 
 def _unwrapped(words: list[str | None]) -> list[str | None]:
-    """`timeout 60 git push` is a push, and `xargs rm` a removal."""
+    """Strips the programs that only launch another, so that `timeout 60 git push` counts as a push."""
     while words and (words[0] in _LAUNCHERS or _PREFIX.match(words[0] or "")) and len(words) > 1:
         words = words[1:]
     return words
@@ -134,7 +144,7 @@ def _parser() -> Parser:
 
 
 def _literal(node: Node) -> str | None:
-    """The word, or None if only running the shell could tell."""
+    """Returns a word's text, or None if only running the shell could tell."""
     text = (node.text or b"").decode(errors="replace")
     parts = node.named_children if node.type in ("concatenation", "command_name") else [node]
     for part in parts:
@@ -164,7 +174,7 @@ def _join(folder: str | None, path: str | None) -> str | None:
     return os.path.normpath(os.path.join(folder or "", path))
 
 
-def _placed(found: Iterator[Access], folder: str | None, node: Node) -> Iterator[Access]:
+def _resolve_paths(found: Iterator[Access], folder: str | None, node: Node) -> Iterator[Access]:
     for access in found:
         if (path := _join(folder, access.path)) and not path.startswith(("/dev/", "/proc/")):
             yield access._replace(path=path, captured=access.kind == "read" and _is_captured(node))
@@ -181,7 +191,7 @@ def _is_captured(node: Node) -> bool:
     return outer is not None
 
 
-def _redirect(node: Node) -> Iterator[Access]:
+def _redirect_accesses(node: Node) -> Iterator[Access]:
     operator = next((child.type for child in node.children if not child.is_named), "")
     target = node.child_by_field_name("destination")
     kind = _REDIRECTIONS.get(operator)
@@ -190,7 +200,7 @@ def _redirect(node: Node) -> Iterator[Access]:
 
 
 def split(words: list[str | None], valued: tuple[str, ...] = ()) -> tuple[list[str], list[str | None]]:
-    """Options and operands. `valued` lists the options that take the next word."""
+    """Splits words into options and operands. `valued` lists the options that take the next word."""
     options: list[str] = []
     operands: list[str | None] = []
     rest = iter(words)
@@ -204,13 +214,14 @@ def split(words: list[str | None], valued: tuple[str, ...] = ()) -> tuple[list[s
     return options, operands
 
 
-def _command(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
+def _program_accesses(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
     if name == "git" and words[:1] in (["mv"], ["rm"]) and "--cached" not in words:
-        name, words = words[0] or "", words[1:]
+        name = words[0] or ""
+        words = words[1:]
     if name == "sed":
-        yield from _sed(words)
+        yield from _sed_accesses(words)
     elif name in ("mv", "cp"):
-        yield from _transfer(name, words, folder)
+        yield from _copy_or_move_accesses(name, words, folder)
     elif name == "tee":
         options, operands = split(words)
         kind: Touch = "edit" if {"-a", "--append"}.intersection(options) else "replace"
@@ -223,29 +234,30 @@ def _command(name: str, words: list[str | None], folder: str | None) -> Iterator
 
 
 def edits_in_place(options: list[str]) -> bool:
-    """Of sed's options."""
+    """Says whether these options make sed write to the files that it reads."""
     return any(re.match(r"--in-place|-[nErsuz]*i", option) for option in options)
 
 
-def _sed(words: list[str | None]) -> Iterator[Access]:
+def _sed_accesses(words: list[str | None]) -> Iterator[Access]:
     # BSD sed takes the backup suffix as a word of its own, usually an empty one.
     options, operands = split([word for word in words if word != ""], ("-e", "-f", "--expression", "--file"))
     in_place = edits_in_place(options)
     has_script = any(re.match(r"-[ef]|--(expression|file)=", option) for option in options)
-    yield from (Access(path, "edit" if in_place else "read") for path in operands[not has_script :] if path)
+    paths = operands if has_script else operands[1:]
+    yield from (Access(path, "edit" if in_place else "read") for path in paths if path)
 
 
-def _transfer(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
+def _copy_or_move_accesses(name: str, words: list[str | None], folder: str | None) -> Iterator[Access]:
     options, sources = split(words, ("-t", "--target-directory"))
     named = [option.partition("=")[2] for option in options if option.startswith(("-t=", "--target-directory="))]
     if len(sources) + len(named) < 2:
         return
     target = named[0] if named else sources.pop()
-    into = bool(named) or len(sources) > 1 or bool(target and _is_folder(target, folder))
+    is_into_folder = bool(named) or len(sources) > 1 or bool(target and _is_folder(target, folder))
     for source in sources:
         if source:
             yield Access(source, "replace" if name == "mv" else "read")
-        if target and not into:
+        if target and not is_into_folder:
             yield Access(target, "replace")
         elif target and source:
             yield Access(os.path.join(target, os.path.basename(source.rstrip("/"))), "replace")

@@ -1,4 +1,4 @@
-"""A tool call in tower's words, whichever runtime made it, and whether a hook or the log told of it."""
+"""This module describes a tool call in tower's terms, whichever runtime made it."""
 
 import os
 import re
@@ -20,18 +20,21 @@ _PATCH_VERBS: dict[str, Touch] = {
 
 
 class Use(NamedTuple):
+    """A Use is what one call of a tool does, as far as its name and its arguments tell."""
+
     summary: str
     role: ev.Role = "work"
     command: str | None = None
     workdir: str = ""
     target: str = ""
-    """The agent that the call sends work to."""
+    """This is the agent that the call sends work to."""
     tool_class: ev.ToolClass = "shared"
     child: tuple[str, str] | None = None
-    """The label and task of the child that it spawns."""
+    """These are the label and the task of the child that it spawns."""
     lasting: bool = False
+    """The command goes on in the background after the call has returned."""
     files: tuple[tuple[str, Touch], ...] = ()
-    """As the call spells them. Those of a command are in its text."""
+    """The paths are as the call spells them. A command lists none here, since they are in its text."""
     tool: str = ""
     fingerprint: int = 0
 
@@ -40,21 +43,23 @@ class Use(NamedTuple):
         return self.tool_class if self.role == "work" else None
 
     def touches(self, cwd: str) -> list[tuple[str, Touch]]:
+        """Returns each file that the call visibly reads or writes, with paths taken from `cwd`."""
         if not self.command:
             return [(os.path.join(cwd, path), touch) for path, touch in self.files if path]
         found: list[tuple[str, Touch]] = []
-        carried: set[str] = set()
+        captured_paths: set[str] = set()
         for path, touch, by_shell, captured in shell.accesses(self.command, os.path.join(cwd, self.workdir)):
-            # As in `old=$(cat f); echo "$old x" > f` or `cp f new; ...; mv new f`: they work on the file as it then is.
-            in_passing = touch == "replace" and (path in carried or (not by_shell and (path, "read") in found))
-            found.append((path, "edit" if in_passing else touch))
-            carried.update([path] if captured else [])
+            # `old=$(cat f); echo "$old x" > f` and `cp f new; ...; mv new f` build on the file, so they count as edits.
+            is_rewrite = touch == "replace" and (path in captured_paths or (not by_shell and (path, "read") in found))
+            found.append((path, "edit" if is_rewrite else touch))
+            if captured:
+                captured_paths.add(path)
         return found
 
     def started(
         self, thread: str, at: float, call: str, place: int | None = None, stand_in: str = ""
     ) -> ev.ToolStarted:
-        """`place` is given by logs that list a reply's spawns before the hooks have asked about them all."""
+        """Makes the event for the call's start. `place` is a spawn's rank in a log that lists spawns ahead of hooks."""
         # Some providers number their calls anew in each thread, so a call's id alone could name two stand-ins.
         name = stand_in or f"{crc32(thread.encode(errors='replace')):08x}-{call}"
         spawn = ev.Spawn(name, *self.child, place) if self.child and call else None
@@ -65,27 +70,32 @@ class Use(NamedTuple):
 
 
 def on_files(summary: str, files: Iterable[tuple[str, Touch]]) -> Use:
+    """Describes a call that reads or writes the files that it names."""
     listed = tuple(files)
     return Use(line(summary), tool_class=of_files(path for path, touch in listed if touch != "read"), files=listed)
 
 
 def patching(patch: str) -> Use:
-    """Of the `*** Begin Patch` format, which Codex and OpenCode share. It may still be quoted inside a script."""
+    """Describes a patch in the `*** Begin Patch` format of Codex and OpenCode. It may be quoted inside a script."""
     files = [(path.strip(), _PATCH_VERBS[verb]) for verb, path in _PATCHED.findall(patch)]
     return on_files(f"patch {listing([os.path.basename(path) for path, _ in files])}", files or [("", "edit")])
 
 
 def spawning(label: str, task: str) -> Use:
+    """Describes a call that spawns a child."""
     return Use(line(f"spawn {label}", 80), "wait", child=(line(label, 80), prose(task)))
 
 
 def named(describe: Callable[[str, Any], Use]) -> Callable[[str, Any], Use]:
-    """Adds the tool's name, and a fingerprint. A command's is of its text alone: models reword its description."""
+    """Makes a `describe` function also fill in the tool's name and a fingerprint of the call.
+
+    A command's fingerprint covers only its text, because models reword the description of a repeated command.
+    """
 
     @wraps(describe)
     def described(tool: str, given: Any) -> Use:
         use = describe(tool, given)
-        essence = use.command or f"{tool} {given}"
-        return Use(*use[:-2], tool, crc32(essence.encode(errors="replace")) or 1)
+        identity = use.command or f"{tool} {given}"
+        return Use(*use[:-2], tool, crc32(identity.encode(errors="replace")) or 1)
 
     return described

@@ -1,3 +1,3 @@
-"""Every variable that moves a runtime's files. Where none is set, a command can spare itself loading the runtimes."""
+"""This module lists the variables that move a runtime's files. With none set, a command need not load the runtimes."""
 
 MOVING = ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "OPENCODE_DB", "DSH_HOME")

@@ -1,21 +1,24 @@
-"""The three ways in which tools change a file, as events."""
+"""This module makes the events for the three ways in which tools change a file."""
 
 from tower.core import events as ev
 from tower.core.conflicts import checksums
 
 
 def replaced(thread: str, at: float, path: str, content: str, created: bool) -> ev.FileWritten:
-    """In a file that existed, nothing shows which of the lines are this thread's own change."""
+    """Describes a write of a whole file. If the file existed, nothing shows which lines are the thread's change."""
     lines = checksums(content.splitlines())
     return ev.FileWritten(thread, at, path, whole=True, added=lines if created else frozenset(), kept=lines)
 
 
 def edited(thread: str, at: float, path: str, old: str, new: str) -> ev.FileWritten:
-    before, after = checksums(old.splitlines()), checksums(new.splitlines())
+    """Describes the replacement of one piece of text by another."""
+    before = checksums(old.splitlines())
+    after = checksums(new.splitlines())
     return ev.FileWritten(thread, at, path, added=after - before, removed=before - after, partial=True)
 
 
 def patched(thread: str, at: float, path: str, diff: str, moved_to: str | None = None) -> list[ev.Event]:
+    """Describes a unified diff that was applied to a file, which it may also have moved."""
     lines = diff.splitlines()
     plus = checksums([text[1:] for text in lines if text[:1] == "+" and not text.startswith("+++ ")])
     minus = checksums([text[1:] for text in lines if text[:1] == "-" and not text.startswith("--- ")])
