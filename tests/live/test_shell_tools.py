@@ -1,9 +1,11 @@
 """Every tool that runs a shell counts as a command, and a call that a command makes is part of that command."""
 
+import threading
+
 import pytest
 
 from tests.live.model import Raw, Shell
-from tests.live.scripts import Ticking, fan_out, on
+from tests.live.scripts import fan_out, on
 from tests.support.home import until
 
 pytestmark = pytest.mark.live
@@ -21,15 +23,41 @@ def monitoring(command, then=list):
 @on("Claude")
 def test_a_kill_ends_the_childs_monitor_and_spares_the_same_one_of_its_sibling(agent, home):
     agent.allowed += ",Monitor"
-    script = monitoring("sleep 300", then=Ticking(agent.model))
+    over = threading.Event()
+
+    def slow_reply():
+        # Claude Code ends the monitors of a child that stops, so the children stay in a request.
+        over.wait(60)
+        return []
+
+    script = monitoring("sleep 300", then=slow_reply)
     agent.model.scripts = {"root": fan_out("child", "sibling"), "child": script, "sibling": script}
     home.tower("attach", "--yes")
     agent.launch()
-    until(lambda: len(home.processes("sleep", "300")) == 2)
+    until(lambda: len(home.processes("sleep", "300")) == 2 and len(agent.model.requests("child")) == 3)
 
     report = home.tower("kill", agent.id("child"), "--yes").stdout
 
     assert (len(home.processes("sleep", "300")), "left behind" in report) == (1, False)
+    over.set()
+
+
+@on("Claude")
+def test_a_kill_ends_the_childs_powershell_command(agent, home):
+    # Claude Code starts this stand-in with the same arguments as the real program.
+    pwsh = home.write("bin/pwsh", '#!/bin/sh\ncase "$*" in *Start-Sleep*) sleep 300;; esac\necho 7.5.0\n')
+    pwsh.chmod(0o755)
+    home.env |= {"PATH": f"{pwsh.parent}:{home.env['PATH']}", "CLAUDE_CODE_USE_POWERSHELL_TOOL": "1"}
+    agent.allowed += ",PowerShell"
+    sleep = Raw("PowerShell", {"command": "Start-Sleep 300", "description": "Run it"})
+    agent.model.scripts = {"root": fan_out("child"), "child": lambda: iter([[sleep]])}
+    home.tower("attach", "--yes")
+    agent.launch()
+    until(lambda: home.processes("sleep", "300"))
+
+    home.tower("kill", agent.id("child"), "--yes")
+
+    assert not home.processes("sleep", "300")
 
 
 @on("Claude")

@@ -13,6 +13,8 @@ from tower.core.thread import Call, Thread
 from tower.runtimes.base import Command
 
 _TAG = re.compile(r"\n# tower: agent (\S+)$")
+_POWERSHELL_EPILOGUE = "\n; $_ec = "
+"""Claude Code appends this to a PowerShell command, to save its exit status."""
 _START_TIME_SLACK_S = 2.0
 """A process's start time is only known to about a second."""
 
@@ -27,17 +29,25 @@ def tag(command: str, thread: str) -> str:
 
 
 def owners(process: Command, threads: Sequence[Thread]) -> set[str]:
-    script = _script(process.arguments())
+    arguments = process.arguments()
+    last_argument = arguments[-1] if arguments else ""
+    is_powershell = _POWERSHELL_EPILOGUE in last_argument
+    script = last_argument.rpartition(_POWERSHELL_EPILOGUE)[0] if is_powershell else _evaluated_script(last_argument)
     if script is None:
         return set()
     if tagged := _TAG.search(script):
         return {thread.id for thread in threads if thread.id == tagged.group(1)}
     normalized = _normalize(script)
+
+    def is_same_command(command: str) -> bool:
+        # In PowerShell some statements of Claude Code's own come before the command.
+        return normalized == _normalize(command) or (is_powershell and normalized.endswith(f";{_normalize(command)}"))
+
     return {
         thread.id
         for thread in threads
         for call in thread.calls.values()
-        if call.command and not call.tagged and _normalize(call.command) == normalized and _spans(call, process.started)
+        if call.command and not call.tagged and _spans(call, process.started) and is_same_command(call.command)
     }
 
 
@@ -46,12 +56,12 @@ def _spans(call: Call, started: float) -> bool:
     return call.started - _START_TIME_SLACK_S <= started <= ended + _START_TIME_SLACK_S
 
 
-def _script(arguments: list[str]) -> str | None:
-    """Extracts the model's command, which Claude Code runs as `... && eval 'COMMAND' ...`."""
-    found = re.search(r"(?:^|[&;\s])eval ", arguments[-1]) if arguments else None
+def _evaluated_script(shell_script: str) -> str | None:
+    """Extracts the model's command, which Claude Code hands to bash as `... && eval 'COMMAND' ...`."""
+    found = re.search(r"(?:^|[&;\s])eval ", shell_script)
     if found is None:
         return None
-    words = shlex.shlex(arguments[-1][found.end() :], posix=True)
+    words = shlex.shlex(shell_script[found.end() :], posix=True)
     words.whitespace_split = True
     words.commenters = ""
     try:
