@@ -174,6 +174,24 @@ def test_a_kill_reaches_background_tasks_and_stays_when_the_parent_is_prompted_a
     assert [len(model.requests(name)) == count for name, count in before.items()] == [ordered, ordered]
 
 
+@on("OhMyOpenAgent")
+def test_a_kill_ends_a_monitor(agent, home):
+    def root():
+        yield [Raw("monitor_start", {"command": "sleep 301"})]
+        yield [Shell("tail -f /dev/null")]
+
+    settings = home.path / ".config/opencode/oh-my-openagent.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"monitor": {"enabled": True}}))
+    agent.model.scripts = {"root": root}
+    home.tower("attach", agent.name, "--yes")
+    serve(agent)
+    until(lambda: home.processes("sleep", "301") and home.processes("tail", "-f", "/dev/null"), limit=120)
+
+    home.tower("kill", agent.id("root"), "--yes")
+
+    assert not home.processes("sleep", "301")
+
+
 @on("OpenCode2")
 def test_threads_in_the_background_service_are_seen_and_then_controlled(agent, home):
     ticking = Ticking(agent.model)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sqlite3
 import subprocess
+import threading
 import time
 import tracemalloc
 from contextlib import closing
@@ -14,8 +15,11 @@ import pytest
 from tests.runtimes.test_captures import CAPTURES
 from tests.support.home import until
 from tests.support.logs import observe, rows
+from tests.support.reading import Reading
 from tower.core.events import Tokens
-from tower.runtimes.opencode import session
+from tower.ingest.read_queue import Priority
+from tower.runtimes.opencode import connection, reader
+from tower.runtimes.opencode.database import SessionDatabase
 
 SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -119,8 +123,8 @@ def test_rows_that_change_in_place_are_followed_through_the_wal_and_counted_once
     observer = observe(home.path)
     assert (again(observer).state, again(observer).reason) == ("asking", "Which?")
 
-    decoded, decode = [], session.decode
-    monkeypatch.setattr(session, "decode", lambda decoder, data: decoded.append(data) or decode(decoder, data))
+    decoded, decode = [], reader.decode
+    monkeypatch.setattr(reader, "decode", lambda decoder, data: decoded.append(data) or decode(decoder, data))
     db.tool("s", "m", "question")
     for _ in range(2):
         db.message("s", "m", finish="tool-calls", tokens={"input": 7})
@@ -214,6 +218,41 @@ def test_a_locked_database_is_reported_and_caught_up_with(home, db):
     assert "locked" in observer.view(True).overview.alerts[0].message
     db.connection.close()
     assert (again(observer).tokens.total, observer.view(True).overview.alerts) == (5, ())
+
+
+def test_the_event_loop_goes_on_while_a_query_is_slow_and_a_cancelled_poll_loses_nothing(home, db, monkeypatch):
+    reading = Reading(home.path).update()
+    db.session("s")
+    db.session("child", parent="s")
+    asked, may_answer, changes = threading.Event(), threading.Event(), SessionDatabase.changes
+
+    def slow_changes(database):
+        asked.set()
+        assert may_answer.wait(60), "the query ran on the event loop"
+        return changes(database)
+
+    async def poll_and_identify():
+        poll = asyncio.create_task(reading.log_set.refresh(reading.since))
+        await asyncio.to_thread(asked.wait)
+        poll.cancel()
+        may_answer.set()
+        await reading.log_set.identify(reading.runtimes["opencode"], "child", None)
+
+    monkeypatch.setattr(SessionDatabase, "changes", slow_changes)
+    asyncio.run(poll_and_identify())
+    assert reading.tree.threads["child"].parent == "s"
+
+
+def test_a_reader_that_meets_a_lock_gives_way_and_tries_again(home, db, monkeypatch):
+    monkeypatch.setattr(connection, "LOCK_TIMEOUT_S", 600)
+    db.session("s")
+    reading = Reading(home.path)
+    asyncio.run(reading.log_set.refresh(reading.since))
+    db.connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    db.message("s", "m", finish="stop", tokens={"input": 5})
+    assert all(reading.log_set.step(Priority.FIRST) for _ in range(20))
+    db.connection.close()
+    assert reading.read().tokens() == {"s": 5}
 
 
 def test_a_file_that_is_no_database_is_named(home):

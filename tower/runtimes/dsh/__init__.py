@@ -1,4 +1,4 @@
-"""DeepSeek Harness."""
+"""This package is the runtime for DeepSeek Harness, whose command is `dsh`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,10 +9,10 @@ from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, Proce
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.uses import Use
-from tower.runtimes.dsh import patchfile, sessions, tools
-from tower.runtimes.dsh.reader import SessionReader
+from tower.runtimes.dsh import patch_file, sessions, tools
+from tower.runtimes.dsh.reader import SessionLogReader
 
-_STUB = """\
+_EXPORTS = """\
 export const name = "tower"
 export const inject = ["agents", "subagents"]
 export const apply = (ctx) => tower?.apply(ctx)
@@ -36,6 +36,8 @@ _LIMITS: dict[str, tuple[object, str]] = {
 
 
 class Dsh(PluginRuntime):
+    """Dsh is the runtime whose sessions are logs of zstd frames, one folder for each thread."""
+
     name = "dsh"
     title = "DeepSeek Harness"
     tested = ("0.2.1",)
@@ -45,8 +47,12 @@ class Dsh(PluginRuntime):
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
-        self.home = Path(environ.get("DSH_HOME") or Path(environ["HOME"], ".dsh")).absolute()
-        self._patches, self._stub = self.home / "cordis.patch.yml", self.home / "tower.mjs"
+        self.home = _home(environ)
+        self._patch_file = self.home / "cordis.patch.yml"
+        self._stub = self.home / "tower.mjs"
+
+    def places(self) -> dict[str, str]:
+        return {"DSH_HOME": str(self.home)} if self.environ.get("DSH_HOME") else {}
 
     def folders(self) -> list[Path]:
         return [self.home / "sessions"]
@@ -58,10 +64,10 @@ class Dsh(PluginRuntime):
         return sessions.identify(path, self.name)
 
     def reader(self, log: Log) -> Reader:
-        return SessionReader(log)
+        return SessionLogReader(log)
 
     def caveat(self, version: str | None, unknown: int) -> str:
-        """Its logs name their format, not the program's version."""
+        # Its logs name their format, not the program's version.
         newer = version is not None and int(version) > _NEWEST_FORMAT
         return f"{self.title} format {version} is newer than tower knows, so totals may be wrong" if newer else ""
 
@@ -69,19 +75,19 @@ class Dsh(PluginRuntime):
         return tools.describe(tool, given)
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
-        """The locks are only looked at. Taking one to test it would make dsh fail."""
-        plugins, process_scan = self.hosts.query_all(), ProcessScan(complete=True, by_swarm=False)
-        hosts = [(thread, pid) for pid, reply in plugins.items() for thread in reply.threads]
-        hosts += [(path.parent.name, pid) for path, pid in machine.holders(self.folders()) if path.suffix == ".lock"]
-        process_scan.evidence = {thread: ProcessEvidence(pid, direct=pid in plugins) for thread, pid in hosts}
-        return process_scan
+        plugins = self.plugins.query_all()
+        pids = {thread: pid for pid, reply in plugins.items() for thread in reply.threads}
+        # The locks are only looked at. Taking one to test it would make dsh fail.
+        pids |= {path.parent.name: pid for path, pid in machine.holders(self.folders()) if path.suffix == ".lock"}
+        evidence = {thread: ProcessEvidence(pid, direct=pid in plugins) for thread, pid in pids.items()}
+        return ProcessScan(evidence, complete=True, by_swarm=False)
 
     def attach(self, memo: Memo) -> list[Edit]:
-        # The stub first: an older dsh does not start if a row names a file that is missing.
-        return self.stub_edits(self._stub, _STUB) + patchfile.install(self._patches, self._stub, memo)
+        # The stub is written first, because an older dsh does not start if a row names a file that is missing.
+        return self.install_stub(self._stub, _EXPORTS) + patch_file.install(self._patch_file, self._stub, memo)
 
     def detach(self, memo: Memo) -> list[Edit]:
-        return patchfile.uninstall(self._patches, self._stub, memo) + self.stub_edits(self._stub, None)
+        return patch_file.uninstall(self._patch_file, self._stub, memo) + self.remove_stub(self._stub)
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         if model:
@@ -90,12 +96,22 @@ class Dsh(PluginRuntime):
         return [self.name, "--profile", "headless", *arguments, f" {prompt}" if prompt.startswith("-") else prompt]
 
     def limits(self, project: Path) -> Iterator[Limit]:
-        shared = Settings.read([self._patches], patchfile.configs)
-        profiles = Settings.read(sorted(self.home.glob("profiles/*/cordis.patch.yml")), patchfile.configs)
+        shared = Settings.read([self._patch_file], patch_file.configs)
+        profiles = Settings.read(sorted(self.home.glob("profiles/*/cordis.patch.yml")), patch_file.configs)
         yield from (shared + profiles).complaints
         for key, (default, meaning) in _LIMITS.items():
             yield shared.limit([key], default, meaning)
-            own = (
-                Settings([table]).limit([key], None, "the same, as that profile sets it") for table in profiles.tables
-            )
-            yield from (limit for limit in own if limit.source != "default")
+            for table in profiles.tables:
+                limit = Settings([table]).limit([key], None, "the same, as that profile sets it")
+                if limit.source != "default":
+                    yield limit
+
+
+def _home(environ: Mapping[str, str]) -> Path:
+    """Reads DSH_HOME as dsh does: a blank value counts as unset, and a leading `~` is the user's home."""
+    value = environ.get("DSH_HOME", "")
+    if not value.strip():
+        value = "~/.dsh"
+    if value == "~" or value.startswith("~/"):
+        value = environ["HOME"] + value.removeprefix("~")
+    return Path(value).absolute()

@@ -1,4 +1,4 @@
-"""Turns the lines of one session log into events."""
+"""This module turns the lines of one session log into events."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from tower.runtimes.common.trouble import classify
 from tower.runtimes.dsh import tools
 from tower.runtimes.dsh.records import ATTEMPT, FIELDS, MESSAGE, META, RECORD, REPLY, Block, Meta, Usage
 
-_KNOWN_AREAS = frozenset(
+_KNOWN_TYPE_PREFIXES = frozenset(
     {
         "agent", "agent-preset", "approval", "assistant", "command", "compaction", "feedback", "goal", "hook", "job",
         "llm", "permission", "plan", "request", "sandbox", "schedule", "session", "session-log-deepseek", "step",
@@ -33,21 +33,27 @@ _OUTCOMES: dict[str, tuple[ev.Outcome, str]] = {
     "interrupted": ("lost", ""),
     "max-tokens": ("failed", CUT_OFF),
 }
-_EXIT = re.compile(r"exit code: (\d{1,9})")
+_EXIT_CODE = re.compile(r"exit code: (\d{1,9})")
 
 
-class SessionReader:
+class SessionLogReader:
+    """A SessionLogReader reads one thread's log. It skips the seed, which is the history that a fork has copied."""
+
     def __init__(self, log: Log) -> None:
-        self._about, self._thread, self._at = log.about, log.about.thread, log.about.at
+        self._about = log.about
+        self._thread = log.about.thread
+        self._at = log.about.at
+        self._previous_at = log.about.at
         self._cwd = log.about.cwd or ""
         self.version: str | None = None
-        self._seq, self._in_seed = -1, False
+        self._seq = -1
+        self._in_copied_history = False
         self._model: str | None = None
-        self._answer, self._last_seen = "", log.about.at
+        self._answer = ""
         self._calls: dict[str, tuple[str, Any]] = {}
-        self._places = count()
-        self._exits: dict[str, int] = {}
-        self._by_fields: dict[str, Callable[[dict[str, Any]], list[ev.Event]]] = {
+        self._spawn_numbers = count()
+        self._exit_codes: dict[str, int] = {}
+        self._handlers: dict[str, Callable[[dict[str, Any]], list[ev.Event]]] = {
             "subagent/descriptor": self._descriptor,
             "session/title": self._title,
             "request/context": self._context,
@@ -59,7 +65,7 @@ class SessionReader:
             "job/settled": self._job_settled,
             "approval/asked": self._approval,
             "approval/decided": lambda data: [ev.QuestionAnswered(self._thread, self._at)],
-            "working-directory/change": self._move,
+            "working-directory/change": self._directory_changed,
             "tool-workflow/agent-start": self._workflow_child,
         }
 
@@ -67,30 +73,37 @@ class SessionReader:
         record = decode(RECORD, line)
         if record.type == "session":
             if self.version is None:
-                self.version, self._seq = str(record.version or 0), (record.seedLength or 0) - 1
-                self._in_seed = bool(record.isSeeded)
+                self.version = str(record.version or 0)
+                self._seq = (record.seedLength or 0) - 1
+                self._in_copied_history = bool(record.isSeeded)
             return []
         if record.seq is not None:
             if record.seq <= self._seq:
                 return []
             self._seq = record.seq
-        self._last_seen, self._at = self._at, record.time / 1000 if record.time else self._at
+        self._previous_at = self._at
+        if record.time:
+            self._at = record.time / 1000
         if record.type == "session/end-seed":
             return self._end_seed(record.data)
-        return [] if self._in_seed else self._dispatch(record.type, record.data)
+        return [] if self._in_copied_history else self._dispatch(record.type, record.data)
 
     def _end_seed(self, data: Raw) -> list[ev.Event]:
-        """A bare marker is only a resume. In a fork of a fork the first of two ends the copy's own copy."""
         if not decode(FIELDS, data).get("inherited"):
+            # A bare marker only says that the session was resumed.
             return []
-        skipped, self._in_seed = self._in_seed, False
-        return [] if skipped else [ev.HistoryInherited(self._thread, self._at, spend_too=True)]
+        if self._in_copied_history:
+            self._in_copied_history = False
+            return []
+        # A fork of a fork has two markers, and what came between them was copied too.
+        return [ev.HistoryInherited(self._thread, self._at, spend_too=True)]
 
     def _dispatch(self, kind: str, data: Raw) -> list[ev.Event]:
         match kind:
             case "assistant/message":
                 reply = decode(REPLY, data)
-                self._answer, self._model = reply.message.text, text_at(reply.message.source, "model") or self._model
+                self._answer = reply.message.text
+                self._model = text_at(reply.message.source, "model") or self._model
                 spent = self._spent(reply.usage, self._model, side=False)
                 return [*spent, ev.RequestEnded(self._thread, self._at), *self._spawns(reply.message.content)]
             case "compaction/summary":
@@ -102,34 +115,35 @@ class SessionReader:
                 return self._spent(next(filter(None, reversed(counts)), None), self._model, side=True)
             case "user/message":
                 message = decode(MESSAGE, data)
-                is_task = text_at(message.source, "kind") == "user" and message.content
-                return (
-                    [ev.ThreadDescribed(self._thread, self._at, task=prose(message.content[0].text))] if is_task else []
-                )
+                if text_at(message.source, "kind") != "user" or not message.content:
+                    return []
+                return [ev.ThreadDescribed(self._thread, self._at, task=prose(message.content[0].text))]
             case "tool/result":
                 return self._result(data)
-            case _ if kind in self._by_fields:
-                return self._by_fields[kind](decode(FIELDS, data))
-            case _ if kind.partition("/")[0] in _KNOWN_AREAS or kind.endswith("-chunks"):
+            case _ if kind in self._handlers:
+                return self._handlers[kind](decode(FIELDS, data))
+            case _ if kind.partition("/")[0] in _KNOWN_TYPE_PREFIXES or kind.endswith("-chunks"):
                 return []
         raise UnknownRecord(kind)
 
     def _spent(self, usage: Usage | None, model: str | None, side: bool) -> list[ev.Event]:
         tokens = usage.tokens() if usage else ev.Tokens()
-        return (
-            [ev.TokensSpent(self._thread, self._at, tokens, model, tokens.total - tokens.output, side)]
-            if tokens.total
-            else []
-        )
+        if not tokens.total:
+            return []
+        return [ev.TokensSpent(self._thread, self._at, tokens, model, tokens.total - tokens.output, side)]
 
     def _spawns(self, blocks: list[Block]) -> list[ev.Event]:
-        """A call gets its own record only when its turn comes, so the queue behind a held spawn shows only here."""
-        calls = (block for block in blocks if block.type == "tool-call" and block.name in tools.SPAWNS)
-        uses = ((call.id, tools.describe(call.name, loose(str(call.arguments)))) for call in calls)
-        return [use.started(self._thread, self._at, call, next(self._places)) for call, use in uses]
+        """Reports a reply's spawn calls. Those queued behind a held one have no record of their own yet."""
+        events: list[ev.Event] = []
+        for block in blocks:
+            if block.type == "tool-call" and block.name in tools.SPAWNS:
+                use = tools.describe(block.name, loose(str(block.arguments)))
+                events.append(use.started(self._thread, self._at, block.id, next(self._spawn_numbers)))
+        return events
 
     def _descriptor(self, data: dict[str, Any]) -> list[ev.Event]:
-        label, model = line(text_at(data, "label"), 80), text_at(data, "agentModel")
+        label = line(text_at(data, "label"), 80)
+        model = text_at(data, "agentModel")
         return [ev.ThreadDescribed(self._thread, self._at, label=label, model=model)]
 
     def _title(self, data: dict[str, Any]) -> list[ev.Event]:
@@ -137,20 +151,23 @@ class SessionReader:
         return [] if self._about.parent else [ev.ThreadDescribed(self._thread, self._at, label=label)]
 
     def _context(self, data: dict[str, Any]) -> list[ev.Event]:
-        self._model, window = text_at(data, "model") or self._model, data.get("contextWindow")
+        self._model = text_at(data, "model") or self._model
+        window = data.get("contextWindow")
         size = window if isinstance(window, int) and 0 < window < 2**53 else None
         provider = text_at(data, "provider")
         return [ev.ThreadDescribed(self._thread, self._at, provider=provider, model=self._model, context_window=size)]
 
     def _turn_end(self, data: dict[str, Any]) -> list[ev.Event]:
         reason = data.get("reason")
-        kind, error = text_at(reason, "kind"), reason.get("error") if isinstance(reason, dict) else None
-        words = prose(text_at(error, "message"))
-        outcome, why = _OUTCOMES.get(kind, ("failed", line(words or kind)))
-        answer, self._answer = prose(self._answer) if outcome == "done" else "", ""
+        kind = text_at(reason, "kind")
+        error = reason.get("error") if isinstance(reason, dict) else None
+        message = prose(text_at(error, "message"))
+        outcome, why = _OUTCOMES.get(kind, ("failed", line(message or kind)))
+        answer = prose(self._answer) if outcome == "done" else ""
+        self._answer = ""
         # A turn that a crash left open is closed only when the session is resumed.
-        at = self._last_seen if outcome == "lost" else self._at
-        return [ev.TurnEnded(self._thread, at, outcome, why, answer, words, classify(error))]
+        at = self._previous_at if outcome == "lost" else self._at
+        return [ev.TurnEnded(self._thread, at, outcome, why, answer, message, classify(error))]
 
     def _retry(self, data: dict[str, Any]) -> list[ev.Event]:
         failure = data.get("failure")
@@ -159,14 +176,17 @@ class SessionReader:
         ]
 
     def _call(self, data: dict[str, Any]) -> list[ev.Event]:
-        call, tool, given = text_at(data, "callId"), text_at(data, "name"), loose(text_at(data, "arguments"))
+        call = text_at(data, "callId")
+        tool = text_at(data, "name")
+        given = loose(text_at(data, "arguments"))
         self._calls[call] = tool, given
         return [tools.describe(tool, given).started(self._thread, self._at, call)]
 
     def _job_settled(self, data: dict[str, Any]) -> list[ev.Event]:
-        call, code = text_at(data.get("toolCall"), "callId"), _EXIT.search(text_at(data, "detail"))
+        call = text_at(data.get("toolCall"), "callId")
+        code = _EXIT_CODE.search(text_at(data, "detail"))
         if code and call in self._calls:
-            self._exits[call] = int(code.group(1))
+            self._exit_codes[call] = int(code.group(1))
         return []
 
     def _result(self, data: Raw) -> list[ev.Event]:
@@ -175,21 +195,23 @@ class SessionReader:
         call = reply.message.toolCallId or inner.toolCallId or ""
         if call not in self._calls:
             return []
-        failed, code = reply.message.isError or inner.isError, self._exits.pop(call, None)
-        ended = ev.ToolEnded(
-            self._thread, self._at, call, "failed" if failed else "" if code is None else f"exit {code}"
-        )
         tool, given = self._calls.pop(call)
-        return [ended] if failed else [ended, *self._files(tool, given, reply.meta or Meta(), code)]
+        code = self._exit_codes.pop(call, None)
+        if reply.message.isError or inner.isError:
+            return [ev.ToolEnded(self._thread, self._at, call, "failed")]
+        ended = ev.ToolEnded(self._thread, self._at, call, "" if code is None else f"exit {code}")
+        return [ended, *self._file_events(tool, given, reply.meta or Meta(), code)]
 
     def _scripted_call(self, data: dict[str, Any]) -> list[ev.Event]:
+        """Reports the files of a call that a `run_code` script has made."""
         given = data.get("arguments")
         meta = decode(META, msgspec.json.encode(data.get("meta") or {}))
         fields = loose(given) if isinstance(given, str) else given
-        return [] if data.get("isError") else self._files(text_at(data, "name"), fields, meta, None)
+        return [] if data.get("isError") else self._file_events(text_at(data, "name"), fields, meta, None)
 
-    def _files(self, tool: str, given: Any, meta: Meta, exit_code: int | None) -> list[ev.Event]:
-        if (use := tools.describe(tool, given)).command:
+    def _file_events(self, tool: str, given: Any, meta: Meta, exit_code: int | None) -> list[ev.Event]:
+        use = tools.describe(tool, given)
+        if use.command:
             folder = meta.cwd or os.path.join(self._cwd, use.workdir)
             return checks.events(self._thread, self._at, use.command, folder, exit_code)
         return tools.file_events(self._thread, self._at, tool, given, meta, self._cwd)
@@ -199,11 +221,12 @@ class SessionReader:
         what = tools.describe(*self._calls[call]).summary if call in self._calls else line(text_at(data, "toolName"))
         return [ev.QuestionAsked(self._thread, self._at, f"approve `{what}`?", call or None)]
 
-    def _move(self, data: dict[str, Any]) -> list[ev.Event]:
+    def _directory_changed(self, data: dict[str, Any]) -> list[ev.Event]:
         self._cwd = text_at(data, "cwd") or self._cwd
         return []
 
     def _workflow_child(self, data: dict[str, Any]) -> list[ev.Event]:
-        """The child's own log has only a generic label."""
-        child, alias = text_at(data, "childId"), line(text_at(data, "label"), 80)
+        """Reports the label that a workflow gave its child. The child's own log has only a generic one."""
+        child = text_at(data, "childId")
+        alias = line(text_at(data, "label"), 80)
         return [ev.ThreadDescribed(child, self._at, self._about.runtime, self._thread, alias=alias)] if child else []

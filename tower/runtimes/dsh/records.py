@@ -1,4 +1,4 @@
-"""The shape of a session log's lines. Fields that tower does not use are never decoded."""
+"""This module describes the lines of a session log. Fields that tower does not use are never decoded."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from tower.runtimes.common.records import Count
 
 
 class Record(Struct):
-    """The header has its fields at the top; every other line has them in `data`."""
+    """A Record is one line of a log. The header has its fields at the top, and every other line in `data`."""
 
     type: str
     seq: int | None = None
@@ -27,18 +27,22 @@ class Record(Struct):
 
 
 class Usage(Struct):
+    """A Usage counts the tokens of one request."""
+
     inputTokens: Count = 0
     cacheReadTokens: Count = 0
     cacheWriteTokens: Count = 0
     outputTokens: Count = 0
 
     def tokens(self) -> Tokens:
-        """Already disjoint, with reasoning inside the output."""
+        """Converts the counts, which are disjoint already and have reasoning inside the output."""
         counts = self.inputTokens, self.cacheReadTokens, self.cacheWriteTokens, self.outputTokens
         return Tokens(*(count or 0 for count in counts))
 
 
 class Block(Struct):
+    """A Block is one piece of a message: a text, a tool call or a tool's result."""
+
     type: str = ""
     text: str = ""
     id: str = ""
@@ -50,6 +54,8 @@ class Block(Struct):
 
 
 class Message(Struct):
+    """A Message is a prompt, a reply or a tool's result."""
+
     content: list[Block] = []
     source: Any = None
     toolCallId: str | None = None
@@ -61,6 +67,8 @@ class Message(Struct):
 
 
 class Meta(Struct):
+    """A Meta is what a tool reports of its call, such as the file that it changed."""
+
     path: str | None = None
     operation: str | None = None
     diffs: list[Any] | None = None
@@ -68,6 +76,8 @@ class Meta(Struct):
 
 
 class Reply(Struct):
+    """A Reply is the data of a record that holds a reply, a compaction or a tool's result."""
+
     message: Message = msgspec.field(default_factory=Message)
     usage: Usage | None = None
     model: str | None = None
@@ -75,11 +85,15 @@ class Reply(Struct):
 
 
 class Chunk(Struct):
+    """A Chunk is one piece of a streamed reply. Some formats wrap it in another."""
+
     usage: Usage | None = None
     chunk: "Chunk | None" = None
 
 
 class Attempt(Struct):
+    """An Attempt is a request that failed, with what had been streamed of its reply."""
+
     stream: list[Chunk] = []
 
 

@@ -1,4 +1,4 @@
-"""Whose a session log is, from its place and its header."""
+"""This module tells which thread a session log belongs to, from its path and its header."""
 
 import os
 import re
@@ -10,19 +10,21 @@ from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.common.records import decode, first_line
 from tower.runtimes.dsh.records import RECORD, Record
 
-_NAME = re.compile(r"session(?:\.v(\d{1,6}))?\.jsonl(?:\.zstd)?")
+_LOG_NAME = re.compile(r"session(?:\.v(\d{1,6}))?\.jsonl(?:\.zstd)?")
 
 
-def _generation(name: str) -> tuple[int, str] | None:
-    return (int(named.group(1) or 0), name) if (named := _NAME.fullmatch(name)) else None
+def _format_and_name(name: str) -> tuple[int, str] | None:
+    """Returns a key by which a newer format sorts higher, or None if this is not the name of a log."""
+    match = _LOG_NAME.fullmatch(name)
+    return (int(match.group(1) or 0), name) if match else None
 
 
 def is_current(path: Path) -> bool:
-    """A migration writes the new generation beside the old one, which must then no longer be read."""
-    if (own := _generation(path.name)) is None:
+    """Says whether this is its folder's newest log. A migration writes the new format beside the old one."""
+    if (own := _format_and_name(path.name)) is None:
         return False
     try:
-        return all(own >= (_generation(name) or own) for name in os.listdir(path.parent))
+        return all(own >= (_format_and_name(name) or own) for name in os.listdir(path.parent))
     except OSError:
         return True
 

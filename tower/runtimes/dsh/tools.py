@@ -1,4 +1,4 @@
-"""What DeepSeek Harness's tool calls mean, for logs and hooks alike."""
+"""This module says what DeepSeek Harness's tool calls mean, for logs and hooks alike."""
 
 import os
 from typing import Any
@@ -12,14 +12,16 @@ from tower.runtimes.common.uses import Use, named, on_files, spawning
 from tower.runtimes.dsh.records import Meta
 
 SPAWNS = ("subagent", "subagent_fork")
-_TOUCHES: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "edit"}
-_HARMLESS = ("read_image", "glob", "grep", "web_search", "web_fetch", "todo_write", "skill", "send_message")
+_COMMAND_FIELDS = {"bash": "command", "pwsh": "command", "terminal_send": "text"}
+"""This gives, for each tool that runs a shell, the field of its input that holds the command."""
+_FILE_TOOLS: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "edit"}
+_READ_ONLY_TOOLS = ("read_image", "glob", "grep", "web_search", "web_fetch", "todo_write", "skill", "send_message")
 
 
 @named
 def describe(tool: str, given: Any) -> Use:
-    if tool == "bash":
-        command = text_at(given, "command")
+    if tool in _COMMAND_FIELDS:
+        command = text_at(given, _COMMAND_FIELDS[tool])
         return Use(line(command), command=command, workdir=text_at(given, "workdir"))
     if tool in SPAWNS:
         return spawning(text_at(given, "description"), text_at(given, "prompt"))
@@ -27,21 +29,24 @@ def describe(tool: str, given: Any) -> Use:
         return Use(tool, "wait")
     if tool == "ask_user_question":
         return Use(first_question(given), "ask")
-    path, target = text_at(given, "file_path"), text_at(given, "agent_id") if tool == "send_message" else ""
+    path = text_at(given, "file_path")
+    target = text_at(given, "agent_id") if tool == "send_message" else ""
     subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "agent_id")
-    if tool in _TOUCHES:
-        return on_files(f"{tool} {subject}", [(path, _TOUCHES[tool])])
-    return Use(line(f"{tool} {subject}"), target=target, tool_class="read" if tool in _HARMLESS else "shared")
+    if tool in _FILE_TOOLS:
+        return on_files(f"{tool} {subject}", [(path, _FILE_TOOLS[tool])])
+    return Use(line(f"{tool} {subject}"), target=target, tool_class="read" if tool in _READ_ONLY_TOOLS else "shared")
 
 
 def file_events(thread: str, at: float, tool: str, given: Any, meta: Meta, cwd: str) -> list[ev.Event]:
-    """Of a call that succeeded. Format 3 gives no path but the one that was typed."""
+    """Returns the read or write of a call that succeeded."""
+    # Format 3 gives no path but the one in the call's input.
     if not (name := meta.path or text_at(given, "file_path")):
         return []
     path = os.path.join(cwd, name)
     if meta.diffs is None:
         return [ev.FileRead(thread, at, path)] if tool == "read" else []
-    old, new = ("\n".join(text_at(diff, key) for diff in meta.diffs) for key in ("oldText", "newText"))
-    if tool != "write":
-        return [writes.edited(thread, at, path, old, new)]
-    return [writes.replaced(thread, at, path, text_at(given, "content"), created=not meta.diffs)]
+    if tool == "write":
+        return [writes.replaced(thread, at, path, text_at(given, "content"), created=not meta.diffs)]
+    old = "\n".join(text_at(diff, "oldText") for diff in meta.diffs)
+    new = "\n".join(text_at(diff, "newText") for diff in meta.diffs)
+    return [writes.edited(thread, at, path, old, new)]

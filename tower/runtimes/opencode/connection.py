@@ -1,23 +1,34 @@
-"""Short, read-only looks into OpenCode's database. It also holds credentials, in tables that are never named here."""
+"""This module opens OpenCode's database, read-only and for a moment at a time.
+
+The database also holds credentials, in tables that tower never names.
+"""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+LOCK_TIMEOUT_S = 0.1
+
+
+class DatabaseLocked(OSError):
+    """A DatabaseLocked is raised when another connection keeps the database from being read."""
+
 
 @contextmanager
-def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One consistent snapshot. Every failure is an OSError."""
+def snapshot(path: Path, lock_timeout_s: float = LOCK_TIMEOUT_S) -> Iterator[sqlite3.Connection]:
+    """Opens one consistent view of the database. Every failure is raised as an OSError."""
     # With no write-ahead log nothing has the database open, and a plain read-only connection would leave files behind.
     mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=0.1)) as connection:
+        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=lock_timeout_s)) as connection:
             connection.text_factory = lambda data: data.decode(errors="replace")
             connection.execute("BEGIN")
             yield connection
     except sqlite3.Error as error:
-        raise OSError(0, str(error)) from None
+        is_locked = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+        kind = DatabaseLocked if is_locked else OSError
+        raise kind(0, str(error)) from None
 
 
 def tables(connection: sqlite3.Connection) -> set[str]:
@@ -25,6 +36,6 @@ def tables(connection: sqlite3.Connection) -> set[str]:
 
 
 def session_table(connection: sqlite3.Connection) -> str | None:
-    """An upgrade copies the sessions and leaves the old tables behind, frozen, so only one generation is read."""
+    """Returns the newest table of sessions. An upgrade copies the sessions and leaves the old tables behind."""
     present = tables(connection)
     return next((table for table in ("session_v2", "session") if table in present), None)

@@ -1,4 +1,4 @@
-"""The limits of OpenCode and of oh-my-openagent, as their config files set them now."""
+"""This module lists the limits of OpenCode and of oh-my-openagent (omo), as their config files set them now."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from tower.runtimes.common.settings import Limit, Settings
 
-_OMO_KEYS: dict[str, tuple[object, str]] = {
+_OMO_LIMITS: dict[str, tuple[object, str]] = {
     "defaultConcurrency": (
         5,
         "background tasks for each model, not overall. A held task keeps its slot, so others stay queued",
@@ -28,27 +28,34 @@ _OMO_KEYS: dict[str, tuple[object, str]] = {
     "taskTtlMs": (1_800_000, "how long a task may stay unfinished. A longer hold may trip it"),
     "syncPollTimeoutMs": (1_800_000, "how long a parent waits for a task. A longer hold may trip it"),
 }
-_OLD_NAMES = [f"{name}.{kind}" for name in ("oh-my-opencode", "oh-my-openagent") for kind in ("json", "jsonc")]
+_OLD_OMO_FILE_NAMES = [f"{name}.{kind}" for name in ("oh-my-opencode", "oh-my-openagent") for kind in ("json", "jsonc")]
 
 
-def limits(config: Path, environ: Mapping[str, str], project: Path) -> Iterator[Limit]:
-    """Later files win."""
-    above = [*reversed(project.parents), project]
-    folders = [config, *above, *(folder / ".opencode" for folder in above)]
-    extra = [Path(environ["OPENCODE_CONFIG"])] if environ.get("OPENCODE_CONFIG") else []
-    files = [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]
-    own = Settings.read([config / "config.json", *files[:2], *extra, *files[2:]])
+def limits(default_home: Path, home: Path, environ: Mapping[str, str], project: Path) -> Iterator[Limit]:
+    """Lists the limits in a project. `home` differs from `default_home` if OPENCODE_CONFIG_DIR is set."""
+    ancestors = [*reversed(project.parents), project]
+    local_files = _config_files([*ancestors, *(folder / ".opencode" for folder in ancestors)])
+    if named := environ.get("OPENCODE_CONFIG"):
+        local_files.insert(0, Path(named))
+    # Later files win. Version 1 reads a moved folder last, and version 2 reads it in the place of the default one.
+    moved_files = _config_files([home]) if home != default_home else []
+    first = Settings.read([default_home / "config.json", *_config_files([default_home]), *local_files, *moved_files])
+    second = Settings.read([home / "config.json", *_config_files([home]), *local_files])
     depth = "how deep sub-agents nest, and not how many run: only a throttle limits that"
-    yield from own.complaints
-    yield own.limit(["subagent_depth"], 1, f"version 1: {depth}")
-    yield own.limit(["experimental.subagent_depth"], 1, f"version 2: {depth}")
+    yield from first.complaints
+    yield first.limit(["subagent_depth"], 1, f"version 1: {depth}")
+    yield second.limit(["experimental.subagent_depth"], 1, f"version 2: {depth}")
 
-    old = Settings.read(folder / name for folder in (config, project / ".opencode") for name in _OLD_NAMES)
-    places = dict.fromkeys([Path(environ["HOME"]), *above])
-    new = Settings.read(folder / ".omo" / name for folder in places for name in ("omo.json", "omo.jsonc"))
+    old = Settings.read(folder / name for folder in (home, project / ".opencode") for name in _OLD_OMO_FILE_NAMES)
+    omo_folders = dict.fromkeys([Path(environ["HOME"]), *ancestors])
+    new = Settings.read(folder / ".omo" / name for folder in omo_folders for name in ("omo.json", "omo.jsonc"))
     omo = old + new + new.below("[opencode]")
-    plugins: list[Any] = [table.get("plugin") for _, table in own.tables]
+    plugins: list[Any] = [table.get("plugin") for _, table in first.tables]
     if omo.tables or omo.complaints or "oh-my-open" in json.dumps(plugins):
         yield from (old + new).complaints
-        for key, (default, meaning) in _OMO_KEYS.items():
+        for key, (default, meaning) in _OMO_LIMITS.items():
             yield omo.limit([f"background_task.{key}"], default, f"oh-my-openagent: {meaning}")
+
+
+def _config_files(folders: list[Path]) -> list[Path]:
+    return [folder / name for folder in folders for name in ("opencode.json", "opencode.jsonc")]

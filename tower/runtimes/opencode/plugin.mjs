@@ -1,173 +1,292 @@
-// Tower's plugin for OpenCode. Version 1 calls `server`, and version 2 calls `setup`.
+// This module is tower's plugin for OpenCode. Version 1 calls `server`, and version 2 calls `setup`.
+//
+// It asks the gate before each model request and each tool call, and reports when they end. To what `link.thread`
+// knows of a thread it adds these fields:
+//
+//   step    is the model request that was granted and has not ended: {id, seen, status, hasResponse}.
+//           `seen` says that the request has passed a place where its response can be watched.
+//   asked   is the time at which the thread last asked for the model.
+//   calls   maps the id of each tool call that has not ended to {parentCall, askedAt, event, nestedCount}.
 import { link } from "./link.mjs"
 
-const TICKET = "x-tower-ticket"
+/** This header ties a request to its step on the way to `fetch`. It is removed before the request is sent. */
+const STEP_HEADER = "x-tower-ticket"
+const INTERRUPT_TIMEOUT_MS = 2000
+const FAILURE_REASON_TIMEOUT_MS = 1000
+const SIDE_REQUEST_TIMEOUT_MS = 30_000
+/** This tool runs a script, which makes tool calls of its own. */
+const CODE_MODE_TOOL = "execute"
+
+/**
+ * All copies of the plugin in one process share this state. `steps` maps each value of STEP_HEADER to its step,
+ * `killed` maps each thread that tower has stopped to the reason, and `wrapped` says that `fetch` has been wrapped.
+ */
 const shared = (globalThis[Symbol.for("tower.opencode.state")] ??= { steps: new Map(), killed: new Map(), serial: 0 })
 
-// What both versions share
+// Both versions use the functions in this part.
 
-/** Throws unless the step may go ahead. A hook that returned would run its tool, even after an abort. */
-async function gate(host, id, fields) {
-  const thread = link.thread(id, host)
-  if (fields.event === "model") thread.asked = Date.now()
+/** Throws unless the gate grants the step. A hook that returned would run its tool, even after an abort. */
+async function askGate(plugin, id, fields) {
+  link.thread(id, plugin)
   const answer = await link.ask(id, fields)
   if (answer.final) {
-    // Interrupted, the thread ends as stopped rather than failed. It may be waiting for this very hook to return.
-    await Promise.race([host.interrupt(id, answer.refusal).catch(() => {}), new Promise((go) => setTimeout(go, 2000))])
+    // An interrupted thread ends as stopped rather than failed. The interrupt may be waiting for this very hook.
+    const interrupted = plugin.interrupt(id, answer.refusal).catch(() => {})
+    await Promise.race([interrupted, new Promise((resolve) => setTimeout(resolve, INTERRUPT_TIMEOUT_MS))])
   }
   if (answer.refusal || answer.cancelled) throw new Error(answer.refusal ?? "stopped while tower held it")
-  if (fields.event === "model") {
-    shared.killed.delete(id)
-    return (thread.step = { id, seen: false })
-  }
 }
 
-function returned(step, error) {
+async function beginRequest(plugin, id, about) {
+  const thread = link.thread(id)
+  thread.asked = Date.now()
+  await askGate(plugin, id, { event: "model", ...about })
+  shared.killed.delete(id)
+  thread.step = { id, seen: false }
+  return thread.step
+}
+
+/** Reports that a request is over, unless its thread has moved on to another. */
+function endRequest(step, error) {
   const thread = link.thread(step.id)
   if (thread.step !== step) return
   thread.step = undefined
+  shared.steps.delete(step.header)
   link.tell(step.id, { event: "returned", error })
 }
 
-function retrying(id, status, message) {
+function noteRetry(id, status, message) {
   const step = link.thread(id).step
   const error = [status ?? step?.status, message].join(" ").trim()
   link.retries.set(id, { error, at: Date.now() })
-  if (step) returned(step, error)
+  if (step) endRequest(step, error)
 }
 
 /** Reads a copy of the response to its end and keeps none of it. OpenCode gets the original, untouched. */
-async function watch(response, step) {
-  // After a failure the slot is kept until OpenCode has said why, or the next thread would run into the same limit.
-  if (!response.ok) return void setTimeout(returned, 1000, Object.assign(step, { status: response.status })).unref?.()
+async function watchResponse(response, step) {
+  step.hasResponse = true
+  if (!response.ok) {
+    // The slot is kept until OpenCode has said why the request failed, or the next thread would hit the same limit.
+    step.status = response.status
+    setTimeout(() => endRequest(step), FAILURE_REASON_TIMEOUT_MS).unref?.()
+    return
+  }
+  link.retries.delete(step.id)
   try {
-    link.retries.delete(step.id)
     const reader = response.clone().body?.getReader()
-    while (reader && !(await reader.read()).done);
+    while (reader) {
+      const { done } = await reader.read()
+      if (done) break
+    }
   } catch {
     // An aborted request has ended too.
   }
-  returned(step)
+  endRequest(step)
 }
 
-function beforeTool(host, id, call, tool, input) {
+function openCalls(id) {
+  const thread = link.thread(id)
+  thread.calls ??= new Map()
+  return thread.calls
+}
+
+/** Asks the gate for a tool call. `parentCall` is the running call whose script makes this one, if there is one. */
+async function beginCall(plugin, id, { call, parentCall, tool, input, event }) {
   const step = link.thread(id).step
-  return gate(host, id, { event: "tool", call, tool, input, hidden: Boolean(step && !step.seen) })
+  const hidden = Boolean(step && !step.seen)
+  openCalls(id).set(call, { parentCall, askedAt: Date.now(), event, nestedCount: 0 })
+  try {
+    await askGate(plugin, id, { event: "tool", call, parentCall, tool, input, hidden })
+  } catch (refusal) {
+    endCall(id, call)
+    throw refusal
+  }
 }
 
-function idle(id) {
+/** Reports that a call is over. So are the calls nested in it, which have no hook at their end if they fail. */
+function endCall(id, call) {
+  const calls = openCalls(id)
+  for (const [nested, { parentCall }] of calls) {
+    if (parentCall === call) endCall(id, nested)
+  }
+  calls.delete(call)
+  link.tell(id, { event: "toolEnded", call })
+}
+
+/** Ends a call that failed, or that another plugin refused. No hook runs after those. */
+function endFailedCall(id, call, failedAt) {
+  const open = openCalls(id).get(call)
+  // Events lag behind hooks, and some providers use the same call id again in their next reply.
+  if (open && !(open.askedAt > failedAt)) endCall(id, call)
+}
+
+/** Reports that a turn is over, which ends whatever was granted in it and never went out. */
+function endTurn(id) {
+  const thread = link.thread(id)
   link.cancel(id)
-  link.thread(id).step = undefined
+  shared.steps.delete(thread.step?.header)
+  thread.step = undefined
+  for (const [call, { parentCall }] of openCalls(id)) {
+    // The log will tell how the other calls ended, but it does not list nested ones.
+    if (parentCall) endCall(id, call)
+  }
+  openCalls(id).clear()
   link.tell(id, { event: "idle" })
 }
 
-function permission(id, thread, call, what, reply) {
-  const prompts = [{ text: `approve \`${what}\`?`, options: ["once", "always", "reject"], free: false }]
+function addPermissionQuestion(id, thread, call, action, reply) {
+  const prompts = [{ text: `approve \`${action}\`?`, options: ["once", "always", "reject"], free: false }]
   link.questions.set(id, { thread, call, prompts, answer: ([choice]) => reply(choice) })
 }
 
-function prompts(questions) {
-  return questions.map(({ question, options }) => ({ text: question, options: options.map((o) => o.label), free: true }))
+function promptsOf(questions) {
+  return questions.map(({ question, options }) => ({
+    text: question,
+    options: options.map((option) => option.label),
+    free: true,
+  }))
 }
 
-/** The parent's model is told only that a task was cancelled, and would start another. */
-function noteFor(text) {
+/**
+ * Returns a note for the parent's model if the text names a child that tower has killed, and otherwise "".
+ * OpenCode tells that model only that a task was cancelled, and it would start another.
+ */
+function killNoteFor(text) {
   const child = [...shared.killed.keys()].find((id) => text.includes(id))
-  return child ? `\n\nThis sub-agent was ${shared.killed.get(child)}. Its work is unfinished. Do not restart or replace it.` : ""
+  if (!child) return ""
+  return `\n\nThis sub-agent was ${shared.killed.get(child)}. Its work is unfinished. Do not restart or replace it.`
 }
 
-// Version 1
+// Only version 1 uses the functions in this part.
 
-/** No hook marks the end of a model request. Every provider's own `fetch` ends up calling this one. */
+/** Wraps the global `fetch`, because no hook marks the end of a request. Every provider's own `fetch` calls it. */
 function wrapFetch() {
   if (shared.wrapped) return
   shared.wrapped = true
-  const inner = globalThis.fetch
+  const original = globalThis.fetch
   const wrapper = function (input, init) {
-    let step, headers
+    let headers
     try {
       headers = new Headers(init?.headers ?? input?.headers)
-      step = shared.steps.get(headers.get(TICKET))
     } catch {
       // Bad headers are for fetch itself to refuse.
     }
-    if (!headers?.has(TICKET)) return inner.apply(this, arguments)
-    shared.steps.delete(headers.get(TICKET))
-    headers.delete(TICKET)
-    const pending = inner.call(this, input, { ...init, headers })
+    if (!headers?.has(STEP_HEADER)) return original.apply(this, arguments)
+    const step = shared.steps.get(headers.get(STEP_HEADER))
+    shared.steps.delete(headers.get(STEP_HEADER))
+    headers.delete(STEP_HEADER)
+    const pending = original.call(this, input, { ...init, headers })
     if (step) {
       step.seen = true
-      pending.then((response) => void watch(response, step), () => returned(step))
+      pending.then(
+        (response) => watchResponse(response, step),
+        () => endRequest(step),
+      )
     }
     return pending
   }
-  globalThis.fetch = Object.assign(wrapper, inner)
+  globalThis.fetch = Object.assign(wrapper, original)
 }
 
+function addKillNotesToParts(messages) {
+  if (shared.killed.size === 0) return
+  for (const { state } of messages.flatMap((message) => message.parts)) {
+    const field = state?.status === "error" ? "error" : "output"
+    const note = killNoteFor(String(state?.metadata?.sessionId))
+    if (note && typeof state[field] === "string" && !state[field].endsWith(note)) state[field] += note
+  }
+}
+
+function handleEventOfVersion1(plugin, post, { type, properties }) {
+  const { id, sessionID } = properties ?? {}
+  switch (type) {
+    case "session.created":
+      link.thread(properties.info.id, plugin).parent = properties.info.parentID
+      break
+    case "session.status":
+      link.thread(sessionID, plugin)
+      if (properties.status.type === "retry") noteRetry(sessionID, undefined, properties.status.message)
+      if (properties.status.type === "idle") endTurn(sessionID)
+      break
+    case "message.part.updated": {
+      const { part } = properties
+      if (part.state?.status === "error") endFailedCall(part.sessionID, part.callID, part.state.time?.end)
+      break
+    }
+    case "permission.asked": {
+      const action = `${properties.permission} ${properties.patterns.join(" ")}`
+      const reply = (choice) => post(`/permission/${id}/reply`, { reply: choice })
+      addPermissionQuestion(id, sessionID, properties.tool?.callID, action, reply)
+      break
+    }
+    case "question.asked":
+      link.questions.set(id, {
+        thread: sessionID,
+        call: properties.tool?.callID,
+        prompts: promptsOf(properties.questions),
+        answer: (answers) => post(`/question/${id}/reply`, { answers: answers.map((answer) => [answer]) }),
+      })
+      break
+    case "permission.replied":
+    case "question.replied":
+    case "question.rejected":
+      link.questions.delete(properties.requestID)
+  }
+}
+
+/** Version 1 makes one client for each project, and gives the same one to all of that project's plugins. */
+const servedClients = new WeakSet()
+
 async function server({ client }) {
+  // With OPENCODE_CONFIG_DIR set, version 1 loads the plugins of two folders, and both may be attached.
+  if (servedClients.has(client)) return {}
+  servedClients.add(client)
   const post = async (url, body) => {
     const { error } = await client._client.post({ url, body })
     if (error) throw new Error(JSON.stringify(error))
   }
-  const host = {
+  const plugin = {
     interrupt: async (id, reason) => {
       shared.killed.set(id, reason)
       await client.session.abort({ path: { id } })
       link.cancel(id)
     },
   }
-  link.hosts.add(host)
+  link.hosts.add(plugin)
   wrapFetch()
   return {
     "chat.params": async ({ sessionID, agent, model }) => {
       if (agent === "title") return
       const about = { model: model?.id, provider: model?.providerID, window: model?.limit?.context }
-      await gate(host, sessionID, { event: "model", ...about })
+      await beginRequest(plugin, sessionID, about)
     },
     "chat.headers": async ({ sessionID, agent }, output) => {
-      const step = agent !== "title" && link.thread(sessionID).step
-      if (step) shared.steps.set((output.headers[TICKET] = String(++shared.serial)), step)
+      const { step } = link.thread(sessionID)
+      if (agent === "title" || !step) return
+      shared.serial += 1
+      step.header = String(shared.serial)
+      shared.steps.set(step.header, step)
+      output.headers[STEP_HEADER] = step.header
     },
-    "experimental.chat.messages.transform": async (_, { messages }) => {
-      for (const { state } of shared.killed.size ? messages.flatMap((message) => message.parts) : []) {
-        const field = state?.status === "error" ? "error" : "output"
-        const note = noteFor(String(state?.metadata?.sessionId))
-        if (note && typeof state[field] === "string" && !state[field].endsWith(note)) state[field] += note
-      }
+    "experimental.chat.messages.transform": async (_, { messages }) => addKillNotesToParts(messages),
+    "tool.execute.before": async ({ sessionID, callID, tool }, { args }) => {
+      // The id of a nested call is that of its parent, a slash and a number.
+      const prefix = /^(.+)\/\d+$/.exec(callID)?.[1]
+      const parentCall = openCalls(sessionID).has(prefix) ? prefix : undefined
+      await beginCall(plugin, sessionID, { call: callID, parentCall, tool, input: args })
     },
-    "tool.execute.before": ({ sessionID, callID, tool }, { args }) => beforeTool(host, sessionID, callID, tool, args),
-    "tool.execute.after": async ({ sessionID, callID }) => void link.tell(sessionID, { event: "toolEnded", call: callID }),
-    "shell.env": async ({ sessionID }, output) => void (sessionID && (output.env.OPENCODE_SESSION_ID = sessionID)),
-    event: async ({ event: { type, properties: about } }) => {
-      switch (type) {
-        case "session.created":
-          return void (link.thread(about.info.id, host).parent = about.info.parentID)
-        case "session.status":
-          link.thread(about.sessionID, host)
-          if (about.status.type === "retry") retrying(about.sessionID, undefined, about.status.message)
-          return about.status.type === "idle" ? idle(about.sessionID) : undefined
-        case "permission.asked":
-          return permission(about.id, about.sessionID, about.tool?.callID, `${about.permission} ${about.patterns.join(" ")}`,
-            (reply) => post(`/permission/${about.id}/reply`, { reply }))
-        case "question.asked":
-          return void link.questions.set(about.id, {
-            thread: about.sessionID,
-            call: about.tool?.callID,
-            prompts: prompts(about.questions),
-            answer: (answers) => post(`/question/${about.id}/reply`, { answers: answers.map((answer) => [answer]) }),
-          })
-        case "permission.replied":
-        case "question.replied":
-        case "question.rejected":
-          return void link.questions.delete(about.requestID)
-      }
+    "tool.execute.after": async ({ sessionID, callID }) => endCall(sessionID, callID),
+    "shell.env": async ({ sessionID }, output) => {
+      // Tower finds a thread's commands by this variable, which version 2 sets by itself.
+      if (sessionID) output.env.OPENCODE_SESSION_ID = sessionID
     },
+    event: async ({ event }) => handleEventOfVersion1(plugin, post, event),
   }
 }
 
-// Version 2
+// Only version 2 uses the functions in this part.
 
-/** A plugin cannot fill in a form, so the question tool races its form against an answer from tower. */
+/** Lets tower answer the question tool. A plugin cannot fill in a form, so the form races against tower's answer. */
 function answerable(execute) {
   return async (input, context) => {
     const id = `${context.sessionID}/${context.id}`
@@ -175,11 +294,12 @@ function answerable(execute) {
     const signal = context.signal ? AbortSignal.any([context.signal, form.signal]) : form.signal
     const fromTower = new Promise((resolve) => {
       const answer = (answers) => {
-        const said = input.questions.map(({ question }, index) => `"${question}" = "${answers[index]}"`).join(", ")
-        const chosen = { answers: answers.map((answer) => [answer]) }
-        resolve({ output: chosen, metadata: chosen, content: `The user answered: ${said}` })
+        const pairs = input.questions.map(({ question }, index) => `"${question}" = "${answers[index]}"`)
+        const chosen = { answers: answers.map((text) => [text]) }
+        resolve({ output: chosen, metadata: chosen, content: `The user answered: ${pairs.join(", ")}` })
       }
-      link.questions.set(id, { thread: context.sessionID, call: context.id, prompts: prompts(input.questions), answer })
+      const prompts = promptsOf(input.questions)
+      link.questions.set(id, { thread: context.sessionID, call: context.id, prompts, answer })
     })
     try {
       return await Promise.race([execute(input, { ...context, signal }), fromTower])
@@ -190,27 +310,79 @@ function answerable(execute) {
   }
 }
 
-async function follow(ctx, signal) {
-  for await (const { type, data, created } of ctx.event.subscribe({ signal })) {
-    if (type === "session.created") link.thread(data.sessionID).parent = data.parentID
-    // Events lag behind hooks. The end of one turn must not cancel a step of the next.
-    const isCurrent = !(link.thread(data?.sessionID).asked > created)
-    if (/^session\.execution\.(succeeded|failed|interrupted)$/.test(type) && isCurrent) idle(data.sessionID)
-    if (type === "permission.replied") link.questions.delete(data.requestID)
-    if (type === "permission.asked") {
-      permission(data.id, data.sessionID, data.source?.id, `${data.action} ${data.resources.join(" ")}`,
-        (decision) => ctx.permission.reply({ sessionID: data.sessionID, requestID: data.id, decision }))
+/** Asks the gate for a call. A nested call arrives with the id of its parent, so it is given one of its own. */
+function beginCallOfVersion2(plugin, event) {
+  const { sessionID, id, tool, input } = event
+  const parent = openCalls(sessionID).get(id)
+  const isNested = parent?.event?.tool === CODE_MODE_TOOL && parent.event.messageID === event.messageID
+  if (!isNested || tool === CODE_MODE_TOOL) return beginCall(plugin, sessionID, { call: id, tool, input, event })
+  parent.nestedCount += 1
+  return beginCall(plugin, sessionID, { call: `${id}/${parent.nestedCount}`, parentCall: id, tool, input, event })
+}
+
+/** Ends a call. Nested calls that run at the same time can be told apart only by their tool and input. */
+function endCallOfVersion2({ sessionID, id, tool, input }) {
+  const nested = [...openCalls(sessionID)].filter(([, open]) => open.parentCall === id && open.event.tool === tool)
+  const match = nested.find(([, open]) => open.event.input === input) ?? nested[0]
+  endCall(sessionID, match ? match[0] : id)
+}
+
+function handleEventOfVersion2(ctx, { type, data, created }) {
+  const { id, sessionID } = data ?? {}
+  const thread = link.thread(sessionID)
+  // Events lag behind hooks. The end of one turn or request must not end a later one.
+  const isCurrent = !(thread.asked > created)
+  switch (type) {
+    case "session.created":
+      thread.parent = data.parentID
+      break
+    case "session.execution.succeeded":
+    case "session.execution.failed":
+    case "session.execution.interrupted":
+      if (isCurrent) endTurn(sessionID)
+      break
+    case "session.step.streamed":
+      // Over a WebSocket there is no response to watch.
+      if (isCurrent && thread.step && !thread.step.seen) endRequest(thread.step)
+      break
+    case "session.tool.failed":
+      endFailedCall(sessionID, id, created)
+      break
+    case "permission.asked": {
+      const action = `${data.action} ${data.resources.join(" ")}`
+      const reply = (decision) => ctx.permission.reply({ sessionID, requestID: id, decision })
+      addPermissionQuestion(id, sessionID, data.source?.id, action, reply)
+      break
     }
-    // Over a WebSocket there is no response to watch.
-    const step = type === "session.step.streamed" && isCurrent && link.thread(data.sessionID).step
-    if (step && !step.seen) returned(step)
+    case "permission.replied":
+      link.questions.delete(data.requestID)
+  }
+}
+
+async function followEvents(ctx, signal) {
+  for await (const event of ctx.event.subscribe({ signal })) handleEventOfVersion2(ctx, event)
+}
+
+function withKillNote(message, note) {
+  const content = message.content.map((part) => {
+    const value = typeof part.result?.value === "string" ? part.result.value : JSON.stringify(part.result?.value)
+    return killNoteFor(value ?? "") ? { ...part, result: { ...part.result, value: value + note } } : part
+  })
+  return Object.assign(Object.create(Object.getPrototypeOf(message)), message, { content })
+}
+
+function addKillNotesToMessages(messages) {
+  if (shared.killed.size === 0) return
+  for (const [index, message] of messages.entries()) {
+    const note = message.role === "tool" && killNoteFor(JSON.stringify(message.content))
+    if (note) messages[index] = withKillNote(message, note)
   }
 }
 
 async function setup(ctx) {
   // Version 1 calls this too, after `server`.
   if (!ctx.session?.hook || !ctx.tool?.hook || shared.wrapped) return
-  const host = {
+  const plugin = {
     folder: ctx.location?.directory,
     interrupt: async (sessionID, reason) => {
       shared.killed.set(sessionID, reason)
@@ -218,41 +390,45 @@ async function setup(ctx) {
       link.cancel(sessionID)
     },
   }
-  const stepOf = ({ sessionID, kind }) => kind !== "title" && link.thread(sessionID).step
+  const stepOf = ({ sessionID, kind }) => (kind === "title" ? undefined : link.thread(sessionID).step)
   await ctx.session.hook("model.request", async ({ sessionID, kind, model }) => {
-    if (kind !== "title") await gate(host, sessionID, { event: "model", model: model?.id, provider: model?.providerID })
-  })
-  await ctx.session.hook("http.request", (event) => void (stepOf(event) && (stepOf(event).seen = true)))
-  await ctx.session.hook("http.response", (event) => void (stepOf(event) && watch(event.response, stepOf(event))))
-  await ctx.session.hook("retry", ({ sessionID, kind, error }) => {
-    if (kind !== "title") retrying(sessionID, error?.status, error?.message)
-  })
-  await ctx.session.hook("context", ({ messages }) => {
-    for (const [index, message] of shared.killed.size ? messages.entries() : []) {
-      const note = message.role === "tool" && noteFor(JSON.stringify(message.content))
-      if (note) messages[index] = withNote(message, note)
+    if (kind === "title") return
+    const step = await beginRequest(plugin, sessionID, { model: model?.id, provider: model?.providerID })
+    if (kind !== "generate") return
+    // This request belongs to no turn, so no event would report that it never went out.
+    const giveUp = () => {
+      if (!step.hasResponse) endRequest(step)
     }
+    setTimeout(giveUp, SIDE_REQUEST_TIMEOUT_MS).unref?.()
   })
-  await ctx.tool.hook("execute.before", ({ sessionID, id, tool, input }) => beforeTool(host, sessionID, id, tool, input))
-  await ctx.tool.hook("execute.after", ({ sessionID, id }) => void link.tell(sessionID, { event: "toolEnded", call: id }))
+  await ctx.session.hook("http.request", (event) => {
+    const step = stepOf(event)
+    if (step) step.seen = true
+  })
+  await ctx.session.hook("http.response", (event) => {
+    const step = stepOf(event)
+    // This is not awaited, since OpenCode reads the response only after the hook has returned.
+    if (step) watchResponse(event.response, step)
+  })
+  await ctx.session.hook("retry", ({ sessionID, kind, error }) => {
+    if (kind !== "title") noteRetry(sessionID, error?.status, error?.message)
+  })
+  await ctx.session.hook("context", ({ messages }) => addKillNotesToMessages(messages))
+  await ctx.tool.hook("execute.before", (event) => beginCallOfVersion2(plugin, event))
+  await ctx.tool.hook("execute.after", endCallOfVersion2)
   await ctx.tool.transform((tools) => {
-    if (tools.get("question")) tools.update("question", (tool) => void (tool.execute = answerable(tool.execute)))
+    if (!tools.get("question")) return
+    tools.update("question", (tool) => {
+      tool.execute = answerable(tool.execute)
+    })
   })
   const unloaded = new AbortController()
-  follow(ctx, unloaded.signal).catch(() => {})
-  link.hosts.add(host)
+  followEvents(ctx, unloaded.signal).catch(() => {})
+  link.hosts.add(plugin)
   return () => {
-    link.hosts.delete(host)
+    link.hosts.delete(plugin)
     unloaded.abort()
   }
-}
-
-function withNote(message, note) {
-  const noted = (part) => {
-    const value = typeof part.result?.value === "string" ? part.result.value : JSON.stringify(part.result?.value)
-    return noteFor(value ?? "") ? { ...part, result: { ...part.result, value: value + note } } : part
-  }
-  return Object.assign(Object.create(Object.getPrototypeOf(message)), message, { content: message.content.map(noted) })
 }
 
 export default { id: "tower", server, setup }

@@ -1,4 +1,4 @@
-"""The JSON in the database's rows, in both generations. Fields that tower does not use are never decoded."""
+"""This module describes the JSON in the rows of both versions. Fields that tower does not use are never decoded."""
 
 from typing import Any
 
@@ -9,25 +9,29 @@ from tower.core.events import Tokens
 from tower.runtimes.common.records import Count
 
 
-class Cache(Struct):
+class CacheUsage(Struct):
+    """A CacheUsage counts the tokens that one request read from the prompt cache and wrote to it."""
+
     read: Count = 0
     write: Count = 0
 
 
-class Usage(Struct):
+class MessageUsage(Struct):
+    """A MessageUsage counts the tokens of one reply."""
+
     input: Count = 0
     output: Count = 0
     reasoning: Count = 0
-    cache: Cache = msgspec.field(default_factory=Cache)
+    cache: CacheUsage = msgspec.field(default_factory=CacheUsage)
 
     def tokens(self) -> Tokens:
-        """OpenCode's five counts are disjoint. Tower's output includes reasoning."""
+        """Converts the counts. OpenCode's five are disjoint, while tower's output includes reasoning."""
         output = (self.output or 0) + (self.reasoning or 0)
         return Tokens(self.input or 0, self.cache.read or 0, self.cache.write or 0, output)
 
 
 class Times(Struct):
-    """In milliseconds. Tools have `start` and `end` in generation 1, and `created` and `completed` in 2."""
+    """A Times holds times in milliseconds. A tool has `start` and `end` in version 1, and the other two in 2."""
 
     created: float | None = None
     completed: float | None = None
@@ -36,6 +40,8 @@ class Times(Struct):
 
 
 class Metadata(Struct):
+    """A Metadata is what a tool reports of its call. Any plugin can fill it, so no type is assumed."""
+
     exit: Any = None
     exists: Any = None
     filepath: Any = None
@@ -43,6 +49,8 @@ class Metadata(Struct):
 
 
 class ToolState(Struct):
+    """A ToolState is the input of a tool call, and how far the call has come."""
+
     status: str = ""
     input: Any = None
     error: Any = None
@@ -52,7 +60,7 @@ class ToolState(Struct):
 
 
 class Part(Struct):
-    """A row of its own in generation 1, and an entry of its message's content in 2."""
+    """A Part is a text or a tool call in a message. It has a row of its own only in version 1."""
 
     type: str
     text: str | None = None
@@ -66,19 +74,23 @@ class Part(Struct):
     time: Times | None = None
 
 
-class Model(Struct):
+class ModelName(Struct):
+    """A ModelName names a model and its provider, as version 2 does."""
+
     id: str | None = None
     providerID: str | None = None
 
 
 class Message(Struct):
+    """A Message is a prompt, a reply or, in version 2, the end of a turn."""
+
     role: str | None = None
     time: Times = msgspec.field(default_factory=Times)
     agent: str | None = None
     modelID: str | None = None
     providerID: str | None = None
-    model: Model | None = None
-    tokens: Usage | None = None
+    model: ModelName | None = None
+    tokens: MessageUsage | None = None
     cost: float | None = None
     finish: str | None = None
     error: Any = None

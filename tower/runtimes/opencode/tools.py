@@ -1,4 +1,4 @@
-"""What OpenCode's tool calls mean, under the names of both versions and of oh-my-openagent."""
+"""This module says what OpenCode's tool calls mean, under the names of both versions and of oh-my-openagent."""
 
 import os
 import re
@@ -10,21 +10,35 @@ from tower.core.tickets import Touch
 from tower.runtimes.common import checks, writes
 from tower.runtimes.common.records import first_question, text_at
 from tower.runtimes.common.uses import Use, named, on_files, patching, spawning
+from tower.runtimes.opencode import tmux_command
 from tower.runtimes.opencode.records import Metadata, ToolState
 
+MONITOR = "monitor_start"
+"""This tool of oh-my-openagent starts a command that goes on in the background."""
+
 _SHELLS = ("bash", "shell")
-_TOUCHES: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "edit", "multiedit": "edit"}
-_HARMLESS = ("glob", "grep", "list", "webfetch", "websearch", "codesearch", "todoread", "todowrite", "skill", "lsp")
-_OLD_NAME = re.compile(r"\AIndex: (/.+)")
-_PATH = ("filePath", "path")
+_FILE_TOOLS: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "edit", "multiedit": "edit"}
+_READ_ONLY_TOOLS = (
+    "glob",
+    "grep",
+    "list",
+    "webfetch",
+    "websearch",
+    "codesearch",
+    "todoread",
+    "todowrite",
+    "skill",
+    "lsp",
+)
+_PATH_IN_DIFF_HEADER = re.compile(r"\AIndex: (/.+)")
+_PATH_FIELDS = ("filePath", "path")
 
 
 @named
 def describe(tool: str, given: Any) -> Use:
-    if tool in _SHELLS:
-        return Use(
-            line(text_at(given, "command")), command=text_at(given, "command"), workdir=text_at(given, "workdir")
-        )
+    command = _command(tool, given)
+    if command is not None:
+        return Use(line(command), command=command, workdir=text_at(given, "workdir"), lasting=tool == MONITOR)
     if tool in ("task", "subagent", "call_omo_agent"):
         resumed = text_at(given, "task_id", "sessionID", "session_id")
         use = spawning(text_at(given, "description"), text_at(given, "prompt"))
@@ -35,49 +49,72 @@ def describe(tool: str, given: Any) -> Use:
         return Use(first_question(given), "ask")
     if tool in ("apply_patch", "patch"):
         return patching(text_at(given, "patchText"))
-    path = text_at(given, *_PATH)
+    path = text_at(given, *_PATH_FIELDS)
     summary = f"{tool} {os.path.basename(path) or text_at(given, 'pattern', 'url', 'query')}"
-    if tool in _TOUCHES:
-        return on_files(summary, [(path, _TOUCHES[tool])])
-    return Use(line(summary), tool_class="read" if tool in _HARMLESS else "shared")
+    if tool in _FILE_TOOLS:
+        return on_files(summary, [(path, _FILE_TOOLS[tool])])
+    return Use(line(summary), tool_class="read" if tool in _READ_ONLY_TOOLS else "shared")
+
+
+def _command(tool: str, given: Any) -> str | None:
+    """Returns the shell command that a call runs, or None if it runs none."""
+    if tool in _SHELLS or tool == MONITOR:
+        return text_at(given, "command")
+    if tool == "interactive_bash":
+        return tmux_command.shell_command(text_at(given, "tmux_command"))
+    if tool == "opencode_schedule_create" and isinstance(given, dict):
+        # A schedule can have conditions, which are commands that it runs again and again.
+        conditions = [text_at(given.get(kind), "run") for kind in ("if", "until")]
+        return "\n".join(filter(None, conditions)) or None
+    return None
 
 
 def result(tool: str, state: ToolState) -> str:
-    code = state.metadata and state.metadata.exit
-    return "failed" if state.status == "error" else f"exit {code}" if tool in _SHELLS and isinstance(code, int) else ""
+    """Returns a word or two on how a call ended, or an empty string if there is nothing to say."""
+    if state.status == "error":
+        return "failed"
+    code = state.metadata.exit if state.metadata else None
+    return f"exit {code}" if tool in _SHELLS and isinstance(code, int) else ""
 
 
 def file_events(thread: str, at: float, tool: str, state: ToolState, cwd: str) -> list[ev.Event]:
-    """Only from the call itself: OpenCode's own patches and diffs cover the whole worktree, siblings' work included."""
-    given, about = state.input, state.metadata or Metadata()
+    """Returns the reads, writes and checks of a finished call.
+
+    They are taken only from the call itself. OpenCode's own diffs cover the whole worktree, siblings' work included.
+    """
+    given = state.input
+    metadata = state.metadata or Metadata()
     if state.status != "completed":
         return []
     if tool in _SHELLS:
         folder = os.path.join(cwd, text_at(given, "workdir"))
         # A command that was aborted has no exit status.
-        return checks.events(
-            thread, at, text_at(given, "command"), folder, about.exit if isinstance(about.exit, int) else -1
-        )
+        exit_code = metadata.exit if isinstance(metadata.exit, int) else -1
+        return checks.events(thread, at, text_at(given, "command"), folder, exit_code)
     if tool in ("apply_patch", "patch"):
-        files = about.files if isinstance(about.files, list) else []
-        return [event for file in files for event in _patched(thread, at, file, cwd)]
-    name = about.filepath if isinstance(about.filepath, str) else text_at(given, *_PATH)
+        files = metadata.files if isinstance(metadata.files, list) else []
+        return [event for file in files for event in _patch_events(thread, at, file, cwd)]
+    name = metadata.filepath if isinstance(metadata.filepath, str) else text_at(given, *_PATH_FIELDS)
+    if not name:
+        return []
     path = os.path.join(cwd, name)
-    match tool if name else "":
+    match tool:
         case "read":
             return [ev.FileRead(thread, at, path)]
         case "write":
-            created = about.exists is False or b"Created file" in bytes(memoryview(state.content)[:80])
+            created = metadata.exists is False or b"Created file" in bytes(memoryview(state.content)[:80])
             return [writes.replaced(thread, at, path, text_at(given, "content"), created)]
         case "edit" | "multiedit":
             return [writes.edited(thread, at, path, text_at(given, "oldString"), text_at(given, "newString"))]
     return []
 
 
-def _patched(thread: str, at: float, file: Any, cwd: str) -> list[ev.Event]:
+def _patch_events(thread: str, at: float, file: Any, cwd: str) -> list[ev.Event]:
     if not (name := text_at(file, "filePath", "file")):
         return []
-    path, diff, moved = os.path.join(cwd, name), text_at(file, "patch", "diff"), text_at(file, "movePath")
+    path = os.path.join(cwd, name)
+    diff = text_at(file, "patch", "diff")
+    moved = text_at(file, "movePath")
     match text_at(file, "type", "status"):
         case "add" | "added":
             content = "\n".join(text[1:] for text in diff.splitlines() if text[:1] == "+" and text[:4] != "+++ ")
@@ -85,6 +122,8 @@ def _patched(thread: str, at: float, file: Any, cwd: str) -> list[ev.Event]:
         case "delete" | "deleted":
             return [writes.replaced(thread, at, path, "", created=False)]
     # Version 2 lists a moved file under its new name, and only the diff has the old one.
-    if not moved and (old := _OLD_NAME.search(diff)) and old.group(1) != os.path.normpath(path):
-        path, moved = old.group(1), path
+    old = _PATH_IN_DIFF_HEADER.search(diff)
+    if not moved and old and old.group(1) != os.path.normpath(path):
+        moved = path
+        path = old.group(1)
     return writes.patched(thread, at, path, diff, os.path.join(cwd, moved) if moved else None)

@@ -1,163 +1,125 @@
-"""What runtimes have in common that are controlled through a JavaScript plugin rather than command hooks.
-
-The user's folder gets only a stub. The plugin itself lies in tower's state folder, where an upgrade can replace it.
-"""
+"""This package serves the runtimes that tower controls through a JavaScript plugin rather than command hooks."""
 
 import inspect
 import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.gate.gate import KILLED
 from tower.core.text import line, prose
 from tower.core.thread import Thread
-from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import Edit, HookCall, Runtime
 from tower.runtimes.common.hookfile import read_text
-from tower.runtimes.common.plugin.hosts import Hosts, Reply
-from tower.runtimes.common.records import decode
+from tower.runtimes.common.plugin import hooks
+from tower.runtimes.common.plugin.client import PluginClient, PluginReply
 from tower.runtimes.common.trouble import classify
 from tower.runtimes.common.uses import Use
 
-_SIGNATURE = "// Written by `tower attach`; `tower detach` removes it.\n"
-_SLOW = 10.0
-
-
-class _Call(msgspec.Struct):
-    event: str
-    thread: str
-    parent: str | None = None
-    model: str | None = None
-    provider: str | None = None
-    window: int | None = None
-    listens: bool = False
-    call: str = ""
-    tool: str = ""
-    input: Any = None
-    hidden: bool = False
-    cwd: str | None = None
-    error: str | None = None
-
-
-_CALL = msgspec.json.Decoder(_Call)
+_STUB_SIGNATURE = "// Written by `tower attach`; `tower detach` removes it.\n"
+_ACTION_TIMEOUT_S = 10.0
 
 
 class PluginRuntime(Runtime):
+    """A PluginRuntime is a runtime that loads tower's plugin into its own process.
+
+    The user's folder gets only a stub. The plugin itself lies in tower's state folder, where an upgrade can replace it.
+    """
+
     loads_hooks_live = False
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
-        self.hosts = Hosts(self.paths.socket.parent, self.name)
-        self._plugin = self.launcher.with_suffix("") / "plugin.mjs"
+        self.plugins = PluginClient(self.paths.socket.parent, self.name)
+        self._plugin_file = self.launcher.with_suffix("") / "plugin.mjs"
 
     @abstractmethod
-    def describe(self, tool: str, given: Any) -> Use: ...
+    def describe(self, tool: str, given: Any) -> Use:
+        """Says what a call of one of the runtime's tools does, from the tool's name and input."""
 
     def support_files(self) -> dict[Path, str]:
         paths = self.paths
         values = {"runtime": self.name, "launcher": self.launcher, "socket": paths.socket, "state": paths.state}
         settings = (f"export const {name} = {json.dumps(str(value))}\n" for name, value in values.items())
         return super().support_files() | {
-            self._plugin.with_name("settings.mjs"): "".join(settings),
-            self._plugin.with_name("link.mjs"): Path(__file__).with_name("link.mjs").read_text(),
-            self._plugin: Path(inspect.getfile(type(self))).with_name("plugin.mjs").read_text(),
+            self._plugin_file.with_name("settings.mjs"): "".join(settings),
+            self._plugin_file.with_name("link.mjs"): Path(__file__).with_name("link.mjs").read_text(),
+            self._plugin_file: Path(inspect.getfile(type(self))).with_name("plugin.mjs").read_text(),
         }
 
-    def stub_edits(self, path: Path, exports: str | None) -> list[Edit]:
-        """Writes the stub, or with None removes it. `exports` finds the plugin in `tower`, which is null without it."""
-        before, after = read_text(path), None
-        if before is not None and not before.startswith(_SIGNATURE):
-            if exports is None:
-                return []
+    def stub_text(self, exports: str) -> str:
+        """Returns a whole stub. `exports` finds the plugin in the constant `tower`, which is null if it is gone."""
+        load = f"const tower = await import({json.dumps(self._plugin_file.as_uri())}).catch(() => null)\n"
+        return _STUB_SIGNATURE + load + exports
+
+    def install_stub(self, path: Path, exports: str) -> list[Edit]:
+        before = read_text(path)
+        if before is not None and not before.startswith(_STUB_SIGNATURE):
             raise TowerError(f"{path} is not tower's, so it was left as it is: move it away to attach")
-        if exports is not None:
-            load = f"const tower = await import({json.dumps(self._plugin.as_uri())}).catch(() => null)\n"
-            after = _SIGNATURE + load + exports
-        summary = f"load {self._plugin}, and do nothing if that is gone" if after else "it loaded tower's plugin"
-        return [] if before == after else [Edit(path, before, after, (summary,))]
+        after = self.stub_text(exports)
+        if before == after:
+            return []
+        return [Edit(path, before, after, (f"load {self._plugin_file}, and do nothing if that is gone",))]
+
+    def remove_stub(self, path: Path) -> list[Edit]:
+        before = read_text(path)
+        if before is None or not before.startswith(_STUB_SIGNATURE):
+            return []
+        return [Edit(path, before, None, ("it loaded tower's plugin",))]
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        given = decode(_CALL, payload)
-        thread = given.thread
-        about = ev.ThreadDescribed(
-            thread, now, parent=given.parent, provider=given.provider, model=given.model, context_window=given.window
-        )
-        call = partial(HookCall, thread, answer=_answer)
-        match given.event:
-            case "model":
-                return call([about], Ticket(thread, "model", now), listens=given.listens)
-            case "tool":
-                use = self.describe(given.tool, given.input)
-                started = use.started(thread, now, given.call)
-                asked = partial(Ticket, at=now, call=given.call, hides_reply_end=given.hidden)
-                if spawn := started.spawn:
-                    return call(
-                        [about, started, spawn.requested(thread, now)], asked(spawn.id, "spawn", embodies=False)
-                    )
-                return call(
-                    [about, started],
-                    asked(thread, step_of(started, tree), revives=use.target or None),
-                    use=use,
-                    cwd=given.cwd,
-                )
-            case _ if thread not in tree.threads:
-                return None
-            case "returned":
-                failed = (
-                    [ev.RequestRetried(thread, now, prose(given.error), classify(given.error))] if given.error else []
-                )
-                return call([*failed, ev.RequestReturned(thread, now)])
-            case "toolEnded":
-                return call([ev.ToolEnded(thread, now, given.call)])
-            case "idle":
-                # A turn can stop without a trace in the log, as when a permission is rejected.
-                return call([ev.TurnYielded(thread, now), ev.EndReported(thread, now, "", "done")])
-        return None
+        return hooks.translate(payload, self.describe, tree, now)
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
-        active = [thread for thread in threads if thread.direct and thread.in_turn and thread.process]
-        pids = {thread.process.pid for thread in active if thread.process}
-        replies = {pid: await self.hosts.command(pid, "pending") for pid in pids}
-        return [
-            event
-            for thread in active
-            if thread.process and (reply := replies.get(thread.process.pid))
-            for event in _news(thread, reply, now)
-        ]
-
-    async def _order(self, thread: Thread, /, command: str, **fields: object) -> bool:
-        reply = thread.process and await self.hosts.command(thread.process.pid, command, _SLOW, **fields)
-        return bool(reply and reply.done)
+        by_pid: dict[int, list[Thread]] = {}
+        for thread in threads:
+            if thread.direct and thread.in_turn and thread.process:
+                by_pid.setdefault(thread.process.pid, []).append(thread)
+        replies = {pid: await self.plugins.command(pid, "pending") for pid in by_pid}
+        events: list[ev.Event] = []
+        for pid, pending in replies.items():
+            if pending:
+                for thread in by_pid[pid]:
+                    events += _question_events(thread, pending, now)
+                    events += _retry_events(thread, pending)
+        return events
 
     async def interrupt(self, thread: Thread) -> bool:
-        return await self._order(thread, "interrupt", thread=thread.id, reason=KILLED)
+        return await self._command(thread, "interrupt", thread=thread.id, reason=KILLED)
 
     async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
-        return await self._order(thread, "answer", question=question, answers=list(answers))
+        return await self._command(thread, "answer", question=question, answers=list(answers))
+
+    async def _command(self, thread: Thread, /, command: str, **fields: object) -> bool:
+        """Sends a command to the thread's process, and says whether it was carried out."""
+        if thread.process is None:
+            return False
+        reply = await self.plugins.command(thread.process.pid, command, _ACTION_TIMEOUT_S, **fields)
+        return reply is not None and reply.done
 
 
-def _answer(refusal: Refused | None, note: str) -> bytes:
-    fields = {"refusal": refusal.reason, "final": refusal.final} if refusal else {"note": note}
-    return msgspec.json.encode(fields) if refusal or note else b""
-
-
-def _news(thread: Thread, pending: Reply, now: float) -> list[ev.Event]:
-    events: list[ev.Event] = []
-    ref, question = next(((ref, q) for ref, q in pending.questions.items() if q.thread == thread.id), (None, None))
-    if question and question.prompts and ref != (thread.question and thread.question.ref):
+def _question_events(thread: Thread, pending: PluginReply, now: float) -> list[ev.Event]:
+    """Compares the thread's first pending question with the one that tower knows of."""
+    known_ref = thread.question.ref if thread.question else None
+    for ref, question in pending.questions.items():
+        if question.thread != thread.id:
+            continue
+        if ref == known_ref or not question.prompts:
+            return []
         prompts = tuple(ev.Prompt(prose(prompt.text), prompt.options, prompt.free) for prompt in question.prompts)
-        events.append(ev.QuestionAsked(thread.id, now, line(prompts[0].text), question.call, ref, prompts))
-    elif question is None and thread.question and thread.question.ref:
-        events.append(ev.QuestionAnswered(thread.id, now))
+        return [ev.QuestionAsked(thread.id, now, line(prompts[0].text), question.call, ref, prompts)]
+    return [ev.QuestionAnswered(thread.id, now)] if known_ref else []
+
+
+def _retry_events(thread: Thread, pending: PluginReply) -> list[ev.Event]:
+    """Reports a pending retry, if it is newer than the thread's last known retry or reply."""
     retry = pending.retries.get(thread.id)
-    if retry and retry.at / 1000 > (thread.retry.at if thread.retry else thread.replies[1]):
-        events.append(ev.RequestRetried(thread.id, retry.at / 1000, prose(retry.error), classify(retry.error)))
-    return events
+    if retry is None:
+        return []
+    at = retry.at / 1000
+    known_until = thread.retry.at if thread.retry else thread.replies[1]
+    return [ev.RequestRetried(thread.id, at, prose(retry.error), classify(retry.error))] if at > known_until else []

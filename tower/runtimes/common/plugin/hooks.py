@@ -1,0 +1,116 @@
+"""This module translates the hook calls that the plugins make. Both plugins send the same payloads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from tower.core import events as ev
+from tower.core.text import prose
+from tower.core.tickets import Refused, Ticket, step_of
+from tower.core.tree import Tree
+from tower.runtimes.base import HookCall
+from tower.runtimes.common.records import decode
+from tower.runtimes.common.trouble import classify
+from tower.runtimes.common.uses import Use
+
+
+class _Payload(msgspec.Struct, rename="camel"):
+    """A _Payload is one hook call from a plugin.
+
+    Its event is `model` or `tool` to ask the gate, and `returned`, `toolEnded` or `idle` to report an end.
+    """
+
+    event: str
+    thread: str
+    parent: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    window: int | None = None
+    listens: bool = False
+    """The plugin can pass a note on to the thread's model."""
+    call: str = ""
+    parent_call: str = ""
+    tool: str = ""
+    input: Any = None
+    hidden: bool = False
+    """The plugin will not see the end of the reply that made this tool call."""
+    cwd: str | None = None
+    error: str | None = None
+
+
+_PAYLOAD_DECODER = msgspec.json.Decoder(_Payload)
+
+
+def translate(data: bytes, describe: Callable[[str, Any], Use], tree: Tree, now: float) -> HookCall | None:
+    """Returns None for a report on an unknown thread, or of an unknown kind. It may raise BrokenRecord."""
+    payload = decode(_PAYLOAD_DECODER, data)
+    thread = payload.thread
+    if payload.event == "model":
+        ticket = Ticket(thread, "model", now)
+        return HookCall(thread, [_described(payload, now)], ticket, listens=payload.listens, answer=_answer)
+    if payload.event == "tool":
+        return _tool_call(payload, describe(payload.tool, payload.input), tree, now)
+    events = _reported_ends(payload, now)
+    return HookCall(thread, events, answer=_answer) if events and thread in tree.threads else None
+
+
+def _described(payload: _Payload, now: float) -> ev.ThreadDescribed:
+    return ev.ThreadDescribed(
+        payload.thread,
+        now,
+        parent=payload.parent,
+        provider=payload.provider,
+        model=payload.model,
+        context_window=payload.window,
+    )
+
+
+def _tool_call(payload: _Payload, use: Use, tree: Tree, now: float) -> HookCall:
+    thread = payload.thread
+    started = use.started(thread, now, payload.call)
+    events = [_described(payload, now), started]
+    if spawn := started.spawn:
+        # The child will name its parent, so it does not have to take over the stand-in.
+        ticket = Ticket(
+            spawn.id,
+            "spawn",
+            now,
+            payload.call,
+            hides_reply_end=payload.hidden,
+            embodies=False,
+            parent_call=payload.parent_call,
+        )
+        return HookCall(thread, [*events, spawn.requested(thread, now)], ticket, answer=_answer)
+    ticket = Ticket(
+        thread,
+        step_of(started, tree),
+        now,
+        payload.call,
+        revives=use.target or None,
+        hides_reply_end=payload.hidden,
+        parent_call=payload.parent_call,
+    )
+    return HookCall(thread, events, ticket, answer=_answer, use=use, cwd=payload.cwd)
+
+
+def _reported_ends(payload: _Payload, now: float) -> list[ev.Event]:
+    thread = payload.thread
+    match payload.event:
+        case "returned" if payload.error:
+            retried = ev.RequestRetried(thread, now, prose(payload.error), classify(payload.error))
+            return [retried, ev.RequestReturned(thread, now)]
+        case "returned":
+            return [ev.RequestReturned(thread, now)]
+        case "toolEnded":
+            return [ev.ToolEnded(thread, now, payload.call)]
+        case "idle":
+            # A turn can stop without a trace in the log, as when a permission is rejected.
+            return [ev.TurnYielded(thread, now), ev.EndReported(thread, now, "", "done")]
+    return []
+
+
+def _answer(refusal: Refused | None, note: str) -> bytes:
+    if refusal:
+        return msgspec.json.encode({"refusal": refusal.reason, "final": refusal.final})
+    return msgspec.json.encode({"note": note}) if note else b""
