@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["tower"]):
     from tower.runtimes.base import BrokenRecord, UnknownRecord
     from tower.runtimes.common import checks, records, shell
     from tower.runtimes.common.classes import Classifier
-    from tower.runtimes.common.uses import Use
+    from tower.runtimes.common.tool_call import ToolCall
 
 PRICES, CLASSIFIER = Prices({}), Classifier({})
 COMMANDS = (
@@ -74,7 +74,7 @@ def commands(data):
     script = data.decode(errors="replace")
     checks.events("t", 0, script, "/shop", 0)
     shell.commands(script)
-    Use("", command=script).touches("/shop")
+    ToolCall("", command=script).touches("/shop")
     CLASSIFIER.classify("Bash", script, "shared")
 
 

@@ -59,7 +59,7 @@ def test_a_first_line_that_was_never_finished_is_reported(tmp_path, log):
 
 def test_an_overlong_line_is_skipped_without_being_kept(tmp_path, log, monkeypatch):
     monkeypatch.setattr(tail, "CHUNK_BYTES", 100)
-    monkeypatch.setattr(records, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(records, "MAX_LINE_BYTES", 1000)
     log.raw(b"x" * 5000 + b"\n").spend("2", 5)
     assert (rows(tmp_path)["t"].tokens.total, rows(tmp_path)["t"].skipped_lines) == (105, 1)
 

@@ -18,7 +18,7 @@ from tower.config import Config, Price
 from tower.ingest import skim_follower, tail
 from tower.ingest.read_queue import Priority
 from tower.runtimes.codex import Codex
-from tower.runtimes.common.folding import PRICE_STEPS
+from tower.runtimes.common.step_sums import PRICE_STEPS
 
 FORMS = {
     "as-written": lambda lines: b"\n".join(lines) + b"\n",

@@ -9,7 +9,7 @@ from contextlib import suppress
 from tower.core.errors import TowerError
 from tower.daemon import log_file
 from tower.paths import Paths
-from tower.runtimes.common.variables import MOVING
+from tower.runtimes.common.variables import PATH_VARIABLES
 
 _KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH")
 _spawned_ahead: dict[str, "subprocess.Popen[bytes]"] = {}
@@ -23,7 +23,7 @@ def daemon_command(python: str) -> list[str]:
 def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
     """Keeps only the variables that locate files. The daemon outlives this shell and has no use for its keys."""
     kept = {name: value for name, value in environ.items() if name in _KEPT_VARIABLES or name.startswith("XDG_")}
-    if any(name in environ for name in MOVING):
+    if any(name in environ for name in PATH_VARIABLES):
         from tower.runtimes import registry
 
         for runtime in registry.load(environ).values():

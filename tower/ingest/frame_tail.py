@@ -63,7 +63,7 @@ def _read_frame(file: BinaryIO) -> _Frame | None:
     compressed = bytearray()
     text = bytearray()
     while piece:
-        if len(text) > records.LONGEST_LINE:
+        if len(text) > records.MAX_LINE_BYTES:
             return _Frame("damaged", compressed + piece, text)
         compressed += piece
         try:

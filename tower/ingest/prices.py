@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tower.config import Price
 from tower.core import events as ev
-from tower.runtimes.common.folding import DAY
+from tower.runtimes.common.step_sums import DAY_S
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -37,7 +37,7 @@ class Prices:
         """Returns the cost in dollars. A configured price wins over the logged cost, and that over the list price."""
         if not spent.model or (spent.cost is not None and spent.model not in self.configured):
             return spent.cost
-        price = self.configured.get(spent.model) or self._listed(spent.model, int(spent.at // DAY), spent.prompt)
+        price = self.configured.get(spent.model) or self._listed(spent.model, int(spent.at // DAY_S), spent.prompt)
         if price is None:
             return None
         tokens = spent.tokens
@@ -67,7 +67,7 @@ class Prices:
     def _listed(self, model: str, day: int, prompt: int) -> Price | None:
         if (model, day) not in self._tiers:
             info = self._model(model)
-            noon = datetime.fromtimestamp(min(max(day, 0), _LAST_PRICED_DAY) * DAY + DAY / 2, UTC)
+            noon = datetime.fromtimestamp(min(max(day, 0), _LAST_PRICED_DAY) * DAY_S + DAY_S / 2, UTC)
             self._tiers[model, day] = _tiers(info.get_prices(noon)) if info else []
         return next((tier.price for tier in self._tiers[model, day] if prompt > tier.above), None)
 

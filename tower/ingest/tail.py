@@ -59,7 +59,7 @@ class Tail:
         view = memoryview(chunk)
         if end := chunk.rfind(b"\n") + 1:
             first = chunk.find(b"\n") + 1
-            if self._in_overlong_line or len(rest) + first > records.LONGEST_LINE:
+            if self._in_overlong_line or len(rest) + first > records.MAX_LINE_BYTES:
                 self._skip_overlong_line()
                 block = chunk[first:end]
             else:
@@ -75,7 +75,7 @@ class Tail:
             self._advance(memoryview(piece)[:zeros])
             piece = piece[zeros:]
         rest += piece
-        if self._in_overlong_line or len(rest) > records.LONGEST_LINE:
+        if self._in_overlong_line or len(rest) > records.MAX_LINE_BYTES:
             self._skip_overlong_line()
             self._advance(rest)
             rest.clear()

@@ -28,7 +28,7 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.common.records import decode, first_line
 from tower.runtimes.common.settings import Limit
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 
 
 class GateRequest(msgspec.Struct):
@@ -117,7 +117,7 @@ class PlanRuntime(Runtime):
                 request.task, [*events, ev.ToolEnded(request.task, now, request.call)], log=Path(request.log)
             )
         ticket = Ticket(request.task, request.step, now, request.call, embodies=False)
-        use = Use(line(request.command), command=request.command) if request.command else None
+        use = ToolCall(line(request.command), command=request.command) if request.command else None
         return HookCall(request.task, events, ticket, Path(request.log), answer=_answer, use=use, cwd=request.cwd)
 
     # This runtime is a part of tower, so there is nothing to install.

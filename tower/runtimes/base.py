@@ -18,7 +18,7 @@ from tower.core.tickets import Refused, Ticket
 from tower.core.tree import Tree
 from tower.paths import Paths
 from tower.runtimes.common.settings import Limit
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.versions import numbers
 
 _HOOK_CLIENT_SOURCE = Path(__file__).parents[1] / "hook_client.py"
@@ -122,7 +122,7 @@ class HookCall:
     """The answer can carry a note to the thread's model."""
     answer: Callable[[Refused | None, str], bytes] = _no_opinion
     """This encodes the gate's refusal, if any, and the note. An empty answer lets the runtime go on."""
-    use: Use | None = None
+    use: ToolCall | None = None
     """This is the tool call that the ticket is for."""
     cwd: str | None = None
 

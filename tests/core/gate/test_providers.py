@@ -9,7 +9,7 @@ from tests.support.world import World
 from tower.core import events as ev
 from tower.core.gate.quotas import PROBE
 from tower.ingest.resets import reset_time
-from tower.runtimes.common.trouble import classify
+from tower.runtimes.common.provider_errors import classify
 
 CREW = "abcdefgh"
 

@@ -13,8 +13,8 @@ from tower.runtimes.base import MEMO_LOST, Command, Edit, HookCall, Log, Machine
 from tower.runtimes.claude import commands, hooks, limits, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.spend import ReplyLedger
-from tower.runtimes.common import caller, hookwire
-from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S, HookFile
+from tower.runtimes.common import caller, hook_payload
+from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.settings import Limit
 
 _STALL_SETTING = ("env", limits.STALL_VARIABLE)
@@ -85,7 +85,7 @@ class Claude(Runtime):
     async def identify_caller(
         self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
     ) -> ev.Process | None:
-        calling = hookwire.read_caller(payload)
+        calling = hook_payload.read_caller(payload)
         session_hooks = self._hooks_of(calling.session_id)
         home = transcripts.home_of(calling.transcript_path) or self.home
         # A session may have been resumed in another mode since its last prompt.
@@ -98,7 +98,7 @@ class Claude(Runtime):
         return await asyncio.to_thread(caller.agent_process, machine, client_pid, self.hook_command)
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        decoded = hookwire.read(payload)
+        decoded = hook_payload.read(payload)
         return self._hooks_of(decoded.session_id).translate(decoded, tree, attached_at, now)
 
     def is_attached(self) -> bool:

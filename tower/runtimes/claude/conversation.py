@@ -11,8 +11,8 @@ from tower.core.text import line, prose
 from tower.runtimes.claude import tools
 from tower.runtimes.claude.records import MESSAGE, SPAWN_RESULT, Block, Message, Record
 from tower.runtimes.claude.spend import ReplyLedger
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, text_at
-from tower.runtimes.common.trouble import classify
 
 _LOCAL_PREFIXES = ("<command-", "<local-command-", "<bash-")
 """Slash commands and shell escapes are logged as user lines, but reach no model."""
@@ -94,8 +94,8 @@ class Conversation:
         for block in message.blocks:
             if block.type == "tool_use":
                 self._open_calls[block.id] = _OpenCall(block.name, block.input)
-                use = tools.describe(block.name, block.input)
-                events.append(use.started(self.thread, at, block.id, next(self._spawn_ranks), stand_in=block.id))
+                tool_call = tools.describe(block.name, block.input)
+                events.append(tool_call.started(self.thread, at, block.id, next(self._spawn_ranks), stand_in=block.id))
         if message.stop_reason and reply != self._ended_reply:
             self._ended_reply = reply
             events.append(ev.RequestEnded(self.thread, at))
@@ -133,8 +133,8 @@ class Conversation:
         return [*events, *self._start_turn(at), ev.ThreadDescribed(self.thread, at, task=task)]
 
     def _result(self, block: Block, record: Record, at: float) -> list[ev.Event]:
-        use = self._open_calls.pop(block.tool_use_id, None)
-        if use is None:
+        tool_call = self._open_calls.pop(block.tool_use_id, None)
+        if tool_call is None:
             return []
         head = bytes(memoryview(block.content)[:200]).decode(errors="replace")
         failed = bool(block.is_error)
@@ -145,16 +145,16 @@ class Conversation:
             code = tools.exit_code(head)
             result = f"exit {code}" if code else "failed"
         events: list[ev.Event] = [ev.ToolEnded(self.thread, at, block.tool_use_id, result)]
-        if use.name in tools.SPAWN_TOOLS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
+        if tool_call.name in tools.SPAWN_TOOLS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
             outcome = decode(SPAWN_RESULT, record.toolUseResult)
             if outcome.agentId:
-                label = line(text_at(use.given, "name", "description"), 80)
+                label = line(text_at(tool_call.given, "name", "description"), 80)
                 events.append(ev.EndReported(outcome.agentId, at, label, _OUTCOMES.get(str(outcome.status))))
-        return events + tools.file_events(self.thread, at, use.name, use.given, self.cwd, head, failed)
+        return events + tools.file_events(self.thread, at, tool_call.name, tool_call.given, self.cwd, head, failed)
 
     def label_of(self, call: str | None) -> str | None:
-        use = self._open_calls.get(call or "")
-        return line(text_at(use.given, "description"), 80) if use else None
+        tool_call = self._open_calls.get(call or "")
+        return line(text_at(tool_call.given, "description"), 80) if tool_call else None
 
 
 def notifications(text: str, at: float) -> list[ev.Event]:

@@ -19,9 +19,9 @@ from tower.runtimes.base import HookCall
 from tower.runtimes.claude import commands, tools, transcripts, unlogged
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S
 from tower.runtimes.claude.modes import SessionMode
-from tower.runtimes.common import hookwire
-from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S
-from tower.runtimes.common.hookwire import HookPayload
+from tower.runtimes.common import hook_payload
+from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S
+from tower.runtimes.common.hook_payload import HookPayload
 from tower.runtimes.common.records import text_at
 
 EVENTS = (
@@ -105,16 +105,17 @@ class SessionHooks:
         return None
 
     def _before_tool(self, payload: HookPayload, tree: Tree, mode: SessionMode, now: float) -> HookCall:
-        thread, call_id = payload.thread, payload.tool_use_id
-        use = tools.describe(payload.tool_name, payload.tool_input)
-        started = use.started(thread, now, call_id, stand_in=call_id)
+        thread = payload.thread
+        call_id = payload.tool_use_id
+        tool_call = tools.describe(payload.tool_name, payload.tool_input)
+        started = tool_call.started(thread, now, call_id, stand_in=call_id)
         # The main thread of an interactive session logs a reply only once one of its tools has got under way.
         is_interactive_main = payload.agent_id is None and not mode.is_headless
         make_ticket = partial(
             Ticket,
             at=now,
             call=call_id,
-            deadline=now + hookwire.MAX_HOLD_S,
+            deadline=now + hook_payload.MAX_HOLD_S,
             hides_reply_end=is_interactive_main or not mode.has_transcript,
         )
         if spawn := started.spawn:
@@ -123,10 +124,12 @@ class SessionHooks:
             return HookCall(thread, events, make_ticket(spawn.id, "spawn"), answer=partial(_answer_tool, None))
         ticket = make_ticket(thread, step_of(started, tree), revives=self._addressee(payload, tree))
         tagged_input = None
-        if use.command and not self._claim(use.command, thread, tree):
-            tagged_input = payload.tool_input | {"command": commands.tag(use.command, thread)}
+        if tool_call.command and not self._claim(tool_call.command, thread, tree):
+            tagged_input = payload.tool_input | {"command": commands.tag(tool_call.command, thread)}
             started = structs.replace(started, tagged=True)
-        return HookCall(thread, [started], ticket, answer=partial(_answer_tool, tagged_input), use=use, cwd=payload.cwd)
+        return HookCall(
+            thread, [started], ticket, answer=partial(_answer_tool, tagged_input), use=tool_call, cwd=payload.cwd
+        )
 
     def _claim(self, command: str, thread: str, tree: Tree) -> bool:
         """Notes that a thread runs a command without a tag. Returns False if another thread already does."""
@@ -166,7 +169,7 @@ def _max_hold_s(payload: HookPayload, known: Thread | None, mode: SessionMode, a
     if payload.agent_id:
         began_after_attach = attached_at is not None and (known is None or known.born > attached_at)
         timeout_s = min(timeout_s, mode.stall_timeout_s if began_after_attach else DEFAULT_STALL_TIMEOUT_S)
-    return max(timeout_s - hookwire.DEADLINE_MARGIN_S, timeout_s / 2)
+    return max(timeout_s - hook_payload.DEADLINE_MARGIN_S, timeout_s / 2)
 
 
 def _question(payload: HookPayload, thread: Thread | None, now: float) -> ev.QuestionAsked:
@@ -185,14 +188,14 @@ def _stop_fields(refusal: Refused, suffix: str = "") -> dict[str, object]:
 def _answer_tool(tagged_input: dict[str, object] | None, refusal: Refused | None, note: str) -> bytes:
     if refusal:
         # `continue: false` alone would still run the tool.
-        return hookwire.denial(refusal.reason, _stop_fields(refusal))
-    return hookwire.answer("PreToolUse", updatedInput=tagged_input) if tagged_input else b""
+        return hook_payload.denial(refusal.reason, _stop_fields(refusal))
+    return hook_payload.answer("PreToolUse", updatedInput=tagged_input) if tagged_input else b""
 
 
 def _answer_request(event: str, refusal: Refused | None, note: str) -> bytes:
     if refusal and event == "UserPromptSubmit":
         # This is read by the person who typed the prompt, and by no model.
-        return hookwire.answer(event, _stop_fields(refusal, ": `tower orders` lists the kill"))
+        return hook_payload.answer(event, _stop_fields(refusal, ": `tower orders` lists the kill"))
     if refusal:
-        return hookwire.answer(event, _stop_fields(refusal))
-    return hookwire.answer(event, additionalContext=note) if note else b""
+        return hook_payload.answer(event, _stop_fields(refusal))
+    return hook_payload.answer(event, additionalContext=note) if note else b""

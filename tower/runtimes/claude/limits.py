@@ -44,7 +44,7 @@ def _managed_settings(home: Path, environ: Mapping[str, str]) -> Settings:
 def limits(home: Path, environ: Mapping[str, str], project: Path) -> Iterator[Limit]:
     files = _settings(home, project)
     settings = Settings([("this shell", dict(environ))]) + files.below("env")
-    yield from files.complaints
+    yield from files.unreadable
     for key, (default, meaning) in _LIMITS.items():
         yield settings.limit([key], default, meaning)
 

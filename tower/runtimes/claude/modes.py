@@ -8,7 +8,7 @@ from tower.core.errors import TowerError
 from tower.runtimes.base import Machine
 from tower.runtimes.claude import sessions
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S, STALL_VARIABLE
-from tower.runtimes.common.hookfile import HookFile
+from tower.runtimes.common.hook_file import HookFile
 
 
 class SessionMode(NamedTuple):

@@ -11,8 +11,8 @@ from tower.runtimes.claude import transcripts
 from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
 from tower.runtimes.claude.spend import ReplyLedger
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, parse_time, text_at
-from tower.runtimes.common.trouble import classify
 
 _IGNORED_TYPES = frozenset(
     {
@@ -81,7 +81,8 @@ class TranscriptReader:
         return False
 
     def _dispatch(self, record: Record) -> list[ev.Event]:
-        own, at = self._own, self._at
+        own = self._own
+        at = self._at
         match record.type:
             case "assistant":
                 return own.assistant(record, at)

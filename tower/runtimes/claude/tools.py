@@ -9,7 +9,7 @@ from tower.core.text import line
 from tower.core.tickets import Touch
 from tower.runtimes.common import checks, writes
 from tower.runtimes.common.records import first_question, text_at
-from tower.runtimes.common.uses import Use, named, on_files, spawning
+from tower.runtimes.common.tool_call import ToolCall, file_call, spawn_call, with_fingerprint
 
 SPAWN_TOOLS = frozenset({"Agent", "Task"})
 _SHELL_TOOLS = frozenset({"Bash", "PowerShell", "Monitor"})
@@ -28,24 +28,24 @@ _READ_ONLY_TOOLS = frozenset(
 _PATH_KEYS = ("file_path", "notebook_path")
 
 
-@named
-def describe(name: str, given: Any) -> Use:
+@with_fingerprint
+def describe(name: str, given: Any) -> ToolCall:
     # A Monitor may watch a WebSocket instead, and then has no command.
     if name in _SHELL_TOOLS and (command := text_at(given, "command")):
-        return Use(line(command), command=command, lasting=_runs_in_background(name, given))
+        return ToolCall(line(command), command=command, lasting=_runs_in_background(name, given))
     if name in SPAWN_TOOLS:
-        return spawning(text_at(given, "name", "description"), text_at(given, "prompt"))
+        return spawn_call(text_at(given, "name", "description"), text_at(given, "prompt"))
     if name in _WAIT_TOOLS:
-        return Use("wait for a task", "wait")
+        return ToolCall("wait for a task", "wait")
     if name == "ExitPlanMode":
-        return Use("approve the plan?", "ask")
+        return ToolCall("approve the plan?", "ask")
     if name == "AskUserQuestion":
-        return Use(first_question(given), "ask")
+        return ToolCall(first_question(given), "ask")
     path = text_at(given, *_PATH_KEYS)
     subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "to", "skill")
     if name in _FILE_TOOLS:
-        return on_files(f"{name} {subject}", [(path, _FILE_TOOLS[name])])
-    return Use(line(f"{name} {subject}"), tool_class="read" if name in _READ_ONLY_TOOLS else "shared")
+        return file_call(f"{name} {subject}", [(path, _FILE_TOOLS[name])])
+    return ToolCall(line(f"{name} {subject}"), tool_class="read" if name in _READ_ONLY_TOOLS else "shared")
 
 
 def _runs_in_background(name: str, given: Any) -> bool:

@@ -12,9 +12,9 @@ from tower.core.thread import Thread
 from tower.runtimes.base import BrokenRecord
 from tower.runtimes.claude import tools
 from tower.runtimes.claude.records import SPAWN_RESULT
-from tower.runtimes.common.hookwire import HookPayload
+from tower.runtimes.common.hook_payload import HookPayload
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode
-from tower.runtimes.common.trouble import classify
 
 _END_OF_REPLY_SILENCE_S = 3.0
 
@@ -74,5 +74,5 @@ def _after_tool(payload: HookPayload, now: float) -> list[ev.Event]:
                 # A child that the user or another tool's hook stopped runs no hook of its own at its end.
                 return [ev.EndReported(result.agentId, now, "", "done"), ev.TurnYielded(result.agentId, now)]
         return []
-    name, given = payload.tool_name, payload.tool_input
-    return tools.file_events(payload.thread, now, name, given, payload.cwd or "", "", failed=False)
+    cwd = payload.cwd or ""
+    return tools.file_events(payload.thread, now, payload.tool_name, payload.tool_input, cwd, result="", failed=False)

@@ -27,8 +27,8 @@ from tower.runtimes.codex import appserver, ephemeral, hooks, limits, rollouts, 
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
 from tower.runtimes.codex.skimmer import RolloutSkimmer
-from tower.runtimes.common import caller, hookwire
-from tower.runtimes.common.hookfile import HookFile
+from tower.runtimes.common import caller, hook_payload
+from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.records import READ_ERRORS
 from tower.runtimes.common.settings import Limit
 
@@ -115,7 +115,7 @@ class Codex(Runtime):
         self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
     ) -> ev.Process | None:
         """An ephemeral thread holds no lock, and a thread of another profile holds its lock elsewhere."""
-        calling = hookwire.read_caller(payload)
+        calling = hook_payload.read_caller(payload)
         known = tree.threads.get(calling.thread)
         if calling.has_log_below(self.home) or (known and known.process):
             return None
@@ -124,7 +124,7 @@ class Codex(Runtime):
         return await asyncio.to_thread(caller.agent_process, machine, client_pid, self.hook_command)
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
-        return self._translator.translate(hookwire.read(payload), tree, self._default_provider, now)
+        return self._translator.translate(hook_payload.read(payload), tree, self._default_provider, now)
 
     def attach(self, memo: Memo) -> list[Edit]:
         command = self.hook_command

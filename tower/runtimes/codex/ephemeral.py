@@ -19,9 +19,9 @@ from tower.runtimes.base import BrokenRecord
 from tower.runtimes.codex import rollouts
 from tower.runtimes.codex.records import Usage
 from tower.runtimes.common import checks
-from tower.runtimes.common.hookwire import HookPayload
+from tower.runtimes.common.hook_payload import HookPayload
 from tower.runtimes.common.records import decode
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 
 _END_OF_TURN_SILENCE_S = 3.0
 _END_OF_RETRIES_SILENCE_S = 30.0
@@ -48,7 +48,7 @@ class EphemeralThreads:
         self._spawns.append(_GrantedSpawn(payload.session_id, payload.thread, label, granted_at))
 
     def events(
-        self, payload: HookPayload, use: Use, known: Thread | None, provider: str | None, now: float
+        self, payload: HookPayload, tool_call: ToolCall, known: Thread | None, provider: str | None, now: float
     ) -> list[ev.Event]:
         thread = payload.thread
         events: list[ev.Event] = [] if known else [self._describe(payload, provider, now)]
@@ -61,11 +61,11 @@ class EphemeralThreads:
                 events += _reply_events(payload, now)
             case "PreToolUse":
                 events.append(ev.TurnStarted(thread, now))
-                if use.child is None:
-                    events.append(use.started(thread, now, _listed_call(payload)))
+                if tool_call.child is None:
+                    events.append(tool_call.started(thread, now, _listed_call(payload)))
             case "PostToolUse":
                 events.append(ev.ToolEnded(thread, now, _listed_call(payload)))
-                events += _file_events(payload, use, now)
+                events += _file_events(payload, tool_call, now)
         return events
 
     def _describe(self, payload: HookPayload, provider: str | None, now: float) -> ev.ThreadDescribed:
@@ -134,8 +134,10 @@ def _reply_events(payload: HookPayload, now: float) -> list[ev.Event]:
     return [*events, ev.RequestEnded(thread, now), ev.EndReported(thread, now, "", "done", if_gone=True)]
 
 
-def _file_events(payload: HookPayload, use: Use, now: float) -> list[ev.Event]:
+def _file_events(payload: HookPayload, tool_call: ToolCall, now: float) -> list[ev.Event]:
     cwd = payload.cwd or ""
-    if use.command:
-        return checks.events(payload.thread, now, use.command, os.path.join(cwd, use.workdir), None)
-    return [ev.FileWritten(payload.thread, now, path, whole=touch == "replace") for path, touch in use.touches(cwd)]
+    if tool_call.command:
+        return checks.events(payload.thread, now, tool_call.command, os.path.join(cwd, tool_call.workdir), None)
+    return [
+        ev.FileWritten(payload.thread, now, path, whole=touch == "replace") for path, touch in tool_call.touches(cwd)
+    ]

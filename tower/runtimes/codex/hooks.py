@@ -14,11 +14,11 @@ from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
 from tower.runtimes.codex import tools
 from tower.runtimes.codex.ephemeral import EphemeralThreads
-from tower.runtimes.common import hookwire
-from tower.runtimes.common.hookwire import HookPayload
+from tower.runtimes.common import hook_payload
+from tower.runtimes.common.hook_payload import HookPayload
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import text_at
-from tower.runtimes.common.trouble import classify
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 
 EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse", "PermissionRequest")
 _MAX_UNENDED_CALLS = 1000
@@ -61,55 +61,55 @@ class CodexHookTranslator:
 
     def translate(self, payload: HookPayload, tree: Tree, provider: str | None, now: float) -> HookCall | None:
         """`provider` is the configured one. Only ephemeral threads need it, since a rollout names its own."""
-        use = tools.describe(payload.tool_name, payload.tool_input)
-        call = self._call(payload, use, tree, now)
+        tool_call = tools.describe(payload.tool_name, payload.tool_input)
+        call = self._call(payload, tool_call, tree, now)
         if call is None:
             return None
         if payload.transcript_path is not None:
             return replace(call, log=Path(payload.transcript_path))
-        unlogged = self._ephemeral.events(payload, use, tree.threads.get(payload.thread), provider, now)
+        unlogged = self._ephemeral.events(payload, tool_call, tree.threads.get(payload.thread), provider, now)
         return replace(call, events=[*unlogged, *call.events])
 
-    def _call(self, payload: HookPayload, use: Use, tree: Tree, now: float) -> HookCall | None:
+    def _call(self, payload: HookPayload, tool_call: ToolCall, tree: Tree, now: float) -> HookCall | None:
         thread = payload.thread
         match payload.hook_event_name:
             case "PreModelRequest":
                 model = payload.model if isinstance(payload.model, str) else None
                 events = [ev.ThreadDescribed(thread, now, model=model), ev.QuestionAnswered(thread, now)]
                 # No answer to this hook ends a thread, so a killed one can only be kept waiting.
-                ticket = Ticket(thread, "model", now, refusable=False, deadline=now + hookwire.MAX_HOLD_S)
+                ticket = Ticket(thread, "model", now, refusable=False, deadline=now + hook_payload.MAX_HOLD_S)
                 return HookCall(thread, events, ticket)
             case "PostModelRequest":
                 return HookCall(thread, _after_request(payload, now))
             case "PreToolUse":
-                return self._before_tool(payload, use, tree, now)
+                return self._before_tool(payload, tool_call, tree, now)
             case "PostToolUse":
                 self._unended.pop(payload.tool_use_id, None)
                 self._unended.pop(payload.parent_tool_use_id or "", None)
                 return HookCall(thread, _after_tool(payload, now), listens=True, answer=_answer_with_note)
             case "PermissionRequest":
-                return HookCall(thread, [ev.QuestionAsked(thread, now, f"approve `{use.summary}`?")])
+                return HookCall(thread, [ev.QuestionAsked(thread, now, f"approve `{tool_call.summary}`?")])
         return None
 
-    def _before_tool(self, payload: HookPayload, use: Use, tree: Tree, now: float) -> HookCall:
+    def _before_tool(self, payload: HookPayload, tool_call: ToolCall, tree: Tree, now: float) -> HookCall:
         thread = payload.thread
-        started = use.started(thread, now, payload.tool_use_id)
-        make_ticket = partial(Ticket, at=now, call=payload.tool_use_id, deadline=now + hookwire.MAX_HOLD_S)
+        started = tool_call.started(thread, now, payload.tool_use_id)
+        make_ticket = partial(Ticket, at=now, call=payload.tool_use_id, deadline=now + hook_payload.MAX_HOLD_S)
         if spawn := started.spawn:
             ticket = make_ticket(spawn.id, "spawn", embodies=False, caller_waits=False)
             answer = partial(self._answer_spawn, payload, spawn.label)
             return HookCall(thread, [spawn.requested(thread, now)], ticket, answer=answer)
-        self._unended[payload.tool_use_id] = _UnendedCall(thread, use.summary, now)
+        self._unended[payload.tool_use_id] = _UnendedCall(thread, tool_call.summary, now)
         if len(self._unended) > _MAX_UNENDED_CALLS:
             del self._unended[next(iter(self._unended))]
         ticket = make_ticket(
             thread,
             step_of(started, tree),
-            revives=_addressee(use.target, thread, tree),
+            revives=_addressee(tool_call.target, thread, tree),
             parent_call=payload.parent_tool_use_id or "",
-            may_outlast=bool(use.command),
+            may_outlast=bool(tool_call.command),
         )
-        return HookCall(thread, [], ticket, answer=_answer_tool, use=use, cwd=payload.cwd)
+        return HookCall(thread, [], ticket, answer=_answer_tool, use=tool_call, cwd=payload.cwd)
 
     def _answer_spawn(self, payload: HookPayload, label: str, refusal: Refused | None, note: str) -> bytes:
         if refusal is None and payload.transcript_path is None:
@@ -154,8 +154,8 @@ def _addressee(target: str, caller: str, tree: Tree) -> str | None:
 
 
 def _answer_tool(refusal: Refused | None, note: str) -> bytes:
-    return hookwire.denial(refusal.reason) if refusal else b""
+    return hook_payload.denial(refusal.reason) if refusal else b""
 
 
 def _answer_with_note(refusal: Refused | None, note: str) -> bytes:
-    return hookwire.answer("PostToolUse", additionalContext=note) if note else b""
+    return hook_payload.answer("PostToolUse", additionalContext=note) if note else b""

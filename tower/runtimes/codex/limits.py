@@ -28,7 +28,7 @@ def default_provider(home: Path) -> str:
 
 def limits(home: Path, project: Path) -> Iterator[Limit]:
     settings = _settings(home, project)
-    yield from settings.complaints
+    yield from settings.unreadable
     yield settings.limit(
         ["agents.max_concurrent_threads_per_session", "agents.max_threads"],
         "3, or 6 with the version 1 tools",

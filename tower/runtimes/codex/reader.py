@@ -16,9 +16,9 @@ from tower.runtimes.codex.records import ANY, RECORD, Item, Payload, Totals, Usa
 from tower.runtimes.codex.rollouts import parent_of
 from tower.runtimes.codex.spend import InheritedHistory, UsageCounter
 from tower.runtimes.common import checks, shell
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, parse_time, text_at
-from tower.runtimes.common.trouble import classify
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 
 _IGNORED_TYPES = frozenset(
     {"compacted", "world_state", "inter_agent_communication_metadata", "inter_agent_communication"}
@@ -45,7 +45,7 @@ class RolloutReader:
         self._turns: set[str] = set()
         self._last_line_in_turn_at: float | None = None
         """While a turn is open, this is the time of its last line."""
-        self._calls: dict[str, Use] = {}
+        self._calls: dict[str, ToolCall] = {}
         self._spawn_ranks = count()
         self._windows: tuple[ev.Window, ...] = ()
         self._logs_commands = False
@@ -179,10 +179,10 @@ class RolloutReader:
         if kind in CALL_TYPES or kind == "reasoning" or payload.role == "assistant":
             self._usage.model_has_spoken = True
         if kind in CALL_TYPES and payload.call_id:
-            use = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
-            self._calls[payload.call_id] = use
+            tool_call = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
+            self._calls[payload.call_id] = tool_call
             self._exit_code = None
-            return [use.started(self._thread, self._at, payload.call_id, next(self._spawn_ranks))]
+            return [tool_call.started(self._thread, self._at, payload.call_id, next(self._spawn_ranks))]
         if kind == "agent_message" and b"NEW_TASK" in bytes(payload.content)[:200]:
             parts = decode(ANY, payload.content)
             if not isinstance(parts, list):
@@ -193,8 +193,8 @@ class RolloutReader:
         return []
 
     def _end_call(self, payload: Payload) -> list[ev.Event]:
-        use = self._calls.pop(payload.call_id or "", None)
-        if use is None or payload.call_id is None:
+        tool_call = self._calls.pop(payload.call_id or "", None)
+        if tool_call is None or payload.call_id is None:
             return []
         head = bytes(memoryview(payload.output)[:300])
         code = self._exit_code
@@ -204,12 +204,12 @@ class RolloutReader:
         result = ""
         if refused:
             result = "failed"
-        elif use.command and code is not None:
+        elif tool_call.command and code is not None:
             result = f"exit {code}"
         events: list[ev.Event] = [ev.ToolEnded(self._thread, self._at, payload.call_id, result)]
-        if use.command and not refused and not self._logs_commands:
-            cwd = os.path.join(self._cwd, use.workdir)
-            events += checks.events(self._thread, self._at, use.command, cwd, code)
+        if tool_call.command and not refused and not self._logs_commands:
+            cwd = os.path.join(self._cwd, tool_call.workdir)
+            events += checks.events(self._thread, self._at, tool_call.command, cwd, code)
         # Hooks name the calls inside a script by other ids, and no hook follows one that fails.
         if all(other.role != "work" for other in self._calls.values()):
             events.append(ev.ToolsSettled(self._thread, self._at))

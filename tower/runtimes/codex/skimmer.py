@@ -15,12 +15,12 @@ import msgspec
 
 from tower.core import events as ev
 from tower.runtimes.base import BrokenRecord, Log
-from tower.runtimes.codex.outlines import LINE, TOTALS, USAGE, EventLine, UsageLine
 from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES, RolloutReader
 from tower.runtimes.codex.records import Totals, Usage
+from tower.runtimes.codex.slim_records import LINE, TOTALS, USAGE, EventLine, UsageLine
 from tower.runtimes.common import checks, shell
-from tower.runtimes.common.folding import Fold, burn_horizon, price_class
 from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
+from tower.runtimes.common.step_sums import Fold, burn_horizon, price_class
 
 _ACTIVITY_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE})
 """The plain reader always finds an event in a record of these types."""

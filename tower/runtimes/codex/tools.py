@@ -10,7 +10,7 @@ from tower.core.text import line
 from tower.runtimes.codex.records import Change
 from tower.runtimes.common import shell, writes
 from tower.runtimes.common.records import first_question, loose, text_at
-from tower.runtimes.common.uses import Use, named, patching, spawning
+from tower.runtimes.common.tool_call import ToolCall, patch_call, spawn_call, with_fingerprint
 
 _SHELL_TOOLS = frozenset({"Bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec"})
 _READ_ONLY_TOOLS = (
@@ -21,36 +21,36 @@ _SCRIPTED_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\
 _SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
 
 
-@named
-def describe(name: str, given: Any) -> Use:
+@with_fingerprint
+def describe(name: str, given: Any) -> ToolCall:
     """Hooks put a namespace in front of a tool's name, so agent tools are matched by their ending."""
     if name == "exec" and isinstance(given, str):
         return _script(given)
     if name == "apply_patch":
-        return patching(given if isinstance(given, str) else text_at(given, "command", "input"))
+        return patch_call(given if isinstance(given, str) else text_at(given, "command", "input"))
     fields = _arguments(given)
     if name in _SHELL_TOOLS:
         words = fields.get("command")
         command = shell.script_of([str(word) for word in words]) if isinstance(words, list) else ""
         command = command or text_at(fields, "cmd", "command")
         if "*** Begin Patch" in command and command.lstrip().startswith("apply_patch"):
-            return patching(command)
-        return Use(line(command), command=command, workdir=text_at(fields, "workdir", "working_directory"))
+            return patch_call(command)
+        return ToolCall(line(command), command=command, workdir=text_at(fields, "workdir", "working_directory"))
     if name == "write_stdin":
         # What is typed into a running shell is a command too. Without text, the call only polls for output.
         typed = text_at(fields, "chars").strip()
-        return Use(line(typed), command=typed) if typed else Use(name, tool_class="read")
+        return ToolCall(line(typed), command=typed) if typed else ToolCall(name, tool_class="read")
     # A parent that polls its children with list_agents is waiting for them too.
     if name.endswith(("wait_agent", "list_agents")) or (name == "wait" and "ids" in fields):
-        return Use("wait for children", "wait")
+        return ToolCall("wait for children", "wait")
     if name.endswith("spawn_agent"):
-        return spawning(text_at(fields, "task_name", "message"), "")
+        return spawn_call(text_at(fields, "task_name", "message"), "")
     if name.endswith("request_user_input"):
-        return Use(first_question(fields), "ask")
+        return ToolCall(first_question(fields), "ask")
     target = text_at(fields, "target", "id")
     revives = name.endswith(("followup_task", "send_input", "resume_agent"))
     summary = line(f"{name} {target or text_at(fields, 'path', 'query')}")
-    return Use(
+    return ToolCall(
         summary, target=target if revives else "", tool_class="read" if name.endswith(_READ_ONLY_TOOLS) else "shared"
     )
 
@@ -62,18 +62,18 @@ def _arguments(given: Any) -> dict[str, Any]:
     return given if isinstance(given, dict) else {}
 
 
-def _script(code: str) -> Use:
+def _script(code: str) -> ToolCall:
     """Describes a call in code mode, which is JavaScript, by its first recognisable step."""
     if found := _SCRIPTED_COMMAND.search(code):
         try:
             command = json.loads(found.group(1))
         except ValueError:
             command = found.group(1)[1:-1]
-        return Use(line(command), command=command)
+        return ToolCall(line(command), command=command)
     if "*** Begin Patch" in code:
-        return patching(code)
+        return patch_call(code)
     called = _SCRIPTED_TOOL.search(code)
-    return describe(called.group(1), {}) if called else Use("script")
+    return describe(called.group(1), {}) if called else ToolCall("script")
 
 
 def file_events(thread: str, at: float, changes: dict[str, Change], cwd: str) -> list[ev.Event]:

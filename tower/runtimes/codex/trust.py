@@ -9,7 +9,7 @@ from typing import Any
 
 from tower.core.errors import TowerError
 from tower.runtimes.base import Edit, Memo
-from tower.runtimes.common.hookfile import handler, read_text
+from tower.runtimes.common.hook_file import handler, read_text
 
 
 def _snake(event: str) -> str:

@@ -20,7 +20,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 READ_ERRORS = (OSError, zstandard.ZstdError)
-LONGEST_LINE = 64 << 20
+MAX_LINE_BYTES = 64 << 20
 MAX_FIRST_LINE_BYTES = 8 << 20
 MAX_RECENT_KEYS = 50_000
 

@@ -41,7 +41,7 @@ class Settings:
     """Settings is a stack of tables, each with its source. A later table overrides an earlier one."""
 
     tables: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
-    complaints: list[Limit] = field(default_factory=list)
+    unreadable: list[Limit] = field(default_factory=list)
     """Each file that could not be read has an entry here, which gives the cause."""
 
     @classmethod
@@ -54,14 +54,14 @@ class Settings:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except (OSError, ValueError, RecursionError) as error:
-                settings.complaints.append(Limit("unreadable", "?", str(path), line(str(error), 120)))
+                settings.unreadable.append(Limit("unreadable", "?", str(path), line(str(error), 120)))
                 continue
             if isinstance(table, dict):
                 settings.tables.append((str(path), table))
         return settings
 
     def __add__(self, other: "Settings") -> "Settings":
-        return Settings(self.tables + other.tables, self.complaints + other.complaints)
+        return Settings(self.tables + other.tables, self.unreadable + other.unreadable)
 
     def below(self, key: str) -> "Settings":
         return Settings([(source, table[key]) for source, table in self.tables if isinstance(table.get(key), dict)])

@@ -8,7 +8,7 @@ from tower.core.errors import TowerError
 from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.dsh import patch_file, sessions, tools
 from tower.runtimes.dsh.reader import SessionLogReader
 
@@ -71,7 +71,7 @@ class Dsh(PluginRuntime):
         newer = version is not None and int(version) > _NEWEST_FORMAT
         return f"{self.title} format {version} is newer than tower knows, so totals may be wrong" if newer else ""
 
-    def describe(self, tool: str, given: Any) -> Use:
+    def describe(self, tool: str, given: Any) -> ToolCall:
         return tools.describe(tool, given)
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
@@ -98,7 +98,7 @@ class Dsh(PluginRuntime):
     def limits(self, project: Path) -> Iterator[Limit]:
         shared = Settings.read([self._patch_file], patch_file.configs)
         profiles = Settings.read(sorted(self.home.glob("profiles/*/cordis.patch.yml")), patch_file.configs)
-        yield from (shared + profiles).complaints
+        yield from (shared + profiles).unreadable
         for key, (default, meaning) in _LIMITS.items():
             yield shared.limit([key], default, meaning)
             for table in profiles.tables:

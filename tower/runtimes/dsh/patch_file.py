@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tower.core.errors import TowerError
 from tower.core.text import line
 from tower.runtimes.base import Edit, Memo
-from tower.runtimes.common.hookfile import read_text
+from tower.runtimes.common.hook_file import read_text
 
 if TYPE_CHECKING:
     from yaml import Node, SequenceNode

@@ -14,8 +14,8 @@ from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
 from tower.runtimes.base import Log, UnknownRecord
 from tower.runtimes.common import checks
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, loose, text_at
-from tower.runtimes.common.trouble import classify
 from tower.runtimes.dsh import tools
 from tower.runtimes.dsh.records import ATTEMPT, FIELDS, MESSAGE, META, RECORD, REPLY, Block, Meta, Usage
 

@@ -8,7 +8,7 @@ from tower.core.text import line
 from tower.core.tickets import Touch
 from tower.runtimes.common import writes
 from tower.runtimes.common.records import first_question, text_at
-from tower.runtimes.common.uses import Use, named, on_files, spawning
+from tower.runtimes.common.tool_call import ToolCall, file_call, spawn_call, with_fingerprint
 from tower.runtimes.dsh.records import Meta
 
 SPAWNS = ("subagent", "subagent_fork")
@@ -18,23 +18,25 @@ _FILE_TOOLS: dict[str, Touch] = {"read": "read", "write": "replace", "edit": "ed
 _READ_ONLY_TOOLS = ("read_image", "glob", "grep", "web_search", "web_fetch", "todo_write", "skill", "send_message")
 
 
-@named
-def describe(tool: str, given: Any) -> Use:
+@with_fingerprint
+def describe(tool: str, given: Any) -> ToolCall:
     if tool in _COMMAND_FIELDS:
         command = text_at(given, _COMMAND_FIELDS[tool])
-        return Use(line(command), command=command, workdir=text_at(given, "workdir"))
+        return ToolCall(line(command), command=command, workdir=text_at(given, "workdir"))
     if tool in SPAWNS:
-        return spawning(text_at(given, "description"), text_at(given, "prompt"))
+        return spawn_call(text_at(given, "description"), text_at(given, "prompt"))
     if tool in ("workflow", "job_output", "list_agents"):
-        return Use(tool, "wait")
+        return ToolCall(tool, "wait")
     if tool == "ask_user_question":
-        return Use(first_question(given), "ask")
+        return ToolCall(first_question(given), "ask")
     path = text_at(given, "file_path")
     target = text_at(given, "agent_id") if tool == "send_message" else ""
     subject = os.path.basename(path) or text_at(given, "pattern", "url", "query", "agent_id")
     if tool in _FILE_TOOLS:
-        return on_files(f"{tool} {subject}", [(path, _FILE_TOOLS[tool])])
-    return Use(line(f"{tool} {subject}"), target=target, tool_class="read" if tool in _READ_ONLY_TOOLS else "shared")
+        return file_call(f"{tool} {subject}", [(path, _FILE_TOOLS[tool])])
+    return ToolCall(
+        line(f"{tool} {subject}"), target=target, tool_class="read" if tool in _READ_ONLY_TOOLS else "shared"
+    )
 
 
 def file_events(thread: str, at: float, tool: str, given: Any, meta: Meta, cwd: str) -> list[ev.Event]:

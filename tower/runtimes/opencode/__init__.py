@@ -10,10 +10,10 @@ from typing import Any
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.runtimes.base import Command, Database, Edit, Machine, Memo, ProcessScan
-from tower.runtimes.common.hookfile import read_text
+from tower.runtimes.common.hook_file import read_text
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.versions import installed, numbers
 from tower.runtimes.opencode import limits, process_scan, tools
 from tower.runtimes.opencode.database import SessionDatabase
@@ -67,7 +67,7 @@ class OpenCode(PluginRuntime):
                 self._databases.setdefault(path, SessionDatabase(path, self.name))
         return list(self._databases.values())
 
-    def describe(self, tool: str, given: Any) -> Use:
+    def describe(self, tool: str, given: Any) -> ToolCall:
         return tools.describe(tool, given)
 
     def scan_processes(self, machine: Machine) -> ProcessScan:

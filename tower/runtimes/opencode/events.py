@@ -6,8 +6,8 @@ from typing import Any, Literal
 from tower.core import events as ev
 from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import text_at
-from tower.runtimes.common.trouble import classify
 from tower.runtimes.opencode import tools
 from tower.runtimes.opencode.records import Message, Part, Times, ToolState
 

@@ -42,7 +42,7 @@ def limits(default_home: Path, home: Path, environ: Mapping[str, str], project: 
     first = Settings.read([default_home / "config.json", *_config_files([default_home]), *local_files, *moved_files])
     second = Settings.read([home / "config.json", *_config_files([home]), *local_files])
     depth = "how deep sub-agents nest, and not how many run: only a throttle limits that"
-    yield from first.complaints
+    yield from first.unreadable
     yield first.limit(["subagent_depth"], 1, f"version 1: {depth}")
     yield second.limit(["experimental.subagent_depth"], 1, f"version 2: {depth}")
 
@@ -51,8 +51,8 @@ def limits(default_home: Path, home: Path, environ: Mapping[str, str], project: 
     new = Settings.read(folder / ".omo" / name for folder in omo_folders for name in ("omo.json", "omo.jsonc"))
     omo = old + new + new.below("[opencode]")
     plugins: list[Any] = [table.get("plugin") for _, table in first.tables]
-    if omo.tables or omo.complaints or "oh-my-open" in json.dumps(plugins):
-        yield from (old + new).complaints
+    if omo.tables or omo.unreadable or "oh-my-open" in json.dumps(plugins):
+        yield from (old + new).unreadable
         for key, (default, meaning) in _OMO_LIMITS.items():
             yield omo.limit([f"background_task.{key}"], default, f"oh-my-openagent: {meaning}")
 

@@ -9,7 +9,7 @@ from tower.core.text import line
 from tower.core.tickets import Touch
 from tower.runtimes.common import checks, writes
 from tower.runtimes.common.records import first_question, text_at
-from tower.runtimes.common.uses import Use, named, on_files, patching, spawning
+from tower.runtimes.common.tool_call import ToolCall, file_call, patch_call, spawn_call, with_fingerprint
 from tower.runtimes.opencode import tmux_command
 from tower.runtimes.opencode.records import Metadata, ToolState
 
@@ -34,26 +34,26 @@ _PATH_IN_DIFF_HEADER = re.compile(r"\AIndex: (/.+)")
 _PATH_FIELDS = ("filePath", "path")
 
 
-@named
-def describe(tool: str, given: Any) -> Use:
+@with_fingerprint
+def describe(tool: str, given: Any) -> ToolCall:
     command = _command(tool, given)
     if command is not None:
-        return Use(line(command), command=command, workdir=text_at(given, "workdir"), lasting=tool == MONITOR)
+        return ToolCall(line(command), command=command, workdir=text_at(given, "workdir"), lasting=tool == MONITOR)
     if tool in ("task", "subagent", "call_omo_agent"):
         resumed = text_at(given, "task_id", "sessionID", "session_id")
-        use = spawning(text_at(given, "description"), text_at(given, "prompt"))
+        use = spawn_call(text_at(given, "description"), text_at(given, "prompt"))
         return use._replace(child=None, target=resumed) if resumed else use
     if tool == "background_output":
-        return Use("wait for a background task", "wait")
+        return ToolCall("wait for a background task", "wait")
     if tool == "question":
-        return Use(first_question(given), "ask")
+        return ToolCall(first_question(given), "ask")
     if tool in ("apply_patch", "patch"):
-        return patching(text_at(given, "patchText"))
+        return patch_call(text_at(given, "patchText"))
     path = text_at(given, *_PATH_FIELDS)
     summary = f"{tool} {os.path.basename(path) or text_at(given, 'pattern', 'url', 'query')}"
     if tool in _FILE_TOOLS:
-        return on_files(summary, [(path, _FILE_TOOLS[tool])])
-    return Use(line(summary), tool_class="read" if tool in _READ_ONLY_TOOLS else "shared")
+        return file_call(summary, [(path, _FILE_TOOLS[tool])])
+    return ToolCall(line(summary), tool_class="read" if tool in _READ_ONLY_TOOLS else "shared")
 
 
 def _command(tool: str, given: Any) -> str | None:

@@ -14,11 +14,11 @@ from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.runtimes.base import Edit, HookCall, Runtime
-from tower.runtimes.common.hookfile import read_text
+from tower.runtimes.common.hook_file import read_text
 from tower.runtimes.common.plugin import hooks
 from tower.runtimes.common.plugin.client import PluginClient, PluginReply
-from tower.runtimes.common.trouble import classify
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.provider_errors import classify
+from tower.runtimes.common.tool_call import ToolCall
 
 _STUB_SIGNATURE = "// Written by `tower attach`; `tower detach` removes it.\n"
 _ACTION_TIMEOUT_S = 10.0
@@ -38,7 +38,7 @@ class PluginRuntime(Runtime):
         self._plugin_file = self.launcher.with_suffix("") / "plugin.mjs"
 
     @abstractmethod
-    def describe(self, tool: str, given: Any) -> Use:
+    def describe(self, tool: str, given: Any) -> ToolCall:
         """Says what a call of one of the runtime's tools does, from the tool's name and input."""
 
     def support_files(self) -> dict[Path, str]:

@@ -10,9 +10,9 @@ from tower.core.text import prose
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
+from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode
-from tower.runtimes.common.trouble import classify
-from tower.runtimes.common.uses import Use
+from tower.runtimes.common.tool_call import ToolCall
 
 
 class _Payload(msgspec.Struct, rename="camel"):
@@ -42,7 +42,7 @@ class _Payload(msgspec.Struct, rename="camel"):
 _PAYLOAD_DECODER = msgspec.json.Decoder(_Payload)
 
 
-def translate(data: bytes, describe: Callable[[str, Any], Use], tree: Tree, now: float) -> HookCall | None:
+def translate(data: bytes, describe: Callable[[str, Any], ToolCall], tree: Tree, now: float) -> HookCall | None:
     """Returns None for a report on an unknown thread, or of an unknown kind. It may raise BrokenRecord."""
     payload = decode(_PAYLOAD_DECODER, data)
     thread = payload.thread
@@ -66,7 +66,7 @@ def _described(payload: _Payload, now: float) -> ev.ThreadDescribed:
     )
 
 
-def _tool_call(payload: _Payload, use: Use, tree: Tree, now: float) -> HookCall:
+def _tool_call(payload: _Payload, use: ToolCall, tree: Tree, now: float) -> HookCall:
     thread = payload.thread
     started = use.started(thread, now, payload.call)
     events = [_described(payload, now), started]

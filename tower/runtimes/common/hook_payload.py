@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tower.runtimes.common.hookfile import HOOK_TIMEOUT_S
+from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S
 from tower.runtimes.common.records import decode
 
 DEADLINE_MARGIN_S = 30.0

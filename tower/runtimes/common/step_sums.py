@@ -12,7 +12,7 @@ from tower.core.burn import MINUTES, SLICE
 
 PRICE_STEPS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
 """These are the prompt sizes, in tokens, above which some listed model costs more."""
-DAY = 86_400
+DAY_S = 86_400
 _UNORDERED_EVENTS = frozenset({ev.FileRead, ev.FileWritten, ev.CheckRan, ev.PlanUsed})
 """These events need not keep their place among the steps, so they do not end a fold."""
 _CALL_EVENTS = frozenset({ev.ToolStarted, ev.ToolEnded, ev.ToolsSettled})
@@ -20,7 +20,7 @@ _CALL_EVENTS = frozenset({ev.ToolStarted, ev.ToolEnded, ev.ToolsSettled})
 
 def price_class(prompt: int, at: float) -> tuple[int, float]:
     """Requests to one model that agree in this have one price, and can be added up before they are priced."""
-    return bisect_left(PRICE_STEPS, prompt), at // DAY
+    return bisect_left(PRICE_STEPS, prompt), at // DAY_S
 
 
 def burn_horizon() -> float:

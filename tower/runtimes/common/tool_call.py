@@ -19,8 +19,8 @@ _PATCH_VERBS: dict[str, Touch] = {
 }  # fmt: skip
 
 
-class Use(NamedTuple):
-    """A Use is what one call of a tool does, as far as its name and its arguments tell."""
+class ToolCall(NamedTuple):
+    """A ToolCall is what one call of a tool does, as far as its name and its arguments tell."""
 
     summary: str
     role: ev.Role = "work"
@@ -69,33 +69,33 @@ class Use(NamedTuple):
         )  # fmt: skip
 
 
-def on_files(summary: str, files: Iterable[tuple[str, Touch]]) -> Use:
+def file_call(summary: str, files: Iterable[tuple[str, Touch]]) -> ToolCall:
     """Describes a call that reads or writes the files that it names."""
     listed = tuple(files)
-    return Use(line(summary), tool_class=of_files(path for path, touch in listed if touch != "read"), files=listed)
+    return ToolCall(line(summary), tool_class=of_files(path for path, touch in listed if touch != "read"), files=listed)
 
 
-def patching(patch: str) -> Use:
+def patch_call(patch: str) -> ToolCall:
     """Describes a patch in the `*** Begin Patch` format of Codex and OpenCode. It may be quoted inside a script."""
     files = [(path.strip(), _PATCH_VERBS[verb]) for verb, path in _PATCHED.findall(patch)]
-    return on_files(f"patch {listing([os.path.basename(path) for path, _ in files])}", files or [("", "edit")])
+    return file_call(f"patch {listing([os.path.basename(path) for path, _ in files])}", files or [("", "edit")])
 
 
-def spawning(label: str, task: str) -> Use:
+def spawn_call(label: str, task: str) -> ToolCall:
     """Describes a call that spawns a child."""
-    return Use(line(f"spawn {label}", 80), "wait", child=(line(label, 80), prose(task)))
+    return ToolCall(line(f"spawn {label}", 80), "wait", child=(line(label, 80), prose(task)))
 
 
-def named(describe: Callable[[str, Any], Use]) -> Callable[[str, Any], Use]:
+def with_fingerprint(describe: Callable[[str, Any], ToolCall]) -> Callable[[str, Any], ToolCall]:
     """Makes a `describe` function also fill in the tool's name and a fingerprint of the call.
 
     A command's fingerprint covers only its text, because models reword the description of a repeated command.
     """
 
     @wraps(describe)
-    def described(tool: str, given: Any) -> Use:
-        use = describe(tool, given)
-        identity = use.command or f"{tool} {given}"
-        return Use(*use[:-2], tool, crc32(identity.encode(errors="replace")) or 1)
+    def described(tool: str, given: Any) -> ToolCall:
+        tool_call = describe(tool, given)
+        identity = tool_call.command or f"{tool} {given}"
+        return ToolCall(*tool_call[:-2], tool, crc32(identity.encode(errors="replace")) or 1)
 
     return described

@@ -7,8 +7,8 @@ from typing import Any
 
 from tower.core.errors import TowerError
 from tower.runtimes.base import Edit, Memo
-from tower.runtimes.common import jsonedit
-from tower.runtimes.common.jsonedit import Route
+from tower.runtimes.common import json_edit
+from tower.runtimes.common.json_edit import Route
 
 HOOK_TIMEOUT_S = 86_400
 """A runtime waits this long for a hook, so no hold can last longer."""
@@ -56,7 +56,7 @@ class HookFile:
             raise TowerError(f"{path} is not valid JSON ({cause}), so it was left as it is") from None
 
     def get(self, route: Route) -> Any:
-        value = jsonedit.parse(self._text)
+        value = json_edit.parse(self._text)
         for key in route:
             value = value.get(key) if isinstance(value, dict) else None
         return value
@@ -77,11 +77,11 @@ class HookFile:
             return
         self._expect(route[:-1], dict)
         self._note_if_empty(route[:-1])
-        self._text = jsonedit.append(self._text, route[:-1], value, str(route[-1]))
+        self._text = json_edit.append(self._text, route[:-1], value, str(route[-1]))
 
     def drop(self, route: Route) -> None:
         """Removes a value, and each container that this leaves empty and that was not empty before the attach."""
-        self._text = jsonedit.remove(self._text, route)
+        self._text = json_edit.remove(self._text, route)
         outer = route[:-1]
         if outer and not self.get(outer) and f"empty {self.path.name} {outer}" not in self._memo:
             self.drop(outer)
@@ -127,7 +127,7 @@ class HookFile:
             if self._has(route):
                 self._expect(route, list)
                 self._note_if_empty(route)
-                self._text = jsonedit.append(self._text, route, group)
+                self._text = json_edit.append(self._text, route, group)
             else:
                 self.add(route, [group])
         if missing:
