@@ -54,6 +54,21 @@ def test_a_request_that_never_goes_out_frees_its_slot(agent, home, event, patter
     assert agent.model.finished == {"other"}
 
 
+@on("Claude")
+def test_a_prompt_that_is_blocked_while_tower_holds_it_frees_its_slot(agent, home):
+    acted = add_hook(agent, "UserPromptSubmit", "<<root>>", BLOCK)
+    home.tower("attach", "--yes")
+    home.tower("throttle", "all", "1")
+    home.tower("pause", "all")
+    pane = launch_with_hooks(agent)
+    until(acted.exists)
+    until(lambda: [row for row in home.ls()["threads"] if row["state"] == "paused"], home.ls)
+    home.tower("resume", "all")
+    pane.shows("not today")
+
+    assert agent.launch("other").wait(60) == 0
+
+
 @on("Codex")
 def test_codex_sends_a_request_that_a_hook_blocks_and_frees_its_slot(agent, home):
     add_hook(agent, "PreModelRequest", "sampling", BLOCK)

@@ -1,5 +1,6 @@
 """Every tool that runs a shell counts as a command, and a call that a command makes is part of that command."""
 
+import re
 import threading
 
 import pytest
@@ -83,3 +84,5 @@ def test_a_patch_from_the_shell_does_not_wait_for_its_own_slot(agent, home):
     assert agent.launch().wait(60) == 0
 
     assert ((home.project / "f.txt").read_text(), len(agent.model.ledger)) == ("x\n", 2)
+    # Codex says this when it has given up waiting for a held call, and goes back to the model.
+    assert not re.search(r"Script running with cell ID \w", agent.model.ledger[-1].body)
