@@ -1,11 +1,14 @@
 """These fixtures and settings apply to every test."""
 
 import os
+import sys
 import time
+from contextlib import closing
 
 import pytest
 import pytest_textual_snapshot
 
+from tests.support.fork_server import ForkServer
 from tests.support.home import Home
 from tests.support.logs import Rollout
 from tests.support.paths import SNAPSHOTS
@@ -29,13 +32,24 @@ def _never_the_real_home(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
+@pytest.fixture(scope="session")
+def fork_server(tmp_path_factory):
+    """It is None on macOS, whose system libraries are not safe to use after a fork, and under NO_FORK_SERVER."""
+    if sys.platform != "linux" or os.environ.get("NO_FORK_SERVER"):
+        yield None
+        return
+    with closing(ForkServer(tmp_path_factory.mktemp("fork-server"))) as server:
+        yield server
+
+
 @pytest.fixture
-def homes():
+def homes(request, fork_server):
     """Makes scratch homes, each standing for one machine."""
+    is_end_to_end = request.node.get_closest_marker("live") or request.node.get_closest_marker("install")
     made = []
 
     def make():
-        made.append(Home())
+        made.append(Home(fork_server=None if is_end_to_end else fork_server))
         return made[-1]
 
     yield make

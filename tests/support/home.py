@@ -18,6 +18,11 @@ TOWER = Path(sys.executable).with_name("tower")
 PATIENCE = 60
 MIN_POLL_INTERVAL_S = 0.03
 MAX_POLL_INTERVAL_S = 0.4
+FORKED_COMMANDS = {
+    "attach", "budget", "daemon", "detach", "du", "guard", "orders", "pause", "rate", "resume", "review", "serialize",
+    "throttle", "tools", "undo", "waves",
+}  # fmt: skip
+"""Tests use these commands to set a scene. The manual's tests and the live tests run them in a new interpreter."""
 
 
 def until(condition, what="", limit=PATIENCE):
@@ -52,8 +57,9 @@ class Home:
     It runs commands in its project folder, and ends what they leave behind when it is closed.
     """
 
-    def __init__(self, name="home", program=TOWER):
+    def __init__(self, name="home", program=TOWER, fork_server=None):
         self.program = program
+        self._fork_server = fork_server
         # The path is short, because tmux and the agents put Unix sockets below it.
         self.top = Path(tempfile.mkdtemp(prefix="tw", dir="/tmp")).resolve()
         self.path = self.top / name
@@ -74,14 +80,29 @@ class Home:
             "TERM": "xterm-256color",
             "GIT_CONFIG_NOSYSTEM": "1",
         }
+        self._usual_env = dict(self.env)
         self._children = []
 
     def run(self, *command, check=True, **options):
         """Runs a command to its end. Unless `check` is false, the command must succeed."""
-        options = {"cwd": self.project, "env": self.env, "input": "", "timeout": PATIENCE} | options
-        done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+        words = [str(word) for word in command]
+        defaults = {"cwd": self.project, "env": self.env, "input": "", "timeout": PATIENCE}
+        done = None
+        if self._can_fork(words, options):
+            done = self._fork_server.run(words, **defaults | options)
+        if done is None:
+            done = subprocess.run(words, capture_output=True, text=True, **defaults | options)
         assert not check or done.returncode == 0, f"{command} exited {done.returncode}: {done.stdout}{done.stderr}"
         return done
+
+    def _can_fork(self, words, options):
+        """Tells whether a command can run in a fork. One whose way of starting might matter gets a new interpreter."""
+        if self._fork_server is None or words[0] != str(TOWER) or len(words) < 2:
+            return False
+        if self.env != self._usual_env or not options.keys() <= {"cwd", "input", "timeout"}:
+            return False
+        # Without a daemon `ls` may fork workers, whose environment would then not show that they are this home's.
+        return words[1] in FORKED_COMMANDS or (words[1] == "ls" and (self.state / "daemon.sock").exists())
 
     def start(self, *command, **options):
         """Starts a command in the background. By default its output goes to a file that a failed test prints."""
