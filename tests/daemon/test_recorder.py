@@ -50,14 +50,20 @@ def test_a_recording_outlives_its_logs(home):
 
 
 def test_a_hold_is_in_the_recording(attached):
+    def state_at(moment):
+        return attached.ls("--at", iso(moment))["threads"][0]["state"]
+
+    def first_moment_in(state):
+        """The daemon notes a change of the gate a little after it happens."""
+        return until(lambda: state_at(now := time.time()) == state and now, f"{state} in the recording", limit=10)
+
     call = held(attached)
-    while_held = time.time()
+    while_held = first_moment_in("paused")
     attached.tower("resume", "t")
     assert passes_in_silence(call)
-    afterwards = time.time()
+    afterwards = first_moment_in("running")
     for _ in ("with the daemon", "without"):
-        states = [attached.ls("--at", iso(at))["threads"][0]["state"] for at in (while_held, afterwards)]
-        assert states == ["paused", "running"]
+        assert [state_at(while_held), state_at(afterwards)] == ["paused", "running"]
         attached.tower("daemon", "stop")
     assert json.loads(attached.tower("report", "t", "--json").stdout)["held_seconds"] > 0
 
