@@ -17,13 +17,13 @@ DURATION_S = 30
 def _watch(laptop, boxes, work):
     (screen,) = (process for process in laptop.processes() if "--host" in process.cmdline()[2:3])
     spent = sum(screen.cpu_times()[:2])
-    sent = [box.cable.bytes for box in boxes]
+    sent = [box.forwarder.bytes for box in boxes]
     began = time.monotonic()
     for second in range(DURATION_S):
         work(second)
         time.sleep(1)
     taken = time.monotonic() - began
-    most = max(box.cable.bytes - before for box, before in zip(boxes, sent, strict=True)) / taken
+    most = max(box.forwarder.bytes - before for box, before in zip(boxes, sent, strict=True)) / taken
     share = (sum(screen.cpu_times()[:2]) - spent) / taken
     return f"{share:.1%} of a core, {screen.memory_info().rss >> 20} MiB, at most {most:.0f} B/s for a host"
 

@@ -13,7 +13,7 @@ from contextlib import aclosing, closing
 
 import pytest
 
-from tests.support.home import PATIENCE, Home, until
+from tests.support.home import TIMEOUT_S, Home, until
 from tests.support.hooks import held, hook, orders, passes_in_silence
 from tests.support.logs import Rollout
 from tests.support.paths import FORMATS
@@ -127,7 +127,7 @@ if sys.orig_argv[-1] == "tower.daemon":
     assert stop.poll() is None
 
     fifo.write_text("")
-    assert stop.wait(PATIENCE) == 0
+    assert stop.wait(TIMEOUT_S) == 0
     assert home.processes() == []
 
 

@@ -1,15 +1,11 @@
-"""The main job: an agent's own interface in one tmux pane, `tower` in another, and only key presses."""
+"""An agent's own interface runs in one tmux pane and `tower` in another, and the test only presses keys."""
 
 import time
-
-import pytest
 
 from tests.live.model import Shell, marker
 from tests.live.scripts import Ticking, fan_out, on
 from tests.support.home import until
 from tests.support.tmux import Pane
-
-pytestmark = pytest.mark.live
 
 CREW = ["one", "two", "three", "four"]
 

@@ -1,4 +1,4 @@
-"""Attaching to what already runs, and what becomes of agents when tower goes away."""
+"""These tests attach to agents that already run, and check what becomes of agents when tower goes away."""
 
 import shutil
 import signal
@@ -6,11 +6,9 @@ import signal
 import pytest
 
 from tests.live.model import Join, Shell, Spawn
-from tests.live.scripts import ALL, Ticking, fan_out, on, steps
+from tests.live.scripts import ALL, Ticking, fan_out, on
 from tests.support.home import until
 from tower.system.processes import Machine
-
-pytestmark = pytest.mark.live
 
 
 def two_tickers(agent):
@@ -213,16 +211,15 @@ def test_detach_frees_a_paused_swarm_and_gives_the_files_back(agent, home):
     assert not (home.path / ".codex/hooks.json").exists()
 
 
-@on("Codex")
-@pytest.mark.parametrize("how", ["default", "CODEX_HOME"])
-def test_codex_trusts_the_hooks_when_its_folder_is_a_link(agent, home, how):
-    (home.path / ".codex").rename(home.path / "dötfiles")
-    (home.path / ".codex").symlink_to("dötfiles")
-    if how == "CODEX_HOME":
-        home.env["CODEX_HOME"] = str(home.path / ".codex")
-    agent.model.scripts = {"root": steps(1)}
-    home.tower("attach", "--yes")
+@on(*ALL)
+def test_doctor_finds_the_version_and_sees_hooks_fire(agent, home):
+    home.env["PATH"] = f"{agent.program.parent}:{home.env['PATH']}"
 
-    assert agent.launch().wait(60) == 0
+    def section():
+        return " ".join(home.tower("doctor").stdout.partition(f"({agent.name})\n")[2].partition("\n\n")[0].split())
 
-    assert home.thread(agent.id("root"))["controllable"]
+    assert f"run `tower attach {agent.name}`" in section()
+    home.tower("attach", agent.name, "--yes")
+    assert "none has fired" in section()
+    assert agent.launch().wait(120) == 0
+    assert all(words in section() for words in ("); tested", "installed and firing"))

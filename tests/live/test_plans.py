@@ -1,4 +1,4 @@
-"""Plans whose tasks are real agents, judged by the plan's branch and the model server's ledger."""
+"""Plans whose tasks are real agents are judged by the plan's branch and the model server's ledger."""
 
 import json
 import signal
@@ -10,8 +10,6 @@ from tests.live.model import Shell, marker
 from tests.live.scripts import ALL, Ticking, on
 from tests.support.home import until
 from tests.support.plans import tables
-
-pytestmark = pytest.mark.live
 
 
 def plan(agent, home, *tasks):

@@ -1,4 +1,4 @@
-"""Remote hosts, through a real OpenSSH server. `home` is the far machine, and `laptop` the operator's."""
+"""These tests reach hosts through a real OpenSSH server. `home` is the far machine, and `laptop` the operator's."""
 
 import asyncio
 import json
@@ -14,8 +14,6 @@ from tests.support.sshd import Sshd, keygen
 from tests.support.tmux import Pane
 from tower.fleet import deploy
 from tower.link import ssh
-
-pytestmark = pytest.mark.live
 
 CREW = ["one", "two", "three", "four"]
 
@@ -125,7 +123,7 @@ def test_a_throttle_holds_while_the_link_is_cut_and_the_screen_catches_up(agent,
     screen.shows("box2: throttle 1")
     ticking.outlast("one", 2)
 
-    box.cable.cut()
+    box.forwarder.cut()
     for name in CREW:
         screen.shows(f" {name} ", "stale")
     screen.press("P")
@@ -137,7 +135,7 @@ def test_a_throttle_holds_while_the_link_is_cut_and_the_screen_catches_up(agent,
     ticking.over.set()
     assert root.wait(120) == 0
 
-    box.cable.mend()
+    box.forwarder.restore()
     screen.shows("5 threads", "5 done")
     threads = json.loads(laptop.tower("--host", "box2", "ls", "--json").stdout)["threads"]
     served = sum(request.tokens for request in model.requests(*model.ids))
@@ -151,12 +149,12 @@ def test_a_link_that_goes_silent_stalls_nothing_and_turns_stale(home, laptop):
     Rollout(home.path, "far", cwd="/far").start().finish()
     screen = Pane(laptop, "tower", ["tower", "--host", "box2"], (80, 24))
     screen.shows("far", "done")
-    box.cable.go_silent()
+    box.forwarder.go_silent()
     Rollout(laptop.path, "near", cwd="/near").start().finish()
     screen.shows("near", "done")
     screen.shows("far", "stale", "was done")
     screen.shows("HOST", "box2")
-    box.cable.mend()
+    box.forwarder.restore()
     screen.shows("2 done")
 
 
@@ -181,7 +179,7 @@ def test_a_jump_host_is_used_and_its_key_is_checked_too(home, homes, laptop):
     Rollout(home.path, "far").start().finish()
     assert gate.entry in refusal(laptop, input="no\n")
     assert seen(laptop, input="yes\n") == [("box2", "far")]
-    gate.cable.cut()
+    gate.forwarder.cut()
     assert "cannot connect" in refusal(laptop)
 
 
@@ -221,5 +219,5 @@ def test_no_route_and_a_refused_login_are_named(home, laptop):
     box = Sshd("box2", laptop, home).trusted()
     box.authorized.write_text("")
     assert "box2: the login was refused" in refusal(laptop)
-    box.cable.cut()
+    box.forwarder.cut()
     assert "box2: cannot connect" in refusal(laptop)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 TOWER = Path(sys.executable).with_name("tower")
-PATIENCE = 60
+TIMEOUT_S = 60
 MIN_POLL_INTERVAL_S = 0.03
 MAX_POLL_INTERVAL_S = 0.4
 FORKED_COMMANDS = {
@@ -25,7 +25,7 @@ FORKED_COMMANDS = {
 """Tests use these commands to set a scene. The manual's tests and the live tests run them in a new interpreter."""
 
 
-def until(condition, what="", limit=PATIENCE):
+def until(condition, what="", limit=TIMEOUT_S):
     """Polls the condition and returns its first true value. After `limit` seconds it fails, and names `what`."""
     deadline = time.monotonic() + limit
     while True:
@@ -86,7 +86,7 @@ class Home:
     def run(self, *command, check=True, **options):
         """Runs a command to its end. Unless `check` is false, the command must succeed."""
         words = [str(word) for word in command]
-        defaults = {"cwd": self.project, "env": self.env, "input": "", "timeout": PATIENCE}
+        defaults = {"cwd": self.project, "env": self.env, "input": "", "timeout": TIMEOUT_S}
         done = None
         if self._can_fork(words, options):
             done = self._fork_server.run(words, **defaults | options)

@@ -1,4 +1,4 @@
-"""A real OpenSSH server on loopback, whose logins land in a scratch home, behind a cable that a test can cut."""
+"""This module runs a real OpenSSH server on loopback, behind a connection that a test can break."""
 
 import getpass
 import os
@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.home import TOWER, missing, until
+from tests.support.home import free_port, missing, until
 
 SSHD = Path("/usr/sbin/sshd")
 
@@ -19,13 +19,18 @@ def keygen(home, path, passphrase=""):
     return Path(f"{path}.pub").read_text()
 
 
-class Cable:
-    """Forwards a port. It can be cut, which both ends notice, or go silent, which they do not."""
+class PortForwarder:
+    """A PortForwarder relays a port. It can be cut, which both ends notice, or go silent, which they do not."""
 
     def __init__(self, port):
-        self._listener, self._to = socket.create_server(("127.0.0.1", 0)), port
-        self.port, self.bytes, self.connections = self._listener.getsockname()[1], 0, 0
-        self._ends, self._is_cut, self._flows = [], False, threading.Event()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._to = port
+        self.port = self._listener.getsockname()[1]
+        self.bytes = 0
+        self.connections = 0
+        self._ends = []
+        self._is_cut = False
+        self._flows = threading.Event()
         self._flows.set()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -35,7 +40,8 @@ class Cable:
                 if self._is_cut:
                     near.close()
                     continue
-                self._ends += [near, far := socket.create_connection(("127.0.0.1", self._to))]
+                far = socket.create_connection(("127.0.0.1", self._to))
+                self._ends += [near, far]
                 self.connections += 1
                 for pair in ((near, far), (far, near)):
                     threading.Thread(target=self._carry, args=pair, daemon=True).start()
@@ -57,28 +63,33 @@ class Cable:
             with suppress(OSError), self._ends.pop() as end:
                 end.shutdown(socket.SHUT_RDWR)
 
-    def mend(self):
+    def restore(self):
         self._is_cut = False
         self._flows.set()
 
 
 class Sshd:
+    """An Sshd is a server whose logins land in `home`. It is entered in the SSH config of the home `client`."""
+
     def __init__(self, name, client, home, with_tower=True, login=""):
         """`login` is shell code that runs before each command, as a profile would."""
         if not SSHD.exists() or (os.geteuid() == 0 and not Path("/run/sshd").is_dir()):
             missing("openssh-server is not installed, or root lacks /run/sshd: see docs/development.md")
-        self.home, folder, identity = home, home.top / "sshd", client.path / ".ssh/id_ed25519"
+        self.name = name
+        self.home = home
+        self._client = client
+        folder = home.top / "sshd"
+        identity = client.path / ".ssh/id_ed25519"
         if not identity.exists():
             keygen(client, identity)
         self.key = keygen(home, folder / "key")
         self.authorized = folder / "authorized"
         self.authorized.write_text(Path(f"{identity}.pub").read_text())
-        path = [part for part in home.env["PATH"].split(":") if with_tower or part != str(TOWER.parent)]
+        path = [part for part in home.env["PATH"].split(":") if with_tower or part != str(home.program.parent)]
         variables = shlex.join(f"{key}={value}" for key, value in (home.env | {"PATH": ":".join(path)}).items())
         command = f'cd {home.path}\n{login}\nexec env -i {variables} /bin/sh -c "$SSH_ORIGINAL_COMMAND"\n'
         (folder / "login").write_text(command)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         # The account's own shell runs first, and must find the scratch home too.
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/key\nAuthorizedKeysFile {self.authorized}\n"
@@ -87,10 +98,11 @@ class Sshd:
         )
         home.start(SSHD, "-D", "-e", "-f", folder / "config")
         until(lambda: _listens(port), "sshd to listen")
-        self.cable, self._client, self.name = Cable(port), client, name
-        self.known_hosts, self.entry = client.path / ".ssh/known_hosts", f"[127.0.0.1]:{self.cable.port}"
+        self.forwarder = PortForwarder(port)
+        self.known_hosts = client.path / ".ssh/known_hosts"
+        self.entry = f"[127.0.0.1]:{self.forwarder.port}"
         self.configure(
-            f"HostName 127.0.0.1\nPort {self.cable.port}\nUser {getpass.getuser()}\nIdentityFile {identity}\n"
+            f"HostName 127.0.0.1\nPort {self.forwarder.port}\nUser {getpass.getuser()}\nIdentityFile {identity}\n"
             f"IdentitiesOnly yes\nUserKnownHostsFile {self.known_hosts}\nGlobalKnownHostsFile /dev/null"
         )
 
@@ -100,6 +112,7 @@ class Sshd:
         return self
 
     def trusted(self, key=None):
+        """Adds the server's key, or another in its place, to the client's known hosts."""
         with self.known_hosts.open("a") as known:
             known.write(f"{self.entry} {key or self.key}")
         return self

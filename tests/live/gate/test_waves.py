@@ -1,4 +1,4 @@
-"""Waves on the real CLIs, judged by the model server's ledger."""
+"""Waves on the real CLIs are judged by the model server's ledger."""
 
 import json
 from itertools import chain
@@ -9,8 +9,6 @@ from tests.live.model import Raw, marker
 from tests.live.scripts import ALL, Ticking, fan_out, on, steps, with_and_without
 from tests.support.home import until
 from tests.support.tmux import Pane
-
-pytestmark = pytest.mark.live
 
 NINE = [f"child{number}" for number in range(9)]
 THREES = [set(NINE[start : start + 3]) for start in (0, 3, 6)]

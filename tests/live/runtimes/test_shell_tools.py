@@ -3,13 +3,9 @@
 import re
 import threading
 
-import pytest
-
 from tests.live.model import Raw, Shell
 from tests.live.scripts import fan_out, on
 from tests.support.home import until
-
-pytestmark = pytest.mark.live
 
 
 def monitoring(command, then=list):

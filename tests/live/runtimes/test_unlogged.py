@@ -7,8 +7,6 @@ from tests.live.scripts import Ticking, fan_out, on, steps
 from tests.support.home import until
 from tests.support.tmux import Pane
 
-pytestmark = pytest.mark.live
-
 FLAGS = {"codex": "--ephemeral", "claude": "--no-session-persistence"}
 
 

@@ -1,14 +1,15 @@
-"""Each order on the real CLIs, judged by the model server's ledger, and each beside a run without it."""
+"""Throttle, pause, kill and serialize are judged by the ledger, the main cases beside a run without the order."""
 
+import shlex
 from itertools import groupby
 
 import pytest
 
-from tests.live.model import TOKENS, Join, Revive, Shell, Spawn
+from tests.live.agents import Claude
+from tests.live.model import TOKENS, Join, Revive, Shell, Spawn, marker
 from tests.live.scripts import ALL, Ticking, fan_out, on, steps, with_and_without
 from tests.support.home import until
-
-pytestmark = pytest.mark.live
+from tower.core.thread import RECENT_CALLS
 
 CHILDREN = [f"child{number}" for number in range(8)]
 
@@ -168,3 +169,53 @@ def test_a_nested_swarm_under_serialize_finishes_without_interleaving(agent, hom
     turns = [name for name, _ in groupby(request.agent for request in model.ledger) if name in leaves]
     on_disk = [name for name, _ in groupby((home.project / "trail").read_text().split())]
     assert (sorted(turns) == leaves) == (sorted(on_disk) == leaves) == (model.peak(model.ids) == 1) == ordered
+
+
+@on("Codex", "CodexInServer", "Claude", "Dsh")
+def test_a_kill_ends_a_command_that_went_to_the_background_long_ago(agent, home):
+    ticking = Ticking(agent.model)
+
+    def child():
+        yield [Shell("sleep 300", background=True)]
+        yield from ticking()
+
+    agent.model.scripts = {"root": fan_out("child"), "child": child}
+    home.tower("attach", "--yes")
+    agent.launch()
+    ticking.outlast("child", RECENT_CALLS + 3)
+    assert home.processes("sleep", "300")
+
+    home.tower("kill", agent.id("child"), "--yes")
+
+    assert not home.processes("sleep", "300")
+
+
+@on("Codex", "Claude", "Dsh")
+def test_a_parent_that_polls_from_a_shell_lets_its_child_have_the_floor(agent, home):
+    def root():
+        yield [Spawn("child", background=True)]
+        while "child" not in agent.model.finished:
+            yield [Shell("sleep 0.5; ls")]
+
+    agent.model.scripts = {"root": root, "child": steps(2)}
+    home.tower("attach", "--yes")
+    home.tower("serialize", "all")
+
+    assert agent.launch().wait(60) == 0
+
+    assert len(agent.model.requests("root")) < 10
+
+
+@on("Codex")
+def test_a_runtime_started_from_a_shell_borrows_the_floor(agent, home):
+    inner = Claude(home)
+    inner.model.scripts = {"inner": fan_out("helper"), "helper": steps(1)}
+    command = shlex.join(map(str, inner.headless(marker("inner"))))
+    agent.model.scripts = {"root": lambda: iter([[Shell(f"{command} </dev/null")]])}
+    home.tower("attach", "--yes")
+    home.tower("serialize", "all")
+
+    assert agent.launch().wait(25) == 0
+
+    assert inner.model.finished == {"inner", "helper"}
+    inner.model.close()

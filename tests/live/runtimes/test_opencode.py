@@ -1,18 +1,15 @@
-"""What is particular to the runtimes that tower reaches through a plugin."""
+"""These cases are particular to OpenCode and oh-my-openagent. One also runs on dsh, whose plugin shares its code."""
 
 import json
-import socket
 import urllib.request
 
 import pytest
 
 from tests.live.agents import OpenCode2
-from tests.live.model import Join, Raw, Shell, Spawn, Write, marker
-from tests.live.scripts import ALL, Ticking, fan_out, on, steps
-from tests.support.home import until
+from tests.live.model import Raw, Shell, Spawn, Write, marker
+from tests.live.scripts import Ticking, fan_out, on, steps
+from tests.support.home import free_port, until
 from tests.support.tmux import Pane
-
-pytestmark = pytest.mark.live
 
 OPTIONS = [{"label": label, "description": label} for label in ("Postgres", "SQLite")]
 QUESTION = Raw("question", {"questions": [{"question": "Which database?", "header": "Pick", "options": OPTIONS}]})
@@ -24,9 +21,7 @@ def question(home):
 
 def serve(agent):
     """Starts OpenCode 1 as a server, which stays when a turn ends, and prompts it. Returns a way to call its API."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     agent.home.start(agent.program, "serve", "--port", port)
     until(lambda: "listening" in (agent.home.top / "output").read_text(), "the server")
 
@@ -233,80 +228,3 @@ def test_an_upgrade_to_version_2_changes_no_total(agent, home):
     assert followed == facts()
     assert followed.pop(second.id("later"))
     assert followed == before
-
-
-@on("Dsh")
-def test_a_hold_keeps_a_headless_run_alive(agent, home):
-    agent.model.scripts = {"root": steps(1)}
-    home.tower("attach", "--yes")
-    home.tower("pause", "all")
-    process = agent.launch()
-    (thread,) = until(lambda: [thread for thread in home.ls()["threads"] if thread["state"] == "paused"])
-
-    # Nothing else is going on in it, so the clock is another run that is held and let go meanwhile.
-    agent.launch("clock")
-    until(lambda: len(home.ls()["threads"]) == 2)
-    home.tower("pause", thread["id"])
-    home.tower("resume", "all")
-    until(lambda: "clock" in agent.model.finished)
-
-    assert process.poll() is None
-    home.tower("resume", thread["id"])
-    assert (process.wait(60), "root" in agent.model.finished) == (0, True)
-
-
-@on("Dsh")
-def test_a_workflow_finishes_under_serialize_with_its_own_labels(agent, home):
-    names = ["one", "two", "three"]
-    calls = ", ".join(f"() => agent('{marker(name)}', {{label: 'part {name}'}})" for name in names)
-    workflow = Raw(
-        "workflow", {"script": f"return await parallel([{calls}])", "meta": {"name": "w", "description": "w"}}
-    )
-    agent.model.scripts = {"root": lambda: iter([[workflow]])} | dict.fromkeys(names, steps(2))
-    home.tower("attach", "--yes")
-    home.tower("serialize", "all")
-
-    assert agent.launch().wait(60) == 0
-
-    order = [request.agent for request in agent.model.requests(*names)]
-    assert sorted(order[::3]) == sorted(names)
-    assert order[::3] == order[1::3] == order[2::3]
-    assert {thread["label"] for thread in home.ls()["threads"] if thread["parent"]} == {
-        f"part {name}" for name in names
-    }
-
-
-@on("Dsh")
-def test_an_attach_reaches_a_run_that_reloads_its_plugins(agent, home):
-    ticking = Ticking(agent.model)
-
-    def root():
-        yield [Spawn("child"), Spawn("sibling")]
-        yield Join(["child", "sibling"])
-
-    agent.model.scripts = {"root": root, "child": ticking, "sibling": ticking}
-    agent.configure("- {id: hmr, disabled: false}\n")
-    agent.launch()
-    ticking.outlast("child", 2)
-
-    home.tower("attach", "--yes")
-    until(lambda: home.thread(agent.id("child")).get("controllable"), "the plugin to load")
-    home.tower("kill", agent.id("child"), "--yes")
-
-    before = len(agent.model.requests("child"))
-    ticking.outlast("sibling", 8)
-    assert len(agent.model.requests("child")) == before
-
-
-@on(*ALL)
-def test_doctor_finds_the_version_and_sees_hooks_fire(agent, home):
-    home.env["PATH"] = f"{agent.program.parent}:{home.env['PATH']}"
-
-    def section():
-        return " ".join(home.tower("doctor").stdout.partition(f"({agent.name})\n")[2].partition("\n\n")[0].split())
-
-    assert f"run `tower attach {agent.name}`" in section()
-    home.tower("attach", agent.name, "--yes")
-    assert "none has fired" in section()
-    assert agent.launch().wait(120) == 0
-    assert all(words in section() for words in ("); tested", "installed and firing"))

@@ -1,12 +1,10 @@
-"""Classes of tool calls, and what commands take of the machine, judged by the files that the commands leave."""
+"""Limits on classes of tool calls, and the load of commands, are judged by the files that the commands leave."""
 
 import pytest
 
 from tests.live.model import Shell
 from tests.live.scripts import ALL, Ticking, fan_out, on, with_and_without
 from tests.support.home import until
-
-pytestmark = pytest.mark.live
 
 CREW = ["a", "b", "c"]
 

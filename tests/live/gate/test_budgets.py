@@ -1,12 +1,10 @@
-"""Budgets on the real CLIs, judged by the model server's ledger."""
+"""Budgets on the real CLIs are judged by the model server's ledger."""
 
 import pytest
 
 from tests.live.model import TOKENS, Join, Shell, Spawn
 from tests.live.scripts import ALL, Ticking, fan_out, on, steps, with_and_without
 from tests.support.home import until
-
-pytestmark = pytest.mark.live
 
 TWELVE = [f"child{number}" for number in range(12)]
 

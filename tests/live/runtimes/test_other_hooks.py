@@ -9,8 +9,6 @@ from tests.live.scripts import on, steps
 from tests.support.home import until
 from tests.support.tmux import Pane
 
-pytestmark = pytest.mark.live
-
 BLOCK = "echo not today >&2; exit 2"
 STOP = """echo '{"continue": false, "stopReason": "not today"}'"""
 

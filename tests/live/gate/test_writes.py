@@ -1,4 +1,4 @@
-"""Write protection, recovery and review on the real CLIs, judged by the files on disk."""
+"""Write protection, recovery and review on the real CLIs are judged by the files on disk."""
 
 import re
 
@@ -7,8 +7,6 @@ import pytest
 from tests.live.model import Read, Shell, Write
 from tests.live.scripts import ALL, fan_out, on
 from tests.support.home import until
-
-pytestmark = pytest.mark.live
 
 CREW = ["a", "b", "c", "d"]
 EVERY_LINE = ["LINE-0", *(f"LINE-{name}" for name in CREW)]
@@ -99,3 +97,21 @@ def test_a_verdict_comes_from_what_a_child_did_and_one_child_can_be_reverted(age
 
     home.tower("revert", agent.id("bad"), "--yes")
     assert sorted(path.name for path in home.project.glob("*.txt")) == ["good.txt", "hasty.txt"]
+
+
+@on("Codex", "Claude", "OpenCode", "OpenCode2")
+def test_two_children_that_replace_one_file_are_a_conflict(agent, home):
+    def writer(name):
+        def script():
+            until(lambda: {"one", "two"} <= agent.model.ids.keys() and (name == "one" or "one" in agent.model.finished))
+            yield [Write("cart.py", f"owner = '{name}'")]
+
+        return script
+
+    agent.model.scripts = {"root": fan_out("one", "two"), "one": writer("one"), "two": writer("two")}
+
+    assert agent.launch().wait(60) == 0
+
+    (conflict,) = home.ls()["conflicts"]
+    assert (conflict["path"], conflict["kind"]) == (str(home.project / "cart.py"), "overwrite")
+    assert conflict["threads"] == [agent.id("one"), agent.id("two")]

@@ -1,4 +1,4 @@
-"""Limits that follow the provider, against a server that has some of its own."""
+"""The limits that follow a provider are tried against a server that has limits of its own."""
 
 import pytest
 
@@ -6,8 +6,6 @@ from tests.live import agents
 from tests.live.model import Fail, Shell
 from tests.live.scripts import ALL, fan_out, on, steps, with_and_without
 from tests.support.home import until
-
-pytestmark = pytest.mark.live
 
 CHILDREN = [f"child{number}" for number in range(8)]
 QUOTA = Fail(429, "You exceeded your current quota. It resets in 2 hours.", "insufficient_quota")
