@@ -7,7 +7,8 @@ import pytest
 from tests.live import agents
 from tests.live.scripts import ALL
 
-CI_AGENTS = ("Claude", "Dsh")
+CI_HOOK_AGENT = "Claude"
+CI_PLUGIN_AGENT = "Dsh"
 """CI runs the shared gate's cases on one runtime that tower reaches by hooks, and on one that loads a plugin.
 
 Codex meets the main cases through its variants, and dsh starts faster than either OpenCode.
@@ -26,11 +27,14 @@ def pytest_collection_modifyitems(items):
 
 
 def _repeats_a_ci_case(item):
-    """A variant such as CodexInServer is not in ALL. It is a runtime's own case, and so stays in the CI set."""
     if not item.get_closest_marker("shared_gate"):
         return False
     name = item.callspec.params["agent"]
-    return name in ALL and name not in CI_AGENTS
+    # The run without the order only shows that the test can fail, and one runtime is enough for that.
+    if item.callspec.params.get("ordered") is False:
+        return name != CI_HOOK_AGENT
+    # A variant such as CodexInServer is not in ALL. It is a runtime's own case, and so stays in the CI set.
+    return name in ALL and name not in (CI_HOOK_AGENT, CI_PLUGIN_AGENT)
 
 
 @pytest.fixture

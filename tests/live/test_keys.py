@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.live.model import Shell, marker
 from tests.live.scripts import Ticking, fan_out, on
 from tests.support.home import until
@@ -10,6 +12,7 @@ from tests.support.tmux import Pane
 CREW = ["one", "two", "three", "four"]
 
 
+@pytest.mark.shared_gate
 @on("Codex", "Claude")
 def test_attach_pause_throttle_serialize_and_kill_one_branch_by_key(agent, home):
     model, ticking = agent.model, Ticking(agent.model)

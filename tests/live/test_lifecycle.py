@@ -165,6 +165,7 @@ def test_a_pause_outlives_a_crash_of_the_daemon(agent, home):
     ticking.outlast("child", 2)
 
 
+@pytest.mark.shared_gate
 @on(*ALL)
 @pytest.mark.parametrize("gone", ["daemon", "program", "everything"])
 def test_agents_run_as_before_without_tower(agent, home, gone):

@@ -93,6 +93,7 @@ def test_the_agents_of_a_workflow_pass_no_spawn_call_and_are_batched_all_the_sam
     assert list(map(len, model.waves(NINE))) == [1, 1, 1, 1]
 
 
+@pytest.mark.shared_gate
 @on("Codex", "Claude", "OpenCode")
 def test_waves_go_on_where_they_were_after_a_crash_of_the_daemon(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
@@ -123,6 +124,7 @@ def test_background_tasks_are_batched_too(agent, home):
     assert model.waves(NINE) == [{name} for name in NINE[:3]]
 
 
+@pytest.mark.shared_gate
 @on("Codex", "Claude")
 def test_by_key_beside_an_agents_own_interface(agent, home):
     unequal(model := agent.model)

@@ -165,6 +165,7 @@ def test_a_nested_call_names_its_parent_and_ends_before_it(agent, home, hook_cal
     assert (sorted(ended_first), ended_last) == (sorted({ticket.call for ticket in nested}), outer.call)
 
 
+@pytest.mark.shared_gate
 @on("OpenCode", "OpenCode2", "Dsh")
 def test_a_nested_call_does_not_wait_for_the_slot_of_its_parent(agent, home):
     script = script_of_calls(agent, home, "package.json")
