@@ -10,12 +10,12 @@ import msgspec
 
 with atheris.instrument_imports(include=["tower"]):
     from tower.core.alerts.runaway import Thresholds
-    from tower.core.gate.gate import Gate
-    from tower.core.startup import Startups
     from tower.core.tree import Tree
     from tower.core.view.builder import ViewBuilder
-    from tower.core.view.status import StatusTracker
+    from tower.core.view.snapshot import Surroundings
     from tower.core.view.types import Overview
+    from tower.host.changes import Logged
+    from tower.host.model import HostModel
     from tower.ingest.enrich import enrich
     from tower.ingest.log_set import LogSet
     from tower.ingest.prices import Prices
@@ -58,14 +58,10 @@ def logs(data):
         (skimmer := runtime.skimmer(log, _unforeseen)).skim(data[1:])
         readings.append(skimmer.flush())
     for events in readings:
-        gate = Gate(tree := Tree())
-        for event in (events := enrich([log.about, *events], PRICES)):
-            tree.apply(event)
-        gate.observe(events, 0)
-        tracker = StatusTracker(gate, Startups(tree))
-        msgspec.json.encode(
-            ViewBuilder(tracker.changes).view(tracker.snapshot((), (), 2e9), 0, Overview(), Thresholds())
-        )
+        model = HostModel()
+        model.apply(Logged(enrich([log.about, *events], PRICES)), 0)
+        snapshot = model.snapshot(Surroundings(), 2e9)
+        msgspec.json.encode(ViewBuilder(model.status_cursor()).view(snapshot, 0, Overview(), Thresholds()))
     with suppress(BrokenRecord):
         runtime.translate(data[1:], Tree(), None, 0)
 

@@ -3,6 +3,7 @@ import pytest
 from tests.support.world import World
 from tower.core import events as ev
 from tower.core.conflicts import checksums
+from tower.host.changes import Logged
 from tower.ingest.enrich import enrich
 from tower.ingest.prices import Prices
 
@@ -94,7 +95,7 @@ def test_the_order_in_which_logs_are_read_does_not_matter(world):
 def write_on_disk(world, thread, path):
     world.now += 1
     (event,) = enrich([ev.FileWritten(thread, world.now, str(path))], Prices({}))
-    world.tree.apply(event)
+    world.apply(Logged([event]))
 
 
 def test_paths_are_compared_through_links(world, tmp_path):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
 from tower.core.errors import TowerError
-from tower.core.orders.resolve import Intent
+from tower.core.orders.intent import Intent
 from tower.core.orders.targets import resolve
 from tower.core.view.totals import Outline
 
@@ -100,7 +100,7 @@ def test_a_cycle_a_missing_parent_and_great_depth_all_make_a_tree():
     ],
 )
 def test_control_of_a_thread_whose_hooks_have_not_been_seen(world, reach, control):
-    world.reaches = [reach]
+    world.hooks = [reach]
     world.tell(ev.ThreadDescribed, "quiet", "sim")
     world.tell(ev.ProcessFound, "quiet", ev.Process(10, started=100.0))
     assert world.view().rows["quiet"].control == control

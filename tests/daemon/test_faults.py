@@ -15,7 +15,7 @@ import pytest
 from tests.benchmarks import runaway
 from tests.support.home import until
 from tests.support.hooks import held, hook, orders, passes_in_silence
-from tests.support.logs import Rollout, Transcript, observe, rows
+from tests.support.logs import Rollout, Transcript, observe, refresh, rows
 from tower.ingest.prices import Prices
 from tower.link import messages as msg
 from tower.link.client import Client
@@ -51,13 +51,13 @@ def test_nesting_is_read_up_to_the_stated_limit_and_reported_far_beyond(tmp_path
 
 def test_a_log_that_is_truncated_under_its_writer(tmp_path):
     log = Rollout(tmp_path, "t").start().spend("1", 100)
-    observer = observe(tmp_path)
+    monitor = observe(tmp_path)
     with log.path.open("wb") as file:
         file.seek(70 << 20)
         file.write(b"\0")
     log.start().spend("2", 5).finish()
-    asyncio.run(observer.catch_up(True))
-    row = observer.view(True).rows["t"]
+    refresh(monitor)
+    row = monitor.view(True).rows["t"]
     assert (row.state, row.tokens.total, row.skipped_lines) == ("done", 5, 0)
 
 

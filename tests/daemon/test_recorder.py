@@ -140,6 +140,8 @@ def test_the_caps_drop_the_oldest_ended_swarms_and_never_a_live_one_or_an_order(
     whole = json.loads(home.tower("du", "--json").stdout)["recordings"]["bytes"]
     home.write(".config/tower/config.toml", "[recordings]\n" + caps.replace("SIZE", f"size = {whole * 6 // 10}"))
     home.daemon()
+    # The daemon trims only once it has read which swarms are live, and a listing waits for that.
+    home.ls()
     home.tower("daemon", "stop")
     delete_logs(home)
     assert tokens(home) == {name: spent[name] for name in kept}

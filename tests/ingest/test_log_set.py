@@ -1,6 +1,5 @@
 """Following files through whatever happens to them."""
 
-import asyncio
 import os
 import time
 from itertools import permutations
@@ -8,7 +7,7 @@ from itertools import permutations
 import pytest
 import zstandard
 
-from tests.support.logs import Rollout, observe, rows
+from tests.support.logs import Rollout, observe, refresh, rows
 from tower.ingest import tail
 from tower.runtimes.common import records
 
@@ -18,9 +17,9 @@ def log(tmp_path):
     return Rollout(tmp_path, "t").start().spend("1", 100)
 
 
-def again(observer):
-    asyncio.run(observer.catch_up(True))
-    return observer.view(True).rows["t"]
+def again(monitor):
+    refresh(monitor)
+    return monitor.view(True).rows["t"]
 
 
 def test_broken_unknown_and_torn_lines_are_skipped_and_counted(tmp_path, log):
@@ -34,10 +33,10 @@ def test_broken_unknown_and_torn_lines_are_skipped_and_counted(tmp_path, log):
 def test_a_line_that_is_still_being_written_waits_for_its_end(tmp_path, log):
     whole = log.spend("2", 5).path.read_bytes()
     log.path.write_bytes(whole[:-20])
-    observer = observe(tmp_path)
-    assert again(observer).tokens.total == 100
+    monitor = observe(tmp_path)
+    assert again(monitor).tokens.total == 100
     log.raw(whole[-20:])
-    assert (again(observer).tokens.total, again(observer).skipped_lines) == (105, 0)
+    assert (again(monitor).tokens.total, again(monitor).skipped_lines) == (105, 0)
 
 
 def test_bad_text_inside_a_record_does_not_lose_it(tmp_path, log):
@@ -65,29 +64,29 @@ def test_an_overlong_line_is_skipped_without_being_kept(tmp_path, log, monkeypat
 
 
 def test_a_log_is_counted_once_through_archiving_compression_and_resume(tmp_path, log):
-    observer = observe(tmp_path)
+    monitor = observe(tmp_path)
     archived = tmp_path / ".codex/archived_sessions" / log.path.name
     archived.parent.mkdir()
     log.spend("2", 20).path.rename(archived)
-    assert again(observer).tokens.total == 120
+    assert again(monitor).tokens.total == 120
 
     plain, packed = archived.read_bytes(), archived.with_suffix(".jsonl.zst")
     packed.write_bytes(zstandard.compress(plain[:50]) + zstandard.compress(plain[50:]))
-    assert again(observer).tokens.total == rows(tmp_path)["t"].tokens.total == 120
+    assert again(monitor).tokens.total == rows(tmp_path)["t"].tokens.total == 120
     archived.unlink()
-    assert again(observer).tokens.total == rows(tmp_path)["t"].tokens.total == 120
+    assert again(monitor).tokens.total == rows(tmp_path)["t"].tokens.total == 120
 
     packed.unlink()
     log.raw(plain).spend("3", 3)
-    assert again(observer).tokens.total == 123
+    assert again(monitor).tokens.total == 123
 
 
 def test_a_rewritten_log_is_read_anew(tmp_path, log):
-    observer = observe(tmp_path)
+    monitor = observe(tmp_path)
     log.path.unlink()
-    assert again(observer).tokens.total == 100
+    assert again(monitor).tokens.total == 100
     Rollout(tmp_path, "t").start().spend("1", 7).spend("2", 7)
-    assert again(observer).tokens.total == 14
+    assert again(monitor).tokens.total == 14
 
 
 def test_a_damaged_archive_is_reported_and_the_rest_is_read(tmp_path, log):
@@ -102,8 +101,8 @@ def test_old_swarms_are_left_unread_but_a_recent_one_is_read_whole(tmp_path):
     for name, parent in (("old", None), ("root", None), ("early", "root")):
         os.utime(Rollout(tmp_path, name, long_ago, parent_thread_id=parent).start().finish().path, (long_ago, long_ago))
     Rollout(tmp_path, "late", parent_thread_id="root").start().finish()
-    observer = observe(tmp_path, history=False)
-    assert (observer.tree.threads.keys(), observer.view(False).overview.older) == ({"root", "early", "late"}, 1)
+    monitor = observe(tmp_path, history=False)
+    assert (monitor.tree.threads.keys(), monitor.view(False).overview.older) == ({"root", "early", "late"}, 1)
 
 
 @pytest.mark.parametrize("first", ["root", "lead", "deep", "deeper"])
@@ -112,17 +111,17 @@ def test_a_swarm_is_read_whole_in_whatever_order_its_logs_are_listed(tmp_path, f
     for order in permutations(sorted(parents.keys() - {first})):
         home = tmp_path / "-".join(order)
         paths = [Rollout(home, first, parent_thread_id=parents[first]).start().spend("1", 100).path]
-        observer = observe(home, history=False)
+        monitor = observe(home, history=False)
         long_ago = time.time() - 7200
         for name in order:
             paths.append(Rollout(home, name, parent_thread_id=parents[name]).start().spend("1", 100).path)
             # So that only the swarm, not its own age, can have it read.
             os.utime(paths[-1], (long_ago, long_ago))
-        observer.runtimes["codex"].logs = paths.copy
+        monitor.runtimes["codex"].logs = paths.copy
 
-        asyncio.run(observer.catch_up(False))
+        refresh(monitor, history=False)
 
-        view = observer.view(True)
+        view = monitor.view(True)
         assert {id: (row.parent, row.runtime, row.tokens.total) for id, row in view.rows.items()} == {
             name: (parent, "codex", 100) for name, parent in parents.items()
         }, order

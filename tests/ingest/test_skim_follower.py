@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tests.benchmarks import runaway
 from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
-from tests.support.logs import Rollout, observe, usage
+from tests.support.logs import Rollout, observe, refresh, usage
 from tower.config import Config, Price
 from tower.ingest import skim_follower, tail
 from tower.ingest.read_queue import Priority
@@ -30,8 +30,8 @@ FORMS = {
 }
 
 
-def facts(observer):
-    view, threads = observer.view(True), observer.tree.threads.values()
+def facts(monitor):
+    view, threads = monitor.view(True), monitor.tree.threads.values()
     rows = {
         name: replace(row, cost=row.cost and round(row.cost, 9), burn=sum(row.burn)) for name, row in view.rows.items()
     }
@@ -100,31 +100,31 @@ def small(tmp_path, monkeypatch):
     return runaway.write(tmp_path, children=2, steps=12)
 
 
-def tokens(observer):
-    return sum(row.tokens.total for row in observer.view(True).rows.values())
+def tokens(monitor):
+    return sum(row.tokens.total for row in monitor.view(True).rows.values())
 
 
 @pytest.mark.parametrize("is_recorded", [False, True])
 def test_a_skimmed_log_that_goes_on_is_counted_once_and_has_its_calls(tmp_path, small, is_recorded):
-    observer = observe(tmp_path)
-    assert (tokens(observer), observer.tree.threads[small.root].calls) == (small.tokens, {})
+    monitor = observe(tmp_path)
+    assert (tokens(monitor), monitor.tree.threads[small.root].calls) == (small.tokens, {})
     if is_recorded:
-        observer.log_set.reread([small.root], Priority.RECORDING)
-        asyncio.run(observer.read(Priority.RECORDING))
+        monitor.logs.log_set.reread([small.root], Priority.RECORDING)
+        asyncio.run(monitor.logs.read(Priority.RECORDING))
     spent, lines = runaway.step(time.time(), small.root, 99, random.Random(1))
     with runaway.path_of(tmp_path, small.root).open("a") as log:
         log.writelines([*runaway.step(time.time(), small.root, 3, random.Random(1))[1], *lines])
-    asyncio.run(observer.catch_up(True))
-    assert (tokens(observer), len(observer.tree.threads[small.root].calls)) == (small.tokens + spent, 13)
+    refresh(monitor)
+    assert (tokens(monitor), len(monitor.tree.threads[small.root].calls)) == (small.tokens + spent, 13)
 
 
 def test_a_skimmed_log_that_is_replaced_is_read_anew(tmp_path, small):
-    observer = observe(tmp_path)
-    before = observer.tree.threads[small.root].tokens.total
+    monitor = observe(tmp_path)
+    before = monitor.tree.threads[small.root].tokens.total
     runaway.path_of(tmp_path, small.root).unlink()
     Rollout(tmp_path, small.root).start().spend("1", 7).line("compacted", message="x" * 200_000)
-    asyncio.run(observer.catch_up(True))
-    assert tokens(observer) == small.tokens - before + 7
+    refresh(monitor)
+    assert tokens(monitor) == small.tokens - before + 7
 
 
 def test_an_index_that_is_damaged_or_of_other_prices_is_made_anew(tmp_path, small):

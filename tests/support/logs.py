@@ -6,18 +6,26 @@ import time
 from datetime import UTC, datetime
 
 from tower.config import Config
-from tower.host.scanner import Observer
+from tower.host.change_signal import ChangeSignal
+from tower.host.driver import ModelDriver
+from tower.host.inspector import Inspector
+from tower.host.monitor import Monitor
+from tower.host.troubles import Troubles
 
 
 def observe(folder, config=None, history=True):
-    observer = Observer({"HOME": str(folder)}, config or Config())
+    changed = ChangeSignal()
+    monitor = Monitor({"HOME": str(folder)}, config or Config(), ModelDriver(changed), Troubles(changed))
+    refresh(monitor, history, find_running=True)
+    return monitor
 
+
+def refresh(monitor, history=True, find_running=False):
     async def read():
-        await observer.open_live_swarms()
-        await observer.read_through(history)
+        await monitor.refresh(history, find_running=find_running)
+        await monitor.add_details(Inspector(monitor.driver, None, monitor.troubles))
 
     asyncio.run(read())
-    return observer
 
 
 def rows(folder):

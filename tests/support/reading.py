@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-from tower.core.tree import Tree
+from tower.host.changes import Evicted, Logged
+from tower.host.model import HostModel
 from tower.ingest.index import Index
 from tower.ingest.log_set import LogSet
 from tower.ingest.prices import Prices
@@ -16,15 +17,18 @@ class Reading:
 
     def __init__(self, home):
         self.runtimes = registry.load({"HOME": str(home)})
-        self.tree = Tree()
+        self.model = HostModel(has_gate=False)
+        self.tree = self.model.tree
         self.index = Index(home / "index", Prices({}), lambda path, data: path.write_bytes(data))
-        self.log_set = LogSet(self.runtimes.values(), self._apply, self.tree.forget, self.index)
+        self.log_set = LogSet(self.runtimes.values(), self._apply, self._forget, self.index)
         self.since = time.time() - 3600
 
     def _apply(self, batch, log):
         if batch.kind in ("read", "skimmed"):
-            for event in batch.events:
-                self.tree.apply(event)
+            self.model.apply(Logged(batch.events), time.time())
+
+    def _forget(self, thread):
+        self.model.apply(Logged([], rewritten=[thread]), time.time())
 
     def update(self, since=None):
         since = self.since if since is None else since
@@ -39,8 +43,7 @@ class Reading:
 
     def close(self, *threads):
         self.log_set.close(threads)
-        for thread in threads:
-            self.tree.forget(thread)
+        self.model.apply(Evicted(threads), time.time())
 
     def tokens(self):
         return {id: thread.tokens.total for id, thread in self.tree.threads.items()}

@@ -16,28 +16,26 @@ def timeline_of(events):
 
 
 class Recorded:
-    """To be mixed into a World."""
+    """Recorded is a mixin that makes a World record itself."""
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.buffer, self.minutes, self.tracks = EventBuffer(self.tree), GateLog(self.tracker.changes), {}
-        self.tree.on_stand_in = lambda event: self.buffer.note([event], self.now)
+        self.buffer = EventBuffer()
+        self.gate_log = GateLog(self.model.status_cursor())
+        self.streams = {}
 
-    def apply(self, event):
-        super().apply(event)
-        self.buffer.note([event], self.now)
-
-    def take(self, decisions):
-        super().take(decisions)
+    def take(self, effects):
+        super().take(effects)
+        self.buffer.take_effects(effects)
         self.take_notes()
 
     def take_notes(self):
-        self.buffer.note(self.minutes.take(self.snapshot()), self.now)
+        self.buffer.take_effects(self.gate_log.take(self.snapshot()))
 
     def recording(self):
-        for track, cut in self.buffer.drain():
-            self.tracks.setdefault(track, []).extend(codec.decode(codec.encode(cut.events)))
-        return merge_streams(self.tracks.values())
+        for stream, drained in self.buffer.drain():
+            self.streams.setdefault(stream, []).extend(codec.decode(codec.encode(drained.events)))
+        return merge_streams(self.streams.values())
 
     def timeline(self):
         return timeline_of(self.recording())

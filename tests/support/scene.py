@@ -43,9 +43,11 @@ OLDER = [
 
 
 class Scene(Recorded, World):
+    """A Scene is a World that answers a screen's requests, as a daemon would."""
+
     def __init__(self):
         super().__init__(NOON)
-        self.reaches = [
+        self.hooks = [
             replace(ATTACHED, runtime="codex", title="Codex"),
             replace(ATTACHED, runtime="claude", title="Claude Code"),
         ]
@@ -65,8 +67,8 @@ class Scene(Recorded, World):
 
         return SimpleNamespace(swarms=swarms, timeline=timeline)
 
-    def take(self, decisions):
-        super().take(decisions)
+    def take(self, effects):
+        super().take(effects)
         self._changed.set()
 
     async def views(self, history):

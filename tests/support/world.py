@@ -1,45 +1,59 @@
-"""A tree and a gate on a clock that the test moves."""
+"""Drives a host's model on a clock that the test moves."""
 
 from tower.core import events as ev
 from tower.core.alerts.runaway import Thresholds
 from tower.core.control import HookStatus
-from tower.core.gate.gate import Gate
-from tower.core.orders import parse, resolve
+from tower.core.orders import parse
+from tower.core.orders.resolve import resolve
 from tower.core.orders.types import with_rules
-from tower.core.startup import Startups
-from tower.core.tickets import Granted, Held, Ticket
-from tower.core.tree import Tree
+from tower.core.tickets import Decision, Granted, Ticket
 from tower.core.view.builder import ViewBuilder
-from tower.core.view.status import StatusTracker
+from tower.core.view.snapshot import Surroundings
 from tower.core.view.types import Overview
+from tower.host import changes
+from tower.host.model import HostModel
 
 ATTACHED = HookStatus("sim", "Sim", attached=True, changed_at=0, listening_at=0, loads_live=True)
 
 
 class World:
-    def __init__(self, now=1000.0):
-        self.now, self.tree, self.reaches = now, Tree(), [ATTACHED]
-        self.gate = Gate(self.tree)
-        self.answers = {}
-        self.changes, self.given, self.rules = [], [], []
-        self.startups = Startups(self.tree)
-        self.tracker = StatusTracker(self.gate, self.startups)
-        self.builder = ViewBuilder(self.tracker.changes)
+    """A World plays the daemon's part: it applies changes to a model, and keeps the decisions that come out."""
 
-    def take(self, decisions):
-        for decision in decisions:
-            if not isinstance(decision, Held):
-                assert decision.ticket not in self.answers, "a ticket was answered twice"
-                self.answers[decision.ticket] = decision
+    def __init__(self, now=1000.0):
+        self.now = now
+        self.utc_offset = 0
+        self.hooks = [ATTACHED]
+        self.startups = {}
+        self.answers = {}
+        self.changes = []
+        self.given = []
+        self.rules = []
+        self.start_daemon()
+
+    def start_daemon(self):
+        self.model = HostModel()
+        self.tree = self.model.tree
+        self.builder = ViewBuilder(self.model.status_cursor())
+
+    @property
+    def gate(self):
+        """Only checks of the gate's own bookkeeping look at this. Nothing changes it but `apply`."""
+        return self.model._gate
+
+    def apply(self, change):
+        self.take(self.model.apply(change, self.now))
+
+    def take(self, effects):
+        for effect in effects:
+            if isinstance(effect, Decision):
+                assert effect.ticket not in self.answers, "a ticket was answered twice"
+                self.answers[effect.ticket] = effect
+
+    # The agents
 
     def tell(self, kind, thread, *fields, at=None, **named):
         self.now += 0.01
-        event = kind(thread, self.now if at is None else at, *fields, **named)
-        self.apply(event)
-        self.take(self.gate.observe([event], self.now))
-
-    def apply(self, event):
-        self.tree.apply(event)
+        self.apply(changes.Observed([kind(thread, self.now if at is None else at, *fields, **named)]))
 
     def start(self, thread, parent=None, **about):
         self.tell(ev.ThreadDescribed, thread, parent=parent, **{"runtime": "sim", "label": thread} | about)
@@ -55,8 +69,14 @@ class World:
     def ask(self, thread, step="model", **options):
         self.tell(ev.HookCalled, thread)
         ticket = Ticket(thread, step, self.now, **options)
-        self.take(self.gate.ask(ticket))
+        self.apply(changes.Observed([], ticket))
         return ticket
+
+    def spawn(self, parent, call, place=None, **options):
+        """Asks as on a runtime whose children name their parent, unless `embodies` is set."""
+        self.tell(ev.ToolStarted, parent, call, f"spawn {call}", "wait", spawn=ev.Spawn(call, call, "", place))
+        self.tell(ev.SpawnRequested, call, parent, call, "")
+        return self.ask(call, "spawn", call=call, **{"embodies": False} | options)
 
     def reply(self, thread):
         self.tell(ev.TokensSpent, thread, ev.Tokens(10, 0, 0, 1))
@@ -65,40 +85,48 @@ class World:
     def granted(self, ticket):
         return isinstance(self.answers.get(ticket), Granted)
 
+    # The machine
+
     def wait(self, seconds):
         self.now += seconds
-        self.take(self.gate.tick(self.now))
+        self.apply(changes.Tick(self.utc_offset))
 
-    def snapshot(self):
-        return self.tracker.snapshot(self.reaches, self.rules, self.now)
+    def step_clock(self, by):
+        self.now += by
+        self.apply(changes.ClockStepped(by))
+
+    def adopt(self):
+        self.apply(changes.Adopted(list(self.tree.threads), lambda call: call.tool_class))
+
+    # The operator
 
     def order(self, text):
-        plan = resolve.plan(parse.parse(text) if isinstance(text, str) else text, self.snapshot())
-        for ref in plan.releases:
-            self.take(self.gate.answer(ref, True, self.now))
-        self.changes.append(plan.change)
-        self.publish(plan.change.onto(self.given))
-        return plan.words
+        resolution = resolve(parse.parse(text) if isinstance(text, str) else text, self.snapshot())
+        for ref in resolution.approvals:
+            self.apply(changes.Answered(ref))
+        self.changes.append(resolution.change)
+        self.publish(resolution.change.onto(self.given))
+        return resolution.words
 
     def undo(self):
         self.publish(self.changes.pop().reverse().onto(self.given))
 
     def publish(self, given):
         self.given = given
-        self.take(self.gate.set_orders(with_rules(given, self.rules), self.now))
+        self.apply(changes.OrdersSet(with_rules(given, self.rules), self.utc_offset))
 
     def rule(self, *orders):
         self.rules += orders
         self.publish(self.given)
 
     def approve(self, thread, agreed=True):
-        self.take(self.gate.answer(self.snapshot().questions[thread].ref, agreed, self.now))
+        self.apply(changes.Answered(self.snapshot().questions[thread].ref, agreed))
 
-    def spawn(self, parent, call, place=None, **options):
-        """Asks as on a runtime whose children name their parent, unless `embodies` is set."""
-        self.tell(ev.ToolStarted, parent, call, f"spawn {call}", "wait", spawn=ev.Spawn(call, call, "", place))
-        self.tell(ev.SpawnRequested, call, parent, call, "")
-        return self.ask(call, "spawn", call=call, **{"embodies": False} | options)
+    def surroundings(self):
+        return Surroundings(self.hooks, self.rules, self.startups)
+
+    def snapshot(self):
+        return self.model.snapshot(self.surroundings(), self.now)
 
     def state(self, thread):
         return self.snapshot().status(thread).state

@@ -55,7 +55,7 @@ async def test_remapped_keys_act_and_the_footer_the_help_the_hints_and_the_palet
         await shows(pilot, "pause on audit")
         await pilot.press("J", ";")
         await shows(pilot, "serialize on lockfile")
-        assert list(map(str, scene.gate.orders))[2:] == ["pause on audit", "serialize on lockfile"]
+        assert list(map(str, scene.model.orders))[2:] == ["pause on audit", "serialize on lockfile"]
         await pilot.press("?")
         await shows(pilot, "s P pause or resume")
         await pilot.press("escape", "ctrl+p", *"serialize")

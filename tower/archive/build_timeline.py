@@ -1,6 +1,6 @@
-"""Plays a recording once through a tree, and keeps each thread's row whenever it changes.
+"""Plays a recording once through a host's model, and keeps each thread's row whenever it changes.
 
-It derives a row with the same functions as a snapshot does, but only for the threads that an event has touched.
+Rows are derived by the same functions as live ones. What the gate did comes from the recording's notes.
 """
 
 from collections import Counter
@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from math import inf
 
 from tower.core import events as ev
-from tower.core.alerts import kinds, runaway
+from tower.core.alerts import loops, threads
 from tower.core.control import Control
-from tower.core.gate.quotas import Quotas
+from tower.core.effects import RecordEvent
 from tower.core.replay import marks
 from tower.core.replay.gate_log import Governed, Note, Restrained, Ruled
 from tower.core.replay.timeline import Frame, Lane, Series, Timeline
@@ -19,174 +19,200 @@ from tower.core.thread import Thread
 from tower.core.verdicts import Ruling, Verdict, verdicts
 from tower.core.view import fanout, rows
 from tower.core.view.fanout import Fanout
+from tower.host.changes import Logged, RulingsSet
+from tower.host.model import HostModel
 
-WORKING: frozenset[State | None] = frozenset({"running", "retrying", "pausing", "stopping"})
-
+_WORKING: frozenset[State | None] = frozenset({"running", "retrying", "pausing", "stopping"})
+_HELD: frozenset[State] = frozenset({"held", "queued", "paused", "asking"})
 _PAST: tuple[Control, str] = "past", "this is a recording"
-_UNSEEN = frozenset({ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.WorkInspected, Restrained, Ruled})
-"""These make a moment of their own only where they change a state."""
-_UNDETAILED = frozenset({ev.StandInReplaced, ev.FileRead, ev.FileWritten})
-_STEP = 200
+_QUIET_EVENTS = frozenset({ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.WorkInspected})
+"""These events make a moment of their own only where they change a state."""
+_NOT_IN_DETAIL = frozenset({ev.StandInReplaced, ev.FileRead, ev.FileWritten})
+_EVENTS_PER_STEP = 200
 
 
 def build_timeline(timeline: Timeline, events: Iterable[ev.Event]) -> Iterator[None]:
-    """In short steps that the caller drives."""
+    """Fills an empty timeline, in short steps that the caller drives."""
     builder = _TimelineBuilder(timeline)
     for number, event in enumerate(events):
         builder.take(event)
-        if number % _STEP == 0:
+        if number % _EVENTS_PER_STEP == 0:
             yield
-    builder.expose()
+    builder.add_frames()
     for conflict in timeline.tree.writes.history():
         timeline.conflicts.setdefault(conflict.path, Series()).add(conflict.at, conflict)
-    timeline.marks = sorted(
-        [*timeline.marks, *marks.conflicts(timeline), *marks.orders(timeline)], key=lambda mark: mark.at
-    )
+    found = [*timeline.marks, *marks.conflicts(timeline), *marks.orders(timeline)]
+    timeline.marks = sorted(found, key=lambda mark: mark.at)
 
 
 class _TimelineBuilder:
+    """A _TimelineBuilder takes the events of a recording in order, and adds frames for the threads that they change."""
+
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline, self._tree = timeline, timeline.tree
-        self._tree.on_stand_in = lambda event: self._touch(event.thread)
-        self._now, self._is_moment = -inf, False
-        self._touched: dict[str, None] = {}
+        self._timeline = timeline
+        self._model = HostModel(has_gate=False)
+        self._tree = timeline.tree = self._model.tree
+        self._now = -inf
+        self._is_moment = False
+        self._changed: dict[str, None] = {}
         self._notes: dict[str, Restrained] = {}
         self._held_until: dict[str, float] = {}
-        """A thread that was kept waiting was not silent."""
+        """A thread that was kept waiting does not count as silent for that time."""
         self._fanouts: dict[str, Fanout] = {}
-        self._counted: dict[str, str | None] = {}
-        """The parent under which each live thread is counted."""
-        self._children: Counter[str | None] = Counter()
-        self._spent = self._working = 0
-        self._quotas = Quotas()
-
-    def _touch(self, name: str) -> None:
-        self._touched[name] = None
+        self._parent_of_live: dict[str, str | None] = {}
+        self._live_children: Counter[str | None] = Counter()
+        self._tokens = 0
+        self._working = 0
 
     def take(self, event: ev.Event) -> None:
-        name, tree = event.thread, self._tree
+        name = event.thread
         if event.at > self._now:
-            self.expose()
+            self.add_frames()
             self._now = event.at
-        is_new = name not in tree.threads
         if isinstance(event, Note):
             self._take_note(event)
-        else:
-            tree.apply(event)
-        if (thread := tree.threads.get(name)) is None:
             return
-        self._touched[name] = None
-        if type(event) not in _UNSEEN and not isinstance(event, Governed):
+        is_new = name not in self._tree.threads
+        for effect in self._model.apply(Logged((event,)), self._now):
+            # Without a gate, the only effects are about stand-ins that have gone.
+            if isinstance(effect, RecordEvent):
+                self._changed[effect.event.thread] = None
+        thread = self._tree.threads.get(name)
+        if thread is None:
+            return
+        self._changed[name] = None
+        if type(event) not in _QUIET_EVENTS:
             self._is_moment = True
         if is_new:
             self._timeline.lanes.setdefault(name, Lane())
-            self._touched.update(dict.fromkeys(child.id for child in tree.children(thread)))
+            self._mark_children_changed(thread)
         if isinstance(event, ev.TokensSpent):
-            self._spend(event, thread)
+            self._add_spend(event, thread)
         elif isinstance(event, ev.AgentLaunched):
-            self._touch(event.agent)
-        elif type(event) not in _UNDETAILED and not isinstance(event, Note):
+            self._changed[event.agent] = None
+        elif type(event) not in _NOT_IN_DETAIL:
             self._timeline.lanes[name].events.append(event)
 
+    def _mark_children_changed(self, thread: Thread) -> None:
+        self._changed.update(dict.fromkeys(child.id for child in self._tree.children(thread)))
+
     def _take_note(self, note: Note) -> None:
+        if note.thread in self._tree.threads:
+            self._changed[note.thread] = None
         if isinstance(note, Restrained):
-            if (earlier := self._notes.get(note.thread)) and earlier.restraint.hold:
+            earlier = self._notes.get(note.thread)
+            if earlier and earlier.restraint.hold:
                 self._held_until[note.thread] = note.at
             self._notes[note.thread] = note
         elif isinstance(note, Ruled):
-            self._tree.rulings[note.subject] = Ruling(note.kind, note.at)
+            rulings = {**self._tree.rulings, note.subject: Ruling(note.kind, note.at)}
+            self._model.apply(RulingsSet(rulings), self._now)
             self._timeline.rulings.append(note)
         elif isinstance(note, Governed):
             series = self._timeline.governance.setdefault(note.thread, Series())
-            before = series.values[-1].orders if series.values else ()
-            # An order on a swarm that has ended is no part of its story.
-            is_live = bool(self._counted)
-            self._is_moment |= is_live and [s.order for s in before] != [s.order for s in note.orders]
+            before = [entry.order for entry in series.values[-1].orders] if series.values else []
+            # An order that is given after every thread has ended is no moment of the run.
+            if self._parent_of_live and before != [entry.order for entry in note.orders]:
+                self._is_moment = True
             series.add(self._now, note)
 
-    def _spend(self, event: ev.TokensSpent, thread: Thread) -> None:
-        timeline, model = self._timeline, event.model or thread.model or "?"
-        self._spent += event.tokens.total
+    def _add_spend(self, event: ev.TokensSpent, thread: Thread) -> None:
+        timeline = self._timeline
+        model = event.model or thread.model or "?"
+        self._tokens += event.tokens.total
         timeline.lanes[thread.id].spent.add(self._now, thread.tokens.total)
-        timeline.spent.add(self._now, self._spent)
+        timeline.spent.add(self._now, self._tokens)
         timeline.by_model[model] += event.tokens.total
         cost = timeline.cost_by_model.get(model, 0.0)
         timeline.cost_by_model[model] = None if cost is None or event.cost is None else cost + event.cost
 
-    def expose(self) -> None:
-        """Makes the frames for the time that is now over."""
-        if not self._touched:
+    def add_frames(self) -> None:
+        """Makes the frames for the instant that is now over."""
+        if not self._changed:
             return
         timeline = self._timeline
-        while self._touched:
-            self._revise(self._touched.popitem()[0])
+        while self._changed:
+            name, _ = self._changed.popitem()
+            if name in timeline.lanes:
+                self._add_frame(name, timeline.lanes[name])
         timeline.last = self._now
         if self._is_moment:
             timeline.moments.append(self._now)
             timeline.working.add(self._now, self._working)
-            timeline.live.add(self._now, len(self._counted))
+            timeline.live.add(self._now, len(self._parent_of_live))
         self._is_moment = False
 
-    def _revise(self, name: str) -> None:
-        if (lane := self._timeline.lanes.get(name)) is None:
-            return
+    def _add_frame(self, name: str, lane: Lane) -> None:
         thread = self._tree.threads.get(name)
         frame = self._frame(thread) if thread else None
         state = frame.row.state if frame else None
-        self._count(name, thread.parent if thread else None, state is not None and state not in ENDED)
-        if state != (before := lane.states.values[-1] if lane.states.values else None):
+        self._count_as_child(name, thread.parent if thread else None, state is not None and state not in ENDED)
+        state_before = lane.states.values[-1] if lane.states.values else None
+        if state != state_before:
             lane.states.add(self._now, state)
-            self._working += (state in WORKING) - (before in WORKING)
+            self._working += int(state in _WORKING) - int(state_before in _WORKING)
             self._is_moment = True
         if frame:
-            self._timeline.marks += marks.of_frame(
-                lane.frames.values[-1] if lane.frames.values else None, frame, self._now
-            )
+            frame_before = lane.frames.values[-1] if lane.frames.values else None
+            self._timeline.marks += marks.of_frame(frame_before, frame, self._now)
         lane.frames.add(self._now, frame)
 
-    def _count(self, name: str, parent: str | None, is_live: bool) -> None:
+    def _count_as_child(self, name: str, parent: str | None, is_live: bool) -> None:
         """A parent's state depends on how many of its children are live."""
-        if (name in self._counted) == is_live and (not is_live or self._counted[name] == parent):
+        was_live = name in self._parent_of_live
+        if was_live == is_live and (not is_live or self._parent_of_live[name] == parent):
             return
-        if name in self._counted:
-            self._children[former := self._counted.pop(name)] -= 1
-            self._touch(former or "")
+        if was_live:
+            former = self._parent_of_live.pop(name)
+            self._live_children[former] -= 1
+            self._changed[former or ""] = None
         if is_live:
-            self._counted[name] = parent
-            self._children[parent] += 1
-            self._touch(parent or "")
+            self._parent_of_live[name] = parent
+            self._live_children[parent] += 1
+            self._changed[parent or ""] = None
 
     def _frame(self, thread: Thread) -> Frame:
-        name, tree, now = thread.id, self._tree, self._now
+        name = thread.id
         note = self._notes.get(name)
-        wave, own = self._waves(thread, note)
-        found = status(thread, note.restraint if note else FREE, self._children[name])
-        found = fanout.explain(found, own, self._fanouts.get(thread.parent or ""), wave)
-        intact: tuple[Verdict, ...] = ()
-        harmed = intact
+        restraint = note.restraint if note else FREE
+        wave, own_fanout = self._waves(thread, note)
+        found = status(thread, restraint, self._live_children[name])
+        found = fanout.explain(found, own_fanout, self._fanouts.get(thread.parent or ""), wave)
+        if_intact: tuple[Verdict, ...] = ()
+        if_overwritten: tuple[Verdict, ...] = ()
         if found.state in ENDED:
-            intact, harmed = (verdicts(thread, found.state, lost, tree.rulings.get(name)) for lost in (False, True))
-        raised = (
-            *kinds.of_thread(thread, found, intact, None),
-            *kinds.of_setback(thread, self._quotas, False, now),
-            *runaway.loop(thread, found, tree, 0, self._timeline.limits.loop, now),
+            ruling = self._tree.rulings.get(name)
+            if_intact = verdicts(thread, found.state, False, ruling)
+            if_overwritten = verdicts(thread, found.state, True, ruling)
+        alerts = (
+            *threads.of_thread(thread, found, if_intact, is_answerable=False),
+            *threads.of_provider_error(thread, (), {}, self._now),
+            *loops.loop(thread, found, self._tree, 0, self._timeline.limits.loop, self._now),
         )
-        place = rows.Place(thread.parent in tree.threads, wave, own)
-        hold = note and note.restraint.hold
-        is_held = bool(hold and hold.order) and found.state in ("held", "queued", "paused", "asking")
+        position = rows.Position(thread.parent in self._tree.threads, wave, own_fanout)
+        row = rows.row(thread, found, _PAST, if_intact, position, None)
+        is_held = bool(restraint.hold and restraint.hold.order) and found.state in _HELD
         heard_at = max(thread.heard_at, self._held_until.get(name, 0))
-        return Frame(rows.row(thread, found, _PAST, intact, place, None), raised, heard_at, harmed, is_held)
+        return Frame(row, alerts, heard_at, if_overwritten, is_held)
 
     def _waves(self, thread: Thread, note: Restrained | None) -> tuple[int | None, Fanout | None]:
-        wave, own = (note.wave, note.fanout) if note else (None, None)
+        """Returns the thread's wave, and the progress of its children's. A plan's waves come from its journal."""
+        wave = note.wave if note else None
+        own = note.fanout if note else None
         if thread.is_planned and (plan := self._tree.parent(thread)):
             wave = wave or thread.planned_wave
             if fanout.of_plan(self._tree.children(plan)) != self._fanouts.get(plan.id):
-                self._touch(plan.id)
+                self._changed[plan.id] = None
         elif thread.is_planned and not own and (tasks := self._tree.children(thread)):
             own = fanout.of_plan(tasks)
         before = self._fanouts.pop(thread.id, None)
-        self._fanouts.update({thread.id: own} if own else {})
-        if (before and (before.number, before.total)) != (own and (own.number, own.total)):
-            self._touched.update(dict.fromkeys(child.id for child in self._tree.children(thread)))
+        if own:
+            self._fanouts[thread.id] = own
+        if _wave_numbers(before) != _wave_numbers(own):
+            self._mark_children_changed(thread)
         return wave, own
+
+
+def _wave_numbers(progress: Fanout | None) -> tuple[int, int] | None:
+    """The rows of queued children show these two numbers."""
+    return (progress.number, progress.total) if progress else None

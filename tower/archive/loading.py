@@ -16,6 +16,8 @@ from tower.core.replay.merge_streams import merge_streams
 from tower.core.replay.summaries import Summary, summarize
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling
+from tower.host.changes import Logged
+from tower.host.model import HostModel
 from tower.host.process_matcher import ProcessMatcher
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Follower
@@ -68,7 +70,8 @@ class Loader:
         return merge_streams([events, found]) if found else events
 
     async def summary(self, swarm: ArchivedSwarm) -> Summary:
-        tree = await self._play(merge_streams(await self._streams(swarm, alone=False)))
+        events = merge_streams(await self._streams(swarm, alone=False))
+        tree = await self._play(events, HostModel(has_gate=False))
         if not tree.threads:
             return swarm.partial_summary()
         return replace(summarize(swarm.root, tree), logs_gone=not swarm.logs)
@@ -146,29 +149,26 @@ class Loader:
                 yield
         log.rewind()
 
-    async def _play(self, events: list[ev.Event], onto: Tree | None = None) -> Tree:
-        """Applies the events to a new tree, or to one that an earlier call returned."""
-        tree = onto or Tree()
-
+    async def _play(self, events: list[ev.Event], model: HostModel) -> Tree:
         def steps() -> Iterator[None]:
             for start in range(0, len(events), _EVENTS_PER_STEP):
-                for event in events[start : start + _EVENTS_PER_STEP]:
-                    if not isinstance(event, Note):
-                        tree.apply(event)
+                step = events[start : start + _EVENTS_PER_STEP]
+                model.apply(Logged([event for event in step if not isinstance(event, Note)]), step[-1].at)
                 yield
 
         await in_slices(steps(), self._bulk)
-        return tree
+        return model.tree
 
     async def _probe(self, events: list[ev.Event]) -> list[ev.Event]:
         """Returns what no log can say: that a process has died, and what became of a thread's work."""
-        tree = await self._play(events_for_probe(events))
+        model = HostModel(has_gate=False)
+        tree = await self._play(events_for_probe(events), model)
         now = time.time()
         found: list[ev.Event] = []
         for runtime in self._catalog.runtimes:
             if any(thread.in_turn and thread.runtime == runtime.name for thread in tree.threads.values()):
                 found += await ProcessMatcher(runtime, Machine(), tree).look(now)
-        await self._play(found, onto=tree)
+        await self._play(found, model)
         return found + await self._inspect_work(tree, now)
 
     async def _inspect_work(self, tree: Tree, now: float) -> list[ev.Event]:

@@ -1,7 +1,7 @@
 """This module holds the commands that control agents: the orders, `kill`, `process`, `answer` and `undo`."""
 
 from tower.cli.common import connections, consent
-from tower.core.orders.resolve import Intent
+from tower.core.orders.intent import Intent
 from tower.core.text import line, prose
 from tower.link import messages as msg
 

@@ -47,7 +47,7 @@ def _describe(status: OrderStatus) -> str:
     ]
     if order.until:
         facts.append(f"{age(order.until - now)} left")
-    if order.auto and status.limit:
+    if order.is_adaptive and status.limit:
         facts.append(f"now {status.limit}")
     if status.note:
         facts.append(status.note)

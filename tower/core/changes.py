@@ -1,35 +1,60 @@
-"""What has changed since a given moment, so that nothing has to walk thousands of threads to find out."""
+"""Tracks which threads have changed, so that no reader has to go over thousands of them to find out."""
 
+from collections.abc import Container
 from itertools import islice, takewhile
+from weakref import WeakSet
 
 
 class Changes:
-    __slots__ = ("_last", "_marks", "_now")
+    """A Changes object is a list of the names that were touched, each with the version at which it last was."""
+
+    __slots__ = ("_cursors", "_last_name", "_newest", "_version", "_versions")
 
     def __init__(self) -> None:
-        self._marks: dict[str, int] = {}
-        self._now = 0
-        self._last: str | None = None
+        self._versions: dict[str, int] = {}
+        self._version = 0
+        self._newest = -1
+        self._last_name: str | None = None
+        self._cursors: WeakSet[Cursor] = WeakSet()
 
     def touch(self, name: str) -> None:
-        if name != self._last:
-            self._marks.pop(name, None)
-            self._marks[name], self._last = self._now, name
+        if name != self._last_name:
+            # The name moves to the end, so that the versions stay in ascending order.
+            self._versions.pop(name, None)
+            self._versions[name] = self._version
+            self._newest = self._version
+            self._last_name = name
 
-    def since(self, mark: int) -> tuple[list[str], int]:
-        """The names, least recently touched first, and the mark to ask with next time. From 0, all there ever were."""
-        number = len(list(takewhile(mark.__le__, reversed(self._marks.values()))))
-        found = list(islice(reversed(self._marks), number))
-        self._now, self._last = self._now + 1, None
-        return found[::-1], self._now
+    def cursor(self) -> "Cursor":
+        """Returns a new cursor. Its first `take` gives every name."""
+        cursor = Cursor(self)
+        self._cursors.add(cursor)
+        return cursor
+
+    def since(self, version: int) -> tuple[list[str], int]:
+        """Returns the names touched since that version, oldest first, and the version to ask with next time."""
+        if self._newest < version:
+            return [], version
+        number = len(list(takewhile(version.__le__, reversed(self._versions.values()))))
+        newest_first = list(islice(reversed(self._versions), number))
+        self._version += 1
+        self._last_name = None
+        return newest_first[::-1], self._version
+
+    def compact(self, existing: Container[str]) -> None:
+        """Frees the names that no longer exist, once every cursor that is in use has reported them."""
+        oldest = min((cursor.version for cursor in self._cursors if cursor.version), default=self._version)
+        self._versions = {name: at for name, at in self._versions.items() if at >= oldest or name in existing}
 
 
 class Cursor:
-    """One reader's place in the changes."""
+    """A Cursor is one reader's place in the changes."""
 
     def __init__(self, changes: Changes) -> None:
-        self._changes, self._mark = changes, 0
+        self._changes = changes
+        self.version = 0
 
     def take(self) -> list[str]:
-        names, self._mark = self._changes.since(self._mark)
+        """Returns the names that were touched since the last call."""
+        names, self.version = self._changes.since(self.version)
         return names

@@ -1,15 +1,16 @@
 """Write conflicts: two threads wrote one file, and the later writer was alive at the earlier write."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 from zlib import crc32
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from tower.core import events as ev
+from tower.core.thread import Thread
 
 if TYPE_CHECKING:
     from tower.core.tree import Tree
@@ -18,24 +19,25 @@ if TYPE_CHECKING:
 Kind = Literal["worktree", "overlap", "overwrite"]
 _SEVERITY: tuple[Kind, ...] = ("worktree", "overlap", "overwrite")
 
-# Each write is compared with this many runs of writes before it, which keeps a file that thousands of threads
-# share linear in cost.
-_LOOK_BACK = 32
-_TELLING = re.compile(r"[^\W_]")
+_MAX_COMPARED_RUNS = 32
+"""Each write is compared with this many runs of earlier writes, so a file that thousands share has a linear cost."""
+_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _PACKED = msgpack.Decoder(list[ev.FileWritten])
 
 
 class Conflict(Struct, frozen=True):
+    """A Conflict is one file that several threads wrote at the same time, with the worst that came of it."""
+
     path: str
     kind: Kind
     threads: tuple[str, ...]
     at: float
     overwritten: tuple[str, ...] = ()
-    """Those of the threads that lost a write."""
+    """These are the threads that lost a write."""
     host: str = ""
 
     def is_settled(self, rulings: Mapping[str, "Ruling"]) -> bool:
-        """Its lost lines have been brought back, or the operator has ruled on all but one of its threads."""
+        """Says whether its lost lines were recovered, or the operator has ruled on all but one of its threads."""
         if not rulings:
             return False
         ruled = {name for name in (self.path, *self.threads) if name in rulings and rulings[name].at >= self.at}
@@ -48,11 +50,31 @@ def overwritten(conflicts: Iterable[Conflict], rulings: Mapping[str, "Ruling"]) 
 
 def checksums(lines: Iterable[str]) -> frozenset[int]:
     """Blank lines and bare punctuation occur everywhere, so they prove nothing and are left out."""
-    return frozenset([crc32(text.strip().encode(errors="replace")) for text in lines if _TELLING.search(text)])
+    return frozenset([crc32(text.strip().encode(errors="replace")) for text in lines if _LETTER_OR_DIGIT.search(text)])
+
+
+class WriteHistory(Protocol):
+    """A WriteHistory is the read-only side of a tree's `Writes`."""
+
+    def writers(self, path: str) -> set[str]: ...
+
+    def last_writes(self, path: str) -> dict[str, float]: ...
+
+    def seen_at(self, thread: str, path: str) -> float: ...
+
+    def paths_read_by(self, thread: str) -> Collection[str]: ...
+
+    def conflicts(self) -> list[Conflict]: ...
+
+    def history(self) -> list[Conflict]: ...
 
 
 class Writes:
-    """Who wrote and read which file. Logs arrive in any order, so conflicts are derived when asked for."""
+    """Writes is the record of who wrote and read which file.
+
+    Logs arrive in any order, so conflicts are derived when they are asked for. Writes are grouped by a key that is
+    the same for one file in all worktrees of its repository.
+    """
 
     def __init__(self, tree: "Tree") -> None:
         self._tree = tree
@@ -60,7 +82,7 @@ class Writes:
         self._packed: dict[str, list[ev.FileUsed]] = {}
         self._writers: dict[str, set[str]] = {}
         self._contested: dict[str, set[str]] = {}
-        """The entries of `_writers` that have had more than one."""
+        """This holds the entries of `_writers` that have had more than one writer."""
         self._reads: dict[str, dict[str, list[float]]] = {}
         self._keys: dict[str, str] = {}
         self._found: dict[str, tuple[object, list[Conflict]]] = {}
@@ -70,70 +92,86 @@ class Writes:
             case ev.FileRead():
                 self._reads.setdefault(event.thread, {}).setdefault(event.path, []).append(event.at)
             case ev.FileWritten():
-                self._writes.setdefault(self._enrol(event), []).append(event)
+                self._writes.setdefault(self._add_writer(event), []).append(event)
             case ev.FileUsed():
                 if event.reads:
                     self._reads.setdefault(event.thread, {}).setdefault(event.path, []).extend(event.reads)
                 if event.writes:
-                    self._packed.setdefault(self._enrol(event), []).append(event)
+                    self._packed.setdefault(self._add_writer(event), []).append(event)
             case ev.HistoryInherited():
-                self._forget(event.thread)
+                self.forget([self._tree.threads[event.thread]])
 
-    def _enrol(self, event: ev.FileWritten | ev.FileUsed) -> str:
+    def _add_writer(self, event: ev.FileWritten | ev.FileUsed) -> str:
         key = self._keys[event.path] = event.shared or event.path
-        (writers := self._writers.setdefault(key, set())).add(event.thread)
+        writers = self._writers.setdefault(key, set())
+        writers.add(event.thread)
         if len(writers) > 1:
             self._contested[key] = writers
         return key
 
-    def _all(self, key: str) -> list[ev.FileWritten]:
+    def _unpacked(self, key: str) -> list[ev.FileWritten]:
         for used in self._packed.pop(key, ()):
             writes = (replace(write, path=used.path, shared=used.shared) for write in _PACKED.decode(used.writes))
             self._writes.setdefault(key, []).extend(writes)
         return self._writes.get(key, [])
 
-    def _forget(self, thread: str) -> None:
-        self._reads.pop(thread, None)
-        for key in {self._keys[path] for path in self._tree.threads[thread].files}:
-            self._writers[key].discard(thread)
-            self._writes[key] = [write for write in self._all(key) if write.thread != thread]
+    def forget(self, threads: list[Thread]) -> None:
+        for thread in threads:
+            self._reads.pop(thread.id, None)
+        names = {thread.id for thread in threads if thread.files}
+        if not names:
+            return
+        for key in [key for key, writers in self._writers.items() if not writers.isdisjoint(names)]:
+            self._found.pop(key, None)
+            self._writers[key] -= names
+            if self._writers[key]:
+                self._writes[key] = [write for write in self._unpacked(key) if write.thread not in names]
+            else:
+                for by_key in (self._writers, self._contested, self._writes, self._packed):
+                    by_key.pop(key, None)
+        self._keys = {path: key for path, key in self._keys.items() if key in self._writers}
 
-    def _to(self, path: str) -> Iterator[ev.FileWritten]:
-        return (write for write in self._all(self._keys.get(path, "")) if write.path == path)
+    def _writes_to(self, path: str) -> Iterator[ev.FileWritten]:
+        return (write for write in self._unpacked(self._keys.get(path, "")) if write.path == path)
 
     def writers(self, path: str) -> set[str]:
-        """Safe to ask off the event loop."""
+        """This method is safe to call off the event loop."""
         threads = map(self._tree.threads.get, [*self._writers.get(self._keys.get(path, ""), ())])
         return {thread.id for thread in threads if thread and path in thread.files}
 
     def last_writes(self, path: str) -> dict[str, float]:
-        """When each thread last wrote it."""
-        return {write.thread: write.at for write in sorted(self._to(path), key=lambda write: write.at)}
+        """Returns when each thread last wrote the file."""
+        return {write.thread: write.at for write in sorted(self._writes_to(path), key=lambda write: write.at)}
 
     def seen_at(self, thread: str, path: str) -> float:
-        """When a thread last read or replaced it. Zero if it never has."""
-        replaced = (write.at for write in self._to(path) if write.thread == thread and write.whole)
+        """Returns when a thread last read or replaced the file, or 0 if it never has."""
+        replaced = (write.at for write in self._writes_to(path) if write.thread == thread and write.whole)
         return max([*self._reads.get(thread, {}).get(path, ()), *replaced], default=0.0)
 
+    def paths_read_by(self, thread: str) -> Collection[str]:
+        return self._reads.get(thread, {}).keys()
+
     def conflicts(self) -> list[Conflict]:
-        """One for each path, of its worst kind."""
+        """Returns one conflict for each path, of its worst kind."""
         found: list[Conflict] = []
         for key, writers in self._contested.items():
             if len(writers) < 2:
                 continue
             threads = [self._tree.threads[writer] for writer in writers]
-            stamp = len(self._all(key)), [(thread.lifespan, thread.parent) for thread in threads]
+            stamp = len(self._unpacked(key)), [(thread.lifespan, thread.parent) for thread in threads]
             if key not in self._found or self._found[key][0] != stamp:
-                self._found[key] = stamp, list({c.path: c for c in self._judge(self._writes[key])}.values())
+                latest = {conflict.path: conflict for conflict in self._find_conflicts(self._writes[key])}
+                self._found[key] = stamp, list(latest.values())
             found += self._found[key][1]
         return sorted(found, key=lambda conflict: conflict.path)
 
     def history(self) -> list[Conflict]:
-        """Each conflict as it stood after each write that added to it, oldest first."""
-        shared = (self._all(key) for key, writers in self._contested.items() if len(writers) > 1)
-        return sorted((found for writes in shared for found in self._judge(writes)), key=lambda found: found.at)
+        """Returns each conflict as it stood after each write that added to it, oldest first."""
+        shared = (self._unpacked(key) for key, writers in self._contested.items() if len(writers) > 1)
+        stages = [stage for writes in shared for stage in self._find_conflicts(writes)]
+        return sorted(stages, key=lambda stage: stage.at)
 
-    def _judge(self, writes: list[ev.FileWritten]) -> Iterator[Conflict]:
+    def _find_conflicts(self, writes: list[ev.FileWritten]) -> Iterator[Conflict]:
         writes.sort(key=lambda write: write.at)
         found: dict[str, Conflict] = {}
         parties: set[tuple[str, str]] = set()
@@ -159,13 +197,15 @@ class Writes:
         runs = [list(run) for _, run in groupby(writes, key=lambda write: write.thread)]
         for index, run in enumerate(runs):
             writer = self._tree.threads[run[0].thread]
-            for before in runs[max(0, index - _LOOK_BACK) : index]:
+            for before in runs[max(0, index - _MAX_COMPARED_RUNS) : index]:
                 other = self._tree.threads[before[0].thread]
                 if other is writer:
                     continue
-                seen_alive = [write for write in before if writer.alive_at(write.at)][-_LOOK_BACK:]
-                descends = bool(seen_alive) and writer in self._tree.lineage(other)
-                for later in run if seen_alive else ():
+                seen_alive = [write for write in before if writer.alive_at(write.at)][-_MAX_COMPARED_RUNS:]
+                if not seen_alive:
+                    continue
+                descends = writer in self._tree.lineage(other)
+                for later in run:
                     # An ancestor that writes after its descendant has ended takes over; it does not collide.
                     if not descends or other.alive_at(later.at):
                         yield from ((earlier, later) for earlier in seen_alive)
@@ -187,6 +227,7 @@ def _later(clash: tuple[ev.FileWritten, ev.FileWritten]) -> float:
 
 
 def _new(seen: set[tuple[str, str]], path: str, thread: str) -> tuple[str, ...]:
+    """Returns the thread the first time that it is seen for this path, and nothing after that."""
     if (path, thread) in seen:
         return ()
     seen.add((path, thread))

@@ -1,16 +1,18 @@
-"""A thread's request to take a step, and the gate's answers."""
+"""A thread's request to take a step, and the gate's answers to it."""
 
 import re
 from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from tower.core.events import Event, ToolClass, ToolStarted
-from tower.core.orders.types import Order
+from tower.core.events import ToolClass, ToolStarted
 from tower.core.tree import Tree
 
+KILLED = "stopped by the operator in tower"
+"""An agent is given these words as the reason for a kill."""
+
 Step = Literal["model", "tool", "wait", "spawn"]
-"""What a ticket asks for.
+"""A Step is what a ticket asks for.
 
 model   call the model
 tool    run a tool
@@ -21,18 +23,23 @@ spawn   create a child that has no id yet; the ticket belongs to its stand-in
 Touch = Literal["read", "edit", "replace"]
 """An edit works on the file as it then is. A replacement does not look at it, and so can lose what is in it."""
 
-_SLEEPS = re.compile(r"\bsleep\s+\d")
+_SLEEP_COMMAND = re.compile(r"\bsleep\s+\d")
 
 
 def step_of(call: ToolStarted, tree: Tree) -> Step:
-    """A parent that sleeps in a shell is polling for its children. If it kept the floor, they would never come."""
+    """A parent that sleeps in a shell is polling for its children. If it kept a serial lock, they could never run."""
+    if call.role != "work":
+        return "wait"
     thread = tree.threads.get(call.thread)
-    polls = thread and _SLEEPS.search(call.command or "") and any(child.in_turn for child in tree.children(thread))
-    return "tool" if call.role == "work" and not polls else "wait"
+    if thread and _SLEEP_COMMAND.search(call.command or ""):
+        return "wait" if any(child.in_turn for child in tree.unsorted_children(thread)) else "tool"
+    return "tool"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Ticket:
+    """A Ticket is a thread's request to take one step. Two tickets are the same only if they are the same object."""
+
     thread: str
     step: Step
     at: float
@@ -40,50 +47,56 @@ class Ticket:
     refusable: bool = True
     """Where the runtime ignores a refusal, a killed thread is held instead."""
     deadline: float = inf
-    """When the runtime would fail the thread for waiting. The gate lets it go just before."""
+    """The gate lets the ticket go at this time, just before the runtime would fail the thread for waiting."""
     revives: str | None = None
-    """Another thread that this step would wake."""
+    """This is another thread that the step would wake."""
     hides_reply_end: bool = False
     """While this call is open, nothing will show when the reply that made it has ended.
 
-    Such a spawn takes no slots: holding it for the caller's own would deadlock. Its child queues by itself instead.
+    Such a spawn takes no slots, since it would wait for its own caller's. Its child queues by itself instead.
     """
     embodies: bool = True
-    """Of a spawn: the child will not name its parent, so it takes over the stand-in and the slots that this took."""
+    """The child of this spawn will not name its parent, so it takes over the stand-in and the stand-in's slots."""
     caller_waits: bool = True
-    """Of a spawn: the caller does nothing more until the child has ended."""
+    """The caller of this spawn does nothing more until the child has ended."""
     tool_class: ToolClass | None = None
     summary: str = ""
     files: tuple[tuple[str, Touch], ...] = ()
-    """The real path of each file that the call visibly touches."""
+    """These are the real paths of the files that the call visibly touches."""
     parent_call: str = ""
-    """The running call of the same thread that made this one. A nested call uses the slots of its parent."""
+    """This is the running call of the same thread that made this one. A call never waits for its parent's slot."""
     may_outlast: bool = False
     """The command can still be running when its thread takes the next step, and a hook will say when it ends."""
 
     @property
     def needs_slots(self) -> bool:
-        return self.embodies and not self.hides_reply_end if self.step == "spawn" else self.step != "wait"
+        if self.step == "spawn":
+            return self.embodies and not self.hides_reply_end
+        return self.step != "wait"
 
 
-class Decision(Event, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Granted:
+    """A Granted ticket may go on, and holds a lease on the slots that it needs."""
+
     ticket: Ticket
 
 
-class Granted(Decision, frozen=True):
-    pass
+@dataclass(frozen=True, slots=True)
+class Dismissed:
+    """A Dismissed ticket belongs to a thread or a spawn that is gone. Its hook is let go, and it gets no lease."""
+
+    ticket: Ticket
 
 
-class Held(Decision, frozen=True):
-    """`order` is None while the gate only waits a moment to learn something. `why` is for more than its name."""
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """A Refused ticket may not go on. With `final` the caller stops too. Without it, only this one call fails."""
 
-    order: Order | None
-    why: str = ""
-    keeps_floor: bool = False
-
-
-class Refused(Decision, frozen=True):
-    """With `final` the caller stops too; without, only this one call fails."""
-
+    ticket: Ticket
     reason: str
     final: bool
+
+
+Decision = Granted | Dismissed | Refused
+"""Each ticket gets one decision, unless it is withdrawn first. Until then it is held."""

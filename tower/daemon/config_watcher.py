@@ -11,8 +11,8 @@ from tower.paths import Paths
 from tower.system import files
 
 
-class Settings:
-    """Settings are the config that is in force in the daemon: the file's, or the last good one if the file is broken.
+class ConfigWatcher:
+    """A ConfigWatcher holds the config that is in force: the file's, or the last good one if the file is broken.
 
     Each good file is copied to the state folder, where commands and later daemons can fall back on it.
     """

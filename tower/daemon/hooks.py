@@ -1,126 +1,198 @@
-"""Parks each hook call until the gate has decided its ticket."""
+"""Answers hook calls: it turns each into events and a ticket, and keeps the call open until the gate has decided."""
 
 import asyncio
 import logging
 import os
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from tower.actions.kill import Killer
 from tower.core import events as ev
+from tower.core.effects import Effect
 from tower.core.thread import Thread
-from tower.core.tickets import Decision, Held, Refused, Ticket
-from tower.host.scanner import Observer
+from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
+from tower.host.changes import HookGone
+from tower.host.monitor import Monitor
 from tower.ingest import real_paths
 from tower.review.file_copies import FileCopier
 from tower.runtimes.base import BrokenRecord, HookCall, Runtime
 from tower.system import processes
 
-HEARTBEAT = 5.0
+HEARTBEAT_S = 5.0
+"""A held hook is sent a space this often. It uses the silent seconds in between to see whether its agent lives."""
+_WORKERS = 4
 
 log = logging.getLogger(__name__)
 
 
-class Hooks:
-    def __init__(self, observer: Observer, notes: dict[str, list[str]], copier: FileCopier) -> None:
-        self._observer, self._gate, self._notes = observer, observer.gate, notes
-        self._parked: dict[Ticket, tuple[str, asyncio.Future[Refused | None]]] = {}
-        self._copier, self._open = copier, True
+class _OpenCall(NamedTuple):
+    """An _OpenCall is a hook that waits for the decision on its ticket."""
 
-    def decided(self, decisions: list[Decision]) -> None:
-        for decision in decisions:
-            if not isinstance(decision, Held) and (parked := self._parked.pop(decision.ticket, None)):
-                parked[1].set_result(decision if isinstance(decision, Refused) else None)
-        if decisions:
-            self._observer.on_change()
+    runtime: str
+    decision: asyncio.Future[Decision]
 
-    def release(self, runtime: str | None = None) -> None:
-        """Lets go of one runtime's held threads, or for good, of all."""
-        self._open = self._open and runtime is not None
-        for ticket, (name, future) in list(self._parked.items()):
-            if runtime in (None, name) and ticket in self._parked:
-                del self._parked[ticket]
-                future.set_result(None)
-                self.decided(self._gate.withdraw(ticket, time.time()))
+
+class OpenCalls:
+    """OpenCalls are the hooks whose tickets are at the gate. Each is woken by the decision on its ticket."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Ticket, _OpenCall] = {}
+
+    def add(self, ticket: Ticket, runtime: str) -> asyncio.Future[Decision]:
+        self._calls[ticket] = _OpenCall(runtime, asyncio.get_running_loop().create_future())
+        return self._calls[ticket].decision
+
+    def take_effects(self, effects: Sequence[Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, Decision):
+                self.finish(effect)
+
+    def finish(self, decision: Decision) -> bool:
+        """Returns False if the call has had its decision already."""
+        call = self._calls.pop(decision.ticket, None)
+        if call:
+            call.decision.set_result(decision)
+        return call is not None
+
+    def tickets(self, runtime: str | None) -> list[Ticket]:
+        return [ticket for ticket, call in self._calls.items() if runtime in (None, call.runtime)]
+
+
+class HookHandler:
+    """A HookHandler takes a hook call from its payload to its answer. It reads files only off the event loop."""
+
+    def __init__(self, monitor: Monitor, open_calls: OpenCalls, copier: FileCopier, killer: Killer) -> None:
+        self._monitor = monitor
+        self._tree = monitor.tree
+        self._open_calls = open_calls
+        self._copier = copier
+        self._killer = killer
+        # Hooks have workers of their own, so that they never queue behind a scan or a git command.
+        self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="hook")
+        self._callers: set[str] = set()
+        self._is_stopped = False
 
     async def answer(
-        self, name: str, payload: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> bytes:
-        runtime = self._observer.runtimes.get(name)
-        if runtime is None or not self._open or (call := await self._translate(runtime, payload, writer)) is None:
-            return b""
-        ticket = self._ticket(call)
-        refusal = await self._wait(runtime, ticket, reader, writer) if ticket else None
-        if ticket is None or (ticket.files and not refusal):
-            await self._copier.catch_up()
-        notes = self._notes.pop(call.thread, []) if call.listens and not refusal else []
-        return call.answer(refusal, "\n".join(notes))
+        self, runtime_name: str, payload: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        """Writes the answer. An empty line means that tower has no opinion."""
+        runtime = self._monitor.runtimes.get(runtime_name)
+        client_pid = processes.peer(writer.get_extra_info("socket"))
+        call = await self._translate(runtime, payload, client_pid) if runtime else None
+        if call is None or self._is_stopped:
+            writer.write(b"\n")
+            return
+        self._callers.add(call.thread)
+        decision = await self._decide(runtime_name, call, reader, writer)
+        await self._copier.wait_for(call.thread)
+        refusal = decision if isinstance(decision, Refused) else None
+        can_take_note = call.listens and not refusal and not reader.at_eof()
+        note = self._killer.take_note(call.thread) if can_take_note else ""
+        writer.write(call.answer(refusal, note) + b"\n")
+        # A write to a hook that has gone fails at once.
+        if isinstance(decision, Granted) and writer.is_closing():
+            self._monitor.driver.apply(HookGone(decision.ticket, was_granted=True))
 
-    def _ticket(self, call: HookCall) -> Ticket | None:
-        """With what only this machine knows of a tool call: its class by the user's rules, and real paths."""
-        if call.ticket is None or (use := call.use) is None:
-            return call.ticket
-        touches = use.touches(call.cwd or self._observer.tree.threads[call.thread].cwd)
-        files = tuple((real_paths.real(path), touch) for path, touch in touches if os.path.isabs(path))
-        tool_class = self._observer.classifier.classify(use.tool, use.command, use.known_class)
-        return replace(call.ticket, tool_class=tool_class, summary=use.summary, files=files)
+    def release(self, runtime: str | None = None) -> None:
+        """Lets go of one runtime's held hooks. Without a runtime it lets go of all, and holds no later one."""
+        if runtime is None:
+            self._is_stopped = True
+        for ticket in self._open_calls.tickets(runtime):
+            self._withdraw(ticket)
 
-    def _launcher(self, thread: str, writer: asyncio.StreamWriter, now: float) -> list[ev.Event]:
-        """A plan's own log names a task's agent too late for the orders on the task to cover its first step."""
-        threads, variable = self._observer.tree.threads, self._observer.plans.thread_variable
-        is_known = thread in threads and (threads[thread].hooked_at or threads[thread].is_planned)
-        if is_known or not self._observer.tree.select(_is_running_plan):
-            return []
-        task = processes.inherited(processes.peer(writer.get_extra_info("socket")), variable)
-        return [ev.AgentLaunched(task, now, thread)] if task else []
+    def take_callers(self) -> set[str]:
+        """Returns the threads that have called a hook since the last time."""
+        callers = self._callers
+        self._callers = set()
+        return callers
 
-    async def _translate(self, runtime: Runtime, payload: bytes, writer: asyncio.StreamWriter) -> HookCall | None:
-        observer, client_pid = self._observer, processes.peer(writer.get_extra_info("socket"))
+    async def _translate(self, runtime: Runtime, payload: bytes, client_pid: int | None) -> HookCall | None:
+        """Returns the call with all that only this machine can add to it."""
         try:
-            process = await runtime.identify_caller(payload, observer.tree, processes.Machine(), client_pid)
+            process = await runtime.identify_caller(payload, self._tree, processes.Machine(), client_pid)
             now = time.time()
-            call = runtime.translate(payload, observer.tree, observer.attached_at(runtime.name), now)
+            call = runtime.translate(payload, self._tree, self._monitor.hooks.attached_at(runtime.name), now)
         except BrokenRecord as error:
-            log.warning("a %s hook sent a payload that makes no sense: %s", runtime.name, error)
+            log.warning("a %s hook sent a malformed payload: %s", runtime.name, error)
             return None
-        if call:
-            observer.heard_at[runtime.name] = now
-            # A new thread's log names its parent, and so the orders that cover it.
-            if call.log:
-                observer.log_set.notice(call.log, runtime)
-            elif call.thread not in observer.tree.threads:
-                await observer.log_set.identify(runtime, call.thread, None)
-            seen = ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)
-            found = [ev.ProcessFound(call.thread, now, process)] if process else []
-            observer.emit([*seen, *found, *call.events, *self._launcher(call.thread, writer, now)])
-        return call
+        if call is None:
+            return None
+        self._monitor.hooks.note_call(runtime.name, now)
+        # A new thread's log names its parent, and so the orders that cover it.
+        await self._monitor.logs.log_set.identify(runtime, call.thread, call.log)
+        events: list[ev.Event] = [ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)]
+        if process:
+            events.append(ev.ProcessFound(call.thread, now, process))
+        events += call.events
+        if task := await self._task_that_launched(call.thread, client_pid):
+            events.append(ev.AgentLaunched(task, now, call.thread))
+        return replace(call, events=events, ticket=await self._with_class_and_files(call))
 
-    async def _wait(
-        self, runtime: Runtime, ticket: Ticket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> Refused | None:
-        future: asyncio.Future[Refused | None] = asyncio.get_running_loop().create_future()
-        self._parked[ticket] = runtime.name, future
-        self.decided(self._gate.ask(ticket))
-        if future.done():
-            return future.result()
-        if (held := self._gate.waiting.get(ticket)) and held.order is None:
-            # The gate waits for the log, which for a database no watcher would report.
-            await self._observer.poll_databases()
-            self._observer.on_change()
-        # The client sends nothing more, so a read returns only when the runtime has ended the hook.
-        hangup = asyncio.ensure_future(reader.read(1))
-        either: list[asyncio.Future[Any]] = [future, hangup]
+    async def _task_that_launched(self, name: str, client_pid: int | None) -> str | None:
+        """A plan's own log names a task's agent too late for the orders on the task to cover its first step."""
+        thread = self._tree.threads.get(name)
+        if (thread and (thread.hooked_at or thread.is_planned)) or not self._tree.select(_is_running_plan):
+            return None
+        variable = self._monitor.plans.thread_variable
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._workers, processes.inherited, client_pid, variable)
+
+    async def _with_class_and_files(self, call: HookCall) -> Ticket | None:
+        """Adds a tool call's class by the user's rules, and the real paths of its files."""
+        ticket, use = call.ticket, call.use
+        if ticket is None or use is None:
+            return ticket
+        thread = self._tree.threads.get(call.thread)
+        cwd = call.cwd or (thread.cwd if thread else "")
+        classifier = self._monitor.classifier
+
+        def complete() -> Ticket:
+            files = tuple((real_paths.real(path), touch) for path, touch in use.touches(cwd) if os.path.isabs(path))
+            tool_class = classifier.classify(use.tool, use.command, use.known_class)
+            return replace(ticket, tool_class=tool_class, summary=use.summary, files=files)
+
+        if not (use.command or use.files):
+            return complete()
+        return await asyncio.get_running_loop().run_in_executor(self._workers, complete)
+
+    async def _decide(
+        self, runtime: str, call: HookCall, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> Decision | None:
+        if call.ticket is None:
+            self._monitor.logs.observe(call.events)
+            return None
+        decision = self._open_calls.add(call.ticket, runtime)
         try:
-            while not (future.done() or hangup.done()):
-                writer.write(b" ")
-                await asyncio.wait(either, timeout=HEARTBEAT, return_when=asyncio.FIRST_COMPLETED)
-            return future.result() if future.done() else None
+            self._monitor.logs.observe(call.events, call.ticket)
+            if not decision.done():
+                await _wait_while_connected(decision, reader, writer)
         finally:
-            if not hangup.cancel():
-                hangup.exception()
-            if self._parked.pop(ticket, None):
-                self.decided(self._gate.withdraw(ticket, time.time()))
-                self._observer.on_change()
+            self._withdraw(call.ticket)
+        return decision.result()
+
+    def _withdraw(self, ticket: Ticket) -> None:
+        """Takes a ticket back from the gate, unless it has been decided."""
+        if self._open_calls.finish(Dismissed(ticket)):
+            self._monitor.driver.apply(HookGone(ticket))
+
+
+async def _wait_while_connected(
+    decision: asyncio.Future[Decision], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    # The client sends nothing more, so a read returns only when the hook has ended.
+    hangup = asyncio.ensure_future(reader.read(1))
+    either: list[asyncio.Future[Any]] = [decision, hangup]
+    try:
+        while not (decision.done() or hangup.done()):
+            writer.write(b" ")
+            await asyncio.wait(either, timeout=HEARTBEAT_S, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        if not hangup.cancel():
+            # This marks a connection error as seen.
+            hangup.exception()
 
 
 def _is_running_plan(thread: Thread) -> bool:

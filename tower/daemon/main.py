@@ -1,28 +1,46 @@
-"""This module builds the parts of the daemon and connects them. `process.py` has its life as a process."""
+"""Builds the parts of the daemon and connects them. `process.py` has its life as a process."""
 
 import asyncio
 import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 from tower.actions.kill import Killer
+from tower.core import startup
 from tower.core.errors import TowerError
-from tower.daemon.background import Upkeep
-from tower.daemon.config_watcher import Settings
-from tower.daemon.enforcement import Enforcement
-from tower.daemon.hooks import Hooks
+from tower.core.replay.buffer import EventBuffer
+from tower.core.startup import Project
+from tower.core.thread import Startup
+from tower.daemon.attachments import AttachService
+from tower.daemon.background import Background
+from tower.daemon.config_watcher import ConfigWatcher
+from tower.daemon.hooks import HookHandler, OpenCalls
+from tower.daemon.orders import OrderService
 from tower.daemon.process import DaemonProcess
-from tower.daemon.recorder import Recorder
+from tower.daemon.recorder import Recorder, opened_recordings
 from tower.daemon.requests import RequestHandler
-from tower.daemon.reviews import Reviews
+from tower.daemon.reviews import ReviewService
+from tower.daemon.scheduler import Scheduler
 from tower.daemon.server import Server
-from tower.host.scanner import Observer
+from tower.host.change_signal import ChangeSignal
+from tower.host.driver import ModelDriver
+from tower.host.inspector import COPIES, Inspector, opened_copy_store
+from tower.host.monitor import Monitor
+from tower.host.troubles import Troubles
 from tower.link import messages as msg
 from tower.paths import Paths
+from tower.review.copy_store import CopyStore
 from tower.review.file_copies import FileCopier
 from tower.slices import unwalked
 from tower.store.database import Store
+from tower.store.recordings import Recordings
+
+_FIRST_READ_TIMEOUT_S = 0.6
+"""Clients wait this long for the first reading of the live logs."""
+_FIRST_READ_UNDER_ORDERS_TIMEOUT_S = 2.0
+"""With orders to enforce, it matters more to know whom they cover."""
 
 
 async def run(environ: Mapping[str, str]) -> bool:
@@ -32,12 +50,14 @@ async def run(environ: Mapping[str, str]) -> bool:
     if not process.claim():
         return False
     with process.running():
-        settings = Settings(paths)
-        observer = Observer(environ, settings.config, listening_at=time.time())
-        async with observer.inspector.opened(settings.config.copies, create=True):
-            recorder = Recorder(observer)
-            async with recorder.opened(paths.recordings):
-                await Daemon(process, paths, settings, observer, recorder).serve()
+        config = ConfigWatcher(paths)
+        changed = ChangeSignal()
+        troubles = Troubles(changed)
+        async with (
+            opened_copy_store(paths.copy_store, config.config.copies, troubles) as copy_store,
+            opened_recordings(paths.recordings, troubles) as recordings,
+        ):
+            await Daemon(environ, process, config, changed, troubles, copy_store, recordings).serve()
     return True
 
 
@@ -45,51 +65,76 @@ class Daemon:
     """A Daemon is the set of parts that watch one host and answer its hooks and commands."""
 
     def __init__(
-        self, process: DaemonProcess, paths: Paths, settings: Settings, observer: Observer, recorder: Recorder
+        self,
+        environ: Mapping[str, str],
+        process: DaemonProcess,
+        config: ConfigWatcher,
+        changed: ChangeSignal,
+        troubles: Troubles,
+        copy_store: CopyStore | None,
+        recordings: Recordings | None,
     ) -> None:
         self._process = process
-        self._observer = observer
-        self._recorder = recorder
-        self._store = Store(paths.database)
-        copier = FileCopier(observer.gate.guard, observer.inspector.copy_store, observer.inspector.complain)
-        killer = Killer(observer.runtimes, observer.snapshot)
-        hooks = Hooks(observer, killer.notes, copier)
-        enforcement = Enforcement(observer, hooks, settings, process.crash_flags, self._store)
-        self._enforcement = enforcement
-        self._upkeep = Upkeep(observer, killer, copier, recorder, enforcement.tick, self._save_startups)
-        welcome = msg.Welcome(os.getpid(), tuple(map(str, observer.folders)), enforcement.own_up())
-        requests = RequestHandler(observer, enforcement, killer, Reviews(observer, enforcement.book, copier), recorder)
-        self._server = Server(observer, hooks, requests, settings, welcome, process.stop)
-        observer.on_decisions = hooks.decided
-        observer.on_change = self._changed
+        self._store = Store(Paths(environ).database)
+        self._startups: dict[Project, Startup] = {}
+
+        # These three carry out the model's effects. The copier comes before the calls that must wait for it.
+        self._copier = FileCopier(copy_store, lambda: config.config.copies, partial(troubles.report, COPIES))
+        open_calls = OpenCalls()
+        buffer = EventBuffer()
+        driver = ModelDriver(changed, [self._copier.take_effects, open_calls.take_effects, buffer.take_effects])
+
+        self._monitor = monitor = Monitor(environ, config.config, driver, troubles, buffer, listening_at=time.time())
+        self._inspector = Inspector(driver, copy_store, troubles)
+        self._recorder = Recorder(monitor, buffer, recordings)
+        self._killer = Killer(monitor.runtimes, monitor.snapshot)
+        self._hooks = HookHandler(monitor, open_calls, self._copier, self._killer)
+        self._orders = OrderService(monitor, self._store, config, process.crash_flags)
+        self._attachments = AttachService(monitor, self._orders, self._hooks)
+        reviews = ReviewService(monitor, self._inspector, self._orders, self._copier, copy_store)
+        requests = RequestHandler(
+            monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._recorder
+        )
+        welcome = msg.Welcome(os.getpid(), tuple(map(str, monitor.folders)), self._orders.report_lapse())
+        self._server = Server(monitor, self._hooks, requests, config, welcome, process.stop)
 
     async def serve(self) -> None:
-        self._observer.attachments.refresh()
-        self._observer.startups.known = await self._store.load_startups()
-        await self._enforcement.book.load()
+        self._monitor.attachments.refresh()
+        self._startups = await self._store.load_startups()
+        self._monitor.set_startups(self._startups)
+        await self._inspector.load_rulings()
+        await self._orders.load()
         async with asyncio.TaskGroup() as group:
             work = group.create_task(self._work())
             await self._process.serve(self._server.handle_connection)
             work.cancel()
         await self._server.release_hooks()
         await self._save_startups()
-        self._observer.log_set.save_index()
+        self._monitor.logs.log_set.save_index()
+        await self._copier.flush()
         await self._recorder.flush()
-        await self._recorder.trim()
+        # Before the live swarms are known, any of them could be taken for ended.
+        if self._server.ready.is_set():
+            await self._recorder.trim()
 
     async def _work(self) -> None:
+        has_orders = any(order.source != "default" for order in self._monitor.model.orders)
+        timeout_s = _FIRST_READ_UNDER_ORDERS_TIMEOUT_S if has_orders else _FIRST_READ_TIMEOUT_S
         with unwalked():
-            await self._observer.take_stock()
-            self._enforcement.adopt()
+            await self._monitor.refresh(timeout_s=timeout_s, bulk=True)
+            self._attachments.adopt_running_threads()
         self._server.ready.set()
-        await self._upkeep.run()
-
-    def _changed(self) -> None:
-        self._server.changed()
-        self._recorder.stale.set()
-        self._upkeep.nudge()
+        async with asyncio.TaskGroup() as jobs:
+            background = Background(
+                self._monitor, self._inspector, self._orders, self._hooks, self._killer, self._recorder,
+                self._save_startups, Scheduler(jobs),
+            )  # fmt: skip
+            background.start()
 
     async def _save_startups(self) -> None:
-        if self._observer.startups.learn():
+        learned = startup.learn(self._monitor.tree, self._startups)
+        if learned != self._startups:
+            self._startups = learned
+            self._monitor.set_startups(learned)
             with suppress(TowerError):
-                await self._store.save_startups(self._observer.startups.known)
+                await self._store.save_startups(learned)

@@ -9,54 +9,61 @@ from contextlib import suppress
 
 import msgspec
 
-from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import Newcomers
 from tower.core.text import line
-from tower.host.scanner import Observer
+from tower.host.monitor import Monitor
 from tower.link import documents
 
-_PATIENCE = 30
-_BACKLOG = 200
+_COMMAND_TIMEOUT_S = 30
+_MAX_QUEUED_COMMANDS = 200
 """Commands run one at a time. A runaway can raise thousands of alerts, and must not start as many processes."""
+_NOTIFY = "notify"
+"""A failure of the command is reported under this name."""
 
 
 class Notifier:
-    def __init__(self, observer: Observer) -> None:
-        self._observer, self._newcomers = observer, Newcomers(observer.listening_at or time.time())
-        self._due = asyncio.Queue[tuple[str, bytes]](_BACKLOG)
+    """A Notifier looks for new alerts, and hands each to the command that the config gives for its kind."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._newcomers = Newcomers(monitor.listening_at or time.time())
+        self._due = asyncio.Queue[tuple[str, bytes]](_MAX_QUEUED_COMMANDS)
 
     async def look(self) -> None:
-        if not (notify := self._observer.config.notify).commands:
+        notify = self._monitor.config.notify
+        if not notify.commands:
             self._newcomers = Newcomers(time.time())
             return
-        await self._observer.work_ahead(for_view=True)
-        view = self._observer.glance(False)
+        await self._monitor.prepare(for_view=True)
+        view = self._monitor.quick_view(history=False)
         for alert in self._newcomers.take(view):
-            if (command := notify.command(alert)) and not self._due.full():
+            command = notify.command(alert)
+            if command and not self._due.full():
                 self._due.put_nowait((command, msgspec.json.encode(documents.alert_raised(alert, view)) + b"\n"))
 
     async def deliver(self) -> None:
+        """Waits for the next alert, and runs its command."""
         command, document = await self._due.get()
         try:
             fault = await _run(command, document)
         except (OSError, ValueError) as error:
             fault = f"could not be started: {error}"
-        words = line(f"the alert command `{line(command, 60)}` {fault}", 400)
-        # With a fixed identity it is new only once, though it makes the command run again.
-        trouble = Alert("unreadable", None, words, time.time(), about="notify") if fault else None
-        self._observer.troubles["notify"] = trouble
-        self._observer.on_change()
+        if fault:
+            # With a fixed identity this alert is new only once, although it makes the command run again.
+            self._monitor.troubles.report(_NOTIFY, f"the alert command `{line(command, 60)}` {fault}", about=_NOTIFY)
+        else:
+            self._monitor.troubles.set(_NOTIFY, None)
 
 
 async def _run(command: str, document: bytes) -> str:
-    """What went wrong, if anything did. What it says on standard error goes to the daemon's log."""
+    """Returns what went wrong, if anything did. The command's standard error goes to the daemon's log."""
     process = await asyncio.create_subprocess_shell(
         command, stdin=PIPE, stdout=DEVNULL, cwd=os.environ["HOME"], start_new_session=True
     )
     try:
-        await asyncio.wait_for(process.communicate(document), _PATIENCE)
+        await asyncio.wait_for(process.communicate(document), _COMMAND_TIMEOUT_S)
     except TimeoutError:
-        return f"was ended after {_PATIENCE} s"
+        return f"was ended after {_COMMAND_TIMEOUT_S} s"
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):

@@ -1,167 +1,189 @@
-"""Takes notes of what the gate does, stores the buffer, and keeps the store within its caps."""
+"""Takes notes of what the gate does, stores the buffered events, and keeps the recordings within their caps."""
 
 import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from math import inf
 from pathlib import Path
 
 from tower.core import ancestry
-from tower.core.alerts.kinds import Alert
 from tower.core.errors import TowerError
 from tower.core.replay.buffer import EventBuffer, EventStream
 from tower.core.replay.gate_log import GateLog
 from tower.core.replay.retention import StoredSwarm, swarms_to_drop
-from tower.core.text import line
-from tower.host.scanner import Observer
+from tower.host.monitor import Monitor
+from tower.host.troubles import Troubles
 from tower.ingest.read_queue import Priority
 from tower.store.recordings import PackedBatch, Recordings, StoredStream, open_recordings, pack
 
-_CLOSELY, _LOOSELY = 0.05, 2.0
-"""Seconds between two looks at the gate: while it holds or may hold a thread, and otherwise."""
-_VOUCH = 5.0
-_BACKLOG = 32 << 20
-"""Bytes that may wait in memory while the disk is full."""
+_RECORDINGS = "recordings"
+"""Faults of the recordings are reported under this name."""
+_NOTES_INTERVAL_S = 0.05
+"""Notes are taken this often while the gate holds a thread, or may. Otherwise they are taken before each store."""
+_NOTES_COST_FACTOR = 10
+"""However large the tree, notes take no more than one part in this many of the daemon's time."""
+_CONFIRM_HOLDS_INTERVAL_S = 5.0
+_MAX_UNSTORED_BYTES = 32 << 20
+"""This much may wait in memory while the disk is full."""
+
+
+@asynccontextmanager
+async def opened_recordings(path: Path, troubles: Troubles) -> AsyncIterator[Recordings | None]:
+    """Gives None, with an alert, if the file cannot be used."""
+    async with AsyncExitStack() as stack:
+        try:
+            recordings = await stack.enter_async_context(open_recordings(path))
+            await recordings.sweep()
+        except TowerError as error:
+            _report(troubles, error)
+            recordings = None
+        yield recordings
+
+
+def _report(troubles: Troubles, error: TowerError) -> None:
+    troubles.report(_RECORDINGS, f"nothing is being recorded: {error}")
 
 
 class Recorder:
-    def __init__(self, observer: Observer) -> None:
-        self._observer, self._minutes = observer, GateLog(observer.tracker.changes)
-        self._buffer = observer.intake.record(EventBuffer(observer.tree))
-        self._recordings: Recordings | None = None
-        self._waiting: list[PackedBatch] = []
-        self._abandoned: set[EventStream] = set()
-        """Readings with a gap. More of one would pass for the whole log."""
-        self._dropped: set[str] = set()
+    """A Recorder moves what the daemon has seen and done from the event buffer into the recordings."""
+
+    def __init__(self, monitor: Monitor, buffer: EventBuffer, recordings: Recordings | None) -> None:
+        self._monitor = monitor
+        self._buffer = buffer
+        self._recordings = recordings
+        self._gate_log = GateLog(monitor.model.status_cursor())
+        self._has_unnoted_changes = True
+        self._unstored: list[PackedBatch] = []
+        self._with_gap: set[EventStream] = set()
+        """Part of each of these readings was lost. More of one would pass for the whole log."""
+        self._dropped_threads: set[str] = set()
+        self._holds_confirmed_at = -inf
         self._lock = asyncio.Lock()
-        self._noted_at = self._vouched_at = self._cost = 0.0
-        self.stale = asyncio.Event()
 
-    @asynccontextmanager
-    async def opened(self, path: Path) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            try:
-                recordings = await stack.enter_async_context(open_recordings(path))
-                await recordings.sweep()
-                self._recordings = recordings
-            except TowerError as error:
-                self._complain(error)
-            yield
+    async def follow_gate(self) -> float:
+        """Runs after each change of the host. Returns the seconds that must pass before it runs again."""
+        self._has_unnoted_changes = True
+        model = self._monitor.model
+        has_orders = any(order.source != "default" for order in model.orders)
+        if not (has_orders or model.has_waiting_tickets() or self._gate_log.has_restraints):
+            return _NOTES_INTERVAL_S
+        return max(_NOTES_INTERVAL_S, _NOTES_COST_FACTOR * await self.take_notes())
 
-    def _complain(self, error: TowerError) -> None:
-        """A fault in the store must not stop the gate, so it only raises an alert."""
-        words = line(f"nothing is being recorded: {error}", 600)
-        self._observer.troubles["recordings"] = Alert("unreadable", None, words, time.time())
-
-    async def follow_gate(self) -> None:
-        """Waits for a change, and for its turn: however large the tree, notes take a tenth of the time at most."""
-        await self.stale.wait()
-        gate = self._observer.gate
-        while True:
-            at_work = gate.waiting or self._minutes.has_restraints or any(o.source != "default" for o in gate.orders)
-            if time.monotonic() - self._noted_at >= max(_CLOSELY if at_work else _LOOSELY, 10 * self._cost):
-                await self._observer.work_ahead(for_view=False)
-                return self.take_notes()
-            await asyncio.sleep(_CLOSELY if at_work else 5 * _CLOSELY)
-
-    def take_notes(self) -> None:
-        self.stale.clear()
-        began, snapshot = time.monotonic(), self._observer.snapshot()
-        self._buffer.note(self._minutes.take(snapshot), snapshot.now)
-        self._noted_at = time.monotonic()
-        self._cost = self._noted_at - began
+    async def take_notes(self) -> float:
+        """Returns the seconds for which this kept the event loop busy at a stretch."""
+        await self._monitor.prepare(for_view=False)
+        began = time.monotonic()
+        self._has_unnoted_changes = False
+        self._buffer.take_effects(self._gate_log.take(self._monitor.snapshot()))
+        return time.monotonic() - began
 
     async def flush(self) -> None:
-        """Everything up to this moment is in the store when it returns."""
-        self.take_notes()
-        self._vouched_at = 0.0
+        """Everything up to this moment is in the recordings when this returns."""
+        self._has_unnoted_changes = True
+        self._holds_confirmed_at = -inf
         await self.store()
 
     async def store(self) -> None:
-        # A piece that has been cut must not be lost to a cancellation.
+        if self._has_unnoted_changes:
+            await self.take_notes()
+        # Events that have been drained from the buffer must not be lost to a cancellation.
         await asyncio.shield(self._store())
 
     async def _store(self) -> None:
         async with self._lock:
-            if time.time() - self._vouched_at >= _VOUCH:
-                self._vouched_at = time.time()
-                self._buffer.confirm_holds(self._vouched_at)
-            await self._order_rereads()
-            cuts = self._buffer.drain()
-            if not (self._recordings and self._observer.config.recordings.size):
-                self._abandoned.update(track for track, _ in cuts)
+            if time.monotonic() - self._holds_confirmed_at >= _CONFIRM_HOLDS_INTERVAL_S:
+                self._holds_confirmed_at = time.monotonic()
+                self._buffer.confirm_holds(time.time())
+            await self._reread_skimmed_logs()
+            drained = self._buffer.drain()
+            if not (self._recordings and self._monitor.config.recordings.size):
+                self._with_gap.update(stream for stream, _ in drained)
                 return
-            if cuts := [(track, cut) for track, cut in cuts if self._is_wanted(track)]:
-                self._waiting += await asyncio.to_thread(lambda: [pack(track, cut) for track, cut in cuts])
-            if self._waiting:
+            wanted = [(stream, events) for stream, events in drained if self._is_wanted(stream)]
+            if wanted:
+                self._unstored += await asyncio.to_thread(lambda: [pack(stream, events) for stream, events in wanted])
+            if self._unstored:
                 await self._write(self._recordings)
 
-    async def _order_rereads(self) -> None:
-        """A skim is nothing to replay. History is left out: it was not happening while tower watched."""
-        observer, recordings = self._observer, self._recordings
-        if observer.log_set.queue.unread or not observer.intake.untaped:
+    async def _reread_skimmed_logs(self) -> None:
+        """A skim cannot be replayed. Old swarms are left out, since they did not run while the daemon watched."""
+        logs = self._monitor.logs
+        if logs.unread or not logs.unrecorded:
             return
-        skimmed, observer.intake.untaped = observer.intake.untaped, []
-        if recordings and observer.config.recordings.size:
-            with suppress(TowerError):
-                known = {(entry.key, entry.size, entry.modified) for entry in await recordings.entries()}
-                snapshot, since = observer.snapshot(), time.time() - observer.config.recent
-                recent = {
-                    name for s in snapshot.by_root.values() if s.live or s.active_at > since for name in s.members
-                }
-                wanted = (log.thread for log in skimmed if (log.key, log.size, log.written_at) not in known)
-                observer.log_set.reread(filter(recent.__contains__, wanted), Priority.RECORDING)
+        skimmed = logs.take_unrecorded()
+        if not (self._recordings and self._monitor.config.recordings.size):
+            return
+        with suppress(TowerError):
+            recorded = {(stream.key, stream.size, stream.modified) for stream in await self._recordings.entries()}
+            since = self._monitor.since()
+            swarms = self._monitor.snapshot().by_root.values()
+            recent = {name for swarm in swarms if swarm.live or swarm.active_at > since for name in swarm.members}
+            missing = [log.thread for log in skimmed if (log.key, log.size, log.written_at) not in recorded]
+            logs.log_set.reread([name for name in missing if name in recent], Priority.RECORDING)
 
-    def _is_wanted(self, track: EventStream) -> bool:
-        """Where a swarm that was dropped goes on, its new threads alone would pass for all of it."""
-        return not track.key or not (track in self._abandoned or self._dropped & {track.thread, track.above})
+    def _is_wanted(self, stream: EventStream) -> bool:
+        """If a swarm that was dropped goes on, its new threads alone would pass for all of it."""
+        if not stream.key:
+            return True
+        return stream not in self._with_gap and self._dropped_threads.isdisjoint((stream.thread, stream.above))
 
     async def _write(self, recordings: Recordings) -> None:
         try:
-            await recordings.add(self._waiting, os.getpid())
-            self._observer.troubles.pop("recordings", None)
-            self._waiting = []
+            await recordings.add(self._unstored, os.getpid())
+            self._monitor.troubles.set(_RECORDINGS, None)
+            self._unstored = []
         except TowerError as error:
-            self._complain(error)
-            if sum(len(piece.data) for piece in self._waiting) > _BACKLOG:
-                self._abandoned.update(piece.stream for piece in self._waiting)
-                self._waiting = []
+            _report(self._monitor.troubles, error)
+            if sum(len(batch.data) for batch in self._unstored) > _MAX_UNSTORED_BYTES:
+                self._with_gap.update(batch.stream for batch in self._unstored)
+                self._unstored = []
 
     async def trim(self) -> None:
-        if self._recordings is None or self._observer.log_set.queue.unread:
+        """Drops the oldest ended swarms from the recordings until those are within their caps."""
+        # A swarm that has left memory will be read from its start if it goes on, so nothing need be kept about it.
+        in_memory = self._monitor.tree.threads
+        self._dropped_threads.intersection_update(in_memory)
+        self._with_gap = {stream for stream in self._with_gap if stream.thread in in_memory}
+        if self._recordings is None or self._monitor.logs.unread:
             return
         async with self._lock:
             try:
                 await self._trim(self._recordings)
             except TowerError as error:
-                self._complain(error)
+                _report(self._monitor.troubles, error)
 
     async def _trim(self, recordings: Recordings) -> None:
-        entries, (total, weights) = await recordings.entries(), await recordings.weights()
-        above = {entry.thread: entry.above for entry in entries if entry.key}
-        swarms: dict[str, list[StoredStream]] = {}
-        for entry in entries:
-            swarms.setdefault(ancestry.top(entry.thread, above), []).append(entry)
-        # Each track answers for its share of the file's overhead.
-        scale = total / (sum(weights.values()) or 1)
-        held = [
-            StoredSwarm(swarm, scale * sum(weights.get(e.id, 0) for e in tracks), _last_written(tracks))
-            for swarm, tracks in swarms.items()
+        by_swarm = _by_swarm(await recordings.entries())
+        file_size, sizes = await recordings.weights()
+        # Each stream answers for its share of the file's overhead.
+        scale = file_size / (sum(sizes.values()) or 1)
+        stored = [
+            StoredSwarm(root, scale * sum(sizes.get(stream.id, 0) for stream in streams), _last_written(streams))
+            for root, streams in by_swarm.items()
         ]
-        limits, now = self._observer.config.recordings, time.time()
-        if not swarms_to_drop(held, total, limits, now):
+        limits = self._monitor.config.recordings
+        if not swarms_to_drop(stored, file_size, limits, time.time()):
             return
-        snapshot = self._observer.snapshot()
+        snapshot = self._monitor.snapshot()
         live = {name for swarm in snapshot.by_root.values() if swarm.live for name in swarm.members}
-        ended = [each for each in held if live.isdisjoint(entry.thread for entry in swarms[each.swarm])]
-        going = [entry for swarm in swarms_to_drop(ended, total, limits, now) for entry in swarms[swarm]]
-        if names := {entry.thread for entry in going}:
-            await recordings.drop({entry.id for entry in going}, names)
-            # A swarm that is not open will be read from its start if it goes on.
-            self._dropped |= names & snapshot.tree.threads.keys()
+        ended = [each for each in stored if live.isdisjoint(stream.thread for stream in by_swarm[each.swarm])]
+        going = [stream for root in swarms_to_drop(ended, file_size, limits, time.time()) for stream in by_swarm[root]]
+        if names := {stream.thread for stream in going}:
+            await recordings.drop({stream.id for stream in going}, names)
+            self._dropped_threads |= names & snapshot.tree.threads.keys()
 
 
-def _last_written(tracks: list[StoredStream]) -> float:
-    """A note can be taken long after a swarm's end."""
-    return max(entry.modified for entry in [entry for entry in tracks if entry.key] or tracks)
+def _by_swarm(streams: list[StoredStream]) -> dict[str, list[StoredStream]]:
+    above = {stream.thread: stream.above for stream in streams if stream.key}
+    swarms: dict[str, list[StoredStream]] = {}
+    for stream in streams:
+        swarms.setdefault(ancestry.top(stream.thread, above), []).append(stream)
+    return swarms
+
+
+def _last_written(streams: list[StoredStream]) -> float:
+    """Logs count before notes, since a note can be taken long after a swarm's end."""
+    logs = [stream for stream in streams if stream.key]
+    return max(stream.modified for stream in logs or streams)

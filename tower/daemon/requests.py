@@ -1,169 +1,162 @@
 """Answers the operator's requests."""
 
-import time
-from typing import cast
-
 from tower.actions import answer, process_control
 from tower.actions.kill import Killer
 from tower.core.errors import TowerError
-from tower.core.events import ToolClass
-from tower.core.orders import resolve, targets
-from tower.core.orders.resolve import Intent
-from tower.core.thread import Call
+from tower.core.orders.intent import Intent
+from tower.core.orders.resolve import resolve
 from tower.core.view import parts
-from tower.daemon.enforcement import Enforcement
+from tower.daemon.attachments import AttachService
+from tower.daemon.orders import OrderService
 from tower.daemon.recorder import Recorder
-from tower.daemon.reviews import Reviews
-from tower.host.scanner import Observer
+from tower.daemon.reviews import ReviewService
+from tower.host.changes import Answered
+from tower.host.inspector import Inspector
+from tower.host.monitor import Monitor
 from tower.ingest.read_queue import Priority
 from tower.link import messages as msg
 
-_FOR_CALLS = 1.0
+_READ_CALLS_TIMEOUT_S = 1.0
+_READ_BEFORE_ACTION_TIMEOUT_S = 0.5
 
 
 class RequestHandler:
+    """A RequestHandler gives each request of a client to the part of the daemon that can answer it."""
+
     def __init__(
-        self, observer: Observer, enforcement: Enforcement, killer: Killer, reviews: Reviews, recorder: Recorder
+        self,
+        monitor: Monitor,
+        inspector: Inspector,
+        orders: OrderService,
+        attachments: AttachService,
+        reviews: ReviewService,
+        killer: Killer,
+        recorder: Recorder,
     ) -> None:
-        self._observer, self._enforcement, self._book = observer, enforcement, enforcement.book
-        self._killer, self._reviews, self._recorder = killer, reviews, recorder
+        self._monitor = monitor
+        self._inspector = inspector
+        self._orders = orders
+        self._attachments = attachments
+        self._reviews = reviews
+        self._killer = killer
+        self._recorder = recorder
 
     async def answer(self, request: msg.Request) -> msg.Reply:
-        self._enforcement.follow_config()
+        self._orders.follow_config()
         match request:
-            case msg.Look():
-                await self._observer.catch_up(request.history)
-                return msg.Update.between(None, self._observer.view(request.history))
-            case msg.Locate():
-                targets.scope_of(request.target, await self._observer.snapshot_for(request.target))
-                return msg.Said([])
-            case msg.Describe():
-                if thread := self._observer.tree.threads.get(request.thread):
-                    if not (thread.calls or self._observer.log_set.queue.unread):
-                        await self._observer.read_calls([thread], _FOR_CALLS)
-                    return msg.Described(parts.detail(thread, self._observer.snapshot(), self._classify))
-                raise TowerError("that thread is gone")
-            case msg.ListOrders():
-                return msg.Orders(list(parts.standing(self._observer.snapshot())))
             case msg.Give() if request.intent.verb != "kill" or request.intent.off:
                 return await self._give(request.intent)
-            case msg.Answer():
-                return msg.Said([await self._pass_on(request)])
             case msg.Undo():
-                async with self._book.lock:
-                    undone = await self._book.undo(request.change_id, self._reviews.undo)
-                return msg.Said(
-                    [f"undone: {undone}" if undone else "that change is already undone, or too old to undo"]
-                )
+                return await self._undo(request.change_id)
+            case msg.Answer():
+                return msg.Said([await self._answer_question(request)])
+            case msg.Preview():
+                return await self._preview(request)
+            case msg.Perform():
+                return await self._perform(request)
+            case msg.Look():
+                await self._monitor.refresh(request.history, find_running=False)
+                await self._monitor.add_details(self._inspector)
+                return msg.Update.between(None, self._monitor.view(request.history))
+            case msg.Locate():
+                snapshot = await self._monitor.snapshot_with(request.target)
+                snapshot.scope_of(request.target)
+                return msg.Said([])
+            case msg.Describe():
+                return await self._describe(request.thread)
+            case msg.ListOrders():
+                return msg.Orders(list(parts.order_statuses(self._monitor.snapshot())))
             case msg.Examine():
                 return msg.Reviewed(await self._reviews.review(request.target, request.alone))
-            case msg.Preview(action="accept" | "revert" | "recover" as verb):
-                return await self._reviews.preview(verb, request.target)
-            case msg.Perform(action="accept" | "revert" | "recover" as verb):
-                return await self._reviews.perform(verb, request.target)
-            case msg.Preview():
-                return msg.Said(await self._preview(request))
-            case msg.Perform(action="kill"):
-                return await self._kill(Intent("kill", request.target, seconds=request.seconds))
-            case msg.Perform():
-                return msg.Said(await self._perform(request))
             case msg.Flush():
-                await self._observer.discover()
-                await self._observer.read(Priority.FIRST)
+                await self._monitor.logs.discover(self._monitor.since())
+                await self._monitor.logs.read(Priority.FIRST)
                 await self._recorder.flush()
                 return msg.Said([])
             case msg.Rehook():
-                await self._note_hooks()
-                return msg.Said(self._defaults())
+                await self._attachments.follow()
+                return msg.Said(self._attachments.describe_defaults())
         raise TowerError("the daemon does not take that request")
 
-    def _classify(self, call: Call) -> ToolClass | None:
-        return self._observer.classifier.classify(call.tool, call.command, call.tool_class)
+    async def _give(self, intent: Intent) -> msg.Said:
+        async with self._orders.lock:
+            resolution = resolve(intent, await self._monitor.snapshot_with(intent.target))
+            for ref in resolution.approvals:
+                self._answer_gate(ref, True)
+            change_id = await self._orders.make(resolution.change)
+            # However briefly an order stands, it must be in the recording.
+            await self._recorder.take_notes()
+        return msg.Said([resolution.words + self._orders.caveat], change_id=change_id)
 
-    def _defaults(self) -> list[str]:
-        orders = self._observer.gate.orders
-        waived = any(order.kind == "budget" and order.scope.kind == "all" and not order.caps for order in orders)
-        return [
-            f"A {order} is in force. `tower budget all off` switches it off."
-            for order in orders
-            if order.source == "default" and not waived
-        ]
+    async def _undo(self, change_id: str) -> msg.Said:
+        async with self._orders.lock:
+            undone = await self._orders.undo(change_id, self._reviews.undo)
+        return msg.Said([f"undone: {undone}" if undone else "that change is already undone, or too old to undo"])
 
-    def _tell_gate(self, ref: str, agreed: bool = True) -> None:
-        self._observer.on_decisions(self._observer.gate.answer(ref, agreed, time.time()))
-        self._observer.on_change()
+    async def _describe(self, name: str) -> msg.Described:
+        thread = self._monitor.tree.threads.get(name)
+        if thread and not (thread.calls or self._monitor.logs.unread):
+            await self._monitor.logs.read_calls([name], _READ_CALLS_TIMEOUT_S)
+        thread = self._monitor.tree.threads.get(name)
+        if thread is None:
+            raise TowerError("that thread is gone")
+        return msg.Described(parts.detail(thread, self._monitor.snapshot(), self._monitor.classify))
 
-    async def _note_hooks(self) -> None:
-        self._enforcement.follow_hooks()
-        await self._observer.scan_processes()
-        await self._observer.look_at_processes()
+    def _answer_gate(self, ref: str, is_approved: bool) -> None:
+        self._monitor.driver.apply(Answered(ref, is_approved))
 
-    async def _pass_on(self, request: msg.Answer) -> str:
-        snapshot = await self._observer.snapshot_for(request.thread)
-        await self._observer.look_at_processes()
-        if (thread := targets.scope_of(request.thread, snapshot).top(snapshot.tree)) is None:
+    async def _answer_question(self, request: msg.Answer) -> str:
+        await self._monitor.snapshot_with(request.thread)
+        await self._monitor.processes.check()
+        snapshot = self._monitor.snapshot()
+        thread = snapshot.scope_of(request.thread).top(snapshot.tree)
+        if thread is None:
             raise TowerError("an answer goes to one thread, not to a broad target")
         try:
-            return await answer.answer(
-                thread,
-                request.ref,
-                request.answers,
-                self._observer.snapshot(),
-                self._observer.runtimes,
-                self._tell_gate,
-            )
+            runtimes = self._monitor.runtimes
+            return await answer.answer(thread, request.ref, request.answers, snapshot, runtimes, self._answer_gate)
         finally:
-            await self._observer.look_at_processes()
+            await self._monitor.processes.check()
 
-    async def _give(self, intent: Intent) -> msg.Said:
-        async with self._book.lock:
-            plan = resolve.plan(intent, await self._observer.snapshot_for(intent.target))
-            for ref in plan.releases:
-                self._tell_gate(ref)
-            change_id = await self._book.make(plan.change)
-            await self._observer.work_ahead(for_view=False)
-            # However briefly it stands, an order is in the recording.
-            self._recorder.take_notes()
-        return msg.Said([plan.words + self._book.caveat], change_id=change_id)
+    async def _preview(self, request: msg.Preview) -> msg.Said:
+        action, target = request.action, request.target
+        match action:
+            case "attach" | "detach":
+                return msg.Said(self._attachments.preview(target.split(), action == "attach"))
+            case "accept" | "revert" | "recover":
+                return await self._reviews.preview(action, target)
+            case "kill":
+                await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
+                resolution = resolve(Intent("kill", target), await self._monitor.snapshot_with(target))
+                return msg.Said(await self._killer.preview(resolution.change.placed[0]))
+            case "freeze" | "thaw" | "end":
+                await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
+                return msg.Said(process_control.preview(action, target, await self._monitor.snapshot_with(target)))
 
-    async def _preview(self, request: msg.Preview) -> list[str]:
-        if request.action == "attach" or request.action == "detach":
-            plans = self._observer.attachments.plan(request.target.split(), request.action == "attach")
-            if lines := [line for plan in plans for line in plan.describe()]:
-                return [f"{request.action.capitalize()} tower's hooks", *lines]
-            raise TowerError("already attached" if request.action == "attach" else "not attached")
-        await self._observer.make_sure()
-        snapshot = await self._observer.snapshot_for(request.target)
-        if request.action == "kill":
-            return await self._killer.preview(resolve.plan(Intent("kill", request.target), snapshot).change.placed[0])
-        return process_control.preview(cast(process_control.Verb, request.action), request.target, snapshot)
-
-    async def _perform(self, request: msg.Perform) -> list[str]:
-        observer = self._observer
-        if request.action == "attach" or request.action == "detach":
-            try:
-                plans = observer.attachments.plan(request.target.split(), request.action == "attach")
-                lines = [await observer.attachments.carry_out(plan) for plan in plans]
-            finally:
-                await self._note_hooks()
-            return lines + (self._defaults() if request.action == "attach" else [])
-        await observer.look_at_processes()
-        lines = await process_control.perform(
-            cast(process_control.Verb, request.action),
-            request.target,
-            await self._observer.snapshot_for(request.target),
-        )
-        await observer.look_at_processes()
-        return lines
+    async def _perform(self, request: msg.Perform) -> msg.Said:
+        action, target = request.action, request.target
+        match action:
+            case "attach" | "detach":
+                return msg.Said(await self._attachments.perform(target.split(), action == "attach"))
+            case "accept" | "revert" | "recover":
+                return await self._reviews.perform(action, target)
+            case "kill":
+                return await self._kill(Intent("kill", target, seconds=request.seconds))
+            case "freeze" | "thaw" | "end":
+                await self._monitor.processes.check()
+                lines = await process_control.perform(action, target, await self._monitor.snapshot_with(target))
+                await self._monitor.processes.check()
+                return msg.Said(lines)
 
     async def _kill(self, intent: Intent) -> msg.Said:
-        await self._observer.make_sure()
-        async with self._book.lock:
-            snapshot = await self._observer.snapshot_for(intent.target)
-            change, words, _ = resolve.plan(intent, snapshot)
-            self._killer.announce(change.placed[0])
-            change_id = await self._book.make(change)
-        report, grave = await self._killer.carry_out(change.placed[0], snapshot)
-        return msg.Said(
-            report if change.placed[0].scope.kind == "thread" else [*report, words], grave, change_id=change_id
-        )
+        # A kill cannot be undone, so it must act on current facts.
+        await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
+        async with self._orders.lock:
+            snapshot = await self._monitor.snapshot_with(intent.target)
+            resolution = resolve(intent, snapshot)
+            (order,) = resolution.change.placed
+            self._killer.announce(order)
+            change_id = await self._orders.make(resolution.change)
+        report = await self._killer.carry_out(order, snapshot)
+        lines = report.lines if order.scope.kind == "thread" else [*report.lines, resolution.words]
+        return msg.Said(lines, report.needs_attention, change_id=change_id)

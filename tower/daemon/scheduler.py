@@ -1,4 +1,4 @@
-"""When chores run. An idle daemon's whole cost is in waking up, so it dozes while no agent does anything."""
+"""Runs the daemon's background jobs. An idle daemon's whole cost is in waking up, so it then runs them less often."""
 
 import asyncio
 import logging
@@ -6,55 +6,83 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-Chore = Callable[[], Awaitable[None]]
+Job = Callable[[], Awaitable[float | None]]
+"""A job may return the seconds that must pass before it runs again."""
 
-_CALM = 15.0
-_DOZING = 4
+_IDLE_AFTER_S = 15.0
+_IDLE_SLOWDOWN = 4
+FIRST_RETRY_S = 0.5
+LONGEST_RETRY_S = 60.0
 
 log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    def __init__(self) -> None:
-        self._stirred, self._stirred_at = asyncio.Event(), time.monotonic()
+    """A Scheduler repeats jobs in a task group. A job that fails is tried again after ever longer waits."""
 
-    def stir(self) -> None:
-        self._stirred_at = time.monotonic()
-        self._stirred.set()
+    def __init__(self, tasks: asyncio.TaskGroup) -> None:
+        self._tasks = tasks
+        self._activity = asyncio.Event()
+        self._active_at = time.monotonic()
+
+    def note_activity(self) -> None:
+        self._active_at = time.monotonic()
+        self._activity.set()
 
     @property
-    def stretch(self) -> int:
-        """How many times longer than usual a chore may wait now."""
-        return _DOZING if time.monotonic() - self._stirred_at > _CALM else 1
+    def slowdown(self) -> int:
+        """Returns how many times longer than usual a job may wait now."""
+        return _IDLE_SLOWDOWN if time.monotonic() - self._active_at > _IDLE_AFTER_S else 1
 
-    async def every(self, seconds: float, chore: Chore, may_doze: Callable[[], bool] = lambda: True) -> None:
-        while True:
-            if self.stretch > 1 and may_doze():
-                self._stirred.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self.stretch * seconds):
-                        await self._stirred.wait()
-            else:
+    def every(self, seconds: float, job: Job, is_urgent: Callable[[], bool] | None = None) -> None:
+        """Runs a job at intervals. They are longer while no agent does anything, unless the job is urgent."""
+
+        async def wait() -> None:
+            if self.slowdown == 1 or (is_urgent and is_urgent()):
                 await asyncio.sleep(seconds)
-            await safely(chore)
+                return
+            self._activity.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self.slowdown * seconds):
+                    await self._activity.wait()
+
+        self._tasks.create_task(_repeat(job, wait))
+
+    def on(self, event: asyncio.Event, job: Job, rest_s: float = 0) -> None:
+        """Runs a job whenever the event is set, with at least `rest_s` between two runs."""
+
+        async def wait() -> None:
+            await event.wait()
+            event.clear()
+
+        self._tasks.create_task(_repeat(job, wait, rest_s, retry=event))
+
+    def forever(self, job: Job, after_s: float = 0) -> None:
+        """Runs a job again and again. It must do its own waiting, or return how long to rest."""
+
+        async def start() -> None:
+            await asyncio.sleep(after_s)
+            await _repeat(job, None)
+
+        self._tasks.create_task(start())
 
 
-async def whenever(wake: asyncio.Event, chore: Chore, rest: float) -> None:
-    while await wake.wait():
-        wake.clear()
-        await safely(chore)
-        await asyncio.sleep(rest)
-
-
-async def forever(chore: Chore) -> None:
-    """For one that does its own waiting."""
+async def _repeat(
+    job: Job, wait: Callable[[], Awaitable[None]] | None, rest_s: float = 0, retry: asyncio.Event | None = None
+) -> None:
+    retry_s = FIRST_RETRY_S
     while True:
-        await safely(chore)
-
-
-async def safely(chore: Chore) -> None:
-    try:
-        await chore()
-    except Exception:
-        # The gate has to go on answering.
-        log.exception("a chore failed")
+        if wait:
+            await wait()
+        try:
+            pause = max(await job() or 0, rest_s)
+            retry_s = FIRST_RETRY_S
+        except Exception:
+            # The gate has to go on answering, and a job that fails at once must not spin or fill the log.
+            log.exception("a background job failed, and runs again in %.1f s", retry_s)
+            pause = retry_s
+            retry_s = min(2 * retry_s, LONGEST_RETRY_S)
+            if retry:
+                retry.set()
+        if pause or not wait:
+            await asyncio.sleep(pause)

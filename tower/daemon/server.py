@@ -5,18 +5,18 @@ import logging
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import msgspec
 
 from tower.core.errors import TowerError
-from tower.core.view.builder import REFRESH
+from tower.core.view.builder import ROW_REFRESH_S
 from tower.core.view.status_line import one_line
 from tower.core.view.types import View
-from tower.daemon.config_watcher import Settings
-from tower.daemon.hooks import HEARTBEAT, Hooks
+from tower.daemon.config_watcher import ConfigWatcher
+from tower.daemon.hooks import HEARTBEAT_S, HookHandler
 from tower.daemon.requests import RequestHandler
-from tower.host.scanner import Observer
+from tower.host.monitor import Monitor
 from tower.link import messages as msg
 from tower.system import processes
 
@@ -36,28 +36,22 @@ class Server:
 
     def __init__(
         self,
-        observer: Observer,
-        hooks: Hooks,
+        monitor: Monitor,
+        hooks: HookHandler,
         requests: RequestHandler,
-        settings: Settings,
+        config: ConfigWatcher,
         welcome: msg.Welcome,
         stop: Callable[[], None],
     ) -> None:
-        self._observer = observer
+        self._monitor = monitor
         self._hooks = hooks
         self._requests = requests
-        self._settings = settings
+        self._config = config
         self._welcome = msgspec.structs.replace(welcome, protocol=msg.PROTOCOL)
         self._stop = stop
-        self._watchers: set[asyncio.Event] = set()
         self._unanswered_hooks: set[asyncio.Task[object]] = set()
         self.ready = asyncio.Event()
         """This is set once the live swarms are known. Before that, the gate could not tell whom an order covers."""
-
-    def changed(self) -> None:
-        """Wakes every stream of views."""
-        for watcher in self._watchers:
-            watcher.set()
 
     async def release_hooks(self) -> None:
         """Lets every held hook go, at a clean stop, and waits until the answers are written."""
@@ -95,8 +89,8 @@ class Server:
 
     def _status(self) -> str:
         """Returns the status line, and below it a warning if the config is broken."""
-        status = one_line(self._observer.glance(False)) if self.ready.is_set() else "starting"
-        if alert := self._settings.trouble:
+        status = one_line(self._monitor.quick_view(False)) if self.ready.is_set() else "starting"
+        if alert := self._config.trouble:
             return f"{status}\n{alert.message}\n"
         return f"{status}\n"
 
@@ -115,17 +109,16 @@ class Server:
         if task := asyncio.current_task():
             self._unanswered_hooks.add(task)
             task.add_done_callback(self._unanswered_hooks.discard)
-        while self._observer.gate.orders and not self.ready.is_set():
+        while self._monitor.model.orders and not self.ready.is_set():
             writer.write(b" ")
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.ready.wait(), HEARTBEAT)
+                await asyncio.wait_for(self.ready.wait(), HEARTBEAT_S)
         try:
-            answer = await self._hooks.answer(runtime, payload, reader, writer)
+            await self._hooks.answer(runtime, payload, reader, writer)
         except Exception:
             # A fault of tower's must not become the agent's.
             log.exception("a %s hook was let through after a failure", runtime)
-            answer = b""
-        writer.write(answer + b"\n")
+            writer.write(b"\n")
 
     async def _request(self, request: msg.Request, writer: asyncio.StreamWriter) -> None:
         if isinstance(request, msg.Hello):
@@ -133,32 +126,31 @@ class Server:
             return
         await self.ready.wait()
         if isinstance(request, msg.Watch):
-            await self._stream(request.history, writer)
+            with self._monitor.history_open() if request.history else nullcontext():
+                await self._stream(request.history, writer)
         else:
             writer.write(msg.encode(await self._requests.answer(request)))
 
     async def _stream(self, history: bool, writer: asyncio.StreamWriter) -> None:
         """Sends updates until the client hangs up. A client that reads slowly gets fewer updates, never a backlog."""
-        if history:
-            self._observer.open_history()
-            self._observer.on_change()
-        stale = asyncio.Event()
-        self._watchers.add(stale)
+        stale = self._monitor.changed.subscribe()
         view: View | None = None
         try:
             while True:
-                await self._observer.work_ahead(for_view=True)
+                await self._monitor.prepare(for_view=True)
                 stale.clear()
                 began = time.monotonic()
                 previous = view
-                view = self._observer.glance(history)
+                view = self._monitor.quick_view(history)
                 update = msg.Update.between(previous, view)
                 writer.write(msg.encode(update))
                 # However large the tree, drawing it takes at most a sixth of the daemon's time.
                 rest = max(_FRAME_INTERVAL_S, 5 * (time.monotonic() - began))
                 await writer.drain()
                 await asyncio.sleep(rest)
+                # Rows also change with time alone, but more rarely once a view has brought nothing new.
+                timeout = ROW_REFRESH_S if update.rows or update.overview else 3 * ROW_REFRESH_S
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stale.wait(), REFRESH if update.rows or update.overview else 3 * REFRESH)
+                    await asyncio.wait_for(stale.wait(), timeout)
         finally:
-            self._watchers.discard(stale)
+            self._monitor.changed.unsubscribe(stale)

@@ -119,15 +119,10 @@ class LocalHost(Host):
         if welcome and welcome.folders == folders:
             return (await self._daemon.ask(msg.Look(history), msg.Update)).onto(None)
 
-        from tower.host.scanner import Observer
+        from tower.host.monitor import look_once
 
         with in_bulk():
-            observer = Observer(self._environ, settings)
-            await observer.skim_in_parallel(history)
-            await observer.open_live_swarms()
-            async with observer.inspector.opened(settings.copies, create=False):
-                await observer.read_through(history)
-            return observer.view(history)
+            return await look_once(self._environ, settings, history)
 
     async def _orders(self) -> msg.Orders:
         paths = self._paths
@@ -142,4 +137,4 @@ class LocalHost(Host):
         attached = any(reach.attached for reach in Attachments(paths, registry.load(self._environ)).reaches(None))
         given = [order for order in stored if not order.has_lapsed(time.time())]
         found = with_rules(given, self._usable_config().standing(attached))
-        return msg.Orders([OrderStatus(order, str(order.scope), 0, 0, None, order.limit, "") for order in found], False)
+        return msg.Orders([OrderStatus.unenforced(order, str(order.scope)) for order in found], False)

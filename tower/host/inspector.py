@@ -1,67 +1,77 @@
-"""Keeps the copy_store open, and the tree told of what the disk, git and the operator say of ended threads' work."""
+"""Tells the model what the disk, git and the operator say of the work of threads that have ended."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from heapq import nlargest
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tower.core import events as ev
-from tower.core.alerts.kinds import Alert
 from tower.core.errors import TowerError
-from tower.core.text import line
 from tower.core.thread import Thread
-from tower.core.tree import Tree
+from tower.host.changes import Observed, RulingsSet
+from tower.host.driver import ModelDriver
+from tower.host.troubles import Troubles
 from tower.review import evidence
 from tower.slices import in_slices
 
 if TYPE_CHECKING:
     from tower.review.copy_store import CopyStore
 
+COPIES = "copies"
+"""Faults of the copy store are reported under this name."""
+_EVENTS_PER_STEP = 50
+
+
+@asynccontextmanager
+async def opened_copy_store(path: Path, cap: int, troubles: Troubles) -> AsyncIterator["CopyStore | None"]:
+    """Gives None, with an alert, if the store cannot be used."""
+    # SQLite takes a while to load, and `tower ls` mostly has no use for it.
+    from tower.review.copy_store import open_copy_store
+
+    async with AsyncExitStack() as stack:
+        try:
+            store = await stack.enter_async_context(open_copy_store(path, cap))
+            await store.rulings()
+        except TowerError as error:
+            troubles.report(COPIES, f"no copies of written files are kept: {error}")
+            store = None
+        yield store
+
 
 class Inspector:
-    def __init__(self, path: Path, tree: Tree, emit: Callable[[list[ev.Event]], None]) -> None:
-        self._path, self._tree, self._emit = path, tree, emit
-        self.copy_store: CopyStore | None = None
-        self.trouble: Alert | None = None
+    """An Inspector compares what threads wrote with the stored copies, with the disk and with git."""
 
-    def complain(self, message: str) -> None:
-        """A fault in the copy_store must not stop the gate, so it only raises an alert."""
-        self.trouble = Alert("unreadable", None, line(message, 600), time.time())
-
-    @asynccontextmanager
-    async def opened(self, cap: int, create: bool) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            try:
-                if create or self._path.exists():
-                    from tower.review.copy_store import open_copy_store
-
-                    self.copy_store = await stack.enter_async_context(open_copy_store(self._path, cap))
-                    await self.load_rulings()
-            except TowerError as error:
-                self.copy_store = None
-                self.complain(f"no copies of written files are kept: {error}")
-            yield
+    def __init__(self, driver: ModelDriver, copy_store: "CopyStore | None", troubles: Troubles) -> None:
+        self._driver = driver
+        self._tree = driver.model.tree
+        self._copy_store = copy_store
+        self._troubles = troubles
 
     async def load_rulings(self) -> None:
-        self._tree.rulings = await self.copy_store.rulings() if self.copy_store else {}
+        if self._copy_store:
+            self._driver.apply(RulingsSet(await self._copy_store.rulings()))
 
     async def inspect(self, threads: list[Thread]) -> None:
-        if threads:
-            found = await evidence.inspect(threads, self._tree, time.time(), self.copy_store)
-            known = {thread.id: thread.inspection for thread in threads}
-            news: list[ev.Event] = [event for event in found if not evidence.agrees(known[event.thread], event)]
-            await in_slices(map(self._emit, (news[start : start + 50] for start in range(0, len(news), 50))))
+        if not threads:
+            return
+        found = await evidence.inspect(threads, self._tree, time.time(), self._copy_store)
+        known = {thread.id: thread.inspection for thread in threads}
+        news = [event for event in found if not evidence.agrees(known[event.thread], event)]
+        steps = (Observed(news[start : start + _EVENTS_PER_STEP]) for start in range(0, len(news), _EVENTS_PER_STEP))
+        await in_slices(map(self._driver.apply, steps))
 
-    async def inspect_ended(self, since: float, again: bool, most: int | None) -> None:
-        """Those that have not been inspected; with `again`, all, since files and commits move on."""
-        ended = [t for t in self._tree.select(_has_left_work if again else _is_uninspected) if t.active_at > since]
+    async def inspect_ended(self, since: float, again: bool, most: int | None = None) -> None:
+        """Inspects the newest threads that have not been inspected. With `again` it takes all, as files move on."""
+        candidates = self._tree.select(_has_left_work if again else _is_uninspected)
+        threads = [thread for thread in candidates if thread.active_at > since]
+        if most is not None:
+            threads = nlargest(most, threads, key=attrgetter("active_at"))
         try:
-            await self.inspect(ended if most is None else nlargest(most, ended, key=attrgetter("active_at")))
+            await self.inspect(threads)
         except TowerError as error:
-            self.complain(str(error))
+            self._troubles.report(COPIES, str(error))
 
 
 def _has_left_work(thread: Thread) -> bool:

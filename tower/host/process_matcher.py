@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from tower.core import events as ev
-from tower.core.changes import Cursor
 from tower.core.thread import Thread, is_hosted
 from tower.core.tree import Tree
 from tower.runtimes.base import Machine, ProcessScan, Runtime
@@ -43,7 +42,7 @@ class ProcessMatcher:
         self._runtime = runtime
         self._machine = machine
         self._tree = tree
-        self._changed = Cursor(tree.changes)
+        self._changed = tree.cursor()
         self._scan = _Scan(ProcessScan(), {})
         self._scanned_at = 0.0
         self._hooked_before_scan: set[str] = set()

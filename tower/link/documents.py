@@ -82,13 +82,6 @@ def _load(load: Load) -> Document:
 
 def of_order(standing: OrderStatus) -> Document:
     order = standing.order
-    terms: dict[str, Document] = {
-        "throttle": {"auto": order.auto, "hours": order.hours and str(order.hours)},
-        "rate": {"hours": order.hours and str(order.hours)},
-        "waves": {"gap": order.gap, "confirm": order.confirm},
-        "tools": {"class": order.tool_class, "ask": order.confirm},
-        "budget": {"budget": {measure: cap if measure == "usd" else int(cap) for measure, cap in order.caps}},
-    }
     return {
         "host": standing.host or LOCAL,
         "kind": order.kind,
@@ -99,4 +92,4 @@ def of_order(standing: OrderStatus) -> Document:
         "until": None if order.until is None else iso(order.until),
         "source": order.source,
         "note": standing.note,
-    } | terms.get(order.kind, {})
+    } | order.json_terms()

@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core.errors import TowerError
-from tower.core.orders.resolve import Intent
+from tower.core.orders.intent import Intent
 from tower.core.orders.targets import UnknownTarget
 from tower.core.replay.summaries import Summary
 from tower.core.text import harmless

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from tower.core.detached_thread import DetachedThread
 from tower.core.text import prose
-from tower.core.thread import Thread
 from tower.runtimes.base import BrokenRecord, Log, Runtime, UnknownRecord
 from tower.runtimes.common.records import READ_ERRORS, lines
 from tower.system import processes, signals
@@ -51,14 +51,13 @@ def agents_by_prompt(folder: Path, prompt: str, since: float, runtime: Runtime) 
 
 
 def _folder_and_first_prompt(log: Log, runtime: Runtime) -> tuple[str, str]:
-    thread = Thread(log.swarm, log.about.at)
+    root = DetachedThread(log.swarm, log.about.at)
     reader = runtime.reader(log)
-    thread.apply(log.about)
+    root.add([log.about])
     for text in islice(lines(log.path), _FIRST_PROMPT_WITHIN_LINES):
         with suppress(BrokenRecord, UnknownRecord):
-            for event in reader.read(text):
-                thread.apply(event)
-    return os.path.realpath(thread.cwd), thread.task
+            root.add(reader.read(text))
+    return os.path.realpath(root.thread.cwd), root.thread.task
 
 
 def end_all(variable: str, tasks: Container[str]) -> None:

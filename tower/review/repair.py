@@ -22,8 +22,8 @@ from tower.system import copies
 from tower.system.copies import FileCopy
 
 Verb = Literal["accept", "revert", "recover"]
-OnFileChanged = Callable[[str, str, float], None]
-"""This is called for each file that a repair has changed, with its path, the id of the repair and the time."""
+OnFileChanged = Callable[[str, str], None]
+"""This is called for each file that a repair has changed, with its path and the id of the repair."""
 
 _MAX_LISTED_LINES = 40
 _UNMERGEABLE_NOTE = "These do not merge cleanly with the file as it is now, so nothing was changed."
@@ -192,7 +192,7 @@ async def _write(
             raise TowerError(f"cannot write {failed} ({error.strerror}), so nothing was changed") from None
         raise
     for rewrite in rewrites:
-        changed(rewrite.path, repair_id, now)
+        changed(rewrite.path, repair_id)
 
 
 def _current(path: str) -> FileCopy:

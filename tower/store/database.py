@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from tower.core.orders.types import Order, OrderChange
-from tower.core.startup import Place
+from tower.core.orders.change import OrderChange
+from tower.core.orders.types import Order
+from tower.core.startup import Project
 from tower.core.text import line
 from tower.core.thread import Startup
 from tower.store.connection import Connection
@@ -62,14 +63,14 @@ class Store:
                 bodies = [(msgspec.json.encode(value).decode(),) for value in values]
                 await sql.executemany(f"INSERT INTO {table} (body) VALUES (?)", bodies)
 
-    async def load_startups(self) -> dict[Place, Startup]:
+    async def load_startups(self) -> dict[Project, Startup]:
         if self._is_new:
             return {}
         async with self._opened() as connection:
             rows = await connection.rows("SELECT runtime, folder, tokens, cost FROM startups ORDER BY position")
         return {(runtime, folder): Startup(tokens, cost) for runtime, folder, tokens, cost in rows}
 
-    async def save_startups(self, startups: Mapping[Place, Startup]) -> None:
+    async def save_startups(self, startups: Mapping[Project, Startup]) -> None:
         rows = [(runtime, line(folder, 4096), *startup) for (runtime, folder), startup in startups.items()]
         async with self._opened() as connection, connection.transaction() as sql:
             await sql.execute("DELETE FROM startups")

@@ -179,10 +179,6 @@ def _open(top: Path) -> Checkout | None:
     return None
 
 
-def is_ignored(path: str) -> bool:
-    return bool(ignored([path]))
-
-
 def ignored(paths: Iterable[str]) -> set[str]:
     """Returns those of the files that git ignores, that are git's own, or that git cannot judge.
 

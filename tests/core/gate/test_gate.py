@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.world import World
 from tower.core import events as ev
-from tower.core.gate.leases import SETTLE, SILENCE
-from tower.core.gate.spawns import SPAWN_PATIENCE
+from tower.core.gate.leases import HIDDEN_REPLY_S, SILENCE_TIMEOUT_S
+from tower.core.gate.spawns import SPAWN_TIMEOUT_S
 from tower.core.tickets import Refused
 
 
@@ -97,7 +97,7 @@ def test_provider_and_model_scopes(world):
     assert [world.granted(world.ask(name)) for name in ("theirs", "a")] == [False, True]
 
 
-def test_serialize_keeps_the_floor_between_steps_and_yields_it_to_children(world):
+def test_serialize_keeps_the_lock_between_steps_and_yields_it_to_children(world):
     world.order("serialize root")
     world.ask("root")
     child = world.ask("a")
@@ -107,7 +107,7 @@ def test_serialize_keeps_the_floor_between_steps_and_yields_it_to_children(world
     assert world.granted(child)
 
 
-def test_a_tool_whose_end_no_hook_reports_does_not_keep_the_floor(world):
+def test_a_tool_whose_end_no_hook_reports_does_not_keep_the_lock(world):
     world.order("serialize root")
     world.ask("root", "tool", call="failed patch")
     world.ask("root", "wait", call="wait")
@@ -117,7 +117,7 @@ def test_a_tool_whose_end_no_hook_reports_does_not_keep_the_floor(world):
     assert world.granted(child)
 
 
-def test_a_runtime_started_from_the_holders_shell_borrows_the_floor(world):
+def test_a_runtime_started_from_the_holders_shell_borrows_the_lock(world):
     world.order("serialize all")
     world.tell(ev.ProcessFound, "a", ev.Process(10, 1.0))
     world.ask("a", "tool", call="run another agent")
@@ -160,7 +160,7 @@ def test_undo_restores_a_limit_but_never_a_kill(world):
     world.order("kill a")
     world.order("resume a")
     world.undo()
-    assert list(map(str, world.gate.orders)) == ["throttle 2 on root"]
+    assert list(map(str, world.model.orders)) == ["throttle 2 on root"]
 
 
 def test_a_hold_is_let_go_before_the_runtime_would_fail_it_and_caught_at_the_next_step(world):
@@ -173,7 +173,7 @@ def test_a_hold_is_let_go_before_the_runtime_would_fail_it_and_caught_at_the_nex
     assert not world.granted(world.ask("a", "tool"))
 
 
-def test_a_silent_lease_lapses_but_a_long_tool_keeps_the_floor(world):
+def test_a_silent_lease_lapses_but_a_long_tool_keeps_the_lock(world):
     world.start("other")
     world.start("next", "other")
     world.order("serialize root")
@@ -181,7 +181,7 @@ def test_a_silent_lease_lapses_but_a_long_tool_keeps_the_floor(world):
     world.ask("a", "tool", call="build")
     world.ask("other")
     behind_tool, behind_silence = world.ask("b"), world.ask("next")
-    world.wait(SILENCE + 1)
+    world.wait(SILENCE_TIMEOUT_S + 1)
     assert (world.granted(behind_tool), world.granted(behind_silence)) == (False, True)
 
 
@@ -218,7 +218,7 @@ def test_a_spawn_that_brings_no_child_gives_its_slot_back(world):
     world.order("throttle all 1")
     spawn(world, "a", "call")
     rival = world.ask("b")
-    world.wait(SPAWN_PATIENCE + 1)
+    world.wait(SPAWN_TIMEOUT_S + 1)
     assert world.granted(rival)
 
 
@@ -241,7 +241,7 @@ def test_a_reply_whose_end_is_hidden_blocks_neither_its_own_spawns_nor_others(wo
     assert world.granted(spawn(world, "root", "call", hides_reply_end=True))
     child = begin(world, "x")
     assert not world.granted(child)
-    world.wait(SETTLE + 1)
+    world.wait(HIDDEN_REPLY_S + 1)
     assert world.granted(child)
 
 
@@ -259,7 +259,7 @@ def test_a_frozen_process_neither_keeps_a_slot_nor_takes_one(world, order):
 def test_requests_from_before_a_restart_count(world):
     world.tell(ev.ProcessFound, "a", ev.Process(10, 1.0))
     world.order("throttle all 1")
-    world.gate.adopt(world.tree.threads.values())
+    world.adopt()
     waiting = world.ask("b")
     assert not world.granted(waiting)
     world.reply("a")

@@ -7,7 +7,7 @@ import pytest
 from tests.benchmarks import auto_throttle
 from tests.support.world import World
 from tower.core import events as ev
-from tower.core.gate.quotas import PROBE
+from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S
 from tower.ingest.resets import reset_time
 from tower.runtimes.common.provider_errors import classify
 
@@ -24,7 +24,7 @@ def world():
 
 
 def auto(world):
-    (standing,) = (standing for standing in world.view().overview.orders if standing.order.auto)
+    (standing,) = (standing for standing in world.view().overview.orders if standing.order.is_adaptive)
     return standing.limit, standing.note
 
 
@@ -39,7 +39,7 @@ def test_a_rate_is_shared_by_swarms_and_counts_any_minute(world):
 
 
 def test_a_cap_holds_in_its_hours_by_local_time_and_across_midnight(world):
-    world.gate.rules.utc_offset = -3600
+    world.utc_offset = -3600
     world.order("throttle provider:zai 2")
     world.order("throttle provider:zai 1 --hours 22:00-0:30")
     tickets = [world.ask(name) for name in "abc"]
@@ -106,7 +106,7 @@ def test_with_no_reset_time_one_request_tries_and_its_success_frees_the_rest(wor
     world.ask("a")
     world.tell(ev.RequestRetried, "a", "1308", "quota")
     tickets = [world.ask(name) for name in "abc"]
-    world.wait(PROBE + 1)
+    world.wait(QUOTA_PROBE_INTERVAL_S + 1)
     (probe,) = filter(world.granted, tickets)
     world.reply(probe.thread)
     assert all(map(world.granted, tickets))

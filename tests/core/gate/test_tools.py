@@ -132,7 +132,7 @@ def test_a_call_that_was_not_approved_is_refused_rather_than_let_go_at_the_deadl
     assert "not approved in time" in world.answers[ticket].reason
 
 
-def test_a_thread_that_waits_for_approval_gives_up_the_floor(world):
+def test_a_thread_that_waits_for_approval_gives_up_the_lock(world):
     world.order("serialize all")
     world.order("tools all shared ask")
     world.ask("a")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.world import World
 from tower.core import events as ev
+from tower.core import startup
 from tower.core.errors import TowerError
 from tower.core.thread import Startup
 
@@ -85,11 +86,11 @@ def test_each_wave_can_wait_for_the_operator_with_its_cost_against_the_budget():
 def test_the_cost_comes_from_earlier_runs_until_a_sibling_has_been_measured():
     earlier = Fan("waves root 3")
     earlier.begin()
-    assert (earlier.startups.learn(), earlier.startups.learn()) == (True, False)
-    assert earlier.startups.known == {("sim", "/shop"): Startup(70_000, 0.25)}
+    learned = startup.learn(earlier.tree, {})
+    assert learned == startup.learn(earlier.tree, learned) == {("sim", "/shop"): Startup(70_000, 0.25)}
 
     fan = Fan("waves root 3 --confirm", 75)
-    fan.startups.known = earlier.startups.known
+    fan.startups = learned
     assert "75 queued children takes about 5.25M tokens ($18.75), going by earlier runs" in fan.order("waves root 8")
 
 
@@ -155,7 +156,7 @@ def test_hooks_that_overtake_each_other_are_put_back_in_spawn_order():
     assert world.view().rows["third"].reason == "for wave 3 of 3"
 
 
-def test_a_parent_whose_spawn_is_held_gives_up_the_floor():
+def test_a_parent_whose_spawn_is_held_gives_up_the_lock():
     world = World()
     world.start("root")
     world.order("serialize all")

@@ -3,31 +3,33 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.support.simulation import Simulation
+from tests.support.simulation import FaultySimulation
 from tower.core.alerts.runaway import Thresholds
 from tower.core.view.builder import ViewBuilder
-from tower.core.view.status import StatusTracker
 from tower.core.view.types import Overview
+from tower.host.status import StatusTracker
 
 
-class Compared(Simulation):
+class Compared(FaultySimulation):
+    """A Compared simulation checks now and then that its derived view equals one made from nothing."""
+
     looks = 0
 
-    def take(self, decisions):
-        super().take(decisions)
+    def take(self, effects):
+        super().take(effects)
         self.looks += 1
         if self.looks % 7 in (0, 3):
             self.compare()
         elif self.looks % 7 == 4:
             self.builder.advance(self.snapshot(), Thresholds(), most=1)
         elif self.looks % 7 != 1:
-            self.tracker.advance(self.reaches, self.now, most=2)
+            self.model.prepare_snapshot(self.surroundings(), self.now, most=2)
 
     def compare(self):
-        tracker = StatusTracker(self.gate, self.startups)
-        snapshot = tracker.snapshot(self.reaches, self.rules, self.now)
-        fresh = ViewBuilder(tracker.changes).view(snapshot, 0, Overview(), Thresholds())
-        derived = self.builder.glance(self.snapshot(), 0, Overview(), Thresholds())
+        tracker = StatusTracker(self.tree, self.gate)
+        snapshot = tracker.snapshot(self.surroundings(), self.now)
+        fresh = ViewBuilder(tracker.changes.cursor()).view(snapshot, 0, Overview(), Thresholds())
+        derived = self.builder.quick_view(self.snapshot(), 0, Overview(), Thresholds())
         assert without_rates(derived) == without_rates(fresh)
         assert in_any_order(derived.overview) == in_any_order(fresh.overview)
         assert self.view().rows == fresh.rows

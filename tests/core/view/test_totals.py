@@ -25,10 +25,10 @@ class Drawn(Simulation):
         self.keys, self.followed = [], 0
         super().__init__(seed)
 
-    def take(self, decisions):
-        super().take(decisions)
+    def take(self, effects):
+        super().take(effects)
         if self.operator.random() < 0.2:
-            self.compare(self.builder.glance(self.snapshot(), 0, Overview(), Thresholds()))
+            self.compare(self.builder.quick_view(self.snapshot(), 0, Overview(), Thresholds()))
 
     def compare(self, view):
         rng, arrangement = self.operator, self.arrangement

@@ -9,7 +9,7 @@ from tests.live.agents import Claude
 from tests.live.model import TOKENS, Join, Revive, Shell, Spawn, marker
 from tests.live.scripts import ALL, Ticking, fan_out, on, steps, with_and_without
 from tests.support.home import until
-from tower.core.thread import RECENT_CALLS
+from tower.core.thread_writer import RECENT_CALLS
 
 CHILDREN = [f"child{number}" for number in range(8)]
 

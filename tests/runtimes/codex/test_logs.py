@@ -73,9 +73,9 @@ def test_a_revert_gives_one_thread_two_files(tmp_path):
 def test_the_providers_words_reach_the_alert_and_the_detail(tmp_path):
     error = {"message": "You have hit your usage limit.", "codex_error_info": "usage_limit_exceeded"}
     Rollout(tmp_path, "t").start().event("task_complete", error=error)
-    observer = observe(tmp_path)
-    assert [alert.kind for alert in observer.view(True).overview.alerts] == ["quota"]
-    assert detail(observer.tree.threads["t"], observer.snapshot(), lambda call: None).error == error["message"]
+    monitor = observe(tmp_path)
+    assert [alert.kind for alert in monitor.view(True).overview.alerts] == ["quota"]
+    assert detail(monitor.tree.threads["t"], monitor.snapshot(), lambda call: None).error == error["message"]
 
 
 def test_a_question_shows_from_the_log_alone(tmp_path):

@@ -1,13 +1,12 @@
 """Session logs that grow by zstd frames, and their older and newer formats."""
 
-import asyncio
 import json
 import time
 from itertools import count
 
 import zstandard
 
-from tests.support.logs import observe, rows
+from tests.support.logs import observe, refresh, rows
 from tower.core.events import Tokens
 
 PACK = zstandard.ZstdCompressor(write_checksum=True, write_content_size=False).compress
@@ -37,9 +36,9 @@ class Session:
         return self.add("assistant/message", usage={"inputTokens": tokens})
 
 
-def again(observer):
-    asyncio.run(observer.catch_up(True))
-    return observer.view(True).rows["s"]
+def again(monitor):
+    refresh(monitor)
+    return monitor.view(True).rows["s"]
 
 
 def test_the_four_counts_are_taken_once_and_reasoning_is_not_added(tmp_path):
@@ -50,12 +49,12 @@ def test_the_four_counts_are_taken_once_and_reasoning_is_not_added(tmp_path):
 
 def test_a_frame_counts_when_its_last_byte_has_come(tmp_path):
     log = Session(tmp_path).spend(1)
-    observer, frame = observe(tmp_path), log.frame("assistant/message", usage={"inputTokens": 20})
+    monitor, frame = observe(tmp_path), log.frame("assistant/message", usage={"inputTokens": 20})
     for piece in (frame[:3], frame[3:-1]):
         log.raw(piece)
-        assert again(observer).tokens.total == 1
+        assert again(monitor).tokens.total == 1
     log.raw(frame[-1:]).spend(300)
-    assert (again(observer).tokens.total, again(observer).skipped_lines) == (321, 0)
+    assert (again(monitor).tokens.total, again(monitor).skipped_lines) == (321, 0)
 
 
 def test_a_damaged_frame_loses_only_its_own_lines(tmp_path):
@@ -73,9 +72,9 @@ def test_a_fork_of_a_fork_and_a_resume(tmp_path):
 
 def test_only_the_highest_generation_is_read_even_if_it_appears_later(tmp_path):
     Session(tmp_path, version=3).spend(5)
-    observer = observe(tmp_path)
+    monitor = observe(tmp_path)
     Session(tmp_path, version=4).spend(5).spend(20)
-    assert again(observer).tokens.total == rows(tmp_path)["s"].tokens.total == 25
+    assert again(monitor).tokens.total == rows(tmp_path)["s"].tokens.total == 25
 
 
 def test_format_3_results_and_relative_paths(tmp_path):

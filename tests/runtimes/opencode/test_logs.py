@@ -14,7 +14,7 @@ import pytest
 
 from tests.runtimes.test_captures import CAPTURES
 from tests.support.home import until
-from tests.support.logs import observe, rows
+from tests.support.logs import observe, refresh, rows
 from tests.support.reading import Reading
 from tower.core.events import Tokens
 from tower.ingest.read_queue import Priority
@@ -101,9 +101,9 @@ def host(home, db):
     return process
 
 
-def again(observer, thread="s"):
-    asyncio.run(observer.catch_up(True))
-    return observer.view(True).rows[thread]
+def again(monitor, thread="s"):
+    refresh(monitor)
+    return monitor.view(True).rows[thread]
 
 
 def test_reasoning_is_output_and_the_cache_figure_is_kept_whole(home, db):
@@ -120,8 +120,8 @@ def test_rows_that_change_in_place_are_followed_through_the_wal_and_counted_once
         db.message("s", f"old {number}", finish="tool-calls", tokens={"input": 1})
     db.message("s", "m")
     db.tool("s", "m", "question", "running", input={"questions": [{"question": "Which?"}]})
-    observer = observe(home.path)
-    assert (again(observer).state, again(observer).reason) == ("asking", "Which?")
+    monitor = observe(home.path)
+    assert (again(monitor).state, again(monitor).reason) == ("asking", "Which?")
 
     decoded, decode = [], reader.decode
     monkeypatch.setattr(reader, "decode", lambda decoder, data: decoded.append(data) or decode(decoder, data))
@@ -129,7 +129,7 @@ def test_rows_that_change_in_place_are_followed_through_the_wal_and_counted_once
     for _ in range(2):
         db.message("s", "m", finish="tool-calls", tokens={"input": 7})
     db.message("s", "last", finish="stop", tokens={"input": 100})
-    assert (again(observer).state, again(observer).tokens.total) == ("done", 157)
+    assert (again(monitor).state, again(monitor).tokens.total) == ("done", 157)
     assert len(decoded) == 3
 
 
@@ -182,20 +182,20 @@ def test_invisible_characters_are_no_part_of_a_name(home, db):
 def test_an_upgraded_database_is_read_in_one_generation_and_an_old_fork_stays_deflated(home, db):
     db.session("s")
     db.message("s", "m", finish="stop", tokens={"input": 30})
-    observer, born = observe(home.path), next(db.clock)
+    monitor, born = observe(home.path), next(db.clock)
     db.connection.executescript(SECOND)
     db.total("s", born, 1030)
     db.second("s", "copy", born - 500, tokens={"input": 1000})
     db.second("s", "m", born + 1, tokens={"input": 30})
-    assert again(observer).tokens.total == rows(home.path)["s"].tokens.total == 30
+    assert again(monitor).tokens.total == rows(home.path)["s"].tokens.total == 30
 
 
 def test_a_total_that_runs_ahead_of_its_message_is_not_added_twice(home, db):
     db.connection.executescript(SECOND)
     db.total("s", born := next(db.clock), 107)
-    observer = observe(home.path)
+    monitor = observe(home.path)
     db.second("s", "m", born + 1, tokens={"input": 100})
-    assert again(observer).tokens.total == 107
+    assert again(monitor).tokens.total == 107
 
 
 def test_what_is_newer_or_broken_is_reported_and_the_rest_is_read(home, db):
@@ -211,13 +211,13 @@ def test_what_is_newer_or_broken_is_reported_and_the_rest_is_read(home, db):
 
 def test_a_locked_database_is_reported_and_caught_up_with(home, db):
     db.session("s")
-    observer = observe(home.path)
+    monitor = observe(home.path)
     db.connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     db.message("s", "m", finish="stop", tokens={"input": 5})
-    again(observer)
-    assert "locked" in observer.view(True).overview.alerts[0].message
+    again(monitor)
+    assert "locked" in monitor.view(True).overview.alerts[0].message
     db.connection.close()
-    assert (again(observer).tokens.total, observer.view(True).overview.alerts) == (5, ())
+    assert (again(monitor).tokens.total, monitor.view(True).overview.alerts) == (5, ())
 
 
 def test_the_event_loop_goes_on_while_a_query_is_slow_and_a_cancelled_poll_loses_nothing(home, db, monkeypatch):

@@ -72,7 +72,7 @@ async def test_waves_budgets_tools_and_auto_by_key():
         ]:
             await pilot.press(*keys)
             await shows(pilot, words, "reaches")
-            assert str(scene.gate.orders[-1]) == words
+            assert str(scene.model.orders[-1]) == words
         await shows(pilot, "SPEND", "raise the budget to go on")
         await select(pilot, "lockfile")
         await pilot.press("b", *"2M", "enter")
@@ -126,7 +126,7 @@ async def test_each_key_gives_its_order_to_the_selected_subtree():
         ]:
             await pilot.press(key)
             await shows(pilot, words)
-            assert list(map(str, scene.gate.orders))[2:] == added
+            assert list(map(str, scene.model.orders))[2:] == added
 
 
 async def test_kill_waits_for_a_yes_and_acts_on_every_mark():
@@ -170,7 +170,7 @@ async def test_typed_orders_and_their_errors():
         await shows(pilot, "throttle 8 on model:m")
         await pilot.press("O", "j", "j", "enter")
         await shows(pilot, "lifted throttle 8")
-        assert len(scene.gate.orders) == 2
+        assert len(scene.model.orders) == 2
 
 
 async def test_a_conflicts_alert_offers_its_remedies_for_the_threads_in_it_wherever_the_cursor_is():

@@ -9,7 +9,7 @@ from tower.core.errors import TowerError
 from tower.core.text import line
 
 if TYPE_CHECKING:
-    from tower.core.orders.resolve import Intent
+    from tower.core.orders.intent import Intent
 
 app = typer.Typer()
 

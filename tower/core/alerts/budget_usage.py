@@ -1,32 +1,30 @@
-"""How much of each budget is used, how long the rest will last, and the alerts that follow."""
+"""Works out how much of each budget is used, how long the rest will last, and the alerts that follow."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
 from tower.core.alerts.kinds import Alert
-from tower.core.burn import MINUTES
 from tower.core.export_policy import Public
-from tower.core.gate.budgets import PAUSING, Account, Budgets
-from tower.core.orders.measures import Measure, amount, share
+from tower.core.gate_status import AccountStatus
+from tower.core.orders.measures import PAUSING, Measure, amount, share
 from tower.core.text import age, count, listing
 from tower.core.thread import Thread
 
-WARNING = 0.8
+WARNING_FILL = 0.8
 
 
 class BudgetUsage(Struct, frozen=True):
-    """One measure of one budget, in one subtree."""
+    """A BudgetUsage is how much one subtree has used of one cap of one budget."""
 
     thread: Public
     target: Public
-    """What to give a new budget to, to raise this one."""
+    """A new budget on this target raises the cap."""
     measure: Measure
     used: float
     cap: float
     seconds_left: float | None
-    """At the current burn. None while nothing is being used."""
+    """The rest lasts this long at the current pace. It is None while nothing is being used."""
     default: bool
 
     @property
@@ -39,65 +37,68 @@ class BudgetUsage(Struct, frozen=True):
 
 
 def review(
-    threads: list[Thread], budgets: Budgets, is_live: Callable[[Thread], bool], now: float
+    threads: list[Thread],
+    accounts_of: Callable[[Thread], list[AccountStatus]],
+    is_live: Callable[[Thread], bool],
+    now: float,
 ) -> tuple[list[BudgetUsage], list[Alert]]:
-    members: dict[Account, list[Thread]] = defaultdict(list)
+    """Goes over the accounts of these threads. Only an account with a live thread has a usage to show."""
+    members: dict[int, tuple[AccountStatus, list[Thread]]] = {}
     for thread in threads:
-        for account in budgets.accounts(thread):
-            members[account].append(thread)
-    allowances: list[BudgetUsage] = []
+        for account in accounts_of(thread):
+            members.setdefault(id(account), (account, []))[1].append(thread)
+    usages: list[BudgetUsage] = []
     alerts: list[Alert] = []
-    for account, spenders in members.items():
+    for account, spenders in members.values():
         alerts += _denials(account)
         if any(map(is_live, spenders)):
-            own = [_allowance(account, measure, spenders, now) for measure in account.caps if measure != "depth"]
-            allowances += own
+            own = [_usage(account, measure, spenders, now) for measure in account.caps if measure != "depth"]
+            usages += own
             alerts += _warnings(account, own, spenders)
-    return allowances, alerts
+    return usages, alerts
 
 
-def _target(account: Account) -> str:
-    """A swarm's own budget overrides the default one. Any other has to be raised where it was given."""
-    return account.top if account.order.source == "default" else str(account.order.scope)
-
-
-def _allowance(account: Account, measure: Measure, threads: list[Thread], now: float) -> BudgetUsage:
-    used, cap = account.used[measure], account.caps[measure]
-    a_minute = sum(_pace(thread, measure, now) for thread in threads)
-    left = round(60 * (cap - used) / a_minute) if a_minute and used < cap else None
-    return BudgetUsage(account.top, _target(account), measure, used, cap, left, account.order.source == "default")
+def _usage(account: AccountStatus, measure: Measure, threads: list[Thread], now: float) -> BudgetUsage:
+    used = account.used[measure]
+    cap = account.caps[measure]
+    per_minute = sum(_pace(thread, measure, now) for thread in threads)
+    seconds_left = round(60 * (cap - used) / per_minute) if per_minute and used < cap else None
+    is_default = account.order.source == "default"
+    # A swarm's own budget overrides the default one. Any other has to be raised where it was given.
+    target = account.top if is_default else str(account.order.scope)
+    return BudgetUsage(account.top, target, measure, used, cap, seconds_left, is_default)
 
 
 def _pace(thread: Thread, measure: Measure, now: float) -> float:
-    match measure:
-        case "spawns":
-            return thread.parent is not None and now - thread.born < 60
-        case "tool_calls":
-            return sum(now - call.started < 60 for call in thread.calls.values())
+    """Returns how much of the measure the thread uses in a minute."""
+    if measure == "spawns":
+        return 1 if thread.parent is not None and now - thread.born < 60 else 0
+    if measure == "tool_calls":
+        return sum(now - call.started < 60 for call in thread.calls.values())
     minutes = (thread.growth if measure == "log_bytes" else thread.burn).by_minute(now)
+    pace: float = minutes[-1]
     # A step can take longer than a minute.
-    pace = minutes[-1] or (sum(minutes) / MINUTES if thread.in_turn else 0)
+    if not pace and thread.in_turn:
+        pace = sum(minutes) / len(minutes)
     return pace * thread.cost / thread.tokens.total if measure == "usd" and pace else pace
 
 
-def _denials(account: Account) -> Iterator[Alert]:
-    for measure, children in account.denied.items():
-        words = f"{count(len(children), 'spawn')} stopped at the budget of {amount(measure, account.caps[measure])}"
-        yield Alert("budget", account.top, words, min(children.values()), about=f"{measure} refused")
+def _denials(account: AccountStatus) -> Iterator[Alert]:
+    for measure, denials in account.denials.items():
+        words = f"{count(denials.number, 'spawn')} stopped at the budget of {amount(measure, account.caps[measure])}"
+        yield Alert("budget", account.top, words, denials.first_at, about=f"{measure} refused")
 
 
-def _warnings(account: Account, allowances: list[BudgetUsage], threads: list[Thread]) -> Iterator[Alert]:
+def _warnings(account: AccountStatus, usages: list[BudgetUsage], threads: list[Thread]) -> Iterator[Alert]:
     at = max(max(thread.active_at, thread.born) for thread in threads)
-    for allowance in allowances:
-        measure = allowance.measure
-        if allowance.fill >= 1 and measure in (*PAUSING, "tool_calls"):
-            yield Alert(
-                "budget", account.top, f"paused at {allowance}: raise the budget to go on", at, about=f"{measure} spent"
-            )
-        elif allowance.fill >= WARNING and allowance.cap and measure not in account.denied:
-            yield Alert(
-                "budget", account.top, f"{allowance.fill:.0%} of the budget is used: {allowance}", at, about=measure
-            )
-    if "usd" in account.caps and (unpriced := sorted({t.model or "?" for t in threads if t.unpriced})):
+    for usage in usages:
+        if usage.fill >= 1 and usage.measure in (*PAUSING, "tool_calls"):
+            words = f"paused at {usage}: raise the budget to go on"
+            yield Alert("budget", account.top, words, at, about=f"{usage.measure} spent")
+        elif usage.fill >= WARNING_FILL and usage.cap and usage.measure not in account.denials:
+            words = f"{usage.fill:.0%} of the budget is used: {usage}"
+            yield Alert("budget", account.top, words, at, about=usage.measure)
+    unpriced = sorted({thread.model or "?" for thread in threads if thread.unpriced})
+    if "usd" in account.caps and unpriced:
         words = f"the cost budget leaves out {listing(unpriced)}, for want of a price: add one to the config"
         yield Alert("budget", account.top, words, account.order.placed_at or at, about="prices")

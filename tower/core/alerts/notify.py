@@ -1,4 +1,4 @@
-"""Which alerts are new, and how the user wants to hear of them."""
+"""Finds the alerts that are new, and holds how the user wants to hear of them."""
 
 from collections.abc import Container, Mapping
 from typing import Literal
@@ -11,11 +11,14 @@ from tower.core.view.types import View
 Kinds = Kind | Literal["all"]
 Identity = tuple[str, Kind, str, str]
 
-_RELAPSE, _NEXT_QUESTION = 60.0, 2.0
-"""Seconds within which an alert that comes back is still the same trouble, such as one 429 after another."""
+_SAME_ALERT_S = 60.0
+"""An alert that comes back within this time is still the same trouble, such as one 429 after another."""
+_SAME_QUESTION_S = 2.0
 
 
 class Notify(Struct, frozen=True):
+    """Notify is the `[notify]` table of the config: which kinds of alert ring, pop up or run a command."""
+
     bell: tuple[Kinds, ...] = ("all",)
     desktop: tuple[Kinds, ...] = ()
     commands: Mapping[Kinds, str] = {}
@@ -40,28 +43,32 @@ def in_words(alert: Alert, view: View) -> str:
 
 
 class Newcomers:
-    """For one stream of views. What dates from before it, and only comes to light as it begins, is not new."""
+    """Newcomers picks the new alerts out of one stream of views.
+
+    An alert that dates from before the stream, and only comes to light while the stream catches up, is not new.
+    """
 
     def __init__(self, began: float) -> None:
-        self._began, self._is_catching_up = began, True
+        self._began = began
+        self._is_catching_up = True
         self._standing: set[Identity] = set()
-        self._gone: dict[Identity, float] = {}
-        """Until when each is remembered."""
+        self._remembered_until: dict[Identity, float] = {}
 
     def look_back(self) -> None:
-        """The stream begins anew, perhaps with older swarms in it."""
+        """Notes that the stream begins anew, perhaps with older swarms in it."""
         self._is_catching_up = True
 
     def take(self, view: View) -> list[Alert]:
-        overview, now = view.overview, view.at
+        overview = view.overview
         present = {identity(alert): alert for alert in overview.alerts}
-        self._gone = {known: until for known, until in self._gone.items() if until > now}
-        new = [alert for known, alert in present.items() if known not in self._standing and known not in self._gone]
-        for known in self._standing.difference(present):
-            self._gone[known] = now + (_NEXT_QUESTION if known[1] == "asking" else _RELAPSE)
+        self._remembered_until = {key: until for key, until in self._remembered_until.items() if until > view.at}
+        known = self._standing | self._remembered_until.keys()
+        new = [alert for key, alert in present.items() if key not in known]
+        for key in self._standing.difference(present):
+            _, kind, _, _ = key
+            self._remembered_until[key] = view.at + (_SAME_QUESTION_S if kind == "asking" else _SAME_ALERT_S)
         self._standing = set(present)
-        was_behind, self._is_catching_up = (
-            self._is_catching_up,
-            overview.unread > 0 or any(link.is_connecting for link in overview.hosts),
-        )
-        return [alert for alert in new if alert.at >= self._began or not was_behind]
+        if self._is_catching_up:
+            new = [alert for alert in new if alert.at >= self._began]
+        self._is_catching_up = overview.unread > 0 or any(link.is_connecting for link in overview.hosts)
+        return new

@@ -1,35 +1,31 @@
-"""The orders as all parts of the gate see them."""
+"""The orders as every part of the gate sees them."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from tower.core.orders.types import Kind, Order, covering
+from tower.core.orders.types import AnyKind, Order, covering, of_kind
 from tower.core.tree import Tree
 
 
-class Obstacle(NamedTuple):
-    """Why a ticket waits. With no order it waits only a moment, for the gate to learn something."""
+class ActiveOrders:
+    """ActiveOrders are the standing orders, and those among them whose hours have come."""
 
-    order: Order | None
-    why: str = ""
-    keeps_floor: bool = False
-    """The wait ends by itself, whatever else is held, so a serialized thread need not step aside."""
-
-
-MOMENT = Obstacle(None, keeps_floor=True)
-
-
-class Rules:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self.orders: list[Order] = []
+        self.standing: list[Order] = []
         self.in_force: list[Order] = []
-        """Without those whose hours have not come."""
-        self.utc_offset = 0.0
 
-    def refresh(self, now: float) -> None:
-        local = now + self.utc_offset
-        self.in_force = [order for order in self.orders if order.hours is None or order.hours.include(local)]
+    def update(self, standing: Iterable[Order], local_time: float) -> bool:
+        """Returns True if the orders have changed, or which of them are in force."""
+        before = self.standing, self.in_force
+        self.standing = list(standing)
+        self.in_force = [order for order in self.standing if order.applies_at(local_time)]
+        return before != (self.standing, self.in_force)
 
-    def on(self, thread: str, *kinds: Kind) -> list[Order]:
-        orders = [order for order in self.in_force if order.kind in kinds] if kinds else self.in_force
-        return covering(orders, self._tree, self._tree.threads[thread]) if thread in self._tree.threads else []
+    def on(self, name: str) -> list[Order]:
+        """Returns the orders in force that cover a thread."""
+        thread = self._tree.threads.get(name)
+        return covering(self.in_force, self._tree, thread) if thread else []
+
+    def of_kind_on(self, name: str, kind: type[AnyKind]) -> list[AnyKind]:
+        thread = self._tree.threads.get(name)
+        return covering(of_kind(self.in_force, kind), self._tree, thread) if thread else []

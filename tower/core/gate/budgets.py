@@ -1,174 +1,258 @@
-"""What each budget has been charged, and which steps it stops.
+"""Keeps the accounts of the budgets, and finds the steps that they stop.
 
-Sums are kept up to date thread by thread, so that a hook in a swarm of thousands does not walk the swarm.
+Sums are updated thread by thread, so that a hook in a swarm of thousands does not have to walk the swarm.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from math import inf
+from typing import NamedTuple
 
 from tower.core import events as ev
-from tower.core.gate.active_orders import MOMENT, Obstacle, Rules
+from tower.core.gate.active_orders import ActiveOrders
+from tower.core.gate.clock import SteadyClock
 from tower.core.gate.spawns import Spawns
-from tower.core.orders.measures import Measure, amount
-from tower.core.orders.types import Order
+from tower.core.gate.waits import BRIEF_WAIT, Candidate, Obstacle, Wait
+from tower.core.gate_status import AccountStatus, Denials
+from tower.core.orders.measures import PAUSING, UNITS, Measure
+from tower.core.orders.scope import EVERYTHING
+from tower.core.orders.types import Budget, covering, of_kind
 from tower.core.thread import Thread
-from tower.core.tickets import Ticket
 from tower.core.tree import Tree
 
-PAUSING: tuple[Measure, ...] = ("tokens", "usd", "log_bytes")
-_BILL_PATIENCE = 2.0
-"""How long a request waits for the log to show what the one before it cost."""
+_BILL_TIMEOUT_S = 2.0
+"""A request waits this long for the log to show what the request before it cost."""
 
 
 @dataclass(slots=True, eq=False)
-class Account:
-    """One budget in one subtree. A budget on a broad target has an account for each swarm."""
+class _Account:
+    """An _Account is one budget in one subtree. A budget on a broad target has an account for each swarm."""
 
-    order: Order
+    order: Budget
     top: str
     caps: dict[Measure, float]
-    used: defaultdict[Measure, float] = field(default_factory=lambda: defaultdict(float))
+    used: dict[Measure, float] = field(default_factory=lambda: dict.fromkeys(UNITS, 0.0))
+    expected_children: int = 0
     denied: dict[Measure, dict[str, float]] = field(default_factory=dict)
-    """The spawns that it has turned away, and when."""
+    """This says, for each cap, which spawns it turned away and when."""
+    reached: tuple[Measure, ...] = ()
+    """These caps were reached when the account was last brought up to date."""
 
-    @property
-    def fill(self) -> float:
-        """Of the cap that it is nearest to."""
-        return max((self.used[measure] / cap if cap else 1.0 for measure, cap in self.caps.items()), default=0.0)
+    def is_reached(self, measure: Measure) -> bool:
+        committed = self.used[measure] + (self.expected_children if measure == "spawns" else 0)
+        return committed >= self.caps[measure]
 
-    def is_spent(self, measure: Measure) -> bool:
-        return measure in self.caps and self.used[measure] >= self.caps[measure]
+    def status(self) -> AccountStatus:
+        denials = {measure: Denials(len(times), min(times.values())) for measure, times in self.denied.items()}
+        return AccountStatus(self.order, self.top, self.caps, dict(self.used), denials)
 
     def obstacle(self, measure: Measure) -> Obstacle:
-        return Obstacle(self.order, f"at its budget of {amount(measure, self.caps[measure])}")
+        return Obstacle(self.order, self.status().describe_cap(measure))
+
+
+class _Charge(NamedTuple):
+    """A _Charge is what one thread has been charged, and to which accounts."""
+
+    accounts: list[_Account]
+    usage: dict[Measure, float]
+    expected_children: int
 
 
 class Budgets:
-    def __init__(self, tree: Tree, rules: Rules, spawns: Spawns) -> None:
-        self._tree, self._rules, self._spawns = tree, rules, spawns
-        self._orders: list[Order] = []
-        self._accounts: dict[tuple[Order, str], Account] = {}
-        self._charged: dict[str, tuple[list[Account], dict[Measure, float]]] = {}
-        self._stale: set[str] = set()
-        self._calls: dict[str, int] = {}
-        self._unbilled: dict[str, float] = {}
+    """Budgets is the part of the gate that enforces the `budget` orders."""
+
+    def __init__(self, tree: Tree, orders: ActiveOrders, spawns: Spawns, clock: SteadyClock) -> None:
+        self._tree = tree
+        self._orders = orders
+        self._spawns = spawns
+        self._clock = clock
+        self._budgets: list[Budget] = []
+        self._accounts: dict[tuple[Budget, str], _Account] = {}
+        self._charges: dict[str, _Charge] = {}
+        self._uncharged: set[str] = set()
+        self._calls_granted: dict[str, int] = {}
+        self._unbilled_since: dict[str, float] = {}
+        self._statuses: dict[tuple[Budget, str], AccountStatus] = {}
+        self._unreported: set[_Account] = set()
+        self._crossings = 0
 
     def orders_changed(self) -> None:
-        if (orders := [order for order in self._rules.orders if order.kind == "budget"]) != self._orders:
-            self._orders, self._accounts, self._charged, self._stale = orders, {}, {}, set(self._tree.threads)
+        budgets = of_kind(self._orders.standing, Budget)
+        if budgets != self._budgets:
+            self._budgets = budgets
+            self._accounts = {}
+            self._charges = {}
+            self._statuses = {}
+            self._unreported = set()
+            self._uncharged = set(self._tree.threads) if budgets else set()
 
-    def observe(self, events: Sequence[ev.Event]) -> None:
-        self._stale.update([event.agent if type(event) is ev.AgentLaunched else event.thread for event in events])
-        for event in events if self._unbilled else ():
-            granted_at = self._unbilled.get(event.thread, inf)
-            if event.at >= granted_at and isinstance(event, ev.RequestEnded | ev.RequestRetried | ev.TurnEnded):
-                del self._unbilled[event.thread]
+    def thread_changed(self, name: str) -> None:
+        if self._budgets:
+            self._uncharged.add(name)
 
-    def granted(self, ticket: Ticket, caller: Thread, now: float) -> None:
-        self._stale.add(caller.id)
-        if ticket.step == "model":
-            self._unbilled[caller.id] = now
+    def observe(self, event: ev.RequestEnded | ev.RequestRetried | ev.TurnEnded) -> None:
+        granted_at = self._unbilled_since.get(event.thread)
+        if granted_at is not None and self._clock.from_wall(event.at) >= granted_at:
+            del self._unbilled_since[event.thread]
+
+    def note_grant(self, candidate: Candidate) -> None:
+        caller = candidate.caller
+        if candidate.ticket.step == "model":
+            self._unbilled_since[caller.id] = self._clock.now
         else:
             # Logs lag, and the last call that a budget allows must be the last one granted.
-            self._calls[caller.id] = max(self._calls.get(caller.id, 0), caller.calls_ended) + 1
+            self._calls_granted[caller.id] = max(self._calls_granted.get(caller.id, 0), caller.calls_ended) + 1
+        self.thread_changed(caller.id)
 
-    def accounts(self, thread: Thread) -> list[Account]:
-        if not self._orders:
-            return []
-        self._catch_up()
-        return self._charged[thread.id][0] if thread.id in self._charged else self._open(thread)
+    # Limits
 
-    def all(self) -> list[Account]:
-        self._catch_up()
-        return list(self._accounts.values())
-
-    def spent(self) -> list[tuple[Account, Measure]]:
-        """Each budget at which a scope has paused."""
-        return [(account, measure) for account in self.all() for measure in PAUSING if account.is_spent(measure)]
-
-    def _catch_up(self) -> None:
-        while self._orders and self._stale:
-            self._charge(self._stale.pop())
-
-    def _open(self, thread: Thread) -> list[Account]:
-        root, accounts = self._tree.root(thread), []
-        for order in self._rules.on(thread.id, "budget"):
-            top = order.scope.top(self._tree) or root
-            if (order, top.id) not in self._accounts:
-                self._accounts[order, top.id] = Account(order, top.id, self._caps(order, root))
-            accounts.append(self._accounts[order, top.id])
-        return accounts
-
-    def _caps(self, order: Order, root: Thread) -> dict[Measure, float]:
-        """The default gives way, measure by measure, to a budget that the user has set for the whole swarm."""
-        caps = dict(order.caps)
-        for other in self._orders if order.source == "default" else ():
-            if other is not order and (other.scope.kind == "all" or other.scope.top(self._tree) is root):
-                caps = {measure: cap for measure, cap in caps.items() if other.caps and measure not in dict(other.caps)}
-        return caps
-
-    def _charge(self, name: str) -> None:
-        before, charged = self._charged.pop(name, ([], {}))
-        for account in before:
-            self._book(account, name, charged, -1)
-        if (thread := self._tree.threads.get(name)) is None or thread.is_stand_in:
-            return
-        usage: dict[Measure, float] = {
-            "tokens": thread.tokens.total,
-            "usd": thread.cost,
-            "spawns": self._spawns.has_started(thread) and not self._tree.is_launched(thread),
-            "tool_calls": max(self._calls.get(name, 0), thread.calls_ended),
-            "log_bytes": thread.log_bytes,
-        }
-        self._charged[name] = (accounts := self._open(thread)), usage
-        for account in accounts:
-            self._book(account, name, usage, 1)
-        if accounts != before:
-            # It has found its parent or its model, and takes its children along.
-            self._stale.update(child.id for child in self._tree.children(thread))
-
-    def _book(self, account: Account, name: str, usage: dict[Measure, float], sign: int) -> None:
-        for measure, value in usage.items():
-            account.used[measure] += 0 if measure == "spawns" and name == account.top else sign * value
-
-    def stop(self, thread: Thread) -> Obstacle | None:
-        """The budget at which the thread's scope has paused."""
-        spent = ((account, m) for account in self.accounts(thread) for m in PAUSING if account.is_spent(m))
-        return next((account.obstacle(measure) for account, measure in spent), None)
-
-    def obstacle(self, ticket: Ticket, caller: Thread) -> Obstacle | None:
-        if stop := self.stop(caller):
-            return stop
+    def wait_while_spent(self, candidate: Candidate) -> Wait | None:
+        if obstacle := self.pause_of(candidate.caller):
+            return Wait(obstacle)
         # A thread may still give its final answer after the last call that it was allowed.
-        spent = (account for account in self.accounts(caller) if account.is_spent("tool_calls"))
-        return None if ticket.step == "model" else next((account.obstacle("tool_calls") for account in spent), None)
+        if candidate.ticket.step != "model":
+            for account in self._accounts_of(candidate.caller):
+                if "tool_calls" in account.reached:
+                    return Wait(account.obstacle("tool_calls"))
+        return None
 
-    def bill_awaited(self, ticket: Ticket, caller: Thread, now: float) -> Obstacle | None:
-        """Without this a quick thread would take several steps before the log of the first was read."""
-        if ticket.step != "model" or caller.id not in self._unbilled or now - ticket.at >= _BILL_PATIENCE:
-            return None
-        return MOMENT if any({"tokens", "usd"} & account.caps.keys() for account in self.accounts(caller)) else None
-
-    def bar(self, child: Thread, now: float) -> Obstacle | None:
-        """The budget that has no room for a child: a stand-in, or one that began with no spawn call to refuse."""
-        parent = self._tree.parent(child)
-        if parent is None or self._spawns.has_started(child) or self._tree.is_launched(child):
-            return None
-        lineage = list(self._tree.lineage(parent))
-        for account in self.accounts(parent):
-            between = lineage[: next((n for n, thread in enumerate(lineage) if thread.id == account.top), 0)]
-            wanted: dict[Measure, float] = {
-                "depth": 1 + sum(not self._tree.is_launched(thread) for thread in between),
-                "spawns": account.used["spawns"] + self._under_way(account) + 1,
-            }
-            for measure, value in wanted.items():
-                if value > account.caps.get(measure, value):
-                    account.denied.setdefault(measure, {}).setdefault(child.id, now)
+    def pause_of(self, thread: Thread) -> Obstacle | None:
+        """Returns the budget at which the thread's subtree has paused."""
+        for account in self._accounts_of(thread):
+            for measure in account.reached:
+                if measure in PAUSING:
                     return account.obstacle(measure)
         return None
 
-    def _under_way(self, account: Account) -> int:
-        parents = (self._tree.threads.get(spawn.parent) for spawn in self._spawns.expected.values())
-        return sum(parent is not None and account in self.accounts(parent) for parent in parents)
+    def wait_for_bill(self, candidate: Candidate) -> Wait | None:
+        """Without this wait, a quick thread would take several steps before the log of the first was read."""
+        gives_up_at = candidate.asked_at + _BILL_TIMEOUT_S
+        caller = candidate.caller
+        if candidate.ticket.step != "model" or caller.id not in self._unbilled_since or self._clock.now >= gives_up_at:
+            return None
+        if any("tokens" in account.caps or "usd" in account.caps for account in self._accounts_of(caller)):
+            return Wait(BRIEF_WAIT, retry_at=gives_up_at)
+        return None
+
+    def deny_child(self, candidate: Candidate) -> Obstacle | None:
+        """Returns the budget that has no room for a stand-in, or for a child that began with no spawn call."""
+        child = candidate.thread
+        parent = self._tree.parent(child)
+        if candidate.ticket.step not in ("spawn", "model") or parent is None:
+            return None
+        if self._spawns.has_started(child) or self._tree.is_launched(child):
+            return None
+        for account in self._accounts_of(parent):
+            if "depth" in account.caps and self._depth_below(parent, account.top) + 1 > account.caps["depth"]:
+                return self._deny(account, "depth", child)
+            if "spawns" in account.reached:
+                return self._deny(account, "spawns", child)
+        return None
+
+    def _depth_below(self, thread: Thread, top: str) -> int:
+        depth = 0
+        for member in self._tree.lineage(thread):
+            if member.id == top:
+                return depth
+            if not self._tree.is_launched(member):
+                depth += 1
+        return 0
+
+    def _deny(self, account: _Account, measure: Measure, child: Thread) -> Obstacle:
+        account.denied.setdefault(measure, {}).setdefault(child.id, self._clock.wall_now)
+        self._unreported.add(account)
+        return account.obstacle(measure)
+
+    # Accounts
+
+    def crossings(self) -> int:
+        """Returns a number that changes whenever an account reaches a cap or falls below it again."""
+        self._catch_up()
+        return self._crossings
+
+    def statuses(self) -> Mapping[tuple[Budget, str], AccountStatus]:
+        self._catch_up()
+        if self._unreported:
+            changed = {(account.order, account.top): account.status() for account in self._unreported}
+            self._statuses = self._statuses | changed
+            self._unreported.clear()
+        return self._statuses
+
+    def _accounts_of(self, thread: Thread) -> list[_Account]:
+        if not self._budgets:
+            return []
+        self._catch_up()
+        charge = self._charges.get(thread.id)
+        return charge.accounts if charge else self._open_accounts(thread)
+
+    def _catch_up(self) -> None:
+        if not self._uncharged:
+            return
+        changed: set[_Account] = set()
+        while self._uncharged:
+            changed.update(self._recharge(self._uncharged.pop()))
+        for account in changed:
+            reached = tuple(measure for measure in account.caps if account.is_reached(measure))
+            if reached != account.reached:
+                account.reached = reached
+                self._crossings += 1
+        self._unreported |= changed
+
+    def _recharge(self, name: str) -> list[_Account]:
+        """Replaces a thread's charge by the current one. Returns the accounts that this may have changed."""
+        changed = []
+        if before := self._charges.pop(name, None):
+            _book(name, before, -1)
+            changed += before.accounts
+        thread = self._tree.threads.get(name)
+        if thread and not thread.is_stand_in:
+            usage: dict[Measure, float] = {
+                "tokens": thread.tokens.total,
+                "usd": thread.cost,
+                "spawns": self._spawns.has_started(thread) and not self._tree.is_launched(thread),
+                "tool_calls": max(self._calls_granted.get(name, 0), thread.calls_ended),
+                "log_bytes": thread.log_bytes,
+            }
+            charge = self._charges[name] = _Charge(self._open_accounts(thread), usage, self._spawns.expected_of(name))
+            _book(name, charge, 1)
+            changed += charge.accounts
+        return changed
+
+    def _open_accounts(self, thread: Thread) -> list[_Account]:
+        root = self._tree.root(thread)
+        accounts = []
+        for order in covering(self._budgets, self._tree, thread):
+            top = order.scope.top(self._tree) or root
+            if (order, top.id) not in self._accounts:
+                self._accounts[order, top.id] = _Account(order, top.id, self._caps(order, root))
+            accounts.append(self._accounts[order, top.id])
+        return accounts
+
+    def _caps(self, order: Budget, root: Thread) -> dict[Measure, float]:
+        """The default gives way, measure by measure, to a budget that the user has set for the whole swarm."""
+        caps = dict(order.caps)
+        if order.source != "default":
+            return caps
+        for other in self._budgets:
+            if other is not order and (other.scope == EVERYTHING or other.scope.top(self._tree) is root):
+                if not other.caps:
+                    return {}
+                for measure, _ in other.caps:
+                    caps.pop(measure, None)
+        return caps
+
+    def forget(self, names: Collection[str]) -> None:
+        self._catch_up()
+        for name in names:
+            self._calls_granted.pop(name, None)
+            self._unbilled_since.pop(name, None)
+        self._accounts = {key: account for key, account in self._accounts.items() if account.top not in names}
+        self._statuses = {key: status for key, status in self.statuses().items() if key in self._accounts}
+
+
+def _book(name: str, charge: _Charge, sign: int) -> None:
+    for account in charge.accounts:
+        account.expected_children += sign * charge.expected_children
+        for measure, value in charge.usage.items():
+            # The top of a subtree is not one of its own spawns.
+            if measure != "spawns" or name != account.top:
+                account.used[measure] += sign * value

@@ -1,290 +1,339 @@
-"""The gate answers each ticket with go, hold or refuse. It keeps the queue; each kind of limit has a module here.
-
-Every entry point takes the time and returns the decisions that follow, so the same code runs under a simulated clock.
+"""The gate grants, holds or refuses each ticket. It reads no clock and does no I/O.
 
 Why no mix of orders can deadlock: the lease of a model step or a tool call ends by itself, whatever else is held.
-A thread keeps a serialized scope's floor only while it waits for one of those, and gives up all its floors for any
-other wait: its children, a person, a pause, a wave, or another floor. A wave waits only for siblings and their
+A thread keeps a serialized scope's lock only while it waits for one of those, and gives up all its locks for any
+other wait: its children, a person, a pause, a wave, or another lock. A wave waits only for siblings and their
 descendants, and none of those waits for a later wave.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import count
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tower.core import events as ev
+from tower.core.effects import Effect
 from tower.core.errors import TowerError
-from tower.core.gate.active_orders import MOMENT, Obstacle, Rules
+from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.budgets import Budgets
-from tower.core.gate.guard import Guard
+from tower.core.gate.capacity import Capacity
+from tower.core.gate.clock import SteadyClock
+from tower.core.gate.guard import WriteGuard
 from tower.core.gate.leases import Leases
 from tower.core.gate.pacing import Pacing
+from tower.core.gate.queue import Waiter, WaitQueue
 from tower.core.gate.quotas import Quotas
-from tower.core.gate.slots import Slots
 from tower.core.gate.spawns import Spawns
 from tower.core.gate.tools import Tools
-from tower.core.gate.waves import Waves
-from tower.core.orders.types import Order, first
-from tower.core.thread import Thread
-from tower.core.tickets import Decision, Granted, Held, Refused, Ticket
-from tower.core.tree import Tree
+from tower.core.gate.waits import Candidate, Obstacle, Wait
+from tower.core.gate.waves import WaveScheduler
+from tower.core.orders.types import Kill, Order, Pause, Rate, Serialize, first, of_kind
+from tower.core.thread import Call, Thread
+from tower.core.tickets import KILLED, Dismissed, Granted, Refused, Ticket
+from tower.core.tree_writer import TreeWriter
 
-KILLED = "stopped by the operator in tower"
-
-_OUTCOMES = (ev.RequestEnded, ev.RequestRetried, ev.TurnEnded)
-_QUOTA_NEWS = (*_OUTCOMES, ev.PlanUsed)
-_ARRIVALS = (ev.ThreadDescribed, ev.SpawnStarted)
-_RETURNS = (ev.ToolEnded, ev.TurnEnded, ev.ProcessLost)
-_NEWS = frozenset({*_QUOTA_NEWS, *_ARRIVALS, *_RETURNS, ev.RequestStarted})
-"""The rest, which is most of a log, is of interest only to leases and budgets."""
-_SHARED = ("throttle", "serialize", "rate")
-"""After a grant under one of these, the load is counted again and another swarm has its turn."""
+_EVENTS_FOR_LIMITS = frozenset(
+    {
+        ev.ThreadDescribed, ev.SpawnStarted, ev.TurnStarted, ev.TurnEnded, ev.RequestStarted, ev.RequestEnded,
+        ev.RequestRetried, ev.PlanUsed, ev.ToolEnded, ev.ProcessLost,
+    }
+)  # fmt: skip
+"""All other events, which are most of a log, matter only to leases."""
 
 
 class Gate:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-        self.waiting: dict[Ticket, Held | None] = {}
-        self.rules, self.leases, self.quotas = Rules(tree), Leases(), Quotas()
-        self.spawns, self.pacing = Spawns(tree, self.leases), Pacing(self.rules)
-        self.slots = Slots(tree, self.rules, self.leases, self.pacing)
-        self.tools = Tools(tree, self.rules, self.leases, self.waiting)
-        self.budgets = Budgets(tree, self.rules, self.spawns)
-        self.waves = Waves(tree, self.rules, self.leases, self.spawns)
-        self.guard = Guard(tree, self.leases)
-        self._served: dict[str, int] = {}
-        self._turns = count(1)
+    """A Gate is the queue of a host's tickets, with one part for each kind of limit.
 
-    @property
-    def orders(self) -> list[Order]:
-        return self.rules.orders
+    Only `HostModel.apply` changes a gate. It sets the clock, tells the gate what has changed, and then calls `decide`.
+    """
 
-    def set_orders(self, orders: Iterable[Order], now: float) -> list[Decision]:
-        before, self.rules.orders = self.orders, list(orders)
-        self.rules.refresh(now)
+    def __init__(self, tree: TreeWriter) -> None:
+        self._tree = tree
+        self._changed_threads = tree.cursor()
+        self._budget_crossings = 0
+        self._effects: list[Effect] = []
+        self.clock = SteadyClock()
+        self.orders = ActiveOrders(tree)
+        self.queue = WaitQueue(tree)
+        self.leases = Leases(tree, self.clock)
+        self.pacing = Pacing(self.orders, self.clock)
+        self.quotas = Quotas(self.clock)
+        self.spawns = Spawns(tree, self.leases, self.clock)
+        self.capacity = Capacity(tree, self.orders, self.leases, self.pacing, self.spawns)
+        self.budgets = Budgets(tree, self.orders, self.spawns, self.clock)
+        self.waves = WaveScheduler(tree, self.orders, self.leases, self.spawns, self.queue, self.clock)
+        self.tools = Tools(tree, self.orders, self.leases, self.queue, self.clock)
+        self.guard = WriteGuard(tree, self.leases, self.clock)
+        self._limits: tuple[Callable[[Candidate], Wait | None], ...] = (
+            self.budgets.wait_while_spent,
+            self._wait_for_own_call,
+            self.waves.wait,
+            self.quotas.wait,
+            self.tools.wait,
+            self.budgets.wait_for_bill,
+            self.capacity.wait_for_locks,
+            self.capacity.wait_for_slots,
+            self.guard.wait,
+        )
+        """A ticket must pass all of these at once. The strictest comes first, since it is the one that is named."""
+
+    # What has changed
+
+    def set_orders(self, orders: Iterable[Order], utc_offset: float) -> None:
+        before = self.orders.standing
+        if not self.orders.update(orders, self.clock.wall_now + utc_offset):
+            return
+        self.leases.keep_locks_of({order.scope for order in of_kind(self.orders.standing, Serialize)})
         self.pacing.orders_changed(before)
+        self.capacity.orders_changed()
         self.budgets.orders_changed()
         self.waves.orders_changed()
-        serialized = {order.scope for order in self.orders if order.kind == "serialize"}
-        self.leases.floors = {scope: holders for scope, holders in self.leases.floors.items() if scope in serialized}
-        return self.decide(now)
+        self.queue.wake_all()
 
-    def ask(self, ticket: Ticket) -> list[Decision]:
-        """The ticket's thread must be in the tree."""
-        caller = self._caller(ticket)
+    def observe(self, events: Sequence[ev.Event]) -> None:
+        """Takes events that the tree has already applied."""
+        described: dict[Thread, None] = {}
+        for event in events:
+            if event.thread in self.leases.by_thread:
+                self.leases.observe(event)
+            if type(event) in _EVENTS_FOR_LIMITS and (thread := self._tree.threads.get(event.thread)):
+                self._tell_limits(event, thread)
+                if type(event) is ev.ThreadDescribed or type(event) is ev.SpawnStarted:
+                    described[thread] = None
+        # This comes last, because a child's own spawn call may be named only by a later event.
+        for thread in described:
+            if stand_in := self.spawns.note_arrival(thread):
+                self.waves.hand_over(stand_in, thread)
+
+    def _tell_limits(self, event: ev.Event, thread: Thread) -> None:
+        match event:
+            case ev.ToolEnded() | ev.ProcessLost():
+                self.spawns.note_return(event)
+            case ev.RequestEnded() | ev.RequestRetried() | ev.TurnEnded():
+                sent_at = self.pacing.sent_at(event)
+                self.budgets.observe(event)
+                self.quotas.observe(event, thread, sent_at)
+                if sent_at is not None:
+                    self.pacing.observe(event, sent_at)
+                if isinstance(event, ev.TurnEnded):
+                    self.spawns.note_return(event)
+            case ev.RequestStarted() if thread.hooked_at is not None and thread.lost_at is None:
+                self.leases.assume_model_step(thread.id, self.clock.from_wall(event.at))
+            case ev.TurnStarted() if thread.in_turn:
+                self.leases.confirm_turn(event)
+            case ev.SpawnStarted():
+                self.spawns.match_to_stand_in(thread, event.root)
+            case ev.PlanUsed():
+                self.quotas.observe(event, thread, None)
+
+    def ask(self, ticket: Ticket) -> None:
+        thread = self._tree.threads.get(ticket.thread)
+        if thread is None:
+            self._effects.append(Dismissed(ticket))
+            return
+        caller = self._caller(ticket, thread)
+        has_inherited = ticket.step == "model" and not caller.tokens.total and self.leases.is_busy(caller.id)
+        self.leases.end_assumed_calls(caller.id)
         if ticket.hides_reply_end:
-            self.leases.hide_reply_end(caller.id, ticket.at)
-        # A child that has just taken over its stand-in's slots keeps them, ahead of all who wait.
-        inherited = ticket.step == "model" and not caller.tokens.total and self.leases.busy(caller.id)
+            self.leases.hide_reply_end(caller.id)
         if ticket.step == "model":
             self.leases.finish_step(caller.id)
         elif ticket.step == "spawn" and ticket.caller_waits:
-            self.leases.await_child(caller.id, ticket.call, ticket.at)
-        self.waiting[ticket] = None
-        return self.decide(ticket.at, ahead=ticket if inherited else None)
+            self.leases.await_child(caller.id, ticket)
+        asked_at = self.clock.from_wall(ticket.at)
+        self.queue.add(Waiter(ticket, caller.id, asked_at, asked_at + (ticket.deadline - ticket.at), has_inherited))
+        self._tree.touch(thread.id)
 
-    def withdraw(self, ticket: Ticket, now: float) -> list[Decision]:
-        """The caller has gone away without an answer."""
-        if ticket not in self.waiting:
-            return []
-        self._dismiss(ticket)
-        if not self.leases.busy(ticket.thread):
-            self.leases.yield_floors(ticket.thread)
-        self._drop_stand_in(ticket)
-        return self.decide(now)
+    def withdraw(self, ticket: Ticket) -> None:
+        """The hook of a waiting ticket has gone away."""
+        if waiter := self.queue.get(ticket):
+            self._remove(waiter)
+            if not self.leases.is_busy(ticket.thread):
+                self.leases.release_locks(ticket.thread)
+            self._drop_unused_stand_in(ticket)
 
-    def answer(self, ref: str, agreed: bool, now: float) -> list[Decision]:
-        """The operator's word on a call, a wave or a spent quota that waits for one."""
-        if held := dict(self.tools.pending()).get(ref):
-            self.tools.decide(held.ticket, agreed)
-        elif batch := next((batch for batch in self.waves.batches.values() if batch.ref == ref), None):
-            batch.confirmed = batch.number + 1
-        elif outage := next((outage for outage in self.quotas.outages(now) if outage.ref == ref), None):
-            self.quotas.release(outage, now)
-        else:
+    def give_back(self, ticket: Ticket) -> None:
+        """The hook of a granted ticket went away before it got the answer, so the step will never be taken."""
+        self.leases.give_back(ticket)
+        if ticket.step == "spawn":
+            self.spawns.cancel(ticket.thread)
+
+    def answer(self, ref: str, is_approved: bool) -> None:
+        """Takes the operator's word on a call, a wave or a spent quota that waits for it."""
+        if not (self.tools.answer(ref, is_approved) or self.waves.confirm(ref) or self.quotas.resume(ref)):
             raise TowerError("that question is no longer open")
-        return self.decide(now)
 
-    def observe(self, events: Sequence[ev.Event], now: float) -> list[Decision]:
-        """Takes events that the tree has already applied."""
-        self.note(events, now)
-        return self.decide(now)
+    def adopt(self, thread: Thread, classify: Callable[[Call], ev.ToolClass | None]) -> None:
+        """Counts the step that a thread began before the gate could be asked, as after a restart."""
+        is_alive = thread.process and thread.lives and thread.in_turn
+        if not is_alive or thread.question or self.queue.of_thread(thread.id):
+            return
+        calls = thread.open_calls()
+        if not calls:
+            self.leases.assume_model_step(thread.id, self.clock.from_wall(thread.active_at))
+        for call in calls:
+            if tool_class := classify(call):
+                self.leases.assume_call(thread.id, call.id, tool_class, self.clock.from_wall(call.started))
 
-    def note(self, events: Sequence[ev.Event], now: float) -> None:
-        """The same for a caller that has more to come, and will call `decide` after."""
-        described: dict[Thread, None] = {}
-        activities = self.leases.activities
-        self.budgets.observe(events)
-        for event in events:
-            if event.thread in activities:
-                self.leases.observe(event)
-            if (kind := type(event)) not in _NEWS or (thread := self.tree.threads.get(event.thread)) is None:
-                continue
-            if kind in _ARRIVALS:
-                described[thread] = None
-                if isinstance(event, ev.SpawnStarted):
-                    self.spawns.match(thread, event.root)
-                continue
-            if kind is ev.RequestStarted and thread.hooked_at is not None:
-                self.leases.assume_model_step(thread.id, event.at)
-            if self.spawns.expected and isinstance(event, _RETURNS):
-                self.spawns.returned(event, now)
-            if isinstance(event, _QUOTA_NEWS):
-                self.quotas.observe(event, thread, self.pacing.sent_at(event), now)
-            if isinstance(event, _OUTCOMES):
-                self.pacing.observe(event, now)
-        for thread in described:
-            if stand_in := self.spawns.arrived(thread):
-                self.waves.hand_over(stand_in, thread)
+    def tick(self, utc_offset: float, logs_are_read: bool) -> None:
+        self.set_orders(self.orders.standing, utc_offset)
+        self.leases.expire(self.queue.threads(), self.spawns.expected, logs_are_read)
+        self._follow_changes()
 
-    def adopt(self, threads: Iterable[Thread]) -> None:
-        """Counts the requests that went out before the gate could be asked, as after a restart."""
-        for thread in threads:
-            if thread.process and thread.lives and thread.in_turn and not (thread.open_calls() or thread.question):
-                self.leases.assume_model_step(thread.id, thread.active_at)
+    def forget(self, names: Collection[str]) -> None:
+        """Frees what the gate knows of threads that the tree has dropped."""
+        self.leases.forget(names)
+        self._follow_changes()
+        for part in (self.queue, self.pacing, self.spawns, self.budgets, self.waves, self.guard):
+            part.forget(names)
 
-    def tick(self, now: float) -> list[Decision]:
-        self.rules.refresh(now)
-        asking = {ticket.thread for ticket in self.waiting}
-        threads = (self.tree.threads.get(name) for name in self.leases.activities)
-        self.leases.settle(asking.union(thread.id for thread in threads if thread and thread.question), now)
-        for thread in self.leases.silent(now):
-            if thread in asking:
-                self.leases.finish_step(thread)
-            elif not self.tree.is_frozen(thread):
-                self.leases.release(thread)
-        return self.decide(now)
+    # What follows from it
 
-    def _caller(self, ticket: Ticket) -> Thread:
-        thread = self.tree.threads[ticket.thread]
-        return (self.tree.parent(thread) if ticket.step == "spawn" else None) or thread
+    def decide(self) -> list[Effect]:
+        """Decides every ticket whose answer may have changed, and returns all effects since the last call."""
+        self.queue.wake_expired(self.clock.now)
+        # A decision can free what an earlier ticket waits for, so the rounds go on until one has nothing to do.
+        while self._decide_round():
+            pass
+        effects = self._effects
+        self._effects = []
+        return effects
 
-    def _dismiss(self, ticket: Ticket) -> None:
-        del self.waiting[ticket]
-        self.tools.forget(ticket)
+    def _decide_round(self) -> bool:
+        if self.spawns.expected:
+            self.spawns.expire()
+        self._follow_changes()
+        self.waves.update()
+        if not self.queue:
+            return False
+        self._follow_changes()
+        has_decided = False
+        for waiter in self.queue.ready():
+            self._decide(waiter)
+            self._follow_changes()
+            has_decided = True
+        return has_decided
 
-    def _drop_stand_in(self, ticket: Ticket) -> None:
-        """Where no child will take it over. If a provider gives two calls one id, the other still needs it."""
-        is_spent = ticket.step == "spawn" and not ticket.embodies
-        if is_spent and all(other.thread != ticket.thread for other in self.waiting):
-            self.tree.drop_stand_in(ticket.thread)
+    def _follow_changes(self) -> None:
+        """Brings each part up to date with the threads that the tree or the gate itself has changed."""
+        for name in self._changed_threads.take():
+            self.capacity.thread_changed(name)
+            self.budgets.thread_changed(name)
+            self.waves.thread_changed(name)
+            self._effects += self.guard.end_finished_writes(name)
+            self.queue.wake(name)
+        if self.queue and self._budget_crossings != self.budgets.crossings():
+            self._budget_crossings = self.budgets.crossings()
+            self.queue.wake_all()
 
-    def decide(self, now: float, ahead: Ticket | None = None) -> list[Decision]:
-        self.spawns.expire(now)
-        self.guard.expire(now)
-        decisions: list[Decision] = []
-        for ticket in [ticket for ticket in self.waiting if ticket.thread not in self.tree.threads]:
+    def _decide(self, waiter: Waiter) -> None:
+        ticket = waiter.ticket
+        thread = self._tree.threads.get(ticket.thread)
+        if thread is None:
             # The stand-in is gone, so the runtime has given up the call.
-            self._dismiss(ticket)
-            decisions.append(Granted(ticket.thread, now, ticket))
-        scopes = {ticket.thread: self.rules.on(ticket.thread) for ticket in self.waiting}
-        # An answer or a floor given up changes what the tickets before it may do, so passes repeat until one is quiet.
-        while True:
-            self.waves.seat(self.waiting, now)
-            before = len(decisions), sum(map(len, self.leases.floors.values()))
-            if not self.waiting:
-                return decisions
-            load = self.slots.load()
-            for ticket in sorted(self.waiting, key=lambda ticket: (ticket is not ahead, *self._rank(ticket))):
-                if decision := self._settle(ticket, scopes[ticket.thread], load, now):
-                    decisions.append(decision)
-                    if isinstance(decision, Granted) and any(order.kind in _SHARED for order in scopes[ticket.thread]):
-                        break
-            if not self.waiting or before == (len(decisions), sum(map(len, self.leases.floors.values()))):
-                return decisions
+            self._dismiss(waiter)
+            return
+        caller = self._caller(ticket, thread)
+        candidate = Candidate(ticket, waiter.asked_at, waiter.deadline, thread, caller, self.orders.on(thread.id))
+        denial = self.budgets.deny_child(candidate)
+        if refusal := self._refusal(candidate, denial):
+            self._refuse(waiter, refusal)
+            return
+        wait = self._wait(candidate, denial)
+        # A killed thread may as well run into the runtime's deadline, since that ends it.
+        if wait and (self.clock.now < waiter.deadline or first(candidate.orders, Kill)):
+            self._hold(waiter, wait)
+        elif caller.lost_at is not None or thread.lost_at is not None:
+            # The hook has outlived its agent. It waits for its turn all the same, in case the agent is only unseen.
+            self._dismiss(waiter)
+        else:
+            self._grant(waiter, candidate)
 
-    def _rank(self, ticket: Ticket) -> tuple[bool, int, float]:
-        """Started threads first, since a cold prompt cache costs money; then swarms take turns; then the oldest."""
-        thread = self.tree.threads[ticket.thread]
-        return not thread.tokens.total, self._served.get(self.tree.root(thread).id, 0), ticket.at
-
-    def _settle(self, ticket: Ticket, orders: list[Order], load: Counter[Order], now: float) -> Decision | None:
-        """None if the ticket stays held for the same reason as before."""
-        thread, caller = self.tree.threads[ticket.thread], self._caller(ticket)
-        bar = self.budgets.bar(thread, now) if ticket.step in ("spawn", "model") else None
-        if refusal := self._refusal(ticket, thread, orders, bar, now):
-            self._dismiss(ticket)
-            if refusal.final and not self.leases.busy(thread.id):
-                self.leases.release(thread.id)
-            if ticket.step == "spawn":
-                self.spawns.answered(ticket, False, now)
-                self._drop_stand_in(ticket)
-            return refusal
-        stop = first(orders, "kill") or first(orders, "pause")
-        obstacle = Obstacle(stop) if stop else bar or self._obstacle(ticket, thread, caller, orders, load, now)
-        # A killed thread may as well run into the runtime's deadline: that ends it.
-        if obstacle is None or (now >= ticket.deadline and not first(orders, "kill")):
-            self._dismiss(ticket)
-            self._grant(ticket, thread, caller, orders, now)
-            return Granted(thread.id, now, ticket)
-        if not obstacle.keeps_floor:
-            self.leases.yield_floors(thread.id)
-            if ticket.step == "spawn" and not ticket.caller_waits:
-                self.leases.await_child(caller.id, ticket.call, now)
-        before = self.waiting[ticket]
-        if before is not None and (before.order, before.why, before.keeps_floor) == obstacle:
-            return None
-        self.waiting[ticket] = held = Held(thread.id, now, ticket, *obstacle)
-        return held
-
-    def _refusal(
-        self, ticket: Ticket, thread: Thread, orders: list[Order], bar: Obstacle | None, now: float
-    ) -> Refused | None:
+    def _refusal(self, candidate: Candidate, denial: Obstacle | None) -> Refused | None:
+        ticket, thread = candidate.ticket, candidate.thread
         if not ticket.refusable:
             return None
-        if first(orders, "kill"):
-            final = not thread.is_stand_in or bool(self.rules.on(thread.parent or "", "kill"))
-            return Refused(thread.id, now, ticket, KILLED, final)
-        if bar:
-            reason = f"refused by tower: this swarm is {bar.why}. Spawn no more sub-agents, and finish without them"
-            return Refused(thread.id, now, ticket, reason, not thread.is_stand_in)
-        if ticket.revives and self.rules.on(ticket.revives, "kill"):
-            return Refused(thread.id, now, ticket, f"that agent was {KILLED} and cannot be resumed", False)
-        if rejection := self.tools.refusal(ticket, now) or self.guard.refusal(ticket, thread, orders, now):
-            return Refused(thread.id, now, ticket, rejection, False)
+        if first(candidate.orders, Kill):
+            stops_caller = not thread.is_stand_in or bool(self.orders.of_kind_on(candidate.caller.id, Kill))
+            return Refused(ticket, KILLED, final=stops_caller)
+        if denial:
+            reason = f"refused by tower: this swarm is {denial.why}. Spawn no more sub-agents, and finish without them"
+            return Refused(ticket, reason, final=not thread.is_stand_in)
+        if ticket.revives and self.orders.of_kind_on(ticket.revives, Kill):
+            return Refused(ticket, f"that agent was {KILLED} and cannot be resumed", final=False)
+        if rejection := self.tools.refusal(candidate) or self.guard.refusal(candidate):
+            return Refused(ticket, rejection, final=False)
         return None
 
-    def _obstacle(
-        self, ticket: Ticket, thread: Thread, caller: Thread, orders: list[Order], load: Counter[Order], now: float
-    ) -> Obstacle | None:
-        """The strictest limit in the ticket's way. A ticket takes all its slots or none."""
-        return (
-            self.budgets.obstacle(ticket, caller)
-            or self._own_call(ticket)
-            or self.waves.obstacle(ticket)
-            or self.quotas.obstacle(ticket, thread, now)
-            or self.tools.obstacle(ticket, thread, orders, now)
-            or self.budgets.bill_awaited(ticket, caller, now)
-            or self.slots.obstacle(ticket, thread, orders, load)
-            or self.guard.obstacle(ticket, thread, orders, now)
-            or self.pacing.obstacle(ticket, orders, now)
-            or self._door(ticket, thread)
-        )
+    def _wait(self, candidate: Candidate, denial: Obstacle | None) -> Wait | None:
+        if stop := first(candidate.orders, Kill) or first(candidate.orders, Pause):
+            return Wait(Obstacle(stop))
+        if denial:
+            return Wait(denial)
+        for limit in self._limits:
+            if wait := limit(candidate):
+                return wait
+        return None
 
-    def _door(self, ticket: Ticket, thread: Thread) -> Obstacle | None:
-        """The default budget counts by swarm, so for that alone a child's parent need not be certain at once."""
-        matters = ticket.step == "spawn" and ticket.embodies and any(o.source != "default" for o in self.orders)
-        return MOMENT if matters and self.spawns.door_is_shut(thread) else None
-
-    def _own_call(self, ticket: Ticket) -> Obstacle | None:
+    def _wait_for_own_call(self, candidate: Candidate) -> Wait | None:
         """Codex goes back to the model when a call of its script is held. That would only spend tokens on waiting."""
-        for other, held in self.waiting.items() if ticket.step == "model" else ():
-            if other.thread == ticket.thread and other.call and held and held.order:
-                return Obstacle(held.order, held.why, held.keeps_floor)
+        if candidate.ticket.step == "model":
+            for other in self.queue.of_thread(candidate.thread.id):
+                if other.ticket.call and other.obstacle and other.obstacle.order:
+                    return Wait(other.obstacle)
         return None
 
-    def _grant(self, ticket: Ticket, thread: Thread, caller: Thread, orders: list[Order], now: float) -> None:
+    def _hold(self, waiter: Waiter, wait: Wait) -> None:
+        ticket = waiter.ticket
+        if not wait.obstacle.ends_by_itself:
+            self.leases.release_locks(ticket.thread)
+            if ticket.step == "spawn" and not ticket.caller_waits:
+                self.leases.await_child(waiter.caller, ticket)
+        has_new_obstacle = self.queue.hold(waiter, wait, self.clock.now)
+        if has_new_obstacle and len(self.queue.of_thread(ticket.thread)) > 1:
+            self._tree.touch(ticket.thread)
+
+    def _grant(self, waiter: Waiter, candidate: Candidate) -> None:
+        ticket, thread = candidate.ticket, candidate.thread
+        self._remove(waiter)
         if ticket.step != "spawn" or ticket.embodies:
-            self.leases.take(ticket, self.slots.floors(ticket, thread, orders), now)
+            self.leases.take(ticket, self.capacity.locks_for(candidate))
         if ticket.step in ("model", "spawn"):
-            self._served[self.tree.root(thread).id] = next(self._turns)
+            self.queue.end_turn(self._tree.root(thread).id)
         if ticket.step == "model":
-            self.spawns.admitted.add(thread.id)
-            self.waves.began(thread.id)
-            self.pacing.sent(thread.id, orders, now)
-            self.quotas.sent(thread, now)
+            self.spawns.admit(thread.id)
+            self.waves.note_request(thread.id)
+            self.pacing.note_request(thread.id, of_kind(candidate.orders, Rate), self.clock.now)
+            self.quotas.note_request(thread)
         elif ticket.step == "spawn":
-            self.spawns.answered(ticket, True, now)
-            self._drop_stand_in(ticket)
-        self.guard.granted(ticket, thread, now)
-        self.budgets.granted(ticket, caller, now)
+            self.spawns.note_answer(ticket, is_granted=True)
+            self._drop_unused_stand_in(ticket)
+        self.budgets.note_grant(candidate)
+        self._effects += self.guard.reserve(ticket, thread)
+        self._effects.append(Granted(ticket))
+
+    def _refuse(self, waiter: Waiter, refusal: Refused) -> None:
+        ticket = waiter.ticket
+        self._remove(waiter)
+        if refusal.final and not self.leases.is_busy(ticket.thread):
+            self.leases.release(ticket.thread)
+        if ticket.step == "spawn":
+            self.spawns.note_answer(ticket, is_granted=False)
+            self._drop_unused_stand_in(ticket)
+        self._effects.append(refusal)
+
+    def _dismiss(self, waiter: Waiter) -> None:
+        self._remove(waiter)
+        self._drop_unused_stand_in(waiter.ticket)
+        self._effects.append(Dismissed(waiter.ticket))
+
+    def _remove(self, waiter: Waiter) -> None:
+        self.queue.remove(waiter)
+        self.tools.forget(waiter.ticket)
+        self._tree.touch(waiter.ticket.thread)
+
+    def _drop_unused_stand_in(self, ticket: Ticket) -> None:
+        """Drops a stand-in that no child will take over. If a provider gave two calls one id, the other needs it."""
+        if ticket.step == "spawn" and not ticket.embodies and not self.queue.of_thread(ticket.thread):
+            self._tree.drop_stand_in(ticket.thread)
+
+    def _caller(self, ticket: Ticket, thread: Thread) -> Thread:
+        parent = self._tree.parent(thread) if ticket.step == "spawn" else None
+        return parent or thread

@@ -1,171 +1,304 @@
-"""Who occupies which slot. The gate decides who gets one; this file knows when it is given back."""
+"""Who occupies which slot. The gate decides who gets one, and this module knows when it is given back."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from math import inf
 
 from tower.core import events as ev
-from tower.core.orders.types import Scope
+from tower.core.gate.clock import SteadyClock
+from tower.core.orders.scope import Scope
+from tower.core.thread import Thread
 from tower.core.tickets import Ticket
+from tower.core.tree_writer import TreeWriter
 
-SILENCE = 900.0
-"""A lease whose thread has shown no sign for this long lapses. That can overbook a limit, but never hangs a swarm."""
-SETTLE = 3.0
-"""Where the end of a reply is hidden, it is taken to be over this long after its last tool call."""
+SILENCE_TIMEOUT_S = 900.0
+"""A lease lapses when its thread has shown no sign for this long. That can overbook a limit, but never hangs it."""
+HIDDEN_REPLY_S = 3.0
+"""Where the end of a reply is hidden, it is taken to be over this long after the reply's last tool call."""
+NO_TURN_TIMEOUT_S = 5.0
+"""A lease lapses when this long after its thread's last hook the log still shows no open turn."""
+_COMMAND_START_S = 3.0
+"""A command may take this long after its grant to show up among the processes."""
 
 
 @dataclass(slots=True)
-class Slot:
-    """The place of a running call among those of its class."""
+class ToolSlot:
+    """A ToolSlot is the place of a running call among the calls of its class."""
 
     tool_class: ev.ToolClass
     granted_at: float
     may_outlast: bool
-    left_running: bool = False
+    parent_call: str
+    is_left_running: bool = False
+    """The call has returned, but its command may go on."""
 
 
 @dataclass(slots=True)
-class Activity:
-    """What the gate has let one thread do and has not yet seen end. Each time is that of the grant."""
+class Lease:
+    """A Lease is all that the gate has let one thread do and has not yet seen end. Each time is that of a grant."""
 
     heard_at: float
-    granted_at: float = 0.0
+    granted_at: float = -inf
+    pid: int | None = None
     model: float | None = None
     hidden_since: float | None = None
-    """Its last tool call, if that hides the end of the model step."""
+    """This is the time of its last tool call, if that hides the end of the model step."""
     tools: dict[str, float] = field(default_factory=dict)
-    waits: dict[str, float] = field(default_factory=dict)
-    slots: dict[str, Slot] = field(default_factory=dict)
-
-    def settle_slots(self, before: float) -> None:
-        """The calls granted by then have returned, though some may have left their command running."""
-        for call, slot in list(self.slots.items()):
-            slot.left_running |= slot.granted_at <= before
-            if slot.left_running and not slot.may_outlast:
-                del self.slots[call]
+    waits: dict[str, str] = field(default_factory=dict)
+    """This maps each call that waits for children or a person to the call that it is nested in, if any."""
+    slots: dict[str, ToolSlot] = field(default_factory=dict)
+    assumed_calls: list[str] = field(default_factory=list)
+    """These calls were open in the log when the gate took the thread up. It never granted them."""
 
     @property
-    def busy(self) -> bool:
-        return self.model is not None or bool(self.tools)
+    def is_busy(self) -> bool:
+        """A call whose nested call waits is itself only waiting."""
+        return self.model is not None or bool(self.tools.keys() - self.waits.values())
+
+    def end_call(self, call: str) -> None:
+        self.tools.pop(call, None)
+        self.waits.pop(call, None)
+        self.slots.pop(call, None)
+
+    def end_calls_until(self, moment: float) -> None:
+        """The calls that were granted by then have returned, though some may have left their command running."""
+        self.tools = {call: granted_at for call, granted_at in self.tools.items() if granted_at > moment}
+        for call, slot in list(self.slots.items()):
+            if slot.granted_at <= moment:
+                slot.is_left_running = True
+                if not slot.may_outlast:
+                    del self.slots[call]
 
 
 class Leases:
-    """Model steps are tracked with or without a limit, so that a new limit drains what is already in flight."""
+    """Leases are the slots and serial locks that the threads of a host occupy.
 
-    def __init__(self) -> None:
-        self.activities: dict[str, Activity] = {}
-        self.floors: dict[Scope, list[str]] = {}
-        """Who has the floor in each serialized scope: the last entry. Those before it have lent it on."""
+    They are tracked with or without an order, so that a new limit counts what is already in flight. A serial lock is
+    the right to work in a serialized scope. Unlike a slot, it is kept from one step to the next.
+    """
 
-    def in_model_step(self) -> list[str]:
-        return [thread for thread, activity in self.activities.items() if activity.model is not None]
+    def __init__(self, tree: TreeWriter, clock: SteadyClock) -> None:
+        self._tree = tree
+        self._clock = clock
+        self.by_thread: dict[str, Lease] = {}
+        self.locks: dict[Scope, list[str]] = {}
+        """The last thread in each list holds that scope's serial lock. Those before it have lent it on."""
+        self._unconfirmed: set[str] = set()
+        """The model lease of these threads lapsed because their log showed no turn."""
 
-    def busy(self, thread: str) -> bool:
-        return thread in self.activities and self.activities[thread].busy
+    def is_busy(self, name: str) -> bool:
+        return name in self.by_thread and self.by_thread[name].is_busy
 
-    def _activity(self, thread: str, now: float) -> Activity:
-        activity = self.activities.setdefault(thread, Activity(now))
-        activity.heard_at = max(activity.heard_at, now)
-        return activity
+    def in_model_step(self, name: str) -> bool:
+        return name in self.by_thread and self.by_thread[name].model is not None
 
-    def take(self, ticket: Ticket, floors: list[Scope], now: float) -> None:
-        activity = self._activity(ticket.thread, now)
-        activity.granted_at = now
-        match ticket.step:
-            case "model" | "spawn" if ticket.needs_slots:
-                activity.model = now
-            case "tool":
-                activity.tools[ticket.call] = now
-            case "wait":
-                activity.waits[ticket.call] = now
+    # Taking
+
+    def take(self, ticket: Ticket, locks: list[Scope]) -> None:
+        now = self._clock.now
+        lease = self._open(ticket.thread, now)
+        lease.granted_at = now
+        if ticket.step == "tool":
+            lease.tools[ticket.call] = now
+        elif ticket.step == "wait":
+            lease.waits[ticket.call] = ticket.parent_call
+        elif ticket.needs_slots:
+            lease.model = now
         if ticket.tool_class:
-            activity.slots[ticket.call] = Slot(ticket.tool_class, now, ticket.may_outlast)
-        for scope in floors:
-            if ticket.thread not in (holders := self.floors.setdefault(scope, [])):
+            lease.slots[ticket.call] = ToolSlot(ticket.tool_class, now, ticket.may_outlast, ticket.parent_call)
+        for scope in locks:
+            holders = self.locks.setdefault(scope, [])
+            if ticket.thread not in holders:
                 holders.append(ticket.thread)
-        self._yield_if_waiting(ticket.thread)
+        self._changed(ticket.thread)
 
-    def assume_model_step(self, thread: str, at: float) -> None:
-        """The thread is in a model step that the gate was not asked about. It counts against limits all the same."""
-        activity = self._activity(thread, at)
-        if activity.model is None and at >= activity.granted_at:
-            activity.model = at
+    def assume_model_step(self, name: str, since: float) -> None:
+        """Counts a model request against the limits although the gate was not asked about it."""
+        lease = self._open(name, since)
+        if lease.model is None and since >= lease.granted_at:
+            lease.model = since
+            self._tree.touch(name)
 
-    def await_child(self, parent: str, call: str, now: float) -> None:
-        self._activity(parent, now).waits[call] = now
-        self._yield_if_waiting(parent)
+    def assume_call(self, name: str, call: str, tool_class: ev.ToolClass, since: float) -> None:
+        """Counts a running tool call against the limits although the gate was not asked about it."""
+        lease = self._open(name, since)
+        if call not in lease.slots:
+            lease.slots[call] = ToolSlot(tool_class, since, may_outlast=False, parent_call="")
+            lease.assumed_calls.append(call)
+            self._tree.touch(name)
 
-    def hide_reply_end(self, thread: str, now: float) -> None:
-        self._activity(thread, now).hidden_since = now
+    def end_assumed_calls(self, name: str) -> None:
+        """A call that is open in the log may only have been waiting in the hook that now asks about it again."""
+        if lease := self.by_thread.get(name):
+            while lease.assumed_calls:
+                lease.end_call(lease.assumed_calls.pop())
 
-    def settle(self, stalled: Container[str], now: float) -> None:
-        """Ends the hidden model steps of threads that will log nothing more until they are let go or answered."""
-        for thread, activity in self.activities.items():
-            overdue = activity.hidden_since is not None and now - activity.hidden_since >= SETTLE
-            if overdue and (activity.waits or thread in stalled):
-                activity.model = activity.hidden_since = None
-                self._yield_if_waiting(thread)
+    def await_child(self, parent: str, spawn: Ticket) -> None:
+        lease = self._open(parent, self._clock.now)
+        if spawn.call not in lease.waits:
+            lease.waits[spawn.call] = spawn.parent_call
+            self._changed(parent)
 
-    def finish_step(self, thread: str) -> None:
-        """A thread that asks for the model is done with all it did before, whether or not a hook said so."""
-        if activity := self.activities.get(thread):
-            activity.model = activity.hidden_since = None
-            activity.tools.clear()
-            activity.waits.clear()
-            activity.settle_slots(inf)
+    def hide_reply_end(self, name: str) -> None:
+        self._open(name, self._clock.now).hidden_since = self._clock.now
 
-    def hand_over(self, giver: str, taker: str) -> None:
-        if activity := self.activities.pop(giver, None):
-            self.activities[taker] = activity
-        for holders in self.floors.values():
-            holders[:] = [taker if holder == giver else holder for holder in holders]
+    def hand_over(self, stand_in: str, child: str) -> None:
+        if lease := self.by_thread.pop(stand_in, None):
+            self.by_thread[child] = lease
+        for holders in self.locks.values():
+            if stand_in in holders:
+                holders[holders.index(stand_in)] = child
+        self._tree.touch(stand_in)
+        self._tree.touch(child)
 
-    def yield_floors(self, thread: str) -> None:
-        for holders in self.floors.values():
-            if thread in holders:
-                holders.remove(thread)
+    def _open(self, name: str, heard_at: float) -> Lease:
+        if name not in self.by_thread:
+            process = self._tree.threads[name].process if name in self._tree.threads else None
+            self.by_thread[name] = Lease(heard_at, pid=process.pid if process else None)
+        lease = self.by_thread[name]
+        lease.heard_at = max(lease.heard_at, heard_at)
+        return lease
 
-    def release(self, thread: str) -> None:
-        self.activities.pop(thread, None)
-        self.yield_floors(thread)
+    # Giving back
 
-    def _yield_if_waiting(self, thread: str) -> None:
-        activity = self.activities[thread]
-        if activity.waits and not activity.busy:
-            self.yield_floors(thread)
+    def finish_step(self, name: str) -> None:
+        """A thread that asks for the model is done with all that it did before, whether or not a hook said so."""
+        self._unconfirmed.discard(name)
+        if lease := self.by_thread.get(name):
+            lease.model = None
+            lease.hidden_since = None
+            lease.waits.clear()
+            lease.end_calls_until(inf)
+            self._tree.touch(name)
+
+    def give_back(self, ticket: Ticket) -> None:
+        """Ends what a ticket was granted, because its step will never be taken."""
+        if (lease := self.by_thread.get(ticket.thread)) is None:
+            return
+        if ticket.step in ("tool", "wait"):
+            lease.end_call(ticket.call)
+        else:
+            lease.model = None
+        if not lease.is_busy:
+            self.release_locks(ticket.thread)
+        self._tree.touch(ticket.thread)
+
+    def release_locks(self, name: str) -> None:
+        for holders in self.locks.values():
+            if name in holders:
+                holders.remove(name)
+                # The lock goes back to the thread that lent it, which may have a ticket waiting.
+                for thread in (name, *holders[-1:]):
+                    self._tree.touch(thread)
+
+    def release(self, name: str) -> None:
+        if self.by_thread.pop(name, None):
+            self._tree.touch(name)
+        self.release_locks(name)
+
+    def keep_locks_of(self, scopes: Container[Scope]) -> None:
+        self.locks = {scope: holders for scope, holders in self.locks.items() if scope in scopes}
+
+    def _changed(self, name: str) -> None:
+        lease = self.by_thread[name]
+        if lease.waits and not lease.is_busy:
+            self.release_locks(name)
+        self._tree.touch(name)
 
     def observe(self, event: ev.Event) -> None:
-        """Logs lag behind hooks, so evidence that is older than a grant says nothing about it."""
-        activity = self.activities.get(event.thread)
-        if activity is None or isinstance(event, ev.ProcessFound | ev.HostSampled):
-            return
-        if isinstance(event, ev.CommandsSampled):
-            over = () if event.commands else [c for c, s in activity.slots.items() if s.granted_at < event.at - SETTLE]
-            activity.slots = {c: s for c, s in activity.slots.items() if not (s.left_running and c in over)}
-            return
-        activity.heard_at = max(activity.heard_at, event.at)
+        """Ends what an event shows to be over. Logs lag, so evidence from before a grant says nothing about it."""
+        name = event.thread
+        lease = self.by_thread[name]
+        at = self._clock.from_wall(event.at)
         match event:
-            case ev.RequestEnded() | ev.RequestReturned() if activity.model is not None and event.at >= activity.model:
-                activity.model = None
-                self._yield_if_waiting(event.thread)
+            case ev.HostSampled() | ev.WorkInspected():
+                return
+            case ev.ProcessFound():
+                self._follow_process(name, lease, event.process.pid)
+                return
+            case ev.CommandsSampled():
+                if not event.commands:
+                    self._end_left_commands(lease, at)
+                return
+            case ev.RequestEnded() | ev.RequestReturned() if lease.model is not None and at >= lease.model:
+                lease.model = None
+                self._changed(name)
             case ev.ToolEnded():
-                activity.tools.pop(event.call, None)
-                activity.waits.pop(event.call, None)
-                activity.slots.pop(event.call, None)
-                self._yield_if_waiting(event.thread)
+                lease.end_call(event.call)
+                self._changed(name)
             case ev.ToolsSettled():
-                activity.tools = {call: granted for call, granted in activity.tools.items() if granted > event.at}
-                activity.settle_slots(event.at)
-                self._yield_if_waiting(event.thread)
+                lease.end_calls_until(at)
+                self._changed(name)
             case ev.QuestionAsked():
-                self.yield_floors(event.thread)
-            case ev.TurnEnded() | ev.TurnYielded() | ev.ProcessLost() if event.at >= activity.granted_at:
-                self.release(event.thread)
+                self.release_locks(name)
+            case ev.TurnEnded() | ev.TurnYielded() if at >= lease.granted_at:
+                self.release(name)
+            case ev.ProcessLost():
+                self.release(name)
+        lease.heard_at = max(lease.heard_at, min(at, self._clock.now))
 
-    def silent(self, now: float) -> list[str]:
-        """A tool may run for hours without a word, so only threads with no open call count as silent."""
-        return [
-            thread
-            for thread, activity in self.activities.items()
-            if now - activity.heard_at > SILENCE and (activity.model is not None or not activity.tools)
-        ]
+    def confirm_turn(self, event: ev.TurnStarted) -> None:
+        """A request whose lease had lapsed has gone out after all, as when another tool's hook was slow."""
+        if event.thread in self._unconfirmed:
+            self._unconfirmed.remove(event.thread)
+            self.assume_model_step(event.thread, self._clock.from_wall(event.at))
+
+    def _follow_process(self, name: str, lease: Lease, pid: int) -> None:
+        """A session that is resumed in a new process does not go on with the steps of the old one."""
+        if lease.pid not in (None, pid):
+            self.release(name)
+        lease.pid = pid
+
+    def _end_left_commands(self, lease: Lease, sampled_at: float) -> None:
+        for call, slot in list(lease.slots.items()):
+            if slot.is_left_running and slot.granted_at < sampled_at - _COMMAND_START_S:
+                del lease.slots[call]
+
+    # Expiry
+
+    def expire(self, held: Container[str], spawns: Container[str], logs_are_read: bool) -> None:
+        """Ends the leases for which no evidence will come.
+
+        `held` are the threads that have a ticket waiting. The leases of `spawns` have an expiry of their own.
+        """
+        for name, lease in list(self.by_thread.items()):
+            thread = self._tree.threads.get(name)
+            if name in spawns:
+                continue
+            if thread is None:
+                self.release(name)
+            elif logs_are_read and self._has_no_turn(thread, lease):
+                if lease.model is not None:
+                    self._unconfirmed.add(name)
+                self.release(name)
+            elif self._is_silent(lease):
+                if name in held:
+                    self.finish_step(name)
+                elif not thread.frozen:
+                    self.release(name)
+            elif self._is_hidden_reply_over(lease) and (lease.waits or thread.question or name in held):
+                # The thread will log nothing more until it is let go or answered.
+                lease.model = None
+                lease.hidden_since = None
+                self._changed(name)
+
+    def _has_no_turn(self, thread: Thread, lease: Lease) -> bool:
+        """This is so when another tool's hook blocked the prompt, or the turn ended while the ticket was held."""
+        awaits_first_prompt = not thread.lives and self._tree.session(thread) is thread
+        if thread.in_turn and not awaits_first_prompt:
+            return False
+        last_sign = max(lease.granted_at, self._clock.from_wall(thread.hooked_at or 0))
+        return self._clock.now - last_sign > NO_TURN_TIMEOUT_S
+
+    def _is_silent(self, lease: Lease) -> bool:
+        """A tool may run for hours without a word, so a thread that is only running tools is never silent."""
+        runs_only_tools = lease.model is None and bool(lease.tools or lease.assumed_calls)
+        return self._clock.now - lease.heard_at > SILENCE_TIMEOUT_S and not runs_only_tools
+
+    def _is_hidden_reply_over(self, lease: Lease) -> bool:
+        return lease.hidden_since is not None and self._clock.now - lease.hidden_since >= HIDDEN_REPLY_S
+
+    def forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._unconfirmed.discard(name)
+            self.release(name)

@@ -1,75 +1,86 @@
-"""Limits that depend on what came before: requests a minute, and throttles that follow the provider."""
+"""The limits that depend on what came before: requests a minute, and throttles that follow the provider."""
 
 from collections import deque
+from collections.abc import Iterable
+from math import inf
 
 from tower.core import events as ev
-from tower.core.gate.active_orders import Obstacle, Rules
-from tower.core.gate.adaptive_limit import START, AdaptiveLimit
-from tower.core.orders.types import Key, Order
-from tower.core.tickets import Ticket
+from tower.core.gate.active_orders import ActiveOrders
+from tower.core.gate.adaptive_limit import INITIAL_LIMIT, AdaptiveLimit
+from tower.core.gate.clock import SteadyClock
+from tower.core.orders.types import Key, Order, Rate, Throttle, of_kind
 
-_MINUTE = 61.0
-"""With a second to spare, since requests do not all take equally long to reach the provider."""
+_RATE_WINDOW_S = 61.0
+"""This is a minute and a second to spare, since requests do not all take equally long to reach the provider."""
 
 
 class Pacing:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self.adaptive_limits: dict[Key, AdaptiveLimit] = {}
+    """Pacing is the history of recent requests, and the current limit of each order that depends on it."""
+
+    def __init__(self, orders: ActiveOrders, clock: SteadyClock) -> None:
+        self._orders = orders
+        self._clock = clock
+        self._adaptive: dict[Key, AdaptiveLimit] = {}
         self._sent: dict[Key, deque[float]] = {}
-        self._attempts: dict[str, tuple[float, float]] = {}
-        """When each thread's last two requests went out."""
+        self._last_two_requests: dict[str, tuple[float, float]] = {}
 
     def orders_changed(self, before: list[Order]) -> None:
         """An `auto` that replaces a number starts from that number."""
-        fixed = {order.key: order.limit for order in before}
-        self.adaptive_limits = {
-            order.key: self.adaptive_limits.get(order.key) or AdaptiveLimit(fixed.get(order.key) or START)
-            for order in self._rules.orders
-            if order.auto
+        numbers = {order.key: order.fixed_limit for order in before}
+        self._adaptive = {
+            order.key: self._adaptive.get(order.key) or AdaptiveLimit(numbers.get(order.key) or INITIAL_LIMIT)
+            for order in self._orders.standing
+            if order.is_adaptive
         }
-        self._sent = {o.key: self._sent.get(o.key, deque()) for o in self._rules.orders if o.kind == "rate"}
+        self._sent = {rate.key: self._sent.get(rate.key, deque()) for rate in of_kind(self._orders.standing, Rate)}
 
     def limit(self, order: Order) -> int:
-        return self.adaptive_limits[order.key].limit if order.auto else order.limit or 1
+        return self._adaptive[order.key].limit if order.is_adaptive else order.fixed_limit or 1
 
-    def pressed(self, order: Order) -> None:
-        if order.auto:
-            self.adaptive_limits[order.key].pressed = True
+    def last_move(self, order: Order) -> str:
+        return self._adaptive[order.key].why if order.is_adaptive else ""
 
-    def in_last_minute(self, order: Order, now: float) -> int:
-        sent = self._sent[order.key]
-        while sent and now - sent[0] >= _MINUTE:
+    def note_demand(self, order: Order) -> None:
+        if order.is_adaptive:
+            self._adaptive[order.key].note_demand()
+
+    def sent_in_last_minute(self, rate: Rate) -> int:
+        sent = self._sent[rate.key]
+        while sent and self._clock.now - sent[0] >= _RATE_WINDOW_S:
             sent.popleft()
         return len(sent)
 
-    def obstacle(self, ticket: Ticket, orders: list[Order], now: float) -> Obstacle | None:
-        rates = (order for order in orders if order.kind == "rate" and ticket.step == "model")
-        full = next((order for order in rates if self.in_last_minute(order, now) >= self.limit(order)), None)
-        return Obstacle(full, keeps_floor=True) if full else None
-
-    def sent(self, thread: str, orders: list[Order], now: float) -> None:
-        self._attempts[thread] = self._attempts.get(thread, (0.0, 0.0))[1], now
-        for order in orders:
-            if order.kind == "rate":
-                self._sent[order.key].append(now)
+    def note_request(self, name: str, rates: list[Rate], at: float) -> None:
+        _, previous = self._last_two_requests.get(name, (inf, inf))
+        self._last_two_requests[name] = previous, at
+        for rate in rates:
+            self._sent[rate.key].append(at)
 
     def sent_at(self, event: ev.Event) -> float | None:
-        """When the request went out that an event is about. News of one can come after the next was granted."""
-        before, last = self._attempts.get(event.thread, (0.0, 0.0))
-        return last if 0 < last <= event.at else before if 0 < before <= event.at else None
+        """Returns when the request went out that an event is about. The event can come after the next grant."""
+        if event.thread not in self._last_two_requests:
+            return None
+        at = self._clock.from_wall(event.at)
+        return next((sent for sent in reversed(self._last_two_requests[event.thread]) if sent <= at), None)
 
-    def observe(self, event: ev.RequestEnded | ev.RequestRetried | ev.TurnEnded, now: float) -> None:
-        if (sent_at := self.sent_at(event)) is None:
-            return
-        # Claude Code's children retry without logging why. Slowing down is the right answer to most causes.
-        unexplained = isinstance(event, ev.RequestRetried) and not event.error
-        for order in self._rules.on(event.thread, "throttle") if self.adaptive_limits else ():
-            if order.auto and isinstance(event, ev.RequestEnded):
-                self.adaptive_limits[order.key].succeeded()
-            elif (
-                order.auto and not isinstance(event, ev.RequestEnded) and (unexplained or event.trouble == "rate_limit")
-            ):
-                self.adaptive_limits[order.key].rejected(sent_at, now)
-        if unexplained:
-            self.sent(event.thread, self._rules.on(event.thread, "rate"), event.at)
+    def observe(self, event: ev.RequestEnded | ev.RequestRetried | ev.TurnEnded, sent_at: float) -> None:
+        # Claude Code's children retry without logging why. To slow down is the right answer to most causes.
+        is_unexplained_retry = isinstance(event, ev.RequestRetried) and not event.error
+        for limit in self._adaptive_limits_on(event.thread):
+            if isinstance(event, ev.RequestEnded):
+                limit.succeeded()
+            elif is_unexplained_retry or event.trouble == "rate_limit":
+                limit.rejected(sent_at, self._clock.now)
+        # Such a retry passes no hook, so this is the only chance to count it.
+        if is_unexplained_retry:
+            rates = self._orders.of_kind_on(event.thread, Rate)
+            self.note_request(event.thread, rates, self._clock.from_wall(event.at))
+
+    def _adaptive_limits_on(self, name: str) -> list[AdaptiveLimit]:
+        if not self._adaptive:
+            return []
+        return [self._adaptive[order.key] for order in self._orders.of_kind_on(name, Throttle) if order.auto]
+
+    def forget(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._last_two_requests.pop(name, None)

@@ -1,87 +1,115 @@
-"""Holds a provider's work while its quota is spent. Going slower would not help, and going on would fail it all."""
+"""Holds a provider's work while its quota is spent. To go slower would not help, and to go on would fail it all."""
 
 from dataclasses import dataclass
+from math import inf
 
 from tower.core import events as ev
-from tower.core.gate.active_orders import Obstacle
-from tower.core.orders.types import Order, Scope
+from tower.core.gate.clock import SteadyClock
+from tower.core.gate.waits import Candidate, Obstacle, Wait, wait_while
+from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, plan_resets_at
+from tower.core.orders.scope import Scope
+from tower.core.orders.types import QuotaHold
 from tower.core.thread import Thread
-from tower.core.tickets import Ticket
 
-PROBE = 900.0
-"""Where the time of the reset is not known, one request is let through this often to find out."""
-_LONGEST_REQUEST = 120.0
+_LONGEST_REQUEST_S = 120.0
 
 
 @dataclass(slots=True)
-class Outage:
-    order: Order
-    thread: str
-    error: str
-    resets_at: float | None
-    tried_at: float
+class _Provider:
+    """A _Provider is what is known about the quota of one provider. Its times are on the gate's clock."""
 
-    @property
-    def ref(self) -> str:
-        return f"quota {self.order.scope.name}"
+    outage: Outage | None = None
+    failed_at: float = -inf
+    tried_at: float = -inf
+    worked_at: float = -inf
+    """The latest request that is known to have succeeded went out at this time."""
+    resumed_at: float = -inf
 
 
 class Quotas:
-    def __init__(self) -> None:
-        self.plans: dict[str, ev.PlanUsed] = {}
-        """The latest word on each provider's plan."""
-        self._outages: dict[str, Outage] = {}
-        self._worked_at: dict[str, float] = {}
-        """When the latest request went out that is known to have succeeded."""
-        self._resumed_at: dict[str, float] = {}
+    """Quotas are the providers' outages. Logs are read in any order, so only the times in them are compared."""
 
-    def observe(self, event: ev.Event, thread: Thread, sent_at: float | None, now: float) -> None:
-        """Logs are read in any order, and again after a restart, so only the times in them are compared."""
-        if not (provider := (thread.provider or "").casefold()):
+    def __init__(self, clock: SteadyClock) -> None:
+        self._clock = clock
+        self._providers: dict[str, _Provider] = {}
+        self.plan_usage: dict[str, ev.PlanUsed] = {}
+
+    def observe(self, event: ev.Event, thread: Thread, sent_at: float | None) -> None:
+        """`sent_at` is when the gate granted the request that the event is about, if it did."""
+        name = _provider_name(thread)
+        if not name:
             return
+        if name not in self._providers:
+            self._providers[name] = _Provider()
         match event:
-            case ev.PlanUsed() if event.at >= self.plans.get(provider, event).at:
-                self.plans[provider] = event
-            case ev.RequestEnded() if thread.spent_at >= (sent_at or event.at):
-                self._worked(provider, sent_at or event.at - _LONGEST_REQUEST)
+            case ev.RequestEnded():
+                self._note_reply(self._providers[name], event, thread, sent_at)
+            case ev.PlanUsed():
+                known = self.plan_usage.get(name, event)
+                if self._clock.from_wall(event.at) >= self._clock.from_wall(known.at):
+                    self.plan_usage[name] = event
             case ev.RequestRetried(trouble="quota") | ev.TurnEnded(trouble="quota"):
-                known, resets_at = self._outages.get(provider), event.resets_at or self.reset_of(provider, event.at)
-                # An answer to a request from before the operator's resume is no news.
-                is_news = (sent_at or event.at) > self._resumed_at.get(provider, 0)
-                is_news = is_news and event.at > self._worked_at.get(provider, 0)
-                if is_news and (resets_at or now - event.at < PROBE) and not (known and known.tried_at > event.at):
-                    order = Order(
-                        "quota", Scope("provider", provider), f"provider:{provider}", event.at, source="tower"
-                    )
-                    self._outages[provider] = Outage(order, thread.id, event.error, resets_at, event.at)
+                self._note_refusal(name, event, sent_at)
 
-    def reset_of(self, provider: str, moment: float) -> float | None:
-        plan = self.plans.get(provider.casefold())
-        full = (window.resets_at for window in (plan.windows if plan else ()) if window.percent >= 100)
-        return max((at for at in full if at and at > moment), default=None)
+    def _note_reply(self, provider: _Provider, event: ev.RequestEnded, thread: Thread, sent_at: float | None) -> None:
+        at = self._clock.from_wall(event.at)
+        # A reply that cost nothing may be an error that the runtime wrote itself.
+        if self._clock.from_wall(thread.spent_at) < (at if sent_at is None else sent_at):
+            return
+        worked_at = at - _LONGEST_REQUEST_S if sent_at is None else sent_at
+        provider.worked_at = max(provider.worked_at, worked_at)
+        if worked_at > provider.failed_at:
+            provider.outage = None
 
-    def _worked(self, provider: str, at: float) -> None:
-        self._worked_at[provider] = max(at, self._worked_at.get(provider, 0))
-        if (outage := self._outages.get(provider)) and at > outage.order.placed_at:
-            del self._outages[provider]
+    def _note_refusal(self, name: str, event: ev.RequestRetried | ev.TurnEnded, sent_at: float | None) -> None:
+        provider = self._providers[name]
+        at = self._clock.from_wall(event.at)
+        resets_at = event.resets_at or plan_resets_at(self.plan_usage.get(name), event.at)
+        predates_resume = (at if sent_at is None else sent_at) <= provider.resumed_at
+        is_outdated = at <= provider.worked_at or (provider.outage is not None and at < provider.tried_at)
+        may_be_over = resets_at is None and self._clock.now - at >= QUOTA_PROBE_INTERVAL_S
+        if not (predates_resume or is_outdated or may_be_over):
+            order = QuotaHold(Scope("provider", name), f"provider:{name}", event.at, source="tower")
+            provider.outage = Outage(order, event.thread, event.error, resets_at)
+            provider.failed_at = at
+            provider.tried_at = at
 
-    def outages(self, now: float) -> list[Outage]:
-        return [outage for outage in self._outages.values() if outage.resets_at is None or now < outage.resets_at]
+    def outages(self) -> list[Outage]:
+        return [outage for name in self._providers if (outage := self._outage_of(name))]
 
-    def release(self, outage: Outage, now: float) -> None:
-        self._resumed_at[outage.order.scope.name] = now
-        del self._outages[outage.order.scope.name]
+    def _outage_of(self, name: str) -> Outage | None:
+        outage = self._providers[name].outage if name in self._providers else None
+        if outage and outage.resets_at is not None and self._clock.wall_now >= outage.resets_at:
+            return None
+        return outage
 
-    def _of(self, thread: Thread, now: float) -> Outage | None:
-        provider = (thread.provider or "").casefold()
-        return next((outage for outage in self.outages(now) if outage.order.scope.name == provider), None)
+    def resume(self, ref: str) -> bool:
+        """Ends an outage on the operator's word. Returns False if none has that reference."""
+        for outage in self.outages():
+            if outage.ref == ref:
+                provider = self._providers[outage.order.scope.name]
+                provider.outage = None
+                provider.resumed_at = self._clock.now
+                return True
+        return False
 
-    def obstacle(self, ticket: Ticket, thread: Thread, now: float) -> Obstacle | None:
-        outage = self._of(thread, now) if ticket.step in ("model", "spawn") else None
-        if outage is None or (outage.resets_at is None and now - outage.tried_at >= PROBE):
+    def wait(self, candidate: Candidate) -> Wait | None:
+        if candidate.ticket.step not in ("model", "spawn"):
+            return None
+        return wait_while(self._is_spent, _provider_name(candidate.thread))
+
+    def _is_spent(self, name: str) -> Obstacle | None:
+        outage = self._outage_of(name)
+        if outage is None:
+            return None
+        if outage.resets_at is None and self._clock.now - self._providers[name].tried_at >= QUOTA_PROBE_INTERVAL_S:
             return None
         return Obstacle(outage.order, f"the quota of {outage.order.label} is spent")
 
-    def sent(self, thread: Thread, now: float) -> None:
-        if outage := self._of(thread, now):
-            outage.tried_at = now
+    def note_request(self, thread: Thread) -> None:
+        if self._outage_of(_provider_name(thread)):
+            self._providers[_provider_name(thread)].tried_at = self._clock.now
+
+
+def _provider_name(thread: Thread) -> str:
+    return (thread.provider or "").casefold()

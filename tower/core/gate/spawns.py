@@ -1,22 +1,28 @@
-"""Follows each spawn from its grant until the child shows up, so that it is counted exactly once all the way."""
+"""Follows each spawn from its grant until the child appears, so that it is counted exactly once all the way."""
 
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from math import inf
 
 from tower.core import events as ev
+from tower.core.gate.clock import SteadyClock
 from tower.core.gate.leases import Leases
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket
-from tower.core.tree import Tree
+from tower.core.tree_writer import TreeWriter
 
-SPAWN_PATIENCE = 10.0
-"""How long a granted spawn keeps its slots if no child appears."""
-_LAG = 3.0
+SPAWN_TIMEOUT_S = 10.0
+"""A granted spawn keeps its slots for this long if no child appears."""
+_CHILD_LAG_S = 3.0
 """A child may be heard of this long after the call that made it has returned."""
+_BIRTH_TOLERANCE_S = 1.0
 
 
 @dataclass(slots=True)
-class Expected:
+class ExpectedChild:
+    """An ExpectedChild is a spawn that was granted and whose child has not appeared yet."""
+
     parent: str
     call: str
     granted_at: float
@@ -25,83 +31,130 @@ class Expected:
 
 
 class Spawns:
-    def __init__(self, tree: Tree, leases: Leases) -> None:
-        self._tree, self._leases = tree, leases
-        self.expected: dict[str, Expected] = {}
-        """By stand-in, oldest first."""
-        self.admitted: set[str] = set()
-        """Children that have been let in, by their spawn or by their first request."""
+    """Spawns are the children that the gate has let in or still expects."""
+
+    def __init__(self, tree: TreeWriter, leases: Leases, clock: SteadyClock) -> None:
+        self._tree = tree
+        self._leases = leases
+        self._clock = clock
+        self.expected: dict[str, ExpectedChild] = {}
+        """These are keyed by stand-in, oldest first."""
+        self._expected_by_parent: Counter[str] = Counter()
+        self._admitted: set[str] = set()
+        """These children have been let in, by their spawn or by their first request."""
         self._seen: set[str] = set()
-        self._answered: set[str] = set()
+        self._answered: dict[str, str | None] = {}
+        """This maps each stand-in whose call has been answered to its parent."""
 
     def has_started(self, thread: Thread) -> bool:
-        return bool(thread.tokens.total) or thread.id in self.admitted
+        return bool(thread.tokens.total) or thread.id in self._admitted
 
-    def answered(self, ticket: Ticket, granted: bool, now: float) -> None:
-        stand_in = self._tree.threads[ticket.thread]
-        if not stand_in.is_stand_in:
+    def expected_of(self, parent: str) -> int:
+        return self._expected_by_parent[parent]
+
+    def is_under_way_in(self, session: str) -> bool:
+        for name in self.expected:
+            stand_in = self._tree.threads.get(name)
+            if stand_in and name in self._leases.by_thread and self._tree.session(stand_in).id == session:
+                return True
+        return False
+
+    def admit(self, name: str) -> None:
+        self._admitted.add(name)
+        self._tree.touch(name)
+
+    def note_answer(self, ticket: Ticket, is_granted: bool) -> None:
+        thread = self._tree.threads[ticket.thread]
+        if not thread.is_stand_in:
             # A plan's task has its id from the start, so there is no child to expect.
-            self.admitted.update([stand_in.id] if granted else [])
+            if is_granted:
+                self.admit(thread.id)
             return
-        self._answered.add(stand_in.id)
-        if granted and stand_in.parent:
-            self.expected[stand_in.id] = Expected(stand_in.parent, ticket.call, now, ticket.embodies)
+        self._answered[thread.id] = thread.parent
+        if is_granted and thread.parent:
+            self.cancel(thread.id, keep_lease=True)
+            self.expected[thread.id] = ExpectedChild(thread.parent, ticket.call, self._clock.now, ticket.embodies)
+            self._expected_by_parent[thread.parent] += 1
+            self._tree.touch(thread.id)
+            self._tree.touch(thread.parent)
 
-    def foresee(self, parent: Thread) -> None:
+    def cancel(self, stand_in: str, keep_lease: bool = False) -> None:
+        """Stops expecting a child."""
+        if spawn := self.expected.pop(stand_in, None):
+            self._expected_by_parent[spawn.parent] -= 1
+            if not self._expected_by_parent[spawn.parent]:
+                del self._expected_by_parent[spawn.parent]
+            self._tree.touch(spawn.parent)
+            if not keep_lease:
+                self._leases.release(stand_in)
+
+    def add_announced(self, parent: Thread) -> None:
         """Gives a row to each spawn that the parent's log announces. Some runtimes ask about only one at a time."""
-        calls = [call for call in parent.open_calls() if call.spawn and call.spawn.place is not None]
-        begun = {child.spawn_call for child in self._tree.children(parent)} if calls else set()
-        for call in calls:
-            if (spawn := call.spawn) and not any(spawn.id in known for known in (self._answered, begun)):
-                self._tree.foresee(spawn.requested(parent.id, call.started))
+        for call in parent.open_calls():
+            spawn = call.spawn
+            if spawn is None or spawn.place is None:
+                continue
+            if spawn.id not in self._answered and not self._tree.spawned_by(spawn.id):
+                self._tree.add_stand_in(spawn.requested(parent.id, call.started))
 
-    def match(self, child: Thread, root: str) -> None:
-        """A child that names no parent comes from the oldest spawn of its swarm that is still outstanding."""
+    def match_to_stand_in(self, child: Thread, session: str) -> None:
+        """A child that names no parent comes from the oldest spawn of its session that is still outstanding."""
         if child.spawn_call is None and not child.lives:
-            standing = (self._tree.threads[name] for name in self.expected if name in self._tree.threads)
-            if stand_in := next((thread for thread in standing if self._tree.session(thread).id == root), None):
-                self._tree.embody(stand_in, child)
+            for name in self.expected:
+                stand_in = self._tree.threads.get(name)
+                if stand_in and self._tree.session(stand_in).id == session:
+                    self._tree.replace_stand_in(stand_in, child)
+                    break
         if child.spawn_call in self.expected:
             self._leases.hand_over(child.spawn_call, child.id)
 
-    def arrived(self, child: Thread) -> str | None:
-        """The stand-in whose place a child takes, the first time that it is seen."""
-        if (
-            child.parent is None
-            or child.is_stand_in
-            or (child.id in self._seen and child.spawn_call not in self.expected)
-        ):
+    def note_arrival(self, child: Thread) -> str | None:
+        """Returns the stand-in whose place a child takes, the first time that the child is seen."""
+        if child.parent is None or child.is_stand_in:
             return None
+        if child.spawn_call in self.expected:
+            stand_in: str | None = child.spawn_call
+        elif child.id in self._seen:
+            return None
+        else:
+            stand_in = self._oldest_spawn_for(child)
         self._seen.add(child.id)
-        own = (
-            name
-            for name, spawn in self.expected.items()
-            if spawn.parent == child.parent and not spawn.embodies and child.born > spawn.granted_at - 1
-        )
-        name = child.spawn_call if child.spawn_call in self.expected else next(own, None)
-        if name:
-            del self.expected[name]
-            self._leases.release(name)
-            self.admitted.add(child.id)
-        return name
+        if stand_in:
+            self.cancel(stand_in)
+            self.admit(child.id)
+        return stand_in
 
-    def returned(self, event: ev.ToolEnded | ev.TurnEnded | ev.ProcessLost, now: float) -> None:
+    def _oldest_spawn_for(self, child: Thread) -> str | None:
+        born = self._clock.from_wall(child.born)
+        for name, spawn in self.expected.items():
+            if spawn.parent == child.parent and not spawn.embodies and born > spawn.granted_at - _BIRTH_TOLERANCE_S:
+                return name
+        return None
+
+    def note_return(self, event: ev.ToolEnded | ev.TurnEnded | ev.ProcessLost) -> None:
+        if event.thread not in self._expected_by_parent:
+            return
         for spawn in self.expected.values():
-            ends = event.call == spawn.call if isinstance(event, ev.ToolEnded) else event.at > spawn.granted_at
-            if spawn.parent == event.thread and ends:
-                spawn.returned_at = min(spawn.returned_at, now)
+            if isinstance(event, ev.ToolEnded):
+                has_returned = event.call == spawn.call
+            else:
+                has_returned = self._clock.from_wall(event.at) >= spawn.granted_at
+            if has_returned and spawn.parent == event.thread:
+                spawn.returned_at = min(spawn.returned_at, self._clock.now)
 
-    def expire(self, now: float) -> None:
+    def expire(self) -> None:
+        """Frees the slots of a spawn that is late, and forgets one that will bring no child."""
+        now = self._clock.now
         for name, spawn in list(self.expected.items()):
             parent = self._tree.threads.get(spawn.parent)
-            gone = name not in self._tree.threads if spawn.embodies else now - spawn.returned_at > _LAG
-            if gone or parent is None or parent.question or now - spawn.granted_at > SPAWN_PATIENCE:
+            is_over = name not in self._tree.threads if spawn.embodies else now - spawn.returned_at > _CHILD_LAG_S
+            is_late = now - spawn.granted_at > SPAWN_TIMEOUT_S
+            if is_over or parent is None or (is_late and not parent.in_turn):
+                self.cancel(name)
+            elif is_late or parent.question:
                 self._leases.release(name)
-            if gone or parent is None:
-                del self.expected[name]
 
-    def door_is_shut(self, stand_in: Thread) -> bool:
-        """Children that name no parent start one at a time in a swarm, so that each one's parent is certain."""
-        root = self._tree.session(stand_in)
-        pending = (self._tree.threads[name] for name in self.expected if name in self._leases.activities)
-        return any(self._tree.session(other) is root for other in pending)
+    def forget(self, names: Collection[str]) -> None:
+        self._admitted.difference_update(names)
+        self._seen.difference_update(names)
+        self._answered = {name: parent for name, parent in self._answered.items() if parent in self._tree.threads}

@@ -1,69 +1,145 @@
-"""Limits on how many tool calls of a class run at once, and calls that wait for the operator."""
+"""Limits how many tool calls of a class run at once, and holds the calls that need the operator's approval."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count
+from math import inf
+from typing import NamedTuple
 
-from tower.core.gate.active_orders import Obstacle, Rules
-from tower.core.gate.leases import Leases
-from tower.core.orders.types import Order
+from tower.core.gate.active_orders import ActiveOrders
+from tower.core.gate.clock import SteadyClock
+from tower.core.gate.leases import Lease, Leases
+from tower.core.gate.queue import Waiter, WaitQueue
+from tower.core.gate.waits import Candidate, Obstacle, Wait, wait_while
+from tower.core.orders.types import ToolLimit, of_kind
 from tower.core.thread import Thread
-from tower.core.tickets import Held, Ticket
+from tower.core.tickets import Ticket
 from tower.core.tree import Tree
 
-_FLOOR_PATIENCE = 300.0
-"""A call in the way may itself be an agent that needs the floor, so one that waits this long gives the floor up."""
+_KEEP_LOCK_S = 300.0
+"""A call in the way may itself be an agent that needs a serial lock, so a call that waits this long gives it up."""
+
+
+class _Asker(NamedTuple):
+    """An _Asker is as much of a waiting call as decides which running calls are in its way."""
+
+    borrower: Thread
+    """This is the call's session. It borrows the slots of the thread whose command started it."""
+    slot_holder: str | None
+    """This is the call's thread if that has slots of its own."""
+    parent_call: str
 
 
 class Tools:
-    def __init__(self, tree: Tree, rules: Rules, leases: Leases, waiting: Mapping[Ticket, Held | None]) -> None:
-        self._tree, self._rules, self._leases, self._waiting = tree, rules, leases, waiting
-        self._refs: dict[Ticket, str] = {}
-        self._verdicts: dict[Ticket, bool] = {}
-        self._serial = count(1)
+    """Tools is the part of the gate that enforces the `tools` orders."""
 
-    def obstacle(self, ticket: Ticket, thread: Thread, orders: list[Order], now: float) -> Obstacle | None:
-        own = [order for order in orders if order.kind == "tools" and order.tool_class == ticket.tool_class]
-        if ticket not in self._verdicts and (asks := next((order for order in own if order.confirm), None)):
+    def __init__(self, tree: Tree, orders: ActiveOrders, leases: Leases, queue: WaitQueue, clock: SteadyClock) -> None:
+        self._tree = tree
+        self._orders = orders
+        self._leases = leases
+        self._queue = queue
+        self._clock = clock
+        self._refs: dict[Ticket, str] = {}
+        self._answers: dict[Ticket, bool] = {}
+        self._serials = count(1)
+
+    def wait(self, candidate: Candidate) -> Wait | None:
+        ticket = candidate.ticket
+        orders = [order for order in of_kind(candidate.orders, ToolLimit) if order.tool_class == ticket.tool_class]
+        asking = next((order for order in orders if order.confirm), None)
+        if asking and ticket not in self._answers:
             if ticket not in self._refs:
-                self._refs[ticket] = f"call {now} {next(self._serial)}"
-            return Obstacle(asks, f"approve `{ticket.summary}`?")
+                # The time keeps an answer from fitting a call that a later daemon holds.
+                self._refs[ticket] = f"call {self._clock.now} {next(self._serials)}"
+            return Wait(Obstacle(asking, f"approve `{ticket.summary}`?"))
         self._refs.pop(ticket, None)
-        for order in own:
-            if order.limit and self.in_use(order, thread) >= order.limit:
-                return Obstacle(order, keeps_floor=now - ticket.at < _FLOOR_PATIENCE)
+        gives_up_lock_at = candidate.asked_at + _KEEP_LOCK_S
+        keeps_lock = self._clock.now < gives_up_lock_at
+        for order in orders:
+            subject = order, self._asker(candidate), keeps_lock
+            if wait := wait_while(self._is_full, subject, gives_up_lock_at if keeps_lock else inf):
+                return wait
         return None
 
-    def in_use(self, order: Order, asker: Thread | None = None) -> int:
-        stalled = {held.thread for held in self._waiting.values() if held and not held.keeps_floor}
+    def _asker(self, candidate: Candidate) -> _Asker:
+        thread = candidate.thread
+        borrower = thread if thread.is_planned else self._tree.session(thread)
+        lease = self._leases.by_thread.get(thread.id)
+        if lease and lease.slots:
+            return _Asker(borrower, thread.id, candidate.ticket.parent_call)
+        return _Asker(borrower, None, "")
+
+    def _is_full(self, subject: tuple[ToolLimit, _Asker, bool]) -> Obstacle | None:
+        order, asker, keeps_lock = subject
+        if order.limit and self._count(order, asker) >= order.limit:
+            return Obstacle(order, ends_by_itself=keeps_lock)
+        return None
+
+    def in_use(self, order: ToolLimit) -> int:
+        return self._count(order, None)
+
+    def _count(self, order: ToolLimit, asker: _Asker | None) -> int:
         used = 0
-        for name, activity in self._leases.activities.items():
-            calls = [call for call, slot in activity.slots.items() if slot.tool_class == order.tool_class]
+        for name, lease in self._leases.by_thread.items():
+            if not any(slot.tool_class == order.tool_class for slot in lease.slots.values()):
+                continue
             holder = self._tree.threads.get(name)
-            if not (calls and holder and order in self._rules.on(name, "tools")) or holder.question or holder.frozen:
+            if holder is None or holder.question or holder.frozen or order not in self._orders.on(name):
                 continue
-            if asker and self._tree.runs_under(asker, name):
-                continue
-            # A command that was left running may never end, so it keeps its slot only while its thread gets on.
-            gets_on = holder is not asker and name not in stalled and not activity.waits
-            used += sum(gets_on or not activity.slots[call].left_running for call in calls)
+            if not (asker and self._tree.runs_under(asker.borrower, name)):
+                used += self._count_in_thread(order, name, lease, asker)
         return used
 
-    def pending(self) -> Iterator[tuple[str, Held]]:
-        """The calls that wait for the operator, each with the reference that an answer must name."""
+    def _count_in_thread(self, order: ToolLimit, name: str, lease: Lease, asker: _Asker | None) -> int:
+        held = [waiter for waiter in self._queue.of_thread(name) if waiter.obstacle]
+        is_asker = asker is not None and asker.slot_holder == name
+        # A call passes its slot on to the call that is nested in it, and has none while the nested one waits.
+        nested_in = [slot.parent_call for slot in lease.slots.values() if slot.tool_class == order.tool_class]
+        nested_in += [waiter.ticket.parent_call for waiter in held]
+        nested_in += lease.waits.values()
+        if asker and is_asker:
+            nested_in.append(asker.parent_call)
+        enclosing = _with_ancestors(nested_in, lease)
+        # A command that was left running may never end, so it keeps its slot only while its thread makes progress.
+        is_stalled = any(waiter.obstacle and not waiter.obstacle.ends_by_itself for waiter in held)
+        makes_progress = not (is_asker or is_stalled or lease.waits)
+        slots = [slot for call, slot in lease.slots.items() if call not in enclosing]
+        in_class = [slot for slot in slots if slot.tool_class == order.tool_class]
+        return sum(makes_progress or not slot.is_left_running for slot in in_class)
+
+    def awaiting_approval(self) -> Iterator[tuple[str, Waiter]]:
+        """Yields the calls that wait for the operator, each with the reference that an answer must name."""
         for ticket, ref in self._refs.items():
-            if (held := self._waiting.get(ticket)) and held.order and held.order.kind == "tools":
-                yield ref, held
+            waiter = self._queue.get(ticket)
+            thread = self._tree.threads.get(ticket.thread)
+            is_alive = thread is not None and thread.lost_at is None
+            if is_alive and waiter and waiter.obstacle and isinstance(waiter.obstacle.order, ToolLimit):
+                yield ref, waiter
 
-    def decide(self, ticket: Ticket, allowed: bool) -> None:
-        self._verdicts[ticket] = allowed
+    def answer(self, ref: str, is_approved: bool) -> bool:
+        """Returns False if no call waits under that reference."""
+        waiter = dict(self.awaiting_approval()).get(ref)
+        if waiter:
+            self._answers[waiter.ticket] = is_approved
+            self._queue.wake(waiter.ticket.thread)
+        return waiter is not None
 
-    def refusal(self, ticket: Ticket, now: float) -> str | None:
-        if self._verdicts.get(ticket) is False:
+    def refusal(self, candidate: Candidate) -> str | None:
+        if self._answers.get(candidate.ticket) is False:
             return "rejected by the operator in tower. Do not try it another way"
-        return (
-            "not approved in time by the operator in tower" if ticket in self._refs and now >= ticket.deadline else None
-        )
+        if candidate.ticket in self._refs and self._clock.now >= candidate.deadline:
+            return "not approved in time by the operator in tower"
+        return None
 
     def forget(self, ticket: Ticket) -> None:
         self._refs.pop(ticket, None)
-        self._verdicts.pop(ticket, None)
+        self._answers.pop(ticket, None)
+
+
+def _with_ancestors(calls: list[str], lease: Lease) -> set[str]:
+    """Returns these calls and the calls that they are nested in."""
+    found: set[str] = set()
+    for call in calls:
+        while call and call not in found:
+            found.add(call)
+            call = lease.slots[call].parent_call if call in lease.slots else ""
+    return found

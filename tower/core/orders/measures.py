@@ -9,8 +9,13 @@ from tower.core.text import money, short, size
 Measure = Literal["tokens", "usd", "spawns", "depth", "tool_calls", "log_bytes"]
 Caps = tuple[tuple[Measure, float], ...]
 
+PAUSING: tuple[Measure, ...] = ("tokens", "usd", "log_bytes")
+"""A subtree pauses when it reaches its cap on one of these."""
+
 
 class Unit(NamedTuple):
+    """A Unit says how the amounts of one measure are read and written."""
+
     parse: Callable[[str], float]
     show: Callable[[float], str]
     phrase: str
@@ -31,6 +36,6 @@ def amount(measure: Measure, value: float) -> str:
 
 
 def share(measure: Measure, used: float, cap: float) -> str:
-    """As in `4.54M of 8.00M tokens`."""
+    """Returns words such as `4.54M of 8.00M tokens`."""
     unit = UNITS[measure]
     return unit.phrase.format(f"{unit.show(used)} of {unit.show(cap)}")

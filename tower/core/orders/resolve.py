@@ -1,211 +1,215 @@
-"""From what the operator asked for to a change in the standing orders, with the words that confirm it."""
+"""Works out what an intent changes in the standing orders, and the words that confirm it to the operator."""
 
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core.errors import TowerError
-from tower.core.events import ToolClass
-from tower.core.orders.measures import UNITS, Measure
-from tower.core.orders.targets import scope_of
-from tower.core.orders.types import Kind, Order, OrderChange, Scope, covering
+from tower.core.orders import syntax
+from tower.core.orders.change import OrderChange
+from tower.core.orders.intent import Intent
+from tower.core.orders.scope import EVERYTHING, Scope
+from tower.core.orders.types import Budget, Guard, Kill, Kind, Order, Pause, Throttle, Waves, covering, of_kind
 from tower.core.text import age, count, line, listing
 from tower.core.thread import Thread
-from tower.core.units import Hours
-from tower.core.view.fanout import forecast
 from tower.core.view.snapshot import Snapshot
 
-Verb = Kind | Literal["resume", "next wave", "default budget"]
 
+class Resolution(NamedTuple):
+    """A Resolution is all that follows from one intent."""
 
-class Intent(Struct, frozen=True):
-    """A term that is left at None stays as the standing order has it."""
-
-    verb: Verb
-    target: str
-    limit: int | None = None
-    off: bool = False
-    seconds: float | None = None
-    by: int = 0
-    """Moves a throttle from where it stands, so that keys pressed in a hurry all count."""
-    auto: bool = False
-    hours: Hours | None = None
-    gap: float | None = None
-    confirm: bool | None = None
-    tool_class: ToolClass | None = None
-    caps: tuple[tuple[Measure, float | None], ...] = ()
-    """None takes that limit out of the budget."""
-
-    def onto(self, bare: Order, standing: Order | None) -> Order:
-        """The order with these terms."""
-        before = standing or bare
-        caps: dict[Measure, float | None] = dict(before.caps) | dict(self.caps)
-        return replace(
-            bare,
-            limit=self.limit or (before.limit if bare.kind == "tools" else None),
-            auto=self.auto,
-            gap=before.gap if self.gap is None else self.gap,
-            confirm=before.confirm if self.confirm is None else self.confirm,
-            caps=tuple((measure, cap) for measure in UNITS if (cap := caps.get(measure)) is not None),
-        )
-
-
-class Plan(NamedTuple):
     change: OrderChange
     words: str
-    releases: tuple[str, ...] = ()
-    """The gate's questions that this answers with a yes."""
+    approvals: tuple[str, ...] = ()
+    """These are the references of the gate's questions that the intent answers with a yes."""
 
 
-def plan(intent: Intent, snapshot: Snapshot) -> Plan:
-    scope = scope_of(intent.target, snapshot)
+def resolve(intent: Intent, snapshot: Snapshot) -> Resolution:
+    scope = snapshot.scope_of(intent.target)
     top = scope.top(snapshot.tree)
     label = top.name if top else line(str(scope))
     match intent.verb:
-        case "resume" | "quota":
-            return _resume(scope, label, snapshot, pauses=intent.verb == "resume")
+        case "resume":
+            return _resume(scope, label, snapshot, lifts_stops=True)
+        case "quota":
+            return _resume(scope, label, snapshot, lifts_stops=False)
         case "next wave":
             return _next_wave(scope, label, snapshot)
         case "default budget":
-            own = tuple(order for order in _given(scope, snapshot) if order.kind == "budget")
-            return Plan(
-                OrderChange(lifted=own), f"{label} has no budget of its own" + _left("budget", scope, own, snapshot)
-            )
-    until = snapshot.now + intent.seconds if intent.seconds else None
-    order = Order(
-        intent.verb, scope, label, snapshot.now, until=until, hours=intent.hours, tool_class=intent.tool_class
-    )
+            lifted = tuple(of_kind(_given_to(scope, snapshot), Budget))
+            words = f"{label} has no budget of its own" + _remaining_rules("budget", scope, lifted, snapshot)
+            return Resolution(OrderChange(lifted=lifted), words)
+    order = syntax.new_order(intent, scope, label, snapshot.now)
     return _lift(order, snapshot) if intent.off else _place(order, intent, snapshot)
 
 
-def _given(scope: Scope, snapshot: Snapshot) -> list[Order]:
-    return [order for order in snapshot.gate.orders if order.scope == scope and order.source == "operator"]
+def _given_to(scope: Scope, snapshot: Snapshot) -> list[Order]:
+    return [order for order in snapshot.orders if order.scope == scope and order.source == "operator"]
 
 
-def _left(kind: Kind, scope: Scope, lifted: tuple[Order, ...], snapshot: Snapshot) -> str:
-    """Names the rules that lifting an order does not touch."""
-    gone = {order.key for order in lifted}
-    rules = [rule for rule in snapshot.rules if rule.kind == kind and rule.scope in (scope, Scope("all"))]
-    hidden = {order.key for order in snapshot.gate.orders if order.source == "operator"} - gone
-    named = [
-        f"the config's {rule}" if rule.source == "config" else f"the {rule}" for rule in rules if rule.key not in hidden
-    ]
-    return f"; still standing: {listing(named)}" if named else ""
+def _remaining_rules(kind: Kind, scope: Scope, lifted: tuple[Order, ...], snapshot: Snapshot) -> str:
+    """Names the rules that still apply after some orders were lifted."""
+    overridden = {order.key for order in snapshot.orders if order.source == "operator"}
+    overridden -= {order.key for order in lifted}
+    names = []
+    for rule in snapshot.rules:
+        if rule.kind == kind and rule.scope in (scope, EVERYTHING) and rule.key not in overridden:
+            names.append(f"the config's {rule}" if rule.source == "config" else f"the {rule}")
+    return f"; still standing: {listing(names)}" if names else ""
 
 
-def _lift(order: Order, snapshot: Snapshot) -> Plan:
-    same = (
-        old for old in _given(order.scope, snapshot) if (old.kind, old.tool_class) == (order.kind, order.tool_class)
-    )
-    lifted = tuple(old for old in same if order.hours in (None, old.hours))
+def _lift(order: Order, snapshot: Snapshot) -> Resolution:
+    """Without hours, the orders for every span of hours are lifted."""
+    same_kind = [old for old in _given_to(order.scope, snapshot) if old.kind == order.kind]
+    lifted = tuple(old for old in same_kind if order.variant in (None, old.variant))
+    if isinstance(order, Budget) and _waives_default(order, lifted, snapshot):
+        way_back = f"`tower budget {order.scope} default` brings it back"
+        words = f"no budget on {order.label}, not even the default one: {way_back}"
+        return Resolution(OrderChange((order,), lifted), words)
+    words = f"no {order.kind} stood on {order.label}"
+    if lifted:
+        words = f"lifted {listing([str(old) for old in lifted])}"
+    if isinstance(order, Guard):
+        if wider := _wider_guard(order, lifted, snapshot):
+            words += f"; still standing: {wider}"
+        elif not lifted:
+            words = f"guard warn on {order.label}"
+    return Resolution(OrderChange(lifted=lifted), words + _remaining_rules(order.kind, order.scope, lifted, snapshot))
+
+
+def _waives_default(order: Budget, lifted: tuple[Order, ...], snapshot: Snapshot) -> bool:
+    """`budget TARGET off` switches the default off where it names whole swarms that have no budget of their own."""
     top = order.scope.top(snapshot.tree)
-    whole_swarms = order.scope.kind == "all" or (top is not None and snapshot.tree.parent(top) is None)
+    names_whole_swarms = order.scope == EVERYTHING or (top is not None and snapshot.tree.parent(top) is None)
     has_default = any(rule.source == "default" for rule in snapshot.rules)
-    if order.kind == "budget" and whole_swarms and has_default and not any(old.caps for old in lifted):
-        back = f"`tower budget {order.scope} default` brings it back"
-        return Plan(OrderChange((order,), lifted), f"no budget on {order.label}, not even the default one: {back}")
-    words = f"lifted {listing([str(old) for old in lifted])}" if lifted else f"no {order.kind} stood on {order.label}"
-    if order.kind == "guard":
-        wider = [
-            o
-            for o in snapshot.gate.rules.on(top.id if top else "", "guard")
-            if o not in lifted and o.source == "operator"
-        ]
-        words = f"{words}; still standing: {wider[0]}" if wider else words if lifted else f"guard warn on {order.label}"
-    return Plan(OrderChange(lifted=lifted), words + _left(order.kind, order.scope, lifted, snapshot))
+    has_own = any(old.caps for old in of_kind(lifted, Budget))
+    return names_whole_swarms and has_default and not has_own
 
 
-def _place(order: Order, intent: Intent, snapshot: Snapshot) -> Plan:
-    top, live = order.scope.top(snapshot.tree), snapshot.live_members(order.scope)
+def _wider_guard(order: Guard, lifted: tuple[Order, ...], snapshot: Snapshot) -> Guard | None:
+    top = order.scope.top(snapshot.tree)
+    if top is None:
+        return None
+    guards = covering(of_kind(snapshot.orders, Guard), snapshot.tree, top)
+    return next((guard for guard in guards if guard not in lifted and guard.source == "operator"), None)
+
+
+def _place(order: Order, intent: Intent, snapshot: Snapshot) -> Resolution:
+    top = order.scope.top(snapshot.tree)
+    live = snapshot.live_members(order.scope)
     reached = [thread for thread in live if snapshot.obeys(thread, order.kind)]
+    watched = [thread for thread in live if not snapshot.obeys(thread, order.kind)]
     if top and not reached and not snapshot.obeys(top, order.kind):
-        raise TowerError(f"tower can only watch {order.label}: {snapshot.statuses[top.id].control[1]}")
-    before = next((old for old in snapshot.gate.orders if old.key == order.key), None)
-    order = intent.onto(order, before)
-    if intent.by:
+        raise TowerError(f"tower can only watch {order.label}: {snapshot.control_reason(top)}")
+
+    before = next((old for old in snapshot.orders if old.key == order.key), None)
+    if before:
+        renewed = replace(before, label=order.label, placed_at=order.placed_at, until=order.until, source=order.source)
+        order = syntax.with_terms(renewed, intent)
+    if isinstance(order, Throttle) and intent.by:
         order = _moved(order, before, intent.by, reached, snapshot)
-    if order.kind == "budget" and not order.caps:
-        return (
-            _lift(order, snapshot)
-            if before and before.caps
-            else Plan(OrderChange(), f"no budget stood on {order.label}")
-        )
-    if order.kind == "kill":
-        if not top and not reached:
-            watched = f"; {count(len(live), 'thread')} can only be watched" if live else ""
-            raise TowerError(f"nothing in {order.label} can be killed{watched}")
-        victims = [order.scope.name] if top else [thread.id for thread in reached]
-        order = replace(order, victims=tuple(dict.fromkeys([*(before.victims if before else ()), *victims])))
-    words = f"{order}{f' for {age(intent.seconds)}' if intent.seconds else ''}: reaches {count(len(reached), 'thread')}"
-    if watched_only := [thread for thread in live if not snapshot.obeys(thread, order.kind)]:
-        words += f"; {len(watched_only)} can only be watched ({snapshot.statuses[watched_only[0].id].control[1]})"
+    if isinstance(order, Budget) and not order.caps:
+        if isinstance(before, Budget) and before.caps:
+            return _lift(order, snapshot)
+        return Resolution(OrderChange(), f"no budget stood on {order.label}")
+    if isinstance(order, Kill):
+        order = _with_victims(order, top, reached, watched)
+
+    words = f"{order} for {age(intent.seconds)}" if intent.seconds else str(order)
+    words += f": reaches {count(len(reached), 'thread')}"
+    if watched:
+        words += f"; {len(watched)} can only be watched ({snapshot.control_reason(watched[0])})"
     if notes := _notes(order, reached, snapshot):
         words += f". Note: {'; '.join(notes)}"
-    return Plan(OrderChange((order,), (before,) if before and before.source == "operator" else ()), words)
+    replaced = (before,) if before and before.source == "operator" else ()
+    return Resolution(OrderChange((order,), replaced), words)
+
+
+def _with_victims(order: Kill, top: Thread | None, reached: list[Thread], watched: list[Thread]) -> Kill:
+    if not top and not reached:
+        note = f"; {count(len(watched), 'thread')} can only be watched" if watched else ""
+        raise TowerError(f"nothing in {order.label} can be killed{note}")
+    victims = [order.scope.name] if top else [thread.id for thread in reached]
+    return replace(order, victims=tuple(dict.fromkeys([*order.victims, *victims])))
+
+
+def _moved(order: Throttle, before: Order | None, by: int, reached: list[Thread], snapshot: Snapshot) -> Throttle:
+    """Moves the standing limit. Where none stands, it starts from the number of threads that are running."""
+    if before:
+        return replace(order, limit=max(1, snapshot.current_limit(before) + by), until=before.until)
+    if by > 0:
+        raise TowerError(f"{order.label} has no limit to raise")
+    running = sum(snapshot.status(thread.id).state in ("running", "retrying") for thread in reached)
+    return replace(order, limit=max(1, running + by))
 
 
 def _notes(order: Order, reached: list[Thread], snapshot: Snapshot) -> list[str]:
-    if order.kind == "pause":
+    """Returns what the operator should know about the effect of a new order."""
+    if isinstance(order, Pause):
         return list(dict.fromkeys(thread.hold_cost for thread in reached if thread.hold_cost))
-    if order.kind == "waves":
-        return [words] if (words := price_of_waves(reached, snapshot)) else []
-    accounts = (
-        account for thread in reached if order.kind == "budget" for account in snapshot.gate.budgets.accounts(thread)
-    )
-    spent = {a.order for a in accounts if a.order.key != order.key and any(map(a.is_spent, a.caps))}
-    return [f"the {other} is used up too" for other in spent if other.source != "default"]
+    if isinstance(order, Waves):
+        forecast = snapshot.startup_forecast(reached)
+        return [forecast] if forecast else []
+    if isinstance(order, Budget):
+        accounts = [account for thread in reached for account in snapshot.accounts_of(thread)]
+        spent = {account.order for account in accounts if any(map(account.is_spent, account.caps))}
+        others = [other for other in spent if other.key != order.key and other.source != "default"]
+        return [f"the {other} is used up too" for other in others]
+    return []
 
 
-def price_of_waves(threads: list[Thread], snapshot: Snapshot) -> str:
-    """For the parent among these that has the longest queue."""
-    queues = {thread: len(snapshot.gate.waves.queue(thread)) for thread in threads if not thread.is_stand_in}
-    parent = max(queues, key=queues.__getitem__, default=None)
-    estimate = parent and snapshot.startups.estimate(parent)
-    return forecast(estimate, queues[parent], parent, snapshot.gate)[0] if parent and estimate else ""
-
-
-def _moved(order: Order, before: Order | None, by: int, reached: list[Thread], snapshot: Snapshot) -> Order:
-    if before:
-        return replace(order, limit=max(1, snapshot.gate.pacing.limit(before) + by), until=before.until)
-    if by > 0:
-        raise TowerError(f"{order.label} has no limit to raise")
-    at_work = sum(snapshot.status(thread.id).state in ("running", "retrying") for thread in reached)
-    return replace(order, limit=max(1, at_work + by))
-
-
-def _next_wave(scope: Scope, label: str, snapshot: Snapshot) -> Plan:
-    batches = (snapshot.gate.waves.batches.get(thread.id) for thread in scope.members(snapshot.tree))
-    if not (refs := tuple(batch.ref for batch in batches if batch and (batch.asked_at or batch.due_at))):
+def _next_wave(scope: Scope, label: str, snapshot: Snapshot) -> Resolution:
+    refs = []
+    for thread in scope.members(snapshot.tree):
+        progress = snapshot.wave_progress.get(thread.id)
+        if progress and (progress.asked_at or progress.due_at):
+            refs.append(progress.ref)
+    if not refs:
         raise TowerError(f"no wave in {label} is waiting to be started")
-    return Plan(OrderChange(), f"started the next wave of {count(len(refs), 'parent')} in {label}", refs)
+    return Resolution(OrderChange(), f"started the next wave of {count(len(refs), 'parent')} in {label}", tuple(refs))
 
 
-def _resume(scope: Scope, label: str, snapshot: Snapshot, pauses: bool) -> Plan:
-    top, outages = scope.top(snapshot.tree), snapshot.gate.quotas.outages(snapshot.now)
-    own = [order for order in _given(scope, snapshot) if pauses and order.kind in ("pause", "kill")]
-    freed = [o for o in outages if scope.kind == "all" or str(scope).casefold() == str(o.order.scope)]
-    lifted, placed = list(own), []
-    for order in snapshot.gate.orders:
-        if top and order not in own and top.id in order.victims:
+def _resume(scope: Scope, label: str, snapshot: Snapshot, lifts_stops: bool) -> Resolution:
+    """Ends the quota holds on the scope, and with `lifts_stops` its pause and its kill as well."""
+    top = scope.top(snapshot.tree)
+    freed = [
+        outage for outage in snapshot.outages if scope == EVERYTHING or str(scope).casefold() == str(outage.order.scope)
+    ]
+    change = _lift_stops(scope, top, snapshot) if lifts_stops else OrderChange()
+    stops: list[Order] = [order for order in change.onto(snapshot.orders) if isinstance(order, Pause | Kill)]
+    stops += [outage.order for outage in snapshot.outages if outage not in freed]
+    if top:
+        stops = _stops_around(top, label, stops, change, snapshot)
+    words = f"resumed {label}" if change.lifted or freed else f"no pause or kill stood on {label}"
+    if stops:
+        words += f"; still standing: {listing([str(order) for order in stops])}"
+    return Resolution(change, words, tuple(outage.ref for outage in freed))
+
+
+def _lift_stops(scope: Scope, top: Thread | None, snapshot: Snapshot) -> OrderChange:
+    own: list[Order] = [order for order in _given_to(scope, snapshot) if isinstance(order, Pause | Kill)]
+    lifted = list(own)
+    placed: list[Order] = []
+    # A broad kill names its victims one by one, so it can be narrowed to spare one subtree.
+    for kill in of_kind(snapshot.orders, Kill):
+        if top and kill not in own and top.id in kill.victims:
             spared = {thread.id for thread in snapshot.tree.subtree(top)}
-            lifted.append(order)
-            if rest := tuple(victim for victim in order.victims if victim not in spared):
-                placed.append(replace(order, victims=rest))
-    change = OrderChange(tuple(placed), tuple(lifted))
-    stops = [order for order in change.onto(snapshot.gate.orders) if order.kind in ("pause", "kill")]
-    stops += [outage.order for outage in outages if outage not in freed]
-    above = covering(stops, snapshot.tree, top) if top else []
-    if above and not lifted:
-        raise TowerError(f"{label} is stopped by {above[0]}: resume {above[0].scope} instead")
-    if top and not lifted and (spent := snapshot.gate.budgets.stop(top)):
-        raise TowerError(
-            f"{label} is {spent.why}: raise that, or lift it with `tower budget {cast(Order, spent.order).scope} off`"
-        )
-    words = f"resumed {label}" if lifted or freed else f"no pause or kill stood on {label}"
-    left = above if top else stops
-    if top and not above:
-        below = {thread.id for thread in snapshot.tree.subtree(top)}
-        left = [order for order in stops if order.scope.name in below]
-    words += f"; still standing: {listing([str(order) for order in left])}" if left else ""
-    return Plan(change, words, tuple(outage.ref for outage in freed))
+            remaining = tuple(victim for victim in kill.victims if victim not in spared)
+            lifted.append(kill)
+            if remaining:
+                placed.append(replace(kill, victims=remaining))
+    return OrderChange(tuple(placed), tuple(lifted))
+
+
+def _stops_around(top: Thread, label: str, stops: list[Order], change: OrderChange, snapshot: Snapshot) -> list[Order]:
+    """Returns the stops that still cover a thread, or else those below it. Raises if the resume would do nothing."""
+    above = covering(stops, snapshot.tree, top)
+    if not change.lifted:
+        if above:
+            raise TowerError(f"{label} is stopped by {above[0]}: resume {above[0].scope} instead")
+        for account in snapshot.accounts_of(top):
+            if measure := account.paused_at():
+                remedy = f"raise that, or lift it with `tower budget {account.order.scope} off`"
+                raise TowerError(f"{label} is {account.describe_cap(measure)}: {remedy}")
+    below = {thread.id for thread in snapshot.tree.subtree(top)}
+    return above or [order for order in stops if order.scope.name in below]

@@ -1,178 +1,277 @@
-"""What the operator wants of a scope. Only orders are stored; every state is derived from them."""
+"""The kinds of order, one class for each. Only orders are stored, and every state is derived from them.
+
+To add a kind, write its class here and its row in `syntax.py`. Tags and field names are stored in `tower.db` and in
+recordings, so a change to one needs a migration.
+"""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar, cast
 
 from msgspec import Struct
 
 from tower.core.events import ToolClass
-from tower.core.export_policy import KEPT, ExportContext, ExportPolicy, Public
+from tower.core.export_policy import KEPT, ExportContext, ExportPolicy
 from tower.core.orders.measures import Caps, amount
+from tower.core.orders.scope import EVERYTHING, Scope
 from tower.core.text import age
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.units import Hours
 
 Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota", "guard"]
+
 Source = Literal["operator", "config", "default", "tower"]
-"""Only the operator's orders are stored. Tower's own is the hold on a provider whose quota is spent."""
+"""This says who gave an order. Only the operator's orders are stored."""
+
+Variant = Hours | ToolClass | None
+"""This tells apart the orders of one kind that may stand on one scope at the same time."""
+
+Key = tuple[Kind, Scope, Variant, bool]
+"""A new order replaces the standing order that has the same key."""
 
 
-class Scope(Struct, frozen=True):
-    kind: Literal["thread", "all", "provider", "model"]
-    name: Public = ""
-
-    def __str__(self) -> str:
-        """As it is typed on the command line."""
-        return {"thread": self.name, "all": "all"}.get(self.kind) or f"{self.kind}:{self.name}"
-
-    def top(self, tree: Tree) -> Thread | None:
-        """The thread named: by its id, or by that of the spawn call that stood in for it when the order was given."""
-        if self.kind != "thread":
-            return None
-        spawned = (thread for thread in tree.threads.values() if thread.spawn_call == self.name)
-        return tree.threads.get(self.name) or next(spawned, None)
-
-    def members(self, tree: Tree) -> list[Thread]:
-        if self.kind == "thread":
-            top = self.top(tree)
-            return tree.subtree(top) if top else []
-        return [thread for thread in tree.threads.values() if self.holds(tree, thread, set())]
-
-    def holds(self, tree: Tree, thread: Thread, lineage: set[str]) -> bool:
-        match self.kind:
-            case "thread":
-                return self.name in lineage
-            case "provider":
-                return (thread.provider or "").casefold() == self.name.casefold()
-            case "model":
-                return (tree.model(thread) or "").casefold() == self.name.casefold()
-            case "all":
-                return True
-
-
-Key = tuple[Kind, Scope, Hours | None, ToolClass | None, bool]
-
-
-def _export_label(label: str, order: "Order", context: ExportContext) -> str:
+def _export_label(label: str, order: "BaseOrder", context: ExportContext) -> str:
     """A label may be a session's title, so an export names the scope anew."""
     if order.scope.kind == "thread":
         return context.thread_name(order.scope.name)
     return DEFAULT_BUDGET.label if order.source == "default" else str(order.scope)
 
 
-class Order(Struct, frozen=True, cache_hash=True):
-    """A scope has at most one order of each kind, for each span of hours and each class of tool.
+class BaseOrder(Struct, frozen=True, cache_hash=True, tag_field="kind"):
+    """An order is what the operator wants of a scope. This class holds what all kinds have in common."""
 
-    A kill covers `victims` and their descendants, and not its whole scope, so that `kill all` spares later swarms.
-    """
-
-    kind: Kind
     scope: Scope
     label: Annotated[str, ExportPolicy(_export_label)]
+    """This is the scope's name for people, such as the title of its top thread."""
     placed_at: float
-    limit: int | None = None
     until: float | None = None
-    victims: Annotated[tuple[str, ...], KEPT] = ()
-    auto: bool = False
-    hours: Hours | None = None
-    gap: float = 0.0
-    confirm: bool = False
-    """Each wave, or each call, waits for the operator."""
-    tool_class: ToolClass | None = None
-    caps: Caps = ()
-    """A budget without any switches the default one off."""
     source: Source = "operator"
 
     @property
+    def kind(self) -> Kind:
+        return cast(Kind, self.__struct_config__.tag)
+
+    @property
     def key(self) -> Key:
-        return self.kind, self.scope, self.hours, self.tool_class, self.source == "default"
+        return self.kind, self.scope, self.variant, self.source == "default"
+
+    @property
+    def variant(self) -> Variant:
+        return None
+
+    @property
+    def fixed_limit(self) -> int | None:
+        """Returns the number that the order sets, if it sets one."""
+        return None
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Says whether tower chooses the limit."""
+        return False
 
     def has_lapsed(self, now: float) -> bool:
         return self.until is not None and now >= self.until
 
-    def __str__(self) -> str:
-        return f"{self._terms()} on {self.label}{f' at {self.hours}' if self.hours else ''}"
+    def applies_at(self, local_time: float) -> bool:
+        return not isinstance(self.variant, Hours) or self.variant.include(local_time)
 
-    def _terms(self) -> str:
-        match self.kind:
-            case "budget":
-                caps = ", ".join(amount(*cap) for cap in self.caps)
-                return f"{'default ' * (self.source == 'default')}budget of {caps}" if caps else "no budget"
-            case "throttle" | "rate":
-                return f"{self.kind} {'auto' if self.auto else self.limit}{'/min' * (self.kind == 'rate')}"
-            case "waves":
-                options = ", ".join([f"{age(self.gap)} apart"] * bool(self.gap) + ["each on your word"] * self.confirm)
-                return f"waves {self.limit}{f' ({options})' if options else ''}"
-            case "tools":
-                return f"tools {self.tool_class}{f' {self.limit}' if self.limit else ''}{' ask' * self.confirm}"
-        return {"quota": "quota hold", "guard": "guard protect"}.get(self.kind, self.kind)
+    def covers(self, tree: Tree, thread: Thread, lineage: set[str]) -> bool:
+        return self.scope.includes(tree, thread, lineage)
 
+    def terms(self) -> str:
+        """Returns the order in words, without its scope."""
+        return self.kind
 
-DEFAULT_BUDGET = Order(
-    "budget", Scope("all"), "each swarm", 0, source="default",
-    caps=(("spawns", 200), ("depth", 5), ("log_bytes", 20 << 30)),
-)  # fmt: skip
-
-
-class OrderChange(Struct, frozen=True):
-    """One act of the operator, in a form that can be reversed."""
-
-    placed: tuple[Order, ...] = ()
-    lifted: tuple[Order, ...] = ()
-    repair: str = ""
-    """Or instead, the name under which an accept, a revert or a recovery is kept; `about` says of what."""
-    about: str = ""
-    id: str = ""
-    """The daemon sets this when it records the change, so that a client can ask to undo this very one."""
-
-    def overlaps(self, other: "OrderChange") -> bool:
-        """Tells whether undoing one of the two changes could disturb the other."""
-        if self.repair and other.repair:
-            return True
-        keys = {order.key for order in (*self.placed, *self.lifted)}
-        return any(order.key in keys for order in (*other.placed, *other.lifted))
-
-    def reverse(self) -> "OrderChange":
-        """A kill that was lifted does not come back this way: a kill is always asked for, and confirmed."""
-        narrowed = {order.key: set(order.victims) for order in self.placed}
-        restored = (o for o in self.lifted if o.kind != "kill" or set(o.victims) <= narrowed.get(o.key, set()))
-        placed = tuple(restored)
-        kept = {order.key for order in self.lifted} - {order.key for order in placed}
-        return OrderChange(
-            placed, tuple(order for order in self.placed if order.key not in kept), self.repair, self.about
-        )
+    def json_terms(self) -> dict[str, object]:
+        """Returns the fields that only this kind has in `tower orders --json`."""
+        return {}
 
     def __str__(self) -> str:
-        if self.repair:
-            return f"the {self.repair.split()[0]} of {self.about}"
-        gone = [order for order in self.lifted if all(order.key != other.key for other in self.placed)]
-        parts = [*(f"{order} is lifted" for order in gone), *(f"{order} stands" for order in self.placed)]
-        return "; ".join(parts) or "nothing changes, since a kill is never given by undoing"
+        if isinstance(self.variant, Hours):
+            return f"{self.terms()} on {self.label} at {self.variant}"
+        return f"{self.terms()} on {self.label}"
 
-    def onto(self, orders: Iterable[Order]) -> list[Order]:
-        replaced = {order.key for order in (*self.placed, *self.lifted)}
-        return [*(order for order in orders if order.key not in replaced), *self.placed]
+
+class Pause(BaseOrder, frozen=True, tag="pause"):
+    """A Pause stops each thread in its scope at the thread's next step."""
+
+
+class Kill(BaseOrder, frozen=True, tag="kill"):
+    """A Kill stops the threads that were in its scope when it was given, and their descendants.
+
+    It does not cover the rest of its scope, so `kill all` spares later swarms.
+    """
+
+    victims: Annotated[tuple[str, ...], KEPT] = ()
+
+    def covers(self, tree: Tree, thread: Thread, lineage: set[str]) -> bool:
+        return not lineage.isdisjoint(self.victims)
+
+
+class Serialize(BaseOrder, frozen=True, tag="serialize"):
+    """A Serialize lets one thread in its scope work at a time."""
+
+
+class Guard(BaseOrder, frozen=True, tag="guard"):
+    """A Guard refuses a write that would lose another thread's work."""
+
+    def terms(self) -> str:
+        return "guard protect"
+
+
+class QuotaHold(BaseOrder, frozen=True, tag="quota"):
+    """A QuotaHold stops a provider's requests while its quota is spent. Tower gives this order itself."""
+
+    def terms(self) -> str:
+        return "quota hold"
+
+
+class Throttle(BaseOrder, frozen=True, tag="throttle"):
+    """A Throttle limits how many model requests are in flight in its scope."""
+
+    limit: int | None = None
+    auto: bool = False
+    hours: Hours | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return self.hours
+
+    @property
+    def fixed_limit(self) -> int | None:
+        return self.limit
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.auto
+
+    def terms(self) -> str:
+        return "throttle auto" if self.auto else f"throttle {self.limit}"
+
+    def json_terms(self) -> dict[str, object]:
+        return {"auto": self.auto, "hours": str(self.hours) if self.hours else None}
+
+
+class Rate(BaseOrder, frozen=True, tag="rate"):
+    """A Rate limits how many model requests its scope sends in any minute."""
+
+    limit: int = 1
+    hours: Hours | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return self.hours
+
+    @property
+    def fixed_limit(self) -> int:
+        return self.limit
+
+    def terms(self) -> str:
+        return f"rate {self.limit}/min"
+
+    def json_terms(self) -> dict[str, object]:
+        return {"hours": str(self.hours) if self.hours else None}
+
+
+class Waves(BaseOrder, frozen=True, tag="waves"):
+    """A Waves order starts the children of each parent in its scope a few at a time."""
+
+    limit: int = 1
+    gap: float = 0.0
+    confirm: bool = False
+
+    @property
+    def fixed_limit(self) -> int:
+        return self.limit
+
+    def terms(self) -> str:
+        options = []
+        if self.gap:
+            options.append(f"{age(self.gap)} apart")
+        if self.confirm:
+            options.append("each on your word")
+        return f"waves {self.limit} ({', '.join(options)})" if options else f"waves {self.limit}"
+
+    def json_terms(self) -> dict[str, object]:
+        return {"gap": self.gap, "confirm": self.confirm}
+
+
+class ToolLimit(BaseOrder, frozen=True, tag="tools"):
+    """A ToolLimit limits how many calls of one class run at once, or has each wait for the operator, or both."""
+
+    tool_class: ToolClass = "shared"
+    limit: int | None = None
+    confirm: bool = False
+
+    @property
+    def variant(self) -> Variant:
+        return self.tool_class
+
+    @property
+    def fixed_limit(self) -> int | None:
+        return self.limit
+
+    def terms(self) -> str:
+        words = ["tools", self.tool_class]
+        if self.limit:
+            words.append(str(self.limit))
+        if self.confirm:
+            words.append("ask")
+        return " ".join(words)
+
+    def json_terms(self) -> dict[str, object]:
+        return {"class": self.tool_class, "ask": self.confirm}
+
+
+class Budget(BaseOrder, frozen=True, tag="budget"):
+    """A Budget caps what a subtree may use. One without caps switches the default budget off."""
+
+    caps: Caps = ()
+
+    def terms(self) -> str:
+        if not self.caps:
+            return "no budget"
+        caps = ", ".join(amount(measure, cap) for measure, cap in self.caps)
+        return f"default budget of {caps}" if self.source == "default" else f"budget of {caps}"
+
+    def json_terms(self) -> dict[str, object]:
+        return {"budget": {measure: cap if measure == "usd" else int(cap) for measure, cap in self.caps}}
+
+
+Order = Pause | Kill | Serialize | Guard | QuotaHold | Throttle | Rate | Waves | ToolLimit | Budget
+
+AnyKind = TypeVar("AnyKind", bound=BaseOrder)
+
+DEFAULT_BUDGET = Budget(
+    EVERYTHING, "each swarm", 0, source="default", caps=(("spawns", 200), ("depth", 5), ("log_bytes", 20 << 30))
+)
 
 
 def with_rules(orders: list[Order], rules: Iterable[Order]) -> list[Order]:
-    """An order takes the place of the config's rule of the same kind on the same target, for as long as it stands."""
+    """Adds the config's rules to the orders. An order takes the place of the rule that has the same key."""
     given = {order.key for order in orders}
     return [*orders, *(rule for rule in rules if rule.key not in given)]
 
 
-def covering(orders: Iterable[Order], tree: Tree, thread: Thread) -> list[Order]:
-    """The orders that apply to a thread."""
-    orders = list(orders)
+def covering(orders: list[AnyKind], tree: Tree, thread: Thread) -> list[AnyKind]:
+    """Returns those of the orders that apply to a thread."""
     if not orders:
         return []
-    lineage = {name for member in tree.lineage(thread) for name in (member.id, member.spawn_call) if name}
-    return [
-        order
-        for order in orders
-        if (not lineage.isdisjoint(order.victims) if order.kind == "kill" else order.scope.holds(tree, thread, lineage))
-    ]
+    lineage = set()
+    for member in tree.lineage(thread):
+        lineage.add(member.id)
+        # An order that was given to a queued spawn names the child by its spawn call.
+        if member.spawn_call:
+            lineage.add(member.spawn_call)
+    return [order for order in orders if order.covers(tree, thread, lineage)]
 
 
-def first(orders: Iterable[Order], kind: Kind) -> Order | None:
-    return next((order for order in orders if order.kind == kind), None)
+def of_kind(orders: Iterable[Order], kind: type[AnyKind]) -> list[AnyKind]:
+    return [order for order in orders if isinstance(order, kind)]
+
+
+def first(orders: Iterable[Order], kind: type[AnyKind]) -> AnyKind | None:
+    for order in orders:
+        if isinstance(order, kind):
+            return order
+    return None

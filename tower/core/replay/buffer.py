@@ -1,126 +1,132 @@
-"""Events that wait to be stored, by where they came from.
+"""Holds the events that wait to be stored in the recordings, grouped by where they came from.
 
-Nothing can be doubled: a log is always read from its start, and each such reading replaces the one before as a whole,
+Nothing can be doubled: a log is always read from its start, and each such reading replaces the one before as a whole
 once it has caught up. Only the daemon's own notes are added to, since no later daemon hears them again.
 """
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from tower.core import events as ev
+from tower.core.effects import Effect, RecordEvent
 from tower.core.replay.codec import RECORDED
 from tower.core.replay.gate_log import Governed, Restrained
 from tower.core.states import FREE
-from tower.core.tree import Tree
+
+_NOTES = ""
+"""This is the key of a stream that comes from no log."""
 
 
 @dataclass(slots=True, eq=False)
 class EventStream:
-    """One reading of one log, or the notes that one daemon took on one swarm."""
+    """An EventStream is one reading of one log, or the notes that one daemon took on one session."""
 
     key: str
-    """Empty for notes."""
     thread: str
     above: str
-    """Any ancestor, or else the thread itself."""
+    """This is any ancestor, or else the thread itself."""
     events: list[ev.Event] = field(default_factory=list)
     size: int | None = None
-    """Of the log, once the reading has caught up with it."""
+    """This is the size of the log, once the reading has caught up with it."""
     modified: float = 0.0
 
 
 class EventBuffer:
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._tracks: dict[tuple[str, str], EventStream] = {}
-        self._changed: dict[EventStream, None] = {}
-        self._inspections: dict[str, tuple[bool | None, bool, int]] = {}
-        self._governed: dict[str, EventStream] = {}
-        """By each thread or swarm on which the gate is at work."""
+    """An EventBuffer is the open streams of a daemon, each with the events that it has gained since the last drain."""
 
-    def read(self, key: str, about: ev.ThreadDescribed, above: str, events: list[ev.Event]) -> None:
-        if (track := self._tracks.get((about.thread, key))) is None:
-            track = self._tracks[about.thread, key] = EventStream(key, about.thread, above, [about])
+    def __init__(self) -> None:
+        self._streams: dict[tuple[str, str], EventStream] = {}
+        self._changed: dict[EventStream, None] = {}
+        self._with_holds: dict[tuple[type[ev.Event], str], EventStream] = {}
+        """These streams have a note that still applies, on a thread that is held or a swarm that is under orders."""
+
+    def add_logged(self, key: str, about: ev.ThreadDescribed, above: str, events: list[ev.Event]) -> None:
+        stream = self._streams.get((about.thread, key))
+        if stream is None:
+            stream = self._streams[about.thread, key] = EventStream(key, about.thread, above, [about])
         for event in events:
             if isinstance(event, ev.LogRead):
                 # A log that was emptied or has become unreadable must not wipe out what was recorded of it.
-                if track.size is not None or (event.size and not event.error):
-                    track.size, track.modified = event.size, event.written_at
-                track.events.append(event)
+                if stream.size is not None or (event.size and not event.error):
+                    stream.size = event.size
+                    stream.modified = event.written_at
+                stream.events.append(event)
             elif stored := kept(event):
-                track.events.append(stored)
-        self._changed[track] = None
+                stream.events.append(stored)
+        self._changed[stream] = None
 
-    def note(self, events: list[ev.Event], now: float) -> None:
-        """Takes events that the tree has applied, or for a stand-in that goes, is about to."""
-        for event in events:
-            if (thread := self._tree.threads.get(event.thread)) and (stored := kept(event)) and self._is_news(event):
-                session = self._tree.session(thread).id
-                track = self._tracks.get((session, "")) or EventStream("", session, session, size=0)
-                self._tracks[session, ""], self._changed[track], track.modified = track, None, now
-                track.events.append(stored if stored.at else replace(stored, at=now))
-                self._watch(event, track)
+    def take_effects(self, effects: Sequence[Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, RecordEvent) and (stored := kept(effect.event)):
+                self._add_note(effect.session, stored)
 
-    def _is_news(self, event: ev.Event) -> bool:
-        if isinstance(event, ev.WorkInspected):
-            was_known = self._inspections.get(event.thread) == (event.intact, event.uncommitted, self._lives(event))
-            self._inspections[event.thread] = event.intact, event.uncommitted, self._lives(event)
-            return not was_known
-        return True
-
-    def _lives(self, event: ev.Event) -> int:
-        return len(self._tree.threads[event.thread].lives)
-
-    def _watch(self, event: ev.Event, track: EventStream) -> None:
+    def _add_note(self, session: str, event: ev.Event) -> None:
+        stream = self._streams.get((session, _NOTES))
+        if stream is None:
+            stream = self._streams[session, _NOTES] = EventStream(_NOTES, session, session, size=0)
+        stream.events.append(event)
+        stream.modified = max(stream.modified, event.at)
+        self._changed[stream] = None
         if isinstance(event, Restrained | Governed):
-            name = f"{type(event).__name__} {event.thread}"
-            self._governed.pop(name, None)
-            if event.restraint != FREE if isinstance(event, Restrained) else any(s.reaches for s in event.orders):
-                self._governed[name] = track
+            if _has_holds(event):
+                self._with_holds[type(event), event.thread] = stream
+            else:
+                self._with_holds.pop((type(event), event.thread), None)
         elif isinstance(event, ev.StandInDropped):
-            self._governed.pop(f"Restrained {event.thread}", None)
+            self._with_holds.pop((Restrained, event.thread), None)
 
     def confirm_holds(self, now: float) -> None:
-        """The holds that were noted still stand. If the daemon dies, a replay ends them at the last such time."""
-        for track in set(self._governed.values()):
-            track.modified, self._changed[track] = now, None
+        """Notes that the recorded holds still stand. If the daemon dies, a replay ends them at the last such time."""
+        for stream in set(self._with_holds.values()):
+            stream.modified = now
+            self._changed[stream] = None
 
-    def forget(self, thread: str) -> None:
-        """Its logs are about to be read again from the start."""
-        for name in [name for name in self._tracks if name[0] == thread and name[1]]:
-            self.restart(*name)
+    def restart_logs_of(self, thread: str) -> None:
+        for name, key in list(self._streams):
+            if name == thread and key != _NOTES:
+                self.restart_log(name, key)
 
-    def restart(self, thread: str, key: str) -> None:
-        if track := self._tracks.pop((thread, key), None):
-            self._changed.pop(track, None)
+    def restart_log(self, thread: str, key: str) -> None:
+        """The log is about to be read again from its start."""
+        if stream := self._streams.pop((thread, key), None):
+            self._changed.pop(stream, None)
+
+    def drop_threads(self, threads: Container[str]) -> None:
+        """Closes the streams of these threads. What they have gained is still handed out by the next drain."""
+        self._streams = {key: stream for key, stream in self._streams.items() if stream.thread not in threads}
+        self._with_holds = {key: stream for key, stream in self._with_holds.items() if stream.thread not in threads}
 
     def drain(self) -> list[tuple[EventStream, EventStream]]:
-        """Each track that has changed, with a copy of it that holds the events since the last drain."""
-        pieces = []
-        for track in self._changed:
-            pieces.append(
-                (
-                    track,
-                    EventStream(
-                        track.key, track.thread, track.above, _thinned(track.events), track.size, track.modified
-                    ),
-                )
-            )
-            track.events = []
+        """Returns each stream that has changed, with a copy of it that holds the events since the last drain."""
+        drained = []
+        for stream in self._changed:
+            events = _without_old_sizes(stream.events)
+            copy = EventStream(stream.key, stream.thread, stream.above, events, stream.size, stream.modified)
+            drained.append((stream, copy))
+            stream.events = []
         self._changed = {}
-        return pieces
+        return drained
 
 
 def kept(event: ev.Event) -> ev.Event | None:
-    """As a recording holds it, if it does."""
+    """Returns the event as a recording holds it, or None if it is not recorded."""
     if type(event) not in RECORDED:
         return None
     # The whole text of a command can hold a file. Its summary is all that is ever shown.
-    return replace(event, command=None) if isinstance(event, ev.ToolStarted) and event.command else event
+    if isinstance(event, ev.ToolStarted) and event.command:
+        return replace(event, command=None)
+    return event
 
 
-def _thinned(events: list[ev.Event]) -> list[ev.Event]:
-    """A busy log reports its size many times a second."""
+def _has_holds(note: Restrained | Governed) -> bool:
+    if isinstance(note, Restrained):
+        return note.restraint != FREE
+    return any(entry.reaches for entry in note.orders)
+
+
+def _without_old_sizes(events: list[ev.Event]) -> list[ev.Event]:
+    """A busy log reports its size many times a second, and only the last report matters."""
     last = next((event for event in reversed(events) if isinstance(event, ev.LogRead)), None)
     return [event for event in events if event is last or not isinstance(event, ev.LogRead)]

@@ -1,33 +1,38 @@
-"""What the gate did, as events. A limit can span swarms, so its effects are recorded and never worked out again."""
+"""Records what the gate did, as events. A limit can span swarms, so a replay cannot work its effects out again."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tower.core.alerts import budget_usage, kinds
-from tower.core.alerts.budget_usage import WARNING, BudgetUsage
+from tower.core.alerts import budget_usage
+from tower.core.alerts.budget_usage import WARNING_FILL, BudgetUsage
 from tower.core.alerts.kinds import Alert
 from tower.core.burn import MINUTES
-from tower.core.changes import Changes, Cursor
+from tower.core.changes import Cursor
+from tower.core.effects import RecordEvent
 from tower.core.events import Event, recorded
 from tower.core.export_policy import Public
-from tower.core.orders.types import Order, covering
+from tower.core.gate_status import AccountStatus
+from tower.core.orders.types import Kill, Order, covering
 from tower.core.states import FREE, Restraint
 from tower.core.thread import Thread
 from tower.core.view import parts
 from tower.core.view.fanout import Fanout
-from tower.core.view.snapshot import Snapshot
+from tower.core.view.snapshot import Snapshot, Swarm
 from tower.core.view.types import OrderStatus
+
+_PACE_WINDOW_S = 60 * (MINUTES + 1)
+"""A thread that has been over for longer than this has no part in a budget's pace."""
 
 
 class Note(Event, frozen=True):
-    """A tree takes no notice of one."""
+    """A Note is an event that only recordings hold. A tree never sees one."""
 
 
 @recorded
 class Restrained(Note, frozen=True):
-    """From now on, until the next of these."""
+    """Restrained says what the gate does to a thread from now on, until the next such note."""
 
     restraint: Restraint = FREE
     wave: int | None = None
@@ -36,7 +41,7 @@ class Restrained(Note, frozen=True):
 
 @recorded
 class Governed(Note, frozen=True):
-    """The orders on the swarm of this root, from now on. With `unwatched`, the daemon has stopped."""
+    """Governed lists the orders on the swarm of this root from now on. With `unwatched`, the daemon has stopped."""
 
     orders: tuple[OrderStatus, ...] = ()
     allowances: tuple[BudgetUsage, ...] = ()
@@ -46,116 +51,145 @@ class Governed(Note, frozen=True):
 
 @recorded
 class Ruled(Note, frozen=True):
-    """On this thread's work, or on a file that it wrote."""
+    """Ruled says that the operator accepted or repaired this thread's work, or a file that it wrote."""
 
     subject: Public
     kind: Literal["accept", "revert", "recover"]
 
 
-_PACED = 60 * (MINUTES + 1)
-"""A thread that has been over for longer has no part in a budget's pace."""
-_UNRESTRAINED = FREE, None, None
-_UNGOVERNED: tuple[object, ...] = (), (), ()
+class _ThreadEntry(NamedTuple):
+    """A _ThreadEntry is what was last noted about a thread."""
+
+    restraint: Restraint = FREE
+    wave: int | None = None
+    fanout: Fanout | None = None
+
+
+_NOTHING_ON_THREAD = _ThreadEntry()
+_NOTHING_ON_SWARM: tuple[object, ...] = (), (), ()
 
 
 class GateLog:
-    """Notes what differs from the snapshot before."""
+    """A GateLog compares each snapshot with the one before, and makes a note of what the gate now does differently."""
 
-    def __init__(self, changes: Changes) -> None:
-        self._changed = Cursor(changes)
-        self._threads: dict[str, tuple[Restraint, int | None, Fanout | None]] = {}
+    def __init__(self, changed_threads: Cursor) -> None:
+        self._changed_threads = changed_threads
+        self._threads: dict[str, _ThreadEntry] = {}
         self._swarms: dict[str, tuple[object, ...]] = {}
         self._restrained: set[str] = set()
-        self._live: set[str] = set()
-        """The roots of the swarms that were live at the last snapshot."""
+        self._live_roots: set[str] = set()
 
     @property
     def has_restraints(self) -> bool:
         return bool(self._restrained)
 
-    def take(self, snapshot: Snapshot) -> list[Event]:
-        standing, before = parts.standing(snapshot), self._live
-        self._live = {root for root, swarm in snapshot.by_root.items() if swarm.live}
-        roots = {
-            root: None for root in snapshot.by_root if root in self._live or root in before or root in self._swarms
-        }
-        notes: list[Event] = []
-        for name in self._changed.take():
+    def take(self, snapshot: Snapshot) -> list[RecordEvent]:
+        were_live = self._live_roots
+        self._live_roots = {root for root, swarm in snapshot.by_root.items() if swarm.live}
+        # A swarm that had already ended when the daemon first saw it gets no notes.
+        watched = self._live_roots | were_live | self._swarms.keys()
+        roots = dict.fromkeys(root for root in snapshot.by_root if root in watched)
+        notes: list[Note] = []
+        for name in self._changed_threads.take():
             if name not in snapshot.statuses:
                 self._threads.pop(name, None)
+                self._swarms.pop(name, None)
                 self._restrained.discard(name)
             elif snapshot.statuses[name].root in roots:
                 notes += self._of_thread(snapshot.tree.threads[name], snapshot)
-        return notes + [note for root in roots for note in self._of_swarm(root, standing, snapshot)]
+        orders = parts.order_statuses(snapshot)
+        for root in roots:
+            notes += self._of_swarm(root, orders, snapshot)
+        tree = snapshot.tree
+        return [RecordEvent(tree.session(tree.threads[note.thread]).id, note) for note in notes]
 
-    def _of_thread(self, thread: Thread, snapshot: Snapshot) -> Iterator[Event]:
-        name, waves = thread.id, snapshot.gate.waves.batches
-        # A plan's own waves are in its journal.
-        wave = snapshot.waves.get(name) if thread.parent in waves or not thread.is_planned else None
-        noted = _telling(thread, snapshot), wave, snapshot.fanouts.get(name) if name in waves else None
-        if noted != self._threads.get(name, _UNRESTRAINED):
-            self._threads[name] = noted
-            (self._restrained.discard if noted[0] == FREE else self._restrained.add)(name)
-            yield Restrained(name, snapshot.now, *noted)
+    def _of_thread(self, thread: Thread, snapshot: Snapshot) -> Iterator[Note]:
+        name = thread.id
+        # A plan's own waves are in its journal, so only those of an order are noted.
+        has_plan_wave = thread.is_planned and thread.parent not in snapshot.wave_progress
+        wave = None if has_plan_wave else snapshot.waves.get(name)
+        fanout = snapshot.fanouts.get(name) if name in snapshot.wave_progress else None
+        entry = _ThreadEntry(_relevant_restraint(thread, snapshot), wave, fanout)
+        if entry == self._threads.get(name, _NOTHING_ON_THREAD):
+            return
+        self._threads[name] = entry
+        if entry.restraint == FREE:
+            self._restrained.discard(name)
+        else:
+            self._restrained.add(name)
+        yield Restrained(name, snapshot.now, *entry)
 
-    def _of_swarm(self, root: str, standing: tuple[OrderStatus, ...], snapshot: Snapshot) -> Iterator[Event]:
-        gate, names = snapshot.gate, snapshot.by_root[root].members
-        outages = [outage for outage in gate.quotas.outages(snapshot.now) if outage.thread in names]
-        held = [outage.order for outage in outages]
-        # The default budget covers everything, and its count of threads would be a note at each start and end.
-        given = (entry for entry in standing if entry.order.source != "default")
-        orders = tuple(entry for entry in given if entry.order in held or _covers(entry.order, root, snapshot))
-        accounts = [account for account in gate.budgets.all() if account.top in names]
-        budgets: list[BudgetUsage] = []
-        raised: list[Alert] = []
-        if any(account.order.source != "default" or account.denied or account.fill >= WARNING for account in accounts):
-            kept, since = {*snapshot.by_root[root].live, *(account.top for account in accounts)}, snapshot.now - _PACED
-            spenders = [t for t in names.values() if t.active_at > since or t.unpriced or t.id in kept]
-            budgets, raised = budget_usage.review(spenders, gate.budgets, snapshot.is_live, snapshot.now)
-            budgets = [budget for budget in budgets if budget.fill >= WARNING or not budget.default]
-        raised += [a for name in snapshot.fanouts if name in names for a in parts.wave_alerts(names[name], snapshot)]
-        for thread in (snapshot.tree.threads[outage.thread] for outage in outages):
-            raised += kinds.of_setback(thread, gate.quotas, snapshot.obeys(thread, "quota"), snapshot.now)
-        if root not in self._live:
-            # Its part in an order is over, and the counts of other swarms are no news of it.
-            orders = tuple(
-                OrderStatus(entry.order, entry.target, 0, 0, None, entry.order.limit, "") for entry in orders
-            )
+    def _of_swarm(self, root: str, all_orders: tuple[OrderStatus, ...], snapshot: Snapshot) -> Iterator[Note]:
+        swarm = snapshot.by_root[root]
+        outages = [outage for outage in snapshot.outages if outage.thread in swarm.members]
+        quota_holds = [outage.order for outage in outages]
+        orders = tuple(entry for entry in all_orders if entry.order in quota_holds or _is_noted(entry, swarm, snapshot))
+        if not swarm.live:
+            # Its part in an order is over, and the counts of other swarms are no news about it.
+            orders = tuple(OrderStatus.unenforced(entry.order, entry.target) for entry in orders)
+        budgets, alerts = _budgets_of(swarm, snapshot)
+        for name in snapshot.fanouts:
+            if name in swarm.members:
+                alerts += parts.wave_alerts(swarm.members[name], snapshot)
+        for outage in outages:
+            alerts += parts.provider_alerts(swarm.members[outage.thread], snapshot)
+
+        # Figures and wording change all the time, so only a whole percent or another first word makes a new note.
         fills = tuple((budget.thread, budget.measure, budget.cap, int(100 * budget.fill)) for budget in budgets)
-        gist = orders, fills, tuple((alert.kind, alert.thread, alert.message.split()[0]) for alert in raised)
-        if gist != self._swarms.get(root, _UNGOVERNED):
+        gist = orders, fills, tuple((alert.kind, alert.thread, alert.message.split()[0]) for alert in alerts)
+        if gist != self._swarms.get(root, _NOTHING_ON_SWARM):
             self._swarms[root] = gist
-            silent = tuple(replace(alert, answerable=False) for alert in raised)
-            yield Governed(root, snapshot.now, orders, tuple(budgets), silent)
+            past_alerts = tuple(replace(alert, answerable=False) for alert in alerts)
+            yield Governed(root, snapshot.now, orders, tuple(budgets), past_alerts)
 
 
-def _covers(order: Order, root: str, snapshot: Snapshot) -> bool:
-    if order not in snapshot.gate.rules.in_force:
-        return False
-    members = snapshot.by_root[root].members
-    if order.scope.kind == "thread" and order.kind != "kill":
-        return (top := order.scope.top(snapshot.tree)) is not None and top.id in members
-    return any(covering([order], snapshot.tree, thread) for thread in members.values())
+def _is_noted(entry: OrderStatus, swarm: Swarm, snapshot: Snapshot) -> bool:
+    """The default budget is left out, since its count of threads would make a note at every start and end."""
+    is_given = entry.order.source in ("operator", "config")
+    return is_given and entry.active and _covers_any(entry.order, swarm, snapshot)
 
 
-def _telling(thread: Thread, snapshot: Snapshot) -> Restraint:
-    """Only what bears on its state. Each step of each thread would otherwise be a note."""
-    around = snapshot.statuses[thread.id].restraint
-    if not (thread.in_turn or around.hold or snapshot.is_live(thread)):
+def _covers_any(order: Order, swarm: Swarm, snapshot: Snapshot) -> bool:
+    if order.scope.kind == "thread" and not isinstance(order, Kill):
+        top = order.scope.top(snapshot.tree)
+        return top is not None and top.id in swarm.members
+    return any(covering([order], snapshot.tree, thread) for thread in swarm.members.values())
+
+
+def _budgets_of(swarm: Swarm, snapshot: Snapshot) -> tuple[list[BudgetUsage], list[Alert]]:
+    accounts = [account for account in snapshot.gate.accounts.values() if account.top in swarm.members]
+    if not any(map(_is_notable, accounts)):
+        return [], []
+    always = {*swarm.live, *(account.top for account in accounts)}
+    since = snapshot.now - _PACE_WINDOW_S
+    spenders = [each for each in swarm.members.values() if each.active_at > since or each.unpriced or each.id in always]
+    budgets, alerts = budget_usage.review(spenders, snapshot.accounts_of, snapshot.is_live, snapshot.now)
+    return [budget for budget in budgets if budget.fill >= WARNING_FILL or not budget.default], alerts
+
+
+def _is_notable(account: AccountStatus) -> bool:
+    return account.order.source != "default" or bool(account.denials) or account.fill >= WARNING_FILL
+
+
+def _relevant_restraint(thread: Thread, snapshot: Snapshot) -> Restraint:
+    """Keeps only what bears on the thread's state. Otherwise every step of every thread would make a note."""
+    restraint = snapshot.statuses[thread.id].restraint
+    if not (thread.in_turn or restraint.hold or snapshot.is_live(thread)):
         return FREE
-    is_free = thread.lives and not (around.kill or around.pause or around.hold or around.spent)
-    return replace(around, busy=False) if is_free else around
+    if thread.lives and not (restraint.kill or restraint.pause or restraint.hold or restraint.spent):
+        return replace(restraint, busy=False)
+    return restraint
 
 
 def releases(notes: list[Event], at: float) -> list[Event]:
-    """A daemon that stops holds nothing any more, and one that was killed cannot say so."""
+    """Returns the notes that end a daemon's holds. One that was killed could not write them itself."""
     threads = {note.thread: note for note in notes if isinstance(note, Restrained)}
     swarms = {note.thread: note for note in notes if isinstance(note, Governed)}
-    return [
-        *(
-            Restrained(name, at, wave=note.wave, fanout=note.fanout)
-            for name, note in threads.items()
-            if note.restraint != FREE
-        ),
-        *(Governed(name, at, unwatched=True) for name, note in swarms.items() if any(s.reaches for s in note.orders)),
-    ]
+    released: list[Event] = []
+    for name, last in threads.items():
+        if last.restraint != FREE:
+            released.append(Restrained(name, at, wave=last.wave, fanout=last.fanout))
+    for name, governed in swarms.items():
+        if any(entry.reaches for entry in governed.orders):
+            released.append(Governed(name, at, unwatched=True))
+    return released

@@ -9,14 +9,14 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from tower.core import events as ev
-from tower.core.alerts import kinds, runaway
+from tower.core.alerts import kinds, loops, threads
 from tower.core.alerts.kinds import Alert
 from tower.core.alerts.runaway import Thresholds
 from tower.core.burn import IDLE, MINUTES, SLICE
 from tower.core.conflicts import Conflict, overwritten
+from tower.core.detached_thread import DetachedThread
 from tower.core.replay.gate_log import Governed, Ruled
 from tower.core.states import ENDED, State, Status
-from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling, Verdict
 from tower.core.view import rows
@@ -178,23 +178,17 @@ class Timeline:
             raised += frame.alerts
             if moment - frame.heard_at > self.limits.silence and row.state not in ENDED:
                 status = Status(row.state, row.reason, row.since)
-                raised += runaway.silence(name, status, frame.heard_at, self.limits.silence, moment)
+                raised += loops.silence(name, status, frame.heard_at, self.limits.silence, moment)
         return found, raised
 
     def alert_of(self, conflict: Conflict) -> Alert:
         key = conflict.path, conflict.at
         if key not in self._alerts:
-            self._alerts[key] = kinds.of_conflict(conflict, self.tree)
+            self._alerts[key] = threads.of_conflict(conflict, self.tree)
         return self._alerts[key]
 
     def detail(self, name: str, moment: float) -> Detail:
         """Returns the longer texts of one thread, by playing its events up to the moment."""
-        thread = Thread(name, moment)
-        for event in self.lanes[name].events:
-            if event.at > moment:
-                continue
-            if isinstance(event, ev.SpawnRequested):
-                thread.task = event.task
-            else:
-                thread.apply(event)
-        return rows.texts(thread, lambda call: None)
+        past = DetachedThread(name, moment)
+        past.add(event for event in self.lanes[name].events if event.at <= moment)
+        return rows.texts(past.thread, lambda call: None)

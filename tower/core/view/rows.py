@@ -1,4 +1,4 @@
-"""One thread as a view shows it, live or in a recording."""
+"""Makes the row and the detail of one thread, for a live view and for a recording alike."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,9 +14,11 @@ from tower.core.view.fanout import Fanout
 from tower.core.view.types import CallView, Detail, File, Row
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
+    """A Position is where a thread stands in the tree and in its parent's waves."""
+
     has_parent: bool
-    """One that is in the tree."""
+    """Its parent is in the tree."""
     wave: int | None
     fanout: Fanout | None
 
@@ -26,18 +28,19 @@ def row(
     status: Status,
     control: tuple[Control, str],
     verdicts: tuple[Verdict, ...],
-    place: Place,
+    position: Position,
     now: float | None,
 ) -> Row:
     """Without a time, the rates are left at zero."""
-    (state, reason, since), (kind, why) = status, control
+    state, reason, since = status
+    kind, why = control
     if thread.hold_cost and state in ("held", "queued", "paused"):
         why = f"{why}; {thread.hold_cost}"
     logs = thread.logs.values()
     unread = not (logs or thread.lives or thread.hooked_at or thread.is_stand_in or thread.is_planned or kind == "past")
     return Row(
         id=thread.id,
-        parent=thread.parent if place.has_parent else None,
+        parent=thread.parent if position.has_parent else None,
         spawn_call=thread.spawn_call,
         runtime=thread.runtime,
         label=thread.name,
@@ -62,15 +65,15 @@ def row(
         frozen=thread.frozen,
         log_growth=0 if now is None else thread.growth.by_minute(now)[-1],
         verdicts=verdicts,
-        wave=place.wave,
-        fanout=place.fanout,
+        wave=position.wave,
+        fanout=position.fanout,
         load=thread.load,
         host_load=thread.host_load,
     )
 
 
 def texts(thread: Thread, classify: Callable[[Call], ToolClass | None]) -> Detail:
-    """Without what only the gate can add."""
+    """Returns the detail without the parts that only the gate knows."""
     setback = thread.retry or thread.ending
     calls = (CallView(c.summary, c.started, c.ended, c.result, classify(c)) for c in thread.calls.values())
     return Detail(

@@ -1,4 +1,4 @@
-"""Frozen pictures of a host: all that the screen and `tower ls` ever see."""
+"""The types of a view, which is all that the screen and `tower ls` ever see of a host."""
 
 from collections.abc import Iterable, Mapping
 from itertools import compress, filterfalse
@@ -23,17 +23,19 @@ from tower.core.view.fanout import Fanout
 
 
 class File(Struct, frozen=True, gc=False):
+    """A File is a path that a thread wrote. It is inferred if a shell command is the only sign of the write."""
+
     path: str
     inferred: bool
 
 
 class Row(Struct, frozen=True, gc=False):
-    """One thread. Figures are its own; a subtree's are summed by whoever draws it."""
+    """A Row is one thread. Its figures are its own, and whoever draws a subtree adds them up."""
 
     id: str
     parent: str | None
     spawn_call: str | None
-    """The id that its row had while it was a queued spawn."""
+    """This is the id that the row had while it was a queued spawn."""
     runtime: str
     label: str
     cwd: str
@@ -41,7 +43,7 @@ class Row(Struct, frozen=True, gc=False):
     born: float
     state: State
     unread: bool
-    """Nothing is known of it yet but its place in the tree, so its state is only a stopgap."""
+    """Nothing is known of it yet but its place in the tree, so its state is only a guess."""
     reason: str
     since: float
     control: Control
@@ -49,7 +51,7 @@ class Row(Struct, frozen=True, gc=False):
     tokens: Tokens
     burn: tuple[int, ...]
     cost: float | None
-    """None unless all of its spend has a known price."""
+    """This is None unless all of its tokens have a known price."""
     context: int | None
     context_window: int | None
     files: tuple[File, ...]
@@ -58,43 +60,50 @@ class Row(Struct, frozen=True, gc=False):
     pid: int | None
     frozen: bool
     log_growth: int
-    """Bytes in the last minute."""
+    """Its logs grew by this many bytes in the last minute."""
     verdicts: tuple[Verdict, ...]
     wave: int | None
     fanout: Fanout | None
     load: Gauge | None
-    """Of its own commands, once one has been seen."""
+    """This is the load of its own commands, once one has been seen."""
     host_load: Gauge | None
-    """On a root: of the process that hosts the swarm, with everything below it."""
+    """A root has the load of the process that runs the swarm, with every process below it."""
     host: str = ""
-    """Empty in a view of one host."""
+    """This is empty in a view of one host."""
 
 
 class OrderStatus(Struct, frozen=True):
-    """An order, and what it is doing at this moment."""
+    """An OrderStatus is an order together with what it is doing at this moment."""
 
     order: Order
     target: Public
-    """The scope as it would be typed now: a queued spawn gets another id when it starts."""
+    """This is the scope as it would be typed now. A queued spawn gets another id when it starts."""
     reaches: int
     holds: int
     in_use: int | None
     limit: int | None
-    """As it is now, which under `auto` is not the order's own."""
+    """This is the current limit, which under `auto` is not in the order itself."""
     note: Annotated[str, replaced_by("reason not exported")]
-    """Why an automatic limit last moved, or that the order's hours have not come."""
+    """This says why an automatic limit last moved, or that the order's hours have not come."""
     active: bool = True
     host: str = ""
 
+    @classmethod
+    def unenforced(cls, order: Order, target: str) -> "OrderStatus":
+        """Returns the status of an order that is doing nothing, as when no daemon runs."""
+        return cls(order, target, 0, 0, None, order.fixed_limit, "")
+
 
 class HostLink(Struct, frozen=True):
+    """A HostLink is the state of the connection to one host."""
+
     host: str
     trouble: str = ""
     is_up: bool = True
     heard_at: float | None = None
-    """Of a link that was up and is down."""
+    """If the link was up and is down, this is when the host was last heard."""
     remedy: str = ""
-    """What the key that reconnects would do, if the link will not come back by itself."""
+    """This says what the key that reconnects would do, if the link will not come back by itself."""
 
     @property
     def is_connecting(self) -> bool:
@@ -102,18 +111,23 @@ class HostLink(Struct, frozen=True):
 
 
 class PlanUse(Struct, frozen=True):
+    """A PlanUse says how much of a provider's subscription has been used."""
+
     provider: str
     windows: tuple[Window, ...]
 
     def describe(self, now: float) -> str:
         fullest = max(self.windows, key=lambda window: window.percent)
-        shares = (f"{w.percent:.0f}%{f' of {age(60 * w.minutes)}' if w.minutes else ''}" for w in self.windows)
+        shares = []
+        for window in self.windows:
+            period = f" of {age(60 * window.minutes)}" if window.minutes else ""
+            shares.append(f"{window.percent:.0f}%{period}")
         resets = f", resets in {age(fullest.resets_at - now)}" if fullest.resets_at else ""
         return f"{self.provider} plan {', '.join(shares)}{resets}"
 
 
 class Overview(Struct, frozen=True):
-    """All of a view but its rows."""
+    """An Overview is all of a view but its rows."""
 
     conflicts: tuple[Conflict, ...] = ()
     alerts: tuple[Alert, ...] = ()
@@ -123,42 +137,50 @@ class Overview(Struct, frozen=True):
     disks: tuple[Disk, ...] = ()
     reaches: tuple[HookStatus, ...] = ()
     folders: tuple[str, ...] = ()
-    """Where logs were looked for."""
+    """Logs were looked for in these folders."""
     older: int = 0
-    """Swarms left out because they ended too long ago."""
+    """This many swarms are left out because they ended too long ago."""
     unread: int = 0
-    """Logs still to be read. Until then, totals are lower bounds."""
+    """This many logs are still to be read. Until then, totals are lower bounds."""
     progress: float | None = None
-    """Of that reading, from 0 to 1, where it is long enough to show."""
+    """This says how far that reading has come, from 0 to 1, if it is long enough to show."""
     hosts: tuple[HostLink, ...] = ()
-    """Empty in a view of one host."""
+    """This is empty in a view of one host."""
 
 
 class Rows(dict[str, Row]):
-    """Rows that know in which ids they differ from the ones before, which saves comparing thousands."""
+    """Rows are a view's rows by id. They know which ids differ from the rows before, so none need be compared."""
 
     __slots__ = ("_before", "_changed", "_token")
 
     def __init__(self, rows: Mapping[str, Row], before: Mapping[str, Row] | None = None, changed: Iterable[str] = ()):
         super().__init__(rows)
         self._token: object = object()
-        self._before, self._changed = before._token if isinstance(before, Rows) else None, list(changed)
+        self._before = before._token if isinstance(before, Rows) else None
+        self._changed = list(changed)
 
 
 def differing(old: Mapping[str, Row], new: Mapping[str, Row]) -> list[str]:
-    """The ids that have come, gone or got another row object."""
+    """Returns the ids that have come, gone or got another row object."""
     if isinstance(old, Rows) and isinstance(new, Rows) and new._before is old._token:
         return [name for name in new._changed if old.get(name) is not new.get(name)]
-    return [*compress(new, map(is_not, map(old.get, new), new.values())), *filterfalse(new.__contains__, old)]
+    # These are iterators of the standard library because a loop over thousands of rows would delay a key.
+    is_replaced = map(is_not, map(old.get, new), new.values())
+    gone = filterfalse(new.__contains__, old)
+    return [*compress(new, is_replaced), *gone]
 
 
 class View(Struct, frozen=True):
+    """A View is one or more hosts at one moment, ready to be drawn."""
+
     at: float
     rows: dict[str, Row]
     overview: Overview
 
 
 class CallView(Struct, frozen=True):
+    """A CallView is one tool call as the page of its thread lists it."""
+
     summary: str
     started: float
     ended: float | None
@@ -167,7 +189,7 @@ class CallView(Struct, frozen=True):
 
 
 class Detail(Struct, frozen=True):
-    """The longer texts of one thread, fetched only when it is selected."""
+    """A Detail holds the longer texts of one thread. It is fetched only when the thread is selected."""
 
     thread: str
     task: str
@@ -175,8 +197,8 @@ class Detail(Struct, frozen=True):
     answer: str
     error: str
     question: QuestionAsked | None
-    """One that tower can answer."""
+    """This is a question that tower can answer."""
     logs: tuple[str, ...]
     commands: tuple[str, ...]
     startup: str
-    """What it costs to start its children."""
+    """This says what it costs to start its children."""

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from tower.core.orders.resolve import Intent
+from tower.core.orders.intent import Intent
 from tower.core.text import age, count, line
 from tower.core.view.hosts import qualified
 from tower.core.view.types import OrderStatus
@@ -22,7 +22,7 @@ def _describe(status: OrderStatus, now: float) -> Text:
     facts.append(f"{age(now - order.placed_at)} old" if order.placed_at else order.source)
     if order.until:
         facts.append(f"{age(order.until - now)} left")
-    if order.auto:
+    if order.is_adaptive:
         facts.append(f"now {status.limit}")
     facts.append(status.note)
     text = Text(line(f"{status.host}: {order}" if status.host else str(order)), fg("held"))
@@ -31,9 +31,4 @@ def _describe(status: OrderStatus, now: float) -> Text:
 
 
 def _intent_to_lift(status: OrderStatus) -> Intent:
-    order = status.order
-    target = qualified(status.host, str(order.scope))
-    if order.kind == "budget" and not order.caps:
-        # A budget without limits is an exemption from the default budget, so lifting it brings the default back.
-        return Intent("default budget", target)
-    return Intent(order.kind, target, off=True, hours=order.hours, tool_class=order.tool_class)
+    return Intent.to_lift(status.order, qualified(status.host, str(status.order.scope)))

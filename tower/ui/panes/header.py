@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from tower import keymap
-from tower.core.alerts.budget_usage import WARNING
+from tower.core.alerts.budget_usage import WARNING_FILL
 from tower.core.states import BRIEF
 from tower.core.text import count, line, money, short, size
 from tower.core.view.hosts import qualified
@@ -68,14 +68,14 @@ def _spend(overview: Overview, outline: Outline, is_wide: bool) -> Text:
 
 def _fullest_budget(overview: Overview, outline: Outline, is_wide: bool) -> Text:
     """Shows the budget that is nearest its limit. The default budget counts only once it is running out."""
-    budgets = [usage for usage in overview.allowances if usage.fill >= WARNING or not usage.default]
+    budgets = [usage for usage in overview.allowances if usage.fill >= WARNING_FILL or not usage.default]
     if not budgets:
         return Text()
     fullest = max(budgets, key=lambda usage: usage.fill)
     role: Role = "good"
     if fullest.fill >= 1:
         role = "danger"
-    elif fullest.fill >= WARNING:
+    elif fullest.fill >= WARNING_FILL:
         role = "warning"
     bar = gauge(fullest.fill, 10 if is_wide else 5)
     label = line(outline.branches[fullest.thread].row.label, 16) if is_wide else ""
@@ -86,11 +86,11 @@ def _provider_limits(overview: Overview, now: float, room: int) -> Text:
     """Shows the automatic throttles and the use of subscriptions. The first is shown even if it does not fit."""
     parts = []
     for status in overview.orders:
-        if status.order.auto:
+        if status.order.is_adaptive:
             provider = status.order.label.removeprefix("provider:")
             parts.append(Text(f"{provider} cap {status.limit} ({status.note})", fg("held")))
     for subscription in overview.plans:
-        is_nearly_spent = any(window.percent >= 100 * WARNING for window in subscription.windows)
+        is_nearly_spent = any(window.percent >= 100 * WARNING_FILL for window in subscription.windows)
         parts.append(Text(line(subscription.describe(now)), fg("warning" if is_nearly_spent else "faint")))
     if not parts:
         return Text()

@@ -9,8 +9,8 @@ from tower import keymap
 from tower.core.alerts.kinds import Alert
 from tower.core.control import HookStatus
 from tower.core.errors import TowerError
+from tower.core.orders.intent import Intent
 from tower.core.orders.parse import parse
-from tower.core.orders.resolve import Intent
 from tower.core.orders.types import Kind
 from tower.core.view.totals import Branch
 from tower.core.view.types import Row
@@ -100,7 +100,7 @@ class Controls:
         return any(status.order.kind in kinds for status in self._tree.orders_on(target))
 
     def _has_auto_throttle(self, target: str) -> bool:
-        return any(status.order.auto for status in self._tree.orders_on(target))
+        return any(status.order.is_adaptive for status in self._tree.orders_on(target))
 
     def _selection_has_order(self, *kinds: Kind) -> bool:
         """Says whether every selected target has an order of one of these kinds."""

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tower.core.alerts.budget_usage import WARNING
+from tower.core.alerts.budget_usage import WARNING_FILL
 from tower.core.orders.measures import UNITS
 from tower.core.text import money, sentence, short
 from tower.core.view.totals import Branch
@@ -60,7 +60,7 @@ def _budget_draft(selection: Selection) -> Draft:
     budgets = [
         usage
         for usage in selection.overview.allowances
-        if usage.thread in lineage and (usage.fill >= WARNING or not usage.default)
+        if usage.thread in lineage and (usage.fill >= WARNING_FILL or not usage.default)
     ]
     if not budgets:
         spent = f"{short(branch.tokens)} tokens, ${money(branch.cost, branch.partly_priced)}"

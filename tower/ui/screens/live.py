@@ -15,7 +15,7 @@ from tower import keymap
 from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import Newcomers
 from tower.core.errors import TowerError
-from tower.core.orders.resolve import Intent
+from tower.core.orders.intent import Intent
 from tower.core.text import age, count
 from tower.core.view.hosts import bare
 from tower.core.view.types import Detail, Overview, Row

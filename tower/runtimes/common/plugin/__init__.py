@@ -9,9 +9,9 @@ from typing import Any
 
 from tower.core import events as ev
 from tower.core.errors import TowerError
-from tower.core.gate.gate import KILLED
 from tower.core.text import line, prose
 from tower.core.thread import Thread
+from tower.core.tickets import KILLED
 from tower.core.tree import Tree
 from tower.runtimes.base import Edit, HookCall, Runtime
 from tower.runtimes.common.hook_file import read_text

@@ -1,0 +1,80 @@
+"""Raises the alerts that follow from a thread's own facts: questions, errors, damaged logs and conflicts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from tower.core import events as ev
+from tower.core.alerts.kinds import Alert
+from tower.core.conflicts import Conflict
+from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, plan_resets_at
+from tower.core.states import Status
+from tower.core.text import age, count, line, listing, relative
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+from tower.core.verdicts import Verdict
+
+
+def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_answerable: bool) -> Iterator[Alert]:
+    if status.state == "asking":
+        yield Alert("asking", thread.id, status.reason, status.since, is_answerable, about=status.reason)
+    if thread.parent and status.state == "done" and "no_answer" in verdicts:
+        yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
+    for log in thread.logs.values():
+        broken = log.broken
+        # A line without its end counts as damage only once nothing is writing it any more.
+        if log.torn and not thread.in_turn and thread.process is None:
+            broken += 1
+        if log.error or broken:
+            cause = log.error or f"{count(broken, 'broken line')} skipped"
+            yield Alert("unreadable", thread.id, line(f"{cause}: {log.path}", 400), thread.born)
+
+
+def of_provider_error(
+    thread: Thread, enforced_outages: Sequence[Outage], plan_usage: Mapping[str, ev.PlanUsed], now: float
+) -> Iterator[Alert]:
+    """An outage is enforced if the thread's runtime obeys the gate, so that the hold on its provider is real."""
+    outage = next((outage for outage in enforced_outages if outage.thread == thread.id), None)
+    if outage:
+        if outage.resets_at:
+            prospect = f"resets in {age(outage.resets_at - now)}"
+        else:
+            prospect = f"tried every {age(QUOTA_PROBE_INTERVAL_S)}"
+        words = f"{outage.order.label} is held, {prospect}: {line(outage.error, 400)}"
+        yield Alert("quota", thread.id, words, outage.order.placed_at, answerable=True)
+        return
+    error = thread.retry if thread.in_turn else thread.ending
+    if error and error.trouble:
+        usage = plan_usage.get((thread.provider or "").casefold())
+        resets_at = error.resets_at or plan_resets_at(usage, error.at) or 0
+        resets = f", resets in {age(resets_at - now)}" if error.trouble == "quota" and resets_at > now else ""
+        verb = "retrying" if error is thread.retry else "failed"
+        yield Alert(error.trouble, thread.id, f"{verb}{resets}: {line(error.error, 400)}", error.at)
+
+
+def of_versions(threads: list[Thread]) -> Iterator[Alert]:
+    """Raises one alert for each unknown version of a runtime, on the oldest thread that it wrote."""
+    newest_first = sorted(threads, key=lambda thread: (thread.born, thread.id), reverse=True)
+    oldest = {log.caveat: thread for thread in newest_first for log in thread.logs.values() if log.caveat}
+    return (Alert("unreadable", thread.id, caveat, thread.born) for caveat, thread in oldest.items())
+
+
+def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
+    writers = [tree.threads[name] for name in conflict.threads]
+    path = relative(conflict.path, writers[0].cwd)
+    words = line(f"{conflict.kind} of {path} by {listing([writer.name for writer in writers])}", 400)
+    return Alert(
+        "conflict",
+        writers[-1].id,
+        words,
+        conflict.at,
+        scope=_smallest_target(writers, tree),
+        lost_from=conflict.path if conflict.kind == "overwrite" else "",
+        about=conflict.path,
+    )
+
+
+def _smallest_target(threads: list[Thread], tree: Tree) -> str:
+    lineages = [set(tree.lineage(thread)) for thread in threads]
+    for ancestor in tree.lineage(threads[0]):
+        if all(ancestor in lineage for lineage in lineages):
+            return ancestor.id
+    return "all"

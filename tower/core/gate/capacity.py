@@ -1,0 +1,126 @@
+"""Decides who may call the model under a throttle or a rate, and who may work in a serialized scope."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from tower.core.gate.active_orders import ActiveOrders
+from tower.core.gate.leases import Leases
+from tower.core.gate.pacing import Pacing
+from tower.core.gate.spawns import Spawns
+from tower.core.gate.waits import BRIEF_WAIT, Candidate, Obstacle, Wait, wait_while
+from tower.core.orders.scope import Scope
+from tower.core.orders.types import Rate, Serialize, Throttle, of_kind
+from tower.core.thread import Thread
+from tower.core.tree import Tree
+
+
+class _Demand(NamedTuple):
+    """A _Demand is all the shared capacity that a ticket needs at once.
+
+    Tickets with the same demand wait in one line, whichever of its limits is full. Otherwise thousands of them would
+    move from line to line each time that another limit became the tightest.
+    """
+
+    slots: tuple[Throttle | Serialize, ...]
+    has_own_slot: bool
+    rates: tuple[Rate, ...]
+    spawn_turn: str | None
+    """This names the session in which no other spawn may be under way."""
+
+
+class Capacity:
+    """Capacity counts the model requests in flight under each limit, and finds the limit that has no room."""
+
+    def __init__(self, tree: Tree, orders: ActiveOrders, leases: Leases, pacing: Pacing, spawns: Spawns) -> None:
+        self._tree = tree
+        self._orders = orders
+        self._leases = leases
+        self._pacing = pacing
+        self._spawns = spawns
+        self._in_flight: Counter[Throttle | Serialize] = Counter()
+        self._counted_under: dict[str, list[Throttle | Serialize]] = {}
+
+    def in_flight(self, order: Throttle | Serialize) -> int:
+        return self._in_flight[order]
+
+    def orders_changed(self) -> None:
+        self._in_flight.clear()
+        self._counted_under.clear()
+        for name in self._leases.by_thread:
+            self.thread_changed(name)
+
+    def thread_changed(self, name: str) -> None:
+        if name in self._counted_under:
+            self._in_flight.subtract(self._counted_under.pop(name))
+        # A frozen thread would keep its slot for ever.
+        if self._leases.in_model_step(name) and not self._tree.is_frozen(name):
+            limits = [order for order in self._orders.on(name) if isinstance(order, Throttle | Serialize)]
+            if limits:
+                self._counted_under[name] = limits
+                self._in_flight.update(limits)
+
+    def wait_for_locks(self, candidate: Candidate) -> Wait | None:
+        if not candidate.ticket.needs_slots:
+            return None
+        thread = candidate.thread
+        for order in of_kind(candidate.orders, Serialize):
+            # Whether a lock can be borrowed is the same for all threads of a session, so they share a line.
+            borrower = thread if thread.is_planned else self._tree.session(thread)
+            if not self._holds_lock(thread, order.scope) and (wait := wait_while(self._locked, (order, borrower))):
+                return wait
+        return None
+
+    def locks_for(self, candidate: Candidate) -> list[Scope]:
+        """Returns the serial locks that a granted ticket takes. One that was let go at its deadline may get none."""
+        if not candidate.ticket.needs_slots:
+            return []
+        serialized = of_kind(candidate.orders, Serialize)
+        return [order.scope for order in serialized if self._locked((order, candidate.thread)) is None]
+
+    def _holds_lock(self, thread: Thread, scope: Scope) -> bool:
+        return self._leases.locks.get(scope, [])[-1:] == [thread.id]
+
+    def _locked(self, subject: tuple[Serialize, Thread]) -> Obstacle | None:
+        order, borrower = subject
+        holders = self._leases.locks.get(order.scope)
+        if not holders or self._tree.is_frozen(holders[-1]):
+            return None
+        # A runtime that was started from the holder's shell borrows the lock, since the holder waits for it.
+        return None if self._tree.runs_under(borrower, holders[-1]) else Obstacle(order)
+
+    def wait_for_slots(self, candidate: Candidate) -> Wait | None:
+        ticket, thread = candidate.ticket, candidate.thread
+        if ticket.step not in ("model", "spawn"):
+            return None
+        slots: list[Throttle | Serialize] = []
+        if ticket.needs_slots:
+            # A serialized scope also waits for the replies that were in flight when the order came.
+            slots = [*of_kind(candidate.orders, Throttle), *of_kind(candidate.orders, Serialize)]
+        if slots and thread.frozen:
+            return Wait(Obstacle(slots[0], ends_by_itself=True))
+        rates = of_kind(candidate.orders, Rate) if ticket.step == "model" else []
+        spawn_turn = self._tree.session(thread).id if self._needs_spawn_turn(candidate) else None
+        demand = _Demand(tuple(slots), self._leases.in_model_step(thread.id), tuple(rates), spawn_turn)
+        return wait_while(self._shortage, demand)
+
+    def _needs_spawn_turn(self, candidate: Candidate) -> bool:
+        """Children that name no parent start one at a time in a session, so that each one's parent is certain.
+
+        The default budget counts by swarm, so for that alone the parent need not be certain at once.
+        """
+        if candidate.ticket.step != "spawn" or not candidate.ticket.embodies:
+            return False
+        return any(order.source != "default" for order in self._orders.standing)
+
+    def _shortage(self, demand: _Demand) -> Obstacle | None:
+        for order in demand.slots:
+            if self._in_flight[order] - demand.has_own_slot >= self._pacing.limit(order):
+                # This is asked only on behalf of a ticket, so the limit is keeping work waiting.
+                self._pacing.note_demand(order)
+                return Obstacle(order, ends_by_itself=True)
+        for rate in demand.rates:
+            if self._pacing.sent_in_last_minute(rate) >= rate.limit:
+                return Obstacle(rate, ends_by_itself=True)
+        if demand.spawn_turn and self._spawns.is_under_way_in(demand.spawn_turn):
+            return BRIEF_WAIT
+        return None

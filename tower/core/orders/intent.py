@@ -1,0 +1,40 @@
+"""What the operator typed or pressed, before its target has been looked up."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tower.core.events import ToolClass
+from tower.core.orders.measures import Measure
+from tower.core.orders.types import Budget, Kind, Order
+from tower.core.units import Hours
+
+Verb = Kind | Literal["resume", "next wave", "default budget"]
+
+
+class Intent(Struct, frozen=True):
+    """An Intent is a request to place or lift an order. A term that is None stays as the standing order has it."""
+
+    verb: Verb
+    target: str
+    limit: int | None = None
+    off: bool = False
+    seconds: float | None = None
+    by: int = 0
+    """This moves a throttle from its current limit, so that keys pressed in a hurry all count."""
+    auto: bool = False
+    hours: Hours | None = None
+    gap: float | None = None
+    confirm: bool | None = None
+    tool_class: ToolClass | None = None
+    caps: tuple[tuple[Measure, float | None], ...] = ()
+    """A cap of None takes that measure out of the budget."""
+
+    @classmethod
+    def to_lift(cls, order: Order, target: str) -> "Intent":
+        """Returns the intent that lifts this order and no other."""
+        if isinstance(order, Budget) and not order.caps:
+            return cls("default budget", target)
+        if isinstance(order.variant, Hours):
+            return cls(order.kind, target, off=True, hours=order.variant)
+        return cls(order.kind, target, off=True, tool_class=order.variant)

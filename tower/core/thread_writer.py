@@ -1,0 +1,297 @@
+"""Applies events to one thread. Each kind of event has one function, and one row in a table at the end."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from tower.core import events as ev
+from tower.core.burn import Burn
+from tower.core.repeats import Repeat, Streak
+from tower.core.thread import Call, Gauge, Life, Startup, Thread
+
+RECENT_CALLS = 20
+_MAX_CALLS = 1000
+"""Beyond this many, even calls that may still be running are dropped."""
+
+
+def apply(thread: Thread, event: ev.Event) -> None:
+    # Tables are used because a `match` tries its classes one by one, and this runs for every line of a log.
+    kind = type(event)
+    if fact := _FACTS.get(kind):
+        fact(thread, event)
+        return
+    if event.at > thread.active_at:
+        thread.active_at = event.at
+    if thread.lost_at is not None and event.at > thread.lost_at:
+        thread.lost_at = None
+    if activity := _ACTIVITY.get(kind):
+        activity(thread, event)
+
+
+def restore_calls(thread: Thread, reread: Thread) -> None:
+    """Takes the single calls, which a skim leaves out, from a full reading of the same lines."""
+    newer = {name: call for name, call in thread.calls.items() if call.started > reread.active_at or call.tagged}
+    thread.calls = reread.calls | newer
+    thread.streak = reread.streak
+
+
+def _describe(thread: Thread, event: ev.ThreadDescribed) -> None:
+    thread.born = min(thread.born, event.at)
+    thread.runtime = event.runtime or thread.runtime
+    thread.label = event.label or thread.label
+    thread.alias = event.alias or thread.alias
+    # The first prompt is the task. Later ones only steer it.
+    thread.task = thread.task or event.task or ""
+    thread.cwd = event.cwd or thread.cwd
+    thread.hold_cost = event.hold_cost or thread.hold_cost
+    thread.provider = event.provider or thread.provider
+    thread.model = event.model or thread.model
+    thread.context_window = event.context_window or thread.context_window
+    thread.spawn_call = event.spawn_call or thread.spawn_call
+    if event.planned_wave is not None:
+        thread.planned_wave = event.planned_wave
+    if event.woken_by_children is not None:
+        thread.woken_by_children = event.woken_by_children
+
+
+def _note_log(thread: Thread, event: ev.LogRead) -> None:
+    if before := thread.logs.get(event.key):
+        thread.growth.add(event.written_at, max(0, event.size - before.size))
+    else:
+        # For a log that is new to tower, only the average growth is known.
+        thread.growth.add(event.written_at, int(event.size * 60 / max(60, event.written_at - event.at)))
+    thread.logs[event.key] = event
+
+
+def _gauge(before: Gauge | None, load: ev.Load) -> Gauge:
+    return Gauge(load, before.peak.peak(load) if before else load)
+
+
+def _note_commands(thread: Thread, event: ev.CommandsSampled) -> None:
+    thread.commands = event.commands
+    if thread.load or event.commands:
+        thread.load = _gauge(thread.load, event.load)
+
+
+def _note_host_load(thread: Thread, event: ev.HostSampled) -> None:
+    thread.host_load = _gauge(thread.host_load, event.load)
+
+
+def _note_inspection(thread: Thread, event: ev.WorkInspected) -> None:
+    thread.inspection = event
+
+
+def _find_process(thread: Thread, event: ev.ProcessFound) -> None:
+    thread.process = event.process
+    thread.frozen = event.frozen
+    thread.direct = event.direct
+    thread.lost_at = None
+
+
+def _lose_process(thread: Thread, event: ev.ProcessLost) -> None:
+    thread.process = None
+    thread.frozen = False
+    thread.direct = False
+    thread.lost_at = event.at
+
+
+def _note_hook(thread: Thread, event: ev.HookCalled) -> None:
+    thread.hooked_at = event.at
+    thread.lost_at = None
+
+
+def _ask(thread: Thread, event: ev.QuestionAsked) -> None:
+    thread.question = event
+
+
+def _drop_question(thread: Thread, event: ev.QuestionAnswered | ev.TurnYielded) -> None:
+    thread.question = None
+
+
+def _close_question(thread: Thread, at: float) -> None:
+    # Logs lag behind hooks, so only what happened after the question can be its answer.
+    if thread.question and at >= thread.question.at:
+        thread.question = None
+
+
+def _note_report(thread: Thread, event: ev.EndReported) -> None:
+    thread.label = thread.label or event.label
+    if event.outcome and (thread.report is None or event.at >= thread.report.at):
+        thread.report = event
+
+
+def _drop_history(thread: Thread, event: ev.HistoryInherited) -> None:
+    thread.lives = []
+    thread.logged_ending = None
+    thread.task = ""
+    thread.calls = {}
+    thread.calls_ended = 0
+    thread.streak = Streak()
+    thread.files = {}
+    thread.check = None
+    if event.spend_too:
+        thread.startup = None
+        thread.tokens = ev.Tokens()
+        thread.cost = 0.0
+        thread.unpriced = False
+        thread.burn = Burn()
+
+
+def _ignore(thread: Thread, event: ev.Event) -> None:
+    """The event concerns the gate or the tree, and is no sign that the thread did anything."""
+
+
+def _start_turn(thread: Thread, event: ev.TurnStarted) -> None:
+    if thread.logged_ending or not thread.lives:
+        thread.lives.append(Life(event.at))
+    thread.logged_ending = None
+    thread.inspection = None
+
+
+def _end_turn(thread: Thread, event: ev.TurnEnded) -> None:
+    if thread.lives and thread.logged_ending is None:
+        thread.lives[-1].end = event.at
+    thread.logged_ending = event
+    thread.requested_at = None
+    thread.retry = None
+    _close_question(thread, event.at)
+    for call in thread.calls.values():
+        if call.ended is None and call.started <= event.at:
+            call.ended = event.at
+            call.result = "cut short"
+
+
+def _start_request(thread: Thread, event: ev.RequestStarted) -> None:
+    thread.requested_at = event.at
+    _close_question(thread, event.at)
+
+
+def _retry_request(thread: Thread, event: ev.RequestRetried) -> None:
+    # An attempt that gives no cause keeps the cause of the one before.
+    thread.retry = replace(thread.retry, at=event.at) if thread.retry and not event.error else event
+
+
+def _end_request(thread: Thread, event: ev.RequestEnded) -> None:
+    thread.requested_at = None
+    thread.retry = None
+    thread.replies = thread.replies[1], event.at
+
+
+def _add_spend(thread: Thread, event: ev.TokensSpent) -> None:
+    thread.tokens += event.tokens
+    thread.spent_at = max(thread.spent_at, event.at)
+    if event.cost is None:
+        thread.unpriced = True
+    else:
+        thread.cost += event.cost
+    if not event.side:
+        thread.context = event.prompt + event.tokens.output
+        thread.startup = thread.startup or Startup(event.tokens.total, event.cost)
+        thread.model = event.model or thread.model
+        thread.listed_window = event.listed_window
+
+
+def _spend(thread: Thread, event: ev.TokensSpent) -> None:
+    _add_spend(thread, event)
+    thread.burn.add(event.at, event.tokens.total)
+
+
+def _add_folded_steps(thread: Thread, event: ev.StepsFolded) -> None:
+    for spent in event.spent:
+        _add_spend(thread, spent)
+    if event.context is not None:
+        thread.context = event.context
+    if event.replied_at is not None:
+        thread.replies = thread.replies[1], event.replied_at
+    thread.burn.merge(event.burn)
+    thread.calls_ended += event.calls
+
+
+def _start_call(thread: Thread, event: ev.ToolStarted) -> None:
+    if thread.retry and thread.retry.at < event.at:
+        thread.retry = None
+    # A hook and the log both report a call, in either order.
+    if known := thread.calls.get(event.call):
+        known.tagged = known.tagged or event.tagged
+        if event.spawn and event.spawn.place is not None:
+            known.spawn = event.spawn
+        return
+    thread.calls[event.call] = Call(
+        event.call, event.summary, event.role, event.command, event.tagged, event.lasting, event.at,
+        event.tool, event.tool_class, event.fingerprint, event.spawn,
+    )  # fmt: skip
+    if event.fingerprint:
+        thread.streak.call(event.fingerprint, event.summary, Repeat(event.at, thread.tokens.total))
+    if len(thread.calls) > RECENT_CALLS:
+        for call in thread.calls.values():
+            if call.is_over or len(thread.calls) > _MAX_CALLS:
+                del thread.calls[call.id]
+                break
+
+
+def _end_call(thread: Thread, event: ev.ToolEnded) -> None:
+    if call := thread.calls.get(event.call):
+        if call.ended is None:
+            thread.calls_ended += 1
+            call.ended = event.at
+        if event.result:
+            thread.streak.result(call.fingerprint, event.result)
+            call.result = event.result
+    if thread.question and thread.question.call in (None, event.call):
+        _close_question(thread, event.at)
+
+
+def _add_written_file(thread: Thread, path: str, inferred: bool, at: float) -> None:
+    thread.files[path] = inferred and thread.files.get(path, True)
+    thread.edited_at = max(thread.edited_at, at)
+
+
+def _write_file(thread: Thread, event: ev.FileWritten) -> None:
+    _add_written_file(thread, event.path, event.inferred, event.at)
+
+
+def _use_file(thread: Thread, event: ev.FileUsed) -> None:
+    if event.writes:
+        _add_written_file(thread, event.path, event.inferred, event.written_at)
+
+
+def _note_check(thread: Thread, event: ev.CheckRan) -> None:
+    thread.check = event
+
+
+_Handlers = dict[type[ev.Event], Callable[[Thread, Any], None]]
+
+_FACTS: _Handlers = {
+    ev.ThreadDescribed: _describe,
+    ev.LogRead: _note_log,
+    ev.CommandsSampled: _note_commands,
+    ev.HostSampled: _note_host_load,
+    ev.WorkInspected: _note_inspection,
+    ev.ProcessFound: _find_process,
+    ev.ProcessLost: _lose_process,
+    ev.HookCalled: _note_hook,
+    ev.QuestionAsked: _ask,
+    ev.QuestionAnswered: _drop_question,
+    ev.TurnYielded: _drop_question,
+    ev.EndReported: _note_report,
+    ev.HistoryInherited: _drop_history,
+    ev.PlanUsed: _ignore,
+    ev.AgentLaunched: _ignore,
+}
+"""These events tell something about a thread. Every other event shows the thread itself at work."""
+
+_ACTIVITY: _Handlers = {
+    ev.TurnStarted: _start_turn,
+    ev.TurnEnded: _end_turn,
+    ev.RequestStarted: _start_request,
+    ev.RequestRetried: _retry_request,
+    ev.RequestEnded: _end_request,
+    ev.TokensSpent: _spend,
+    ev.StepsFolded: _add_folded_steps,
+    ev.ToolStarted: _start_call,
+    ev.ToolEnded: _end_call,
+    ev.FileWritten: _write_file,
+    ev.FileUsed: _use_file,
+    ev.CheckRan: _note_check,
+}

@@ -1,0 +1,141 @@
+"""Reads a host's logs, and passes their events to the model and to the recording."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from tower.config import Price
+from tower.core import events as ev
+from tower.core.detached_thread import DetachedThread
+from tower.core.replay.buffer import EventBuffer
+from tower.core.tickets import Ticket
+from tower.host.changes import CallsRead, Logged, Observed
+from tower.host.driver import ModelDriver
+from tower.ingest import workers
+from tower.ingest.enrich import enrich
+from tower.ingest.follower import Batch
+from tower.ingest.index import Index
+from tower.ingest.log_set import LogSet
+from tower.ingest.prices import Prices
+from tower.ingest.read_queue import Priority
+from tower.paths import Paths
+from tower.runtimes.base import Log, Runtime
+from tower.slices import in_slices
+from tower.system import files
+
+
+class LogScanner:
+    """A LogScanner drives a LogSet in short steps, and turns each batch that it reads into a change of the model."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        runtimes: Collection[Runtime],
+        prices: Mapping[str, Price],
+        driver: ModelDriver,
+        buffer: EventBuffer | None,
+    ) -> None:
+        """Without a buffer, nothing is recorded."""
+        self._runtimes = runtimes
+        self._prices = Prices(prices)
+        self._driver = driver
+        self._buffer = buffer
+        self._index = Index(paths.index, self._prices, partial(files.replace, durable=False))
+        self._rewritten: list[str] = []
+        self._rereading: dict[str, DetachedThread] = {}
+        self._unrecorded: list[ev.LogRead] = []
+        self.log_set = LogSet(runtimes, self._take_batch, self._note_rewritten, self._index)
+
+    def set_prices(self, prices: Mapping[str, Price]) -> None:
+        self._prices = Prices(prices)
+        self._index.reprice(self._prices)
+
+    @property
+    def unread(self) -> int:
+        """Returns the number of logs that totals still wait for."""
+        return self.log_set.queue.unread
+
+    async def discover(self, since: float, bulk: bool = False) -> None:
+        """Lists the logs, and opens the swarms that were written to after `since`."""
+        await in_slices(self.log_set.discover(since), bulk)
+        await self.log_set.refresh(since)
+
+    async def skim_in_parallel(self, since: float) -> None:
+        """This is for a command that waits for every log. A daemon leaves the other cores to its agents."""
+        await workers.fill(self._index, self._runtimes, since, self.log_set.take_in)
+
+    async def read(self, down_to: Priority, timeout_s: float | None = None, bulk: bool = False) -> None:
+        """Returns when nothing of that priority or a higher one is left to read, or when the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await in_slices(iter(partial(self.log_set.step, down_to), False), bulk)
+
+    async def read_calls(self, threads: Iterable[str], timeout_s: float | None = None, bulk: bool = False) -> None:
+        """Reads skimmed logs in full, since a skim gives no list of a thread's calls and no sign of a loop."""
+        priority = Priority.FIRST if timeout_s is None else Priority.NEWS
+        if self.log_set.reread(threads, priority):
+            await self.read(priority, timeout_s, bulk)
+
+    def observe(self, events: list[ev.Event], ticket: Ticket | None = None) -> None:
+        """Applies events that come from a hook or a probe, priced and completed like those from a log."""
+        if events or ticket:
+            self._driver.apply(Observed(enrich(events, self._prices), ticket))
+            self._open_launched_agents(events)
+
+    @property
+    def unrecorded(self) -> int:
+        """Returns the number of logs that were only skimmed, and so are missing from the recording."""
+        return len(self._unrecorded)
+
+    def take_unrecorded(self) -> list[ev.LogRead]:
+        skimmed = self._unrecorded
+        self._unrecorded = []
+        return skimmed
+
+    def close(self, threads: Collection[str]) -> None:
+        """Stops following whole swarms, and frees what was kept for reading and recording them."""
+        self.log_set.close(threads)
+        self._rereading = {key: reread for key, reread in self._rereading.items() if reread.thread.id not in threads}
+        if self._buffer:
+            self._buffer.drop_threads(threads)
+
+    def _note_rewritten(self, thread: str) -> None:
+        """The thread is dropped with the batch that describes it anew, so no ticket sees the tree without it."""
+        self._rewritten.append(thread)
+        if self._buffer:
+            self._buffer.restart_logs_of(thread)
+
+    def _take_batch(self, batch: Batch, log: Log | None) -> None:
+        events = enrich(batch.events, self._prices)
+        if log and batch.kind == "anew":
+            self._rereading[log.key] = DetachedThread(log.about.thread, log.about.at)
+        elif log and batch.kind == "reread":
+            self._take_reread(log.key, events)
+        elif events:
+            rewritten = self._rewritten
+            self._rewritten = []
+            self._driver.apply(Logged(events, rewritten))
+            self._open_launched_agents(events)
+        if self._buffer and log:
+            self._record(self._buffer, log, batch._replace(events=events))
+
+    def _take_reread(self, key: str, events: list[ev.Event]) -> None:
+        """The skim has already counted these events, so only the calls that they show reach the model."""
+        reread = self._rereading[key]
+        reread.add(events)
+        if reread.thread.logs:
+            del self._rereading[key]
+            self._driver.apply(CallsRead(reread.thread))
+
+    def _open_launched_agents(self, events: list[ev.Event]) -> None:
+        if agents := [event.agent for event in events if type(event) is ev.AgentLaunched]:
+            self.log_set.open(agents)
+
+    def _record(self, buffer: EventBuffer, log: Log, batch: Batch) -> None:
+        if batch.kind == "anew":
+            buffer.restart_log(log.about.thread, log.key)
+        elif batch.kind != "skimmed":
+            buffer.add_logged(log.key, log.about, log.swarm, batch.events)
+        elif batch.events and isinstance(last := batch.events[-1], ev.LogRead):
+            self._unrecorded.append(last)

@@ -1,0 +1,56 @@
+"""Looks at the processes of a host's threads, and passes what it finds to the model."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from tower.core.thread import has_commands, is_hosted
+from tower.host.driver import ModelDriver
+from tower.host.log_scanner import LogScanner
+from tower.host.process_matcher import ProcessMatcher
+from tower.host.sampler import Sampler
+from tower.runtimes.base import Runtime
+from tower.system.processes import Machine
+
+
+class ProcessScanner:
+    """A ProcessScanner runs the probes that tell what no log can: which process runs a thread, and how it fares."""
+
+    def __init__(self, runtimes: Mapping[str, Runtime], driver: ModelDriver, logs: LogScanner) -> None:
+        self._runtimes = runtimes
+        self._model = driver.model
+        self._logs = logs
+        self._matchers = [ProcessMatcher(runtime, Machine(), driver.model.tree) for runtime in runtimes.values()]
+        self._sampler = Sampler(runtimes)
+        self._checking = asyncio.Lock()
+        self._sampling = asyncio.Lock()
+
+    async def open_running_swarms(self) -> None:
+        """Goes over every process of the user. A swarm with an old log can be live, as when it waits for an answer."""
+        for matcher in self._matchers:
+            running = await matcher.count(time.time())
+            self._logs.log_set.open(running)
+            self._logs.log_set.hasten(running)
+
+    async def check(self) -> None:
+        """Finds the processes of new threads, notices those that have gone, and asks the rest for their prompts."""
+        tree = self._model.tree
+        async with self._checking:
+            for matcher in self._matchers:
+                blocked = self._model.blocked_threads()
+                self._logs.observe(await matcher.look(time.time(), blocked, is_reading=self._logs.unread > 0))
+            for runtime in self._runtimes.values():
+                threads = [each for each in tree.select(is_hosted) if each.runtime == runtime.name and not each.frozen]
+                if threads:
+                    self._logs.observe(await runtime.inspect(tree, threads, time.time()))
+
+    async def sample(self) -> None:
+        """Measures the load of each thread's commands."""
+        tree = self._model.tree
+        async with self._sampling:
+            hosted = [thread.copy() for thread in tree.select(is_hosted)]
+            # These threads must also hear that they have no command left, since that frees their slots.
+            wanted = [thread.id for thread in tree.select(has_commands)]
+            wanted += [name for name in self._model.threads_with_tool_slots() if name in tree.threads]
+            events = await asyncio.to_thread(self._sampler.sample, hosted, set(tree.threads), wanted, time.time())
+            self._logs.observe(events)
