@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["tower"]):
     from tower.runtimes import registry
     from tower.runtimes.base import BrokenRecord, UnknownRecord
     from tower.runtimes.common import checks, records, shell
-    from tower.runtimes.common.classes import Classifier
+    from tower.runtimes.common.classifier import Classifier
     from tower.runtimes.common.tool_call import ToolCall
 
 PRICES, CLASSIFIER = Prices({}), Classifier({})

@@ -32,8 +32,8 @@ class AgentGoneError(Exception):
     """An AgentGoneError means that nothing reads this hook's output any more."""
 
 
-class Connection:
-    """A Connection is one hook call on the daemon's socket. It raises TimeoutError if the daemon stays silent."""
+class HookConnection:
+    """A HookConnection is one hook call on the daemon's socket. It raises TimeoutError if the daemon stays silent."""
 
     def __init__(self, max_waits: int) -> None:
         self._socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
@@ -214,10 +214,10 @@ def ask_daemon(state: str, path: str, request: bytes) -> bytes:
     if posix.stat(path).st_uid != posix.getuid():
         raise PermissionError
     if has_flag(state, "armed"):
-        return Connection(MAX_WAITS_ARMED).ask(path, request)
+        return HookConnection(MAX_WAITS_ARMED).ask(path, request)
     if has_flag(state, "unresponsive"):
         return b""
-    return Connection(MAX_WAITS_UNARMED).ask(path, request)
+    return HookConnection(MAX_WAITS_UNARMED).ask(path, request)
 
 
 def answer(runtime: str, state: str, path: str, payload: bytes) -> bytes:

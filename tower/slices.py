@@ -35,16 +35,16 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
 
 @contextmanager
 def in_bulk() -> Iterator[None]:
-    """Works like `unwalked`, but first frees the garbage that an earlier use of either left behind."""
+    """Works like `gc_suspended`, but first frees the garbage that an earlier use of either left behind."""
     if gc.get_freeze_count():
         gc.unfreeze()
         gc.collect()
-    with unwalked():
+    with gc_suspended():
         yield
 
 
 @contextmanager
-def unwalked() -> Iterator[None]:
+def gc_suspended() -> Iterator[None]:
     """Turns the cycle collector off while many lasting objects are built, since it would walk them again and again.
 
     What exists at the end is never walked again, so a cycle among it is freed only by a later `in_bulk`.

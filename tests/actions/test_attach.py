@@ -18,9 +18,9 @@ FILES = [".claude/settings.json", ".codex/hooks.json"]
 
 def change(home, attach, names=("codex", "claude")):
     attachments = Attachments(Paths(home.env), registry.load(home.env))
-    for plan in attachments.plan(names, attach):
-        asyncio.run(attachments.carry_out(plan))
-    return [reach.attached for reach in attachments.reaches(None) if reach.runtime in names]
+    for change in attachments.prepare(names, attach):
+        asyncio.run(attachments.carry_out(change))
+    return [status.attached for status in attachments.hook_statuses(None) if status.runtime in names]
 
 
 def users_files(home):

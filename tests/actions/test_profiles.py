@@ -22,13 +22,13 @@ def profile(home, name, folder="work"):
 
 def change(environ, name, attach):
     attachments = Attachments(Paths(environ), registry.load(environ))
-    (planned,) = attachments.plan([name], attach)
-    return asyncio.run(attachments.carry_out(planned))
+    (change,) = attachments.prepare([name], attach)
+    return asyncio.run(attachments.carry_out(change))
 
 
 def status(environ, name):
     runtime = registry.load(environ)[name]
-    (found,) = Attachments(Paths(environ), {name: runtime}).reaches(None)
+    (found,) = Attachments(Paths(environ), {name: runtime}).hook_statuses(None)
     return found
 
 

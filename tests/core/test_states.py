@@ -90,7 +90,7 @@ def test_a_cycle_a_missing_parent_and_great_depth_all_make_a_tree():
 
 
 @pytest.mark.parametrize(
-    ("reach", "control"),
+    ("status", "control"),
     [
         (replace(ATTACHED, attached=False), "watch"),
         (replace(ATTACHED, listening_at=None), "watch"),
@@ -99,8 +99,8 @@ def test_a_cycle_a_missing_parent_and_great_depth_all_make_a_tree():
         (replace(ATTACHED, changed_at=50, loads_live=False), "expected"),
     ],
 )
-def test_control_of_a_thread_whose_hooks_have_not_been_seen(world, reach, control):
-    world.hooks = [reach]
+def test_control_of_a_thread_whose_hooks_have_not_been_seen(world, status, control):
+    world.hooks = [status]
     world.tell(ev.ThreadDescribed, "quiet", "sim")
     world.tell(ev.ProcessFound, "quiet", ev.Process(10, started=100.0))
     assert world.view().rows["quiet"].control == control

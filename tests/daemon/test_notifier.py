@@ -12,7 +12,7 @@ from tests.support.hooks import hook
 from tests.support.logs import Rollout
 from tests.support.tmux import Pane
 from tower.core.alerts.kinds import Alert
-from tower.core.alerts.notify import Newcomers, Notify
+from tower.core.alerts.notify import NewAlertFilter, Notify
 from tower.core.view.types import Overview, View
 from tower.ui.notifications import signals
 
@@ -31,19 +31,23 @@ def fail_to_answer(home, name, label=None):
 
 
 def test_an_alert_is_new_once_however_its_words_change_and_however_often_it_flickers():
-    newcomers, first, again = Newcomers(100), Alert("rate_limit", "a", "1 s", 101), Alert("rate_limit", "a", "9 s", 120)
+    new_alerts, first, again = (
+        NewAlertFilter(100),
+        Alert("rate_limit", "a", "1 s", 101),
+        Alert("rate_limit", "a", "9 s", 120),
+    )
     views = view(100), view(101, first), view(102, again), view(110), view(120, again), view(121), view(200, again)
-    assert [len(newcomers.take(each)) for each in views] == [0, 1, 0, 0, 0, 0, 1]
+    assert [len(new_alerts.take(each)) for each in views] == [0, 1, 0, 0, 0, 0, 1]
 
 
 def test_each_question_and_each_file_is_new_but_not_what_is_found_while_catching_up():
-    newcomers, old = Newcomers(100), Alert("no_answer", "a", "", 50)
+    new_alerts, old = NewAlertFilter(100), Alert("no_answer", "a", "", 50)
     ask, other = (Alert("asking", "a", text, 101, about=text) for text in ("one?", "two?"))
     clash, passed_on, another = (Alert("conflict", who, "", 101, about=path) for who, path in ("ax", "bx", "by"))
-    assert newcomers.take(view(100, unread=5)) == []
-    assert newcomers.take(view(101, old, ask, clash)) == [ask, clash]
-    assert newcomers.take(view(102, old, other, passed_on, another)) == [other, another]
-    assert newcomers.take(view(103, silent := Alert("silent", "b", "", 50))) == [silent]
+    assert new_alerts.take(view(100, unread=5)) == []
+    assert new_alerts.take(view(101, old, ask, clash)) == [ask, clash]
+    assert new_alerts.take(view(102, old, other, passed_on, another)) == [other, another]
+    assert new_alerts.take(view(103, silent := Alert("silent", "b", "", 50))) == [silent]
 
 
 @pytest.mark.parametrize(

@@ -44,11 +44,11 @@ def alone(home):
 
 
 async def give(fleet, words):
-    return await fleet.ask(msg.Give(parse(words)), msg.Said)
+    return await fleet.ask(msg.Give(parse(words)), msg.TextReply)
 
 
 async def undo(fleet):
-    return " ".join((await fleet.ask(msg.Undo(), msg.Said)).lines)
+    return " ".join((await fleet.ask(msg.Undo(), msg.TextReply)).lines)
 
 
 async def test_requests_that_changed_nothing_are_not_undone(home, box2, fleet):
@@ -108,7 +108,7 @@ async def test_a_kill_and_an_accept_are_undone_by_their_id_too(home, alone, acti
     assert passes_in_silence(hook(home, "t"))
     if action == "accept":
         log.finish()
-    await alone.ask(msg.Perform(action, "t"), msg.Said)
+    await alone.ask(msg.Perform(action, "t"), msg.TextReply)
     home.tower("pause", "all")
     assert action in await undo(alone)
     assert orders(home) == [PAUSE]

@@ -36,7 +36,7 @@ def facts(monitor):
         name: replace(row, cost=row.cost and round(row.cost, 9), burn=sum(row.burn)) for name, row in view.rows.items()
     }
     own = {t.id: (t.startup and t.startup.tokens, t.replies, t.lives, t.check, t.edited_at, t.task) for t in threads}
-    return rows, own, view.overview.conflicts, view.overview.alerts, view.overview.plans
+    return rows, own, view.overview.conflicts, view.overview.alerts, view.overview.subscriptions
 
 
 def assert_alike(folder, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from tests.live.model import Join, Shell, Spawn
 from tests.live.scripts import ALL, Ticking, fan_out, on
 from tests.support.home import until
-from tower.system.processes import Machine
+from tower.system.processes import LocalMachine
 
 
 def two_tickers(agent):
@@ -140,7 +140,7 @@ def test_a_plugin_and_the_daemon_listen_again_when_their_sockets_are_deleted(age
     for path in sockets:
         path.unlink()
 
-    until(lambda: all(Machine().socket_owner(path) for path in sockets), "every socket to be back")
+    until(lambda: all(LocalMachine().socket_owner(path) for path in sockets), "every socket to be back")
     ticking.outlast("sibling")
     assert len(agent.model.requests("child")) == before
     assert "1 of 1" in home.tower("kill", child, "--yes").stdout

@@ -18,7 +18,7 @@ from tower.daemon.spawn import clean_environment
 from tower.paths import Paths
 from tower.runtimes.base import BrokenRecord
 from tower.runtimes.registry import RUNTIMES
-from tower.system.processes import Machine
+from tower.system.processes import LocalMachine
 
 
 @pytest.fixture(params=RUNTIMES, ids=lambda kind: kind.name)
@@ -34,7 +34,7 @@ def test_it_has_captures_a_live_agent_and_a_place_in_the_manual(runtime):
 
 
 def test_where_it_is_not_installed_it_finds_nothing_and_makes_nothing(runtime, home):
-    assert (list(runtime.logs()), runtime.databases(), runtime.scan_processes(Machine()).evidence) == ([], [], {})
+    assert (list(runtime.logs()), runtime.databases(), runtime.scan_processes(LocalMachine()).evidence) == ([], [], {})
     assert not runtime.is_attached()
     assert all(limit.source == "default" and limit.meaning for limit in runtime.limits(home.project))
     assert list(home.path.rglob("*")) == [home.project]
@@ -57,9 +57,9 @@ def test_attach_is_repeatable_and_detach_leaves_no_trace(runtime, home):
     attachments = Attachments(Paths(home.env), {runtime.name: runtime})
 
     def change(attach):
-        (plan,) = attachments.plan([runtime.name], attach)
-        asyncio.run(attachments.carry_out(plan))
-        return bool(plan.edits), runtime.is_attached()
+        (change,) = attachments.prepare([runtime.name], attach)
+        asyncio.run(attachments.carry_out(change))
+        return bool(change.edits), runtime.is_attached()
 
     assert [change(attach) for attach in (True, True, False, False)] == [
         (True, True),

@@ -85,24 +85,26 @@ class Scene(Recorded, World):
                     detail(self.tree.threads[request.thread], self.snapshot(), lambda call: call.tool_class)
                 )
             case msg.Give():
-                return msg.Said([self.order(request.intent)])
+                return msg.TextReply([self.order(request.intent)])
             case msg.Undo():
                 self.undo()
-                return msg.Said(["undone"])
+                return msg.TextReply(["undone"])
             case msg.Examine():
                 return msg.Reviewed(REVIEW)
             case msg.Preview(action="revert" | "recover"):
-                return msg.Said([f"{request.action} {request.target}: 1 file"], diff=REVIEW.threads[0].files[0].diff)
+                return msg.TextReply(
+                    [f"{request.action} {request.target}: 1 file"], diff=REVIEW.threads[0].files[0].diff
+                )
             case msg.Preview():
                 listed = ["Threads:", "  search (waiting)", "  reindex (asking)", "  synonyms (running)"]
-                return msg.Said(
+                return msg.TextReply(
                     ["Kill search: 3 threads, 1 process", *listed, "Processes:", "  4242 pytest tests/search"]
                 )
             case msg.Answer():
                 self.performed.append((request.ref, request.answers))
-                return msg.Said(["answered"])
+                return msg.TextReply(["answered"])
         self.performed.append((request.action, request.target))
-        return msg.Said(["done"])
+        return msg.TextReply(["done"])
 
     def agent(self, name, parent, spend, runtime="codex", **about):
         model, window = ("gpt-5.5", 258_400) if runtime == "codex" else ("claude-sonnet-5", 1_000_000)

@@ -73,10 +73,10 @@ class World:
         return ticket
 
     def spawn(self, parent, call, place=None, **options):
-        """Asks as on a runtime whose children name their parent, unless `embodies` is set."""
+        """Asks as on a runtime whose children name their parent, unless `replaces_stand_in` is set."""
         self.tell(ev.ToolStarted, parent, call, f"spawn {call}", "wait", spawn=ev.Spawn(call, call, "", place))
         self.tell(ev.SpawnRequested, call, parent, call, "")
-        return self.ask(call, "spawn", call=call, **{"embodies": False} | options)
+        return self.ask(call, "spawn", call=call, **{"replaces_stand_in": False} | options)
 
     def reply(self, thread):
         self.tell(ev.TokensSpent, thread, ev.Tokens(10, 0, 0, 1))

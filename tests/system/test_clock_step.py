@@ -12,7 +12,7 @@ from tower.system import processes
 def test_a_process_is_still_itself_after_a_step_of_the_clock(home, monkeypatch, step):
     agent = home.start("sleep", "300")
     started_by = time.time()
-    machine = processes.Machine()
+    machine = processes.LocalMachine()
     known = machine.process(agent.pid, started_by, None)
     create_time = psutil.Process.create_time
 

@@ -162,7 +162,7 @@ async def test_every_assignable_key_can_be_given_to_an_action_and_none_acts_in_t
     async def count_undos(request, expected):
         if isinstance(request, msg.Undo):
             undone.append(request)
-            return msg.Said([f"undone {len(undone)}."])
+            return msg.TextReply([f"undone {len(undone)}."])
         return await answer(request, expected)
 
     scene.answer = count_undos

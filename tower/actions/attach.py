@@ -48,11 +48,11 @@ class Attachments:
         self._paths = paths
         self._runtimes = runtimes
 
-    def reaches(self, listening_at: float | None) -> list[HookStatus]:
+    def hook_statuses(self, listening_at: float | None) -> list[HookStatus]:
         """Returns the status of each runtime's hooks. A runtime is attached for as long as any of its profiles is."""
         return [_hook_status(runtime, listening_at) for runtime in self._runtimes.values()]
 
-    def plan(self, names: Sequence[str], attach: bool) -> list[HookChange]:
+    def prepare(self, names: Sequence[str], attach: bool) -> list[HookChange]:
         """Reads every file first, so that one that cannot be edited stops the whole before anything is written."""
         changes = []
         for runtime in self._choose(names, attach):

@@ -12,7 +12,7 @@ from tower.core.text import line
 from tower.core.thread import Thread
 from tower.runtimes.base import Runtime
 from tower.system import processes
-from tower.system.processes import Command
+from tower.system.processes import LocalCommand
 
 
 @dataclass
@@ -31,32 +31,32 @@ def describe(process: psutil.Process) -> str:
     return str(process.pid)
 
 
-class Table:
-    """A Table lists the user's processes at one moment."""
+class ProcessTable:
+    """A ProcessTable lists the user's processes at one moment."""
 
     def __init__(self) -> None:
         self.running = {command.pid: command for command in processes.commands()}
-        self._children: dict[int, list[Command]] = {}
+        self._children: dict[int, list[LocalCommand]] = {}
         for command in self.running.values():
             self._children.setdefault(command.parent, []).append(command)
 
-    def below(self, pid: int) -> list[Command]:
+    def below(self, pid: int) -> list[LocalCommand]:
         """Returns all descendants of a process."""
         found = list(self._children.get(pid, ()))
         for member in found:
             found += self._children.get(member.pid, ())
         return found
 
-    def with_offspring(self, command: Command) -> list[Command]:
+    def with_offspring(self, command: LocalCommand) -> list[LocalCommand]:
         """Returns a command, its descendants and its session, where background jobs stay after their shell ends."""
         session = (other for other in self.running.values() if other.session == command.pid)
         return [command, *self.below(command.pid), *session]
 
     def commands_of(
         self, agent: Process, runtime: Runtime, threads: list[Thread]
-    ) -> Iterator[tuple[Command, set[str]]]:
+    ) -> Iterator[tuple[LocalCommand, set[str]]]:
         """Yields the topmost processes below an agent's process that may belong to its threads, with the owners."""
-        if not processes.revisit(agent):
+        if not processes.find_again(agent):
             return
         stack = list(self._children.get(agent.pid, ()))
         while stack:
@@ -70,9 +70,9 @@ class Table:
 def find(victims: list[Thread], everyone: list[Thread], runtimes: Mapping[str, Runtime]) -> Matches:
     """Finds the processes of the victims. It reads the process table, so it must run off the event loop."""
     names = {thread.id for thread in victims}
-    table = Table()
-    certain: dict[int, Command] = {}
-    doubtful: dict[int, Command] = {}
+    table = ProcessTable()
+    certain: dict[int, LocalCommand] = {}
+    doubtful: dict[int, LocalCommand] = {}
     agents: set[tuple[Process, str]] = {(thread.process, thread.runtime) for thread in victims if thread.process}
     for agent, runtime in agents:
         threads = [thread for thread in everyone if thread.process == agent]

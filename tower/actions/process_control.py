@@ -31,7 +31,7 @@ def _host(target: str, snapshot: Snapshot) -> tuple[psutil.Process, list[str]]:
         raise TowerError("a process is named by one of its threads, not by a broad target")
     thread = snapshot.tree.threads[scope.name]
     host = thread.process
-    if host is None or (found := processes.revisit(host)) is None:
+    if host is None or (found := processes.find_again(host)) is None:
         raise TowerError(f"no live process is known to host {thread.name}")
     swarms = [
         _describe_swarm(swarm, snapshot)
@@ -49,13 +49,13 @@ def _describe_swarm(swarm: list[Thread], snapshot: Snapshot) -> str:
 
 def preview(verb: Verb, target: str, snapshot: Snapshot) -> list[str]:
     host, swarms = _host(target, snapshot)
-    below = count(len(processes.family(host)) - 1, "process", "processes")
+    below = count(len(processes.with_descendants(host)) - 1, "process", "processes")
     title = f"{verb.capitalize()} the whole process {commands.describe(host)}, and {below} below it"
     return [title, f"This hits {count(len(swarms), 'swarm')}:", *swarms, *_CAVEATS[verb]]
 
 
 async def perform(verb: Verb, target: str, snapshot: Snapshot) -> list[str]:
     host, swarms = _host(target, snapshot)
-    if missed := await asyncio.to_thread(_SIGNALS[verb], processes.family(host)):
+    if missed := await asyncio.to_thread(_SIGNALS[verb], processes.with_descendants(host)):
         raise TowerError(f"could not {verb} {listing([commands.describe(process) for process in missed])}")
     return [f"{_DONE[verb]} process {host.pid}, with {count(len(swarms), 'swarm')}:", *swarms]

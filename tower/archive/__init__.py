@@ -57,7 +57,7 @@ class Archive:
             await in_slices(catalog.list_logs())
         # The daemon is asked to flush after the listing, so that the recordings hold at least what was listed.
         if logs and (welcome := await lifecycle.greet(self._paths)):
-            await Client(self._paths.socket).ask(msg.Flush(), msg.Said)
+            await Client(self._paths.socket).ask(msg.Flush(), msg.TextReply)
             catalog.daemon = welcome.pid
         async with AsyncExitStack() as stack:
             recordings = None
@@ -66,7 +66,7 @@ class Archive:
                     self._paths.prepare()
                 if create or self._paths.recordings.exists():
                     recordings = await stack.enter_async_context(open_recordings(self._paths.recordings))
-                catalog.group_into_swarms(await recordings.entries() if recordings else [])
+                catalog.group_into_swarms(await recordings.streams() if recordings else [])
             except TowerError as error:
                 self.warnings.add(str(error))
                 catalog.group_into_swarms([])

@@ -88,7 +88,7 @@ class Catalog:
         swarms: dict[str, ArchivedSwarm] = {}
 
         def swarm_of(thread: str) -> ArchivedSwarm:
-            root = ancestry.top(thread, above)
+            root = ancestry.find_root(thread, above)
             return swarms.setdefault(root, ArchivedSwarm(root))
 
         for log in logs:

@@ -28,7 +28,7 @@ from tower.review.copy_store import open_copy_store
 from tower.runtimes.base import Rewritten
 from tower.slices import in_slices
 from tower.store.recordings import Recordings, StoredStream
-from tower.system.processes import Machine
+from tower.system.processes import LocalMachine
 
 _EVENTS_PER_STEP = 500
 _SIGNS_OF_LIFE = frozenset(
@@ -167,7 +167,7 @@ class Loader:
         found: list[ev.Event] = []
         for runtime in self._catalog.runtimes:
             if any(thread.in_turn and thread.runtime == runtime.name for thread in tree.threads.values()):
-                found += await ProcessMatcher(runtime, Machine(), tree).look(now)
+                found += await ProcessMatcher(runtime, LocalMachine(), tree).check(now)
         await self._play(found, model)
         return found + await self._inspect_work(tree, now)
 

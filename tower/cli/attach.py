@@ -22,7 +22,7 @@ def change(names: list[str], attach: bool, yes: bool) -> None:
     else:
         connections.tolerate_bad_config()
     attachments = Attachments(paths, registry.load(os.environ))
-    lines = [line for planned in attachments.plan(names, attach) for line in planned.describe()]
+    lines = [line for change in attachments.prepare(names, attach) for line in change.describe()]
     if lines and attach and not yes:
         consent.ask(lines)
     elif lines:
@@ -37,12 +37,12 @@ async def _carry_out(attachments: Attachments, names: list[str], attach: bool, p
         await connections.local().start()
     try:
         # The edits are worked out again, because a file may have changed while the question stood.
-        for planned in attachments.plan(names, attach):
-            print(await attachments.carry_out(planned))
+        for change in attachments.prepare(names, attach):
+            print(await attachments.carry_out(change))
     finally:
         with suppress(TowerError):
             # A daemon of an earlier release is replaced first, since it would refuse the request and go on holding.
             await lifecycle.greet(paths)
-            reply = await Client(paths.socket).ask(msg.Rehook(), msg.Said)
+            reply = await Client(paths.socket).ask(msg.Rehook(), msg.TextReply)
             if attach and reply.lines:
                 print(*reply.lines, sep="\n")

@@ -8,7 +8,7 @@ from tower.link import messages as msg
 
 def _ask(request: msg.Request) -> list[str]:
     connections.tolerate_bad_config()
-    return connections.ask(request, msg.Said).lines
+    return connections.ask(request, msg.TextReply).lines
 
 
 def give(intent: Intent) -> None:

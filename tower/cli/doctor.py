@@ -28,7 +28,7 @@ def examine() -> None:
     runtimes = registry.load(os.environ)
     with ThreadPoolExecutor() as pool:
         versions = list(pool.map(_describe_version, runtimes.values()))
-    statuses = {status.runtime: status for status in view.overview.reaches}
+    statuses = {status.runtime: status for status in view.overview.hooks}
     serving = any(status.listening_at for status in statuses.values())
     print(f"daemon: {'running' if serving else 'not running; `tower daemon start` starts it'}")
     for runtime, version in zip(runtimes.values(), versions, strict=True):

@@ -154,5 +154,5 @@ async def _run_on(name: str, words: list[str]) -> int:
                 # Input is read only when the command asks for consent. The question may arrive in several pieces.
                 tail = (tail + reply.text)[-len(consent.QUESTION) :]
                 if tail == consent.QUESTION:
-                    await host.ask(msg.Typed(consent.read_answer()), msg.Said)
+                    await host.ask(msg.Typed(consent.read_answer()), msg.TextReply)
     return 1

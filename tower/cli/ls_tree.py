@@ -36,8 +36,8 @@ def print_tree(view: View) -> None:
         console.print("No agent was running then.")
     elif not outline.roots:
         console.print("No agents found in:", *(f"  {line(folder)}" for folder in view.overview.folders), sep="\n")
-    for plan in view.overview.plans:
-        console.print(line(plan.describe(view.at)), style="dim")
+    for subscription in view.overview.subscriptions:
+        console.print(line(subscription.describe(view.at)), style="dim")
     for alert in view.overview.alerts:
         # The caller reports unreachable hosts, on standard error.
         if alert.kind == "unreachable":

@@ -20,19 +20,19 @@ def print_orders(as_json: bool) -> None:
     connections.report_missed(found.missed)
 
 
-def _print(standing: list[OrderStatus], enforced: bool, as_json: bool) -> None:
-    given = [entry for entry in standing if entry.order.source == "operator"]
-    rules = [entry for entry in standing if entry.order.source != "operator"]
+def _print(statuses: list[OrderStatus], enforced: bool, as_json: bool) -> None:
+    given = [entry for entry in statuses if entry.order.source == "operator"]
+    rules = [entry for entry in statuses if entry.order.source != "operator"]
     if as_json:
         print_json({"enforced": enforced, "orders": list(map(of_order, given)), "rules": list(map(of_order, rules))})
         return
-    if not standing:
+    if not statuses:
         print("no orders stand")
         return
     print(*map(_describe, [*given, *rules]), sep="\n")
     if enforced:
         return
-    if standing[0].host:
+    if statuses[0].host:
         print("A host's daemon is not running, so its orders are not enforced until `tower --host HOST daemon start`.")
     else:
         print("The daemon is not running, so these are not enforced until `tower daemon start`.")

@@ -21,8 +21,8 @@ _MAX_TABLE_ROWS = 12
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&~#]")
 
 
-class _Table(NamedTuple):
-    """A _Table is one section of the report, ready to be printed as text or as Markdown."""
+class _Section(NamedTuple):
+    """A _Section is one section of the report, ready to be printed as text or as Markdown."""
 
     title: str
     headings: tuple[str, ...]
@@ -89,7 +89,7 @@ def _facts(postmortem: Postmortem) -> list[tuple[str, str]]:
     ]
 
 
-def _tables(postmortem: Postmortem) -> Iterator[_Table]:
+def _tables(postmortem: Postmortem) -> Iterator[_Section]:
     rows = postmortem.view.rows
     folder = postmortem.outline.roots[0].row.cwd
 
@@ -127,17 +127,17 @@ def _tables(postmortem: Postmortem) -> Iterator[_Table]:
         if GRAVE.intersection(row.verdicts)
     ]
     tables = (
-        _Table("Spend by subtree", ("Tokens", "Share", "~$", "Threads", "Subtree"), [*by_subtree], 4),
-        _Table("Spend by model", ("Tokens", "Share", "~$", "Model"), [*by_model], 3),
-        _Table("Loops", ("Tokens", "Share", "Thread", "Call"), [*loops], 2),
-        _Table("Time held", ("Held", "Thread"), [*held], 1),
-        _Table("Conflicts", ("Kind", "File", "Threads"), [*conflicts], 0),
-        _Table("Work that needs checking", ("Thread", "Verdict"), [*grave_verdicts], 0),
+        _Section("Spend by subtree", ("Tokens", "Share", "~$", "Threads", "Subtree"), [*by_subtree], 4),
+        _Section("Spend by model", ("Tokens", "Share", "~$", "Model"), [*by_model], 3),
+        _Section("Loops", ("Tokens", "Share", "Thread", "Call"), [*loops], 2),
+        _Section("Time held", ("Held", "Thread"), [*held], 1),
+        _Section("Conflicts", ("Kind", "File", "Threads"), [*conflicts], 0),
+        _Section("Work that needs checking", ("Thread", "Verdict"), [*grave_verdicts], 0),
     )
     return (table for table in tables if table.rows)
 
 
-def _overflow_note(table: _Table) -> list[str]:
+def _overflow_note(table: _Section) -> list[str]:
     """Returns a line that counts the rows that were cut off, or no line if none was."""
     left_out = len(table.rows) - _MAX_TABLE_ROWS
     return [f"and {left_out} more, which --json lists"] if left_out > 0 else []

@@ -73,10 +73,10 @@ def recover(path: str, yes: bool) -> None:
 def repair(action: msg.Action, target: str, yes: bool) -> None:
     """Carries out an accept, a revert or a recovery. Its diff is shown once: before the question, or after the act."""
     if not yes:
-        preview = connections.ask(msg.Preview(action, prose(target)), msg.Said)
+        preview = connections.ask(msg.Preview(action, prose(target)), msg.TextReply)
         _print_themed(lambda: diffs.coloured(preview.diff))
         consent.ask(preview.lines)
-    done = connections.ask(msg.Perform(action, prose(target)), msg.Said)
+    done = connections.ask(msg.Perform(action, prose(target)), msg.TextReply)
     if yes:
         _print_themed(lambda: diffs.coloured(done.diff))
         print(*done.lines, sep="\n")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 
-def top(thread: str, above: Mapping[str, str]) -> str:
+def find_root(thread: str, above: Mapping[str, str]) -> str:
     """Follows `above`, which gives some ancestor of each thread, as far as it leads. A cycle ends the walk."""
     seen = {thread}
     while (ancestor := above.get(thread)) and ancestor not in seen:

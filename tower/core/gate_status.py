@@ -122,11 +122,11 @@ class GateStatus(NamedTuple):
     wave_numbers: Mapping[str, int]
     approvals: tuple[Approval, ...]
     outages: tuple[Outage, ...]
-    plan_usage: Mapping[str, ev.PlanUsed]
+    subscription_usage: Mapping[str, ev.PlanUsed]
     """This is the latest word on each provider's subscription."""
 
 
-def plan_resets_at(usage: ev.PlanUsed | None, moment: float) -> float | None:
+def subscription_resets_at(usage: ev.PlanUsed | None, moment: float) -> float | None:
     """Returns when the last of a subscription's full windows is reset, if that is after the moment."""
     windows = usage.windows if usage else ()
     resets = [window.resets_at for window in windows if window.percent >= 100 and window.resets_at]

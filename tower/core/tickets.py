@@ -55,7 +55,7 @@ class Ticket:
 
     Such a spawn takes no slots, since it would wait for its own caller's. Its child queues by itself instead.
     """
-    embodies: bool = True
+    replaces_stand_in: bool = True
     """The child of this spawn will not name its parent, so it takes over the stand-in and the stand-in's slots."""
     caller_waits: bool = True
     """The caller of this spawn does nothing more until the child has ended."""
@@ -71,7 +71,7 @@ class Ticket:
     @property
     def needs_slots(self) -> bool:
         if self.step == "spawn":
-            return self.embodies and not self.hides_reply_end
+            return self.replaces_stand_in and not self.hides_reply_end
         return self.step != "wait"
 
 

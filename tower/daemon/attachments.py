@@ -40,8 +40,8 @@ class AttachService:
         await self._monitor.processes.check()
 
     def preview(self, runtimes: list[str], attach: bool) -> list[str]:
-        plans = self._monitor.attachments.plan(runtimes, attach)
-        lines = [line for plan in plans for line in plan.describe()]
+        changes = self._monitor.attachments.prepare(runtimes, attach)
+        lines = [line for change in changes for line in change.describe()]
         if not lines:
             raise TowerError("already attached" if attach else "not attached")
         return ["Attach tower's hooks" if attach else "Detach tower's hooks", *lines]
@@ -49,7 +49,7 @@ class AttachService:
     async def perform(self, runtimes: list[str], attach: bool) -> list[str]:
         attachments = self._monitor.attachments
         try:
-            lines = [await attachments.carry_out(plan) for plan in attachments.plan(runtimes, attach)]
+            lines = [await attachments.carry_out(change) for change in attachments.prepare(runtimes, attach)]
         finally:
             await self.follow()
         return lines + self.describe_defaults() if attach else lines

@@ -80,7 +80,7 @@ class HookHandler:
     ) -> None:
         """Writes the answer. An empty line means that tower has no opinion."""
         runtime = self._monitor.runtimes.get(runtime_name)
-        client_pid = processes.peer(writer.get_extra_info("socket"))
+        client_pid = processes.peer_pid(writer.get_extra_info("socket"))
         call = await self._translate(runtime, payload, client_pid) if runtime else None
         if call is None or self._is_stopped:
             writer.write(b"\n")
@@ -112,7 +112,7 @@ class HookHandler:
     async def _translate(self, runtime: Runtime, payload: bytes, client_pid: int | None) -> HookCall | None:
         """Returns the call with all that only this machine can add to it."""
         try:
-            process = await runtime.identify_caller(payload, self._tree, processes.Machine(), client_pid)
+            process = await runtime.identify_caller(payload, self._tree, processes.LocalMachine(), client_pid)
             now = time.time()
             call = runtime.translate(payload, self._tree, self._monitor.hooks.attached_at(runtime.name), now)
         except BrokenRecord as error:
@@ -142,19 +142,21 @@ class HookHandler:
 
     async def _with_class_and_files(self, call: HookCall) -> Ticket | None:
         """Adds a tool call's class by the user's rules, and the real paths of its files."""
-        ticket, use = call.ticket, call.use
-        if ticket is None or use is None:
+        ticket, tool_call = call.ticket, call.tool_call
+        if ticket is None or tool_call is None:
             return ticket
         thread = self._tree.threads.get(call.thread)
         cwd = call.cwd or (thread.cwd if thread else "")
         classifier = self._monitor.classifier
 
         def complete() -> Ticket:
-            files = tuple((real_paths.real(path), touch) for path, touch in use.touches(cwd) if os.path.isabs(path))
-            tool_class = classifier.classify(use.tool, use.command, use.known_class)
-            return replace(ticket, tool_class=tool_class, summary=use.summary, files=files)
+            files = tuple(
+                (real_paths.real(path), touch) for path, touch in tool_call.touches(cwd) if os.path.isabs(path)
+            )
+            tool_class = classifier.classify(tool_call.tool, tool_call.command, tool_call.known_class)
+            return replace(ticket, tool_class=tool_class, summary=tool_call.summary, files=files)
 
-        if not (use.command or use.files):
+        if not (tool_call.command or tool_call.files):
             return complete()
         return await asyncio.get_running_loop().run_in_executor(self._workers, complete)
 

@@ -134,7 +134,7 @@ async def _kill_older_daemon(paths: Paths) -> bool:
         if welcome.protocol is not None and welcome.protocol >= msg.PROTOCOL:
             return False
         with suppress(TowerError, TimeoutError):
-            await asyncio.wait_for(Client(paths.socket, protocol).ask(msg.Flush(), msg.Said), _FLUSH_TIMEOUT_S)
+            await asyncio.wait_for(Client(paths.socket, protocol).ask(msg.Flush(), msg.TextReply), _FLUSH_TIMEOUT_S)
         # A clean stop would release every hold. After a crash, held hooks wait for the next daemon and ask again.
         with suppress(ProcessLookupError):
             os.kill(welcome.pid, signal.SIGKILL)

@@ -33,7 +33,7 @@ from tower.link import messages as msg
 from tower.paths import Paths
 from tower.review.copy_store import CopyStore
 from tower.review.file_copies import FileCopier
-from tower.slices import unwalked
+from tower.slices import gc_suspended
 from tower.store.database import Store
 from tower.store.recordings import Recordings
 
@@ -120,7 +120,7 @@ class Daemon:
     async def _work(self) -> None:
         has_orders = any(order.source != "default" for order in self._monitor.model.orders)
         timeout_s = _FIRST_READ_UNDER_ORDERS_TIMEOUT_S if has_orders else _FIRST_READ_TIMEOUT_S
-        with unwalked():
+        with gc_suspended():
             await self._monitor.refresh(timeout_s=timeout_s, bulk=True)
             self._attachments.adopt_running_threads()
         self._server.ready.set()

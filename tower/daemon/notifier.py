@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
-from tower.core.alerts.notify import Newcomers
+from tower.core.alerts.notify import NewAlertFilter
 from tower.core.text import line
 from tower.host.monitor import Monitor
 from tower.link import documents
@@ -26,17 +26,17 @@ class Notifier:
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._newcomers = Newcomers(monitor.listening_at or time.time())
+        self._new_alerts = NewAlertFilter(monitor.listening_at or time.time())
         self._due = asyncio.Queue[tuple[str, bytes]](_MAX_QUEUED_COMMANDS)
 
     async def look(self) -> None:
         notify = self._monitor.config.notify
         if not notify.commands:
-            self._newcomers = Newcomers(time.time())
+            self._new_alerts = NewAlertFilter(time.time())
             return
         await self._monitor.prepare(for_view=True)
         view = self._monitor.quick_view(history=False)
-        for alert in self._newcomers.take(view):
+        for alert in self._new_alerts.take(view):
             command = notify.command(alert)
             if command and not self._due.full():
                 self._due.put_nowait((command, msgspec.json.encode(documents.alert_raised(alert, view)) + b"\n"))

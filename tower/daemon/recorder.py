@@ -35,7 +35,7 @@ async def opened_recordings(path: Path, troubles: Troubles) -> AsyncIterator[Rec
     async with AsyncExitStack() as stack:
         try:
             recordings = await stack.enter_async_context(open_recordings(path))
-            await recordings.sweep()
+            await recordings.drop_unfinished()
         except TowerError as error:
             _report(troubles, error)
             recordings = None
@@ -116,7 +116,7 @@ class Recorder:
         if not (self._recordings and self._monitor.config.recordings.size):
             return
         with suppress(TowerError):
-            recorded = {(stream.key, stream.size, stream.modified) for stream in await self._recordings.entries()}
+            recorded = {(stream.key, stream.size, stream.modified) for stream in await self._recordings.streams()}
             since = self._monitor.since()
             swarms = self._monitor.snapshot().by_root.values()
             recent = {name for swarm in swarms if swarm.live or swarm.active_at > since for name in swarm.members}
@@ -155,8 +155,8 @@ class Recorder:
                 _report(self._monitor.troubles, error)
 
     async def _trim(self, recordings: Recordings) -> None:
-        by_swarm = _by_swarm(await recordings.entries())
-        file_size, sizes = await recordings.weights()
+        by_swarm = _by_swarm(await recordings.streams())
+        file_size, sizes = await recordings.sizes()
         # Each stream answers for its share of the file's overhead.
         scale = file_size / (sum(sizes.values()) or 1)
         stored = [
@@ -179,7 +179,7 @@ def _by_swarm(streams: list[StoredStream]) -> dict[str, list[StoredStream]]:
     above = {stream.thread: stream.above for stream in streams if stream.key}
     swarms: dict[str, list[StoredStream]] = {}
     for stream in streams:
-        swarms.setdefault(ancestry.top(stream.thread, above), []).append(stream)
+        swarms.setdefault(ancestry.find_root(stream.thread, above), []).append(stream)
     return swarms
 
 

@@ -49,7 +49,7 @@ class RequestHandler:
             case msg.Undo():
                 return await self._undo(request.change_id)
             case msg.Answer():
-                return msg.Said([await self._answer_question(request)])
+                return msg.TextReply([await self._answer_question(request)])
             case msg.Preview():
                 return await self._preview(request)
             case msg.Perform():
@@ -61,7 +61,7 @@ class RequestHandler:
             case msg.Locate():
                 snapshot = await self._monitor.snapshot_with(request.target)
                 snapshot.scope_of(request.target)
-                return msg.Said([])
+                return msg.TextReply([])
             case msg.Describe():
                 return await self._describe(request.thread)
             case msg.ListOrders():
@@ -72,13 +72,13 @@ class RequestHandler:
                 await self._monitor.logs.discover(self._monitor.since())
                 await self._monitor.logs.read(Priority.FIRST)
                 await self._recorder.flush()
-                return msg.Said([])
+                return msg.TextReply([])
             case msg.Rehook():
                 await self._attachments.follow()
-                return msg.Said(self._attachments.describe_defaults())
+                return msg.TextReply(self._attachments.describe_defaults())
         raise TowerError("the daemon does not take that request")
 
-    async def _give(self, intent: Intent) -> msg.Said:
+    async def _give(self, intent: Intent) -> msg.TextReply:
         async with self._orders.lock:
             resolution = resolve(intent, await self._monitor.snapshot_with(intent.target))
             for ref in resolution.approvals:
@@ -86,12 +86,12 @@ class RequestHandler:
             change_id = await self._orders.make(resolution.change)
             # However briefly an order stands, it must be in the recording.
             await self._recorder.take_notes()
-        return msg.Said([resolution.words + self._orders.caveat], change_id=change_id)
+        return msg.TextReply([resolution.words + self._orders.caveat], change_id=change_id)
 
-    async def _undo(self, change_id: str) -> msg.Said:
+    async def _undo(self, change_id: str) -> msg.TextReply:
         async with self._orders.lock:
             undone = await self._orders.undo(change_id, self._reviews.undo)
-        return msg.Said([f"undone: {undone}" if undone else "that change is already undone, or too old to undo"])
+        return msg.TextReply([f"undone: {undone}" if undone else "that change is already undone, or too old to undo"])
 
     async def _describe(self, name: str) -> msg.Described:
         thread = self._monitor.tree.threads.get(name)
@@ -118,26 +118,26 @@ class RequestHandler:
         finally:
             await self._monitor.processes.check()
 
-    async def _preview(self, request: msg.Preview) -> msg.Said:
+    async def _preview(self, request: msg.Preview) -> msg.TextReply:
         action, target = request.action, request.target
         match action:
             case "attach" | "detach":
-                return msg.Said(self._attachments.preview(target.split(), action == "attach"))
+                return msg.TextReply(self._attachments.preview(target.split(), action == "attach"))
             case "accept" | "revert" | "recover":
                 return await self._reviews.preview(action, target)
             case "kill":
                 await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
                 resolution = resolve(Intent("kill", target), await self._monitor.snapshot_with(target))
-                return msg.Said(await self._killer.preview(resolution.change.placed[0]))
+                return msg.TextReply(await self._killer.preview(resolution.change.placed[0]))
             case "freeze" | "thaw" | "end":
                 await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
-                return msg.Said(process_control.preview(action, target, await self._monitor.snapshot_with(target)))
+                return msg.TextReply(process_control.preview(action, target, await self._monitor.snapshot_with(target)))
 
-    async def _perform(self, request: msg.Perform) -> msg.Said:
+    async def _perform(self, request: msg.Perform) -> msg.TextReply:
         action, target = request.action, request.target
         match action:
             case "attach" | "detach":
-                return msg.Said(await self._attachments.perform(target.split(), action == "attach"))
+                return msg.TextReply(await self._attachments.perform(target.split(), action == "attach"))
             case "accept" | "revert" | "recover":
                 return await self._reviews.perform(action, target)
             case "kill":
@@ -146,9 +146,9 @@ class RequestHandler:
                 await self._monitor.processes.check()
                 lines = await process_control.perform(action, target, await self._monitor.snapshot_with(target))
                 await self._monitor.processes.check()
-                return msg.Said(lines)
+                return msg.TextReply(lines)
 
-    async def _kill(self, intent: Intent) -> msg.Said:
+    async def _kill(self, intent: Intent) -> msg.TextReply:
         # A kill cannot be undone, so it must act on current facts.
         await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
         async with self._orders.lock:
@@ -159,4 +159,4 @@ class RequestHandler:
             change_id = await self._orders.make(resolution.change)
         report = await self._killer.carry_out(order, snapshot)
         lines = report.lines if order.scope.kind == "thread" else [*report.lines, resolution.words]
-        return msg.Said(lines, report.needs_attention, change_id=change_id)
+        return msg.TextReply(lines, report.needs_attention, change_id=change_id)

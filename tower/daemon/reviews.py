@@ -52,19 +52,19 @@ class ReviewService:
         await self._inspector.inspect(threads)
         return await evidence.review(threads, self._monitor.snapshot(), self._copy_store)
 
-    async def preview(self, verb: Verb, target: str) -> msg.Said:
+    async def preview(self, verb: Verb, target: str) -> msg.TextReply:
         repair = await self._work_out(verb, target)
         title = f"{verb.capitalize()} {repair.name}: {count(len(repair.rewrites), 'file')}"
-        return msg.Said([title, *repair.notes], diff=repair.diff)
+        return msg.TextReply([title, *repair.notes], diff=repair.diff)
 
-    async def perform(self, verb: Verb, target: str) -> msg.Said:
+    async def perform(self, verb: Verb, target: str) -> msg.TextReply:
         repair = await self._work_out(verb, target)
         async with self._orders.lock, self._exclusive([rewrite.path for rewrite in repair.rewrites]):
             repair_id = await repairs.carry_out(repair, self._usable_store(), self._file_repaired)
             change_id = await self._orders.make(OrderChange(repair=repair_id, about=repair.name))
         files = f" in {count(len(repair.rewrites), 'file')}" if repair.rewrites else ""
         lines = [f"{verb}ed {repair.name}{files}; undo takes that back", *repair.notes]
-        return msg.Said(lines, diff=repair.diff, change_id=change_id)
+        return msg.TextReply(lines, diff=repair.diff, change_id=change_id)
 
     async def undo(self, repair_id: str) -> None:
         store = self._usable_store()

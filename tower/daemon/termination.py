@@ -40,7 +40,7 @@ class RunningDaemon:
         with suppress(OSError, psutil.Error), socket.socket(socket.AF_UNIX) as connection:
             connection.setblocking(False)
             connection.connect(str(self._paths.socket))
-            pid = processes.peer(connection)
+            pid = processes.peer_pid(connection)
             if pid and _runs_daemon(process := psutil.Process(pid)):
                 return [process]
         return []

@@ -70,7 +70,7 @@ def supervise(home: Path, runtimes: list[str]) -> None:
         pids = {process.pid for process in started}
         agents = [command.process for command in processes.commands() if command.pid in pids]
         signals.freeze(agents)
-        signals.end([member for agent in agents for member in processes.family(agent)])
+        signals.end([member for agent in agents for member in processes.with_descendants(agent)])
         with suppress(TowerError):
             asyncio.run(lifecycle.stop(Paths(os.environ)))
         shutil.rmtree(home, ignore_errors=True)
@@ -98,6 +98,6 @@ async def _attach(runtimes: list[str]) -> None:
     from tower.runtimes import registry
 
     attachments = Attachments(Paths(os.environ), registry.load(os.environ))
-    for plan in attachments.plan(runtimes, attach=True):
-        await attachments.carry_out(plan)
+    for change in attachments.prepare(runtimes, attach=True):
+        await attachments.carry_out(change)
     await lifecycle.start(os.environ)

@@ -47,7 +47,7 @@ class _BridgeServer:
         self._command: Process | None = None
 
     def _warn(self, words: str) -> None:
-        self._writer.write(wire.frame(wire.WARNING_NUMBER, msg.Said([words])))
+        self._writer.write(wire.frame(wire.WARNING_NUMBER, msg.TextReply([words])))
 
     async def serve(self, reader: asyncio.StreamReader) -> None:
         self._writer.write(b"\n" + wire.MARKER + wire.identity() + b"\n")
@@ -96,7 +96,7 @@ class _BridgeServer:
                 await self._run_command(number, request)
             case msg.Typed():
                 self._feed_command(request.text)
-                await self._send(number, msg.Said([]))
+                await self._send(number, msg.TextReply([]))
             case _:
                 if request.is_control:
                     _, config_warning = config.load_or_fall_back(Paths(os.environ))

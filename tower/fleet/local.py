@@ -90,13 +90,13 @@ class LocalHost(Host):
         with self._archive() as archive:
             return await archive.recording(target)
 
-    async def _locate(self, request: msg.Locate) -> msg.Said:
+    async def _locate(self, request: msg.Locate) -> msg.TextReply:
         if await lifecycle.greet(self._paths):
             with suppress(UnknownTarget):
-                return await self._daemon.ask(request, msg.Said)
+                return await self._daemon.ask(request, msg.TextReply)
         with self._archive() as archive:
             await archive.find(request.target)
-        return msg.Said([])
+        return msg.TextReply([])
 
     async def _look(self, request: msg.Look) -> View:
         if request.at is not None:
@@ -134,7 +134,9 @@ class LocalHost(Host):
         from tower.store.database import Store
 
         stored, _ = await Store(paths.database).load()
-        attached = any(reach.attached for reach in Attachments(paths, registry.load(self._environ)).reaches(None))
+        attached = any(
+            status.attached for status in Attachments(paths, registry.load(self._environ)).hook_statuses(None)
+        )
         given = [order for order in stored if not order.has_lapsed(time.time())]
         found = with_rules(given, self._usable_config().standing(attached))
         return msg.Orders([OrderStatus.unenforced(order, str(order.scope)) for order in found], False)

@@ -33,8 +33,8 @@ def merge(request: msg.Request, outcomes: Outcomes) -> msg.Message:
             return _orders(outcomes, missed)
         case msg.Reviewed():
             return msg.Reviewed(_review(outcomes), missed)
-        case msg.Said():
-            return _said(request, outcomes)
+        case msg.TextReply():
+            return _text_reply(request, outcomes)
     return first_reply
 
 
@@ -46,14 +46,14 @@ def _view(host: Host, outcome: msg.Message | TowerError) -> tuple[HostLink, View
 
 
 def _orders(outcomes: Outcomes, missed: list[str]) -> msg.Orders:
-    standing: list[OrderStatus] = []
+    statuses: list[OrderStatus] = []
     enforced = True
     for host, reply in outcomes.items():
         if isinstance(reply, msg.Orders):
-            standing += [hosts.order_from(host.name, status, host.clock_offset) for status in reply.standing]
+            statuses += [hosts.order_from(host.name, status, host.clock_offset) for status in reply.standing]
             if reply.standing and not reply.enforced:
                 enforced = False
-    return msg.Orders(standing, enforced, missed)
+    return msg.Orders(statuses, enforced, missed)
 
 
 def _review(outcomes: Outcomes) -> Review:
@@ -68,11 +68,11 @@ def _review(outcomes: Outcomes) -> Review:
     return Review(tuple(threads), unattributed)
 
 
-def _said(request: msg.Request, outcomes: Outcomes) -> msg.Said:
+def _text_reply(request: msg.Request, outcomes: Outcomes) -> msg.TextReply:
     """Lists what each host said, and raises if an action missed one. A host that refuses has still been reached."""
     lines: list[str] = []
     for host, outcome in outcomes.items():
-        own_lines = outcome.lines if isinstance(outcome, msg.Said) else str(outcome).splitlines()
+        own_lines = outcome.lines if isinstance(outcome, msg.TextReply) else str(outcome).splitlines()
         first, *rest = own_lines or [""]
         lines += [f"{host.name}: {first}", *rest]
     if len(outcomes) > 1 and request.is_control:
@@ -81,5 +81,5 @@ def _said(request: msg.Request, outcomes: Outcomes) -> msg.Said:
         if missed:
             raise TowerError("\n".join([f"{reached}, but NOT {', '.join(missed)}", *lines]), is_report=True)
         lines.insert(0, reached)
-    replies = [outcome for outcome in outcomes.values() if isinstance(outcome, msg.Said)]
-    return msg.Said(lines, any(reply.grave for reply in replies), "".join(reply.diff for reply in replies))
+    replies = [outcome for outcome in outcomes.values() if isinstance(outcome, msg.TextReply)]
+    return msg.TextReply(lines, any(reply.grave for reply in replies), "".join(reply.diff for reply in replies))

@@ -91,7 +91,7 @@ class Fleet:
             if not change_ids:
                 return await self._undo_hosts_newest()
             requests = {host: msg.Undo(change_id) for host, change_id in change_ids.items()}
-            outcomes = await self._ask_each(requests, msg.Said)
+            outcomes = await self._ask_each(requests, msg.TextReply)
             for host, outcome in outcomes.items():
                 if not isinstance(outcome, TowerError):
                     del change_ids[host]
@@ -102,9 +102,9 @@ class Fleet:
         if len(self._selected) > 1:
             raise TowerError("each host has its own orders: say which, as in `tower --host local undo`")
         host = self._selected[0]
-        outcome = await self._ask_one(host, msg.Undo(), msg.Said)
-        if self._is_for_screen and isinstance(outcome, msg.Said):
-            outcome = msg.Said(["that change was not made on this screen", *outcome.lines])
+        outcome = await self._ask_one(host, msg.Undo(), msg.TextReply)
+        if self._is_for_screen and isinstance(outcome, msg.TextReply):
+            outcome = msg.TextReply(["that change was not made on this screen", *outcome.lines])
         return {host: outcome}
 
     async def _ask_one(self, host: Host, request: msg.Request, expected: type[R]) -> R | TowerError:
@@ -155,7 +155,7 @@ class Fleet:
         outcomes: Outcomes = {}
         # This machine is asked first, so that a dead host never delays an order here.
         for candidates in (here, elsewhere):
-            outcomes |= await self._ask_each(dict.fromkeys(candidates, msg.Locate(target)), msg.Said)
+            outcomes |= await self._ask_each(dict.fromkeys(candidates, msg.Locate(target)), msg.TextReply)
             matches = [
                 host
                 for host, outcome in outcomes.items()

@@ -41,7 +41,7 @@ class UndoHistory:
         try:
             outcomes = await send()
             for host, outcome in outcomes.items():
-                if isinstance(outcome, msg.Said) and outcome.change_id:
+                if isinstance(outcome, msg.TextReply) and outcome.change_id:
                     entry.change_ids[host] = outcome.change_id
             return outcomes
         finally:

@@ -16,10 +16,10 @@ class InstalledHooks:
         self._listening_at = listening_at
         self._changed = changed
         self._heard_at: dict[str, float] = {}
-        self.statuses: list[HookStatus] = attachments.reaches(listening_at)
+        self.statuses: list[HookStatus] = attachments.hook_statuses(listening_at)
 
     def refresh(self) -> None:
-        found = self._attachments.reaches(self._listening_at)
+        found = self._attachments.hook_statuses(self._listening_at)
         statuses = [replace(status, heard_at=self._heard_at.get(status.runtime)) for status in found]
         if statuses != self.statuses:
             self.statuses = statuses

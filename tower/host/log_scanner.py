@@ -63,7 +63,7 @@ class LogScanner:
 
     async def skim_in_parallel(self, since: float) -> None:
         """This is for a command that waits for every log. A daemon leaves the other cores to its agents."""
-        await workers.fill(self._index, self._runtimes, since, self.log_set.take_in)
+        await workers.fill(self._index, self._runtimes, since, self.log_set.load_indexed)
 
     async def read(self, down_to: Priority, timeout_s: float | None = None, bulk: bool = False) -> None:
         """Returns when nothing of that priority or a higher one is left to read, or when the time is up."""
@@ -73,7 +73,7 @@ class LogScanner:
 
     async def read_calls(self, threads: Iterable[str], timeout_s: float | None = None, bulk: bool = False) -> None:
         """Reads skimmed logs in full, since a skim gives no list of a thread's calls and no sign of a loop."""
-        priority = Priority.FIRST if timeout_s is None else Priority.NEWS
+        priority = Priority.FIRST if timeout_s is None else Priority.APPENDED
         if self.log_set.reread(threads, priority):
             await self.read(priority, timeout_s, bulk)
 
@@ -108,7 +108,7 @@ class LogScanner:
 
     def _take_batch(self, batch: Batch, log: Log | None) -> None:
         events = enrich(batch.events, self._prices)
-        if log and batch.kind == "anew":
+        if log and batch.kind == "reset":
             self._rereading[log.key] = DetachedThread(log.about.thread, log.about.at)
         elif log and batch.kind == "reread":
             self._take_reread(log.key, events)
@@ -133,7 +133,7 @@ class LogScanner:
             self.log_set.open(agents)
 
     def _record(self, buffer: EventBuffer, log: Log, batch: Batch) -> None:
-        if batch.kind == "anew":
+        if batch.kind == "reset":
             buffer.restart_log(log.about.thread, log.key)
         elif batch.kind != "skimmed":
             buffer.add_logged(log.key, log.about, log.swarm, batch.events)

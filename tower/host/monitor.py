@@ -32,7 +32,7 @@ from tower.ingest.read_queue import Priority
 from tower.paths import Paths
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
-from tower.runtimes.common.classes import Classifier
+from tower.runtimes.common.classifier import Classifier
 from tower.slices import in_slices
 from tower.system import files
 
@@ -181,7 +181,9 @@ class Monitor:
         return self.model.snapshot(self._surroundings(), time.time())
 
     def _surroundings(self) -> Surroundings:
-        return Surroundings([*self.hooks.statuses, self.plans.reach(self.listening_at)], self.rules, self._startups)
+        return Surroundings(
+            [*self.hooks.statuses, self.plans.hook_status(self.listening_at)], self.rules, self._startups
+        )
 
     async def prepare(self, for_view: bool) -> None:
         """Does the work of the next snapshot or view in slices. All at once, it could keep hooks waiting."""

@@ -52,7 +52,7 @@ class ProcessMatcher:
         self._once_lost: set[str] = set()
         """These threads were called lost for their silence. If one goes on, its process is merely out of sight."""
 
-    async def count(self, now: float) -> list[str]:
+    async def scan(self, now: float) -> list[str]:
         """Scans every process of the user, off the event loop. Returns the threads that have a live process."""
         hooked = {thread.id for thread in self._tree.select(_is_hooked)}
         self._scan = await asyncio.to_thread(self._scan_processes)
@@ -73,7 +73,7 @@ class ProcessMatcher:
                 matches[name] = _Match(process, evidence.direct)
         return _Scan(found, matches)
 
-    async def look(self, now: float, calling: Container[str] = (), is_reading: bool = False) -> list[ev.Event]:
+    async def check(self, now: float, calling: Container[str] = (), is_reading: bool = False) -> list[ev.Event]:
         """Returns an event for each thread whose process has appeared, changed or gone.
 
         `calling` holds the threads that are waiting in a hook, and so are alive whatever else is seen. While logs
@@ -86,7 +86,7 @@ class ProcessMatcher:
         processes = self._live_processes | {thread.process for thread in threads if thread.process}
         any_has_gone = any(self._machine.condition(process) == "gone" for process in processes)
         if any_has_gone or any(map(self._needs_scan, threads)):
-            await self.count(now)
+            await self.scan(now)
         processes.update(match.process for match in self._scan.matches.values())
         conditions: dict[ev.Process, str] = {process: self._machine.condition(process) for process in processes}
         self._live_processes = {process for process in processes if conditions[process] != "gone"}
@@ -119,7 +119,7 @@ class ProcessMatcher:
         return None
 
     def _with_new_evidence(self, conditions: Mapping[ev.Process, str]) -> Iterable[str]:
-        """Returns the threads whose evidence has changed since the last look, whether or not they have themselves."""
+        """Returns the threads whose evidence has changed since the last check, whether or not they have themselves."""
         old, new = self._previous_scan, self._scan
         names = {name for name, _ in old.matches.items() ^ new.matches.items()}
         names |= old.found.unplaced ^ new.found.unplaced
@@ -160,7 +160,7 @@ def _is_hooked(thread: Thread) -> bool:
 
 
 def _is_unmatched(thread: Thread) -> bool:
-    """Such a thread must be checked at every look, because time alone can make it lost."""
+    """Such a thread must be examined at every check, because time alone can make it lost."""
     return thread.process is None and thread.in_turn
 
 

@@ -10,7 +10,7 @@ from tower.host.log_scanner import LogScanner
 from tower.host.process_matcher import ProcessMatcher
 from tower.host.sampler import Sampler
 from tower.runtimes.base import Runtime
-from tower.system.processes import Machine
+from tower.system.processes import LocalMachine
 
 
 class ProcessScanner:
@@ -20,7 +20,7 @@ class ProcessScanner:
         self._runtimes = runtimes
         self._model = driver.model
         self._logs = logs
-        self._matchers = [ProcessMatcher(runtime, Machine(), driver.model.tree) for runtime in runtimes.values()]
+        self._matchers = [ProcessMatcher(runtime, LocalMachine(), driver.model.tree) for runtime in runtimes.values()]
         self._sampler = Sampler(runtimes)
         self._checking = asyncio.Lock()
         self._sampling = asyncio.Lock()
@@ -28,9 +28,9 @@ class ProcessScanner:
     async def open_running_swarms(self) -> None:
         """Goes over every process of the user. A swarm with an old log can be live, as when it waits for an answer."""
         for matcher in self._matchers:
-            running = await matcher.count(time.time())
+            running = await matcher.scan(time.time())
             self._logs.log_set.open(running)
-            self._logs.log_set.hasten(running)
+            self._logs.log_set.prioritize(running)
 
     async def check(self) -> None:
         """Finds the processes of new threads, notices those that have gone, and asks the rest for their prompts."""
@@ -38,7 +38,7 @@ class ProcessScanner:
         async with self._checking:
             for matcher in self._matchers:
                 blocked = self._model.blocked_threads()
-                self._logs.observe(await matcher.look(time.time(), blocked, is_reading=self._logs.unread > 0))
+                self._logs.observe(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
             for runtime in self._runtimes.values():
                 threads = [each for each in tree.select(is_hosted) if each.runtime == runtime.name and not each.frozen]
                 if threads:

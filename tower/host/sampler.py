@@ -3,11 +3,11 @@
 import os
 from collections.abc import Container, Iterable, Mapping
 
-from tower.actions.commands import Table, describe
+from tower.actions.commands import ProcessTable, describe
 from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.runtimes.base import Runtime
-from tower.system.processes import Command, Usage
+from tower.system.processes import LocalCommand, ProcessUsage
 
 _Identity = tuple[int, float]
 """A pid and a start time tell one process from every other."""
@@ -27,9 +27,9 @@ class Sampler:
 
     def sample(self, hosted: list[Thread], known: Container[str], wanted: Iterable[str], now: float) -> list[ev.Event]:
         """The `wanted` threads get an event even if they have no command."""
-        table = Table()
+        table = ProcessTable()
         agents = {thread.process: thread.runtime for thread in hosted if thread.process}
-        commands: dict[str, list[Command]] = {thread: [] for thread in wanted}
+        commands: dict[str, list[LocalCommand]] = {thread: [] for thread in wanted}
         for pid, owner in self._find_owners(table, hosted, agents, known).items():
             commands.setdefault(owner, []).append(table.running[pid])
         families = {
@@ -52,7 +52,7 @@ class Sampler:
         return events
 
     def _find_owners(
-        self, table: Table, hosted: list[Thread], agents: dict[ev.Process, str], known: Container[str]
+        self, table: ProcessTable, hosted: list[Thread], agents: dict[ev.Process, str], known: Container[str]
     ) -> dict[int, str]:
         """Returns the thread that each pid belongs to."""
         owners = {}
@@ -72,7 +72,7 @@ class Sampler:
         return owners
 
     def _add_detached(
-        self, table: Table, agents: Iterable[ev.Process], known: Container[str], owners: dict[int, str]
+        self, table: ProcessTable, agents: Iterable[ev.Process], known: Container[str], owners: dict[int, str]
     ) -> None:
         """A process that has left its agent is known by its parent, or by a thread's id in its environment."""
         below_agents = {os.getppid()}
@@ -90,12 +90,14 @@ class Sampler:
             if owner := owners.get(command.parent) or next((name for name in ids if name in known), None):
                 owners.setdefault(pid, owner)
 
-    def _load(self, commands: list[Command], usage: dict[Command, Usage], now: float) -> ev.Load:
+    def _load(self, commands: list[LocalCommand], usage: dict[LocalCommand, ProcessUsage], now: float) -> ev.Load:
         memory = sum(usage[command].memory for command in commands)
         open_files = sum(usage[command].open_files for command in commands)
         return ev.Load(self._cpu_percent(commands, usage, now), memory, open_files, len(commands))
 
-    def _cpu_percent(self, commands: list[Command], usage: dict[Command, Usage], now: float) -> float | None:
+    def _cpu_percent(
+        self, commands: list[LocalCommand], usage: dict[LocalCommand, ProcessUsage], now: float
+    ) -> float | None:
         if self._sampled_at is None or now <= self._sampled_at:
             return None
         seconds = 0.0
@@ -107,5 +109,5 @@ class Sampler:
         return float(round(100 * max(0, seconds) / (now - self._sampled_at)))
 
 
-def _identity(command: Command) -> _Identity:
+def _identity(command: LocalCommand) -> _Identity:
     return command.pid, command.started

@@ -24,12 +24,12 @@ class Batch(NamedTuple):
 
     read      The events are new.
     skimmed   The events are new, and hold sums in the place of many single events.
-    anew      There are no events. A full reading of a skimmed log begins.
+    reset     There are no events. A full reading of a skimmed log begins.
     reread    The events come from that full reading. The skim has counted them already.
     """
 
     events: list[ev.Event]
-    kind: Literal["read", "skimmed", "anew", "reread"] = "read"
+    kind: Literal["read", "skimmed", "reset", "reread"] = "read"
 
 
 class FileState(NamedTuple):

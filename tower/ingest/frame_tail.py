@@ -15,8 +15,8 @@ _FEED_BYTES = 1 << 14
 """The decoder copies whatever follows a frame, so it is given only this much at a time."""
 
 
-class _Frame(NamedTuple):
-    """A _Frame is the outcome of trying to decompress one frame."""
+class _FrameResult(NamedTuple):
+    """A _FrameResult is the outcome of trying to decompress one frame."""
 
     state: Literal["whole", "unfinished", "damaged"]
     compressed: bytearray
@@ -54,7 +54,7 @@ class FrameTail(Tail):
             yield b"".join(texts)
 
 
-def _read_frame(file: BinaryIO) -> _Frame | None:
+def _read_frame(file: BinaryIO) -> _FrameResult | None:
     """Decompresses the frame at the file's position, and may read beyond it. Returns None at the end of the file."""
     piece = file.read(_FEED_BYTES)
     if not piece:
@@ -64,17 +64,17 @@ def _read_frame(file: BinaryIO) -> _Frame | None:
     text = bytearray()
     while piece:
         if len(text) > records.MAX_LINE_BYTES:
-            return _Frame("damaged", compressed + piece, text)
+            return _FrameResult("damaged", compressed + piece, text)
         compressed += piece
         try:
             text += decoder.decompress(piece)
         except zstandard.ZstdError:
-            return _Frame("damaged", compressed, text)
+            return _FrameResult("damaged", compressed, text)
         if decoder.eof:
             del compressed[len(compressed) - len(decoder.unused_data) :]
-            return _Frame("whole", compressed, text)
+            return _FrameResult("whole", compressed, text)
         piece = file.read(_FEED_BYTES)
-    return _Frame("unfinished", compressed, text)
+    return _FrameResult("unfinished", compressed, text)
 
 
 def _up_to_next_frame(damaged: bytearray, file: BinaryIO) -> bytearray | None:

@@ -166,7 +166,7 @@ class LogSet:
         if follower:
             self._follow([follower])
 
-    def take_in(self, path: Path, runtime: Runtime) -> None:
+    def load_indexed(self, path: Path, runtime: Runtime) -> None:
         """Emits at once what the index holds of a log. The rest of its swarm is left to `discover`."""
         follower = self._register(runtime, path)
         if isinstance(follower, SkimFollower) and not follower.begun:
@@ -207,7 +207,7 @@ class LogSet:
                 ancestor = self._above.get(ancestor)
         self._closed_swarms = None
 
-    def hasten(self, threads: Iterable[str]) -> None:
+    def prioritize(self, threads: Iterable[str]) -> None:
         """Moves the logs of these threads to the front of the queue, if they still wait to be skimmed."""
         waiting = [
             follower
@@ -246,7 +246,7 @@ class LogSet:
             yield from self._by_thread.get(thread, ())
 
     def _top(self, thread: str) -> str:
-        return ancestry.top(thread, self._above)
+        return ancestry.find_root(thread, self._above)
 
     def _owner_of(self, path: Path) -> Runtime | None:
         for runtime in self._runtimes:
@@ -294,7 +294,7 @@ class LogSet:
     def _schedule(self, follower: Follower) -> None:
         if not self.queue.is_due(follower) and follower.has_changed():
             is_long = follower.must_reread and follower.estimated_bytes >= skim_follower.SKIM_THRESHOLD_BYTES
-            self.queue.add([follower], Priority.FIRST if is_long else Priority.NEWS)
+            self.queue.add([follower], Priority.FIRST if is_long else Priority.APPENDED)
 
     def _read_from_start(self, changed: Follower) -> None:
         changed.runtime.forget(changed.thread)
@@ -302,7 +302,7 @@ class LogSet:
         for follower in self._by_thread[changed.thread]:
             follower.rewind()
             self.queue.drop(follower)
-            self.queue.add([follower], Priority.NEWS)
+            self.queue.add([follower], Priority.APPENDED)
             self._emit(Batch([follower.log.about]), None)
 
     def _register(self, runtime: Runtime, path: Path) -> Follower | None:
@@ -394,7 +394,7 @@ class LogSet:
             self._emit(Batch([log.about]), None)
             self.queue.add(
                 [follower],
-                Priority.NEWS if follower.estimated_bytes < skim_follower.SKIM_THRESHOLD_BYTES else Priority.FIRST,
+                Priority.APPENDED if follower.estimated_bytes < skim_follower.SKIM_THRESHOLD_BYTES else Priority.FIRST,
             )
             # Logs are listed in any order, so this one may join a closed part of its swarm to the open part.
             self._open_from([self._top(follower.thread), *self._below.get(follower.thread, ())])

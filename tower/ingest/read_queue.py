@@ -13,7 +13,7 @@ _PROGRESS_THRESHOLD_BYTES = 16 << 20
 class Priority(IntEnum):
     """A Priority is the reason why a log is to be read. A lower number goes first."""
 
-    NEWS = 0
+    APPENDED = 0
     """The log has grown. Such logs take turns, since leases end on their lines."""
     FIRST = 1
     """This is the first reading of a recent swarm."""
@@ -75,7 +75,7 @@ class ReadQueue:
             self._priorities[follower] = priority
             self._queues[priority][follower] = None
             self._queues[priority].move_to_end(follower, last=not ahead)
-            totals_wait = not follower.begun if priority == Priority.NEWS else priority <= Priority.HISTORY
+            totals_wait = not follower.begun if priority == Priority.APPENDED else priority <= Priority.HISTORY
             if totals_wait and follower not in self._unread:
                 self._unread[follower] = follower.estimated_bytes
                 self._bytes_left += follower.estimated_bytes
@@ -87,7 +87,7 @@ class ReadQueue:
         if queue is None:
             return None
         follower = next(iter(queue))
-        if queue is self._queues[Priority.NEWS] and follower not in self._unread:
+        if queue is self._queues[Priority.APPENDED] and follower not in self._unread:
             queue.move_to_end(follower)
         if follower not in self._jobs:
             self._jobs[follower] = follower.job()

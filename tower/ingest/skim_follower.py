@@ -133,7 +133,7 @@ class SkimFollower(FileFollower):
 
     def _reread(self, checkpoint: _Checkpoint) -> Iterator[Batch]:
         """Reads the log in full up to the checkpoint, which leaves a reader that can go on from there."""
-        yield Batch([], "anew")
+        yield Batch([], "reset")
         try:
             for events in self._events(self._tail.read(self.log.path, checkpoint.offset)):
                 yield Batch(events, "reread")

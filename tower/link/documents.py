@@ -80,16 +80,16 @@ def _load(load: Load) -> Document:
     }
 
 
-def of_order(standing: OrderStatus) -> Document:
-    order = standing.order
+def of_order(status: OrderStatus) -> Document:
+    order = status.order
     return {
-        "host": standing.host or LOCAL,
+        "host": status.host or LOCAL,
         "kind": order.kind,
         "target": str(order.scope),
         "label": order.label,
-        "limit": standing.limit,
+        "limit": status.limit,
         "placed_at": iso(order.placed_at) if order.placed_at else None,
         "until": None if order.until is None else iso(order.until),
         "source": order.source,
-        "note": standing.note,
+        "note": status.note,
     } | order.json_terms()

@@ -2,7 +2,7 @@
 
 A connection to the daemon opens with a line of plain text. `hook ...`, `status` and `stop` mean the same in every
 release, so that hooks and those commands reach a daemon of any version. `tower N` is followed by one request of
-protocol N. The name of a message's class is its tag on the wire.
+protocol N. The name of a message's class is its tag on the wire, unless the class sets another.
 """
 
 import operator
@@ -68,7 +68,7 @@ class Request(Message, frozen=True):
     target_field: ClassVar[str] = ""
     """With `Route.BY_TARGET`, this names the field that holds the target. A dot leads into a nested struct."""
     is_undoable: ClassVar[bool] = False
-    """An undoable request may record a change. Its reply says whether it did, in `Said.change_id`."""
+    """An undoable request may record a change. Its reply says whether it did, in `TextReply.change_id`."""
     is_ordered: ClassVar[bool] = False
     """Ordered requests reach a host one at a time, in the order in which they were asked."""
     starts_daemon: ClassVar[bool] = False
@@ -366,8 +366,11 @@ class Orders(Message, frozen=True):
     """Each entry names a host that is missing from the list, and says why."""
 
 
-class Said(Message, frozen=True):
-    """A Said is a reply in prose, for the operator. The screen shows a `grave` one in a dialog, so that it is seen."""
+class TextReply(Message, frozen=True, tag="Said"):
+    """A TextReply is a reply in prose, for the operator. The screen shows a `grave` one in a dialog.
+
+    It keeps its earlier tag, because a daemon of an earlier release answers `Flush` with it during an upgrade.
+    """
 
     lines: list[str]
     grave: bool = False
@@ -433,7 +436,7 @@ class Failed(Message, frozen=True):
 
 
 Reply = (
-    Welcome | Update | Described | Reviewed | Orders | Said | Visited | Listed | Recorded | Pong | Printed | Exited
+    Welcome | Update | Described | Reviewed | Orders | TextReply | Visited | Listed | Recorded | Pong | Printed | Exited
     | Failed
 )  # fmt: skip
 

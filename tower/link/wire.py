@@ -99,7 +99,7 @@ class BridgeClient(Requester):
         self._mark_lost("the link was lost")
 
     def _deliver(self, number: int, reply: msg.Reply | None) -> None:
-        if number == WARNING_NUMBER and isinstance(reply, msg.Said):
+        if number == WARNING_NUMBER and isinstance(reply, msg.TextReply):
             self._warn(" ".join(reply.lines))
         elif number in self._open_requests:
             self._open_requests[number].put_nowait(reply)

@@ -25,9 +25,9 @@ def agents_in_process(pid: int, runtime: Runtime) -> list[str]:
         for database in runtime.databases():
             database.changes()
     with suppress(psutil.Error):
-        family = {member.pid for member in processes.family(psutil.Process(pid))}
-        scan = runtime.scan_processes(processes.Machine())
-        return [thread for thread, evidence in scan.evidence.items() if evidence.pid in family]
+        members = {member.pid for member in processes.with_descendants(psutil.Process(pid))}
+        scan = runtime.scan_processes(processes.LocalMachine())
+        return [thread for thread, evidence in scan.evidence.items() if evidence.pid in members]
     return []
 
 
@@ -68,10 +68,10 @@ def end_all(variable: str, tasks: Container[str]) -> None:
     # This is repeated until none is left, since a process may start another while it is being ended.
     for _ in range(_MAX_ENDING_ROUNDS):
         marked = [command.process for command in processes.commands() if command.variable(variable) in tasks]
-        family = {member for process in marked for member in processes.family(process) if _may_end(member)}
-        if not family:
+        members = {member for process in marked for member in processes.with_descendants(process) if _may_end(member)}
+        if not members:
             return
-        signals.end(list(family))
+        signals.end(list(members))
 
 
 def _may_end(process: psutil.Process) -> bool:

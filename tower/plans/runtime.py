@@ -58,7 +58,7 @@ class PlanRuntime(Runtime):
     loads_hooks_live = True
     on_attach = ""
 
-    def reach(self, listening_at: float | None) -> HookStatus:
+    def hook_status(self, listening_at: float | None) -> HookStatus:
         return HookStatus(self.name, self.title, True, 0.0, listening_at, True, built_in=True)
 
     def folders(self) -> list[Path]:
@@ -116,9 +116,11 @@ class PlanRuntime(Runtime):
             return HookCall(
                 request.task, [*events, ev.ToolEnded(request.task, now, request.call)], log=Path(request.log)
             )
-        ticket = Ticket(request.task, request.step, now, request.call, embodies=False)
-        use = ToolCall(line(request.command), command=request.command) if request.command else None
-        return HookCall(request.task, events, ticket, Path(request.log), answer=_answer, use=use, cwd=request.cwd)
+        ticket = Ticket(request.task, request.step, now, request.call, replaces_stand_in=False)
+        tool_call = ToolCall(line(request.command), command=request.command) if request.command else None
+        return HookCall(
+            request.task, events, ticket, Path(request.log), answer=_answer, tool_call=tool_call, cwd=request.cwd
+        )
 
     # This runtime is a part of tower, so there is nothing to install.
 

@@ -38,18 +38,18 @@ _SHRINK_TO_SHARE = 0.9
 """A full store shrinks to this share of its cap, so that it need not shrink again at the next write."""
 
 
-class _Rows(NamedTuple):
-    """_Rows are the values to insert into the tables of these names."""
+class _Inserts(NamedTuple):
+    """_Inserts are the values to insert into the tables of these names."""
 
     contents: list[tuple[bytes, int, bytes]]
     revisions: list[tuple[object, ...]]
 
 
-def _rows_of(revisions: Sequence[Revision]) -> _Rows:
+def _rows_of(revisions: Sequence[Revision]) -> _Inserts:
     """Hashes and compresses each distinct content once. This is slow, so it belongs in a worker thread."""
     compressor = zstandard.ZstdCompressor()
     digests: dict[Content, bytes | None] = {None: None}
-    rows = _Rows([], [])
+    rows = _Inserts([], [])
     for write in revisions:
         for content in (write.before, write.after):
             if content is not None and content not in digests:

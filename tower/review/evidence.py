@@ -16,7 +16,7 @@ from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.core.view.snapshot import Snapshot
 from tower.review import revisions
 from tower.review.merge import diff
-from tower.review.revisions import Edit, Revision
+from tower.review.revisions import IntendedEdit, Revision
 from tower.system import copies, git
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class _Evidence:
                 found.append(self._review_file(thread, path, edits, changes[:_MAX_DIFF_CHARS]))
         return tuple(found)
 
-    def _review_file(self, thread: Thread, path: str, edits: list[Edit], changes: str) -> FileReview:
+    def _review_file(self, thread: Thread, path: str, edits: list[IntendedEdit], changes: str) -> FileReview:
         if thread.cwd and not self._is_folder(thread.cwd):
             return FileReview(path, None, None, changes, "the folder that it worked in is gone")
         checkout = self._checkouts.of(path)
@@ -147,7 +147,7 @@ class _Evidence:
         mixed = any(write.mixed for write in self._histories[path] if write.thread == thread.id)
         return FileReview(path, on_disk, committed, changes, "another thread wrote at the same time" if mixed else "")
 
-    def _diff(self, thread: Thread, path: str, edits: list[Edit], old_path: str | None) -> str:
+    def _diff(self, thread: Thread, path: str, edits: list[IntendedEdit], old_path: str | None) -> str:
         """Without copies, git's diff is shown, but only if no other thread wrote the file."""
         name = relative(path, thread.cwd)
         if edits:
@@ -181,7 +181,7 @@ class _Evidence:
         return bool(self._writers_of(path))
 
 
-def _renames(edits_by_path: dict[str, list[Edit]]) -> dict[str, str]:
+def _renames(edits_by_path: dict[str, list[IntendedEdit]]) -> dict[str, str]:
     """Maps each file that a thread created with the content of one that it deleted to the path of the deleted one."""
     deleted_by_content = {
         edits[0].before: path

@@ -17,7 +17,7 @@ from tower.core.view.snapshot import Snapshot
 from tower.review import revisions
 from tower.review.copy_store import CopyStore
 from tower.review.merge import Content, Unmergeable, diff, merge
-from tower.review.revisions import Edit, Revision
+from tower.review.revisions import IntendedEdit, Revision
 from tower.system import copies
 from tower.system.copies import FileCopy
 
@@ -127,7 +127,7 @@ async def recover(path: str, snapshot: Snapshot, copy_store: CopyStore) -> Repai
     return Repair("recover", relative(path, folder), [path], [rewrite], notes, folder)
 
 
-def _edits_to_recover(path: str, edits: list[Edit], content: Content, snapshot: Snapshot) -> list[Edit]:
+def _edits_to_recover(path: str, edits: list[IntendedEdit], content: Content, snapshot: Snapshot) -> list[IntendedEdit]:
     """The edits of a thread that the operator has reverted are missing on purpose, and are left out."""
     parties = _parties_to_stale_writes(edits)
     if conflict := next((found for found in snapshot.conflicts if found.path == path), None):
@@ -137,13 +137,13 @@ def _edits_to_recover(path: str, edits: list[Edit], content: Content, snapshot: 
     return [edit for edit in revisions.lost_edits(edits, parties, content) if edit.thread not in reverted]
 
 
-def _parties_to_stale_writes(edits: list[Edit]) -> set[str]:
+def _parties_to_stale_writes(edits: list[IntendedEdit]) -> set[str]:
     """Returns the threads that wrote without having seen the latest version, and those whose writes they missed."""
     stale = [edit for edit in edits if edit.base != edit.before]
     return {other.thread for edit in stale for other in edits if (edit.seen_at or 0) < other.at <= edit.at}
 
 
-def _describe_loss(edit: Edit, content: Content, snapshot: Snapshot) -> list[str]:
+def _describe_loss(edit: IntendedEdit, content: Content, snapshot: Snapshot) -> list[str]:
     missing = revisions.missing_lines(edit, content) or ["(a change that adds no line)"]
     notes = [f"Lost from {_name(edit.thread, snapshot)}:"]
     notes += [f"  {line(text)}" for text in missing[:_MAX_LISTED_LINES]]

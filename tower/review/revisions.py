@@ -24,8 +24,8 @@ class Revision(NamedTuple):
     """Another thread wrote at the same time, so some of the change may be that one's."""
 
 
-class Edit(NamedTuple):
-    """An Edit is what a thread set out to change, in one write or in several that follow each other.
+class IntendedEdit(NamedTuple):
+    """An IntendedEdit is what a thread set out to change, in one write or in several that follow each other.
 
     `base` is the version that the thread had seen. It differs from `before` if another thread had written since.
     """
@@ -38,9 +38,9 @@ class Edit(NamedTuple):
     seen_at: float | None
 
 
-def edits(history: list[Revision]) -> list[Edit]:
+def edits(history: list[Revision]) -> list[IntendedEdit]:
     """Groups the revisions of a file into edits, oldest first."""
-    found: list[Edit] = []
+    found: list[IntendedEdit] = []
     for index, write in enumerate(history):
         since = write.at if write.seen_at is None else write.seen_at
         unseen = (other for other in history[:index] if other.at > since and other.thread != write.thread)
@@ -48,7 +48,7 @@ def edits(history: list[Revision]) -> list[Edit]:
             found[-1] = found[-1]._replace(at=write.at, after=write.after)
         else:
             base = next(unseen, write).before
-            found.append(Edit(write.thread, write.at, base, write.before, write.after, write.seen_at))
+            found.append(IntendedEdit(write.thread, write.at, base, write.before, write.after, write.seen_at))
     return found
 
 
@@ -63,7 +63,7 @@ def _count_lines(content: Content) -> Counter[bytes]:
     return Counter(text for text in texts if any(map(str.isalnum, text.decode(errors="replace"))))
 
 
-def fate(own: list[Edit], content: Content) -> Fate:
+def fate(own: list[IntendedEdit], content: Content) -> Fate:
     """Tells whether one thread's edits are to be found in some version of the file."""
     last = own[-1].after
     if content == last or content is None or last is None or is_binary(content) or is_binary(last):
@@ -87,7 +87,7 @@ def fate(own: list[Edit], content: Content) -> Fate:
     return "there" if True in survivals else "gone"
 
 
-def without(own: list[Edit], content: Content) -> Content:
+def without(own: list[IntendedEdit], content: Content) -> Content:
     """Takes one thread's edits out of the content, and puts back what they overwrote unseen. May raise Unmergeable."""
     for edit in reversed(own):
         if fate([edit], content) != "gone":
@@ -97,7 +97,7 @@ def without(own: list[Edit], content: Content) -> Content:
     return content
 
 
-def lost_edits(all_edits: list[Edit], parties: Container[str], content: Content) -> Iterator[Edit]:
+def lost_edits(all_edits: list[IntendedEdit], parties: Container[str], content: Content) -> Iterator[IntendedEdit]:
     """Yields the edits that another party to a conflict has undone, knowingly or not, and that are still missing."""
     for index, edit in enumerate(all_edits):
         later = [other for other in all_edits[index + 1 :] if other.thread != edit.thread and other.thread in parties]
@@ -106,7 +106,7 @@ def lost_edits(all_edits: list[Edit], parties: Container[str], content: Content)
             yield edit
 
 
-def missing_lines(edit: Edit, content: Content) -> list[str]:
+def missing_lines(edit: IntendedEdit, content: Content) -> list[str]:
     """Returns the lines that the edit added and the content lacks."""
     if is_binary(edit.after):
         return []

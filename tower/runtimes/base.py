@@ -122,7 +122,7 @@ class HookCall:
     """The answer can carry a note to the thread's model."""
     answer: Callable[[Refused | None, str], bytes] = _no_opinion
     """This encodes the gate's refusal, if any, and the note. An empty answer lets the runtime go on."""
-    use: ToolCall | None = None
+    tool_call: ToolCall | None = None
     """This is the tool call that the ticket is for."""
     cwd: str | None = None
 

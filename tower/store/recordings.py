@@ -133,7 +133,7 @@ class Recordings:
         await sql.execute(f"DELETE FROM chunks WHERE id IN (SELECT id {latest})", (row_id,))
         await sql.execute("INSERT INTO chunks VALUES (NULL, ?, ?)", (row_id, merged))
 
-    async def sweep(self) -> None:
+    async def drop_unfinished(self) -> None:
         """Drops the streams that an earlier daemon left before they had caught up with their logs."""
         async with self._connection.transaction() as sql:
             await sql.execute("DELETE FROM tracks WHERE size IS NULL")
@@ -145,12 +145,12 @@ class Recordings:
             await sql.execute(f"DELETE FROM summaries WHERE swarm {_IN_JSON_LIST}", (_json_list(swarms),))
         self._states = {stream: state for stream, state in self._states.items() if state.row_id not in ids}
 
-    async def entries(self) -> list[StoredStream]:
+    async def streams(self) -> list[StoredStream]:
         """Returns every stream that has caught up with its log."""
         rows = await self._connection.rows("SELECT * FROM tracks WHERE size IS NOT NULL")
         return [StoredStream(*row) for row in rows]
 
-    async def weights(self) -> tuple[int, dict[int, int]]:
+    async def sizes(self) -> tuple[int, dict[int, int]]:
         """Returns the bytes of the whole file, and the bytes of each stream's chunks by its id."""
         ((total,),) = await self._connection.rows(
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

@@ -22,7 +22,7 @@ _SAME_START_S = 0.005
 _SOCKET_TIMEOUT_S = 1
 
 
-def peer(connection: socket.socket) -> int | None:
+def peer_pid(connection: socket.socket) -> int | None:
     """Returns the pid at the other end of a Unix socket."""
     with suppress(OSError):
         if sys.platform == "linux":
@@ -76,7 +76,7 @@ def _started(process: psutil.Process) -> float:
     return process.create_time() + _boot_fraction()
 
 
-def revisit(process: Process) -> psutil.Process | None:
+def find_again(process: Process) -> psutil.Process | None:
     """Finds the same process again. Returns None if it has ended, even if another has taken its pid."""
     with suppress(psutil.Error):
         found = psutil.Process(process.pid)
@@ -85,8 +85,8 @@ def revisit(process: Process) -> psutil.Process | None:
     return None
 
 
-class Machine:
-    """A Machine answers a runtime's questions about the real processes of this host."""
+class LocalMachine:
+    """A LocalMachine answers a runtime's questions about the real processes of this host."""
 
     def holders(self, places: Sequence[Path]) -> list[tuple[Path, int]]:
         """Returns each file below these folders that a process is writing or has as a lock, with that pid."""
@@ -104,9 +104,9 @@ class Machine:
                         found.append((Path(file.path), process.pid))
         return found
 
-    def command(self, pid: int) -> "Command | None":
+    def command(self, pid: int) -> "LocalCommand | None":
         with suppress(psutil.Error, OSError):
-            return Command(psutil.Process(pid))
+            return LocalCommand(psutil.Process(pid))
         return None
 
     def socket_owner(self, path: Path) -> int | None:
@@ -114,7 +114,7 @@ class Machine:
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(_SOCKET_TIMEOUT_S)
             connection.connect(str(path.resolve()))
-            return peer(connection)
+            return peer_pid(connection)
         return None
 
     def process(self, pid: int, started_by: float | None, start_ticks: str | None) -> Process | None:
@@ -128,7 +128,7 @@ class Machine:
 
     def condition(self, process: Process) -> Literal["running", "frozen", "gone"]:
         with suppress(psutil.Error):
-            if found := revisit(process):
+            if found := find_again(process):
                 return "frozen" if found.status() == psutil.STATUS_STOPPED else "running"
         return "gone"
 
@@ -142,8 +142,8 @@ def _has_ticks(pid: int, ticks: str | None) -> bool:
     return False
 
 
-class Usage(NamedTuple):
-    """A Usage is one measurement of one process."""
+class ProcessUsage(NamedTuple):
+    """A ProcessUsage is one measurement of one process."""
 
     cpu: float = 0.0
     """This is the CPU time in seconds since the process started."""
@@ -151,8 +151,8 @@ class Usage(NamedTuple):
     open_files: int = 0
 
 
-class Command:
-    """A Command is a process that may belong to a thread."""
+class LocalCommand:
+    """A LocalCommand is a real process of this host that may belong to a thread."""
 
     def __init__(self, process: psutil.Process) -> None:
         self.process = process
@@ -180,24 +180,24 @@ class Command:
             return list(filter(None, map(self.process.environ().get, names)))
         return []
 
-    def usage(self) -> Usage:
+    def usage(self) -> ProcessUsage:
         with suppress(psutil.Error, OSError), self.process.oneshot():
             times = self.process.cpu_times()
-            return Usage(times.user + times.system, self.process.memory_info().rss, self.process.num_fds())
-        return Usage()
+            return ProcessUsage(times.user + times.system, self.process.memory_info().rss, self.process.num_fds())
+        return ProcessUsage()
 
 
-def commands() -> list[Command]:
+def commands() -> list[LocalCommand]:
     """Returns each of the user's processes that has not ended."""
     found = []
     for process in of_this_user():
         with suppress(psutil.Error, OSError):
             if process.status() != psutil.STATUS_ZOMBIE:
-                found.append(Command(process))
+                found.append(LocalCommand(process))
     return found
 
 
-def family(process: psutil.Process) -> list[psutil.Process]:
+def with_descendants(process: psutil.Process) -> list[psutil.Process]:
     """Returns a process and its descendants, without this one, since an agent may have started the daemon."""
     with suppress(psutil.Error):
         return [member for member in (process, *process.children(recursive=True)) if member.pid != os.getpid()]
@@ -211,6 +211,6 @@ def inherited(pid: int | None, variable: str) -> str | None:
     with suppress(psutil.Error, OSError):
         process = psutil.Process(pid)
         for member in (process, *process.parents()):
-            if value := Command(member).variable(variable):
+            if value := LocalCommand(member).variable(variable):
                 return value
     return None

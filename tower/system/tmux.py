@@ -15,8 +15,8 @@ from tower.system import processes
 _COMMAND_TIMEOUT_S = 5
 
 
-class Pane(NamedTuple):
-    """A Pane is one pane of a tmux server."""
+class TmuxPane(NamedTuple):
+    """A TmuxPane is one pane of a tmux server."""
 
     id: str
     session: int
@@ -43,7 +43,7 @@ def is_in_popup(environ: Mapping[str, str]) -> bool:
     return bool(environ.get("TMUX")) and os.getsid(0) not in sessions
 
 
-def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
+def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[TmuxPane]:
     """Returns the panes in which the user may find a thread that this process runs in this folder.
 
     A runtime's shared server has no terminal. Its threads are looked for where the same program runs in their folder.
@@ -61,7 +61,7 @@ def panes_of(pid: int, folder: str, environ: Mapping[str, str]) -> list[Pane]:
     return []
 
 
-def go_to(pane: Pane, environ: Mapping[str, str]) -> None:
+def go_to(pane: TmuxPane, environ: Mapping[str, str]) -> None:
     steps = "select-window", "-t", pane.id, ";", "select-pane", "-t", pane.id, ";", "switch-client", "-t", pane.id
     done = _tmux(pane.server, environ, *steps)
     if done.returncode and "no current client" not in done.stderr:
@@ -85,11 +85,11 @@ def _socket_path(variable: str | None) -> str:
     return (variable or "").rsplit(",", 2)[0]
 
 
-def _list_panes(server: str, environ: Mapping[str, str]) -> list[Pane]:
+def _list_panes(server: str, environ: Mapping[str, str]) -> list[TmuxPane]:
     # The socket's path comes last because it can hold colons. A session's name is taken to hold none.
     fields = "#{pane_id}:#{pane_pid}:#{session_name}:#{window_index}.#{pane_index}:#{socket_path}"
     rows = (row.split(":", 4) for row in _tmux(server, environ, "list-panes", "-a", "-F", fields).stdout.splitlines())
-    return [Pane(row[0], int(row[1]), f"{row[2]}:{row[3]}", row[4]) for row in rows if len(row) == 5]
+    return [TmuxPane(row[0], int(row[1]), f"{row[2]}:{row[3]}", row[4]) for row in rows if len(row) == 5]
 
 
 def _tmux(server: str, environ: Mapping[str, str], *words: str) -> "subprocess.CompletedProcess[str]":

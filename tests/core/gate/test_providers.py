@@ -24,8 +24,8 @@ def world():
 
 
 def auto(world):
-    (standing,) = (standing for standing in world.view().overview.orders if standing.order.is_adaptive)
-    return standing.limit, standing.note
+    (status,) = (status for status in world.view().overview.orders if status.order.is_adaptive)
+    return status.limit, status.note
 
 
 def test_a_rate_is_shared_by_swarms_and_counts_any_minute(world):
@@ -49,7 +49,7 @@ def test_a_cap_holds_in_its_hours_by_local_time_and_across_midnight(world):
         assert list(map(world.granted, tickets)) == [True, False, False]
         world.wait(600)
     assert list(map(world.granted, tickets)) == [True, True, False]
-    assert [standing.note for standing in world.view().overview.orders] == ["", "outside its hours"]
+    assert [status.note for status in world.view().overview.orders] == ["", "outside its hours"]
     world.order("throttle provider:zai off")
     assert world.given == []
 
@@ -132,9 +132,9 @@ def test_the_plans_windows_give_the_reset_and_are_shown(world):
     world.tell(ev.PlanUsed, "a", windows)
     world.tell(ev.TurnEnded, "a", "failed", error="limit", trouble="quota")
     assert world.alerts("quota") == ["provider:zai is held, resets in 31m: limit"]
-    assert world.view().overview.plans[0].describe(world.now) == "zai plan 100% of 5h, 31% of 7d, resets in 31m"
+    assert world.view().overview.subscriptions[0].describe(world.now) == "zai plan 100% of 5h, 31% of 7d, resets in 31m"
     world.wait(2000)
-    assert world.view().overview.plans[0].describe(world.now) == "zai plan 31% of 7d, resets in 24h"
+    assert world.view().overview.subscriptions[0].describe(world.now) == "zai plan 31% of 7d, resets in 24h"
 
 
 NOON = datetime.fromisoformat("2026-12-25T12:00Z").timestamp()

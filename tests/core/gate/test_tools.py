@@ -6,7 +6,7 @@ from tests.support.world import World
 from tower.core import events as ev
 from tower.runtimes.claude import tools as claude
 from tower.runtimes.codex import tools as codex
-from tower.runtimes.common.classes import Classifier
+from tower.runtimes.common.classifier import Classifier
 from tower.runtimes.dsh import tools as dsh
 from tower.runtimes.opencode import tools as opencode
 

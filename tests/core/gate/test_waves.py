@@ -147,10 +147,10 @@ def test_hooks_that_overtake_each_other_are_put_back_in_spawn_order():
     world = World()
     world.start("root")
     world.order("waves root 1")
-    second = world.spawn("root", "second", embodies=True)
+    second = world.spawn("root", "second", replaces_stand_in=True)
     for place, call in enumerate(("first", "second", "third")):
         world.tell(ev.ToolStarted, "root", call, "spawn", "wait", spawn=ev.Spawn(call, call, "", place))
-    first = world.spawn("root", "first", embodies=True)
+    first = world.spawn("root", "first", replaces_stand_in=True)
     world.wait(2)
     assert (world.granted(first), world.granted(second)) == (True, False)
     assert world.view().rows["third"].reason == "for wave 3 of 3"

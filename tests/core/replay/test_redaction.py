@@ -141,7 +141,7 @@ def facts(view):
     rows = {r.id: (r.parent, r.state, r.tokens, r.cost, r.files, r.wave, r.verdicts) for r in view.rows.values()}
     orders = [replace(status, order=replace(status.order, label=""), note="") for status in view.overview.orders]
     alerts = [(alert.kind, alert.thread, alert.at) for alert in view.overview.alerts]
-    return rows, orders, view.overview.conflicts, view.overview.allowances, alerts
+    return rows, orders, view.overview.conflicts, view.overview.budgets, alerts
 
 
 def assert_export_replays_alike(events):

@@ -41,7 +41,7 @@ def without_rates(view):
 
 def in_any_order(overview):
     alerts = sorted((alert.kind, alert.thread, alert.message) for alert in overview.alerts if alert.kind != "loop")
-    return alerts, set(overview.allowances), overview.orders, overview.conflicts
+    return alerts, set(overview.budgets), overview.orders, overview.conflicts
 
 
 @pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)

@@ -113,7 +113,7 @@ def hook_calls(agent, home):
 
     paths = Paths(home.env)
     attachments = Attachments(paths, registry.load(home.env))
-    (change,) = attachments.plan([agent.name], True)
+    (change,) = attachments.prepare([agent.name], True)
     asyncio.run(attachments.carry_out(change))
     with socketserver.UnixStreamServer(str(paths.socket), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()

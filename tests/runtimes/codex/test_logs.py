@@ -122,5 +122,5 @@ def test_plan_usage_is_read_and_a_new_shape_of_it_costs_no_tokens(tmp_path):
     log.event("token_count", info=None, rate_limits={"primary": window, "secondary": None})
     log.event("token_count", info={"last_token_usage": {"input_tokens": 5}}, rate_limits={"primary": [1]})
     view = observe(tmp_path).view(True)
-    assert view.overview.plans[0].describe(view.at) == "openai plan 97% of 5h, resets in 1h"
+    assert view.overview.subscriptions[0].describe(view.at) == "openai plan 97% of 5h, resets in 1h"
     assert view.rows["t"].tokens.total == 5

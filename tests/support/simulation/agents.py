@@ -105,7 +105,7 @@ class Simulation(World):
         self.tell(kind, thread, *fields, at=at)
 
     def launch(self, parent, spawn_style):
-        """`spawn_style` is "embodied" or "named", by how a child relates to its spawn call, or None if it has none."""
+        """`spawn_style` is "stand_in" or "named", by how a child relates to its spawn call, or None if it has none."""
         name = next(self.names)
         provider = self.referee.providers[parent] if parent and spawn_style else self.random.choice(PROVIDERS)
         self.referee.add_thread(name, parent, provider, self.true_time)
@@ -122,7 +122,7 @@ class Simulation(World):
         self.referee.add_thread(call, parent, provider, self.true_time)
         self.referee.announced.add(name)
         self.tell(ev.SpawnRequested, call, parent, name, "")
-        if not (yield from self.permitted(name, call, "spawn", call=call, embodies=spawn_style == "embodied")):
+        if not (yield from self.permitted(name, call, "spawn", call=call, replaces_stand_in=spawn_style == "stand_in")):
             self.tell(ev.ToolEnded, parent, call)
             return False
         if spawn_style == "named":
@@ -272,7 +272,7 @@ class Simulation(World):
 
     def run(self):
         for _ in range(self.random.randint(1, 3)):
-            self.launch(None, self.random.choice([None, "embodied", "named"]))
+            self.launch(None, self.random.choice([None, "stand_in", "named"]))
         orders_left = self.random.randint(1, 12) if self.gives_orders else 0
         while self.is_running():
             if orders_left and self.random.random() < 0.08:

@@ -42,8 +42,8 @@ def in_words(alert: Alert, view: View) -> str:
     return f"{row.label}: {alert.message}" if row and alert.kind != "conflict" else alert.message
 
 
-class Newcomers:
-    """Newcomers picks the new alerts out of one stream of views.
+class NewAlertFilter:
+    """A NewAlertFilter picks the new alerts out of one stream of views.
 
     An alert that dates from before the stream, and only comes to light while the stream catches up, is not new.
     """

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tower.core import events as ev
 from tower.core.alerts.kinds import Alert
 from tower.core.conflicts import Conflict
-from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, plan_resets_at
+from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, subscription_resets_at
 from tower.core.states import Status
 from tower.core.text import age, count, line, listing, relative
 from tower.core.thread import Thread
@@ -29,7 +29,7 @@ def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_
 
 
 def of_provider_error(
-    thread: Thread, enforced_outages: Sequence[Outage], plan_usage: Mapping[str, ev.PlanUsed], now: float
+    thread: Thread, enforced_outages: Sequence[Outage], subscription_usage: Mapping[str, ev.PlanUsed], now: float
 ) -> Iterator[Alert]:
     """An outage is enforced if the thread's runtime obeys the gate, so that the hold on its provider is real."""
     outage = next((outage for outage in enforced_outages if outage.thread == thread.id), None)
@@ -43,8 +43,8 @@ def of_provider_error(
         return
     error = thread.retry if thread.in_turn else thread.ending
     if error and error.trouble:
-        usage = plan_usage.get((thread.provider or "").casefold())
-        resets_at = error.resets_at or plan_resets_at(usage, error.at) or 0
+        usage = subscription_usage.get((thread.provider or "").casefold())
+        resets_at = error.resets_at or subscription_resets_at(usage, error.at) or 0
         resets = f", resets in {age(resets_at - now)}" if error.trouble == "quota" and resets_at > now else ""
         verb = "retrying" if error is thread.retry else "failed"
         yield Alert(error.trouble, thread.id, f"{verb}{resets}: {line(error.error, 400)}", error.at)

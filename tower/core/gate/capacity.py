@@ -108,7 +108,7 @@ class Capacity:
 
         The default budget counts by swarm, so for that alone the parent need not be certain at once.
         """
-        if candidate.ticket.step != "spawn" or not candidate.ticket.embodies:
+        if candidate.ticket.step != "spawn" or not candidate.ticket.replaces_stand_in:
             return False
         return any(order.source != "default" for order in self._orders.standing)
 

@@ -293,7 +293,7 @@ class Gate:
     def _grant(self, waiter: Waiter, candidate: Candidate) -> None:
         ticket, thread = candidate.ticket, candidate.thread
         self._remove(waiter)
-        if ticket.step != "spawn" or ticket.embodies:
+        if ticket.step != "spawn" or ticket.replaces_stand_in:
             self.leases.take(ticket, self.capacity.locks_for(candidate))
         if ticket.step in ("model", "spawn"):
             self.queue.end_turn(self._tree.root(thread).id)
@@ -331,7 +331,7 @@ class Gate:
 
     def _drop_unused_stand_in(self, ticket: Ticket) -> None:
         """Drops a stand-in that no child will take over. If a provider gave two calls one id, the other needs it."""
-        if ticket.step == "spawn" and not ticket.embodies and not self.queue.of_thread(ticket.thread):
+        if ticket.step == "spawn" and not ticket.replaces_stand_in and not self.queue.of_thread(ticket.thread):
             self._tree.drop_stand_in(ticket.thread)
 
     def _caller(self, ticket: Ticket, thread: Thread) -> Thread:

@@ -43,12 +43,12 @@ class Waiter:
     obstacle: Obstacle | None = None
     held_at: float = 0.0
     retry_at: float = inf
-    line: "_Line | None" = None
+    line: "_FairQueue | None" = None
     group: _Group = (_NEW, "")
 
 
-class _Line:
-    """A _Line is a priority queue of waiters in which swarms take turns."""
+class _FairQueue:
+    """A _FairQueue is a priority queue of waiters in which swarms take turns."""
 
     def __init__(self, turns: Mapping[str, int], condition: Condition | None, obstacle: Obstacle | None) -> None:
         self.condition = condition
@@ -113,8 +113,8 @@ class WaitQueue:
         self._spawns_by_caller: Counter[str] = Counter()
         self._turns: dict[str, int] = {}
         """This says when each swarm was last granted a slot."""
-        self._due = _Line(self._turns, None, None)
-        self._lines: dict[Condition, _Line] = {}
+        self._due = _FairQueue(self._turns, None, None)
+        self._lines: dict[Condition, _FairQueue] = {}
         self._timers: list[tuple[float, int, Ticket]] = []
         self._serials = count(1)
         self.changes = Changes()
@@ -170,7 +170,7 @@ class WaitQueue:
         waiter.has_inherited = False
         if wait.condition:
             if wait.condition not in self._lines:
-                self._lines[wait.condition] = _Line(self._turns, wait.condition, wait.obstacle)
+                self._lines[wait.condition] = _FairQueue(self._turns, wait.condition, wait.obstacle)
             line = self._lines[wait.condition]
             self._set_obstacle(line, wait.obstacle)
             self._join(waiter, line)
@@ -224,7 +224,7 @@ class WaitQueue:
             self._turns.pop(name, None)
         self.changes.compact(self._tree.threads)
 
-    def _is_open(self, line: _Line) -> bool:
+    def _is_open(self, line: _FairQueue) -> bool:
         if not line:
             return False
         if line.condition is None:
@@ -234,7 +234,7 @@ class WaitQueue:
             self._set_obstacle(line, obstacle)
         return obstacle is None
 
-    def _set_obstacle(self, line: _Line, obstacle: Obstacle) -> None:
+    def _set_obstacle(self, line: _FairQueue, obstacle: Obstacle) -> None:
         """One condition can cover several limits. The line then shows the one that is full now."""
         if obstacle != line.obstacle:
             line.obstacle = obstacle
@@ -246,7 +246,7 @@ class WaitQueue:
         self._leave_line(waiter)
         self._join(waiter, self._due)
 
-    def _join(self, waiter: Waiter, line: _Line) -> None:
+    def _join(self, waiter: Waiter, line: _FairQueue) -> None:
         thread = self._tree.threads.get(waiter.ticket.thread)
         priority = _STARTED if thread and thread.tokens.total else _NEW
         if waiter.has_inherited:

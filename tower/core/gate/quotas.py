@@ -6,7 +6,7 @@ from math import inf
 from tower.core import events as ev
 from tower.core.gate.clock import SteadyClock
 from tower.core.gate.waits import Candidate, Obstacle, Wait, wait_while
-from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, plan_resets_at
+from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, subscription_resets_at
 from tower.core.orders.scope import Scope
 from tower.core.orders.types import QuotaHold
 from tower.core.thread import Thread
@@ -32,7 +32,7 @@ class Quotas:
     def __init__(self, clock: SteadyClock) -> None:
         self._clock = clock
         self._providers: dict[str, _Provider] = {}
-        self.plan_usage: dict[str, ev.PlanUsed] = {}
+        self.subscription_usage: dict[str, ev.PlanUsed] = {}
 
     def observe(self, event: ev.Event, thread: Thread, sent_at: float | None) -> None:
         """`sent_at` is when the gate granted the request that the event is about, if it did."""
@@ -45,9 +45,9 @@ class Quotas:
             case ev.RequestEnded():
                 self._note_reply(self._providers[name], event, thread, sent_at)
             case ev.PlanUsed():
-                known = self.plan_usage.get(name, event)
+                known = self.subscription_usage.get(name, event)
                 if self._clock.from_wall(event.at) >= self._clock.from_wall(known.at):
-                    self.plan_usage[name] = event
+                    self.subscription_usage[name] = event
             case ev.RequestRetried(trouble="quota") | ev.TurnEnded(trouble="quota"):
                 self._note_refusal(name, event, sent_at)
 
@@ -64,7 +64,7 @@ class Quotas:
     def _note_refusal(self, name: str, event: ev.RequestRetried | ev.TurnEnded, sent_at: float | None) -> None:
         provider = self._providers[name]
         at = self._clock.from_wall(event.at)
-        resets_at = event.resets_at or plan_resets_at(self.plan_usage.get(name), event.at)
+        resets_at = event.resets_at or subscription_resets_at(self.subscription_usage.get(name), event.at)
         predates_resume = (at if sent_at is None else sent_at) <= provider.resumed_at
         is_outdated = at <= provider.worked_at or (provider.outage is not None and at < provider.tried_at)
         may_be_over = resets_at is None and self._clock.now - at >= QUOTA_PROBE_INTERVAL_S

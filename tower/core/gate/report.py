@@ -23,7 +23,7 @@ def gate_status(gate: Gate) -> GateStatus:
         wave_numbers=dict(gate.waves.numbers),
         approvals=tuple(_approval(gate, ref, waiter) for ref, waiter in approvals),
         outages=tuple(gate.quotas.outages()),
-        plan_usage=dict(gate.quotas.plan_usage),
+        subscription_usage=dict(gate.quotas.subscription_usage),
     )
 
 

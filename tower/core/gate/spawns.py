@@ -26,7 +26,7 @@ class ExpectedChild:
     parent: str
     call: str
     granted_at: float
-    embodies: bool
+    replaces_stand_in: bool
     returned_at: float = inf
 
 
@@ -73,7 +73,9 @@ class Spawns:
         self._answered[thread.id] = thread.parent
         if is_granted and thread.parent:
             self.cancel(thread.id, keep_lease=True)
-            self.expected[thread.id] = ExpectedChild(thread.parent, ticket.call, self._clock.now, ticket.embodies)
+            self.expected[thread.id] = ExpectedChild(
+                thread.parent, ticket.call, self._clock.now, ticket.replaces_stand_in
+            )
             self._expected_by_parent[thread.parent] += 1
             self._tree.touch(thread.id)
             self._tree.touch(thread.parent)
@@ -127,7 +129,11 @@ class Spawns:
     def _oldest_spawn_for(self, child: Thread) -> str | None:
         born = self._clock.from_wall(child.born)
         for name, spawn in self.expected.items():
-            if spawn.parent == child.parent and not spawn.embodies and born > spawn.granted_at - _BIRTH_TOLERANCE_S:
+            if (
+                spawn.parent == child.parent
+                and not spawn.replaces_stand_in
+                and born > spawn.granted_at - _BIRTH_TOLERANCE_S
+            ):
                 return name
         return None
 
@@ -147,7 +153,9 @@ class Spawns:
         now = self._clock.now
         for name, spawn in list(self.expected.items()):
             parent = self._tree.threads.get(spawn.parent)
-            is_over = name not in self._tree.threads if spawn.embodies else now - spawn.returned_at > _CHILD_LAG_S
+            is_over = (
+                name not in self._tree.threads if spawn.replaces_stand_in else now - spawn.returned_at > _CHILD_LAG_S
+            )
             is_late = now - spawn.granted_at > SPAWN_TIMEOUT_S
             if is_over or parent is None or (is_late and not parent.in_turn):
                 self.cancel(name)

@@ -24,8 +24,8 @@ _WAKE_UP_S = 3.0
 
 
 @dataclass(slots=True)
-class _Fanout:
-    """A _Fanout is the waves of one parent."""
+class _ParentWaves:
+    """A _ParentWaves is the waves of one parent."""
 
     parent: str
     order: Waves
@@ -62,7 +62,7 @@ class WaveScheduler:
         self._queue = queue
         self._clock = clock
         self._is_active = False
-        self._fanouts: dict[str, _Fanout] = {}
+        self._fanouts: dict[str, _ParentWaves] = {}
         self.numbers: dict[str, int] = {}
         """This gives the wave of each child that has one."""
         self._begun: set[str] = set()
@@ -169,14 +169,14 @@ class WaveScheduler:
         asking = self._asking.get(name)
         order = self._strictest_order(name)
         if asking and order:
-            fanout = self._fanouts.setdefault(name, _Fanout(name, order))
+            fanout = self._fanouts.setdefault(name, _ParentWaves(name, order))
             self._set_obstacle(fanout, self._admit(self._tree.threads[name], fanout, asking))
         elif name in self._fanouts:
             self._set_obstacle(self._fanouts[name], None)
         if not asking:
             self._asking.pop(name, None)
 
-    def _set_obstacle(self, fanout: _Fanout, obstacle: Obstacle | None) -> None:
+    def _set_obstacle(self, fanout: _ParentWaves, obstacle: Obstacle | None) -> None:
         if obstacle is None:
             fanout.asked_at = None
             fanout.due_at = None
@@ -185,7 +185,7 @@ class WaveScheduler:
             for name in self._asking.get(fanout.parent, ()):
                 self._queue.wake(name)
 
-    def _admit(self, parent: Thread, fanout: _Fanout, asking: dict[str, Waiter]) -> Obstacle | None:
+    def _admit(self, parent: Thread, fanout: _ParentWaves, asking: dict[str, Waiter]) -> Obstacle | None:
         """Puts children into the current wave, in spawn order. Returns what holds the rest."""
         self._spawns.add_announced(parent)
         self._adopt_running_children(parent, fanout)
@@ -198,7 +198,7 @@ class WaveScheduler:
             if waiter is None:
                 has_skipped = True
                 continue
-            may_be_early = waiter.ticket.step == "spawn" and waiter.ticket.embodies
+            may_be_early = waiter.ticket.step == "spawn" and waiter.ticket.replaces_stand_in
             if may_be_early and (has_skipped or name not in places) and self._is_fresh(waiter):
                 return BRIEF_WAIT
             if obstacle := self._make_room(fanout):
@@ -216,7 +216,7 @@ class WaveScheduler:
         children.sort(key=lambda child: (child.is_stand_in, places.get(child.id, inf), child.born, child.id))
         return [child.id for child in children]
 
-    def _adopt_running_children(self, parent: Thread, fanout: _Fanout) -> None:
+    def _adopt_running_children(self, parent: Thread, fanout: _ParentWaves) -> None:
         """Children that began before the order, or before a restart, are put in the waves in which they ran."""
         self._drop_missing_members(fanout)
         children = self._tree.unsorted_children(parent)
@@ -228,14 +228,14 @@ class WaveScheduler:
                 fanout.members = []
             self._join(fanout, child.id)
 
-    def _drop_missing_members(self, fanout: _Fanout) -> None:
+    def _drop_missing_members(self, fanout: _ParentWaves) -> None:
         """A spawn that was refused or brought no child leaves its place to the next."""
         for name in list(fanout.members):
             if name not in self._tree.threads and name not in self._spawns.expected:
                 fanout.members.remove(name)
                 self.numbers.pop(name, None)
 
-    def _join(self, fanout: _Fanout, name: str) -> None:
+    def _join(self, fanout: _ParentWaves, name: str) -> None:
         fanout.members.append(name)
         self.numbers[name] = fanout.number
         if self._asking_under.pop(name, None):
@@ -243,11 +243,11 @@ class WaveScheduler:
         self._tree.touch(name)
         self._queue.wake(name)
 
-    def _is_running(self, fanout: _Fanout) -> bool:
+    def _is_running(self, fanout: _ParentWaves) -> bool:
         """Says whether the current wave has begun and is not over."""
         return bool(fanout.number) and (not fanout.members or self._wave_ended_at(fanout) == inf)
 
-    def _make_room(self, fanout: _Fanout) -> Obstacle | None:
+    def _make_room(self, fanout: _ParentWaves) -> Obstacle | None:
         """Starts the next wave if it is due. Returns None if the current wave then has room."""
         self._drop_missing_members(fanout)
         order = fanout.order
@@ -267,7 +267,7 @@ class WaveScheduler:
         fanout.asked_at = None
         return None
 
-    def _wave_ended_at(self, fanout: _Fanout) -> float:
+    def _wave_ended_at(self, fanout: _ParentWaves) -> float:
         latest = -inf
         for name in fanout.members:
             latest = max(latest, self._ended_at(name))

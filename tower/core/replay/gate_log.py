@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tower.core.alerts import budget_usage
 from tower.core.alerts.budget_usage import WARNING_FILL, BudgetUsage
 from tower.core.alerts.kinds import Alert
-from tower.core.burn import MINUTES
+from tower.core.burn import WINDOW_MINUTES
 from tower.core.changes import Cursor
 from tower.core.effects import RecordEvent
 from tower.core.events import Event, recorded
@@ -22,7 +22,7 @@ from tower.core.view.fanout import Fanout
 from tower.core.view.snapshot import Snapshot, Swarm
 from tower.core.view.types import OrderStatus
 
-_PACE_WINDOW_S = 60 * (MINUTES + 1)
+_PACE_WINDOW_S = 60 * (WINDOW_MINUTES + 1)
 """A thread that has been over for longer than this has no part in a budget's pace."""
 
 

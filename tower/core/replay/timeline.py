@@ -12,7 +12,7 @@ from tower.core import events as ev
 from tower.core.alerts import kinds, loops, threads
 from tower.core.alerts.kinds import Alert
 from tower.core.alerts.runaway import Thresholds
-from tower.core.burn import IDLE, MINUTES, SLICE
+from tower.core.burn import BUCKET_S, IDLE, WINDOW_MINUTES
 from tower.core.conflicts import Conflict, overwritten
 from tower.core.detached_thread import DetachedThread
 from tower.core.replay.gate_log import Governed, Ruled
@@ -154,13 +154,13 @@ class Timeline:
             tuple(conflicts),
             tuple(sorted(raised, key=kinds.by_urgency)),
             tuple(orders),
-            tuple(allowance for swarm in governed for allowance in swarm.allowances if allowance.thread in found),
+            tuple(usage for swarm in governed for usage in swarm.allowances if usage.thread in found),
         )
         return View(moment, found, overview)
 
     def _rows_and_alerts(self, moment: float, losers: set[str]) -> tuple[dict[str, Row], list[Alert]]:
         # Burn is counted as it is live: by whole slices, of which the last is the current one.
-        edges = [(moment // SLICE + 1) * SLICE - 60 * minutes for minutes in range(MINUTES, 0, -1)]
+        edges = [(moment // BUCKET_S + 1) * BUCKET_S - 60 * minutes for minutes in range(WINDOW_MINUTES, 0, -1)]
         found: dict[str, Row] = {}
         raised: list[Alert] = []
         for name, lane in self.lanes.items():

@@ -26,8 +26,8 @@ _REFRESHED_ROWS_PER_S = 150
 _RECENT_ACTIVITY_S = 60.0
 
 
-class _Totals(NamedTuple):
-    """_Totals are the parts of an overview that take a walk over many threads, and so are kept for a while."""
+class _OverviewSums(NamedTuple):
+    """_OverviewSums are the parts of an overview that take a walk over many threads, and so are kept for a while."""
 
     inputs: object
     made_at: float
@@ -55,7 +55,7 @@ class ViewBuilder:
         self._overwritten: set[str] = set()
         self._with_gate_alerts: set[str] = set()
         self._settings: object = None
-        self._totals: dict[bool, _Totals] = {}
+        self._totals: dict[bool, _OverviewSums] = {}
         """One entry is for views with history, and one for views without."""
 
     def view(self, snapshot: Snapshot, since: float, base: Overview, limits: Thresholds) -> View:
@@ -171,10 +171,10 @@ class ViewBuilder:
             conflicts=conflicts,
             alerts=tuple(sorted(alerts, key=by_urgency)),
             orders=parts.order_statuses(snapshot),
-            allowances=tuple(totals.budgets),
-            plans=tuple(parts.plan_usage(snapshot)),
+            budgets=tuple(totals.budgets),
+            subscriptions=tuple(parts.subscription_usage(snapshot)),
             disks=(),
-            reaches=tuple(status for status in snapshot.surroundings.hooks if not status.built_in),
+            hooks=tuple(status for status in snapshot.surroundings.hooks if not status.built_in),
             older=base.older + len(snapshot.by_root) - len(shown),
         )
         return View(snapshot.now, rows, overview)
@@ -188,7 +188,7 @@ class ViewBuilder:
         base: Overview,
         limits: Thresholds,
         inputs: object,
-    ) -> _Totals:
+    ) -> _OverviewSums:
         spenders = [thread for thread in dict.fromkeys(self._spenders(snapshot, shown)) if thread.id in rows]
         budgets, alerts = budget_usage.review(spenders, snapshot.accounts_of, snapshot.is_live, snapshot.now)
         unsettled = (conflict for conflict in conflicts if not conflict.is_settled(snapshot.tree.rulings))
@@ -197,7 +197,7 @@ class ViewBuilder:
         # The more threads this took, the longer it is kept.
         valid_for = len(spenders) // _REFRESHED_ROWS_PER_S / 3
         valid_for += min(len(rows) // _REFRESHED_ROWS_PER_S / 10, ROW_REFRESH_S)
-        return _Totals(inputs, snapshot.now, valid_for, budgets, alerts)
+        return _OverviewSums(inputs, snapshot.now, valid_for, budgets, alerts)
 
     def _spenders(self, snapshot: Snapshot, swarms: dict[str, Swarm]) -> Iterator[Thread]:
         """Yields every thread that can bear on a budget's pace or on its alerts."""

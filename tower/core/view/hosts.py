@@ -88,28 +88,28 @@ def overview_from(host: str, overview: Overview, clock_offset: float) -> Overvie
         )
         for conflict in overview.conflicts
     )
-    plans = (
+    subscriptions = (
         replace(
-            plan,
+            subscription,
             windows=tuple(
                 replace(window, resets_at=window.resets_at and window.resets_at - clock_offset)
-                for window in plan.windows
+                for window in subscription.windows
             ),
         )
-        for plan in overview.plans
+        for subscription in overview.subscriptions
     )
     return replace(
         overview,
         conflicts=tuple(conflicts),
         alerts=tuple(map(translate_alert, overview.alerts)),
         orders=tuple(order_from(host, status, clock_offset) for status in overview.orders),
-        allowances=tuple(
-            replace(usage, thread=qualify(usage.thread), target=qualify(usage.target)) for usage in overview.allowances
+        budgets=tuple(
+            replace(usage, thread=qualify(usage.thread), target=qualify(usage.target)) for usage in overview.budgets
         ),
-        plans=tuple(plans),
-        reaches=tuple(
-            replace(hooks, runtime=qualify(hooks.runtime), title=f"{hooks.title} on {host}")
-            for hooks in overview.reaches
+        subscriptions=tuple(subscriptions),
+        hooks=tuple(
+            replace(status, runtime=qualify(status.runtime), title=f"{status.title} on {host}")
+            for status in overview.hooks
         ),
         folders=tuple(f"{host}:{folder}" for folder in overview.folders),
     )
@@ -141,9 +141,9 @@ def merged(views: Iterable[tuple[HostLink, View]], now: float) -> View:
         conflicts=tuple(conflict for part in parts for conflict in part.conflicts),
         alerts=tuple(sorted((alert for part in parts for alert in part.alerts), key=by_urgency)),
         orders=_promote_common_orders(orders, sum(link.is_up for link in links)),
-        allowances=tuple(allowance for part in parts for allowance in part.allowances),
-        plans=tuple({plan.provider: plan for part in parts for plan in part.plans}.values()),
-        reaches=tuple(reach for part in parts for reach in part.reaches),
+        budgets=tuple(usage for part in parts for usage in part.budgets),
+        subscriptions=tuple({usage.provider: usage for part in parts for usage in part.subscriptions}.values()),
+        hooks=tuple(status for part in parts for status in part.hooks),
         folders=tuple(folder for part in parts for folder in part.folders),
         older=sum(part.older for part in parts),
         unread=sum(part.unread for part in parts),

@@ -13,7 +13,7 @@ from tower.core.states import ENDED
 from tower.core.thread import Call, Thread
 from tower.core.view.rows import Position, row, texts
 from tower.core.view.snapshot import Snapshot
-from tower.core.view.types import Detail, OrderStatus, PlanUse, Row
+from tower.core.view.types import Detail, OrderStatus, Row, SubscriptionUsage
 
 _DEFAULT_WINDOW_MINUTES = 60
 
@@ -49,7 +49,7 @@ def alerts_of(thread: Thread, own: Row, snapshot: Snapshot, burn: int, limits: T
 
 def provider_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:
     enforced = snapshot.outages if snapshot.obeys(thread, "quota") else ()
-    return threads.of_provider_error(thread, enforced, snapshot.gate.plan_usage, snapshot.now)
+    return threads.of_provider_error(thread, enforced, snapshot.gate.subscription_usage, snapshot.now)
 
 
 def wave_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:
@@ -64,16 +64,16 @@ def wave_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:
         yield Alert("budget", thread.id, fanout.forecast, snapshot.status(thread.id).since)
 
 
-def plan_usage(snapshot: Snapshot) -> Iterator[PlanUse]:
+def subscription_usage(snapshot: Snapshot) -> Iterator[SubscriptionUsage]:
     """A window that has been reset since it was logged is left out."""
-    for provider, usage in snapshot.gate.plan_usage.items():
+    for provider, usage in snapshot.gate.subscription_usage.items():
         current = []
         for window in usage.windows:
             ends_at = window.resets_at or usage.at + 60 * (window.minutes or _DEFAULT_WINDOW_MINUTES)
             if ends_at > snapshot.now:
                 current.append(window)
         if current:
-            yield PlanUse(provider, tuple(current))
+            yield SubscriptionUsage(provider, tuple(current))
 
 
 def order_statuses(snapshot: Snapshot) -> tuple[OrderStatus, ...]:

@@ -110,8 +110,8 @@ class HostLink(Struct, frozen=True):
         return not (self.is_up or self.trouble)
 
 
-class PlanUse(Struct, frozen=True):
-    """A PlanUse says how much of a provider's subscription has been used."""
+class SubscriptionUsage(Struct, frozen=True):
+    """A SubscriptionUsage says how much of a provider's subscription has been used."""
 
     provider: str
     windows: tuple[Window, ...]
@@ -132,10 +132,10 @@ class Overview(Struct, frozen=True):
     conflicts: tuple[Conflict, ...] = ()
     alerts: tuple[Alert, ...] = ()
     orders: tuple[OrderStatus, ...] = ()
-    allowances: tuple[BudgetUsage, ...] = ()
-    plans: tuple[PlanUse, ...] = ()
+    budgets: tuple[BudgetUsage, ...] = ()
+    subscriptions: tuple[SubscriptionUsage, ...] = ()
     disks: tuple[Disk, ...] = ()
-    reaches: tuple[HookStatus, ...] = ()
+    hooks: tuple[HookStatus, ...] = ()
     folders: tuple[str, ...] = ()
     """Logs were looked for in these folders."""
     older: int = 0

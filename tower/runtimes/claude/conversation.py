@@ -23,8 +23,8 @@ _MAX_ANSWER_CHARS = 8000
 
 
 @dataclass(slots=True)
-class _OpenCall:
-    """An _OpenCall is a tool call whose result has not been read yet."""
+class _PendingToolUse:
+    """A _PendingToolUse is a tool call whose result has not been read yet."""
 
     name: str
     given: Any
@@ -40,7 +40,7 @@ class Conversation:
         self.cwd = ""
         self.in_turn = False
         self.skips_next_reply = False
-        self._open_calls: dict[str, _OpenCall] = {}
+        self._open_calls: dict[str, _PendingToolUse] = {}
         self._spawn_ranks = count()
         self._current_reply = ""
         self._ended_reply = ""
@@ -93,7 +93,7 @@ class Conversation:
             events += self._ledger.spend(reply, self.thread, at, message.usage, message.model, side=False)
         for block in message.blocks:
             if block.type == "tool_use":
-                self._open_calls[block.id] = _OpenCall(block.name, block.input)
+                self._open_calls[block.id] = _PendingToolUse(block.name, block.input)
                 tool_call = tools.describe(block.name, block.input)
                 events.append(tool_call.started(self.thread, at, block.id, next(self._spawn_ranks), stand_in=block.id))
         if message.stop_reason and reply != self._ended_reply:

@@ -128,7 +128,7 @@ class SessionHooks:
             tagged_input = payload.tool_input | {"command": commands.tag(tool_call.command, thread)}
             started = structs.replace(started, tagged=True)
         return HookCall(
-            thread, [started], ticket, answer=partial(_answer_tool, tagged_input), use=tool_call, cwd=payload.cwd
+            thread, [started], ticket, answer=partial(_answer_tool, tagged_input), tool_call=tool_call, cwd=payload.cwd
         )
 
     def _claim(self, command: str, thread: str, tree: Tree) -> bool:

@@ -124,8 +124,8 @@ class Record(Struct):
     customTitle: str | None = None
 
 
-class Progress(Struct):
-    """A Progress is a child's line, which older versions repeated inside the parent's transcript."""
+class ChildProgress(Struct):
+    """A ChildProgress is a child's line, which older versions repeated inside the parent's transcript."""
 
     type: str = ""
     agentId: str = ""
@@ -141,6 +141,6 @@ class SpawnResult(Struct):
 
 RECORD = msgspec.json.Decoder(Record)
 MESSAGE = msgspec.json.Decoder(Message)
-PROGRESS = msgspec.json.Decoder(Progress)
+PROGRESS = msgspec.json.Decoder(ChildProgress)
 SPAWN_RESULT = msgspec.json.Decoder(SpawnResult)
 ANY = msgspec.json.Decoder()

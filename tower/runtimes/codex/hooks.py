@@ -96,7 +96,7 @@ class CodexHookTranslator:
         started = tool_call.started(thread, now, payload.tool_use_id)
         make_ticket = partial(Ticket, at=now, call=payload.tool_use_id, deadline=now + hook_payload.MAX_HOLD_S)
         if spawn := started.spawn:
-            ticket = make_ticket(spawn.id, "spawn", embodies=False, caller_waits=False)
+            ticket = make_ticket(spawn.id, "spawn", replaces_stand_in=False, caller_waits=False)
             answer = partial(self._answer_spawn, payload, spawn.label)
             return HookCall(thread, [spawn.requested(thread, now)], ticket, answer=answer)
         self._unended[payload.tool_use_id] = _UnendedCall(thread, tool_call.summary, now)
@@ -109,7 +109,7 @@ class CodexHookTranslator:
             parent_call=payload.parent_tool_use_id or "",
             may_outlast=bool(tool_call.command),
         )
-        return HookCall(thread, [], ticket, answer=_answer_tool, use=tool_call, cwd=payload.cwd)
+        return HookCall(thread, [], ticket, answer=_answer_tool, tool_call=tool_call, cwd=payload.cwd)
 
     def _answer_spawn(self, payload: HookPayload, label: str, refusal: Refused | None, note: str) -> bytes:
         if refusal is None and payload.transcript_path is None:

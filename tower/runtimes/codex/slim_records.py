@@ -67,43 +67,43 @@ class ContextPayload(SlimPayload, gc=False):
     model: str | None = None
 
 
-class Line(Struct, gc=False, tag_field="type"):
-    """A Line is one line of a rollout. Its `type` field selects the subclass."""
+class SlimRecord(Struct, gc=False, tag_field="type"):
+    """A SlimRecord is one line of a rollout. Its `type` field selects the subclass."""
 
     timestamp: str
 
 
-class ResponseLine(Line, tag="response_item"):
+class ResponseLine(SlimRecord, tag="response_item"):
     """A ResponseLine is a line that holds an item of the conversation."""
 
     payload: ResponsePayload
 
 
-class EventLine(Line, tag="event_msg"):
+class EventLine(SlimRecord, tag="event_msg"):
     """An EventLine is a line that holds one of Codex's own events."""
 
     payload: EventPayload
 
 
-class UsageLine(Line, tag=USAGE):
+class UsageLine(SlimRecord, tag=USAGE):
     """A UsageLine is a line that holds a usage record."""
 
     payload: UsagePayload
 
 
-class TurnContextLine(Line, tag="turn_context"):
+class TurnContextLine(SlimRecord, tag="turn_context"):
     """A TurnContextLine is a line that holds a turn's settings."""
 
     payload: ContextPayload
 
 
-class CompactionLine(Line, tag="compacted"):
+class CompactionLine(SlimRecord, tag="compacted"):
     """A CompactionLine is a line that marks a compaction. A skim ignores its content."""
 
     payload: SlimPayload
 
 
-class WorldStateLine(Line, tag="world_state"):
+class WorldStateLine(SlimRecord, tag="world_state"):
     """A WorldStateLine is a line that describes the agent's surroundings. A skim ignores its content."""
 
     payload: SlimPayload

@@ -8,7 +8,7 @@ from operator import add
 from msgspec.structs import replace
 
 from tower.core import events as ev
-from tower.core.burn import MINUTES, SLICE
+from tower.core.burn import BUCKET_S, WINDOW_MINUTES
 
 PRICE_STEPS = (32_000, 100_000, 128_000, 199_999, 200_000, 256_000, 272_000, 512_000, 524_288)
 """These are the prompt sizes, in tokens, above which some listed model costs more."""
@@ -25,7 +25,7 @@ def price_class(prompt: int, at: float) -> tuple[int, float]:
 
 def burn_horizon() -> float:
     """Returns the time after which spent tokens still count towards the burn rate."""
-    return time.time() - 60 * MINUTES - SLICE
+    return time.time() - 60 * WINDOW_MINUTES - BUCKET_S
 
 
 class Fold:
@@ -91,7 +91,7 @@ class Fold:
             burn = self._burn
             for at, amount in zip(times, map(add, prompts[-len(times) :], outputs[-len(times) :]), strict=True):
                 if at > horizon:
-                    index = int(at / SLICE)
+                    index = int(at / BUCKET_S)
                     burn[index] = burn[index] + amount if index in burn else amount
 
     def flush(self) -> list[ev.Event]:

@@ -11,7 +11,7 @@ from tower.core import events as ev
 from tower.core.text import line, listing, prose
 from tower.core.tickets import Touch
 from tower.runtimes.common import shell
-from tower.runtimes.common.classes import of_files
+from tower.runtimes.common.classifier import of_files
 
 _PATCHED = re.compile(r"(?:^|\\n)\*\*\* (Add File|Update File|Delete File|Move to): (.+?)(?=\\n|$)", re.MULTILINE)
 _PATCH_VERBS: dict[str, Touch] = {

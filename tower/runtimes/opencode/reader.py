@@ -42,8 +42,8 @@ _TOTAL_QUERY = (
 _OUTCOMES: dict[str | None, ev.Outcome] = {"succeeded": "done", "interrupted": "killed"}
 
 
-class _Row(NamedTuple):
-    """A _Row is a message or a part without its data, which is loaded only if it is needed."""
+class _RowHeader(NamedTuple):
+    """A _RowHeader is a message or a part without its data, which is loaded only if it is needed."""
 
     rowid: int
     id: str
@@ -137,7 +137,7 @@ class SessionRowReader:
             updated / 1000 if isinstance(updated, int) else self._born,
         )
 
-    def _changed_rows(self, connection: sqlite3.Connection, table: str, order: str) -> list[_Row]:
+    def _changed_rows(self, connection: sqlite3.Connection, table: str, order: str) -> list[_RowHeader]:
         """Lists the changed rows. Those of the newest millisecond are listed again, since one may change within it."""
         message = "message_id" if table == "part" else "''"
         kind = "type" if table == "session_message" else "''"
@@ -146,9 +146,11 @@ class SessionRowReader:
             f"CAST({message} AS TEXT), CAST({kind} AS TEXT) FROM {table} "
             f"WHERE session_id = ? AND time_updated >= ? ORDER BY {order}"
         )
-        return [_Row(*row) for row in connection.execute(query, (self._thread, self._read_until_ms.get(table, 0)))]
+        return [
+            _RowHeader(*row) for row in connection.execute(query, (self._thread, self._read_until_ms.get(table, 0)))
+        ]
 
-    def _mark_read(self, table: str, rows: list[_Row]) -> None:
+    def _mark_read(self, table: str, rows: list[_RowHeader]) -> None:
         if rows:
             self._read_until_ms[table] = max(row.updated_ms for row in rows)
 
@@ -156,7 +158,7 @@ class SessionRowReader:
         self,
         connection: sqlite3.Connection,
         table: str,
-        row: _Row,
+        row: _RowHeader,
         decoder: msgspec.json.Decoder[T],
         from_head: Callable[[bytes], T | None] | None = None,
     ) -> T | None:
@@ -220,7 +222,7 @@ class SessionRowReader:
                 self._unknown.add(row.id)
         self._mark_read("session_message", rows)
 
-    def _events_of_version_2(self, row: _Row, message: Message) -> list[ev.Event]:
+    def _events_of_version_2(self, row: _RowHeader, message: Message) -> list[ev.Event]:
         if row.created < self._born:
             self._spend.note_copy(row.id, message.tokens.tokens() if message.tokens else ev.Tokens())
             return []

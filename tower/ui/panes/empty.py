@@ -14,7 +14,7 @@ def lines(overview: Overview, keys: ActiveKeys, width: int) -> list[Text]:
     offers = [(keys.key(keymap.DEMO), "try tower on a simulated swarm")]
     if overview.older:
         offers.append((keys.key(keymap.OLDER), f"show {count(overview.older, 'older swarm')}"))
-    if not all(runtime.attached for runtime in overview.reaches):
+    if not all(runtime.attached for runtime in overview.hooks):
         offers.append((keys.key(keymap.ATTACH), "attach, so that tower can control agents as well as watch them"))
     return [
         Text(),

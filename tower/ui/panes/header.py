@@ -68,7 +68,7 @@ def _spend(overview: Overview, outline: Outline, is_wide: bool) -> Text:
 
 def _fullest_budget(overview: Overview, outline: Outline, is_wide: bool) -> Text:
     """Shows the budget that is nearest its limit. The default budget counts only once it is running out."""
-    budgets = [usage for usage in overview.allowances if usage.fill >= WARNING_FILL or not usage.default]
+    budgets = [usage for usage in overview.budgets if usage.fill >= WARNING_FILL or not usage.default]
     if not budgets:
         return Text()
     fullest = max(budgets, key=lambda usage: usage.fill)
@@ -89,7 +89,7 @@ def _provider_limits(overview: Overview, now: float, room: int) -> Text:
         if status.order.is_adaptive:
             provider = status.order.label.removeprefix("provider:")
             parts.append(Text(f"{provider} cap {status.limit} ({status.note})", fg("held")))
-    for subscription in overview.plans:
+    for subscription in overview.subscriptions:
         is_nearly_spent = any(window.percent >= 100 * WARNING_FILL for window in subscription.windows)
         parts.append(Text(line(subscription.describe(now)), fg("warning" if is_nearly_spent else "faint")))
     if not parts:
@@ -104,7 +104,7 @@ def _notice(overview: Overview, outline: Outline, keys: ActiveKeys) -> Text:
     if overview.progress is not None:
         reading = f"reading {count(overview.unread, 'log')} {gauge(overview.progress, 8)} {overview.progress:.0%} "
         return Text(reading, fg("warning"))
-    detached = {status.runtime for status in overview.reaches if not status.attached}
+    detached = {status.runtime for status in overview.hooks if not status.attached}
     if any(live and qualified(host, runtime) in detached for (host, runtime), live in outline.live_threads.items()):
         return Text(f"watching only{keys.hint(keymap.ATTACH, ': {} attaches')} ", fg("warning"))
     # An order that was given to every host counts once.

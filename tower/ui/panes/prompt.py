@@ -11,8 +11,8 @@ PromptMode = Literal["filter", "order"]
 _SIGNS: dict[PromptMode, str] = {"filter": "/", "order": ":"}
 
 
-class Prompt(Horizontal):
-    """A Prompt is the input line at the bottom of a screen. It is hidden while it is closed."""
+class InputLine(Horizontal):
+    """An InputLine is where the operator types, at the bottom of a screen. It is hidden while it is closed."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ from tower.ui.dialogs.base import Dialog
 from tower.ui.dialogs.page import Page
 from tower.ui.keys import ActiveKeys, bind
 from tower.ui.panes.pane import Pane
-from tower.ui.panes.prompt import Prompt
+from tower.ui.panes.prompt import InputLine
 from tower.ui.panes.scroller import Scroller
 from tower.ui.screens.key_guides import KeyGuide
 from tower.ui.theme.styles import Role, fg
@@ -50,7 +50,7 @@ class BaseScreen(Screen[None]):
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         super().__init__()
         self._clock = clock
-        self._prompt = Prompt()
+        self._prompt = InputLine()
         self._message = Text()
         self._message_expires_at = 0.0
         self._unchanged_s = 0

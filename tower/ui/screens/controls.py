@@ -222,19 +222,21 @@ class Controls:
             await self._show_dialog(title, str(error).splitlines())
 
     async def _send(self, requests: Sequence[msg.Request]) -> None:
-        replies = await asyncio.gather(*(self._source.ask(request, msg.Said) for request in requests))
+        replies = await asyncio.gather(*(self._source.ask(request, msg.TextReply) for request in requests))
         self._screen.show_message("; ".join(line for reply in replies for line in reply.lines))
 
     async def _confirm_and_perform(self, action: msg.Action, targets: Sequence[str]) -> None:
         """Shows what the action would do to each target, and performs it only on a yes."""
-        previews = [await self._source.ask(msg.Preview(action, target), msg.Said) for target in targets]
+        previews = [await self._source.ask(msg.Preview(action, target), msg.TextReply) for target in targets]
         preview_lines = [line for preview in previews for line in preview.lines]
         diff = "".join(preview.diff for preview in previews)
         if not await self._show_dialog(f"{action.capitalize()}?", preview_lines, [("y", action)], diff):
             self._screen.show_message("nothing was changed")
             return
         self._screen.show_message(f"{action}: under way")
-        reports = await asyncio.gather(*(self._source.ask(msg.Perform(action, target), msg.Said) for target in targets))
+        reports = await asyncio.gather(
+            *(self._source.ask(msg.Perform(action, target), msg.TextReply) for target in targets)
+        )
         lines: list[str] = []
         for report in reports:
             # A report with a diff repeats the preview after its first line.

@@ -59,7 +59,7 @@ def _budget_draft(selection: Selection) -> Draft:
     lineage = {ancestor.row.id for ancestor in branch.lineage()}
     budgets = [
         usage
-        for usage in selection.overview.allowances
+        for usage in selection.overview.budgets
         if usage.thread in lineage and (usage.fill >= WARNING_FILL or not usage.default)
     ]
     if not budgets:

@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from tower import keymap
 from tower.core.alerts.kinds import Alert
-from tower.core.alerts.notify import Newcomers
+from tower.core.alerts.notify import NewAlertFilter
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.text import age, count
@@ -64,7 +64,7 @@ class LiveScreen(TreeScreen):
         self._past = past
         self._is_simulated = simulated
         self._controls = Controls(self, self._tree, source)
-        self._new_alerts = Newcomers(clock())
+        self._new_alerts = NewAlertFilter(clock())
         self._shows_older = False
         self._is_disconnected = False
         self._alert_index: int | None = None
@@ -262,7 +262,7 @@ class LiveScreen(TreeScreen):
         self._open_order_prompt("")
 
     def action_attach(self) -> None:
-        self._controls.attach_or_detach(self._overview.reaches)
+        self._controls.attach_or_detach(self._overview.hooks)
 
     def action_mark(self) -> None:
         self._tree.toggle_mark()

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from tower.core.view.totals import Branch, Outline
 from tower.core.view.types import OrderStatus, Overview, View
-from tower.slices import unwalked
+from tower.slices import gc_suspended
 from tower.ui.panes.scroller import Scroller
 from tower.ui.tree.columns import LineContent, LineRenderer
 from tower.ui.tree.fold_sort import Arrangement
@@ -137,7 +137,7 @@ class ThreadTree(Scroller):
         fallbacks = self._selected_lineage()
         changes = self.outline.follow(view)
         if changes is None:
-            with unwalked() if len(view.rows) > _LARGE_VIEW_ROWS else nullcontext():
+            with gc_suspended() if len(view.rows) > _LARGE_VIEW_ROWS else nullcontext():
                 self.outline = Outline(view)
         else:
             self.arrangement.changed(changes, self.outline)

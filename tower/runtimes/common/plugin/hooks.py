@@ -66,9 +66,9 @@ def _described(payload: _Payload, now: float) -> ev.ThreadDescribed:
     )
 
 
-def _tool_call(payload: _Payload, use: ToolCall, tree: Tree, now: float) -> HookCall:
+def _tool_call(payload: _Payload, tool_call: ToolCall, tree: Tree, now: float) -> HookCall:
     thread = payload.thread
-    started = use.started(thread, now, payload.call)
+    started = tool_call.started(thread, now, payload.call)
     events = [_described(payload, now), started]
     if spawn := started.spawn:
         # The child will name its parent, so it does not have to take over the stand-in.
@@ -78,7 +78,7 @@ def _tool_call(payload: _Payload, use: ToolCall, tree: Tree, now: float) -> Hook
             now,
             payload.call,
             hides_reply_end=payload.hidden,
-            embodies=False,
+            replaces_stand_in=False,
             parent_call=payload.parent_call,
         )
         return HookCall(thread, [*events, spawn.requested(thread, now)], ticket, answer=_answer)
@@ -87,11 +87,11 @@ def _tool_call(payload: _Payload, use: ToolCall, tree: Tree, now: float) -> Hook
         step_of(started, tree),
         now,
         payload.call,
-        revives=use.target or None,
+        revives=tool_call.target or None,
         hides_reply_end=payload.hidden,
         parent_call=payload.parent_call,
     )
-    return HookCall(thread, events, ticket, answer=_answer, use=use, cwd=payload.cwd)
+    return HookCall(thread, events, ticket, answer=_answer, tool_call=tool_call, cwd=payload.cwd)
 
 
 def _reported_ends(payload: _Payload, now: float) -> list[ev.Event]:
