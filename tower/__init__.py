@@ -1,4 +1,4 @@
-"""A terminal control tower for swarms of coding agents.
+"""Tower is a terminal control tower for swarms of coding agents.
 
 Every module here is private. What programs may rely on is listed in docs/commands.md.
 """

@@ -1,1 +1,1 @@
-"""What tower does to the machine: installing hooks, ending commands, signalling whole processes."""
+"""This package acts on the machine: it installs hooks, ends commands and signals whole processes."""

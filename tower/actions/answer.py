@@ -1,4 +1,4 @@
-"""Passes the operator's answer to a thread that waits for one."""
+"""This module passes the operator's answer to a thread that waits for one."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -18,7 +18,10 @@ async def answer(
     runtimes: Mapping[str, Runtime],
     tell_gate: Callable[[str, bool], None],
 ) -> str:
-    """`ref` names the question that the operator saw, so that an answer never goes to the one that came after it."""
+    """Checks the answers and delivers them, to the gate or to the runtime. Returns a line for the operator.
+
+    `ref` names the question that the operator saw, so that an answer never goes to the one that came after it.
+    """
     question = snapshot.question(thread)
     if question is None or question.ref is None:
         raise TowerError(f"{thread.name} has no question that tower can answer")
@@ -30,7 +33,8 @@ async def answer(
     for prompt, given in zip(question.prompts, answers, strict=True):
         if not prompt.free and given not in prompt.options:
             raise TowerError(f"{line(given, 40)!r} is no answer to that: give one of {line(', '.join(prompt.options))}")
-    if question is not thread.question:
+    is_from_gate = question is not thread.question
+    if is_from_gate:
         tell_gate(question.ref, answers[0] != REJECT)
     elif not await runtimes[thread.runtime].answer(thread, question.ref, answers):
         raise TowerError(f"{thread.name} did not take the answer: it may have been answered elsewhere")

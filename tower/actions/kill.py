@@ -1,4 +1,7 @@
-"""Carries out a kill. The gate keeps its threads from taking another step, and this ends what they are doing now."""
+"""This module carries out a kill.
+
+The gate keeps the threads from taking another step, and this ends what they are doing now.
+"""
 
 import asyncio
 import time

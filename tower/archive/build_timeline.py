@@ -1,4 +1,4 @@
-"""Plays a recording once through a host's model, and keeps each thread's row whenever it changes.
+"""This module plays a recording once through a host's model, and keeps each thread's row whenever it changes.
 
 Rows are derived by the same functions as live ones. What the gate did comes from the recording's notes.
 """

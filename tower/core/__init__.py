@@ -1,1 +1,4 @@
-"""Events, the swarm tree, conflicts, alerts, orders and the gate. No I/O and no clock."""
+"""This package holds the events, the swarm tree, conflicts, alerts, orders and the gate.
+
+It does no I/O and reads no clock.
+"""

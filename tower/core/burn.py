@@ -8,6 +8,7 @@ _BUCKETS_PER_MINUTE = 60 // BUCKET_S
 _BUCKETS_KEPT = WINDOW_MINUTES * _BUCKETS_PER_MINUTE
 
 IDLE = (0,) * WINDOW_MINUTES
+"""`Burn.by_minute` returns this when nothing has been added within the window."""
 
 
 class Burn:

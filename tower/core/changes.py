@@ -1,4 +1,4 @@
-"""Tracks which threads have changed, so that no reader has to go over thousands of them to find out."""
+"""This module tracks which threads have changed, so that no reader has to search thousands of them."""
 
 from collections.abc import Container
 from itertools import islice, takewhile

@@ -1,4 +1,4 @@
-"""Write conflicts: two threads wrote one file, and the later writer was alive at the earlier write."""
+"""This module finds write conflicts: two threads wrote one file, and the later one was alive at the earlier write."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping

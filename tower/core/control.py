@@ -1,4 +1,4 @@
-"""Says whether an order can reach a thread, and what would fix that if it cannot."""
+"""This module says whether an order can reach a thread, and what would fix that if it cannot."""
 
 from typing import Literal
 

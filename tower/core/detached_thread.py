@@ -1,4 +1,4 @@
-"""Builds a thread from events outside any tree, for code that needs to read one log by itself."""
+"""This module builds a thread from events outside any tree, for code that needs to read one log by itself."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""What a host's model asks its caller to do after a change. The model itself does no I/O."""
+"""An effect is what a host's model asks its caller to do after a change. The model itself does no I/O."""
 
 from dataclasses import dataclass
 

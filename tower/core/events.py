@@ -141,7 +141,7 @@ def recorded_types() -> frozenset[type[Event]]:
 
 @recorded
 class ThreadDescribed(Event, frozen=True):
-    """Something was learned about a thread. A field left at None keeps what was known."""
+    """A ThreadDescribed event adds to what is known about a thread. A field left at None keeps what was known."""
 
     runtime: Public | None = None
     parent: Public | None = None
@@ -165,14 +165,20 @@ class ThreadDescribed(Event, frozen=True):
 
 @recorded
 class AgentLaunched(Event, frozen=True):
-    """A plan's task started an agent of another runtime, which is shown below it unless it has a parent of its own."""
+    """An AgentLaunched event says that a plan's task started an agent of another runtime.
+
+    The agent is shown below the task unless it has a parent of its own.
+    """
 
     agent: Public
 
 
 @recorded
 class SpawnRequested(Event, frozen=True):
-    """A parent asked for a child that has no id yet. Until it has, `thread` is the id of the call."""
+    """A SpawnRequested event says that a parent asked for a child that has no id yet.
+
+    Until it has, `thread` is the id of the call.
+    """
 
     parent: Public
     label: ThreadLabel
@@ -181,26 +187,32 @@ class SpawnRequested(Event, frozen=True):
 
 @recorded
 class SpawnStarted(Event, frozen=True):
-    """A child began without naming its parent. It comes from the spawn that the gate last let through."""
+    """A SpawnStarted event says that a child began without naming its parent.
+
+    The child comes from the spawn that the gate last let through.
+    """
 
     root: Public
 
 
 @recorded
 class StandInReplaced(Event, frozen=True):
-    """The gate has matched this child to the spawn call that it came from."""
+    """A StandInReplaced event says that the gate has matched this child to the spawn call that it came from."""
 
     stand_in: Public
 
 
 @recorded
 class StandInDropped(Event, frozen=True):
-    """This stand-in was removed, because its child has begun or never will."""
+    """A StandInDropped event says that this stand-in was removed, because its child has begun or never will."""
 
 
 @recorded
 class EndReported(Event, frozen=True):
-    """A parent's log or a hook said how a thread ended. That counts only where the thread's own log is silent."""
+    """An EndReported event is a report, by a parent's log or a hook, of how a thread ended.
+
+    It counts only where the thread's own log is silent.
+    """
 
     label: ThreadLabel
     outcome: Outcome | None
@@ -210,14 +222,14 @@ class EndReported(Event, frozen=True):
 
 @recorded
 class HistoryInherited(Event, frozen=True):
-    """All that this thread's log has told so far was a copy of another thread's history."""
+    """A HistoryInherited event says that this thread's log has so far been a copy of another thread's history."""
 
     spend_too: bool = False
 
 
 @recorded
 class TurnStarted(Event, frozen=True):
-    """The thread began to work on a prompt."""
+    """A TurnStarted event says that the thread began to work on a prompt."""
 
 
 def _export_reason(reason: str, event: "TurnEnded", context: ExportContext) -> str:
@@ -232,7 +244,7 @@ def _kept_if_refused(otherwise: str) -> ExportPolicy:
 
 @recorded
 class TurnEnded(Event, frozen=True):
-    """The thread stopped working on its prompt, as its own log shows."""
+    """A TurnEnded event says that the thread stopped working on its prompt, as its own log shows."""
 
     outcome: Outcome
     reason: Annotated[str, ExportPolicy(_export_reason)] = ""
@@ -244,17 +256,17 @@ class TurnEnded(Event, frozen=True):
 
 @recorded
 class TurnYielded(Event, frozen=True):
-    """A hook said that the turn is over. Only the log can say how it ended."""
+    """A TurnYielded event is a hook's report that the turn is over. Only the log can say how it ended."""
 
 
 @recorded
 class RequestStarted(Event, frozen=True):
-    """The thread sent a request to its model."""
+    """A RequestStarted event says that the thread sent a request to its model."""
 
 
 @recorded
 class RequestRetried(Event, frozen=True):
-    """A request to the model failed, and the runtime will send it again."""
+    """A RequestRetried event says that a request to the model failed, and the runtime will send it again."""
 
     error: Annotated[str, _kept_if_refused("the model request failed")] = ""
     trouble: Trouble | None = None
@@ -263,16 +275,16 @@ class RequestRetried(Event, frozen=True):
 
 @recorded
 class RequestEnded(Event, frozen=True):
-    """The log holds a whole reply."""
+    """A RequestEnded event says that the log holds a whole reply."""
 
 
 class RequestReturned(Event, frozen=True):
-    """A hook said that a request is over, with or without a reply."""
+    """A RequestReturned event is a hook's report that a request is over, with or without a reply."""
 
 
 @recorded
 class TokensSpent(Event, frozen=True):
-    """A request used tokens.
+    """A TokensSpent event says that a request used tokens.
 
     `prompt` is the size of the whole request. A side call, such as compaction, is not part of the conversation.
     """
@@ -288,7 +300,7 @@ class TokensSpent(Event, frozen=True):
 
 
 class StepsFolded(Event, frozen=True):
-    """A skimmed log held a run of requests and of ended tool calls, which this one event sums up.
+    """A StepsFolded event sums up a run of requests and of ended tool calls in a skimmed log.
 
     `spent` has the first request by itself, and then sums of requests that have one price. `context` is the size after
     the last request, `burn` is tokens by slice of time, and `replied_at` is when the reply before the last ended.
@@ -303,14 +315,17 @@ class StepsFolded(Event, frozen=True):
 
 
 class PlanUsed(Event, frozen=True):
-    """The provider reported how much of the user's subscription is used. This has nothing to do with a task file."""
+    """A PlanUsed event is the provider's report of how much of the user's subscription is used.
+
+    It has nothing to do with a task file.
+    """
 
     windows: tuple[Window, ...]
 
 
 @recorded
 class ToolStarted(Event, frozen=True):
-    """The thread began a tool call."""
+    """A ToolStarted event says that the thread began a tool call."""
 
     call: Public
     summary: Annotated[str, ExportPolicy(lambda summary, event, context: event.tool or "a tool")]
@@ -330,26 +345,31 @@ class ToolStarted(Event, frozen=True):
 
 @recorded
 class ToolEnded(Event, frozen=True):
-    """A tool call ended. `result` is a word or two on how it did, and never the tool's output."""
+    """A ToolEnded event says that a tool call ended.
+
+    `result` is a word or two on how it did, and never the tool's output.
+    """
 
     call: Public
     result: Annotated[str, kept_if_matches(r"failed|refused|exit -?\d+")] = ""
 
 
 class ToolsSettled(Event, frozen=True):
-    """None of the thread's tools is running, including any whose own end was never reported."""
+    """A ToolsSettled event says that none of the thread's tools is running, even one whose end was never reported."""
 
 
 @recorded
 class FileRead(Event, frozen=True):
-    """The thread read a file, or a part of one."""
+    """A FileRead event says that the thread read a file, or a part of one."""
 
     path: Public
 
 
 @recorded
 class FileWritten(Event, frozen=True):
-    """The thread wrote a file. Lines are kept as checksums, which can prove a loss and keep no content in memory.
+    """A FileWritten event says that the thread wrote a file.
+
+    Lines are kept as checksums, which can prove a loss and keep no content in memory.
 
     `whole` means that the file was replaced, moved or deleted; `kept` is then its new content, if known.
     With `partial`, the added and removed text may be pieces of lines.
@@ -367,7 +387,7 @@ class FileWritten(Event, frozen=True):
 
 
 class FileUsed(Event, frozen=True):
-    """A skimmed log held these reads and writes of one file by one thread.
+    """A FileUsed event sums up one thread's reads and writes of one file in a skimmed log.
 
     The writes stay packed unless another thread turns out to have written the file too.
     """
@@ -382,7 +402,10 @@ class FileUsed(Event, frozen=True):
 
 @recorded
 class CheckRan(Event, frozen=True):
-    """The thread ran a test or a build. `exit_code` is None if it was not seen, as when the output was piped."""
+    """A CheckRan event says that the thread ran a test or a build.
+
+    `exit_code` is None if it was not seen, as when the output was piped.
+    """
 
     command: Annotated[str, replaced_by("a check")]
     exit_code: int | None
@@ -390,7 +413,10 @@ class CheckRan(Event, frozen=True):
 
 @recorded
 class WorkInspected(Event, frozen=True):
-    """An ended thread's changes were compared with the disk and with git. `intact` is None if no copy was kept."""
+    """A WorkInspected event says that an ended thread's changes were compared with the disk and with git.
+
+    `intact` is None if no copy was kept.
+    """
 
     intact: bool | None
     uncommitted: bool
@@ -407,7 +433,10 @@ class Prompt(Struct, frozen=True):
 
 @recorded
 class QuestionAsked(Event, frozen=True):
-    """The thread asked the user something. If there is a `ref`, tower can answer each of the prompts."""
+    """A QuestionAsked event says that the thread asked the user something.
+
+    If there is a `ref`, tower can answer each of the prompts.
+    """
 
     text: Annotated[str, replaced_by("a question for you")]
     call: Public | None = None
@@ -417,17 +446,23 @@ class QuestionAsked(Event, frozen=True):
 
 @recorded
 class QuestionAnswered(Event, frozen=True):
-    """The thread's question no longer waits for an answer."""
+    """A QuestionAnswered event says that the thread's question no longer waits for an answer."""
 
 
 @recorded
 class HookCalled(Event, frozen=True):
-    """One of the thread's hooks reached the daemon, which shows that the thread is alive and controllable."""
+    """A HookCalled event says that one of the thread's hooks reached the daemon.
+
+    That shows that the thread is alive and controllable.
+    """
 
 
 @recorded
 class LogRead(Event, frozen=True):
-    """One of the thread's logs was read up to `size`. `broken` and `unknown` count the lines skipped so far."""
+    """A LogRead event says that one of the thread's logs was read up to `size`.
+
+    `broken` and `unknown` count the lines skipped so far.
+    """
 
     key: Public
     path: Annotated[str, ExportPolicy(lambda path, event, context: event.key)]
@@ -442,7 +477,7 @@ class LogRead(Event, frozen=True):
 
 @recorded
 class ProcessFound(Event, frozen=True):
-    """The process that runs the thread was found.
+    """A ProcessFound event says that the process that runs the thread was found.
 
     `direct` means that the runtime offers a way to reach this one thread from outside its hooks.
     """
@@ -454,17 +489,17 @@ class ProcessFound(Event, frozen=True):
 
 @recorded
 class ProcessLost(Event, frozen=True):
-    """No process runs the thread any more."""
+    """A ProcessLost event says that no process runs the thread any more."""
 
 
 class CommandsSampled(Event, frozen=True):
-    """The processes that are known to belong to this thread were measured."""
+    """A CommandsSampled event holds a measurement of the processes that are known to belong to this thread."""
 
     load: Load
     commands: tuple[str, ...] = ()
 
 
 class HostSampled(Event, frozen=True):
-    """The process that runs this swarm was measured, with everything below it."""
+    """A HostSampled event holds a measurement of the process that runs this swarm, with everything below it."""
 
     load: Load

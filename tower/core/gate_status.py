@@ -1,4 +1,4 @@
-"""What the gate reports about itself. All of it is frozen, and every time in it is on the wall clock."""
+"""These types hold what the gate reports about itself. All are frozen, and every time in them is on the wall clock."""
 
 from collections.abc import Mapping
 from math import inf

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 _MAX_CYCLE_CALLS = 3
+"""A loop is noticed if it consists of at most this many different calls."""
 _MAX_REPEATS_KEPT = 1000
 
 
@@ -17,7 +18,7 @@ class Repeat(NamedTuple):
 class Streak:
     """A Streak holds a thread's calls since its last progress, which is a new call or an old one with a new result.
 
-    A short cycle counts too, since a thread that polls often sleeps and looks in turn.
+    A short cycle counts too, since a thread that polls often alternates between a sleep and a check.
     """
 
     __slots__ = ("_repeats", "_results", "_summaries")
@@ -28,6 +29,7 @@ class Streak:
         self._repeats: dict[int, list[Repeat]] = {}
 
     def call(self, fingerprint: int, summary: str, repeat: Repeat) -> None:
+        """Counts a call. One that is not among the last few different calls starts the count again."""
         if self._summaries.pop(fingerprint, None) is None:
             self._repeats.clear()
         self._summaries[fingerprint] = summary
@@ -40,6 +42,7 @@ class Streak:
         del repeats[:-_MAX_REPEATS_KEPT]
 
     def result(self, fingerprint: int, result: str) -> None:
+        """Notes the result of a call. One that differs from the call's last result starts the count again."""
         if fingerprint in self._summaries:
             if self._results.get(fingerprint, result) != result:
                 self._repeats.clear()

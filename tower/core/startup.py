@@ -1,4 +1,7 @@
-"""Estimates what it costs to start a child: its first request, which carries the system prompt and every tool."""
+"""This module estimates what it costs to start a child.
+
+That cost is its first request, which carries the system prompt and every tool.
+"""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -7,7 +10,7 @@ from typing import NamedTuple
 from tower.core.thread import Startup, Thread
 from tower.core.tree import Tree
 
-_SAMPLE_SIZE = 500
+_MAX_SAMPLED_THREADS = 500
 
 Project = tuple[str, str]
 """A Project is a runtime and a folder, which between them decide the size of a first request."""
@@ -40,6 +43,6 @@ def estimate(parent: Thread, tree: Tree, known: Mapping[Project, Startup]) -> Es
 
 
 def _median(threads: Iterable[Thread]) -> Startup | None:
-    sample = islice((thread.startup for thread in threads if thread.startup), _SAMPLE_SIZE)
+    sample = islice((thread.startup for thread in threads if thread.startup), _MAX_SAMPLED_THREADS)
     measured = sorted(sample, key=lambda startup: startup.tokens)
     return measured[len(measured) // 2] if measured else None

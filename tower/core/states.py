@@ -1,4 +1,4 @@
-"""Derives a thread's state, and the reason for it, from its facts and from what the gate is doing to it."""
+"""This module derives a thread's state, and the reason for it, from its facts and from what the gate does to it."""
 
 from typing import Annotated, Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""What is known about one thread. `thread_writer.py` has the code that fills it in from events."""
+"""This module defines what is known about one thread. `thread_writer.py` fills it in from events."""
 
 import dataclasses
 from dataclasses import dataclass, field

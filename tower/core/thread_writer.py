@@ -1,4 +1,4 @@
-"""Applies events to one thread. Each kind of event has one function, and one row in a table at the end."""
+"""This module applies events to one thread. Each kind of event has one function, and one row in a table at the end."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""A thread's request to take a step, and the gate's answers to it."""
+"""This module defines a thread's request to take a step, and the gate's answers to it."""
 
 import re
 from dataclasses import dataclass
@@ -27,7 +27,10 @@ _SLEEP_COMMAND = re.compile(r"\bsleep\s+\d")
 
 
 def step_of(call: ToolStarted, tree: Tree) -> Step:
-    """A parent that sleeps in a shell is polling for its children. If it kept a serial lock, they could never run."""
+    """Returns the kind of step that a tool call is.
+
+    A parent that sleeps in a shell is polling for its children. If it kept a serial lock, they could never run.
+    """
     if call.role != "work":
         return "wait"
     thread = tree.threads.get(call.thread)
@@ -77,21 +80,24 @@ class Ticket:
 
 @dataclass(frozen=True, slots=True)
 class Granted:
-    """A Granted ticket may go on, and holds a lease on the slots that it needs."""
+    """Granted is the decision that a ticket may go on. The ticket then holds a lease on the slots that it needs."""
 
     ticket: Ticket
 
 
 @dataclass(frozen=True, slots=True)
 class Dismissed:
-    """A Dismissed ticket belongs to a thread or a spawn that is gone. Its hook is let go, and it gets no lease."""
+    """Dismissed is the decision on a ticket whose thread or spawn is gone. Its hook is let go, and it gets no lease."""
 
     ticket: Ticket
 
 
 @dataclass(frozen=True, slots=True)
 class Refused:
-    """A Refused ticket may not go on. With `final` the caller stops too. Without it, only this one call fails."""
+    """Refused is the decision that a ticket may not go on.
+
+    With `final` the caller stops too. Without it, only this one call fails.
+    """
 
     ticket: Ticket
     reason: str

@@ -1,4 +1,4 @@
-"""All threads of one host, and who spawned whom. `tree_writer.py` has the code that changes a tree."""
+"""A tree holds all threads of one host, and who spawned whom. `tree_writer.py` has the code that changes it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import attrgetter

@@ -1,4 +1,4 @@
-"""Applies events to a tree. Only the host's model and its gate may import this module."""
+"""This module applies events to a tree. Only the host's model and its gate may import this module."""
 
 from collections.abc import Collection, Mapping
 

@@ -9,14 +9,14 @@ from tower.core.view.hosts import LOCAL, bare
 from tower.core.view.types import OrderStatus, Row, View
 
 VERSION = 1
-_LATEST_TIMESTAMP = 253_402_300_799
+_MAX_TIMESTAMP_S = 253_402_300_799
 """This is the end of the year 9999, the last that can be written. Earlier releases stored orders that last longer."""
 
 Document = dict[str, Any]
 
 
 def iso(moment: float) -> str:
-    return datetime.fromtimestamp(min(moment, _LATEST_TIMESTAMP), UTC).isoformat(timespec="seconds")
+    return datetime.fromtimestamp(min(moment, _MAX_TIMESTAMP_S), UTC).isoformat(timespec="seconds")
 
 
 def of_alert(alert: Alert) -> Document:

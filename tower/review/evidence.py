@@ -41,11 +41,11 @@ async def inspect(
 
 def _is_intact(files: tuple[FileReview, ...], lost_a_conflict: bool) -> bool | None:
     """Tells whether all of a thread's changes are still on disk. Returns None if a missing copy leaves that open."""
-    fates = {file.on_disk for file in files}
+    presences = {file.on_disk for file in files}
     # A later change to some of a thread's lines is the normal course of work, unless the two were in conflict.
-    if "gone" in fates or ("partly" in fates and lost_a_conflict):
+    if "gone" in presences or ("partly" in presences and lost_a_conflict):
         return False
-    return None if None in fates else True
+    return None if None in presences else True
 
 
 def agrees(known: ev.WorkInspected | None, found: ev.WorkInspected) -> bool:
@@ -139,11 +139,11 @@ class _Evidence:
                 return FileReview(path, None, None, "", "ignored by git, so no copy is kept")
             note = "no copy was kept; this is git diff" if changes else "no copy was kept"
             return FileReview(path, None, is_clean, changes, note)
-        on_disk = revisions.fate(edits, current.content)
+        on_disk = revisions.presence(edits, current.content)
         if checkout is None or on_disk == "gone":
             committed = None
         else:
-            committed = is_clean or revisions.fate(edits, checkout.committed(path)) == "there"
+            committed = is_clean or revisions.presence(edits, checkout.committed(path)) == "there"
         mixed = any(write.mixed for write in self._histories[path] if write.thread == thread.id)
         return FileReview(path, on_disk, committed, changes, "another thread wrote at the same time" if mixed else "")
 

@@ -1,4 +1,4 @@
-"""Takes a copy of each file before and after a write that passed the gate, and stores the pair as a revision.
+"""This module copies each file before and after a write that passed the gate, and stores the pair as a revision.
 
 A hook waits only until its own thread's files have been read. To ask git what it ignores, and to store the copies,
 is left to the background.

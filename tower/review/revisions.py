@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from tower.core.view.review import Fate
+from tower.core.view.review import Presence
 from tower.review.merge import Content, is_binary, lines_of, merge
 
 
@@ -63,7 +63,7 @@ def _count_lines(content: Content) -> Counter[bytes]:
     return Counter(text for text in texts if any(map(str.isalnum, text.decode(errors="replace"))))
 
 
-def fate(own: list[IntendedEdit], content: Content) -> Fate:
+def presence(own: list[IntendedEdit], content: Content) -> Presence:
     """Tells whether one thread's edits are to be found in some version of the file."""
     last = own[-1].after
     if content == last or content is None or last is None or is_binary(content) or is_binary(last):
@@ -90,9 +90,9 @@ def fate(own: list[IntendedEdit], content: Content) -> Fate:
 def without(own: list[IntendedEdit], content: Content) -> Content:
     """Takes one thread's edits out of the content, and puts back what they overwrote unseen. May raise Unmergeable."""
     for edit in reversed(own):
-        if fate([edit], content) != "gone":
+        if presence([edit], content) != "gone":
             content = merge(edit.after, content, edit.base)
-            if fate([edit._replace(after=edit.before)], content) == "gone":
+            if presence([edit._replace(after=edit.before)], content) == "gone":
                 content = merge(edit.base, content, edit.before)
     return content
 
@@ -101,8 +101,10 @@ def lost_edits(all_edits: list[IntendedEdit], parties: Container[str], content: 
     """Yields the edits that another party to a conflict has undone, knowingly or not, and that are still missing."""
     for index, edit in enumerate(all_edits):
         later = [other for other in all_edits[index + 1 :] if other.thread != edit.thread and other.thread in parties]
-        undone = any(fate([edit], other.before) != "gone" and fate([edit], other.after) != "there" for other in later)
-        if edit.thread in parties and undone and fate([edit], content) != "there":
+        undone = any(
+            presence([edit], other.before) != "gone" and presence([edit], other.after) != "there" for other in later
+        )
+        if edit.thread in parties and undone and presence([edit], content) != "there":
             yield edit
 
 

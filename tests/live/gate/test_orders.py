@@ -191,7 +191,7 @@ def test_a_kill_ends_a_command_that_went_to_the_background_long_ago(agent, home)
 
 
 @on("Codex", "Claude", "Dsh")
-def test_a_parent_that_polls_from_a_shell_lets_its_child_have_the_floor(agent, home):
+def test_a_parent_that_polls_from_a_shell_lets_its_child_have_the_serial_lock(agent, home):
     def root():
         yield [Spawn("child", background=True)]
         while "child" not in agent.model.finished:
@@ -207,7 +207,7 @@ def test_a_parent_that_polls_from_a_shell_lets_its_child_have_the_floor(agent, h
 
 
 @on("Codex")
-def test_a_runtime_started_from_a_shell_borrows_the_floor(agent, home):
+def test_a_runtime_started_from_a_shell_borrows_the_serial_lock(agent, home):
     inner = Claude(home)
     inner.model.scripts = {"inner": fan_out("helper"), "helper": steps(1)}
     command = shlex.join(map(str, inner.headless(marker("inner"))))

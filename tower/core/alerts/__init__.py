@@ -1,1 +1,1 @@
-"""Alerts: what needs the operator, derived from the state of a host."""
+"""An alert is something that needs the operator. This package derives alerts from the state of a host."""

@@ -1,4 +1,4 @@
-"""Works out how much of each budget is used, how long the rest will last, and the alerts that follow."""
+"""This module works out how much of each budget is used, how long the rest will last, and the alerts that follow."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""The type of an alert. Alerts are derived from the state of a host, so each goes away with its cause."""
+"""This module defines an alert. Alerts are derived from the state of a host, so each goes away with its cause."""
 
 from typing import Annotated, Literal, get_args
 

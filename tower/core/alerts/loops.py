@@ -1,4 +1,4 @@
-"""Raises the alerts on a thread that is stuck: it repeats itself, or gives no sign of life."""
+"""This module raises the alerts on a thread that is stuck: it repeats itself, or gives no sign of life."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Finds the alerts that are new, and holds how the user wants to hear of them."""
+"""This module finds the alerts that are new, and holds how the user wants to hear of them."""
 
 from collections.abc import Container, Mapping
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Raises the alerts on a swarm that strains the machine. What to do about them is left to the operator."""
+"""This module raises the alerts on a swarm that strains the machine. What to do about them is left to the operator."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -17,7 +17,10 @@ _DISK_RESERVE_MINUTES = 15
 
 
 class Thresholds(Struct, frozen=True):
-    """Thresholds say when the alerts on stuck and runaway threads are raised. Zero switches an alert off."""
+    """Thresholds are the levels at which the alerts on stuck and runaway threads are raised.
+
+    Zero switches an alert off.
+    """
 
     loop: int = 8
     silence: float = 600.0

@@ -1,4 +1,4 @@
-"""Raises the alerts that follow from a thread's own facts: questions, errors, damaged logs and conflicts."""
+"""This module raises the alerts on a single thread: questions, errors, damaged logs and conflicts."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,1 +1,1 @@
-"""Orders: their types, how they are typed, and what a request changes."""
+"""This package defines the orders, parses them as they are typed, and works out what a request changes."""

@@ -1,4 +1,4 @@
-"""One act of the operator, in the form in which it is stored and undone."""
+"""This module defines one act of the operator, in the form in which it is stored and undone."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""What the operator typed or pressed, before its target has been looked up."""
+"""An intent is what the operator typed or pressed, before its target has been looked up."""
 
 from typing import Literal
 

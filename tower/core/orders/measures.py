@@ -1,4 +1,4 @@
-"""What a budget can limit: how each measure is typed, and how it is put in words."""
+"""A measure is something that a budget can limit. This module says how each is typed and how it is shown."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple

@@ -1,4 +1,7 @@
-"""Reads an order as it is typed. A command, a line on the screen and a rule in the config use the same words."""
+"""This module reads an order as it is typed.
+
+A command, a line on the screen and a rule in the config use the same words.
+"""
 
 from collections.abc import Mapping
 from typing import cast

@@ -1,4 +1,4 @@
-"""Works out what an intent changes in the standing orders, and the words that confirm it to the operator."""
+"""This module works out what an intent changes in the standing orders, and the words that confirm it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The set of threads that an order covers."""
+"""A scope is the set of threads that an order covers."""
 
 from typing import Literal
 

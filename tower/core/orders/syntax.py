@@ -1,4 +1,4 @@
-"""The table of the kinds of order: how each is typed, and how the typed terms become an order."""
+"""This module lists the kinds of order: how each is typed, and how the typed terms become an order."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast, get_args
@@ -15,7 +15,7 @@ from tower.core.orders.types import Kind, Order, Source
 from tower.core.text import line
 
 MEASURE_OPTIONS: dict[str, Measure] = {measure.replace("_", "-"): measure for measure in UNITS}
-_MOST_DIGITS = 9
+_MAX_DIGITS = 9
 
 
 def _read_nothing(intent: Intent, words: list[str]) -> Intent | None:
@@ -66,7 +66,7 @@ def _read_budget(intent: Intent, words: list[str]) -> Intent | None:
 
 
 def _limit(text: str, intent: Intent) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) <= _MOST_DIGITS and int(text) > 0):
+    if not (text.isascii() and text.isdecimal() and len(text) <= _MAX_DIGITS and int(text) > 0):
         usage = SYNTAX[intent.verb].usage
         raise TowerError(f"{line(text, 40)!r} is not a limit, which is a whole number from 1 up: {usage}")
     return int(text)

@@ -1,4 +1,4 @@
-"""Turns a target, as it was typed, into the scope that it names."""
+"""This module turns a target, as it was typed, into the scope that it names."""
 
 from collections.abc import Iterable
 

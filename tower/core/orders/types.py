@@ -1,4 +1,4 @@
-"""The kinds of order, one class for each. Only orders are stored, and every state is derived from them.
+"""This module has one class for each kind of order. Only orders are stored, and every state is derived from them.
 
 To add a kind, write its class here and its row in `syntax.py`. Tags and field names are stored in `tower.db` and in
 recordings, so a change to one needs a migration.
@@ -38,7 +38,7 @@ def _export_label(label: str, order: "BaseOrder", context: ExportContext) -> str
 
 
 class BaseOrder(Struct, frozen=True, cache_hash=True, tag_field="kind"):
-    """An order is what the operator wants of a scope. This class holds what all kinds have in common."""
+    """A BaseOrder holds what all kinds of order have in common. An order is what the operator wants of a scope."""
 
     scope: Scope
     label: Annotated[str, ExportPolicy(_export_label)]

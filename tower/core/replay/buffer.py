@@ -1,4 +1,4 @@
-"""Holds the events that wait to be stored in the recordings, grouped by where they came from.
+"""This module holds the events that wait to be stored in the recordings, grouped by where they came from.
 
 Nothing can be doubled: a log is always read from its start, and each such reading replaces the one before as a whole
 once it has caught up. Only the daemon's own notes are added to, since no later daemon hears them again.

@@ -1,4 +1,7 @@
-"""Records what the gate did, as events. A limit can span swarms, so a replay cannot work its effects out again."""
+"""This module records what the gate did, as events.
+
+A limit can span swarms, so a replay cannot work its effects out again.
+"""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

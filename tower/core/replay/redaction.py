@@ -118,7 +118,7 @@ def _redact_value(value: Any, field: _Field, context: _RecordingContext) -> Any:
         items = [_redact_value(item, field, context) for item in value]
         is_named_tuple = hasattr(value, "_fields")
         return type(value)(*items) if is_named_tuple else type(value)(items)
-    # To fail is safer than to export a value whose parts are unknown.
+    # Failing is safer than exporting a value whose parts are unknown.
     raise TypeError(f"the field {field.name} holds a {type(value).__name__}, and must declare how to export it")
 
 

@@ -146,7 +146,7 @@ class Timeline:
         found, thread_alerts = self._rows_and_alerts(moment, overwritten(conflicts, rulings))
         raised += [alert for alert in thread_alerts if (alert.kind, alert.thread) not in from_gate]
         raised += [self.alert_of(conflict) for conflict in conflicts if not conflict.is_settled(rulings)]
-        # An order that spans swarms is noted in each. An ended swarm's note reaches nothing, so the widest one wins.
+        # An order that spans swarms is noted in each. It covers no thread in an ended one, so the widest note wins.
         noted = sorted((status for swarm in governed for status in swarm.orders), key=lambda status: status.reaches)
         widest = {status.order: status for status in noted}
         orders = sorted(widest.values(), key=lambda status: status.order.placed_at)
@@ -159,7 +159,7 @@ class Timeline:
         return View(moment, found, overview)
 
     def _rows_and_alerts(self, moment: float, losers: set[str]) -> tuple[dict[str, Row], list[Alert]]:
-        # Burn is counted as it is live: by whole slices, of which the last is the current one.
+        # Burn is counted as it is live: by whole buckets, of which the last is the current one.
         edges = [(moment // BUCKET_S + 1) * BUCKET_S - 60 * minutes for minutes in range(WINDOW_MINUTES, 0, -1)]
         found: dict[str, Row] = {}
         raised: list[Alert] = []

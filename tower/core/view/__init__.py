@@ -1,1 +1,1 @@
-"""Snapshots of a host, and the views that clients draw from them."""
+"""This package holds the snapshots of a host, and the views that clients draw from them."""

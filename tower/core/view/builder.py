@@ -1,4 +1,4 @@
-"""Turns a host's snapshots into views, and rebuilds only the rows that can have changed."""
+"""This module turns a host's snapshots into views, and rebuilds only the rows that can have changed."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Describes how far a parent's waves have come, and what it will cost to start the rest."""
+"""This module describes how far a parent's waves have come, and what it will cost to start the rest."""
 
 from collections.abc import Sequence
 from math import inf

@@ -1,4 +1,4 @@
-"""Makes each part of a view from a snapshot."""
+"""This module makes each part of a view from a snapshot."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,4 +1,4 @@
-"""Words the gate's own questions to the operator. They are shown and answered like an agent's questions."""
+"""This module phrases the gate's own questions to the operator. They are shown and answered like an agent's."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""The evidence on some threads' work, as the screen and `tower review` get it."""
+"""These types carry the evidence on threads' work to the screen and to `tower review`."""
 
 from typing import Literal
 
@@ -8,19 +8,24 @@ from tower.core.events import CheckRan
 from tower.core.states import State
 from tower.core.verdicts import Verdict
 
-Fate = Literal["there", "partly", "gone"]
+Presence = Literal["there", "partly", "gone"]
+"""A Presence says how much of a thread's change to a file is still on disk."""
 
 
 class FileReview(Struct, frozen=True):
+    """A FileReview is one thread's change to one file, and what has become of that change."""
+
     path: str
-    on_disk: Fate | None
+    on_disk: Presence | None
     committed: bool | None
-    """None where it cannot be told, as is `on_disk`."""
+    """This and `on_disk` are None where they cannot be told."""
     diff: str
     note: str = ""
 
 
 class ThreadReview(Struct, frozen=True):
+    """A ThreadReview is the evidence on one thread's work: its files, its last test or build, and its answer."""
+
     thread: str
     label: str
     cwd: str
@@ -33,6 +38,8 @@ class ThreadReview(Struct, frozen=True):
 
 
 class Review(Struct, frozen=True):
+    """A Review is the evidence on the work of all the threads that a target covers."""
+
     threads: tuple[ThreadReview, ...]
     unattributed: tuple[str, ...] | None
-    """Uncommitted files with a change that no thread accounts for. None outside any repository."""
+    """These uncommitted files have a change that no thread accounts for. This is None outside any repository."""

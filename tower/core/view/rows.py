@@ -1,4 +1,4 @@
-"""Makes the row and the detail of one thread, for a live view and for a recording alike."""
+"""This module makes the row and the detail of one thread, for a live view and for a recording alike."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The state of a host at one moment, as everything but its model sees it."""
+"""A snapshot is the state of a host at one moment, as everything but its model sees it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""Sums a view up in one short line. It holds no agent's text, since tmux would read markup and commands in it."""
+"""This module sums a view up in one short line.
+
+It holds no agent's text, since tmux would read markup and commands in it.
+"""
 
 from collections import Counter
 

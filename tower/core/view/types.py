@@ -1,4 +1,4 @@
-"""The types of a view, which is all that the screen and `tower ls` ever see of a host."""
+"""These types make up a view, which is all that the screen and `tower ls` ever see of a host."""
 
 from collections.abc import Iterable, Mapping
 from itertools import compress, filterfalse

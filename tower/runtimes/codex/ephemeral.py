@@ -56,7 +56,8 @@ class EphemeralThreads:
             case "PreModelRequest":
                 events.append(ev.TurnStarted(thread, now))
                 # No hook follows a call that fails or is denied, so the next request is the sign that it is over.
-                events += [ev.ToolEnded(thread, now, call.id) for call in (known.open_calls() if known else [])]
+                if known:
+                    events += [ev.ToolEnded(thread, now, call.id) for call in known.open_calls()]
             case "PostModelRequest":
                 events += _reply_events(payload, now)
             case "PreToolUse":

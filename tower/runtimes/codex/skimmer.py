@@ -133,7 +133,7 @@ class RolloutSkimmer(RolloutReader):
             if min(map(sub, map(sub, prompts, reads), writes)) <= 0 or None in outputs:
                 return False
         except TypeError:
-            # A count is null. To look for one beforehand would cost more than the sums.
+            # One of the counts is null. Checking for that beforehand would cost more than the sums do.
             return False
         if len(set(models)) > 1 or not {None, self._thread}.issuperset(threads):
             return False

@@ -1,4 +1,4 @@
-"""This module sorts tool calls by how far they reach. What is not known to be harmless counts as a shared write.
+"""This module sorts tool calls by what they can change. What is not known to be harmless counts as a shared write.
 
 It reads a command's text. It is no sandbox: a script that pushes, under a name that does not say so, is `shared`.
 """
@@ -13,7 +13,7 @@ from typing import get_args
 from tower.core.events import ToolClass
 from tower.runtimes.common import shell
 
-_CLASSES_BY_REACH: tuple[ToolClass, ...] = get_args(ToolClass)
+_CLASSES_NARROWEST_FIRST: tuple[ToolClass, ...] = get_args(ToolClass)
 
 _SHARED_FILES = re.compile(
     r"(^|/)(\.git/.*|[^/]*\.lockb?|[^/]*-lock\.(json|ya?ml)|npm-shrinkwrap\.json|go\.sum|[^/]*\.lockfile)$"
@@ -67,7 +67,9 @@ class Classifier:
     def __init__(self, patterns: Mapping[ToolClass, Sequence[str]]) -> None:
         """A pattern is a tool's name or the first words of a command, with globs."""
         self._patterns = [
-            (name, shlex.split(pattern)) for name in reversed(_CLASSES_BY_REACH) for pattern in patterns.get(name, ())
+            (name, shlex.split(pattern))
+            for name in reversed(_CLASSES_NARROWEST_FIRST)
+            for pattern in patterns.get(name, ())
         ]
 
     def classify(self, tool: str, command: str | None, known: ToolClass | None) -> ToolClass | None:
@@ -84,7 +86,7 @@ class Classifier:
         if (commands := shell.commands(script)) is None:
             return "external" if _EXTERNAL_WORD.search(script) else "shared"
         written = (access.path for access in shell.accesses(script, "/") if access.kind != "read")
-        return max([*map(self._command, commands), of_files(written)], key=_CLASSES_BY_REACH.index)
+        return max([*map(self._command, commands), of_files(written)], key=_CLASSES_NARROWEST_FIRST.index)
 
     def _by_pattern(self, words: Sequence[str | None]) -> ToolClass | None:
         for name, pattern in self._patterns:
@@ -104,7 +106,7 @@ class Classifier:
 def of_files(paths: Iterable[str]) -> ToolClass:
     """Returns the class of a call that writes these files."""
     found: list[ToolClass] = ["shared" if _SHARED_FILES.search(path) else "write" for path in paths]
-    return max(found, key=_CLASSES_BY_REACH.index, default="read")
+    return max(found, key=_CLASSES_NARROWEST_FIRST.index, default="read")
 
 
 def _default_class(name: str, arguments: list[str]) -> ToolClass:

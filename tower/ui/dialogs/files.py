@@ -12,7 +12,7 @@ from tower.ui.theme.styles import fg
 _MAX_FILES = 500
 """This limits the files without a conflict. Every conflict is listed."""
 _KIND_WIDTH = 10
-_WRITERS_OFFSET = 38
+_WRITERS_OFFSET_CELLS = 38
 
 
 class Write(NamedTuple):
@@ -52,6 +52,6 @@ def _entry(path: str, writer: Row, conflict_kind: str, labels: list[str]) -> tup
         name = f"{writer.host}:{name}"
     kind = fit(conflict_kind, _KIND_WIDTH, fg("danger", bold=True))
     text = Text.assemble(kind, (line(name), "bold" if conflict_kind else ""))
-    text.pad_right(max(0, _WRITERS_OFFSET - text.cell_len))
+    text.pad_right(max(0, _WRITERS_OFFSET_CELLS - text.cell_len))
     text.append(f"  {line(listing(labels, 12), 400)}", fg("text" if conflict_kind else "faint"))
     return Write(path, writer.id), text
