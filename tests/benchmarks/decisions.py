@@ -6,9 +6,10 @@ from statistics import median
 
 from tests.support.world import World
 from tower.core import events as ev
+from tower.core.orders import parse
 from tower.core.orders.types import DEFAULT_BUDGET
 from tower.core.tickets import Ticket
-from tower.host.changes import Logged, Observed, Tick
+from tower.host.changes import Logged, Observed, OrdersSet, Tick
 
 SIZES = (240, 2400, 24_000)
 ROUNDS = 100
@@ -69,7 +70,6 @@ def report():
             for change in rounds[0]:
                 taken = [each[change] for each in rounds]
                 print(f"    {change}: {median(taken):.3f} ms ({max(taken):.3f} ms)")
-            began = time.process_time()
-            crowd.order(f"throttle provider:p {LIMIT + 1}")
-            print(f"    a new order, with the snapshot that it needs: {1000 * (time.process_time() - began):.0f} ms")
+            orders = [*crowd.model.orders, parse.rule("rate all 100000")]
+            print(f"    a new order, which has every ticket decided again: {crowd.timed(OrdersSet(orders)):.0f} ms")
             gc.unfreeze()

@@ -79,6 +79,8 @@ class _FairQueue:
         if not group:
             del self._groups[waiter.group]
             del self._ranks_in_heap[waiter.group]
+        if not self._groups:
+            self._heap.clear()
 
     def front(self) -> tuple[_Rank, Waiter]:
         """A group's rank only rises after it was pushed, so it is enough to correct the top of the heap."""

@@ -88,6 +88,7 @@ class ViewBuilder:
             self._drop_row(name)
         self._last_rows = None
         self._rebuilt_since_last_rows.clear()
+        self._totals.clear()
 
     def _rows_to_refresh(self, now: float) -> list[str]:
         elapsed = min(max(now - self._refreshed_at, 0), ROW_REFRESH_S)
