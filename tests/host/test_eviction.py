@@ -35,7 +35,7 @@ def strings_in(*roots):
 
 
 def evict(world):
-    threads = evictable(world.snapshot(), world.now - 3600, wanted=())
+    threads = evictable(world.snapshot(), world.now - 3600, (), world.model.blocked_threads())
     world.apply(Evicted(threads))
     world.builder.drop_gone(world.snapshot())
     return threads
@@ -76,7 +76,7 @@ def test_a_swarm_goes_whole_and_only_once_it_is_no_longer_recent(world):
     world.wait(3000)
     assert evict(world) == set()
     world.wait(1000)
-    assert evictable(world.snapshot(), world.now - 3600, wanted={"old"}) == set()
+    assert evictable(world.snapshot(), world.now - 3600, wanted={"old"}, blocked=set()) == set()
     assert evict(world) == {"old", "child"}
 
 
@@ -95,6 +95,14 @@ def test_a_swarm_stays_while_something_of_it_is_left(world, event):
     world.tell(*event)
     world.wait(MONTH_S)
     assert evict(world) == set()
+
+
+def test_a_killed_thread_that_is_held_for_good_stays_held(world):
+    world.tell(ev.TurnStarted, "child")
+    world.order("kill child")
+    ticket = world.ask("child", refusable=False)
+    world.wait(MONTH_S)
+    assert (world.state("child"), evict(world), ticket in world.answers) == ("killed", set(), False)
 
 
 @pytest.mark.parametrize(("born_at", "stays"), [(0.0, True), (None, False)])

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.world import World
 from tower.core import events as ev
+from tower.core.gate.guard import WriteGuard
 from tower.core.tickets import Dismissed
 from tower.host.changes import Logged
 
@@ -61,3 +62,19 @@ def test_later_changes_do_not_alter_a_snapshot():
     world.order("throttle all off")
     assert facts(world.snapshot()) == ("running", ["b", "root"], [11], 1, 0)
     assert facts(before) == ("queued", ["a", "b", "root"], [0], 2, 1)
+
+
+def test_a_fault_in_deciding_one_ticket_lets_that_one_go_and_leaves_the_orders_in_force(monkeypatch):
+    world = World()
+    world.family("root", "odd", "paused")
+    world.order("pause paused")
+    refusal = WriteGuard.refusal
+
+    def faulty(guard, candidate):
+        return 1 / 0 if candidate.thread.id == "odd" else refusal(guard, candidate)
+
+    monkeypatch.setattr(WriteGuard, "refusal", faulty)
+    with pytest.raises(ZeroDivisionError):
+        world.ask("odd")
+    assert world.ask("paused") not in world.answers
+    assert [(type(answer), answer.ticket.thread) for answer in world.answers.values()] == [(Dismissed, "odd")]

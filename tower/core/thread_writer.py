@@ -36,6 +36,24 @@ def restore_calls(thread: Thread, reread: Thread) -> None:
     thread.streak = reread.streak
 
 
+def move_times(thread: Thread, corrected: Callable[[float], float]) -> None:
+    """Corrects the times that later events are compared with, after the wall clock was set back."""
+    thread.active_at = corrected(thread.active_at)
+    thread.replies = corrected(thread.replies[0]), corrected(thread.replies[1])
+    if thread.is_stand_in:
+        thread.born = corrected(thread.born)
+    if thread.hooked_at:
+        thread.hooked_at = corrected(thread.hooked_at)
+    if thread.lost_at:
+        thread.lost_at = corrected(thread.lost_at)
+    if thread.report:
+        thread.report = replace(thread.report, at=corrected(thread.report.at))
+    if thread.question:
+        thread.question = replace(thread.question, at=corrected(thread.question.at))
+    if thread.retry:
+        thread.retry = replace(thread.retry, at=corrected(thread.retry.at))
+
+
 def _describe(thread: Thread, event: ev.ThreadDescribed) -> None:
     thread.born = min(thread.born, event.at)
     thread.runtime = event.runtime or thread.runtime

@@ -68,6 +68,8 @@ class Ticket:
     """These are the real paths of the files that the call visibly touches."""
     parent_call: str = ""
     """This is the running call of the same thread that made this one. A call never waits for its parent's slot."""
+    is_for_prompt: bool = False
+    """Another tool's hook may still block the prompt. If it does not, the log will show the start of a turn."""
     may_outlast: bool = False
     """The command can still be running when its thread takes the next step, and a hook will say when it ends."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import attrgetter
+from typing import NamedTuple
 
 from tower.core.changes import Changes, Cursor
 from tower.core.conflicts import WriteHistory, Writes
@@ -9,6 +10,13 @@ from tower.core.thread import Thread
 from tower.core.verdicts import Ruling
 
 _BY_BIRTH = attrgetter("born", "id")
+
+
+class Origin(NamedTuple):
+    """An Origin is what started a thread's runtime: the processes above it, and the plan and task that it is in."""
+
+    pids: tuple[int, ...]
+    tasks: tuple[str, ...]
 
 
 class Tree:
@@ -109,13 +117,15 @@ class Tree:
     def is_frozen(self, name: str) -> bool:
         return name in self._threads and self._threads[name].frozen
 
-    def runs_under(self, thread: Thread, other: str) -> bool:
-        """Says whether the thread's runtime was started by a command of the other thread's process or task."""
-        holder = self._threads.get(other)
-        if holder is None:
-            return False
-        if holder.is_planned:
-            return holder in self.lineage(thread)
-        outer = holder.process
-        inner = self.session(thread).process
-        return bool(outer and inner and outer.pid in inner.ancestors)
+    def origin(self, thread: Thread) -> Origin:
+        session = self.session(thread)
+        tasks = self.lineage(thread if thread.is_planned else session)
+        pids = session.process.ancestors if session.process else ()
+        return Origin(pids, tuple(task.id for task in tasks if task.is_planned))
+
+    def is_started_by(self, origin: Origin, name: str) -> bool:
+        """Says whether the threads of that origin were started by the named task, or by a command in its process."""
+        starter = self._threads.get(name)
+        if starter is None or starter.is_planned:
+            return name in origin.tasks
+        return starter.process is not None and starter.process.pid in origin.pids

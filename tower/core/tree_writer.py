@@ -1,6 +1,6 @@
 """This module applies events to a tree. Only the host's model and its gate may import this module."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from tower.core import events as ev
 from tower.core import thread_writer
@@ -59,6 +59,9 @@ class TreeWriter(Tree):
                 for child in list(self.unsorted_children(thread)):
                     if child.is_stand_in and (child.born <= event.at or isinstance(event, ev.ProcessLost)):
                         self.drop_stand_in(child.id)
+            case ev.ProcessFound() if event.process != thread.process and self.session(thread) is thread:
+                # The session's process decides whose slots its threads may borrow.
+                self._touch_subtree(thread)
             case ev.AgentLaunched():
                 self._launchers[event.agent] = thread.id
                 if (agent := self._threads.get(event.agent)) and agent.parent is None:
@@ -134,6 +137,12 @@ class TreeWriter(Tree):
     def restore_calls(self, reread: Thread) -> None:
         if thread := self._threads.get(reread.id):
             thread_writer.restore_calls(thread, reread)
+            self._changes.touch(thread.id)
+
+    def follow_clock(self, corrected: Callable[[float], float]) -> None:
+        """Every age and rate that a view shows moves with a step of the wall clock, so every thread has changed."""
+        for thread in self._threads.values():
+            thread_writer.move_times(thread, corrected)
             self._changes.touch(thread.id)
 
     def set_rulings(self, rulings: Mapping[str, Ruling]) -> None:

@@ -11,11 +11,11 @@ def main() -> None:
     import asyncio
 
     from tower.core.errors import TowerError
-    from tower.daemon.lifecycle import ALREADY_RUNNING
+    from tower.daemon.lifecycle import EXIT_ALREADY_RUNNING
     from tower.daemon.main import run
 
     try:
-        sys.exit(0 if asyncio.run(run(os.environ)) else ALREADY_RUNNING)
+        sys.exit(0 if asyncio.run(run(os.environ)) else EXIT_ALREADY_RUNNING)
     except TowerError as error:
         sys.exit(f"tower: {error}")
 

@@ -1,4 +1,4 @@
-"""Follows attaches and detaches in the daemon, whether the screen asks for them or another process has made them."""
+"""This module follows attaches and detaches, whether the screen asks for them or another process has made them."""
 
 from tower.core.errors import TowerError
 from tower.core.orders.scope import EVERYTHING

@@ -1,4 +1,4 @@
-"""Lists the daemon's background jobs, and when each runs."""
+"""This module lists the daemon's background jobs, and when each runs."""
 
 import asyncio
 import time

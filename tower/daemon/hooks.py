@@ -1,29 +1,33 @@
-"""Answers hook calls: it turns each into events and a ticket, and keeps the call open until the gate has decided."""
+"""This module turns each hook call into events and a ticket, and keeps the call open until the gate has decided."""
 
 import asyncio
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from tower.actions.kill import Killer
 from tower.core import events as ev
 from tower.core.effects import Effect
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
-from tower.host.changes import HookGone
+from tower.host.changes import HookGone, Observed
 from tower.host.monitor import Monitor
 from tower.ingest import real_paths
 from tower.review.file_copies import FileCopier
 from tower.runtimes.base import BrokenRecord, HookCall, Runtime
+from tower.runtimes.common.tool_call import ToolCall
 from tower.system import processes
 
 HEARTBEAT_S = 5.0
 """A held hook is sent a space this often. It uses the silent seconds in between to see whether its agent lives."""
 _WORKERS = 4
+
+_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +70,7 @@ class HookHandler:
 
     def __init__(self, monitor: Monitor, open_calls: OpenCalls, copier: FileCopier, killer: Killer) -> None:
         self._monitor = monitor
+        self._driver = monitor.driver
         self._tree = monitor.tree
         self._open_calls = open_calls
         self._copier = copier
@@ -82,19 +87,20 @@ class HookHandler:
         runtime = self._monitor.runtimes.get(runtime_name)
         client_pid = processes.peer_pid(writer.get_extra_info("socket"))
         call = await self._translate(runtime, payload, client_pid) if runtime else None
-        if call is None or self._is_stopped:
+        if call is None:
             writer.write(b"\n")
             return
         self._callers.add(call.thread)
         decision = await self._decide(runtime_name, call, reader, writer)
-        await self._copier.wait_for(call.thread)
         refusal = decision if isinstance(decision, Refused) else None
+        if not refusal:
+            await self._copier.wait_for(call.thread)
         can_take_note = call.listens and not refusal and not reader.at_eof()
         note = self._killer.take_note(call.thread) if can_take_note else ""
         writer.write(call.answer(refusal, note) + b"\n")
         # A write to a hook that has gone fails at once.
         if isinstance(decision, Granted) and writer.is_closing():
-            self._monitor.driver.apply(HookGone(decision.ticket, was_granted=True))
+            self._driver.apply(HookGone(decision.ticket, was_granted=True))
 
     def release(self, runtime: str | None = None) -> None:
         """Lets go of one runtime's held hooks. Without a runtime it lets go of all, and holds no later one."""
@@ -129,56 +135,62 @@ class HookHandler:
         events += call.events
         if task := await self._task_that_launched(call.thread, client_pid):
             events.append(ev.AgentLaunched(task, now, call.thread))
-        return replace(call, events=events, ticket=await self._with_class_and_files(call))
+        # To load the price list or resolve paths takes a while. Only the hooks of a thread with no log need that.
+        if any(isinstance(event, ev.TokensSpent | ev.FileWritten | ev.FileRead) for event in events):
+            return replace(call, events=await self._in_worker(partial(self._monitor.logs.enrich, events)))
+        return replace(call, events=self._monitor.logs.enrich(events))
 
     async def _task_that_launched(self, name: str, client_pid: int | None) -> str | None:
         """A plan's own log names a task's agent too late for the orders on the task to cover its first step."""
         thread = self._tree.threads.get(name)
         if (thread and (thread.hooked_at or thread.is_planned)) or not self._tree.select(_is_running_plan):
             return None
-        variable = self._monitor.plans.thread_variable
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._workers, processes.inherited, client_pid, variable)
-
-    async def _with_class_and_files(self, call: HookCall) -> Ticket | None:
-        """Adds a tool call's class by the user's rules, and the real paths of its files."""
-        ticket, tool_call = call.ticket, call.tool_call
-        if ticket is None or tool_call is None:
-            return ticket
-        thread = self._tree.threads.get(call.thread)
-        cwd = call.cwd or (thread.cwd if thread else "")
-        classifier = self._monitor.classifier
-
-        def complete() -> Ticket:
-            files = tuple(
-                (real_paths.real(path), touch) for path, touch in tool_call.touches(cwd) if os.path.isabs(path)
-            )
-            tool_class = classifier.classify(tool_call.tool, tool_call.command, tool_call.known_class)
-            return replace(ticket, tool_class=tool_class, summary=tool_call.summary, files=files)
-
-        if not (tool_call.command or tool_call.files):
-            return complete()
-        return await asyncio.get_running_loop().run_in_executor(self._workers, complete)
+        return await self._in_worker(partial(processes.inherited, client_pid, self._monitor.plans.thread_variable))
 
     async def _decide(
         self, runtime: str, call: HookCall, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> Decision | None:
-        if call.ticket is None:
-            self._monitor.logs.observe(call.events)
+        events, ticket = call.events, call.ticket
+        if ticket is None:
+            self._driver.apply(Observed(events))
             return None
-        decision = self._open_calls.add(call.ticket, runtime)
+        if call.tool_call:
+            # The events go first, because the next hook of a sibling may need to know of this call.
+            self._driver.apply(Observed(events))
+            events = []
+            ticket = await self._with_class_and_files(ticket, call.tool_call, call.cwd)
+        if self._is_stopped:
+            return None
+        decision = self._open_calls.add(ticket, runtime)
         try:
-            self._monitor.logs.observe(call.events, call.ticket)
+            self._driver.apply(Observed(events, ticket))
             if not decision.done():
                 await _wait_while_connected(decision, reader, writer)
         finally:
-            self._withdraw(call.ticket)
+            self._withdraw(ticket)
         return decision.result()
+
+    async def _with_class_and_files(self, ticket: Ticket, tool_call: ToolCall, cwd: str | None) -> Ticket:
+        """Adds a tool call's class by the user's rules, and the real paths of its files."""
+        thread = self._tree.threads.get(ticket.thread)
+        folder = cwd or (thread.cwd if thread else "")
+        classifier = self._monitor.classifier
+
+        def complete() -> Ticket:
+            touches = [(path, touch) for path, touch in tool_call.touches(folder) if os.path.isabs(path)]
+            files = tuple((real_paths.real(path), touch) for path, touch in touches)
+            tool_class = classifier.classify(tool_call.tool, tool_call.command, tool_call.known_class)
+            return replace(ticket, tool_class=tool_class, summary=tool_call.summary, files=files)
+
+        return await self._in_worker(complete) if tool_call.command or tool_call.files else complete()
+
+    async def _in_worker(self, work: Callable[[], _Result]) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._workers, work)
 
     def _withdraw(self, ticket: Ticket) -> None:
         """Takes a ticket back from the gate, unless it has been decided."""
         if self._open_calls.finish(Dismissed(ticket)):
-            self._monitor.driver.apply(HookGone(ticket))
+            self._driver.apply(HookGone(ticket))
 
 
 async def _wait_while_connected(

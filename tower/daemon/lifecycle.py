@@ -14,7 +14,7 @@ from tower.link import messages as msg
 from tower.link.client import Client, Unreachable
 from tower.paths import Paths
 
-ALREADY_RUNNING = 75
+EXIT_ALREADY_RUNNING = 75
 """A spawned daemon exits with this status if it finds another."""
 
 _POLL_INTERVAL_S = 0.02
@@ -112,9 +112,9 @@ async def _spawn_and_wait(paths: Paths, environ: Mapping[str, str]) -> msg.Welco
             if not await _kill_older_daemon(paths):
                 raise
             silent_polls += 1
-        if status not in (None, ALREADY_RUNNING):
+        if status not in (None, EXIT_ALREADY_RUNNING):
             raise TowerError(_last_log_line(paths) or f"the daemon did not start: see {paths.log}")
-        if (daemon is None or status == ALREADY_RUNNING) and not is_locked(paths.lock):
+        if (daemon is None or status == EXIT_ALREADY_RUNNING) and not is_locked(paths.lock):
             daemon = spawn(paths, environ)
         await asyncio.sleep(_POLL_INTERVAL_S)
     if daemon is None:

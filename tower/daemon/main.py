@@ -1,4 +1,4 @@
-"""Builds the parts of the daemon and connects them. `process.py` has its life as a process."""
+"""This module builds the parts of the daemon and connects them. `process.py` has its life as a process."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Runs the user's command for each new alert, whether or not a screen is open."""
+"""This module runs the user's command for each new alert, whether or not a screen is open."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Keeps the operator's orders and the history for `undo`, and tells the model which orders and rules stand."""
+"""This module keeps the operator's orders and their history, and tells the model which orders and rules stand."""
 
 import asyncio
 import secrets

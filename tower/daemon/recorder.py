@@ -1,4 +1,4 @@
-"""Takes notes of what the gate does, stores the buffered events, and keeps the recordings within their caps."""
+"""The recorder takes notes of what the gate does, stores the buffered events, and keeps the store within its caps."""
 
 import asyncio
 import os

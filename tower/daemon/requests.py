@@ -1,4 +1,4 @@
-"""Answers the operator's requests."""
+"""This module answers the operator's requests."""
 
 from tower.actions import answer, process_control
 from tower.actions.kill import Killer

@@ -1,4 +1,4 @@
-"""Answers the requests about threads' work: reviews, repairs, and the undoing of repairs."""
+"""This module answers the requests about threads' work: reviews, repairs, and the undoing of repairs."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Runs the daemon's background jobs. An idle daemon's whole cost is in waking up, so it then runs them less often."""
+"""The scheduler runs the background jobs. An idle daemon's whole cost is in waking up, so it runs them less often."""
 
 import asyncio
 import logging

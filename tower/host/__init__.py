@@ -1,1 +1,1 @@
-"""The model of one machine, and the scanner that keeps it up to date."""
+"""This package holds the model of one machine, and the scanners that keep it up to date."""

@@ -1,4 +1,4 @@
-"""Wakes the tasks that follow a host when anything about it has changed."""
+"""This module wakes the tasks that follow a host when anything about it has changed."""
 
 import asyncio
 

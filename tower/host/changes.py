@@ -1,4 +1,4 @@
-"""The changes that a host's model accepts. There is no other way to alter its tree or its gate."""
+"""A host's model accepts these changes. There is no other way to alter its tree or its gate."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Runs a host's model on the real clock, and hands each effect to the part that carries it out."""
+"""This module runs a host's model on the real clock, and hands each effect to the part that carries it out."""
 
 import time
 from collections.abc import Callable, Sequence

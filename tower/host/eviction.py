@@ -1,21 +1,22 @@
-"""Chooses the swarms that a daemon may drop from memory. Their logs and recordings stay on disk."""
+"""This module chooses the swarms that a daemon may drop from memory. Their logs and recordings stay on disk."""
 
 from collections.abc import Container
 
 from tower.core.view.snapshot import Snapshot, Swarm
 
 
-def evictable(snapshot: Snapshot, before: float, wanted: Container[str]) -> set[str]:
+def evictable(snapshot: Snapshot, before: float, wanted: Container[str], blocked: set[str]) -> set[str]:
     """Returns all threads of the swarms that ended before that time and that nothing needs any more.
 
-    `wanted` holds the roots that the operator has lately asked about.
+    `wanted` holds the roots that the operator has lately asked about. `blocked` holds the threads that wait in a
+    hook: one that was killed counts as ended, but would be let go if it were evicted.
     """
     with_outage = {outage.thread for outage in snapshot.outages}
     ended = []
     oldest_user: dict[str, float] = {}
     for root, swarm in snapshot.by_root.items():
         is_wanted = root in wanted or swarm.active_at >= before or not with_outage.isdisjoint(swarm.members)
-        if not is_wanted and _is_over(swarm):
+        if not is_wanted and _is_over(swarm) and blocked.isdisjoint(swarm.members):
             ended.append(swarm)
         else:
             _note_files(swarm, snapshot, oldest_user)

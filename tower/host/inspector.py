@@ -1,4 +1,4 @@
-"""Tells the model what the disk, git and the operator say of the work of threads that have ended."""
+"""This module tells the model what the disk, git and the operator say of the work of threads that have ended."""
 
 import time
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Keeps track of which runtimes have tower's hooks installed, and when each was last heard."""
+"""This module keeps track of which runtimes have tower's hooks installed, and when each was last heard."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""Reads a host's logs, and passes their events to the model and to the recording."""
+"""This module reads a host's logs, and passes their events to the model and to the recording."""
 
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
@@ -9,8 +9,7 @@ from tower.config import Price
 from tower.core import events as ev
 from tower.core.detached_thread import DetachedThread
 from tower.core.replay.buffer import EventBuffer
-from tower.core.tickets import Ticket
-from tower.host.changes import CallsRead, Logged, Observed
+from tower.host.changes import CallsRead, Logged
 from tower.host.driver import ModelDriver
 from tower.ingest import workers
 from tower.ingest.enrich import enrich
@@ -77,11 +76,9 @@ class LogScanner:
         if self.log_set.reread(threads, priority):
             await self.read(priority, timeout_s, bulk)
 
-    def observe(self, events: list[ev.Event], ticket: Ticket | None = None) -> None:
-        """Applies events that come from a hook or a probe, priced and completed like those from a log."""
-        if events or ticket:
-            self._driver.apply(Observed(enrich(events, self._prices), ticket))
-            self._open_launched_agents(events)
+    def enrich(self, events: list[ev.Event]) -> list[ev.Event]:
+        """Prices and completes events from a hook or a probe like those from a log. It may run on any thread."""
+        return enrich(events, self._prices)
 
     @property
     def unrecorded(self) -> int:

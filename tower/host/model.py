@@ -1,4 +1,4 @@
-"""The state of one host, and the one method that changes it. It reads no clock and does no I/O."""
+"""The model holds the state of one host, and one method changes it. It reads no clock and does no I/O."""
 
 from collections.abc import Collection, Sequence
 from typing import assert_never
@@ -105,9 +105,7 @@ class HostModel(ReadOnlyModel):
             case changes.Tick():
                 self._gate.tick(change.utc_offset, change.logs_are_read)
             case changes.ClockStepped():
-                # Every age and rate that a view shows has moved with the clock.
-                for name in list(self._tree.threads):
-                    self._tree.touch(name)
+                self._tree.follow_clock(self._gate.clock.out_of_future)
             case changes.Adopted():
                 for name in change.threads:
                     self._gate.adopt(self._tree.threads[name], change.classify)
@@ -125,18 +123,25 @@ class HostModel(ReadOnlyModel):
     def _take_logged(self, change: changes.Logged) -> None:
         for name in change.rewritten:
             self._tree.forget(name)
-        for event in change.events:
+        for event in self._on_present_clock(change.events):
             self._tree.apply(event)
         if self._has_gate:
             self._gate.observe(change.events)
 
     def _take_observed(self, events: Sequence[Event], now: float) -> None:
-        for event in events:
+        for event in self._on_present_clock(events):
             self._tree.apply(event)
             self._record_stand_ins(now)
             if thread := self._tree.threads.get(event.thread):
                 self._effects.append(RecordEvent(self._tree.session(thread).id, event))
         self._gate.observe(events)
+
+    def _on_present_clock(self, events: Sequence[Event]) -> Sequence[Event]:
+        """A line may have been written just before the clock was set back. The gate tells that by itself."""
+        clock = self._gate.clock
+        if not clock.has_stepped:
+            return events
+        return [replace(e, at=clock.out_of_future(e.at)) if e.at > clock.wall_now else e for e in events]
 
     def _record_stand_ins(self, now: float) -> None:
         for session, event in self._tree.take_stand_in_events():

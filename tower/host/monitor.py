@@ -1,4 +1,4 @@
-"""Puts together the parts that watch one machine. `tower ls` runs them for a moment when there is no daemon."""
+"""A monitor joins the parts that watch one machine. `tower ls` runs one for a moment when there is no daemon."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -169,7 +169,7 @@ class Monitor:
         self._swarm_wanted_at = {root: at for root, at in self._swarm_wanted_at.items() if at > wanted_since}
         if self._history_readers or self._history_wanted_at > wanted_since or self.logs.log_set.queue:
             return
-        threads = evictable(self.snapshot(), self.since(), self._swarm_wanted_at)
+        threads = evictable(self.snapshot(), self.since(), self._swarm_wanted_at, self.model.blocked_threads())
         if threads:
             self.logs.close(threads)
         self.driver.apply(Evicted(threads))

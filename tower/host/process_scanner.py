@@ -1,10 +1,12 @@
-"""Looks at the processes of a host's threads, and passes what it finds to the model."""
+"""This module looks at the processes of a host's threads, and passes what it finds to the model."""
 
 import asyncio
 import time
 from collections.abc import Mapping
 
+from tower.core.events import Event
 from tower.core.thread import has_commands, is_hosted
+from tower.host.changes import Observed
 from tower.host.driver import ModelDriver
 from tower.host.log_scanner import LogScanner
 from tower.host.process_matcher import ProcessMatcher
@@ -18,6 +20,7 @@ class ProcessScanner:
 
     def __init__(self, runtimes: Mapping[str, Runtime], driver: ModelDriver, logs: LogScanner) -> None:
         self._runtimes = runtimes
+        self._driver = driver
         self._model = driver.model
         self._logs = logs
         self._matchers = [ProcessMatcher(runtime, LocalMachine(), driver.model.tree) for runtime in runtimes.values()]
@@ -38,11 +41,11 @@ class ProcessScanner:
         async with self._checking:
             for matcher in self._matchers:
                 blocked = self._model.blocked_threads()
-                self._logs.observe(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
+                self._apply(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
             for runtime in self._runtimes.values():
                 threads = [each for each in tree.select(is_hosted) if each.runtime == runtime.name and not each.frozen]
                 if threads:
-                    self._logs.observe(await runtime.inspect(tree, threads, time.time()))
+                    self._apply(await runtime.inspect(tree, threads, time.time()))
 
     async def sample(self) -> None:
         """Measures the load of each thread's commands."""
@@ -53,4 +56,8 @@ class ProcessScanner:
             wanted = [thread.id for thread in tree.select(has_commands)]
             wanted += [name for name in self._model.threads_with_tool_slots() if name in tree.threads]
             events = await asyncio.to_thread(self._sampler.sample, hosted, set(tree.threads), wanted, time.time())
-            self._logs.observe(events)
+            self._apply(events)
+
+    def _apply(self, events: list[Event]) -> None:
+        if events:
+            self._driver.apply(Observed(self._logs.enrich(events)))

@@ -1,4 +1,4 @@
-"""Measures what each thread's commands take of the machine, and notices those that outlive their thread."""
+"""The sampler measures what each thread's commands take of the machine, and finds those that outlive it."""
 
 import os
 from collections.abc import Container, Iterable, Mapping

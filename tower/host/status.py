@@ -1,4 +1,4 @@
-"""Derives each snapshot of a host from the one before, and looks again only at the threads that can have changed."""
+"""Each snapshot is derived from the one before, and only the threads that can have changed are looked at again."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Keeps the alerts about tower's own files and commands, which no thread's state would show."""
+"""This module keeps the alerts about tower's own files and commands, which no thread's state would show."""
 
 import time
 

@@ -44,8 +44,8 @@ def contest(request):
     "end",
     [
         lambda world, _: world.tell(ev.ProcessLost, "holder"),
-        lambda world, _: world.tell(ev.ProcessLost, "holder", at=world.now - 1),
-        lambda world, _: world.tell(ev.ProcessFound, "holder", ev.Process(99, 2.0)),
+        lambda world, _: (world.tell(ev.ProcessLost, "holder", at=world.now - 1), world.wait(NO_TURN_TIMEOUT_S + 1)),
+        lambda world, _: world.tell(ev.ProcessFound, "holder", ev.Process(99, world.now + 0.005)),
         lambda world, _: world.tell(ev.TurnEnded, "holder", "killed"),
         lambda world, ticket: world.apply(HookGone(ticket, was_granted=True)),
         lambda world, _: (world.tell(ev.EndReported, "holder", "", "failed"), world.wait(NO_TURN_TIMEOUT_S + 1)),
@@ -57,6 +57,41 @@ def test_a_lease_ends_with_its_reason(contest, end):
     assert (contest.granted(held), contest.granted(waiting)) == (True, False)
     end(contest, held)
     assert contest.granted(waiting)
+
+
+@pytest.mark.parametrize("is_loss_seen", [False, True])
+def test_a_resumed_session_keeps_a_lease_that_it_took_before_its_new_process_was_seen(contest, is_loss_seen):
+    resumed_at = contest.now
+    contest.want("holder")
+    waiting = contest.want("rival")
+    if is_loss_seen:
+        contest.tell(ev.ProcessLost, "holder", at=resumed_at)
+    contest.tell(ev.ProcessFound, "holder", ev.Process(99, resumed_at))
+    contest.wait(NO_TURN_TIMEOUT_S + 1)
+    assert not contest.granted(waiting)
+
+
+@pytest.mark.parametrize("turn", ["first", "second"])
+def test_a_thread_whose_log_cannot_be_read_keeps_its_lease(contest, turn):
+    contest.tell(ev.ThreadDescribed, "unlogged", "sim")
+    if turn == "second":
+        contest.tell(ev.EndReported, "unlogged", "", "done")
+    contest.want("unlogged")
+    waiting = contest.want("rival")
+    contest.wait(NO_TURN_TIMEOUT_S + 1)
+    assert not contest.granted(waiting)
+
+
+def test_a_turn_that_starts_after_a_step_back_is_running_and_controllable():
+    world = World(now=1_000_000.0)
+    world.start("t")
+    for _ in range(2):
+        world.reply("t")
+    world.tell(ev.EndReported, "t", "", "done")
+    world.step_clock(-3600)
+    world.tell(ev.TurnStarted, "t")
+    world.ask("t")
+    assert (world.state("t"), world.view().rows["t"].control) == ("running", "hooked")
 
 
 def test_a_hook_that_outlives_its_agent_is_let_go_without_the_lease(contest):
@@ -139,7 +174,7 @@ def test_a_prompt_that_another_hook_blocks_frees_its_slot_within_seconds(is_firs
     else:
         world.start("blocked")
         world.finish("blocked")
-    assert world.granted(world.want("blocked"))
+    assert world.granted(world.ask("blocked", is_for_prompt=True))
     waiting = world.want("rival")
     world.wait(NO_TURN_TIMEOUT_S - 1)
     assert not world.granted(waiting)

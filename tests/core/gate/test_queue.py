@@ -44,6 +44,7 @@ def test_a_change_decides_only_the_tickets_that_it_can_affect(decided, orders, p
         world.start(f"t{number}", parent, provider="p")
         tickets.append(world.ask(f"t{number}"))
     decided.clear()
+    assert len(world.gate.queue._lines) == 1
 
     world.ask("unrelated")
     world.wait(1)

@@ -178,3 +178,17 @@ def test_two_spawn_calls_with_one_id_are_both_answered():
     tickets = [world.spawn("root", "call") for _ in range(2)]
     world.order("resume all")
     assert (all(map(world.granted, tickets)), list(world.tree.threads)) == (True, ["root"])
+
+
+def test_a_parent_that_polls_while_its_spawn_waits_for_a_wave_lets_its_children_work():
+    world = World()
+    world.start("root")
+    world.order("serialize root")
+    world.order("waves root 1")
+    assert world.granted(world.spawn("root", "first", caller_waits=False))
+    world.start("child", "root")
+    assert not world.granted(world.spawn("root", "second", caller_waits=False))
+    assert world.granted(world.ask("root"))
+    child = world.ask("child")
+    world.reply("root")
+    assert world.granted(child)

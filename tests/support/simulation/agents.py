@@ -247,6 +247,8 @@ class Simulation(World):
 
     def check_that_no_ticket_was_overlooked(self):
         """The gate decides only the tickets that a change can affect. To decide them all must grant no more."""
+        # Time has passed since the last change, and that alone can end a wait.
+        self.apply(changes.Logged([]))
         granted = sum(map(self.granted, self.answers))
         self.gate.queue.wake_all()
         self.apply(changes.Logged([]))

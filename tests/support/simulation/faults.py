@@ -7,6 +7,7 @@ from tests.support.simulation.agents import PROVIDERS, Simulation
 from tower.core import events as ev
 from tower.core.gate.leases import NO_TURN_TIMEOUT_S
 from tower.core.gate.spawns import SPAWN_TIMEOUT_S
+from tower.core.thread import is_in_turn
 from tower.host import changes
 
 FAULTS = ("death", "abort", "blocked prompt", "lost answer", "log stall", "clock step", "restart")
@@ -32,6 +33,8 @@ class FaultySimulation(Simulation):
 
     def tell(self, kind, thread, *fields, at=None, **named):
         if kind is ev.ProcessLost:
+            # A probe has the time at which it looked, not that of the death.
+            at = None
             self.known_dead.add(thread)
         if kind in IN_LOGS:
             self.on_disk.append(kind(thread, self.now + 0.01 if at is None else at, *fields, **named))
@@ -79,6 +82,11 @@ class FaultySimulation(Simulation):
 
     def unblock(self):
         """Time passes only when some end can be shown by nothing else."""
+        # A late line can make a dead thread look alive, until the next probe of its process.
+        revived = [thread.id for thread in self.tree.select(is_in_turn) if thread.id in self.known_dead]
+        if revived:
+            self.tell(ev.ProcessLost, revived[0])
+            return True
         if not self.has_unseen_ends:
             return super().unblock()
         self.has_unseen_ends = False
@@ -155,7 +163,7 @@ class FaultySimulation(Simulation):
         self.referee.add_thread(name, None, provider, self.true_time)
         self.referee.end(name)
         self.tell(ev.ThreadDescribed, name, "sim", provider=provider)
-        self.ask_for(name, name, "model")
+        self.ask_for(name, name, "model", is_for_prompt=True)
         self.referee.end(name)
         self.abandoned_tickets.add(self.tickets[name])
         self.has_unseen_ends = True

@@ -1,4 +1,4 @@
-"""The orders as every part of the gate sees them."""
+"""This module holds the orders as every part of the gate sees them."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Chooses the limit of `throttle auto`: down at once on a rate-limit reply, and up slowly while requests succeed.
+"""`throttle auto` lowers its limit at once on a rate-limit reply, and raises it slowly while requests succeed.
 
 Latency is no signal here, since a model's latency grows with the length of its answer.
 """

@@ -1,4 +1,4 @@
-"""Keeps the accounts of the budgets, and finds the steps that they stop.
+"""This module keeps the accounts of the budgets, and finds the steps that they stop.
 
 Sums are updated thread by thread, so that a hook in a swarm of thousands does not have to walk the swarm.
 """

@@ -1,4 +1,4 @@
-"""Decides who may call the model under a throttle or a rate, and who may work in a serialized scope."""
+"""This module decides who may call the model under a throttle or a rate, and who may work in a serialized scope."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from tower.core.gate.waits import BRIEF_WAIT, Candidate, Obstacle, Wait, wait_wh
 from tower.core.orders.scope import Scope
 from tower.core.orders.types import Rate, Serialize, Throttle, of_kind
 from tower.core.thread import Thread
-from tower.core.tree import Tree
+from tower.core.tree import Origin, Tree
 
 
 class _Demand(NamedTuple):
@@ -64,9 +64,10 @@ class Capacity:
             return None
         thread = candidate.thread
         for order in of_kind(candidate.orders, Serialize):
-            # Whether a lock can be borrowed is the same for all threads of a session, so they share a line.
-            borrower = thread if thread.is_planned else self._tree.session(thread)
-            if not self._holds_lock(thread, order.scope) and (wait := wait_while(self._locked, (order, borrower))):
+            if self._holds_lock(thread, order.scope):
+                continue
+            # Whether a lock can be borrowed is the same for all threads of one origin, so they share a line.
+            if wait := wait_while(self._locked, (order, self._tree.origin(thread))):
                 return wait
         return None
 
@@ -74,19 +75,19 @@ class Capacity:
         """Returns the serial locks that a granted ticket takes. One that was let go at its deadline may get none."""
         if not candidate.ticket.needs_slots:
             return []
-        serialized = of_kind(candidate.orders, Serialize)
-        return [order.scope for order in serialized if self._locked((order, candidate.thread)) is None]
+        origin = self._tree.origin(candidate.thread)
+        return [order.scope for order in of_kind(candidate.orders, Serialize) if self._locked((order, origin)) is None]
 
     def _holds_lock(self, thread: Thread, scope: Scope) -> bool:
         return self._leases.locks.get(scope, [])[-1:] == [thread.id]
 
-    def _locked(self, subject: tuple[Serialize, Thread]) -> Obstacle | None:
-        order, borrower = subject
+    def _locked(self, subject: tuple[Serialize, Origin]) -> Obstacle | None:
+        order, origin = subject
         holders = self._leases.locks.get(order.scope)
         if not holders or self._tree.is_frozen(holders[-1]):
             return None
         # A runtime that was started from the holder's shell borrows the lock, since the holder waits for it.
-        return None if self._tree.runs_under(borrower, holders[-1]) else Obstacle(order)
+        return None if self._tree.is_started_by(origin, holders[-1]) else Obstacle(order)
 
     def wait_for_slots(self, candidate: Candidate) -> Wait | None:
         ticket, thread = candidate.ticket, candidate.thread

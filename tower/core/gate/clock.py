@@ -1,4 +1,4 @@
-"""The gate's own time, which does not jump when the wall clock is set or the machine wakes from a suspend."""
+"""The gate has its own time, which does not jump when the wall clock is set or the machine wakes from a suspend."""
 
 from collections import deque
 from math import inf
@@ -42,6 +42,10 @@ class SteadyClock:
         self._offset += by
         self.advance(wall_now)
 
+    @property
+    def has_stepped(self) -> bool:
+        return bool(self._earlier)
+
     def from_wall(self, at: float) -> float:
         """A log line can be read after a step though it was written before, so each period is tried, newest first."""
         steady = at - self._offset
@@ -55,3 +59,7 @@ class SteadyClock:
     def to_wall(self, steady: float) -> float:
         """Returns the time that is as long ago on today's wall clock."""
         return steady + self._offset
+
+    def out_of_future(self, at: float) -> float:
+        """Moves a time from before a step back to where it belongs, or it would seem newer than all that follows."""
+        return self.to_wall(self.from_wall(at)) if at > self.wall_now else at

@@ -135,6 +135,9 @@ class Gate:
             self.leases.hide_reply_end(caller.id)
         if ticket.step == "model":
             self.leases.finish_step(caller.id)
+            # Codex goes back to the model while its spawn is held. It is still waiting for that child.
+            for spawn in self.queue.spawns_of(caller.id):
+                self._let_caller_step_aside(spawn)
         elif ticket.step == "spawn" and ticket.caller_waits:
             self.leases.await_child(caller.id, ticket)
         asked_at = self.clock.from_wall(ticket.at)
@@ -206,7 +209,14 @@ class Gate:
         self._follow_changes()
         has_decided = False
         for waiter in self.queue.ready():
-            self._decide(waiter)
+            try:
+                self._decide(waiter)
+            except Exception:
+                # If the ticket stayed due, the same fault would fail every later change, and so every order.
+                if self.queue.get(waiter.ticket):
+                    self._remove(waiter)
+                self._effects.append(Dismissed(waiter.ticket))
+                raise
             self._follow_changes()
             has_decided = True
         return has_decided
@@ -281,14 +291,20 @@ class Gate:
         return None
 
     def _hold(self, waiter: Waiter, wait: Wait) -> None:
-        ticket = waiter.ticket
-        if not wait.obstacle.ends_by_itself:
-            self.leases.release_locks(ticket.thread)
-            if ticket.step == "spawn" and not ticket.caller_waits:
-                self.leases.await_child(waiter.caller, ticket)
+        name = waiter.ticket.thread
         has_new_obstacle = self.queue.hold(waiter, wait, self.clock.now)
-        if has_new_obstacle and len(self.queue.of_thread(ticket.thread)) > 1:
-            self._tree.touch(ticket.thread)
+        if not wait.obstacle.ends_by_itself:
+            self.leases.release_locks(name)
+        self._let_caller_step_aside(waiter)
+        # The thread's other tickets may be waiting for this one.
+        if has_new_obstacle and len(self.queue.of_thread(name)) > 1:
+            self._tree.touch(name)
+
+    def _let_caller_step_aside(self, waiter: Waiter) -> None:
+        """A caller that would go on after its spawn must not keep a serial lock while that spawn is held for long."""
+        is_held_for_long = waiter.obstacle is not None and not waiter.obstacle.ends_by_itself
+        if is_held_for_long and waiter.ticket.step == "spawn" and not waiter.ticket.caller_waits:
+            self.leases.await_child(waiter.caller, waiter.ticket)
 
     def _grant(self, waiter: Waiter, candidate: Candidate) -> None:
         ticket, thread = candidate.ticket, candidate.thread

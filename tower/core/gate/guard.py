@@ -1,4 +1,4 @@
-"""Keeps writes to one file apart, and under `protect` refuses the one that would lose another thread's work."""
+"""The guard keeps writes to one file apart. Under `protect` it refuses one that would lose another's work."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Who occupies which slot. The gate decides who gets one, and this module knows when it is given back."""
+"""The gate decides who gets a slot. This module knows who occupies each, and when it is given back."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
@@ -40,6 +40,7 @@ class Lease:
     heard_at: float
     granted_at: float = -inf
     pid: int | None = None
+    is_for_prompt: bool = False
     model: float | None = None
     hidden_since: float | None = None
     """This is the time of its last tool call, if that hides the end of the model step."""
@@ -98,6 +99,7 @@ class Leases:
         now = self._clock.now
         lease = self._open(ticket.thread, now)
         lease.granted_at = now
+        lease.is_for_prompt = ticket.is_for_prompt
         if ticket.step == "tool":
             lease.tools[ticket.call] = now
         elif ticket.step == "wait":
@@ -214,7 +216,7 @@ class Leases:
             case ev.HostSampled() | ev.WorkInspected():
                 return
             case ev.ProcessFound():
-                self._follow_process(name, lease, event.process.pid)
+                self._follow_process(name, lease, event.process)
                 return
             case ev.CommandsSampled():
                 if not event.commands:
@@ -231,9 +233,7 @@ class Leases:
                 self._changed(name)
             case ev.QuestionAsked():
                 self.release_locks(name)
-            case ev.TurnEnded() | ev.TurnYielded() if at >= lease.granted_at:
-                self.release(name)
-            case ev.ProcessLost():
+            case ev.TurnEnded() | ev.TurnYielded() | ev.ProcessLost() if at >= lease.granted_at:
                 self.release(name)
         lease.heard_at = max(lease.heard_at, min(at, self._clock.now))
 
@@ -243,11 +243,11 @@ class Leases:
             self._unconfirmed.remove(event.thread)
             self.assume_model_step(event.thread, self._clock.from_wall(event.at))
 
-    def _follow_process(self, name: str, lease: Lease, pid: int) -> None:
+    def _follow_process(self, name: str, lease: Lease, process: ev.Process) -> None:
         """A session that is resumed in a new process does not go on with the steps of the old one."""
-        if lease.pid not in (None, pid):
+        if lease.pid not in (None, process.pid) and lease.granted_at < self._clock.from_wall(process.started):
             self.release(name)
-        lease.pid = pid
+        lease.pid = process.pid
 
     def _end_left_commands(self, lease: Lease, sampled_at: float) -> None:
         for call, slot in list(lease.slots.items()):
@@ -284,11 +284,15 @@ class Leases:
 
     def _has_no_turn(self, thread: Thread, lease: Lease) -> bool:
         """This is so when another tool's hook blocked the prompt, or the turn ended while the ticket was held."""
-        awaits_first_prompt = not thread.lives and self._tree.session(thread) is thread
-        if thread.in_turn and not awaits_first_prompt:
+        hooked_at = self._clock.from_wall(thread.hooked_at or 0)
+        if self._clock.now - max(lease.granted_at, hooked_at) <= NO_TURN_TIMEOUT_S:
             return False
-        last_sign = max(lease.granted_at, self._clock.from_wall(thread.hooked_at or 0))
-        return self._clock.now - last_sign > NO_TURN_TIMEOUT_S
+        if thread.logged_ending or thread.lost_at is not None:
+            return True
+        # A log that tower cannot read never shows a turn, so a hook after the report counts for more than the report.
+        if reported := thread.ending:
+            return self._clock.from_wall(reported.at) >= hooked_at
+        return lease.is_for_prompt and not thread.lives
 
     def _is_silent(self, lease: Lease) -> bool:
         """A tool may run for hours without a word, so a thread that is only running tools is never silent."""

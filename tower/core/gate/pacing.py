@@ -1,4 +1,4 @@
-"""The limits that depend on what came before: requests a minute, and throttles that follow the provider."""
+"""Two limits depend on what came before: requests a minute, and throttles that follow the provider."""
 
 from collections import deque
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The tickets that wait, and which of them the gate decides next.
+"""This module keeps the tickets that wait, and says which of them the gate decides next.
 
 Tickets that wait on the same condition stand in one line. After a change the gate tests each line's condition once,
 and decides tickets only from the front of the lines that have opened. So the cost of a decision does not depend on
@@ -7,7 +7,6 @@ how many tickets wait.
 
 import heapq
 from bisect import bisect_left, insort
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -112,7 +111,7 @@ class WaitQueue:
         self._tree = tree
         self._waiters: dict[Ticket, Waiter] = {}
         self._by_thread: dict[str, list[Waiter]] = {}
-        self._spawns_by_caller: Counter[str] = Counter()
+        self._spawns_by_caller: dict[str, set[Waiter]] = {}
         self._turns: dict[str, int] = {}
         """This says when each swarm was last granted a slot."""
         self._due = _FairQueue(self._turns, None, None)
@@ -138,15 +137,15 @@ class WaitQueue:
         """Returns the threads that are blocked in a hook."""
         return self._by_thread.keys() | self._spawns_by_caller.keys()
 
-    def is_spawning(self, name: str) -> bool:
-        return name in self._spawns_by_caller
+    def spawns_of(self, caller: str) -> Collection[Waiter]:
+        return self._spawns_by_caller.get(caller, ())
 
     def add(self, waiter: Waiter) -> None:
         waiter.serial = next(self._serials)
         self._waiters[waiter.ticket] = waiter
         self._by_thread.setdefault(waiter.ticket.thread, []).append(waiter)
         if waiter.ticket.step == "spawn":
-            self._spawns_by_caller[waiter.caller] += 1
+            self._spawns_by_caller.setdefault(waiter.caller, set()).add(waiter)
             self.changes.touch(waiter.caller)
         self._join(waiter, self._due)
 
@@ -158,7 +157,7 @@ class WaitQueue:
         if not self._by_thread[name]:
             del self._by_thread[name]
         if waiter.ticket.step == "spawn":
-            self._spawns_by_caller[waiter.caller] -= 1
+            self._spawns_by_caller[waiter.caller].remove(waiter)
             if not self._spawns_by_caller[waiter.caller]:
                 del self._spawns_by_caller[waiter.caller]
             self.changes.touch(waiter.caller)

@@ -1,4 +1,4 @@
-"""Holds a provider's work while its quota is spent. To go slower would not help, and to go on would fail it all."""
+"""A provider's work is held while its quota is spent. To go slower would not help, and to go on would fail."""
 
 from dataclasses import dataclass
 from math import inf

@@ -1,4 +1,4 @@
-"""Describes the state of a gate in frozen values, for the snapshots of a host."""
+"""This module describes the state of a gate in frozen values, for the snapshots of a host."""
 
 from math import inf
 
@@ -56,7 +56,7 @@ def thread_at_gate(gate: Gate, thread: Thread) -> ThreadAtGate:
     """A hook that has outlived its agent does not count as a hold."""
     waiters = gate.queue.of_thread(thread.id) if thread.lost_at is None else ()
     lease = gate.leases.by_thread.get(thread.id)
-    if not (waiters or lease or thread.in_turn or gate.queue.is_spawning(thread.id)):
+    if not (waiters or lease or thread.in_turn or gate.queue.spawns_of(thread.id)):
         return _AT_REST
     holds = [hold for waiter in waiters if (hold := _hold(gate, waiter))]
     # A call that waits for the operator is what the row must show, whatever else is held.
@@ -65,7 +65,7 @@ def thread_at_gate(gate: Gate, thread: Thread) -> ThreadAtGate:
         hold=next(approvals, holds[-1]) if holds else None,
         held_by=frozenset(hold.order.key for hold in holds if hold.order),
         is_busy=lease is not None and lease.is_busy,
-        is_spawning=gate.queue.is_spawning(thread.id),
+        is_spawning=bool(gate.queue.spawns_of(thread.id)),
         granted_at=gate.clock.to_wall(lease.granted_at) if lease else -inf,
         awaits_wave=thread.in_turn and gate.waves.awaits_wave(thread),
     )

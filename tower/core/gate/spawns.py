@@ -1,4 +1,4 @@
-"""Follows each spawn from its grant until the child appears, so that it is counted exactly once all the way."""
+"""Each spawn is followed from its grant until the child appears, so that it is counted exactly once all the way."""
 
 from collections import Counter
 from collections.abc import Collection

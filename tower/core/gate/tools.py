@@ -1,4 +1,4 @@
-"""Limits how many tool calls of a class run at once, and holds the calls that need the operator's approval."""
+"""This module limits how many tool calls of a class run at once, and holds those that need an approval."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -11,9 +11,8 @@ from tower.core.gate.leases import Lease, Leases
 from tower.core.gate.queue import Waiter, WaitQueue
 from tower.core.gate.waits import Candidate, Obstacle, Wait, wait_while
 from tower.core.orders.types import ToolLimit, of_kind
-from tower.core.thread import Thread
 from tower.core.tickets import Ticket
-from tower.core.tree import Tree
+from tower.core.tree import Origin, Tree
 
 _KEEP_LOCK_S = 300.0
 """A call in the way may itself be an agent that needs a serial lock, so a call that waits this long gives it up."""
@@ -22,8 +21,8 @@ _KEEP_LOCK_S = 300.0
 class _Asker(NamedTuple):
     """An _Asker is as much of a waiting call as decides which running calls are in its way."""
 
-    borrower: Thread
-    """This is the call's session. It borrows the slots of the thread whose command started it."""
+    origin: Origin
+    """A runtime borrows the slots of the thread whose command started it."""
     slot_holder: str | None
     """This is the call's thread if that has slots of its own."""
     parent_call: str
@@ -62,11 +61,11 @@ class Tools:
 
     def _asker(self, candidate: Candidate) -> _Asker:
         thread = candidate.thread
-        borrower = thread if thread.is_planned else self._tree.session(thread)
+        origin = self._tree.origin(thread)
         lease = self._leases.by_thread.get(thread.id)
         if lease and lease.slots:
-            return _Asker(borrower, thread.id, candidate.ticket.parent_call)
-        return _Asker(borrower, None, "")
+            return _Asker(origin, thread.id, candidate.ticket.parent_call)
+        return _Asker(origin, None, "")
 
     def _is_full(self, subject: tuple[ToolLimit, _Asker, bool]) -> Obstacle | None:
         order, asker, keeps_lock = subject
@@ -80,12 +79,12 @@ class Tools:
     def _count(self, order: ToolLimit, asker: _Asker | None) -> int:
         used = 0
         for name, lease in self._leases.by_thread.items():
-            if not any(slot.tool_class == order.tool_class for slot in lease.slots.values()):
+            if not (lease.slots and any(slot.tool_class == order.tool_class for slot in lease.slots.values())):
                 continue
             holder = self._tree.threads.get(name)
             if holder is None or holder.question or holder.frozen or order not in self._orders.on(name):
                 continue
-            if not (asker and self._tree.runs_under(asker.borrower, name)):
+            if not (asker and self._tree.is_started_by(asker.origin, name)):
                 used += self._count_in_thread(order, name, lease, asker)
         return used
 

@@ -1,4 +1,4 @@
-"""The terms in which a limit tells the gate why a ticket must wait, and when to look at it again."""
+"""With these types a limit tells the gate why a ticket must wait, and when to look at it again."""
 
 from collections.abc import Callable, Hashable
 from math import inf

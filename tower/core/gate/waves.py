@@ -1,4 +1,4 @@
-"""Starts each parent's children a few at a time, in spawn order, and the next few when those have ended."""
+"""This module starts each parent's children a few at a time, in spawn order, and the next few when those have ended."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

@@ -81,7 +81,9 @@ class SessionHooks:
         known = tree.threads.get(thread)
         match payload.hook_event_name:
             case "UserPromptSubmit" | "PostToolBatch":
-                ticket = Ticket(thread, "model", now, deadline=now + _max_hold_s(payload, known, mode, attached_at))
+                deadline = now + _max_hold_s(payload, known, mode, attached_at)
+                is_for_prompt = payload.hook_event_name == "UserPromptSubmit"
+                ticket = Ticket(thread, "model", now, deadline=deadline, is_for_prompt=is_for_prompt)
                 answer = partial(_answer_request, payload.hook_event_name)
                 return HookCall(thread, [ev.QuestionAnswered(thread, now)], ticket, listens=True, answer=answer)
             case "SubagentStart":
