@@ -11,7 +11,7 @@ from tower.core.verdicts import Ruling
 _LOCAL_EVENTS = frozenset(
     {
         ev.TokensSpent, ev.ToolStarted, ev.ToolsSettled, ev.RequestEnded, ev.StepsFolded, ev.LogRead, ev.TurnStarted,
-        ev.WorkInspected, ev.HookCalled,
+        ev.WorkInspected, ev.HookCalled, ev.RequestStarted, ev.CheckRan, ev.PlanUsed,
     }
 )  # fmt: skip
 """These events are frequent and change no link between threads, so they skip the tests for the others."""
@@ -37,7 +37,7 @@ class TreeWriter(Tree):
             return
         model = thread.model
         thread_writer.apply(thread, event)
-        if thread.model != model:
+        if thread.model != model and thread.id in self._children:
             # Children inherit the model, which decides whether an order on a model covers them.
             self._touch_subtree(thread)
 
@@ -48,13 +48,13 @@ class TreeWriter(Tree):
     def _apply_to_links(self, thread: Thread, event: ev.Event) -> bool:
         """Applies what an event means for other threads. Returns False if there is no more to it than that."""
         match event:
+            case ev.ThreadDescribed():
+                self._place(thread, event)
             case ev.ToolEnded():
                 call = thread.calls.get(event.call)
                 self.drop_stand_in(call.spawn.id if call and call.spawn else event.call)
             case ev.FileUsed() | ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
                 self._writes.apply(event)
-            case ev.ThreadDescribed():
-                self._place(thread, event)
             case ev.TurnEnded() | ev.ProcessLost():
                 for child in list(self.unsorted_children(thread)):
                     if child.is_stand_in and (child.born <= event.at or isinstance(event, ev.ProcessLost)):
@@ -202,8 +202,9 @@ class TreeWriter(Tree):
 
     def _touch_subtree(self, top: Thread) -> None:
         """A thread's id and place decide which orders cover everything below it."""
-        if top.id not in self._children:
-            self._changes.touch(top.id)
-            return
-        for thread in self.subtree(top):
+        # No order is needed here, so the children are not sorted.
+        stack = [top]
+        while stack:
+            thread = stack.pop()
             self._changes.touch(thread.id)
+            stack += self.unsorted_children(thread)

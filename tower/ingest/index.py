@@ -17,6 +17,7 @@ from tower.ingest.prices import Prices
 from tower.runtimes.base import Log
 
 VERSION = 1
+_MAX_HEADER_BYTES = 100
 _EVENT_TYPES = tuple(kind for kind in ev.Event.__subclasses__() if kind.__module__ == ev.__name__)
 _ANY_EVENT: Any = Union[_EVENT_TYPES]  # noqa: UP007
 _EVENTS_DECODER = msgpack.Decoder(list[_ANY_EVENT])
@@ -58,8 +59,10 @@ class Index:
         self._fingerprint = self._compute_fingerprint()
         self._entries: dict[bytes, IndexEntry] = {}
         self._has_unsaved_entries = False
-        with suppress(OSError, msgspec.DecodeError):
-            header, _, body = path.read_bytes().partition(b"\n")
+        with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
+            header = file.readline(_MAX_HEADER_BYTES).removesuffix(b"\n")
+            # With a size, the body is read into one block and is not copied again.
+            body = file.read(os.fstat(file.fileno()).st_size - file.tell())
             if header == self._header(body):
                 self._entries = ENTRIES_DECODER.decode(body)
 

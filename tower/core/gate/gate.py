@@ -90,13 +90,17 @@ class Gate:
     def observe(self, events: Sequence[ev.Event]) -> None:
         """Takes events that the tree has already applied."""
         described: dict[Thread, None] = {}
+        leased = self.leases.by_thread
         for event in events:
-            if event.thread in self.leases.by_thread:
+            if event.thread in leased:
                 self.leases.observe(event)
-            if type(event) in _EVENTS_FOR_LIMITS and (thread := self._tree.threads.get(event.thread)):
+            kind = type(event)
+            if kind not in _EVENTS_FOR_LIMITS or (thread := self._tree.threads.get(event.thread)) is None:
+                continue
+            if kind is ev.ThreadDescribed or kind is ev.SpawnStarted:
+                described[thread] = None
+            if kind is not ev.ThreadDescribed:
                 self._tell_limits(event, thread)
-                if type(event) is ev.ThreadDescribed or type(event) is ev.SpawnStarted:
-                    described[thread] = None
         # This comes last, because a child's own spawn call may be named only by a later event.
         for thread in described:
             if stand_in := self.spawns.note_arrival(thread):
@@ -191,10 +195,12 @@ class Gate:
 
     def decide(self) -> list[Effect]:
         """Decides every ticket whose answer may have changed, and returns all effects since the last call."""
-        self.queue.wake_expired(self.clock.now)
-        # A decision can free what an earlier ticket waits for, so the rounds go on until one has nothing to do.
-        while self._decide_round():
-            pass
+        # A listing reads thousands of logs with nothing to decide, and should not pay for the gate.
+        if self.queue or self.orders.standing or self.spawns.expected or self.guard.has_reservations:
+            self.queue.wake_expired(self.clock.now)
+            # A decision can free what an earlier ticket waits for, so the rounds go on until one has nothing to do.
+            while self._decide_round():
+                pass
         effects = self._effects
         self._effects = []
         return effects

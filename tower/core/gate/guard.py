@@ -46,6 +46,10 @@ class WriteGuard:
         self._seen_at: dict[str, dict[str, float]] = {}
         """This says, for each thread, when it last saw each path."""
 
+    @property
+    def has_reservations(self) -> bool:
+        return bool(self._by_thread)
+
     def note_change(self, path: str, writer: str) -> None:
         self._changed_at.setdefault(path, {})[writer] = self._clock.now
 
