@@ -1,6 +1,7 @@
 """These fixtures and settings apply to every test."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import closing
@@ -18,6 +19,9 @@ pytest_plugins = ["tests.support.scheduling"]
 pytest_textual_snapshot.SVGImageExtension.dirname = classmethod(
     lambda cls, *, test_location: str(SNAPSHOTS / test_location.basename)
 )
+
+# A shell starts a background job with SIGINT ignored, and every process that a test starts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
