@@ -16,14 +16,21 @@ import tempfile
 import threading
 
 PRELOADED_MODULES = (
+    "genai_prices.data",
     "tower.cli.attach",
     "tower.cli.control",
     "tower.cli.daemon",
+    "tower.cli.export",
     "tower.cli.ls",
     "tower.cli.main",
     "tower.cli.orders",
     "tower.cli.parser.commands",
+    "tower.cli.report",
+    "tower.cli.review",
     "tower.config.schema",
+    "tower.fleet.remote",
+    "tower.fleet.router",
+    "tower.host.monitor",
     "tower.runtimes.registry",
 )
 MAX_MESSAGE_BYTES = 1 << 16

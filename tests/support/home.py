@@ -19,10 +19,13 @@ TIMEOUT_S = 60
 MIN_POLL_INTERVAL_S = 0.03
 MAX_POLL_INTERVAL_S = 0.4
 FORKED_COMMANDS = {
-    "attach", "budget", "daemon", "detach", "du", "guard", "orders", "pause", "rate", "resume", "review", "serialize",
-    "throttle", "tools", "undo", "waves",
+    "--host", "accept", "attach", "budget", "daemon", "detach", "du", "export", "guard", "ls", "orders", "pause",
+    "rate", "recover", "replay", "report", "resume", "revert", "review", "serialize", "throttle", "tools", "undo",
+    "waves",
 }  # fmt: skip
-"""Tests use these commands to set a scene. The manual's tests and the live tests run them in a new interpreter."""
+"""These commands end by themselves and signal no agent. The manual's tests run them in a new interpreter."""
+STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_", "TZ", "NO_COLOR")
+"""Variables that begin so are read while Python starts or imports, so a fork would not heed a change to them."""
 
 
 def until(condition, what="", limit=TIMEOUT_S):
@@ -99,10 +102,10 @@ class Home:
         """Tells whether a command can run in a fork. One whose way of starting might matter gets a new interpreter."""
         if self._fork_server is None or words[0] != str(TOWER) or len(words) < 2:
             return False
-        if self.env != self._usual_env or not options.keys() <= {"cwd", "input", "timeout"}:
+        changed = {name for name, _ in self.env.items() ^ self._usual_env.items()}
+        if any(name.startswith(STARTUP_VARIABLES) for name in changed):
             return False
-        # Without a daemon `ls` may fork workers, whose environment would then not show that they are this home's.
-        return words[1] in FORKED_COMMANDS or (words[1] == "ls" and (self.state / "daemon.sock").exists())
+        return words[1] in FORKED_COMMANDS and options.keys() <= {"cwd", "input", "timeout"}
 
     def start(self, *command, **options):
         """Starts a command in the background. By default its output goes to a file that a failed test prints."""

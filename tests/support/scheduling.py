@@ -1,5 +1,6 @@
 """This pytest plugin decides how many worker processes run the tests, and in which order they take them."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 # Each worker imports and collects everything, so beyond this number another costs more than it saves.
 MAX_WORKERS = 12
+GC_THRESHOLD_OBJECTS = 50_000
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,6 +58,12 @@ def pytest_collection_modifyitems(config, items):
     # Short tests come last, so that no core stands idle while one long test finishes.
     if hasattr(config, "workerinput"):
         items.sort(key=_duration_rank)
+
+
+def pytest_collection_finish():
+    # The modules and the collected tests live to the end, so the cycle collector need not search them again.
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD_OBJECTS)
 
 
 def _duration_rank(item):

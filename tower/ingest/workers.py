@@ -9,6 +9,7 @@ import fcntl
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -28,6 +29,8 @@ _LOGS_PER_BATCH = 12
 _MIN_BATCHES = 64
 """A few large logs are spread over at least this many batches, so that the workers end at about the same time."""
 _MALLOC_WARM_UP_BYTES = 24 << 20
+_THREAD_SWITCH_INTERVAL_S = 0.0002
+"""The pool hands out work from threads of this process. At the usual 5 ms the workers would wait while it is busy."""
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +113,8 @@ async def _skim_in_pool(batches: list[list[_LogFile]], index: Index, ready: Call
         return None
 
     with ExitStack() as stack:
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_THREAD_SWITCH_INTERVAL_S)
         results = stack.enter_context(tempfile.TemporaryFile(buffering=0))
         lifeline_read, lifeline_write = os.pipe()
         stack.callback(os.close, lifeline_read)

@@ -29,6 +29,7 @@ class Dsh(Claude):
             "DEEPSEEK_BASE_URL": self.model.url,
             "DSH_TELEMETRY_DISABLED": "1",
             "DSH_PERMISSION_MODE": "danger-full-access",
+            "NODE_COMPILE_CACHE": str(cache / "node"),
         }
         self.home.write(self.settings, "- id: subagent\n  config: {maxDepth: 3, maxActiveSubagents: 16}\n" + rows)
 
