@@ -10,6 +10,8 @@ from tests.support.home import until
 
 CREW = ["a", "b", "c", "d"]
 EVERY_LINE = ["LINE-0", *(f"LINE-{name}" for name in CREW)]
+REFUSAL = re.compile("Read the file again|Read it again before")
+"""The second wording is Claude Code's own. It refuses a Write before any hook if the file has changed by then."""
 
 
 def add_a_line_each(agent, home, own_tools=False):
@@ -21,7 +23,7 @@ def add_a_line_each(agent, home, own_tools=False):
             return model.requests(name)[-1].body
 
         refusals = -1
-        while told().count("Read the file again") > refusals:
+        while len(REFUSAL.findall(told())) > refusals:
             refusals += 1
             yield [Read("notes.txt") if own_tools else Shell("cat notes.txt")]
             until(lambda: all(len(model.requests(other)) > 1 for other in CREW), "all to have read it")
@@ -50,6 +52,28 @@ def test_under_protect_all_four_lines_survive(agent, home, own_tools):
 
     assert add_a_line_each(agent, home, own_tools).read_text().split() == EVERY_LINE
     assert any(agent.model.was_told(name, "notes.txt since you last read it") for name in CREW)
+
+
+@on("Claude")
+def test_claude_code_itself_refuses_a_write_that_is_stale_before_its_hook(agent, home):
+    model, notes = agent.model, home.write("shop/notes.txt", "LINE-0\n")
+
+    def child(name, may_write):
+        yield [Read("notes.txt")]
+        until(may_write)
+        yield [Write("notes.txt", f"LINE-0\nLINE-{name}")]
+
+    model.scripts = {
+        "root": fan_out("a", "b"),
+        "a": lambda: child("a", lambda: len(model.requests("b")) > 1),
+        "b": lambda: child("b", lambda: "LINE-a" in notes.read_text()),
+    }
+    home.tower("attach", "--yes")
+    home.tower("guard", "all", "protect")
+    assert agent.launch().wait(120) == 0
+
+    assert notes.read_text().split() == ["LINE-0", "LINE-a"]
+    assert REFUSAL.findall(model.requests("b")[-1].body) == ["Read it again before"]
 
 
 @pytest.mark.shared_gate
