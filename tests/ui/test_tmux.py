@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from itertools import cycle
 
 import pytest
 
@@ -157,13 +158,18 @@ def test_the_screen_follows_a_resize_and_the_mouse(home):
     pane.resize(100, 40)
     pane.shows("THREAD", "5 MIN")
 
+    # Two clicks on one cell are a double click, which would open the thread.
+    columns = cycle([10, 12])
+
     def click():
-        """A second click on the row, before the first has shown, opens its detail."""
+        """Rows move as the demo goes on, so a click may miss and is repeated."""
         screen = pane.screen()
-        if re.search(r"^> .* lockfile |─ \S*/lockfile ", screen, re.MULTILINE):
+        if re.search(r"^> .* lockfile ", screen, re.MULTILINE):
             return True
-        for row in (n for n, text in enumerate(screen.splitlines(), 1) if "─ lockfile " in text[2:30]):
-            pane.press("-l", f"\x1b[<0;10;{row}M\x1b[<0;10;{row}m")
+        for row, text in enumerate(screen.splitlines(), 1):
+            if "─ lockfile " in text[2:30]:
+                column = next(columns)
+                pane.press("-l", f"\x1b[<0;{column};{row}M\x1b[<0;{column};{row}m")
         return False
 
     until(click, pane.screen)
