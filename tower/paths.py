@@ -24,6 +24,10 @@ class Paths:
         if not self.state.is_relative_to(self.home):
             # Two homes may share one state folder, but never a daemon.
             self.state /= f"home-{_digest(self.home)}"
+        # The archive holds the only copy of some logs, so it must outlive a state folder that is deleted.
+        self.archive = self._xdg_folder(environ, "XDG_DATA_HOME", ".local/share") / "tower" / "archive"
+        if not self.archive.is_relative_to(self.home):
+            self.archive /= f"home-{_digest(self.home)}"
         self.database = self.state / "tower.db"
         self.copy_store = self.state / "copies.db"
         self.recordings = self.state / "recordings.db"
@@ -60,6 +64,12 @@ class Paths:
     def memo(self, runtime: str) -> Path:
         """Returns the file in which attach records what detach has to restore."""
         return self.state / "hooks" / f"{runtime}.json"
+
+    def archive_of(self, runtime: str, profile: Path) -> Path:
+        """Returns the folder for the archived logs of one profile of a runtime, such as that in `~/.codex`."""
+        if profile.resolve() == (self.home / f".{runtime}").resolve():
+            return self.archive / runtime
+        return self.archive / f"{runtime}-{_digest(profile.resolve())}"
 
     def prepare(self) -> None:
         """Creates the state folder and the socket's folder, and makes them private to the user."""

@@ -250,7 +250,7 @@ class LogSet:
 
     def _owner_of(self, path: Path) -> Runtime | None:
         for runtime in self._runtimes:
-            if any(path.is_relative_to(folder) for folder in runtime.folders()):
+            if any(path.is_relative_to(folder) for folder in runtime.log_folders()):
                 return runtime
         return None
 

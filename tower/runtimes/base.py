@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
@@ -221,6 +222,8 @@ class Runtime(ABC):
 
     home_in_shell: ClassVar[str] = ""
     """This shell expression gives `home` in the environment of a hook. It is empty for a runtime with a plugin."""
+    archivable: ClassVar[bool] = False
+    """Its logs are files below `home` that `tower clean` may move into the archive."""
     skims: ClassVar[bool] = False
     """The runtime has a skimmer. That requires that each of its logs can be read without the others."""
 
@@ -246,6 +249,15 @@ class Runtime(ABC):
     def folders(self) -> list[Path]:
         """Returns the places where its logs are."""
 
+    @cached_property
+    def archive(self) -> Path:
+        """This folder holds a compressed mirror of `home` for each swarm that `tower clean` has archived."""
+        return self.paths.archive_of(self.name, self.home)
+
+    def log_folders(self) -> list[Path]:
+        """Returns its own places and then the archive, so that a log which is in both is first found in place."""
+        return [*self.folders(), self.archive] if self.archivable else self.folders()
+
     def is_log(self, path: Path) -> bool:
         return False
 
@@ -266,7 +278,7 @@ class Runtime(ABC):
         # To make and hash a path costs more than to list it, so those of the last listing are used again.
         previous = self._listed
         self._listed = {}
-        for folder in self.folders():
+        for folder in self.log_folders():
             for top, _, names in os.walk(folder):
                 known = previous.get(top, {})
                 join = Path(top).joinpath

@@ -15,6 +15,7 @@ from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.spend import ReplyLedger
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
+from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
 
 _STALL_SETTING = ("env", limits.STALL_VARIABLE)
@@ -32,6 +33,7 @@ class Claude(Runtime):
     thread_variable = "CLAUDE_CODE_SESSION_ID"
     loads_hooks_live = True
     home_in_shell = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"
+    archivable = True
     on_attach = "running sessions pick this up too"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -51,7 +53,7 @@ class Claude(Runtime):
         return transcripts.identify(path, self.name)
 
     def reader(self, log: Log) -> Reader:
-        kind = SideCallReader if log.path.name == transcripts.SIDE_CALLS else TranscriptReader
+        kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader
         return kind(log, self._ledger)
 
     def forget(self, thread: str) -> None:

@@ -12,7 +12,7 @@ from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
 from tower.runtimes.claude.spend import ReplyLedger
 from tower.runtimes.common.provider_errors import classify
-from tower.runtimes.common.records import decode, parse_time, text_at
+from tower.runtimes.common.records import READ_ERRORS, beside, decode, parse_time, text_at
 
 _IGNORED_TYPES = frozenset(
     {
@@ -66,7 +66,7 @@ class TranscriptReader:
         return self._log.about.runtime or ""
 
     def _identify_again(self) -> Log | None:
-        with suppress(OSError):
+        with suppress(*READ_ERRORS):
             return transcripts.identify(self._log.path, self._runtime)
         return None
 
@@ -143,8 +143,8 @@ class TranscriptReader:
     def _read_inline_child(self, child: str, record: Record, call: str | None) -> list[ev.Event]:
         events: list[ev.Event] = []
         if child not in self._inline:
-            beside = self._log.path.with_name(f"agent-{child}.jsonl")
-            if os.path.exists(beside) or os.path.exists(transcripts.child_path(self._log.path, child)):
+            own_log = beside(self._log.path, self._log.path.with_name(f"agent-{child}.jsonl"))
+            if os.path.exists(own_log) or os.path.exists(transcripts.child_path(self._log.path, child)):
                 return []
             self._inline[child] = Conversation(child, self._log.swarm, self._ledger)
             self._inline[child].cwd = self._own.cwd

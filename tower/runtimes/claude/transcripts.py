@@ -8,7 +8,7 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import Log
-from tower.runtimes.common.records import loose, parse_time, text_at
+from tower.runtimes.common.records import READ_ERRORS, beside, loose, open_log, parse_time, plain_path, text_at
 
 SIDE_CALLS = "calls.jsonl.record"
 PROVIDER = "anthropic"
@@ -23,6 +23,7 @@ _CWD = re.compile(_FIELD.format("cwd"))
 
 
 def is_transcript(path: Path, projects: Path) -> bool:
+    path = plain_path(path)
     if path.name == SIDE_CALLS:
         return "subagents" in path.parts
     return path.suffix == ".jsonl" and (path.name.startswith("agent-") or path.parent.parent.name == projects.name)
@@ -35,11 +36,12 @@ def home_of(transcript: str | None) -> Path | None:
 
 
 def child_path(transcript: Path, agent: str) -> Path:
-    return transcript.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
+    return beside(transcript, plain_path(transcript).with_suffix("") / "subagents" / f"agent-{agent}.jsonl")
 
 
 def identify(path: Path, runtime: str) -> Log | None:
-    with path.open("rb") as file:
+    plain = plain_path(path)
+    with open_log(path) as file:
         head = file.read(_HEAD_BYTES).decode(errors="replace")
     stamp = _TIME.search(head)
     if stamp is None and len(head) < _HEAD_BYTES:
@@ -52,23 +54,24 @@ def identify(path: Path, runtime: str) -> Log | None:
         # In the oldest layout children lie beside their session.
         session = named.group(1)
     else:
-        session = path.stem
+        session = plain.stem
     if path.name.startswith("agent-"):
         about = _describe_child(path, runtime, session, born, headless=bool(_HEADLESS.search(head)))
     else:
         cwd = _CWD.search(head)
-        label = line(os.path.basename(cwd.group(1)), 80) if cwd and path.name != SIDE_CALLS else None
+        label = line(os.path.basename(cwd.group(1)), 80) if cwd and plain.name != SIDE_CALLS else None
         about = ev.ThreadDescribed(session, born, runtime, label=label, provider=PROVIDER, woken_by_children=True)
-    return Log(path, f"{session}/{path.name}", about, session)
+    return Log(path, f"{session}/{plain.name}", about, session)
 
 
 def _describe_child(path: Path, runtime: str, session: str, at: float, headless: bool) -> ev.ThreadDescribed:
     meta: dict[str, object] = {}
-    with suppress(OSError):
-        meta = loose(path.with_suffix(".meta.json").read_bytes())
+    plain = plain_path(path)
+    with suppress(*READ_ERRORS), open_log(beside(path, plain.with_suffix(".meta.json"))) as file:
+        meta = loose(file.read())
     parent = text_at(meta, "parentAgentId")
     return ev.ThreadDescribed(
-        path.stem.removeprefix("agent-"),
+        plain.stem.removeprefix("agent-"),
         at,
         runtime,
         parent=parent or (session if meta else None),

@@ -43,6 +43,7 @@ class Codex(Runtime):
     thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
     home_in_shell = "${CODEX_HOME:-$HOME/.codex}"
+    archivable = True
     skims = True
     on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"
 
@@ -74,7 +75,8 @@ class Codex(Runtime):
     def _running_totals(self, origin: str, fork: str) -> set[Usage] | None:
         """Reads the origin's totals. `fork` is only a cache key: the origin may have grown by the next fork."""
         with suppress(*READ_ERRORS, ValueError):
-            paths = [path for folder in self.folders() for path in folder.rglob(f"rollout-*-{escape(origin)}*")]
+            pattern = f"rollout-*-{escape(origin)}*"
+            paths = [path for folder in self.log_folders() for path in folder.rglob(pattern)]
             if paths:
                 return set().union(*map(rollouts.running_totals, paths))
         return None

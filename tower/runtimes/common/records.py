@@ -19,6 +19,8 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
+COMPRESSED = ".zst"
+"""This is added to the name of a file that is compressed as a whole, as those in tower's archive are."""
 READ_ERRORS = (OSError, zstandard.ZstdError)
 MAX_LINE_BYTES = 64 << 20
 MAX_FIRST_LINE_BYTES = 8 << 20
@@ -56,8 +58,18 @@ class RecentKeys:
             self._newer = set()
 
 
+def plain_path(path: Path) -> Path:
+    """Returns the path that a log would have if it were not compressed as a whole."""
+    return path.with_suffix("") if path.name.endswith(COMPRESSED) else path
+
+
+def beside(log: Path, file: Path) -> Path:
+    """Returns the path of a file that belongs to a log. Such a file is compressed whenever its log is."""
+    return file.with_name(file.name + COMPRESSED) if log.name.endswith(COMPRESSED) else file
+
+
 def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:
-    if path.suffix not in (".zst", ".zstd"):
+    if path.suffix not in (COMPRESSED, ".zstd"):
         return open(path, "rb", buffering=0)
     return zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=whole_reads)
 

@@ -43,6 +43,7 @@ class Dsh(PluginRuntime):
     tested = ("0.2.1",)
     variables = ("DSH_HOME",)
     thread_variable = "DSH_SESSION_ID"
+    archivable = True
     on_attach = "the web profile picks this up while it runs; restart any other"
 
     def __init__(self, environ: Mapping[str, str]) -> None:

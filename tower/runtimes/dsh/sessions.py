@@ -7,16 +7,16 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
-from tower.runtimes.common.records import decode, first_line
+from tower.runtimes.common.records import COMPRESSED, decode, first_line
 from tower.runtimes.dsh.records import RECORD, Record
 
-_LOG_NAME = re.compile(r"session(?:\.v(\d{1,6}))?\.jsonl(?:\.zstd)?")
+_LOG_NAME = re.compile(r"session(?:\.v(\d{1,6}))?\.jsonl(?:\.zstd?)?")
 
 
 def _format_and_name(name: str) -> tuple[int, str] | None:
     """Returns a key by which a newer format sorts higher, or None if this is not the name of a log."""
     match = _LOG_NAME.fullmatch(name)
-    return (int(match.group(1) or 0), name) if match else None
+    return (int(match.group(1) or 0), name.removesuffix(COMPRESSED)) if match else None
 
 
 def is_current(path: Path) -> bool:
