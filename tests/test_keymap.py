@@ -41,3 +41,20 @@ def test_an_action_is_a_control_unless_it_says_otherwise():
     assert keymap.Action("new", ("N",), "something new").is_control
     assert keymap.is_control("missing_from_the_table")
     assert not keymap.is_control("help")
+
+
+def test_a_key_that_the_user_has_bound_wins_over_the_default_of_a_later_action(monkeypatch):
+    later = keymap.Action("later", ("f7", "f8"), "an action that is newer than the user's config")
+    elsewhere = keymap.Action("elsewhere", ("f7",), "a later action on another screen")
+    monkeypatch.setattr(keymap, "_ACTIONS_BY_SCREEN", ((keymap.PAUSE, later), (keymap.PLAY, elsewhere)))
+    assert keymap.checked({"pause": ["f7"]}) == {"pause": ("f7",), "later": ("f8",)}
+    assert keymap.checked({"pause": ["f7", "f8"]}) == {"pause": ("f7", "f8"), "later": ()}
+
+
+def test_every_key_that_was_free_in_the_first_release_can_still_be_bound():
+    original = [action for action in keymap.LIVE_ACTIONS if action.name in keymap._ORIGINAL_ACTIONS]
+    free = set(keymap.ASSIGNABLE_KEYS).difference(*(action.keys for action in original))
+    assert {"m", "$", "i"} <= free
+    for key in free:
+        remapped = keymap.checked({"pause": [key]})
+        assert [action.name for action in keymap.LIVE_ACTIONS if key in keymap.keys_of(action, remapped)] == ["pause"]

@@ -126,6 +126,19 @@ _ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, SWARM_LIST_ACTIONS)
 _ACTIONS_BY_NAME = {action.name: action for actions in _ACTIONS_BY_SCREEN for action in actions}
 REMAPPABLE = {name: action for name, action in _ACTIONS_BY_NAME.items() if action not in (DETAIL, OPEN, BACK)}
 
+_ORIGINAL_ACTIONS = frozenset({
+    "down", "up", "page_down", "page_up", "top", "bottom", "filter", "sort", "theme", "palette", "help", "quit",
+    "fold", "unfold", "files", "orders", "pause", "pause_all", "slower", "faster", "unthrottle", "auto", "serialize",
+    "kill", "waves", "budget", "tools", "protect", "conflict_protect", "conflict_serialize", "conflict_merge", "undo",
+    "process", "answer", "order", "attach", "mark", "next_alert", "pane", "review", "replay", "rewind", "hosts",
+    "older", "reconnect", "demo", "play", "seek_back", "seek_on", "leap_back", "leap_on", "start", "end", "next_mark",
+    "last_mark", "lanes", "play_slower", "play_faster", "step_back", "step_on", "idle",
+})  # fmt: skip
+"""These actions are as old as the `[keys]` table, so to take one of their keys is a mistake. Never add to this set.
+
+Any later action gives up a default key that the user has bound, since that config may be older than the action.
+"""
+
 
 def is_control(name: str) -> bool:
     """Says whether the action of this name can change something. One that the table does not know is a control."""
@@ -139,7 +152,7 @@ def keys_of(action: Action, remapped: Remapped) -> tuple[str, ...]:
 
 
 def checked(wanted: Mapping[str, Sequence[str]]) -> Remapped:
-    """Validates the config's `[keys]` table, and returns it without repeated keys."""
+    """Validates the config's `[keys]` table, and returns the keys of every action that it changes."""
     for name, keys in wanted.items():
         if name not in REMAPPABLE:
             raise TowerError(f"{line(name, 60)}: unknown action; `tower config` lists them")
@@ -147,9 +160,22 @@ def checked(wanted: Mapping[str, Sequence[str]]) -> Remapped:
             if key not in ASSIGNABLE_KEYS:
                 raise TowerError(f'{name}: {line(key, 60)!r} cannot be assigned: write it like "p", "f5" or "ctrl+x"')
     remapped = {name: tuple(dict.fromkeys(keys)) for name, keys in wanted.items()}
+    remapped |= _remaining_defaults(remapped)
     for actions in _ACTIONS_BY_SCREEN:
         _refuse_shared_keys(actions, remapped)
     return remapped
+
+
+def _remaining_defaults(own: Remapped) -> dict[str, tuple[str, ...]]:
+    """Returns the keys that are left to each later action which loses a default key to the user's own."""
+    remaining: dict[str, tuple[str, ...]] = {}
+    for actions in _ACTIONS_BY_SCREEN:
+        taken = {key for action in actions for key in own.get(action.name, ())}
+        for action in actions:
+            if action.name in own or action.name in _ORIGINAL_ACTIONS or taken.isdisjoint(action.keys):
+                continue
+            remaining[action.name] = tuple(key for key in keys_of(action, remaining) if key not in taken)
+    return remaining
 
 
 def _refuse_shared_keys(actions: Sequence[Action], remapped: Remapped) -> None:
