@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from tower.runtimes.base import Rewritten
 from tower.runtimes.common import records
 
 CHUNK_BYTES = 1 << 19
 _MARK_BYTES = 64
 _CHUNK_OF_ZEROS = bytes(CHUNK_BYTES)
-_JSON_VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
 
 class Tail:
@@ -43,7 +40,7 @@ class Tail:
                     break
                 yield self._split(rest, chunk)
             self.torn = bool(rest.strip())
-            if self.torn and _is_whole(rest):
+            if self.torn and records.is_whole_record(rest):
                 self.torn = False
                 self._advance(rest)
                 yield bytes(rest)
@@ -90,11 +87,3 @@ class Tail:
     def _advance(self, data: bytes | bytearray | memoryview) -> None:
         self.offset += len(data)
         self.mark = (self.mark + data[-_MARK_BYTES:])[-_MARK_BYTES:]
-
-
-def _is_whole(piece: bytearray) -> bool:
-    """Says whether a record lacks only its line break. No proper prefix of a JSON object parses as one."""
-    try:
-        return piece.rstrip().endswith(b"}") and bool(_JSON_VALIDATOR.decode(bytes(piece)))
-    except (msgspec.DecodeError, RecursionError):
-        return False

@@ -31,6 +31,8 @@ class JournalEntry(Struct, omit_defaults=True):
     call: str = ""
     waits: bool = False
     exit_code: int | None = None
+    output: tuple[int, int] = (0, 0)
+    """What a step printed lies between these offsets in its task's file."""
     agent: str = ""
     outcome: ev.Outcome = "done"
 

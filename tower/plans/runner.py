@@ -189,6 +189,7 @@ class Runner:
         environ |= {self._plan_runtime.thread_variable: job.id, "PWD": str(job.workplace.folder)}
         began = time.time()
         with open(job.log or os.devnull, "ab") as log:
+            output_start = log.tell()
             process = await asyncio.create_subprocess_exec(
                 *command,
                 cwd=job.workplace.folder,
@@ -201,7 +202,8 @@ class Runner:
         if job.runtime and not script:
             await self._find_agent(job, job.runtime, process, began)
         code = await process.wait()
-        self._journal.write(JournalEntry("step_end", job.id, call=call, exit_code=code))
+        output = output_start, os.path.getsize(job.log or os.devnull)
+        self._journal.write(JournalEntry("step_end", job.id, call=call, exit_code=code, output=output))
         await self._ask_gate(job, None, call)
         if code:
             # If a kill is what ended the command, the gate refuses this and gives the reason.

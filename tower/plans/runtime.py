@@ -14,6 +14,7 @@ from tower.core.text import line
 from tower.core.tickets import Refused, Step, Ticket
 from tower.core.tree import Tree
 from tower.plans import journal
+from tower.plans.transcriber import JournalTranscriber
 from tower.runtimes.base import (
     BrokenRecord,
     Edit,
@@ -25,10 +26,12 @@ from tower.runtimes.base import (
     ProcessScan,
     Reader,
     Runtime,
+    Transcript,
 )
 from tower.runtimes.common.records import decode, first_line
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.tool_call import ToolCall
+from tower.runtimes.common.transcript import FileTranscript
 
 
 class GateRequest(msgspec.Struct):
@@ -79,6 +82,9 @@ class PlanRuntime(Runtime):
 
     def reader(self, log: Log) -> Reader:
         return journal.JournalReader(log.key, self.name)
+
+    def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        return FileTranscript(log, lambda: JournalTranscriber(log, thread or log.about.thread, brief))
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
         holders = ((path, pid) for path, pid in machine.holders(self.folders()) if self.is_log(path))

@@ -16,6 +16,7 @@ from tower.core.errors import TowerError
 from tower.core.text import line
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket
+from tower.core.transcript import Excerpt
 from tower.core.tree import Tree
 from tower.paths import Paths
 from tower.runtimes.common.settings import Limit
@@ -104,6 +105,21 @@ class Database(Protocol):
 
     def size(self, log: Log) -> int:
         """Counts the bytes in one thread's rows without loading them. It may raise OSError."""
+
+
+class Transcript(Protocol):
+    """A Transcript gives what one thread was told, said and did, by pages. Each method blocks and may raise OSError.
+
+    Positions grow through the log. Any number from 0 to `end()` is one, and stands for the next record from there.
+    """
+
+    def after(self, position: int = 0) -> Excerpt:
+        """Returns the page that begins at this position. It raises Rewritten if the log no longer reaches that far."""
+
+    def before(self, position: int | None = None) -> Excerpt:
+        """Returns the page that ends at this position, or else the last page."""
+
+    def end(self) -> int: ...
 
 
 def _no_opinion(refusal: Refused | None, note: str) -> bytes:
@@ -269,6 +285,13 @@ class Runtime(ABC):
         raise NotImplementedError
 
     def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
+        raise NotImplementedError
+
+    def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        """Opens the transcript of the log's thread, or of another `thread` that has no log but lines in this one.
+
+        A `brief` one is faster to read, since it leaves out results, thoughts and the details of calls.
+        """
         raise NotImplementedError
 
     def databases(self) -> list[Database]:

@@ -9,14 +9,28 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
-from tower.runtimes.base import MEMO_LOST, Command, Edit, HookCall, Log, Machine, Memo, ProcessScan, Reader, Runtime
+from tower.runtimes.base import (
+    MEMO_LOST,
+    Command,
+    Edit,
+    HookCall,
+    Log,
+    Machine,
+    Memo,
+    ProcessScan,
+    Reader,
+    Runtime,
+    Transcript,
+)
 from tower.runtimes.claude import commands, hooks, limits, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.spend import ReplyLedger
+from tower.runtimes.claude.transcriber import ClaudeTranscriber
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
+from tower.runtimes.common.transcript import FileTranscript
 
 _STALL_SETTING = ("env", limits.STALL_VARIABLE)
 _RAISED_TIMEOUT_MS = str(HOOK_TIMEOUT_S * 1000)
@@ -55,6 +69,9 @@ class Claude(Runtime):
     def reader(self, log: Log) -> Reader:
         kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader
         return kind(log, self._ledger)
+
+    def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        return FileTranscript(log, lambda: ClaudeTranscriber(log, thread or log.about.thread, brief))
 
     def forget(self, thread: str) -> None:
         self._ledger.forget(thread)

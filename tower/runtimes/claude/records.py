@@ -48,6 +48,7 @@ class Block(Struct):
 
     type: str = ""
     text: str = ""
+    thinking: str = ""
     id: str = ""
     name: str = ""
     input: Any = None
@@ -87,6 +88,8 @@ class Attachment(Struct):
 
     type: str = ""
     message: Any = None
+    content: Raw = _NULL
+    prompt: Raw = _NULL
     sent: SideCall | None = None
     came: SideCall | None = None
 
@@ -105,6 +108,7 @@ class Record(Struct):
     isSidechain: bool | None = None
     isMeta: bool | None = None
     isCompactSummary: bool | None = None
+    origin: Any = None
     promptSubmitEnding: Any = None
     message: Raw = _NULL
     attachment: Attachment | None = None

@@ -22,15 +22,18 @@ from tower.runtimes.base import (
     Reader,
     Runtime,
     Skimmer,
+    Transcript,
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.records import Usage
 from tower.runtimes.codex.skimmer import RolloutSkimmer
+from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.records import READ_ERRORS
 from tower.runtimes.common.settings import Limit
+from tower.runtimes.common.transcript import FileTranscript
 
 
 class Codex(Runtime):
@@ -68,6 +71,10 @@ class Codex(Runtime):
 
     def reader(self, log: Log) -> Reader:
         return RolloutReader(log, lambda origin: self._totals_of(origin, log.key))
+
+    def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        meta = first_record(log)
+        return FileTranscript(log, lambda: CodexTranscriber(log, meta, brief))
 
     def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
         return RolloutSkimmer(log, lambda origin: self._totals_of(origin, log.key), skipped)

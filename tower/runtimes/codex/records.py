@@ -57,6 +57,7 @@ class Item(Struct, gc=False):
     command: list[str] | str | None = None
     cwd: str | None = None
     exit_code: int | None = None
+    aggregated_output: Raw = Raw(b"null")
     content: Raw = Raw(b"null")
 
 
@@ -100,6 +101,7 @@ class Payload(Struct, gc=False):
     action: Any = None
     output: Raw = Raw(b"null")
     content: Raw = Raw(b"null")
+    summary: Raw = Raw(b"null")
     role: str | None = None
     item: Item | None = None
     success: bool | None = None

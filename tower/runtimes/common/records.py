@@ -124,6 +124,14 @@ def read_each(
     return found
 
 
+def is_whole_record(piece: bytes | bytearray) -> bool:
+    """Says whether a record lacks only its line break. No proper prefix of a JSON object parses as one."""
+    try:
+        return piece.rstrip().endswith(b"}") and bool(_RAW.decode(bytes(piece)))
+    except (msgspec.DecodeError, RecursionError):
+        return False
+
+
 def _records_in(text: bytes) -> list[bytes]:
     """Splits a line into records. A writer that was stopped just before a line break leaves two on one line."""
     try:

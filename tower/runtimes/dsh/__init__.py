@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from tower.core.errors import TowerError
-from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader
+from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader, Transcript
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.tool_call import ToolCall
+from tower.runtimes.common.transcript import FileTranscript
 from tower.runtimes.dsh import patch_file, sessions, tools
 from tower.runtimes.dsh.reader import SessionLogReader
+from tower.runtimes.dsh.transcriber import DshTranscriber
 
 _EXPORTS = """\
 export const name = "tower"
@@ -66,6 +68,9 @@ class Dsh(PluginRuntime):
 
     def reader(self, log: Log) -> Reader:
         return SessionLogReader(log)
+
+    def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        return FileTranscript(log, lambda: DshTranscriber(log, brief))
 
     def caveat(self, version: str | None, unknown: int) -> str:
         # Its logs name their format, not the program's version.

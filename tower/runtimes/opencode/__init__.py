@@ -9,7 +9,7 @@ from typing import Any
 
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
-from tower.runtimes.base import Command, Database, Edit, Machine, Memo, ProcessScan
+from tower.runtimes.base import Command, Database, Edit, Log, Machine, Memo, ProcessScan, Transcript
 from tower.runtimes.common.hook_file import read_text
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit
@@ -17,6 +17,7 @@ from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.versions import installed, numbers
 from tower.runtimes.opencode import limits, process_scan, tools
 from tower.runtimes.opencode.database import SessionDatabase
+from tower.runtimes.opencode.transcript import SessionTranscript
 
 _STUB_PATH = Path("plugins", "tower.js")
 _LEGACY_EXPORTS = 'export default tower?.default ?? { id: "tower", server: async () => ({}), setup: async () => {} }\n'
@@ -66,6 +67,9 @@ class OpenCode(PluginRuntime):
                 # Two threads may get here at once, and both must end up with the same object.
                 self._databases.setdefault(path, SessionDatabase(path, self.name))
         return list(self._databases.values())
+
+    def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        return SessionTranscript(log, brief)
 
     def describe(self, tool: str, given: Any) -> ToolCall:
         return tools.describe(tool, given)

@@ -1,0 +1,34 @@
+"""This module opens the transcripts in a home, and reads them whole in either direction."""
+
+from tower.archive.catalog import Catalog
+
+
+def transcripts(home, brief=False):
+    """Returns the transcript of each thread that has a log."""
+    catalog = Catalog({"HOME": str(home)})
+    list(catalog.list_logs())
+    catalog.group_into_swarms([])
+    logs = [log for swarm in catalog.swarms.values() for log in reversed(swarm.logs)]
+    return {log.thread: log.runtime.transcript(log.log, brief=brief) for log in logs}
+
+
+def forwards(transcript):
+    page = transcript.after()
+    entries = list(page.entries)
+    while page.has_later:
+        page = transcript.after(page.end)
+        entries += page.entries
+    return entries
+
+
+def backwards(transcript):
+    page = transcript.before()
+    entries = list(page.entries)
+    while page.has_earlier:
+        page = transcript.before(page.start)
+        entries[:0] = page.entries
+    return entries
+
+
+def said(entries):
+    return [(entry.kind, entry.full_text) for entry in entries]

@@ -1,0 +1,76 @@
+"""This module turns the lines of a plan's journal into the transcript of the plan, or of one of its tasks."""
+
+from contextlib import suppress
+
+from tower.core.transcript import Entry
+from tower.plans import journal
+from tower.plans.journal import JournalEntry
+from tower.runtimes.base import Log
+from tower.runtimes.common.records import decode
+from tower.runtimes.common.transcript import entries
+from tower.runtimes.common.transcript.long_lines import cut_mark
+
+_KEPT_OUTPUT_BYTES = 1 << 16
+"""This much is read from each end of a step's output."""
+
+
+class JournalTranscriber:
+    """A JournalTranscriber shows a task as its prompt and its steps, and the plan as one call for each task."""
+
+    def __init__(self, log: Log, thread: str, brief: bool) -> None:
+        self._log = log
+        self._thread = thread
+        self._brief = brief
+        self._tasks: dict[str, JournalEntry] = {}
+
+    def entries(self, line: bytes) -> list[Entry]:
+        record = decode(journal.ENTRY_DECODER, line)
+        if record.thread == self._thread:
+            return self._own(record)
+        return self._task_of_plan(record) if self._thread == self._log.about.thread else []
+
+    def _own(self, record: JournalEntry) -> list[Entry]:
+        match record.type:
+            case "task":
+                return entries.words(record.at, "prompt", record.text)
+            case "start":
+                return entries.words(record.at, "note", f"The task started in {record.cwd}.")
+            case "step" if record.waits:
+                return [Entry(record.at, "call", entries.clipped(record.text), record.call)]
+            case "step":
+                return [entries.command(record.at, record.call, record.text)]
+            case "step_end" if not self._brief:
+                outcome = entries.exit_outcome(record.exit_code)
+                return [entries.result(record.at, record.call, self._output(record), outcome)]
+            case "agent":
+                return entries.words(record.at, "note", f"Its agent is the thread {record.agent}.")
+            case "end":
+                return entries.words(record.at, "note", f"Ended as {record.outcome}. {record.text}")
+        return []
+
+    def _task_of_plan(self, record: JournalEntry) -> list[Entry]:
+        if record.type == "task":
+            self._tasks[record.thread] = record
+            return []
+        task = self._tasks.get(record.thread)
+        name = task.label if task else record.thread
+        if record.type == "start":
+            detail = entries.clipped(task.text) if task else ""
+            return [Entry(record.at, "call", entries.clipped(f"task {name}"), record.thread, detail)]
+        if record.type == "end" and not self._brief:
+            outcome = "" if record.outcome == "done" else record.outcome
+            return [entries.result(record.at, record.thread, f"{name}: {record.text or record.outcome}", outcome)]
+        return []
+
+    def _output(self, step_end: JournalEntry) -> str:
+        """Reads what a step wrote to its task's file. Older journals do not say where that is."""
+        start, end = step_end.output
+        with suppress(OSError), (self._log.path.parent / f"{self._thread}.log").open("rb") as file:
+            file.seek(start)
+            cut = end - start - 2 * _KEPT_OUTPUT_BYTES
+            if cut <= 0:
+                return file.read(end - start).decode(errors="replace")
+            head = file.read(_KEPT_OUTPUT_BYTES)
+            file.seek(end - _KEPT_OUTPUT_BYTES)
+            return (head + cut_mark(cut) + file.read(_KEPT_OUTPUT_BYTES)).decode(errors="replace")
+        return ""
