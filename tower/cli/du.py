@@ -1,4 +1,4 @@
-"""This module is `tower du`. It deletes nothing, since a runtime cannot resume a thread whose log is gone."""
+"""This module is `tower du`. It only measures: `tower clean` is what gives the space back."""
 
 import os
 import time
@@ -26,6 +26,7 @@ class _SwarmUsage(NamedTuple):
     threads: int
     log_bytes: int
     modified: float
+    archived: bool
 
 
 def report(as_json: bool) -> None:
@@ -38,15 +39,17 @@ def report(as_json: bool) -> None:
     for runtime in runtimes:
         places = {*runtime.folders(), *(database.path for database in runtime.databases())}
         on_disk = sum(_bytes_at(place) + _bytes_at(Path(f"{place}-wal")) for place in places)
+        on_disk += _bytes_at(runtime.archive) if runtime.archivable else 0
         in_swarms = sum(swarm.log_bytes for swarm in swarms if swarm.runtime == runtime.name)
         other_bytes[runtime.name] = max(0, on_disk - in_swarms)
     paths = Paths(os.environ)
     own = _bytes_at(paths.state)
     recorded = _bytes_at(paths.recordings)
+    archived = _bytes_at(paths.archive)
     limits = config.load(paths.config).recordings
     if as_json:
         recordings = {"bytes": recorded, "max_bytes": limits.size, "max_age_seconds": limits.age or None}
-        figures = {"other_bytes": other_bytes, "tower_bytes": own, "recordings": recordings}
+        figures = {"other_bytes": other_bytes, "tower_bytes": own, "archive_bytes": archived, "recordings": recordings}
         print_json({"swarms": list(map(_fields, swarms))} | figures)
         return
     print(*_table(swarms), sep="\n")
@@ -61,6 +64,11 @@ def report(as_json: bool) -> None:
         caps = f"at most {size(limits.size)}"
     print(f"{size(own):>9}  in tower's own store, of which recordings {size(recorded)} ({caps})")
     print(f"{size(own + sum(other_bytes.values()) + sum(swarm.log_bytes for swarm in swarms)):>9}  in total")
+    if archived:
+        print(f"{size(archived):>9}  of that in the archive, from which `tower restore SWARM` puts logs back")
+    archivable = {runtime.name for runtime in runtimes if runtime.archivable}
+    if any(swarm.runtime in archivable and not swarm.archived for swarm in swarms):
+        print("`tower clean --older-than 30d` moves old logs into a compressed archive.")
     for path, why in log_set.failures.items():
         print(line(f"not read: {path}: {why}", 400))
 
@@ -73,7 +81,9 @@ def _measure(root: str, followers: list[Follower]) -> _SwarmUsage:
     label = _label(root, followers)
     threads = {follower.thread for follower in followers}
     modified = max(follower.modified for follower in followers)
-    return _SwarmUsage(root, followers[0].runtime.name, line(label, 60), len(threads), total, modified)
+    runtime = followers[0].runtime
+    archived = any(follower.log.path.is_relative_to(runtime.paths.archive) for follower in followers)
+    return _SwarmUsage(root, runtime.name, line(label, 60), len(threads), total, modified, archived)
 
 
 def _label(root: str, followers: list[Follower]) -> str:
@@ -110,5 +120,5 @@ def _table(swarms: list[_SwarmUsage]) -> Iterator[str]:
         written = f"{age(time.time() - swarm.modified)} ago"
         yield (
             f"{size(swarm.log_bytes):>9}  {swarm.threads:>7}  {written:>8}  {swarm.runtime:<8}  "
-            f"{line(swarm.id)[-12:]:<12}  {swarm.label}"
+            f"{line(swarm.id)[-12:]:<12}  {swarm.label}{' (archived)' if swarm.archived else ''}"
         )

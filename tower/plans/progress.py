@@ -4,7 +4,7 @@ import fcntl
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
@@ -17,6 +17,8 @@ from tower.system import files
 from tower.system.worktrees import Repository
 
 VERSION = 1
+BRANCH_PATTERNS = ("tower/*", "tower-*")
+"""These match every name that `free_branch` gives."""
 
 
 def slug(name: str) -> str:
@@ -97,13 +99,17 @@ class Progress:
     def _save(self) -> None:
         files.replace(self._path, msgspec.json.encode(self._saved))
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps a second run of the same plan from starting."""
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (self.folder / "lock").open("ab") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise TowerError("this plan is already running") from None
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.folder)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps a run of the plan whose progress is in this folder from starting. It raises if one has started."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TowerError("this plan is already running") from None
+        yield

@@ -240,6 +240,8 @@ class Runtime(ABC):
     """This shell expression gives `home` in the environment of a hook. It is empty for a runtime with a plugin."""
     archivable: ClassVar[bool] = False
     """Its logs are files below `home` that `tower clean` may move into the archive."""
+    on_restore: ClassVar[str] = ""
+    """This tells the operator what the runtime may do to a session that comes back from the archive."""
     skims: ClassVar[bool] = False
     """The runtime has a skimmer. That requires that each of its logs can be read without the others."""
 
@@ -406,6 +408,19 @@ class Runtime(ABC):
     async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
         """Answers the question with that `ref`, once for each of its prompts. Returns whether that worked."""
         return False
+
+    # `tower clean` moves the files of an ended swarm into the archive.
+
+    def file_groups(self, logs: Sequence[Log]) -> list[list[Path]]:
+        """Returns the files and folders of the swarm with these logs, in groups that can be read only together.
+
+        A group is removed in its order, and what is left of it at any point must not be misread.
+        """
+        return [[log.path] for log in logs]
+
+    def origin_of(self, log: Log) -> str | None:
+        """Returns the thread whose log the runtime needs too, to resume this one. It may raise OSError."""
+        return None
 
     # `tower run` starts a runtime for each task of a plan.
 

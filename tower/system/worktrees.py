@@ -4,6 +4,7 @@ Refs are read through GitPython's objects. They are written by git itself, which
 """
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from tower.core.errors import TowerError
@@ -81,6 +82,25 @@ class Repository:
 
     def remove_worktree(self, folder: Path) -> None:
         self._try(self.top, "worktree", "remove", "--force", "--force", str(folder))
+
+    def require_merged(self, branch_patterns: Sequence[str]) -> None:
+        """Raises unless all work in this worktree is on a matching branch, or in the checkout that it was made from."""
+        if self._run(self.top, "status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"):
+            raise TowerError("it has uncommitted changes")
+        main, *others = self._run(self.top, "worktree", "list", "--porcelain").split("\n\n")
+        for record in map(str.splitlines, others):
+            if f"worktree {self.top}" in record and any(field.startswith("locked") for field in record):
+                raise TowerError("it is locked")
+        merged = [field.removeprefix("HEAD ") for field in main.splitlines() if field.startswith("HEAD ")]
+        merged += [f"--branches={pattern}" for pattern in branch_patterns]
+        # A merge that was interrupted leaves the task's commit in the reflog alone.
+        visited = set(self._run(self.top, "rev-list", "--walk-reflogs", "HEAD", "--").split())
+        if self._run(self.top, "rev-list", "--max-count=1", "HEAD", *visited, "--not", *merged, "--"):
+            raise TowerError("it has commits that are not merged")
+
+    def remove_unchanged_worktree(self) -> None:
+        """Removes this worktree. Git itself refuses if it has changed, or has a submodule with a history of its own."""
+        self._run(self.top, "worktree", "remove", str(self.top))
 
     def stage(self, folder: Path) -> None:
         self._run(folder, "add", "--all")

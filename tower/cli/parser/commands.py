@@ -17,7 +17,19 @@ app.add_typer(order_commands.app)
 app.add_typer(groups.host_app, name="host")
 app.add_typer(groups.daemon_app, name="daemon")
 
-_FORWARDED_COMMANDS = ("attach", "detach", "doctor", "du", "daemon", "run", "recover", "status", "config")
+_FORWARDED_COMMANDS = (
+    "attach",
+    "detach",
+    "doctor",
+    "du",
+    "clean",
+    "restore",
+    "daemon",
+    "run",
+    "recover",
+    "status",
+    "config",
+)
 """With --host, these commands run on that host as they were typed. The others send requests through the fleet."""
 _READ_ONLY_COMMANDS = (
     "demo",
@@ -234,6 +246,32 @@ def du(json: Json = False) -> None:
     from tower.cli import du
 
     du.report(json)
+
+
+@app.command()
+def clean(
+    older_than: Annotated[
+        str, typer.Option(metavar="DURATION", help="Take what has not been written for this long, such as 30d.")
+    ],
+    yes: Yes = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be done.")] = False,
+) -> None:
+    """Archive old logs, and remove spent plan worktrees. It lists them and asks."""
+    from tower.cli import clean
+
+    clean.clean(older_than, yes, dry_run)
+
+
+@app.command()
+def restore(
+    swarm: Annotated[
+        str, typer.Argument(metavar="SWARM", help="The id of any thread in it, or a unique start or end.")
+    ],
+) -> None:
+    """Put an archived swarm's logs back, so that its runtime can resume it."""
+    from tower.cli import restore
+
+    restore.restore(swarm)
 
 
 @app.command()

@@ -21,6 +21,8 @@ EXAMPLES = {
     "replay": ("replay", "replay night.tower"),
     "export": ("export 4f2a91c0 -o night.tower",),
     "report": ("report 4f2a91c0 --markdown",),
+    "clean": ("clean --older-than 30d",),
+    "restore": ("restore 4f2a91c0",),
     "attach": ("attach", "attach codex claude --yes"),
     "process": ("process freeze 4f2a91c0",),
     "answer": ("answer 4f2a91c0 once",),

@@ -68,5 +68,5 @@ def of_logs(swarms: list[SwarmLogs], disks: tuple[Disk, ...], limits: Thresholds
     for disk in disks:
         if disk.free < max(limits.free_disk, _DISK_RESERVE_MINUTES * total_rate):
             left = f", full in {age(60 * disk.free / total_rate)} at this rate" if total_rate else ""
-            words = line(f"{size(disk.free)} free{left}: {disk.folder}", 400)
+            words = line(f"{size(disk.free)} free{left}: {disk.folder}. `tower clean` archives old logs", 400)
             yield Alert("low_disk", None, words, 0, about=disk.folder)

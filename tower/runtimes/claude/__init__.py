@@ -48,6 +48,7 @@ class Claude(Runtime):
     loads_hooks_live = True
     home_in_shell = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"
     archivable = True
+    on_restore = "Claude Code deletes sessions that are older than its `cleanupPeriodDays`, so resume this one first."
     on_attach = "running sessions pick this up too"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -148,6 +149,10 @@ class Claude(Runtime):
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         return commands.owners(command, threads)
+
+    def file_groups(self, logs: Sequence[Log]) -> list[list[Path]]:
+        paths = [log.path for log in logs]
+        return [[*paths, *(side for log in logs for side in transcripts.side_files(log))]]
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         model_option = ["--model", model] if model else []

@@ -39,6 +39,15 @@ def child_path(transcript: Path, agent: str) -> Path:
     return beside(transcript, plain_path(transcript).with_suffix("") / "subagents" / f"agent-{agent}.jsonl")
 
 
+def side_files(log: Log) -> list[Path]:
+    """Returns the files and folders that may go with a transcript: meta files, stored tool results and workflows."""
+    session_folders = [folder.parent for folder in log.path.parents[:3] if folder.name == "subagents"]
+    if session_folders:
+        return session_folders[:1]
+    plain = plain_path(log.path)
+    return [plain.with_suffix(".meta.json" if plain.name.startswith("agent-") else "")]
+
+
 def identify(path: Path, runtime: str) -> Log | None:
     plain = plain_path(path)
     with open_log(path) as file:

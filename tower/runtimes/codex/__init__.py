@@ -178,6 +178,9 @@ class Codex(Runtime):
                 return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
         return False
 
+    def origin_of(self, log: Log) -> str | None:
+        return rollouts.history_base(log.path)
+
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         model_option = ["--model", model] if model else []
         return [self.name, "exec", *model_option, *arguments, "--", prompt]

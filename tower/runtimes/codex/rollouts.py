@@ -10,7 +10,7 @@ from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex.records import RECORD, Payload, Usage
-from tower.runtimes.common.records import MAX_FIRST_LINE_BYTES, decode, first_line, lines, parse_time, text_at
+from tower.runtimes.common.records import MAX_FIRST_LINE_BYTES, decode, first_line, lines, loose, parse_time, text_at
 
 CHILD_HOLD_COST = "a Codex parent, unless paused too, spends a request each time its wait times out"
 _FIRST_LINE_TIMEOUT_S = 10.0
@@ -62,6 +62,13 @@ def identify(path: Path, runtime: str) -> Log | None:
         hold_cost=CHILD_HOLD_COST if parent else None,
     )
     return Log(path, path.name.removesuffix(".zst"), about, parent or thread)
+
+
+def history_base(path: Path) -> str | None:
+    """Returns the thread whose rollout holds the earlier history of this one. A user's fork copies none of it."""
+    payload = loose(first_line(path)).get("payload")
+    base = payload.get("history_base") if isinstance(payload, dict) else None
+    return text_at(base, "thread_id") or None
 
 
 def _subagent(meta: Payload) -> Any:

@@ -68,8 +68,12 @@ def beside(log: Path, file: Path) -> Path:
     return file.with_name(file.name + COMPRESSED) if log.name.endswith(COMPRESSED) else file
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix in (COMPRESSED, ".zstd")
+
+
 def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:
-    if path.suffix not in (COMPRESSED, ".zstd"):
+    if not is_compressed(path):
         return open(path, "rb", buffering=0)
     return zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=whole_reads)
 

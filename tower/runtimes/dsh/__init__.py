@@ -95,6 +95,9 @@ class Dsh(PluginRuntime):
     def detach(self, memo: Memo) -> list[Edit]:
         return patch_file.uninstall(self._patch_file, self._stub, memo) + self.remove_stub(self._stub)
 
+    def file_groups(self, logs: Sequence[Log]) -> list[list[Path]]:
+        return [sessions.files_of(log.path) for log in logs]
+
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         if model:
             raise TowerError(f"{self.title} takes no model on its command line: choose one in its own settings")

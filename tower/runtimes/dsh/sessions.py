@@ -29,6 +29,12 @@ def is_current(path: Path) -> bool:
         return True
 
 
+def files_of(log: Path) -> list[Path]:
+    """Returns a session's files. Older formats come before the log, since without it they would pass for current."""
+    formats = sorted(filter(None, map(_format_and_name, os.listdir(log.parent))))
+    return [*(log.with_name(name) for _, name in formats), log, log.parent]
+
+
 def identify(path: Path, runtime: str) -> Log | None:
     if not (head := first_line(path)).endswith(b"\n"):
         return None
