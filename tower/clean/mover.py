@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tower.clean import durable
 from tower.clean.restore import restore_with_origins
-from tower.clean.survey import Candidate, Usage
+from tower.clean.survey import ListedSwarm, Usage
 from tower.clean.swarm_archive import SwarmArchive, set_aside_path
 from tower.core.errors import TowerError
 from tower.runtimes.base import Runtime
@@ -22,10 +22,11 @@ _BATCH_BYTES = 256 << 20
 class Move:
     """A Move is the progress of one swarm into the archive."""
 
-    swarm: Candidate
+    swarm: ListedSwarm
     copied: list[Path] = field(default_factory=list)
     """These originals have a verified copy, and wait to be removed."""
     removed: set[Path] = field(default_factory=set)
+    """These originals have been set aside or deleted."""
     stored_bytes: int = 0
     was_resumed: bool = False
     failure: str = ""
@@ -44,7 +45,7 @@ class Mover:
         self._advance = advance
         self._batch: dict[Move, SwarmArchive] = {}
 
-    def move(self, swarms: list[Candidate]) -> list[Move]:
+    def move(self, swarms: list[ListedSwarm]) -> list[Move]:
         moves = [Move(swarm) for swarm in sorted(swarms, key=lambda swarm: swarm.size)]
         for move in moves:
             try:
@@ -111,7 +112,7 @@ class Mover:
                     move.failure = durable.cause(error)
                     batch.pop(move, None)
                     with suppress(OSError, TowerError):
-                        archive.recover()
+                        move.removed -= archive.recover()
                         archive.discard_spare_copies()
 
     def _set_aside(self, move: Move, archive: SwarmArchive) -> bool:
@@ -120,6 +121,7 @@ class Mover:
             return False
         for file in move.copied:
             file.rename(set_aside_path(file))
+            move.removed.add(file)
         return True
 
     def _remove(self, move: Move, archive: SwarmArchive) -> bool:
@@ -131,7 +133,6 @@ class Mover:
             set_aside_path(file).unlink()
         archive.remove_original_folders()
         move.stored_bytes += archive.stored_bytes(move.copied)
-        move.removed.update(move.copied)
         move.copied = []
         return True
 
@@ -140,10 +141,9 @@ class Mover:
         move.was_resumed = True
         move.copied = []
         saved = SwarmArchive(archive.runtime, archive.folder)
-        # Where the runtime has made a new file in the place of one that was set aside, the copy is still needed.
-        displaced = {file for file in move.swarm.files if set_aside_path(file).exists() and os.path.lexists(file)}
-        saved.recover()
-        saved.discard(move.swarm.files.keys() - move.removed - displaced)
+        move.removed -= saved.recover()
+        # The runtime may have rewritten or moved these files, so their copies must not come back.
+        saved.discard(move.swarm.files.keys() - move.removed)
         restore_with_origins(saved)
         move.removed = set()
         move.stored_bytes = 0

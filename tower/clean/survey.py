@@ -16,8 +16,8 @@ from tower.system.processes import LocalMachine
 
 
 @dataclass(eq=False)
-class Candidate:
-    """A Candidate is a swarm with files in its runtime's folder, as they were when they were listed."""
+class ListedSwarm:
+    """A ListedSwarm is a swarm with files in its runtime's folder, as they were when they were listed."""
 
     runtime: Runtime
     root: str
@@ -31,8 +31,6 @@ class Candidate:
     """The files of one group can be read only together, so they move together."""
     files: dict[Path, os.stat_result] = field(default_factory=dict)
     folders: dict[Path, os.stat_result] = field(default_factory=dict)
-    links: list[Path] = field(default_factory=list)
-    """Symbolic links are neither followed nor moved."""
     obstacle: str = ""
     """This says why the swarm must stay where it is."""
 
@@ -54,7 +52,7 @@ class Candidate:
             self.groups.append(group)
 
     def _add(self, path: Path) -> Iterator[Path]:
-        """Notes a file, or a folder with all that is in it. Yields the files that had not been noted before."""
+        """Notes a file, or a folder with all that is in it, but no link. Yields the files that are new."""
         if path in self.files or path in self.folders:
             return
         try:
@@ -65,8 +63,6 @@ class Candidate:
             self.folders[path] = status
             for child in sorted(path.iterdir()):
                 yield from self._add(child)
-        elif stat.S_ISLNK(status.st_mode):
-            self.links.append(path)
         elif stat.S_ISREG(status.st_mode):
             self.files[path] = status
             yield path
@@ -87,39 +83,50 @@ class Usage:
         self._open_files: set[tuple[int, int]] = set()
         for path, _ in machine.holders(folders):
             with suppress(OSError):
-                status = path.stat()
-                self._open_files.add((status.st_dev, status.st_ino))
+                self._open_files.add(_identity(path.stat()))
 
-    def includes(self, swarm: Candidate) -> bool:
+    def includes(self, swarm: ListedSwarm) -> bool:
         """Tells whether a process runs one of the swarm's threads or forks, or has one of its files open to write."""
         is_hosted = not self._threads.isdisjoint(swarm.threads | swarm.forks)
-        return is_hosted or any((status.st_dev, status.st_ino) in self._open_files for status in swarm.files.values())
+        return is_hosted or any(_identity(status) in self._open_files for status in swarm.files.values())
 
 
 def survey(
     runtimes: Collection[Runtime], before: float, live: Collection[str], warn: Callable[[str], None]
-) -> list[Candidate]:
+) -> list[ListedSwarm]:
     """Returns the swarms that were last written before a time, oldest first. Some may have an obstacle.
 
     `live` holds threads that are known not to have ended, even if no process can be seen for them.
     """
     usage = Usage(runtimes)
     swarms = [swarm for runtime in runtimes for swarm in _swarms_in_place(runtime, warn)]
-    link_targets = {Path(os.path.realpath(link)) for swarm in swarms for link in swarm.links}
+    linked = {found for runtime in runtimes for folder in runtime.folders() for found in _link_targets(folder)}
     for swarm in swarms:
         if any(thread in live for thread in swarm.threads) or usage.includes(swarm):
             swarm.obstacle = "it is in use"
-        elif link_targets and any(path.resolve() in link_targets for path in (*swarm.files, *swarm.folders)):
-            swarm.obstacle = "a symbolic link in a session points to one of its files"
+        elif any(_identity(status) in linked for status in (*swarm.files.values(), *swarm.folders.values())):
+            swarm.obstacle = "a symbolic link among the logs points to one of its files"
     _keep_origins(swarms, [swarm for swarm in swarms if swarm.obstacle or swarm.modified >= before])
     return sorted((swarm for swarm in swarms if swarm.modified < before), key=lambda swarm: swarm.modified)
 
 
-def _keep_origins(swarms: list[Candidate], staying: list[Candidate]) -> None:
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    """Returns what tells a file from all others, under any of its names."""
+    return status.st_dev, status.st_ino
+
+
+def _link_targets(folder: Path) -> Iterator[tuple[int, int]]:
+    for top, folders, files in os.walk(folder):
+        for path in filter(os.path.islink, (os.path.join(top, name) for name in folders + files)):
+            with suppress(OSError):
+                yield _identity(os.stat(path))
+
+
+def _keep_origins(swarms: list[ListedSwarm], staying: list[ListedSwarm]) -> None:
     """Keeps the swarms that those which stay were forked from, and tells each swarm of its forks."""
     by_thread = {thread: swarm for swarm in swarms for thread in swarm.threads}
 
-    def origins(fork: Candidate) -> list[Candidate]:
+    def origins(fork: ListedSwarm) -> list[ListedSwarm]:
         return [by_thread[thread] for thread in fork.origins if thread in by_thread]
 
     for fork in swarms:
@@ -133,7 +140,7 @@ def _keep_origins(swarms: list[Candidate], staying: list[Candidate]) -> None:
                 staying.append(origin)
 
 
-def _swarms_in_place(runtime: Runtime, warn: Callable[[str], None]) -> Iterator[Candidate]:
+def _swarms_in_place(runtime: Runtime, warn: Callable[[str], None]) -> Iterator[ListedSwarm]:
     logs = list(_identified_logs(runtime, warn))
     above = {log.about.thread: log.swarm for log in logs if log.swarm != log.about.thread}
     by_root: dict[str, list[Log]] = {}
@@ -144,7 +151,7 @@ def _swarms_in_place(runtime: Runtime, warn: Callable[[str], None]) -> Iterator[
         members.sort(key=lambda log: (log.about.thread != root, log.about.at))
         first = members[0].about
         label = first.label or os.path.basename(first.cwd or "")
-        swarm = Candidate(runtime, root, line(label, 60), {root, *(log.about.thread for log in members)})
+        swarm = ListedSwarm(runtime, root, line(label, 60), {root, *(log.about.thread for log in members)})
         in_place = [log for log in members if not log.path.is_relative_to(runtime.archive)]
         try:
             _add_files(swarm, in_place, leftovers.get(root, []))
@@ -166,12 +173,12 @@ def _identified_logs(runtime: Runtime, warn: Callable[[str], None]) -> Iterator[
             warn(f"{path} cannot be read: {cause(error)}")
 
 
-def _add_files(swarm: Candidate, logs: list[Log], leftovers: list[Path]) -> None:
+def _add_files(swarm: ListedSwarm, logs: list[Log], leftovers: list[Path]) -> None:
     """`leftovers` are what an interrupted command has left of the swarm in the runtime's folder."""
     if logs:
         for group in swarm.runtime.file_groups(logs):
             swarm.add_group(group)
     swarm.add_group([*leftovers, *map(set_aside_path, leftovers)])
     swarm.origins = {origin for log in logs if (origin := swarm.runtime.origin_of(log))} - swarm.threads
-    if any(log.path.is_symlink() or not set(log.path.parents).isdisjoint(swarm.links) for log in logs):
+    if any(log.path.is_symlink() for log in logs):
         swarm.obstacle = "one of its logs is a symbolic link"

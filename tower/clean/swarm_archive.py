@@ -151,8 +151,9 @@ class SwarmArchive:
     def remove_original_folders(self) -> None:
         durable.remove_empty_folders(self.runtime.home / name for name in self.manifest.folders)
 
-    def recover(self) -> None:
-        """Gives the originals that were about to be removed their names again, and drops half-restored files."""
+    def recover(self) -> set[Path]:
+        """Drops half-restored files, and gives those that were set aside their names again. Returns the latter."""
+        put_back = set()
         for file in reversed(self.originals()):
             if _restoring_path(file).exists():
                 _restoring_path(file).unlink()
@@ -161,12 +162,14 @@ class SwarmArchive:
                 continue
             try:
                 durable.rename_without_replacing(aside, file)
+                put_back.add(file)
             except FileExistsError:
                 entry = self._entry(file)
                 is_archived = self._has_copy(file) and aside.stat().st_size == entry.size and _begins_with(aside, entry)
                 if not (is_archived or aside.samefile(file)):
                     raise TowerError(f"{file} exists again, and its earlier content is in {aside.name}") from None
                 aside.unlink()
+        return put_back
 
     # Out of the archive
 

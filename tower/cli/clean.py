@@ -12,7 +12,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from tower.clean import durable, swarm_archive, worktrees
 from tower.clean.mover import Move, Mover
-from tower.clean.survey import Candidate, survey
+from tower.clean.survey import ListedSwarm, survey
 from tower.clean.worktrees import LeftWorktree
 from tower.cli.common import connections, consent
 from tower.core import units
@@ -61,12 +61,12 @@ def _warn_once(warning: str) -> None:
     connections.operator.warn(warning)
 
 
-def _survey(runtimes: list[Runtime], before: float) -> list[Candidate]:
+def _survey(runtimes: list[Runtime], before: float) -> list[ListedSwarm]:
     view = connections.run(connections.local().ask(msg.Look(False), msg.Update)).onto(None)
     return survey(runtimes, before, {row.id for row in view.rows.values() if row.state not in ENDED}, _warn_once)
 
 
-def _listing(swarms: list[Candidate], folders: list[LeftWorktree]) -> Iterator[str]:
+def _listing(swarms: list[ListedSwarm], folders: list[LeftWorktree]) -> Iterator[str]:
     now = time.time()
     if movable := [swarm for swarm in swarms if not swarm.obstacle]:
         width = max(len(line(swarm.root)) for swarm in movable)
@@ -86,7 +86,7 @@ def _listing(swarms: list[Candidate], folders: list[LeftWorktree]) -> Iterator[s
             yield line(f"Keeping {worktree.folder}: {worktree.obstacle}.", 600)
 
 
-def _summary(swarms: list[Candidate], folders: list[LeftWorktree], paths: Paths) -> Iterator[str]:
+def _summary(swarms: list[ListedSwarm], folders: list[LeftWorktree], paths: Paths) -> Iterator[str]:
     yield ""
     if folders:
         amount = size(sum(worktree.size for worktree in folders))
@@ -134,7 +134,7 @@ def _archive(paths: Paths, runtimes: list[Runtime], before: float, agreed: set[t
     return failures
 
 
-def _move(runtimes: list[Runtime], swarms: list[Candidate]) -> list[Move]:
+def _move(runtimes: list[Runtime], swarms: list[ListedSwarm]) -> list[Move]:
     columns = "Archiving", BarColumn(), DownloadColumn(binary_units=True), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("", total=sum(swarm.size for swarm in swarms))

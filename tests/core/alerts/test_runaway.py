@@ -86,7 +86,7 @@ def test_fast_growth_names_the_thread_and_a_low_disk_says_how_long_it_has(world)
             world.tell(ev.LogRead, thread, "key", "/log", size, written_at=world.now)
     base = Overview(disks=(Disk("/logs", 1500 << 20), Disk("/roomy", 100 << 30)))
     assert [alert.message for alert in world.view(base=base).overview.alerts] == [
-        "1.5 GiB free, full in 10m at this rate: /logs",
+        "1.5 GiB free, full in 10m at this rate: /logs. `tower clean` archives old logs",
         "logs grow by 140 MiB a minute, 99% of it from a; 140 MiB so far",
     ]
     world.wait(120)
