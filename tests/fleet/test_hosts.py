@@ -60,6 +60,13 @@ def test_a_remote_threads_pane_is_named_and_its_events_and_status_come_through(h
     tower.shows("it is in tmux pane agent:0.0: ssh -t box2 tmux attach -t %0")
 
 
+def test_a_remote_threads_transcript_comes_through_with_or_without_its_host(home, network):
+    Rollout(network.box2.path, "far", time.time() - 5).start().event("user_message", message="Port it.").finish()
+    for words in (["--host", "box2", "log", "far"], ["log", "box2/far"], ["log", "far"]):
+        printed = home.tower(*words, "--json").stdout
+        assert [json.loads(line)["text"] for line in printed.splitlines()] == ["Port it.", "Done."]
+
+
 def writer(home, name, parent):
     if not any(home.path.rglob(f"*-{parent}.jsonl")):
         Rollout(home.path, parent, 1_772_355_600).start()

@@ -12,6 +12,8 @@ REQUESTS = [
     msg.Look(),
     msg.Locate("t"),
     msg.Describe("t"),
+    msg.FindLogs("t"),
+    msg.Read("t"),
     msg.Examine("t"),
     msg.ListOrders(),
     msg.Give(parse("pause t")),

@@ -10,6 +10,7 @@ from tower.daemon.attachments import AttachService
 from tower.daemon.orders import OrderService
 from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import ReviewService
+from tower.host import thread_logs
 from tower.host.changes import Answered
 from tower.host.inspector import Inspector
 from tower.host.monitor import Monitor
@@ -64,6 +65,8 @@ class RequestHandler:
                 return msg.TextReply([])
             case msg.Describe():
                 return await self._describe(request.thread)
+            case msg.FindLogs():
+                return thread_logs.find(request.thread, self._monitor.tree, self._monitor.logs.log_set)
             case msg.ListOrders():
                 return msg.Orders(list(parts.order_statuses(self._monitor.snapshot())))
             case msg.Examine():

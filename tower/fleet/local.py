@@ -21,6 +21,7 @@ from tower.slices import in_bulk
 
 if TYPE_CHECKING:
     from tower.archive import Archive
+    from tower.archive.transcripts import TranscriptService
 
 
 class LocalHost(Host):
@@ -37,6 +38,7 @@ class LocalHost(Host):
         self._paths = Paths(environ)
         self._warn = warn
         self._daemon = Client(self._paths.socket)
+        self._transcripts: TranscriptService | None = None
 
     async def replies(self, request: msg.Request) -> AsyncGenerator[msg.Reply, None]:
         match request:
@@ -50,6 +52,9 @@ class LocalHost(Host):
                 from tower.actions.tmux_jump import visit
 
                 yield await asyncio.to_thread(visit, request, self._environ)
+            case msg.Read():
+                self._transcripts = self._transcripts or await asyncio.to_thread(self._new_transcript_service)
+                yield await self._transcripts.read(request)
             case msg.ListSwarms():
                 with self._archive() as archive:
                     async with aclosing(archive.swarms()) as lists:
@@ -74,6 +79,12 @@ class LocalHost(Host):
     def _usable_config(self) -> config.Config:
         """Orders must work on a broken config. The command has already warned of it, or has failed."""
         return config.load_or_fall_back(self._paths)[0]
+
+    def _new_transcript_service(self) -> "TranscriptService":
+        """This runs off the event loop, since the screen must not wait for its imports."""
+        from tower.archive.transcripts import TranscriptService
+
+        return TranscriptService(self._environ, self._usable_config)
 
     @contextmanager
     def _archive(self) -> Iterator["Archive"]:

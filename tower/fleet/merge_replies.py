@@ -29,6 +29,8 @@ def merge(request: msg.Request, outcomes: Outcomes) -> msg.Message:
     match first_reply:
         case msg.Described(detail):
             return msg.Described(hosts.detail_from(first_host.name, detail, first_host.clock_offset))
+        case msg.Transcribed(thread):
+            return replace(first_reply, thread=hosts.qualified(first_host.name, thread))
         case msg.Orders():
             return _orders(outcomes, missed)
         case msg.Reviewed():

@@ -177,7 +177,7 @@ class LogSet:
 
     def check(self, threads: Iterable[str]) -> None:
         """Queues the logs of these threads that have grown, in case the watcher has not reported them."""
-        for follower in self._followers_of(threads):
+        for follower in self.followers_of(threads):
             if follower.thread in self._open:
                 self._schedule(follower)
 
@@ -193,7 +193,7 @@ class LogSet:
         swarm is read again from its start.
         """
         closing = list(threads)
-        for follower in self._followers_of(closing):
+        for follower in self.followers_of(closing):
             self.queue.drop(follower)
             follower.close()
         for thread in closing:
@@ -211,14 +211,14 @@ class LogSet:
         """Moves the logs of these threads to the front of the queue, if they still wait to be skimmed."""
         waiting = [
             follower
-            for follower in self._followers_of(threads)
+            for follower in self.followers_of(threads)
             if follower in self.queue and not follower.begun and isinstance(follower, SkimFollower) and follower.index
         ]
         self.queue.add(waiting, Priority.FIRST, ahead=True)
 
     def reread(self, threads: Iterable[str], priority: Priority) -> bool:
         """Queues a full reading of those logs of these threads that were only skimmed. Returns False if none was."""
-        skimmed = [follower for follower in self._followers_of(threads) if follower.must_reread]
+        skimmed = [follower for follower in self.followers_of(threads) if follower.must_reread]
         self.queue.add(skimmed, priority)
         return bool(skimmed)
 
@@ -241,7 +241,7 @@ class LogSet:
         if self._index:
             self._index.save(self._by_path)
 
-    def _followers_of(self, threads: Iterable[str]) -> Iterator[Follower]:
+    def followers_of(self, threads: Iterable[str]) -> Iterator[Follower]:
         for thread in threads:
             yield from self._by_thread.get(thread, ())
 

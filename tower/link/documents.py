@@ -5,6 +5,7 @@ from typing import Any
 
 from tower.core.alerts.kinds import Alert
 from tower.core.events import Load
+from tower.core.transcript import Entry
 from tower.core.view.hosts import LOCAL, bare
 from tower.core.view.types import OrderStatus, Row, View
 
@@ -32,6 +33,16 @@ def alert_raised(alert: Alert, view: View) -> Document:
 def event(name: str, view: View) -> Document:
     """Returns the fields that every event of `tower events` starts with."""
     return {"version": VERSION, "event": name, "at": iso(view.at)}
+
+
+def of_entry(entry: Entry) -> Document:
+    return {"version": VERSION, "at": iso(entry.at), "kind": entry.kind, "text": entry.full_text}
+
+
+def entry_as_text(entry: Entry) -> str:
+    """Returns an entry as `tower log` prints it, and as the pager gets it. Its further lines are indented."""
+    label = f"{datetime.fromisoformat(iso(entry.at)).astimezone():%H:%M:%S} {entry.kind:<8}"
+    return (label + entry.full_text.replace("\n", "\n" + " " * len(label))).rstrip()
 
 
 def cost(row: Row) -> float | None:

@@ -15,10 +15,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core.errors import TowerError
+from tower.core.events import ThreadDescribed
 from tower.core.orders.intent import Intent
 from tower.core.orders.targets import UnknownTarget
 from tower.core.replay.summaries import Summary
 from tower.core.text import harmless
+from tower.core.transcript import Excerpt
 from tower.core.view.review import Review
 from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View, differing
 
@@ -153,6 +155,14 @@ class Describe(Request, frozen=True):
     target_field = "thread"
 
 
+class FindLogs(Request, frozen=True):
+    """A FindLogs asks which logs hold a thread's transcript. The daemon reads none of them for it."""
+
+    thread: str
+
+    is_control = False
+
+
 class Examine(Request, frozen=True):
     """An Examine asks for a review of a target's work. With `alone`, the thread's descendants are left out."""
 
@@ -261,6 +271,26 @@ class Visit(Request, frozen=True):
         return replace(self, host=host)
 
 
+class Read(Request, frozen=True):
+    """A Read asks for the excerpt of a thread's transcript that ends at a position, or begins there if `forward`.
+
+    Without a position it asks for the end, or the start. If the log has been rewritten, the excerpt is its new start.
+    """
+
+    thread: str
+    position: int | None = None
+    forward: bool = False
+    until: float | None = None
+    """In place of a position, this asks for the excerpt around a moment on the host's own clock."""
+    query: str = ""
+    """Pages without these words are passed over. If that takes long, the last such page comes back."""
+
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "thread"
+    may_take_long = True
+
+
 class ListSwarms(Request, frozen=True):
     """A ListSwarms asks for the past swarms. A new list follows each time that more of their figures are known."""
 
@@ -347,6 +377,33 @@ class Described(Message, frozen=True):
     """A Described holds the details of one thread."""
 
     detail: Detail
+
+
+class LogPlace(Struct, frozen=True):
+    """A LogPlace says where one log is, with all that its runtime needs to open it."""
+
+    runtime: str
+    path: str
+    key: str
+    about: ThreadDescribed
+    swarm: str
+    framed: bool
+
+
+class LogsFound(Message, frozen=True):
+    """A LogsFound gives a thread's whole id, and the logs that hold its transcript, oldest first."""
+
+    thread: str
+    logs: list[LogPlace]
+
+
+class Transcribed(Message, frozen=True):
+    """A Transcribed holds an excerpt of a thread's transcript. Its times are those of the host's own clock."""
+
+    thread: str
+    excerpt: Excerpt
+    notice: str = ""
+    """If there is no log to read, this says so, and the excerpt holds all that the recording has."""
 
 
 class Reviewed(Message, frozen=True):
@@ -437,7 +494,7 @@ class Failed(Message, frozen=True):
 
 Reply = (
     Welcome | Update | Described | Reviewed | Orders | TextReply | Visited | Listed | Recorded | Pong | Printed | Exited
-    | Failed
+    | LogsFound | Transcribed | Failed
 )  # fmt: skip
 
 # The decoder takes the union of all the request classes above, so a new one needs no entry in a list.

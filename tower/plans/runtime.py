@@ -83,6 +83,9 @@ class PlanRuntime(Runtime):
     def reader(self, log: Log) -> Reader:
         return journal.JournalReader(log.key, self.name)
 
+    def has_transcript(self, log: Log, thread: str) -> bool:
+        return True
+
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         return FileTranscript(log, lambda: JournalTranscriber(log, thread or log.about.thread, brief))
 

@@ -289,6 +289,10 @@ class Runtime(ABC):
     def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
         raise NotImplementedError
 
+    def has_transcript(self, log: Log, thread: str) -> bool:
+        """Says whether a log may hold the thread's transcript. It is the thread's own log, or else its parent's."""
+        return log.about.thread == thread
+
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         """Opens the transcript of the log's thread, or of another `thread` that has no log but lines in this one.
 

@@ -43,6 +43,7 @@ _READ_ONLY_COMMANDS = (
     "doctor",
     "status",
     "events",
+    "log",
 )
 """--read-only refuses every command that is not listed here."""
 _SWARM_HELP = "The id of any thread in the swarm, or a unique start or end of it. Or a file from `tower export`."
@@ -155,6 +156,22 @@ def events(json: Json = False) -> None:
     from tower.cli import events
 
     events.follow(json)
+
+
+@app.command()
+def log(
+    thread: Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id, or a unique start or end of it.")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing until interrupted.")] = False,
+    tail: Annotated[
+        int | None,
+        typer.Option("--tail", "-n", min=0, metavar="N", help="Begin N entries before the end; 1000 with --follow."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Print a thread's transcript: its prompts, its words, and its calls with their output."""
+    from tower.cli import log
+
+    log.show(thread, follow, tail, json)
 
 
 @app.command()

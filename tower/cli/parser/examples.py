@@ -17,6 +17,7 @@ EXAMPLES = {
     "ls": ("ls --all --json", "ls --at 2026-03-01T14:30"),
     "status": ("status",),
     "events": ("events --json",),
+    "log": ("log 4f2a91c0", "log 4f2a91c0 --follow --json"),
     "config": ("config --init",),
     "replay": ("replay", "replay night.tower"),
     "export": ("export 4f2a91c0 -o night.tower",),

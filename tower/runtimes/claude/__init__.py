@@ -71,6 +71,9 @@ class Claude(Runtime):
         kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader
         return kind(log, self._ledger)
 
+    def has_transcript(self, log: Log, thread: str) -> bool:
+        return not log.key.endswith(transcripts.SIDE_CALLS)
+
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         return FileTranscript(log, lambda: ClaudeTranscriber(log, thread or log.about.thread, brief))
 

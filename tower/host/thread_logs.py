@@ -1,0 +1,35 @@
+"""This module says which logs hold a thread's transcript. It reads none of them."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from tower.core.orders import targets
+from tower.core.tree import Tree
+from tower.ingest.follower import Follower
+from tower.ingest.log_set import LogSet
+from tower.link import messages as msg
+
+
+def find(target: str, tree: Tree, log_set: LogSet) -> msg.LogsFound:
+    name = target
+    if name not in tree.threads:
+        name = targets.resolve(target, [*tree.threads, *log_set.threads()]).name
+    lineage = [name]
+    thread = tree.threads.get(name)
+    # An agent that calls hooks is new enough to write a log of its own, if it writes any.
+    if thread and thread.parent and (thread.is_planned or not (thread.is_stand_in or thread.hooked_at)):
+        lineage.append(thread.parent)
+    return msg.LogsFound(name, places(lineage, lambda owner: log_set.followers_of([owner])))
+
+
+def places(lineage: Sequence[str], logs_of: Callable[[str], Iterable[Follower]]) -> list[msg.LogPlace]:
+    """Returns the logs of the first thread, oldest first. One that has none may have lines in those of the next."""
+    for owner in lineage:
+        followers = [log for log in logs_of(owner) if log.runtime.has_transcript(log.log, lineage[0])]
+        if followers:
+            return [_place(follower) for follower in sorted(followers, key=lambda log: log.log.about.at)]
+    return []
+
+
+def _place(follower: Follower) -> msg.LogPlace:
+    log = follower.log
+    return msg.LogPlace(follower.runtime.name, str(log.path), log.key, log.about, log.swarm, log.framed)
