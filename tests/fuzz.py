@@ -53,7 +53,7 @@ def logs(data):
     follower, _ = SOURCES[data[0] % len(SOURCES)] if data else SOURCES[0]
     runtime, log = follower.runtime, follower.log
     runtime.forget(follower.thread)
-    readings = [records.read_each(runtime.reader(log).read, data[1:].splitlines(), _unforeseen)]
+    readings = [records.read_each(runtime.reader(log, runtime.ledger).read, data[1:].splitlines(), _unforeseen)]
     if runtime.skims:
         (skimmer := runtime.skimmer(log, _unforeseen)).skim(data[1:])
         readings.append(skimmer.flush())

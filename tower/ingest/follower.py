@@ -3,6 +3,8 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -45,6 +47,7 @@ class Follower(ABC):
 
     def __init__(self, runtime: Runtime, log: Log, modified: float, estimated_bytes: int) -> None:
         self.runtime = runtime
+        self.ledger = runtime.ledger
         self.log = log
         self.thread = log.about.thread
         self.modified = modified
@@ -176,7 +179,18 @@ class FileFollower(Follower):
         return FileState(self.log.path, stat.st_size, stat.st_mtime)
 
     def _read(self) -> Iterator[list[ev.Event]]:
+        if self._reader is None:
+            yield from self._spend_in_copies()
         yield from self._events(self._new_blocks())
+
+    def _spend_in_copies(self) -> Iterator[list[ev.Event]]:
+        """A copy may have gone on by itself. The ledger keeps what it shares with the log from counting twice."""
+        for path in self.log.copies:
+            read = self.runtime.reader(replace(self.log, path=path), self.ledger).read
+            with suppress(*READ_ERRORS):
+                for block in Tail().read(path):
+                    events = read_each(read, BytesIO(block), lambda failure: None)
+                    yield [event for event in events if isinstance(event, ev.TokensSpent)]
 
     def _new_blocks(self) -> Iterator[bytes]:
         state = self._stat()
@@ -187,7 +201,7 @@ class FileFollower(Follower):
 
     def _events(self, blocks: Iterable[bytes]) -> Iterator[list[ev.Event]]:
         if self._reader is None:
-            self._reader = self.runtime.reader(self.log)
+            self._reader = self.runtime.reader(self.log, self.ledger)
         read = self._reader.read
         for block in blocks:
             lines = BytesIO(block).readlines()

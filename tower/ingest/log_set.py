@@ -16,7 +16,7 @@ from tower.ingest.index import Index
 from tower.ingest.read_queue import Priority, ReadQueue
 from tower.ingest.skim_follower import SkimFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
-from tower.runtimes.common.records import READ_ERRORS, cause
+from tower.runtimes.common.records import READ_ERRORS, cause, is_compressed
 
 
 class _Header(NamedTuple):
@@ -344,7 +344,7 @@ class LogSet:
         if header.log is None:
             return None
         if known := self._by_key.get((runtime.name, header.log.key)):
-            self._relocate(known, header.log)
+            self._relocate(known, header.log, header.size)
             return known
         kind = SkimFollower if runtime.skims else FileFollower
         follower = kind(runtime, header.log, header.modified, header.size)
@@ -352,14 +352,24 @@ class LogSet:
         self._admit(follower)
         return follower
 
-    def _relocate(self, follower: Follower, found: Log) -> None:
+    def _relocate(self, follower: Follower, found: Log, size: int) -> None:
         """Handles a known log that has appeared under another path, because it was moved, compressed or upgraded."""
-        # While a file is being compressed both exist, and the plain one is the whole one.
-        is_superseded = not follower.runtime.is_log(follower.log.path)
-        if is_superseded or not follower.log.path.exists():
-            self._by_path.pop(follower.log.path, None)
-            self._by_path[found.path] = follower
-            follower.log = replace(follower.log, path=found.path, framed=found.framed)
+        known = follower.log
+        try:
+            known_size = known.path.stat().st_size
+        except OSError:
+            known_size = None
+        is_superseded = not follower.runtime.is_log(known.path)
+        if is_superseded or known_size is None:
+            follower.log = replace(known, path=found.path, framed=found.framed)
+        elif not (is_compressed(known.path) or is_compressed(found.path)):
+            # The log has been copied. While a file is being compressed both exist too, but then they are alike.
+            main, copy = (found, known) if (size, found.path) > (known_size, known.path) else (known, found)
+            copies = {*known.copies, copy.path} - {main.path} if follower.runtime.copies_requests else ()
+            follower.log = replace(main, copies=tuple(sorted(copies)))
+            is_superseded = (follower.log.path, follower.log.copies) != (known.path, known.copies)
+        self._by_path.pop(known.path, None)
+        self._by_path[follower.log.path] = follower
         if is_superseded and follower.begun:
             self._read_from_start(follower)
         elif is_superseded:

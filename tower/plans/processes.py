@@ -52,7 +52,7 @@ def agents_by_prompt(folder: Path, prompt: str, since: float, runtime: Runtime) 
 
 def _folder_and_first_prompt(log: Log, runtime: Runtime) -> tuple[str, str]:
     root = DetachedThread(log.swarm, log.about.at)
-    reader = runtime.reader(log)
+    reader = runtime.reader(log, runtime.ledger)
     root.add([log.about])
     for text in islice(lines(log.path), _FIRST_PROMPT_WITHIN_LINES):
         with suppress(BrokenRecord, UnknownRecord):

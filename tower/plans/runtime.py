@@ -28,6 +28,7 @@ from tower.runtimes.base import (
     Runtime,
     Transcript,
 )
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.records import decode, first_line
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.tool_call import ToolCall
@@ -80,7 +81,7 @@ class PlanRuntime(Runtime):
         )
         return Log(path, plan.thread, about, plan.thread)
 
-    def reader(self, log: Log) -> Reader:
+    def reader(self, log: Log, ledger: Ledger) -> Reader:
         return journal.JournalReader(log.key, self.name)
 
     def has_transcript(self, log: Log, thread: str) -> bool:

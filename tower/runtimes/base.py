@@ -19,6 +19,7 @@ from tower.core.tickets import Refused, Ticket
 from tower.core.transcript import Excerpt
 from tower.core.tree import Tree
 from tower.paths import Paths
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.versions import numbers
@@ -70,6 +71,8 @@ class Log:
     """This is the id of any ancestor, or of the thread itself. Logs are read by whole swarms."""
     framed: bool = False
     """The file grows by whole zstd frames."""
+    copies: tuple[Path, ...] = ()
+    """These are smaller files with the same key, as in a project's former folder. Only their spend is read."""
 
 
 class ReadProgress(NamedTuple):
@@ -242,6 +245,8 @@ class Runtime(ABC):
     """Its logs are files below `home` that `tower clean` may move into the archive."""
     on_restore: ClassVar[str] = ""
     """This tells the operator what the runtime may do to a session that comes back from the archive."""
+    copies_requests: ClassVar[bool] = False
+    """One request can be in several logs with no mark, so its reader counts each request in a ledger."""
     skims: ClassVar[bool] = False
     """The runtime has a skimmer. That requires that each of its logs can be read without the others."""
 
@@ -251,6 +256,8 @@ class Runtime(ABC):
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
         self.paths = Paths(environ)
+        self.ledger = Ledger()
+        """The logs that are followed share this ledger."""
         self._listed: dict[str, dict[str, Path]] = {}
         self.launcher = self.paths.launcher(self.name)
         self.detached_list = self.launcher.with_suffix(".detached")
@@ -283,7 +290,7 @@ class Runtime(ABC):
         """Returns None if the file does not say yet whose it is. It may raise OSError."""
         raise NotImplementedError
 
-    def reader(self, log: Log) -> Reader:
+    def reader(self, log: Log, ledger: Ledger) -> Reader:
         raise NotImplementedError
 
     def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
@@ -325,7 +332,7 @@ class Runtime(ABC):
 
     def forget(self, thread: str) -> None:
         """Drops what was kept from a thread's logs. They may be read again from the start."""
-        return
+        self.ledger.forget(thread)
 
     @abstractmethod
     def scan_processes(self, machine: Machine) -> ProcessScan:

@@ -60,7 +60,7 @@ def test_replays_with_no_sign_of_a_fork_and_siblings_with_equal_usage(tmp_path):
 def test_a_fork_whose_origin_is_gone_is_told_by_the_burst_of_its_copy(tmp_path):
     log = Rollout(tmp_path, "fork", forked_from_id="gone")
     log.at -= 1.4
-    log.count(100, 100).count(130, 30)
+    log.count(100, 100).start().count(130, 30)
     assert totals(tmp_path) == {"fork": 30}
 
 

@@ -24,10 +24,10 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.claude import commands, hooks, limits, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
-from tower.runtimes.claude.spend import ReplyLedger
 from tower.runtimes.claude.transcriber import ClaudeTranscriber
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.transcript import FileTranscript
@@ -48,6 +48,7 @@ class Claude(Runtime):
     loads_hooks_live = True
     home_in_shell = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"
     archivable = True
+    copies_requests = True
     on_restore = "Claude Code deletes sessions that are older than its `cleanupPeriodDays`, so resume this one first."
     on_attach = "running sessions pick this up too"
 
@@ -55,7 +56,6 @@ class Claude(Runtime):
         super().__init__(environ)
         self.home = Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude")).absolute()
         self._projects = self.home / "projects"
-        self._ledger = ReplyLedger()
         self._session_hooks: dict[str, hooks.SessionHooks] = {}
 
     def folders(self) -> list[Path]:
@@ -67,18 +67,15 @@ class Claude(Runtime):
     def identify(self, path: Path) -> Log | None:
         return transcripts.identify(path, self.name)
 
-    def reader(self, log: Log) -> Reader:
+    def reader(self, log: Log, ledger: Ledger) -> Reader:
         kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader
-        return kind(log, self._ledger)
+        return kind(log, ledger)
 
     def has_transcript(self, log: Log, thread: str) -> bool:
         return not log.key.endswith(transcripts.SIDE_CALLS)
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         return FileTranscript(log, lambda: ClaudeTranscriber(log, thread or log.about.thread, brief))
-
-    def forget(self, thread: str) -> None:
-        self._ledger.forget(thread)
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
         folder = self.home / "sessions"

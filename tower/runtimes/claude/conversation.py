@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 from tower.core import events as ev
 from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
-from tower.runtimes.claude import tools
+from tower.runtimes.claude import spend, tools
 from tower.runtimes.claude.records import MESSAGE, SPAWN_RESULT, Block, Message, Record
-from tower.runtimes.claude.spend import ReplyLedger
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, text_at
 
@@ -33,7 +32,7 @@ class _PendingToolUse:
 class Conversation:
     """A Conversation follows the messages of one thread, and keeps the state that is needed to read the next."""
 
-    def __init__(self, thread: str, session: str, ledger: ReplyLedger) -> None:
+    def __init__(self, thread: str, session: str, ledger: Ledger) -> None:
         self.thread = thread
         self._session = session
         self._ledger = ledger
@@ -41,9 +40,10 @@ class Conversation:
         self.in_turn = False
         self.skips_next_reply = False
         self._open_calls: dict[str, _PendingToolUse] = {}
-        self._spawn_ranks = count()
-        self._current_reply = ""
-        self._ended_reply = ""
+        self._calls_made = 0
+        self._requests = spend.Requests()
+        self._current_reply: int | None = None
+        self._ended_reply: int | None = None
         self._answer = ""
         self._request_digest: str | None = None
         self._has_own_reply = False
@@ -77,8 +77,8 @@ class Conversation:
             return self.end(at, "failed", reason, message.text, record.error, record.apiErrorStatus, message.text)
         if message.model == "<synthetic>":
             return []
-        reply = message.id or record.uuid or str(at)
-        copied = self.skips_next_reply or record.requestSessionId not in (None, self._session)
+        reply = self._requests.number(record, message, at)
+        copied = self.skips_next_reply or record.forkedFrom or record.requestSessionId not in (None, self._session)
         self.skips_next_reply = False
         if copied or self._ledger.is_foreign(reply, self.thread):
             return self._copy(record, message, reply, at)
@@ -90,12 +90,13 @@ class Conversation:
         self._answer = "\n".join(filter(None, [self._answer, message.text]))[:_MAX_ANSWER_CHARS]
         events = [] if reply == self._ended_reply and not self.in_turn else self._start_turn(at)
         if message.usage:
-            events += self._ledger.spend(reply, self.thread, at, message.usage, message.model, side=False)
+            events += spend.spent(self._ledger, reply, self.thread, at, message.usage, message.model, side=False)
         for block in message.blocks:
             if block.type == "tool_use":
                 self._open_calls[block.id] = _PendingToolUse(block.name, block.input)
                 tool_call = tools.describe(block.name, block.input)
-                events.append(tool_call.started(self.thread, at, block.id, next(self._spawn_ranks), stand_in=block.id))
+                events.append(tool_call.started(self.thread, at, block.id, self._calls_made, stand_in=block.id))
+                self._calls_made += 1
         if message.stop_reason and reply != self._ended_reply:
             self._ended_reply = reply
             events.append(ev.RequestEnded(self.thread, at))
@@ -108,11 +109,13 @@ class Conversation:
             events.append(ev.EndReported(self.thread, at, "", "done", if_gone=True))
         return events
 
-    def _copy(self, record: Record, message: Message, reply: str, at: float) -> list[ev.Event]:
+    def _copy(self, record: Record, message: Message, reply: int, at: float) -> list[ev.Event]:
         """Reads a copy of another thread's reply. If its count is larger, the excess goes to the reply's owner."""
         events: list[ev.Event] = []
         if message.usage and self._ledger.is_foreign(reply, self.thread):
-            events += self._ledger.spend(reply, self.thread, at, message.usage, message.model, side=False)
+            events += spend.spent(self._ledger, reply, self.thread, at, message.usage, message.model, side=False)
+        elif message.usage:
+            self._ledger.disown(reply, message.usage.tokens())
         if not self._has_own_reply:
             self.in_turn = False
             events.append(ev.HistoryInherited(self.thread, at))
@@ -120,6 +123,7 @@ class Conversation:
 
     def user(self, record: Record, at: float) -> list[ev.Event]:
         message = decode(MESSAGE, record.message)
+        self._requests.is_answered = True
         events: list[ev.Event] = []
         for block in message.blocks:
             if block.type == "tool_result":

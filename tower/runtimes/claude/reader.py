@@ -2,15 +2,16 @@
 
 import os
 from contextlib import suppress
+from zlib import crc32
 
 from tower.core import events as ev
 from tower.core.text import line as one_line
 from tower.core.text import prose
 from tower.runtimes.base import Log, UnknownRecord
-from tower.runtimes.claude import transcripts
+from tower.runtimes.claude import spend, transcripts
 from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
-from tower.runtimes.claude.spend import ReplyLedger
+from tower.runtimes.common.ledger import Ledger, digest
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import READ_ERRORS, beside, decode, parse_time, text_at
 
@@ -28,7 +29,7 @@ _OWN_QUERY_SOURCES = ("agent:", "repl_main_thread", "sdk")
 class TranscriptReader:
     """A TranscriptReader reads one thread's transcript, in which old versions also wrote its children's lines."""
 
-    def __init__(self, log: Log, ledger: ReplyLedger) -> None:
+    def __init__(self, log: Log, ledger: Ledger) -> None:
         self._log = log
         self._ledger = ledger
         self._at = log.about.at
@@ -74,7 +75,7 @@ class TranscriptReader:
         if record.uuid is None or record.type not in ("user", "assistant"):
             return False
         # A line may be written again with a larger count under the same uuid, so its end is part of its identity.
-        identity = hash((record.uuid, bytes(record.message)[-400:]))
+        identity = crc32(record.uuid.encode()) << 31 ^ crc32(memoryview(record.message)[-400:])
         if identity in self._seen:
             return True
         self._seen.add(identity)
@@ -169,7 +170,7 @@ class TranscriptReader:
 class SideCallReader:
     """A SideCallReader reads the file that holds the usage of compaction calls, and charges it to the session."""
 
-    def __init__(self, log: Log, ledger: ReplyLedger) -> None:
+    def __init__(self, log: Log, ledger: Ledger) -> None:
         self._session = log.swarm
         self._ledger = ledger
         self._at = log.about.at
@@ -187,4 +188,4 @@ class SideCallReader:
         if came is None or came.usage is None:
             return []
         call = record.uuid or came.requestId or str(self._at)
-        return self._ledger.spend(call, self._session, self._at, came.usage, self._model, side=True)
+        return spend.spent(self._ledger, digest(call), self._session, self._at, came.usage, self._model, side=True)

@@ -39,6 +39,10 @@ class Usage(Struct):
         )
 
     @property
+    def prompt(self) -> int:
+        return (self.input_tokens or 0) + (self.cache_read_input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+
+    @property
     def long_cache_write(self) -> int:
         return (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
 
@@ -114,7 +118,9 @@ class Record(Struct):
     attachment: Attachment | None = None
     toolUseResult: Raw = _NULL
     toolDenialKind: str | None = None
+    requestId: str | None = None
     requestSessionId: str | None = None
+    forkedFrom: Any = None
     isApiErrorMessage: bool | None = None
     apiErrorStatus: Any = None
     error: Any = None

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from glob import escape
+from functools import partial
 from pathlib import Path
 
 from tower.core import events as ev
@@ -26,12 +25,11 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, rollouts, trust
 from tower.runtimes.codex.reader import RolloutReader
-from tower.runtimes.codex.records import Usage
 from tower.runtimes.codex.skimmer import RolloutSkimmer
 from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HookFile
-from tower.runtimes.common.records import READ_ERRORS
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.transcript import FileTranscript
 
@@ -56,7 +54,6 @@ class Codex(Runtime):
         moved = environ.get("CODEX_HOME")
         self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
-        self._totals_of = lru_cache(maxsize=4)(self._running_totals)
         self._translator = hooks.CodexHookTranslator()
         self._default_provider: str | None = None
 
@@ -69,24 +66,15 @@ class Codex(Runtime):
     def identify(self, path: Path) -> Log | None:
         return rollouts.identify(path, self.name)
 
-    def reader(self, log: Log) -> Reader:
-        return RolloutReader(log, lambda origin: self._totals_of(origin, log.key))
+    def reader(self, log: Log, ledger: Ledger) -> Reader:
+        return RolloutReader(log, partial(rollouts.totals_of, self.log_folders()))
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         meta = first_record(log)
         return FileTranscript(log, lambda: CodexTranscriber(log, meta, brief))
 
     def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
-        return RolloutSkimmer(log, lambda origin: self._totals_of(origin, log.key), skipped)
-
-    def _running_totals(self, origin: str, fork: str) -> set[Usage] | None:
-        """Reads the origin's totals. `fork` is only a cache key: the origin may have grown by the next fork."""
-        with suppress(*READ_ERRORS, ValueError):
-            pattern = f"rollout-*-{escape(origin)}*"
-            paths = [path for folder in self.log_folders() for path in folder.rglob(pattern)]
-            if paths:
-                return set().union(*map(rollouts.running_totals, paths))
-        return None
+        return RolloutSkimmer(log, partial(rollouts.totals_of, self.log_folders()), skipped)
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
         locks = self.home / "thread-writer-locks"

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
@@ -46,7 +45,7 @@ class RolloutReader:
         self._last_line_in_turn_at: float | None = None
         """While a turn is open, this is the time of its last line."""
         self._calls: dict[str, ToolCall] = {}
-        self._spawn_ranks = count()
+        self._calls_made = 0
         self._windows: tuple[ev.Window, ...] = ()
         self._logs_commands = False
         self._exit_code: int | None = None
@@ -182,7 +181,8 @@ class RolloutReader:
             tool_call = tools.describe(payload.name or "shell", payload.arguments or payload.input or payload.action)
             self._calls[payload.call_id] = tool_call
             self._exit_code = None
-            return [tool_call.started(self._thread, self._at, payload.call_id, next(self._spawn_ranks))]
+            self._calls_made += 1
+            return [tool_call.started(self._thread, self._at, payload.call_id, self._calls_made - 1)]
         if kind == "agent_message" and b"NEW_TASK" in bytes(payload.content)[:200]:
             parts = decode(ANY, payload.content)
             if not isinstance(parts, list):

@@ -3,6 +3,8 @@
 import os
 import re
 import time
+from contextlib import suppress
+from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,16 @@ from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex.records import RECORD, Payload, Usage
-from tower.runtimes.common.records import MAX_FIRST_LINE_BYTES, decode, first_line, lines, loose, parse_time, text_at
+from tower.runtimes.common.records import (
+    MAX_FIRST_LINE_BYTES,
+    READ_ERRORS,
+    decode,
+    first_line,
+    lines,
+    loose,
+    parse_time,
+    text_at,
+)
 
 CHILD_HOLD_COST = "a Codex parent, unless paused too, spends a request each time its wait times out"
 _FIRST_LINE_TIMEOUT_S = 10.0
@@ -99,7 +110,16 @@ def _label(meta: Payload, parent: str | None) -> str:
     return f"{project} (fork)" if project and meta.forked_from_id else project
 
 
-def running_totals(path: Path) -> set[Usage]:
+def totals_of(folders: list[Path], thread: str) -> set[Usage] | None:
+    """Returns the running totals in a thread's rollouts, or None if it has none that can be read."""
+    with suppress(*READ_ERRORS, ValueError):
+        pattern = f"rollout-*-{escape(thread)}*"
+        if paths := [path for folder in folders for path in folder.rglob(pattern)]:
+            return set().union(*map(_running_totals, paths))
+    return None
+
+
+def _running_totals(path: Path) -> set[Usage]:
     """Returns every running total in a legacy rollout, so that copies of them can be recognised in its forks."""
     totals: set[Usage] = set()
     for text in lines(path):

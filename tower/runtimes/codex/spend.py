@@ -1,56 +1,93 @@
 """This module counts each of a thread's own model requests once, in the current and the legacy format."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from msgspec.structs import astuple
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
 from tower.runtimes.codex.rollouts import creation_time
+from tower.runtimes.common.ledger import digest
 from tower.runtimes.common.records import RecentKeys
 
-_COPY_BURST_S = 1.0
-"""Copied history is written within this long after a file's first line."""
+_COPY_GAP_S = 1.0
+"""Each count of a copied history is written within this long after the one before."""
 
 
 class InheritedHistory:
     """InheritedHistory tells the lines that a fork copied from its origin from the fork's own lines.
 
-    Current rollouts say where their own lines begin. Legacy ones replay the origin under new timestamps, and give
-    it away by turn ids older than the thread, or failing that, by running totals that the origin's file holds too.
+    Current rollouts say where their own lines begin, though a migration can put that mark after the last line. Legacy
+    ones replay the origin under new timestamps, and give it away by turn ids older than the thread, or failing that,
+    by running totals that the origin's file holds too.
     """
 
     def __init__(self, meta: Payload, origin: str | None, at: float, totals_of: Callable[[str], set[Usage] | None]):
         self._first_own = meta.subagent_history_start_ordinal
         self._created = creation_time(meta.id)
-        self._opened_at = at
+        self._copied_at = at
         self._forked = meta.forked_from_id is not None
         self._totals_of = totals_of
-        self._origin = origin if self._first_own is None and not meta.history_base else None
+        self._origin = None if meta.history_base else origin
         """This becomes None once the thread's own history has begun."""
         self._in_copied_turn = False
+        self._has_messages = False
 
     @property
     def is_over(self) -> bool:
-        """Says that no later line can be a copy. This holds only after a line of the thread's own has been read."""
-        return self._origin is None
+        """Says that no later line can be a copy."""
+        return self._origin is None and self._first_own is None
 
     def is_copy(self, ordinal: int | None, payload: Payload) -> bool:
-        if self._first_own is not None:
-            return ordinal is not None and ordinal < self._first_own
-        began = creation_time(payload.turn_id) if self._origin and payload.type == "task_started" else None
+        if self.is_over:
+            return False
+        began = creation_time(payload.turn_id) if payload.type in ("task_started", "turn_started") else None
         if began is not None and self._created is not None:
             self._in_copied_turn = began < self._created
             if not self._in_copied_turn:
-                self._origin = None
-        elif payload.usage and payload.response_id and not self._in_copied_turn:
-            self._origin = None
+                return self._end()
+        if self._first_own is not None:
+            if ordinal is None:
+                return False
+            return self._end() if ordinal >= self._first_own or self._has_own_total(payload) else True
+        if payload.usage and payload.response_id and not self._in_copied_turn:
+            return self._end()
+        if payload.role or payload.call_id or payload.type in ("user_message", "task_started", "turn_started"):
+            self._has_messages = True
         return self._in_copied_turn
 
-    def is_copied_total(self, total: Usage, at: float) -> bool:
-        if self._origin is None:
+    @cached_property
+    def _origin_totals(self) -> set[Usage] | None:
+        return self._totals_of(self._origin) if self._origin else None
+
+    def _end(self) -> bool:
+        """Notes that the thread's own history has begun, and so returns False."""
+        self._origin = None
+        self._origin_totals = None
+        self._first_own = None
+        return False
+
+    def _has_own_total(self, payload: Payload) -> bool:
+        """Says whether a line before the mark has a count that the origin lacks, in a turn of unknown age."""
+        total = payload.info and payload.info.total_token_usage
+        if not total or self._in_copied_turn or self._origin is None:
             return False
-        known = self._totals_of(self._origin)
-        copied = total in known if known is not None else self._forked and at - self._opened_at <= _COPY_BURST_S
-        if not copied:
-            self._origin = None
+        known = self._origin_totals
+        return known is not None and len(known) > 0 and total not in known
+
+    def is_copied_total(self, total: Usage, at: float) -> bool:
+        if self._origin is None or self._first_own is not None:
+            return False
+        known = self._origin_totals
+        if known is not None:
+            copied = total in known
+        else:
+            # The origin is gone. A copy is written in one burst, and no request can come before the first message.
+            copied = self._forked and (at - self._copied_at <= _COPY_GAP_S or not self._has_messages)
+        if copied:
+            self._copied_at = at
+        else:
+            self._end()
         return copied
 
 
@@ -72,14 +109,14 @@ class UsageCounter:
     def record(self, payload: Payload) -> Usage | None:
         """Returns the usage in a usage record, unless the record is a repeat."""
         self.turn_has_records = True
-        if payload.response_id and not self._responses.is_new(hash(payload.response_id)):
+        if payload.response_id and not self._responses.is_new(digest(payload.response_id)):
             return None
         self._recorded = payload.usage
         return payload.usage
 
     def record_all(self, responses: Sequence[str], last: Usage) -> bool:
         """Notes many responses at once. Returns False, with nothing noted, unless all of them are new."""
-        is_new = all(responses) and self._responses.are_new(list(map(hash, responses)))
+        is_new = all(responses) and self._responses.are_new(list(map(digest, responses)))
         if is_new:
             self._recorded = last
         return is_new
@@ -99,4 +136,4 @@ class UsageCounter:
         """Remembers a running total, and says whether it is new."""
         total = info.total_token_usage
         self._total = total or self._total
-        return total is None or self._totals.is_new(hash(total))
+        return total is None or self._totals.is_new(hash(astuple(total.tokens())))

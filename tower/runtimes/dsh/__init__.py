@@ -6,6 +6,7 @@ from typing import Any
 
 from tower.core.errors import TowerError
 from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader, Transcript
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.tool_call import ToolCall
@@ -66,7 +67,7 @@ class Dsh(PluginRuntime):
     def identify(self, path: Path) -> Log | None:
         return sessions.identify(path, self.name)
 
-    def reader(self, log: Log) -> Reader:
+    def reader(self, log: Log, ledger: Ledger) -> Reader:
         return SessionLogReader(log)
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from itertools import count
 from typing import Any
 
 import msgspec
@@ -51,20 +50,20 @@ class SessionLogReader:
         self._model: str | None = None
         self._answer = ""
         self._calls: dict[str, tuple[str, Any]] = {}
-        self._spawn_numbers = count()
+        self._spawns_made = 0
         self._exit_codes: dict[str, int] = {}
         self._handlers: dict[str, Callable[[dict[str, Any]], list[ev.Event]]] = {
             "subagent/descriptor": self._descriptor,
             "session/title": self._title,
             "request/context": self._context,
-            "turn/start": lambda data: [ev.TurnStarted(self._thread, self._at)],
+            "turn/start": self._turn_start,
             "turn/end": self._turn_end,
             "llm/retry": self._retry,
             "tool/call": self._call,
             "tool/ptc-dispatch": self._scripted_call,
             "job/settled": self._job_settled,
             "approval/asked": self._approval,
-            "approval/decided": lambda data: [ev.QuestionAnswered(self._thread, self._at)],
+            "approval/decided": self._decision,
             "working-directory/change": self._directory_changed,
             "tool-workflow/agent-start": self._workflow_child,
         }
@@ -138,7 +137,8 @@ class SessionLogReader:
         for block in blocks:
             if block.type == "tool-call" and block.name in tools.SPAWNS:
                 use = tools.describe(block.name, loose(str(block.arguments)))
-                events.append(use.started(self._thread, self._at, block.id, next(self._spawn_numbers)))
+                events.append(use.started(self._thread, self._at, block.id, self._spawns_made))
+                self._spawns_made += 1
         return events
 
     def _descriptor(self, data: dict[str, Any]) -> list[ev.Event]:
@@ -156,6 +156,9 @@ class SessionLogReader:
         size = window if isinstance(window, int) and 0 < window < 2**53 else None
         provider = text_at(data, "provider")
         return [ev.ThreadDescribed(self._thread, self._at, provider=provider, model=self._model, context_window=size)]
+
+    def _turn_start(self, data: dict[str, Any]) -> list[ev.Event]:
+        return [ev.TurnStarted(self._thread, self._at)]
 
     def _turn_end(self, data: dict[str, Any]) -> list[ev.Event]:
         reason = data.get("reason")
@@ -220,6 +223,9 @@ class SessionLogReader:
         call = text_at(data, "callId")
         what = tools.describe(*self._calls[call]).summary if call in self._calls else line(text_at(data, "toolName"))
         return [ev.QuestionAsked(self._thread, self._at, f"approve `{what}`?", call or None)]
+
+    def _decision(self, data: dict[str, Any]) -> list[ev.Event]:
+        return [ev.QuestionAnswered(self._thread, self._at)]
 
     def _directory_changed(self, data: dict[str, Any]) -> list[ev.Event]:
         self._cwd = text_at(data, "cwd") or self._cwd

@@ -31,6 +31,8 @@ class SessionEvents:
         """This says of each message and call whether its beginning or also its end has been reported."""
         self._counted: dict[str, tuple[ev.Tokens, float]] = {}
         """This holds the tokens and the cost that have been reported for each reply."""
+        self._steps: dict[str, dict[str, tuple[ev.Tokens, float | None]]] = {}
+        """This holds the tokens and the cost of each request of the replies that have not ended."""
         self._call_outcomes: dict[str, Literal["continues", "declined"]] = {}
         """This says of each unfinished reply with tool calls what those mean for the turn."""
         self._last_text = ""
@@ -76,6 +78,11 @@ class SessionEvents:
             events += tools.file_events(self._thread, ended, tool, state, self._cwd)
         return events
 
+    def step(self, message: str, id: str, part: Part) -> None:
+        """Notes the end of one request. A reply that took several keeps only the last one's tokens."""
+        if part.tokens and self._stages.get(message) != _ENDED:
+            self._steps.setdefault(message, {})[id] = part.tokens.tokens(), part.cost
+
     def reply(self, id: str, message: Message, created: float) -> list[ev.Event]:
         """Returns the new events of a reply of the model."""
         model = message.modelID or (message.model and message.model.id) or None
@@ -90,6 +97,7 @@ class SessionEvents:
         at = message.time.completed / 1000 if message.time.completed else created
         events += self._new_spend(id, message, at, model, is_compaction)
         if message.time.completed and self._reach_stage(id, _ENDED):
+            self._steps.pop(id, None)
             events.append(ev.RequestEnded(self._thread, at))
             events += self._end_of_turn(id, message, at, is_compaction)
         return events
@@ -115,17 +123,23 @@ class SessionEvents:
         return True
 
     def _new_spend(self, id: str, message: Message, at: float, model: str | None, side: bool) -> list[ev.Event]:
-        if message.tokens is None:
-            return []
-        whole = message.tokens.tokens()
-        counted_tokens, counted_cost = self._counted.get(id, (ev.Tokens(), 0.0))
-        more = whole.beyond(counted_tokens)
-        if not more.total:
-            return []
-        # A cost of nothing means that OpenCode knows no price.
-        cost = max(0.0, message.cost - counted_cost) if message.cost else None
-        self._counted[id] = counted_tokens + more, counted_cost + (cost or 0)
-        return [ev.TokensSpent(self._thread, at, more, model, whole.total - whole.output, side, cost=cost)]
+        steps = list(self._steps.get(id, {}).values())
+        if len(steps) < 2:
+            steps = [(message.tokens.tokens(), message.cost)] if message.tokens else []
+        events: list[ev.Event] = []
+        whole, whole_cost = ev.Tokens(), 0.0
+        for tokens, step_cost in steps:
+            whole += tokens
+            whole_cost += step_cost or 0
+            counted, counted_cost = self._counted.get(id, (ev.Tokens(), 0.0))
+            more = whole.beyond(counted)
+            if more.total:
+                # A cost of nothing means that OpenCode knows no price.
+                cost = max(0.0, whole_cost - counted_cost) if step_cost else None
+                self._counted[id] = counted + more, counted_cost + (cost or 0)
+                prompt = tokens.total - tokens.output
+                events.append(ev.TokensSpent(self._thread, at, more, model, prompt, side, cost=cost))
+        return events
 
     def _end_of_turn(self, id: str, message: Message, at: float, is_compaction: bool) -> list[ev.Event]:
         """Returns the end of the turn, if this finished reply is its last."""

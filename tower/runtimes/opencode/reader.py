@@ -23,7 +23,7 @@ _MAX_VALUE_BYTES = 32 << 20
 _HEAD_BYTES = 512
 _ROWS_PER_STEP = 200
 _USER_ROLE = re.compile(rb'"role"\s*:\s*"user"')
-_IGNORED_PARTS = ("agent", "file", "patch", "reasoning", "retry", "snapshot", "step-finish", "step-start", "subtask")
+_IGNORED_PARTS = ("agent", "file", "patch", "reasoning", "retry", "snapshot", "step-start", "subtask")
 _IGNORED_PART_HEAD = re.compile(rb'\{\s*"type"\s*:\s*"(?:%s)"' % "|".join(_IGNORED_PARTS).encode())
 _IGNORED_MESSAGES = (
     "agent-switched",
@@ -198,6 +198,8 @@ class SessionRowReader:
                 continue
             if part.type == "compaction":
                 self._events.compaction_is_automatic = bool(part.auto)
+            elif part.type == "step-finish":
+                self._events.step(row.message, row.id, part)
             elif part.type not in ("text", "tool"):
                 self._unknown.add(row.id)
             elif role == "user":

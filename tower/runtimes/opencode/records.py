@@ -60,7 +60,7 @@ class ToolState(Struct):
 
 
 class Part(Struct):
-    """A Part is a text or a tool call in a message. It has a row of its own only in version 1."""
+    """A Part is a text, a tool call or the end of a request. It has a row of its own only in version 1."""
 
     type: str
     text: str | None = None
@@ -71,6 +71,8 @@ class Part(Struct):
     callID: str | None = None
     id: str | None = None
     state: ToolState | None = None
+    tokens: MessageUsage | None = None
+    cost: float | None = None
     time: Times | None = None
 
 
