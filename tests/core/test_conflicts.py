@@ -3,6 +3,7 @@ import pytest
 from tests.support.world import World
 from tower.core import events as ev
 from tower.core.conflicts import checksums
+from tower.core.view.totals import Outline, Sums
 from tower.host.changes import Logged
 from tower.ingest.enrich import enrich
 from tower.ingest.prices import Prices
@@ -82,6 +83,42 @@ def test_a_write_between_two_lives_is_no_conflict(world):
     edit(world, "a")
     world.tell(ev.TurnStarted, "b")
     edit(world, "b")
+    assert found(world) == []
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [("read before", ["overwrite"]), ("wrote before", ["overwrite"]), ("read again", []), ("never", [])],
+)
+def test_a_replacement_from_an_older_read_overwrites_across_turns_and_sessions(world, seen, expected):
+    world.start("session", runtime="other")
+    world.tell(ev.TurnEnded, "a", "done")
+    if seen == "wrote before":
+        edit(world, "session", whole=True)
+    elif seen != "never":
+        world.tell(ev.FileRead, "session", "/f")
+    world.tell(ev.TurnEnded, "session", "done")
+    world.tell(ev.TurnStarted, "a")
+    edit(world, "a", add="one")
+    world.tell(ev.TurnEnded, "a", "done")
+    world.tell(ev.TurnStarted, "session")
+    if seen == "read again":
+        world.tell(ev.FileRead, "session", "/f")
+    edit(world, "session", whole=True)
+    assert [kind for kind, *_ in found(world)] == expected
+
+
+def test_a_conflict_between_two_swarms_counts_once(world):
+    world.start("session")
+    edit(world, "a")
+    edit(world, "session")
+    assert len(Sums(Outline(world.view()).roots).conflicts_below) == 1
+
+
+def test_a_write_that_is_only_inferred_from_its_time_collides_with_nothing(world):
+    edit(world, "a", by_program=True)
+    edit(world, "b")
+    edit(world, "root", by_program=True)
     assert found(world) == []
 
 

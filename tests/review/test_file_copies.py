@@ -8,6 +8,7 @@ import pytest
 
 from tower.core.effects import WriteEnded, WriteStarted
 from tower.review.file_copies import FileCopier
+from tower.review.revision_keeper import RevisionKeeper
 from tower.system import copies, git
 
 
@@ -21,7 +22,10 @@ def copier(stored):
     async def keep(revisions):
         stored.extend((revision.thread, revision.before, revision.after) for revision in revisions)
 
-    return FileCopier(SimpleNamespace(keep=keep), lambda: 1 << 20, pytest.fail)
+    async def latest(paths):
+        return {}
+
+    return FileCopier(RevisionKeeper(SimpleNamespace(keep=keep, latest=latest), lambda: 1 << 20, pytest.fail))
 
 
 def ended(thread, path):

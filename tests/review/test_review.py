@@ -1,5 +1,6 @@
 """Review, revert and recovery, through the installed command and a real daemon, judged by the files on disk."""
 
+import json
 import os
 import sqlite3
 import stat
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.home import until
 from tests.support.paths import FORMATS
 from tests.support.players import Player
 
@@ -35,24 +37,24 @@ def own(home, thread):
     return home.review(thread)["threads"][0]
 
 
-def test_a_revert_next_to_another_threads_edit_shows_its_diff_asks_and_can_be_undone(home, crew):
+def test_a_revert_in_a_file_that_another_thread_changed_too_shows_its_diff_asks_and_can_be_undone(home, crew):
     ann, bob = crew
-    repository(home, cart="one\ntwo\n")
+    repository(home, cart="one\n-\ntwo\n-\n")
     ann.run("sed -i.bak s/one/ONE/ cart; echo ann >> cart")
     bob.run("sed -i.bak s/two/TWO/ cart; echo bob >> cart")
     assert "still at work" in home.tower("revert", "ann", "--yes", check=False).stderr
     ann.finish()
 
     asked = home.tower("revert", "ann", input="n\n", check=False)
-    assert ("-ONE\n+one\n" in asked.stdout, text(home, "cart")) == (True, "ONE\nTWO\nann\nbob\n")
+    assert ("-ONE\n+one\n" in asked.stdout, text(home, "cart")) == (True, "ONE\n-\nTWO\n-\nann\nbob\n")
     home.tower("revert", "ann", input="y\n")
-    assert (text(home, "cart"), home.thread("ann")["verdict"]) == ("one\nTWO\nbob\n", "reverted")
+    assert (text(home, "cart"), home.thread("ann")["verdict"]) == ("one\n-\nTWO\n-\nbob\n", "reverted")
 
     home.tower("daemon", "stop")
     assert home.thread("ann")["verdict"] == "reverted"
     assert "the revert of ann" in home.tower("undo").stdout
     assert (sorted(text(home, "cart").split()), home.thread("ann")["verdict"]) == (
-        ["ONE", "TWO", "ann", "bob"],
+        ["-", "-", "ONE", "TWO", "ann", "bob"],
         "untested",
     )
 
@@ -163,6 +165,77 @@ def test_lost_lines_that_do_not_merge_are_shown_and_nothing_changes(home, crew):
     assert (failed.returncode, text(home, "tax")) == (1, "TAX = 2\n")
 
 
+def test_a_lost_write_between_two_sessions_that_take_turns_stays_in_both_their_reports(home):
+    home.tower("attach", "codex", "--yes")
+    home.write("shop/config", "A = 1\n")
+    first = Player(home, "first")
+    first.run("cat config")
+    first.finish()
+    second = Player(home, "second")
+    second.run("echo 'B = 2' >> config")
+    second.finish()
+    first.begin_turn()
+    first.run("echo 'A = 3' > config")
+    first.finish()
+
+    assert home.alerts("conflict") == ["overwrite of config by shop (second), shop (first)"]
+    home.tower("daemon", "stop")
+    for session in ("first", "second"):
+        (conflict,) = json.loads(home.tower("report", session, "--json").stdout)["conflicts"]
+        assert (conflict["kind"], conflict["threads"]) == ("overwrite", ["second", "first"])
+        assert "shop (second), shop (first)" in home.tower("report", session).stdout
+
+
+def test_the_users_own_edit_that_a_thread_overwrote_alerts_until_it_is_recovered(home, crew):
+    ann, _ = crew
+    home.write("shop/notes", "top\n")
+    ann.run("echo end >> notes")
+    ann.run("cat notes")
+    home.write("shop/notes", "mine\ntop\nend\n")
+    ann.run(r"printf 'top\nend\nann\n' > notes")
+    assert until(lambda: home.alerts("conflict")) == ["overwrite of your edit in notes by ann"]
+    assert "Lost from you, or a program:\n  mine" in home.tower("recover", "notes", "--yes").stdout
+    assert (text(home, "notes"), home.alerts("conflict")) == ("mine\ntop\nend\nann\n", [])
+
+
+def test_yes_does_not_cover_a_change_that_may_be_the_users(home, crew):
+    ann, _ = crew
+    home.write("shop/notes", "top\n")
+    ann.run("""echo ann >> notes; awk 'BEGIN { print "mine" >> "notes" }' """)
+    ann.finish()
+    assert own(home, "ann")["files"][0]["certain"] is False
+    refused = home.tower("revert", "ann", "--yes", check=False)
+    assert ("cannot tell whether" in refused.stderr, text(home, "notes")) == (True, "top\nann\nmine\n")
+    assert "Check that the diff" in home.tower("revert", "ann", input="y\n").stdout
+    home.tower("undo")
+    home.tower("revert", "ann", "--yes", "--force")
+    assert text(home, "notes") == "top\n"
+
+
+def test_what_a_program_writes_is_inferred_and_one_file_can_be_accepted_or_reverted(home, crew):
+    ann, _ = crew
+    repository(home)
+    ann.run("touch made; echo a > a; echo b > b")
+    ann.finish()
+    home.tower("accept", "ann", "--file", "a")
+    home.tower("revert", "ann", "--file", "b", "--yes")
+    files = {Path(file["path"]).name: (file["inferred"], file["ruling"]) for file in own(home, "ann")["files"]}
+    assert files == {"a": (False, "accept"), "b": (False, "revert"), "made": (True, None)}
+    assert "overwritten" not in own(home, "ann")["verdicts"]
+    home.tower("accept", "ann", "--file", "made")
+    assert (home.thread("ann")["verdict"], (home.project / "b").exists()) == ("accepted", False)
+
+
+def test_a_write_that_protect_refused_shows_once_its_thread_has_ended(home, crew):
+    ann, bob = crew
+    home.tower("guard", "all", "protect")
+    ann.run("echo ann > notes")
+    assert "tower refused this write" in bob.run("echo bob > notes")
+    bob.finish()
+    assert home.alerts("write_refused") == ["ended after protect refused its write to notes"]
+    assert home.thread("bob")["verdict"] == "write_refused"
+
+
 def kept(home, table):
     with closing(sqlite3.connect(home.state / "copies.db")) as database:
         return database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
@@ -203,9 +276,10 @@ def test_a_damaged_store_of_copies_is_named_and_stops_no_order(home):
     assert f"{path} is damaged" in home.alerts("unreadable")[0]
 
 
-def test_stores_of_each_format_open(home):
+@pytest.mark.parametrize("copies", ["copies-1.sql", "copies-2.sql"])
+def test_stores_of_each_format_open(home, copies):
     home.state.mkdir(parents=True)
-    for name, script in (("tower.db", "database-2.sql"), ("copies.db", "copies-1.sql")):
+    for name, script in (("tower.db", "database-2.sql"), ("copies.db", copies)):
         with closing(sqlite3.connect(home.state / name)) as database:
             sql = FORMATS.joinpath(script).read_text()
             database.executescript(sql.replace("/shop", str(home.project)))

@@ -37,5 +37,8 @@ class Player:
         self._now().event("item_completed", item={"type": "CommandExecution", "command": command, "exit_code": code})
         return self.hook("PostToolUse", **call)
 
+    def begin_turn(self):
+        self._now().event("task_started")
+
     def finish(self, answer="Done, and all tests pass."):
         self._now().event("task_complete", last_agent_message=answer)

@@ -14,7 +14,7 @@ from tower.core.view.parts import detail
 from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.core.view.types import Overview
 from tower.link import messages as msg
-from tower.review.merge import diff
+from tower.review.diff import diff
 from tower.ui.app import TowerApp
 from tower.ui.preferences import Preferences
 from tower.ui.screens.live import LiveScreen

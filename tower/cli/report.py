@@ -9,6 +9,8 @@ from rich.cells import cell_len
 
 from tower.cli.common import recordings
 from tower.cli.common.output import host_field, print_json
+from tower.core.alerts.threads import party_names
+from tower.core.conflicts import Conflict
 from tower.core.errors import TowerError
 from tower.core.replay.postmortem import Postmortem, build_postmortem
 from tower.core.text import count, line, listing, money, relative, short, span
@@ -93,6 +95,10 @@ def _tables(postmortem: Postmortem) -> Iterator[_Section]:
     rows = postmortem.view.rows
     folder = postmortem.outline.roots[0].row.cwd
 
+    def parties(conflict: Conflict) -> list[str]:
+        names = party_names(conflict, postmortem.timeline.tree)
+        return [*names, "your own edit"] if conflict.lost_own_edit else names
+
     def name(thread: str) -> str:
         """Returns the last label that a thread had, since it may be gone from the final view."""
         frames = postmortem.timeline.lanes[thread].frames.values if thread in postmortem.timeline.lanes else []
@@ -118,7 +124,7 @@ def _tables(postmortem: Postmortem) -> Iterator[_Section]:
     loops = [(*spend(loop.tokens), name(loop.thread), line(loop.words)) for loop in postmortem.loops]
     held = [(span(seconds), name(thread)) for thread, seconds in postmortem.held.items()]
     conflicts = [
-        (conflict.kind, line(relative(conflict.path, folder)), listing(list(map(name, conflict.threads))))
+        (conflict.kind, line(relative(conflict.path, folder)), line(listing(parties(conflict)), 400))
         for conflict in postmortem.view.overview.conflicts
     ]
     grave_verdicts = [

@@ -48,6 +48,9 @@ def _thread_fields(thread: ThreadReview) -> dict[str, Any]:
             "committed": file.committed,
             "diff": file.diff,
             "note": file.note,
+            "inferred": file.is_inferred,
+            "certain": not file.is_unsure,
+            "ruling": file.ruling,
         }
         for file in thread.files
     ]
@@ -70,13 +73,15 @@ def recover(path: str, yes: bool) -> None:
     repair("recover", qualified(here, os.path.abspath(path)), yes)
 
 
-def repair(action: msg.Action, target: str, yes: bool) -> None:
+def repair(action: msg.Action, target: str, yes: bool, file: str = "", force: bool = False) -> None:
     """Carries out an accept, a revert or a recovery. Its diff is shown once: before the question, or after the act."""
+    file = file and os.path.abspath(file)
     if not yes:
-        preview = connections.ask(msg.Preview(action, prose(target)), msg.TextReply)
+        preview = connections.ask(msg.Preview(action, prose(target), file=file), msg.TextReply)
         _print_themed(lambda: diffs.coloured(preview.diff))
         consent.ask(preview.lines)
-    done = connections.ask(msg.Perform(action, prose(target)), msg.TextReply)
+        force = preview.grave
+    done = connections.ask(msg.Perform(action, prose(target), file=file, force=force), msg.TextReply)
     if yes:
         _print_themed(lambda: diffs.coloured(done.diff))
         print(*done.lines, sep="\n")

@@ -1,4 +1,8 @@
-"""This module finds write conflicts: two threads wrote one file, and the later one was alive at the earlier write."""
+"""This module finds write conflicts.
+
+Two threads conflict when both wrote one file, and the later one was alive at the earlier write, or replaced the file
+from a read that is older than that write.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -11,10 +15,10 @@ from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.thread import Thread
+from tower.core.verdicts import Ruling, file_subject
 
 if TYPE_CHECKING:
     from tower.core.tree import Tree
-    from tower.core.verdicts import Ruling
 
 Kind = Literal["worktree", "overlap", "overwrite"]
 _SEVERITY: tuple[Kind, ...] = ("worktree", "overlap", "overwrite")
@@ -35,16 +39,34 @@ class Conflict(Struct, frozen=True):
     overwritten: tuple[str, ...] = ()
     """These are the threads that lost a write."""
     host: str = ""
+    lost_own_edit: bool = False
+    """A thread overwrote a change that no agent had made."""
 
-    def is_settled(self, rulings: Mapping[str, "Ruling"]) -> bool:
+    def joined(self, other: "Conflict") -> "Conflict":
+        """Returns the one conflict that two on the same file amount to."""
+        return Conflict(
+            self.path,
+            max(self.kind, other.kind, key=_SEVERITY.index),
+            tuple(dict.fromkeys(self.threads + other.threads)),
+            max(self.at, other.at),
+            tuple(dict.fromkeys(self.overwritten + other.overwritten)),
+            lost_own_edit=self.lost_own_edit or other.lost_own_edit,
+        )
+
+    def is_settled(self, rulings: Mapping[str, Ruling]) -> bool:
         """Says whether its lost lines were recovered, or the operator has ruled on all but one of its threads."""
         if not rulings:
             return False
-        ruled = {name for name in (self.path, *self.threads) if name in rulings and rulings[name].at >= self.at}
-        return self.path in ruled or len(set(self.threads) - ruled) < 2
+
+        def is_ruled(subject: str) -> bool:
+            return subject in rulings and rulings[subject].at >= self.at
+
+        unruled = [name for name in self.threads if not (is_ruled(name) or is_ruled(file_subject(name, self.path)))]
+        # The user is one of the parties to the loss of their own edit.
+        return is_ruled(self.path) or len(unruled) + self.lost_own_edit < 2
 
 
-def overwritten(conflicts: Iterable[Conflict], rulings: Mapping[str, "Ruling"]) -> set[str]:
+def overwritten(conflicts: Iterable[Conflict], rulings: Mapping[str, Ruling]) -> set[str]:
     return {name for conflict in conflicts if not conflict.is_settled(rulings) for name in conflict.overwritten}
 
 
@@ -62,11 +84,15 @@ class WriteHistory(Protocol):
 
     def seen_at(self, thread: str, path: str) -> float: ...
 
+    def written_by_program_at(self, path: str) -> float: ...
+
     def paths_read_by(self, thread: str) -> Collection[str]: ...
 
     def conflicts(self) -> list[Conflict]: ...
 
     def history(self) -> list[Conflict]: ...
+
+    def noted_name(self, thread: str) -> str: ...
 
 
 class Writes:
@@ -86,6 +112,21 @@ class Writes:
         self._reads: dict[str, dict[str, list[float]]] = {}
         self._keys: dict[str, str] = {}
         self._found: dict[str, tuple[object, list[Conflict]]] = {}
+        self._noted: dict[str, list[Conflict]] = {}
+        """These are the conflicts, by thread, that the writes in this tree do not show."""
+        self._noted_names: dict[str, str] = {}
+
+    def note(self, event: ev.OverwriteNoted | ev.ConflictNoted) -> None:
+        if isinstance(event, ev.OverwriteNoted):
+            conflict = Conflict(event.path, "overwrite", (event.thread,), event.at, lost_own_edit=True)
+        else:
+            conflict = Conflict(event.path, event.kind, event.threads, event.at, event.overwritten)
+            self._noted_names.update(zip(event.threads, event.names, strict=False))
+        self._noted.setdefault(event.thread, []).append(conflict)
+
+    def noted_name(self, thread: str) -> str:
+        """Returns the name of a thread of another swarm, which a recording of this one does not hold."""
+        return self._noted_names.get(thread) or thread[-8:]
 
     def apply(self, event: ev.FileRead | ev.FileWritten | ev.FileUsed | ev.HistoryInherited) -> None:
         match event:
@@ -118,6 +159,7 @@ class Writes:
     def forget(self, threads: list[Thread]) -> None:
         for thread in threads:
             self._reads.pop(thread.id, None)
+            self._noted.pop(thread.id, None)
         names = {thread.id for thread in threads if thread.files}
         if not names:
             return
@@ -138,6 +180,11 @@ class Writes:
         """This method is safe to call off the event loop."""
         threads = map(self._tree.threads.get, [*self._writers.get(self._keys.get(path, ""), ())])
         return {thread.id for thread in threads if thread and path in thread.files}
+
+    def written_by_program_at(self, path: str) -> float:
+        """Returns when a thread's program last wrote the file, or 0. This is safe to call off the event loop."""
+        writes = [*self._writes.get(self._keys.get(path, ""), ())]
+        return max((write.at for write in writes if write.by_program and write.path == path), default=0.0)
 
     def last_writes(self, path: str) -> dict[str, float]:
         """Returns when each thread last wrote the file."""
@@ -163,13 +210,23 @@ class Writes:
                 latest = {conflict.path: conflict for conflict in self._find_conflicts(self._writes[key])}
                 self._found[key] = stamp, list(latest.values())
             found += self._found[key][1]
+        if self._noted:
+            found = list({stage.path: stage for stage in self._with_noted(found)}.values())
         return sorted(found, key=lambda conflict: conflict.path)
 
     def history(self) -> list[Conflict]:
         """Returns each conflict as it stood after each write that added to it, oldest first."""
         shared = (self._unpacked(key) for key, writers in self._contested.items() if len(writers) > 1)
         stages = [stage for writes in shared for stage in self._find_conflicts(writes)]
-        return sorted(stages, key=lambda stage: stage.at)
+        return list(self._with_noted(stages))
+
+    def _with_noted(self, stages: list[Conflict]) -> Iterator[Conflict]:
+        """Yields these and the noted conflicts, oldest first, each joined with the earlier ones on its file."""
+        noted = [conflict for conflicts in self._noted.values() for conflict in conflicts]
+        known: dict[str, Conflict] = {}
+        for stage in sorted([*stages, *noted], key=lambda stage: stage.at):
+            known[stage.path] = known[stage.path].joined(stage) if noted and stage.path in known else stage
+            yield known[stage.path]
 
     def _find_conflicts(self, writes: list[ev.FileWritten]) -> Iterator[Conflict]:
         writes.sort(key=lambda write: write.at)
@@ -201,14 +258,28 @@ class Writes:
                 other = self._tree.threads[before[0].thread]
                 if other is writer:
                     continue
-                seen_alive = [write for write in before if writer.alive_at(write.at)][-_MAX_COMPARED_RUNS:]
-                if not seen_alive:
+                seen_alive = [write for write in before if not write.by_program and writer.alive_at(write.at)]
+                replacing = [later for later in run if later.whole]
+                if not (seen_alive or replacing):
                     continue
                 descends = writer in self._tree.lineage(other)
-                for later in run:
+                for later in run if seen_alive else replacing:
                     # An ancestor that writes after its descendant has ended takes over; it does not collide.
-                    if not descends or other.alive_at(later.at):
-                        yield from ((earlier, later) for earlier in seen_alive)
+                    if later.by_program or (descends and not other.alive_at(later.at)):
+                        continue
+                    yield from ((earlier, later) for earlier in seen_alive[-_MAX_COMPARED_RUNS:])
+                    if later.whole and self._is_stale(later, before[-1], writes):
+                        yield before[-1], later
+
+    def _is_stale(self, later: ev.FileWritten, earlier: ev.FileWritten, writes: list[ev.FileWritten]) -> bool:
+        """Says whether a thread had seen the file before another's write, and not again before its own."""
+        reads = [at for at in self._reads.get(later.thread, {}).get(later.path, ()) if at <= later.at]
+        if earlier.path != later.path:
+            return False
+        if reads:
+            return max(reads) < earlier.at
+        own = (write for write in writes if write.thread == later.thread and write.path == later.path)
+        return next(own).at < earlier.at
 
     def _kind(self, earlier: ev.FileWritten, later: ev.FileWritten) -> Kind:
         if earlier.path != later.path:

@@ -1,9 +1,20 @@
 """An effect is what a host's model asks its caller to do after a change. The model itself does no I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from tower.core.events import Event
+from tower.core.statements import Statement
 from tower.core.tickets import Decision
+
+CallOutcome = Literal["ended", "refused", "asked", "unknown"]
+"""A CallOutcome says what is known of how a call went.
+
+ended     its end was reported
+refused   it never ran
+asked     it came to a permission prompt, and nothing more was heard of it
+unknown   nothing was heard of it, as after an abort
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,11 +26,19 @@ class RecordEvent:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadStarted:
+    """A ReadStarted asks for a look at a file that a thread is about to read. The thread does not wait for it."""
+
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
 class WriteStarted:
     """A WriteStarted asks for a copy of a file before the thread is let go to write it."""
 
     thread: str
     path: str
+    statement: Statement = field(default_factory=Statement)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +52,28 @@ class WriteEnded:
     """If the thread replaced the whole file, this is when it had last seen that file."""
     is_mixed: bool
     """Another thread was writing the file at the same time."""
+    statement: Statement = field(default_factory=Statement)
+    outcome: CallOutcome = "ended"
 
 
-Effect = Decision | RecordEvent | WriteStarted | WriteEnded
+@dataclass(frozen=True, slots=True)
+class CommandStarted:
+    """A CommandStarted says that a thread was let go to run a command that may write files which it does not name."""
+
+    thread: str
+    call: str
+    at: float
+    folder: str
+
+
+@dataclass(frozen=True, slots=True)
+class CommandEnded:
+    """A CommandEnded asks for a search for the files that changed while the command ran."""
+
+    thread: str
+    call: str
+    at: float
+
+
+Effect = Decision | RecordEvent | ReadStarted | WriteStarted | WriteEnded | CommandStarted | CommandEnded
 """A decision asks for the ticket's hook to be answered."""

@@ -384,6 +384,34 @@ class FileWritten(Event, frozen=True):
     kept: Annotated[frozenset[int] | None, PSEUDONYMIZED] = None
     partial: bool = False
     shared: Public | None = None
+    by_program: bool = False
+    """No call names the file. It changed while a command of this thread ran, and no other did."""
+
+
+@recorded
+class WriteRefused(Event, frozen=True):
+    """A WriteRefused event says that `protect` kept the thread from writing a file."""
+
+    path: Public
+
+
+@recorded
+class OverwriteNoted(Event, frozen=True):
+    """An OverwriteNoted event says that the thread replaced a file, and so undid a change that no agent had made."""
+
+    path: Public
+
+
+@recorded
+class ConflictNoted(Event, frozen=True):
+    """A ConflictNoted event holds a conflict with another swarm, which this swarm's own logs cannot show."""
+
+    path: Public
+    kind: Literal["worktree", "overlap", "overwrite"]
+    threads: tuple[Public, ...]
+    overwritten: tuple[Public, ...]
+    names: Annotated[tuple[str, ...], replaced_by(())] = ()
+    """These are the names of the threads, in their order."""
 
 
 class FileUsed(Event, frozen=True):

@@ -29,6 +29,13 @@ def relative(path: str, folder: str) -> str:
     return path.removeprefix(folder.rstrip("/") + "/") if folder else path
 
 
+def file_name(path: str) -> str:
+    """Spells out the characters of a path that cannot be printed, so that no name can pass for a line of its own."""
+    if path.isprintable():
+        return path
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in path)
+
+
 def line(text: str, limit: int = 200) -> str:
     """Makes text harmless, joins it into one line, and clips it to the limit."""
     if len(text) <= limit and text.isprintable():

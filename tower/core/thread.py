@@ -111,6 +111,8 @@ class Thread:
     files: dict[str, bool] = field(default_factory=dict)
     """This maps each written path to whether a shell command is the only sign of the write."""
     edited_at: float = 0.0
+    refused_writes: tuple[ev.WriteRefused, ...] = ()
+    """`protect` refused these writes, and the thread has not written those files since."""
     check: ev.CheckRan | None = None
     inspection: ev.WorkInspected | None = None
     logs: dict[str, ev.LogRead] = field(default_factory=dict)

@@ -263,6 +263,12 @@ def _end_call(thread: Thread, event: ev.ToolEnded) -> None:
 def _add_written_file(thread: Thread, path: str, inferred: bool, at: float) -> None:
     thread.files[path] = inferred and thread.files.get(path, True)
     thread.edited_at = max(thread.edited_at, at)
+    if thread.refused_writes:
+        thread.refused_writes = tuple(write for write in thread.refused_writes if write.path != path or write.at > at)
+
+
+def _refuse_write(thread: Thread, event: ev.WriteRefused) -> None:
+    thread.refused_writes = (*(write for write in thread.refused_writes if write.path != event.path), event)
 
 
 def _write_file(thread: Thread, event: ev.FileWritten) -> None:
@@ -294,6 +300,9 @@ _FACTS: _Handlers = {
     ev.TurnYielded: _drop_question,
     ev.EndReported: _note_report,
     ev.HistoryInherited: _drop_history,
+    ev.WriteRefused: _refuse_write,
+    ev.OverwriteNoted: _ignore,
+    ev.ConflictNoted: _ignore,
     ev.PlanUsed: _ignore,
     ev.AgentLaunched: _ignore,
 }

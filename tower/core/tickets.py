@@ -1,11 +1,13 @@
 """This module defines a thread's request to take a step, and the gate's answers to it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
 from tower.core.events import ToolClass, ToolStarted
+from tower.core.statements import Statement
 from tower.core.tree import Tree
 
 KILLED = "stopped by the operator in tower"
@@ -66,6 +68,10 @@ class Ticket:
     summary: str = ""
     files: tuple[tuple[str, Touch], ...] = ()
     """These are the real paths of the files that the call visibly touches."""
+    statements: Mapping[str, Statement] = field(default_factory=dict)
+    """This is what the call says that it will do to each file that it writes."""
+    command_folder: str = ""
+    """If the call runs a command, this is where."""
     parent_call: str = ""
     """This is the running call of the same thread that made this one. A call never waits for its parent's slot."""
     is_for_prompt: bool = False

@@ -55,6 +55,8 @@ class TreeWriter(Tree):
                 self.drop_stand_in(call.spawn.id if call and call.spawn else event.call)
             case ev.FileUsed() | ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
                 self._writes.apply(event)
+            case ev.OverwriteNoted() | ev.ConflictNoted():
+                self._writes.note(event)
             case ev.TurnEnded() | ev.ProcessLost():
                 for child in list(self.unsorted_children(thread)):
                     if child.is_stand_in and (child.born <= event.at or isinstance(event, ev.ProcessLost)):

@@ -6,14 +6,15 @@ from tower.core.events import CUT_OFF
 from tower.core.thread import Thread
 
 Verdict = Literal[
-    "reverted", "accepted", "cut_off", "overwritten", "tests_failed", "unfinished", "no_answer", "untested",
-    "uncommitted", "tested", "no_changes",
+    "reverted", "accepted", "cut_off", "overwritten", "write_refused", "tests_failed", "unfinished", "no_answer",
+    "untested", "uncommitted", "tested", "no_changes",
 ]  # fmt: skip
 WORDS: dict[Verdict, str] = {
     "reverted": "reverted",
     "accepted": "accepted",
     "cut_off": CUT_OFF,
     "overwritten": "overwritten",
+    "write_refused": "a write was refused",
     "tests_failed": "tests failed",
     "unfinished": "unfinished",
     "no_answer": "no answer",
@@ -22,7 +23,7 @@ WORDS: dict[Verdict, str] = {
     "tested": "tests passed",
     "no_changes": "no changes",
 }
-GRAVE: frozenset[Verdict] = frozenset({"cut_off", "overwritten", "tests_failed", "no_answer"})
+GRAVE: frozenset[Verdict] = frozenset({"cut_off", "overwritten", "write_refused", "tests_failed", "no_answer"})
 """These verdicts mean that the work needs the operator's attention."""
 
 
@@ -31,6 +32,11 @@ class Ruling(NamedTuple):
 
     kind: Literal["accept", "revert", "recover"]
     at: float
+
+
+def file_subject(thread: str, path: str) -> str:
+    """Returns the subject of a ruling on one thread's change to one file."""
+    return f"{thread}\0{path}"
 
 
 def verdicts(thread: Thread, state: str, lost_a_write: bool, ruling: Ruling | None) -> tuple[Verdict, ...]:
@@ -55,6 +61,7 @@ def verdicts(thread: Thread, state: str, lost_a_write: bool, ruling: Ruling | No
     applies: dict[Verdict, bool] = {
         "cut_off": cut_off,
         "overwritten": overwritten,
+        "write_refused": bool(thread.refused_writes),
         "tests_failed": failed,
         "unfinished": not finished and not cut_off,
         "no_answer": finished and ending is not None and ending.answer == "" and not thread.is_planned,

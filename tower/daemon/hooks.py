@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +14,9 @@ from tower.core import events as ev
 from tower.core.effects import Effect
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
+from tower.daemon.ticket_files import with_files
 from tower.host.changes import HookGone, Observed
 from tower.host.monitor import Monitor
-from tower.ingest import real_paths
 from tower.review.file_copies import FileCopier
 from tower.runtimes.base import BrokenRecord, HookCall, Runtime
 from tower.runtimes.common.tool_call import ToolCall
@@ -177,10 +176,8 @@ class HookHandler:
         classifier = self._monitor.classifier
 
         def complete() -> Ticket:
-            touches = [(path, touch) for path, touch in tool_call.touches(folder) if os.path.isabs(path)]
-            files = tuple((real_paths.real(path), touch) for path, touch in touches)
             tool_class = classifier.classify(tool_call.tool, tool_call.command, tool_call.known_class)
-            return replace(ticket, tool_class=tool_class, summary=tool_call.summary, files=files)
+            return with_files(replace(ticket, tool_class=tool_class, summary=tool_call.summary), tool_call, folder)
 
         return await self._in_worker(complete) if tool_call.command or tool_call.files else complete()
 

@@ -16,6 +16,7 @@ from tower.core.thread import Startup
 from tower.daemon.attachments import AttachService
 from tower.daemon.background import Background
 from tower.daemon.config_watcher import ConfigWatcher
+from tower.daemon.file_changes import FileChanges
 from tower.daemon.hooks import HookHandler, OpenCalls
 from tower.daemon.orders import OrderService
 from tower.daemon.process import DaemonProcess
@@ -33,6 +34,8 @@ from tower.link import messages as msg
 from tower.paths import Paths
 from tower.review.copy_store import CopyStore
 from tower.review.file_copies import FileCopier
+from tower.review.program_writes import ProgramWrites
+from tower.review.revision_keeper import RevisionKeeper
 from tower.slices import gc_suspended
 from tower.store.database import Store
 from tower.store.recordings import Recordings
@@ -78,11 +81,14 @@ class Daemon:
         self._store = Store(Paths(environ).database)
         self._startups: dict[Project, Startup] = {}
 
-        # These three carry out the model's effects. The copier comes before the calls that must wait for it.
-        self._copier = FileCopier(copy_store, lambda: config.config.copies, partial(troubles.report, COPIES))
+        # These carry out the model's effects. The copier comes before the calls that must wait for it.
+        keeper = RevisionKeeper(copy_store, lambda: config.config.copies, partial(troubles.report, COPIES))
+        self._copier = FileCopier(keeper)
+        program_writes = ProgramWrites()
         open_calls = OpenCalls()
         buffer = EventBuffer()
-        driver = ModelDriver(changed, [self._copier.take_effects, open_calls.take_effects, buffer.take_effects])
+        parts = (self._copier, program_writes, open_calls, buffer)
+        driver = ModelDriver(changed, [part.take_effects for part in parts])
 
         self._monitor = monitor = Monitor(environ, config.config, driver, troubles, buffer, listening_at=time.time())
         self._inspector = Inspector(driver, copy_store, troubles)
@@ -91,7 +97,8 @@ class Daemon:
         self._hooks = HookHandler(monitor, open_calls, self._copier, self._killer)
         self._orders = OrderService(monitor, self._store, config, process.crash_flags)
         self._attachments = AttachService(monitor, self._orders, self._hooks)
-        reviews = ReviewService(monitor, self._inspector, self._orders, self._copier, copy_store)
+        self._file_changes = FileChanges(monitor, self._copier, keeper, program_writes)
+        self._reviews = reviews = ReviewService(monitor, self._inspector, self._orders, self._file_changes, copy_store)
         requests = RequestHandler(
             monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._recorder
         )
@@ -104,6 +111,7 @@ class Daemon:
         self._monitor.set_startups(self._startups)
         await self._inspector.load_rulings()
         await self._orders.load()
+        await self._reviews.report_unfinished()
         async with asyncio.TaskGroup() as group:
             work = group.create_task(self._work())
             await self._process.serve(self._server.handle_connection)
@@ -125,9 +133,11 @@ class Daemon:
             self._attachments.adopt_running_threads()
         self._server.ready.set()
         async with asyncio.TaskGroup() as jobs:
+            scheduler = Scheduler(jobs)
+            self._file_changes.start(scheduler)
             background = Background(
                 self._monitor, self._inspector, self._orders, self._hooks, self._killer, self._recorder,
-                self._save_startups, Scheduler(jobs),
+                self._save_startups, scheduler,
             )  # fmt: skip
             background.start()
 

@@ -48,6 +48,10 @@ class OrderService:
         await self._commit(change.onto(self._orders), [*self._history, change][-_UNDOABLE_CHANGES:])
         return change.id
 
+    def change_of_repair(self, repair_id: str) -> str:
+        """Returns the id under which a repair can be undone, or an empty string if it cannot."""
+        return next((change.id for change in self._history if change.repair == repair_id), "")
+
     async def undo(self, change_id: str, undo_repair: Callable[[str], Awaitable[None]]) -> OrderChange | None:
         """Undoes the change with that id, or the newest if the id is empty. Returns None if the id is not known."""
         if not (change_id or self._history):

@@ -11,6 +11,7 @@ from pathlib import Path
 from tower.core import ancestry
 from tower.core.errors import TowerError
 from tower.core.replay.buffer import EventBuffer, EventStream
+from tower.core.replay.conflict_log import ConflictLog
 from tower.core.replay.gate_log import GateLog
 from tower.core.replay.retention import StoredSwarm, swarms_to_drop
 from tower.host.monitor import Monitor
@@ -54,6 +55,7 @@ class Recorder:
         self._buffer = buffer
         self._recordings = recordings
         self._gate_log = GateLog(monitor.model.status_cursor())
+        self._conflict_log = ConflictLog()
         self._has_unnoted_changes = True
         self._unstored: list[PackedBatch] = []
         self._with_gap: set[EventStream] = set()
@@ -76,7 +78,8 @@ class Recorder:
         await self._monitor.prepare(for_view=False)
         began = time.monotonic()
         self._has_unnoted_changes = False
-        self._buffer.take_effects(self._gate_log.take(self._monitor.snapshot()))
+        snapshot = self._monitor.snapshot()
+        self._buffer.take_effects([*self._gate_log.take(snapshot), *self._conflict_log.take(snapshot)])
         return time.monotonic() - began
 
     async def flush(self) -> None:

@@ -70,7 +70,7 @@ class RequestHandler:
             case msg.ListOrders():
                 return msg.Orders(list(parts.order_statuses(self._monitor.snapshot())))
             case msg.Examine():
-                return msg.Reviewed(await self._reviews.review(request.target, request.alone))
+                return msg.Reviewed(await self._reviews.review(request))
             case msg.Flush():
                 await self._monitor.logs.discover(self._monitor.since())
                 await self._monitor.logs.read(Priority.FIRST)
@@ -127,7 +127,7 @@ class RequestHandler:
             case "attach" | "detach":
                 return msg.TextReply(self._attachments.preview(target.split(), action == "attach"))
             case "accept" | "revert" | "recover":
-                return await self._reviews.preview(action, target)
+                return await self._reviews.preview(action, request)
             case "kill":
                 await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S)
                 resolution = resolve(Intent("kill", target), await self._monitor.snapshot_with(target))
@@ -142,7 +142,7 @@ class RequestHandler:
             case "attach" | "detach":
                 return msg.TextReply(await self._attachments.perform(target.split(), action == "attach"))
             case "accept" | "revert" | "recover":
-                return await self._reviews.perform(action, target)
+                return await self._reviews.perform(action, request)
             case "kill":
                 return await self._kill(Intent("kill", target, seconds=request.seconds))
             case "freeze" | "thaw" | "end":

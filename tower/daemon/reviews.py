@@ -4,14 +4,15 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from tower.core.errors import TowerError
 from tower.core.orders import targets
 from tower.core.orders.change import OrderChange
-from tower.core.text import count
+from tower.core.text import count, file_name, sentence
 from tower.core.thread import Thread
 from tower.core.view.review import Review
+from tower.daemon.file_changes import FileChanges
 from tower.daemon.orders import OrderService
 from tower.host.changes import FileRepaired
 from tower.host.inspector import Inspector
@@ -20,12 +21,14 @@ from tower.link import messages as msg
 from tower.review import evidence
 from tower.review import repair as repairs
 from tower.review.copy_store import CopyStore
-from tower.review.file_copies import FileCopier
 from tower.review.repair import Repair, Verb
+from tower.review.rewrites import PartlyWritten
 
 _WRITE_TIMEOUT_S = 3.0
 """A repair waits this long for a thread's write to one of its files to end."""
 _POLL_INTERVAL_S = 0.05
+_UNFINISHED = "unfinished repair"
+"""A repair that was cut off is reported under this name."""
 
 
 class ReviewService:
@@ -36,52 +39,97 @@ class ReviewService:
         monitor: Monitor,
         inspector: Inspector,
         orders: OrderService,
-        copier: FileCopier,
+        file_changes: FileChanges,
         copy_store: CopyStore | None,
     ) -> None:
         self._monitor = monitor
         self._inspector = inspector
         self._orders = orders
-        self._copier = copier
+        self._file_changes = file_changes
+        self._copier = file_changes.copier
         self._copy_store = copy_store
 
-    async def review(self, target: str, alone: bool) -> Review:
-        _, threads = await self._threads(target)
-        if alone:
+    async def review(self, request: msg.Examine) -> Review:
+        _, threads = await self._threads(request.target)
+        if request.alone:
             threads = threads[:1]
         await self._inspector.inspect(threads)
-        return await evidence.review(threads, self._monitor.snapshot(), self._copy_store)
+        return await evidence.review(threads, self._monitor.snapshot(), self._copy_store, request.until)
 
-    async def preview(self, verb: Verb, target: str) -> msg.TextReply:
-        repair = await self._work_out(verb, target)
-        title = f"{verb.capitalize()} {repair.name}: {count(len(repair.rewrites), 'file')}"
-        return msg.TextReply([title, *repair.notes], diff=repair.diff)
+    async def preview(self, verb: Verb, request: msg.Preview) -> msg.TextReply:
+        repair = await self._work_out(verb, request.target, request.file)
+        lines = [f"{verb.capitalize()} {repair.name}: {count(len(repair.rewrites), 'file')}", *repair.notes]
+        if repair.doubt:
+            lines.append(f"{sentence(repair.doubt)}. Check that the diff takes out nothing of yours.")
+        return msg.TextReply(lines, grave=bool(repair.doubt), diff=repair.diff)
 
-    async def perform(self, verb: Verb, target: str) -> msg.TextReply:
-        repair = await self._work_out(verb, target)
-        async with self._orders.lock, self._exclusive([rewrite.path for rewrite in repair.rewrites]):
-            repair_id = await repairs.carry_out(repair, self._usable_store(), self._file_repaired)
-            change_id = await self._orders.make(OrderChange(repair=repair_id, about=repair.name))
-        files = f" in {count(len(repair.rewrites), 'file')}" if repair.rewrites else ""
+    async def perform(self, verb: Verb, request: msg.Perform) -> msg.TextReply:
+        repair = await self._work_out(verb, request.target, request.file)
+        if repair.doubt and not request.force:
+            raise TowerError(f"{repair.doubt}, so nothing was changed: leave out --yes to see the diff, or add --force")
+        paths = [rewrite.path for rewrite in repair.rewrites]
+        async with self._orders.lock, self._exclusive(paths):
+            change_id = await self._carry_out(repair)
+        files = f" in {count(len(paths), 'file')}" if paths else ""
         lines = [f"{verb}ed {repair.name}{files}; undo takes that back", *repair.notes]
         return msg.TextReply(lines, diff=repair.diff, change_id=change_id)
 
+    async def _carry_out(self, repair: Repair) -> str:
+        """No file is touched before all that an undo needs is on disk. Returns the id of the change to undo."""
+        store = self._usable_store()
+        repair_id = await repairs.store(repair, store)
+        change = OrderChange(repair=repair_id, about=repair.name)
+        change_id = self._orders.change_of_repair(repair_id) or await self._orders.make(change)
+        try:
+            if repair.rewrites and self._orders.caveat:
+                raise TowerError("tower cannot store how to undo that, so nothing was changed: is the disk full?")
+            await repairs.write(repair)
+        except TowerError as error:
+            if not (repair.stored_as or isinstance(error, PartlyWritten)):
+                await self._orders.undo(change_id, self._discard)
+            raise
+        self._note_repaired([rewrite.path for rewrite in repair.rewrites], repair_id)
+        await store.finish_repair(repair_id)
+        return change_id
+
+    async def _discard(self, repair_id: str) -> None:
+        # On a full disk even this may fail. The repair then counts as cut off, which is harmless.
+        with suppress(TowerError):
+            await self._usable_store().discard_repair(repair_id)
+
     async def undo(self, repair_id: str) -> None:
         store = self._usable_store()
+        await self._file_changes.catch_up()
         async with self._exclusive(await store.paths(repair_id)):
-            await repairs.undo(repair_id, self._monitor.snapshot(), store, self._file_repaired)
+            self._note_repaired(await repairs.undo(repair_id, self._monitor.snapshot(), store), repair_id)
+
+    async def report_unfinished(self) -> None:
+        """Alerts for as long as a repair that was cut off, as by a crash, is neither finished nor undone."""
+        unfinished: dict[str, str] = {}
+        if self._copy_store:
+            with suppress(TowerError):
+                unfinished = await self._copy_store.unfinished_repairs()
+        # A repair is among the changes to undo before it touches any file.
+        begun = [repair_id for repair_id in unfinished if self._orders.change_of_repair(repair_id)]
+        if begun:
+            cut_off = OrderChange(repair=begun[-1], about=unfinished[begun[-1]])
+            words = f"{cut_off} was cut off: run it again to finish it, or `tower undo` to take it back"
+            self._monitor.troubles.report(_UNFINISHED, words)
+        else:
+            self._monitor.troubles.set(_UNFINISHED, None)
 
     def _usable_store(self) -> CopyStore:
         if self._copy_store is None:
             raise TowerError("tower's copies of files cannot be read: `tower ls` says why")
         return self._copy_store
 
-    def _file_repaired(self, path: str, repair_id: str) -> None:
-        self._monitor.driver.apply(FileRepaired(path, repair_id))
+    def _note_repaired(self, paths: list[str], repair_id: str) -> None:
+        for path in paths:
+            self._monitor.driver.apply(FileRepaired(path, repair_id))
 
     async def _refresh(self) -> None:
         await self._monitor.refresh(find_running=False)
-        await self._copier.flush()
+        await self._file_changes.catch_up()
         await self._monitor.add_details(self._inspector)
 
     async def _threads(self, target: str) -> tuple[str, list[Thread]]:
@@ -93,16 +141,21 @@ class ReviewService:
         threads = [thread for thread in scope.members(snapshot.tree) if not thread.is_stand_in]
         return top.name if top else str(scope), threads
 
-    async def _work_out(self, verb: Verb, target: str) -> Repair:
+    async def _work_out(self, verb: Verb, target: str, file: str) -> Repair:
         if verb == "recover":
             await self._refresh()
             return await repairs.recover(os.path.realpath(target), self._monitor.snapshot(), self._usable_store())
         name, threads = await self._threads(target)
-        if verb == "accept":
-            return repairs.accept(name, threads, self._monitor.snapshot())
+        snapshot = self._monitor.snapshot()
+        if verb == "accept" and not file:
+            return repairs.accept(name, threads, snapshot)
         if targets.broad(target) or not threads:
-            raise TowerError("a revert is of one thread, not of a broad target")
-        return await repairs.revert(threads[0], self._monitor.snapshot(), self._usable_store())
+            raise TowerError(f"{'a revert' if verb == 'revert' else 'a file'} is of one thread, not of a broad target")
+        if file:
+            file = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        if verb == "accept":
+            return await repairs.accept_file(threads[0], file, snapshot, self._usable_store())
+        return await repairs.revert(threads[0], file, snapshot, self._usable_store())
 
     @asynccontextmanager
     async def _exclusive(self, paths: list[str]) -> AsyncIterator[None]:
@@ -110,9 +163,12 @@ class ReviewService:
         deadline = time.monotonic() + _WRITE_TIMEOUT_S
         while busy := self._copier.being_written(paths):
             if time.monotonic() > deadline:
-                raise TowerError(f"a thread is writing {min(busy)}, so nothing was changed")
+                raise TowerError(f"a thread is writing {file_name(min(busy))}, so nothing was changed")
             await asyncio.sleep(_POLL_INTERVAL_S)
-        async with self._copier.exclusive(paths):
-            yield
+        try:
+            async with self._copier.exclusive(paths):
+                yield
+        finally:
+            await self.report_unfinished()
         await self._inspector.load_rulings()
         await self._inspector.inspect_ended(self._monitor.since(), again=True)

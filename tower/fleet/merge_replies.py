@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tower.core.errors import TowerError
 from tower.core.view import hosts
-from tower.core.view.review import Review, ThreadReview
+from tower.core.view.review import ConflictReview, Review, ThreadReview
 from tower.core.view.types import HostLink, OrderStatus, Overview, View
 from tower.fleet.host import Host, Outcomes
 from tower.fleet.merge_views import qualify_update
@@ -61,13 +61,15 @@ def _orders(outcomes: Outcomes, missed: list[str]) -> msg.Orders:
 def _review(outcomes: Outcomes) -> Review:
     reviews = {host.name: reply.review for host, reply in outcomes.items() if isinstance(reply, msg.Reviewed)}
     threads: list[ThreadReview] = []
+    conflicts: list[ConflictReview] = []
     unattributed: tuple[str, ...] | None = None
     for host, review in reviews.items():
         threads += [replace(thread, host=host) for thread in review.threads]
+        conflicts += [replace(each, conflict=replace(each.conflict, host=host)) for each in review.conflicts]
         if review.unattributed is not None:
             prefix = f"{host}:" if len(reviews) > 1 else ""
             unattributed = (*(unattributed or ()), *(prefix + path for path in review.unattributed))
-    return Review(tuple(threads), unattributed)
+    return Review(tuple(threads), unattributed, tuple(conflicts))
 
 
 def _text_reply(request: msg.Request, outcomes: Outcomes) -> msg.TextReply:

@@ -168,6 +168,8 @@ class Examine(Request, frozen=True):
 
     target: str
     alone: bool = False
+    until: float | None = None
+    """Writes after this time are left out, as a replay needs."""
 
     is_control = False
     route = Route.BY_TARGET
@@ -221,6 +223,7 @@ class Preview(Request, frozen=True):
 
     action: Action
     target: str = ""
+    file: str = ""
 
     is_control = False
     route = Route.BY_TARGET
@@ -234,6 +237,10 @@ class Perform(Request, frozen=True):
     action: Action
     target: str = ""
     seconds: float | None = None
+    file: str = ""
+    """An accept or a revert is of this one file."""
+    force: bool = False
+    """A revert goes ahead even where tower cannot tell whose change it takes out."""
 
     route = Route.BY_TARGET
     target_field = "target"

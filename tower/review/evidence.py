@@ -2,27 +2,29 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from tower.core import conflicts
 from tower.core import events as ev
 from tower.core.text import relative
 from tower.core.thread import Thread
 from tower.core.tree import Tree
+from tower.core.verdicts import file_subject
 from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.core.view.snapshot import Snapshot
 from tower.review import revisions
-from tower.review.merge import diff
+from tower.review.conflict_reviews import conflict_reviews
+from tower.review.diff import MAX_DIFF_CHARS, diff
 from tower.review.revisions import IntendedEdit, Revision
 from tower.system import copies, git
 
 if TYPE_CHECKING:
     from tower.review.copy_store import CopyStore
-
-_MAX_DIFF_CHARS = 200_000
 
 
 async def inspect(
@@ -41,7 +43,7 @@ async def inspect(
 
 def _is_intact(files: tuple[FileReview, ...], lost_a_conflict: bool) -> bool | None:
     """Tells whether all of a thread's changes are still on disk. Returns None if a missing copy leaves that open."""
-    presences = {file.on_disk for file in files}
+    presences = {file.on_disk for file in files if file.ruling != "revert"}
     # A later change to some of a thread's lines is the normal course of work, unless the two were in conflict.
     if "gone" in presences or ("partly" in presences and lost_a_conflict):
         return False
@@ -53,11 +55,15 @@ def agrees(known: ev.WorkInspected | None, found: ev.WorkInspected) -> bool:
     return known is not None and (known.intact, known.uncommitted) == (found.intact, found.uncommitted)
 
 
-async def review(threads: list[Thread], snapshot: Snapshot, copy_store: "CopyStore | None") -> Review:
+async def review(
+    threads: list[Thread], snapshot: Snapshot, copy_store: "CopyStore | None", until: float | None = None
+) -> Review:
+    """With `until`, the review holds only the copies of the writes up to then, and says nothing of the disk."""
     evidence = await _Evidence.gather(threads, snapshot.tree, copy_store)
-    files_by_thread = await asyncio.to_thread(evidence.review_files, threads, with_diffs=True)
-    uncommitted = await asyncio.to_thread(evidence.uncommitted, [thread.cwd for thread in threads])
-    await evidence.load_histories(uncommitted or ())
+    if until is None:
+        files_by_thread = await asyncio.to_thread(evidence.review_files, threads, with_diffs=True)
+    else:
+        files_by_thread = await asyncio.to_thread(evidence.past_files, threads, until)
     reviews = tuple(
         ThreadReview(
             thread.id, thread.name, thread.cwd, snapshot.status(thread.id).state, snapshot.verdicts(thread),
@@ -65,9 +71,12 @@ async def review(threads: list[Thread], snapshot: Snapshot, copy_store: "CopySto
         )
         for thread in threads
     )  # fmt: skip
-    if not uncommitted:
-        return Review(reviews, uncommitted)
-    return Review(reviews, await asyncio.to_thread(evidence.unattributed, uncommitted))
+    in_conflict = await conflict_reviews(files_by_thread.keys(), snapshot, copy_store, until) if copy_store else ()
+    if until is not None:
+        return Review(reviews, (), in_conflict)
+    uncommitted = await asyncio.to_thread(evidence.uncommitted, [thread.cwd for thread in threads])
+    await evidence.load_histories(uncommitted or ())
+    return Review(reviews, uncommitted and await asyncio.to_thread(evidence.unattributed, uncommitted), in_conflict)
 
 
 class _Evidence:
@@ -76,8 +85,10 @@ class _Evidence:
     Its coroutines read the copy store. Its other methods read the disk and run git, so they belong in a worker thread.
     """
 
-    def __init__(self, writers_of: Callable[[str], set[str]], copy_store: "CopyStore | None") -> None:
-        self._writers_of = writers_of
+    def __init__(self, tree: Tree, copy_store: "CopyStore | None") -> None:
+        self._writers_of = tree.writes.writers
+        self._written_by_program_at = tree.writes.written_by_program_at
+        self._rulings = tree.rulings
         self._copy_store = copy_store
         self._checkouts = git.Checkouts()
         self._paths_by_thread: dict[str, list[str]] = {}
@@ -89,7 +100,7 @@ class _Evidence:
 
     @classmethod
     async def gather(cls, threads: list[Thread], tree: Tree, copy_store: "CopyStore | None") -> "_Evidence":
-        evidence = cls(tree.writes.writers, copy_store)
+        evidence = cls(tree, copy_store)
         copied_threads: set[str] = set()
         if copy_store:
             copied_threads, evidence._copied_paths = await copy_store.threads_and_paths()
@@ -115,6 +126,17 @@ class _Evidence:
         with closing(self._checkouts):
             return {thread.id: self._review_files_of(thread, with_diffs) for thread in threads}
 
+    def past_files(self, threads: list[Thread], until: float) -> dict[str, tuple[FileReview, ...]]:
+        found: dict[str, tuple[FileReview, ...]] = {}
+        for thread in threads:
+            files = []
+            for path in self._paths_by_thread[thread.id]:
+                history = [write for write in self._histories.get(path, ()) if write.at <= until]
+                if edits := [edit for edit in revisions.edits(history) if edit.thread == thread.id]:
+                    files.append(FileReview(path, None, None, self._diff(thread, path, edits, None)[:MAX_DIFF_CHARS]))
+            found[thread.id] = tuple(files)
+        return found
+
     def _review_files_of(self, thread: Thread, with_diffs: bool) -> tuple[FileReview, ...]:
         edits_by_path = {
             path: [edit for edit in self._edits(path) if edit.thread == thread.id]
@@ -125,7 +147,11 @@ class _Evidence:
         for path, edits in edits_by_path.items():
             if path not in old_paths.values():
                 changes = self._diff(thread, path, edits, old_paths.get(path)) if with_diffs else ""
-                found.append(self._review_file(thread, path, edits, changes[:_MAX_DIFF_CHARS]))
+                file = self._review_file(thread, path, edits, changes[:MAX_DIFF_CHARS])
+                ruling = self._rulings.get(file_subject(thread.id, path))
+                if ruling and ruling.at >= (edits[-1].at if edits else thread.edited_at):
+                    file = replace(file, ruling=ruling.kind)
+                found.append(file if edits else replace(file, is_inferred=thread.files.get(path, False)))
         return tuple(found)
 
     def _review_file(self, thread: Thread, path: str, edits: list[IntendedEdit], changes: str) -> FileReview:
@@ -144,8 +170,13 @@ class _Evidence:
             committed = None
         else:
             committed = is_clean or revisions.presence(edits, checkout.committed(path)) == "there"
-        mixed = any(write.mixed for write in self._histories[path] if write.thread == thread.id)
-        return FileReview(path, on_disk, committed, changes, "another thread wrote at the same time" if mixed else "")
+        own = [write for write in self._histories[path] if write.thread == thread.id]
+        note = ""
+        if any(write.mixed for write in own):
+            note = "another thread wrote at the same time"
+        elif any(write.is_unsure for write in own):
+            note = "tower cannot tell whether someone else changed it too while the command ran"
+        return FileReview(path, on_disk, committed, changes, note, is_unsure=bool(note))
 
     def _diff(self, thread: Thread, path: str, edits: list[IntendedEdit], old_path: str | None) -> str:
         """Without copies, git's diff is shown, but only if no other thread wrote the file."""
@@ -177,7 +208,9 @@ class _Evidence:
         history = self._histories.get(path)
         current = self._current_copy(path)
         if history and current:
-            return history[-1].after == current.content
+            if history[-1].after == current.content:
+                return history[-1].thread != revisions.OUTSIDE
+            return self._written_by_program_at(path) > history[-1].at
         return bool(self._writers_of(path))
 
 

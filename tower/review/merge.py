@@ -1,28 +1,23 @@
-"""This module does three-way merges and diffs of file contents. None stands for a file that does not exist.
+"""This module merges file contents three ways. None stands for a file that does not exist.
 
-git's merge gives up wherever two changes touch. That is the usual case here: two threads have each added a line at the
-end of one file. So this one keeps both, and gives up only where two changes cover the same line.
+Git does the merge. It gives up where both sides added lines at one place, which is the usual case here: two threads
+have each appended to one file. That case and its reverse, to take one of the two additions out again, are settled
+here. Every other conflict of git's stays one.
 """
 
-from difflib import SequenceMatcher, unified_diff
-from typing import NamedTuple
+import re
+import secrets
+
+from tower.system import git
 
 Content = bytes | None
 
-_MAX_LINES_MATCHED_EXACTLY = 2000
-"""In a longer change the matcher skips very common lines, which is faster and less exact."""
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+_LETTER_OR_DIGIT = re.compile(rb"[A-Za-z0-9\x80-\xff]")
 
 
 class Unmergeable(Exception):
     """Unmergeable is raised when two changes to a file cannot both be kept."""
-
-
-class _Hunk(NamedTuple):
-    """A _Hunk is a run of lines that take the place of `base[start:end]`."""
-
-    start: int
-    end: int
-    lines: tuple[bytes, ...]
 
 
 def is_binary(content: Content) -> bool:
@@ -31,81 +26,91 @@ def is_binary(content: Content) -> bool:
 
 def lines_of(content: Content) -> list[bytes]:
     """Splits into lines. The last always gets a line break, or to add a line after it would count as changing it."""
-    found = (content or b"").splitlines(keepends=True)
-    if found and not found[-1].endswith((b"\n", b"\r")):
+    found: list[bytes] = _LINE.findall(content or b"")
+    if found and not found[-1].endswith(b"\n"):
         found[-1] += b"\r\n" if found[0].endswith(b"\r\n") else b"\n"
     return found
 
 
 def merge(base: Content, ours: Content, theirs: Content) -> Content:
-    """Applies the change from `base` to `theirs` to `ours`, or raises Unmergeable."""
+    """Applies the change from `base` to `theirs` to `ours`, or raises Unmergeable. It may start git."""
     if ours in (base, theirs):
         return theirs
     if theirs == base:
         return ours
     if base is None or ours is None or theirs is None or any(map(is_binary, (base, ours, theirs))):
         raise Unmergeable
-    original = lines_of(base)
-    merged: list[bytes] = []
-    position = 0
-    for hunk in _combined(_hunks(original, lines_of(ours)), _hunks(original, lines_of(theirs))):
-        merged += [*original[position : hunk.start], *hunk.lines]
-        position = hunk.end
-    result = b"".join([*merged, *original[position:]])
+    merged = _merge_text(b"".join(lines_of(base)), b"".join(lines_of(ours)), b"".join(lines_of(theirs)))
     # Whichever side changed whether the file ends with a line break decides that for the result.
     deciding = theirs if _lacks_final_break(ours) == _lacks_final_break(base) else ours
     if _lacks_final_break(deciding):
-        return result.removesuffix(b"\n").removesuffix(b"\r")
-    return result
+        return merged.removesuffix(b"\n").removesuffix(b"\r")
+    return merged
 
 
 def _lacks_final_break(content: bytes) -> bool:
-    return bool(content) and not content.endswith((b"\n", b"\r"))
+    return bool(content) and not content.endswith(b"\n")
 
 
-def _hunks(base: list[bytes], changed: list[bytes]) -> list[_Hunk]:
-    # The matcher is quadratic at worst, so it gets only what lies between the common start and the common end.
-    pairs = list(zip(base, changed, strict=False))
-    head = next((index for index, (old, new) in enumerate(pairs) if old != new), len(pairs))
-    tail = next((n for n in range(len(pairs) - head) if base[-1 - n] != changed[-1 - n]), len(pairs) - head)
-    old, new = base[head : len(base) - tail], changed[head : len(changed) - tail]
-    matcher = SequenceMatcher(None, old, new, autojunk=len(new) > _MAX_LINES_MATCHED_EXACTLY)
-    return [
-        _Hunk(head + old_start, head + old_end, tuple(new[new_start:new_end]))
-        for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes()
-        if tag != "equal"
-    ]
+def _merge_text(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    # A file may hold conflict markers of its own, so git's get a random label and a length that the file has none of.
+    label = secrets.token_hex(8)
+    longest_rule = max(map(len, re.findall(rb"(?m)^=+", b"".join((base, ours, theirs)))), default=0)
+    size = longest_rule + 7
+    conflict = re.compile(
+        rf"(?ms)^<{{{size}}} {label}\r?\n(.*?)^\|{{{size}}} {label}\r?\n(.*?)^={{{size}}}\r?\n(.*?)"
+        rf"^>{{{size}}} {label}\r?\n".encode()
+    )
+
+    def settle(found: re.Match[bytes]) -> bytes:
+        our_lines, base_lines, their_lines = map(lines_of, found.groups())
+        return b"".join(_settle(base_lines, our_lines, their_lines))
+
+    return conflict.sub(settle, git.merge_file(base, ours, theirs, label, size))
 
 
-def _combined(ours: list[_Hunk], theirs: list[_Hunk]) -> list[_Hunk]:
-    """Puts both sides' hunks in order. A change that both made is kept once, and an overlap raises Unmergeable."""
-    found: list[_Hunk] = []
-    for hunk in sorted([*ours, *theirs], key=lambda hunk: (hunk.start, hunk.end)):
-        last = found[-1] if found else _Hunk(-1, -1, ())
-        insert_at_same_line = last.start == last.end == hunk.start == hunk.end
-        if last == hunk or (insert_at_same_line and _contains(last.lines, hunk.lines)):
-            continue
-        if hunk.start < last.end:
-            raise Unmergeable
-        found.append(hunk)
-    return found
+def _settle(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
+    """Returns the lines that take the place of one of git's conflicts."""
+    if not base:
+        return _both_additions(ours, theirs)
+    if not theirs:
+        return _addition_beside(base, ours)
+    if not ours:
+        return _addition_beside(base, theirs)
+    raise Unmergeable
 
 
-def _contains(lines: tuple[bytes, ...], part: tuple[bytes, ...]) -> bool:
-    return any(lines[start : start + len(part)] == part for start in range(len(lines) - len(part) + 1))
+def _both_additions(ours: list[bytes], theirs: list[bytes]) -> list[bytes]:
+    """Keeps both, unless one holds the other. If they have only a part in common, that part might end up doubled."""
+    for longer, shorter in ((ours, theirs), (theirs, ours)):
+        rest = iter(longer)
+        if all(text in rest for text in shorter):
+            return longer
+    if _outermost(ours) & _outermost(theirs):
+        raise Unmergeable
+    return ours + theirs
 
 
-def diff(old_name: str, new_name: str, before: Content, after: Content) -> str:
-    """Returns a diff in the unified format, which is empty if nothing differs."""
-    if before is None:
-        old_name = "/dev/null"
-    if after is None:
-        new_name = "/dev/null"
-    head = f"--- {old_name}\n+++ {new_name}\n"
-    if before == after:
-        return "" if old_name == new_name else f"{head}renamed\n"
-    if is_binary(before) or is_binary(after):
-        return f"{head}binary: {len(before or b'')} bytes before, {len(after or b'')} after\n"
-    old = [text.decode(errors="replace") for text in lines_of(before)]
-    new = [text.decode(errors="replace") for text in lines_of(after)]
-    return "".join(unified_diff(old, new, old_name, new_name)) or head
+def _outermost(lines: list[bytes]) -> set[bytes]:
+    """Returns the least indented lines. Those inside a block, such as `return None`, recur without being the same."""
+    worded = [text for text in lines if _LETTER_OR_DIGIT.search(text)]
+    least = min(map(_indent, worded), default=0)
+    return {text for text in worded if _indent(text) == least}
+
+
+def _indent(text: bytes) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _addition_beside(removed: list[bytes], kept: list[bytes]) -> list[bytes]:
+    """One side removed some lines. If the other only added lines before or after them, its addition is what is left."""
+    starts = [start for start in range(len(kept)) if kept[start : start + len(removed)] == removed]
+    if len(starts) != 1:
+        raise Unmergeable
+    before = kept[: starts[0]]
+    after = kept[starts[0] + len(removed) :]
+    # A line that is indented further was added to the removed block, and would end up in another.
+    first_added = next((text for text in after if text.strip()), b"")
+    if _indent(first_added) > min((_indent(text) for text in removed if text.strip()), default=_indent(first_added)):
+        raise Unmergeable
+    return before + after

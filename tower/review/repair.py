@@ -1,46 +1,38 @@
 """This module accepts a thread's work, reverts it, or brings back what was overwritten, and can undo each of these.
 
-A repair is worked out in full before any file is touched. It is kept like a thread's write, and so undone like one.
+A repair is worked out in full, then stored with all that it will replace, and only then carried out. So one that is cut
+off at any point can be finished or undone.
 """
 
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 from tower.core.errors import TowerError
-from tower.core.text import count, line, listing, relative
+from tower.core.text import count, file_name, listing, relative
 from tower.core.thread import Thread
-from tower.core.verdicts import Ruling
+from tower.core.verdicts import Ruling, file_subject
 from tower.core.view.snapshot import Snapshot
-from tower.review import revisions
+from tower.review import recover as recovery
+from tower.review import rewrites
 from tower.review.copy_store import CopyStore
-from tower.review.merge import Content, Unmergeable, diff, merge
-from tower.review.revisions import IntendedEdit, Revision
+from tower.review.diff import diff
+from tower.review.revert import reverse
+from tower.review.revisions import writer_name
+from tower.review.rewrites import PartlyWritten, Rewrite
 from tower.system import copies
-from tower.system.copies import FileCopy
 
 Verb = Literal["accept", "revert", "recover"]
-OnFileChanged = Callable[[str, str], None]
-"""This is called for each file that a repair has changed, with its path and the id of the repair."""
 
-_MAX_LISTED_LINES = 40
-_UNMERGEABLE_NOTE = "These do not merge cleanly with the file as it is now, so nothing was changed."
-
-
-class Rewrite(NamedTuple):
-    """A Rewrite is the change that a repair will make to one file."""
-
-    path: str
-    before: FileCopy
-    after: FileCopy
+_MAX_LISTED_FILES = 8
 
 
 class Repair(NamedTuple):
     """A Repair is an accept, a revert or a recovery that has been worked out but not yet carried out.
 
-    `subjects` are the threads or the file that it rules on, and `name` is what the operator is told that they are.
+    `subjects` are the threads or the files that it rules on, and `name` is what the operator is told that they are.
     """
 
     verb: Verb
@@ -49,6 +41,10 @@ class Repair(NamedTuple):
     rewrites: list[Rewrite]
     notes: list[str]
     folder: str = ""
+    doubt: str = ""
+    """This says why the operator must see the diff before the repair is carried out."""
+    stored_as: str = ""
+    """This is the id of the repair, if it was begun before and cut off."""
 
     @property
     def diff(self) -> str:
@@ -65,142 +61,118 @@ def accept(name: str, threads: list[Thread], snapshot: Snapshot) -> Repair:
     return Repair("accept", name, ended, [], [])
 
 
-async def revert(thread: Thread, snapshot: Snapshot, copy_store: CopyStore) -> Repair:
+async def accept_file(thread: Thread, path: str, snapshot: Snapshot, copy_store: CopyStore) -> Repair:
+    """The thread as a whole counts as accepted once each of its files has been ruled on, and it has ended."""
+    files = {*thread.files, *await copy_store.paths(thread.id)}
+    if path not in files:
+        raise TowerError(f"{thread.name} did not change {file_name(path)}")
+    subjects = [file_subject(thread.id, path)]
+    is_last = all(file_subject(thread.id, other) in snapshot.tree.rulings for other in files - {path})
+    if is_last and not snapshot.is_live(thread):
+        subjects.append(thread.id)
+    return Repair("accept", _name_of_file(thread, path), subjects, [], [])
+
+
+async def revert(thread: Thread, only: str, snapshot: Snapshot, copy_store: CopyStore) -> Repair:
+    """With `only`, the revert is of that one file, and of the other ends of its moves."""
     if snapshot.is_live(thread) and snapshot.status(thread.id).state != "paused":
         raise TowerError(f"{thread.name} is still at work: pause or kill it first")
-    rewrites, kept = await _rewrites_without(thread.id, thread.name, snapshot, copy_store)
-    left = sorted(relative(path, thread.cwd) for path in thread.files.keys() - kept)
-    if not rewrites:
-        why = "none of its changes is on disk" if kept else "tower kept no copy of any of its changes"
-        raise TowerError(f"there is nothing to revert in {thread.name}: {why}")
-    notes = [f"Left as they are, since tower kept no copy: {listing(left, 8)}"] if left else []
-    return Repair("revert", thread.name, [thread.id], rewrites, notes, thread.cwd)
+    name = _name_of_file(thread, only) if only else thread.name
+    subject = file_subject(thread.id, only) if only else thread.id
+    if resumed := await _resumed("revert", name, subject, thread.cwd, copy_store):
+        return resumed
+    reversal = await reverse(thread.id, thread.name, copy_store, partial(writer_name, snapshot.tree), only)
 
+    def listed(paths: set[str]) -> str:
+        return listing(sorted(file_name(relative(path, thread.cwd)) for path in paths), _MAX_LISTED_FILES)
 
-async def _rewrites_without(
-    writer: str, name: str, snapshot: Snapshot, copy_store: CopyStore
-) -> tuple[list[Rewrite], set[str]]:
-    """Works out how to remove the changes of a thread or of an earlier repair, and lists the files that have copies."""
-    if not await copy_store.is_whole(writer):
-        raise TowerError(f"some copies of what {name} changed were dropped for room, so nothing was changed")
-    rewrites = []
-    paths = await copy_store.paths(writer)
-    for path in paths:
-        history = await copy_store.history(path)
-        now = _current(path)
-        own = [write for write in history if write.thread == writer]
-        if any(write.mixed for write in own):
-            raise TowerError(f"{name} wrote {path} at the same time as another thread, so nothing was changed")
-        edits = [edit for edit in revisions.edits(history) if edit.thread == writer]
-        try:
-            content = await asyncio.to_thread(revisions.without, edits, now.content)
-        except Unmergeable:
-            later = {
-                _name(write.thread, snapshot) for write in history if write.at > own[0].at and write.thread != writer
-            }
-            others = listing(sorted(later)) or "someone else"
-            raise TowerError(f"that would damage what {others} did to {path} since, so nothing was changed") from None
-        if content != now.content:
-            rewrites.append(Rewrite(path, now, FileCopy(content, own[0].mode)))
-    return rewrites, set(paths)
+    notes = []
+    if uncopied := ({only} if only else set(thread.files)) - reversal.copied:
+        notes.append(f"Left as they are, since tower kept no copy: {listed(uncopied)}")
+    if reversal.stranded:
+        why = "the other end of their move or copy cannot be put back"
+        notes.append(f"Left as they are, since {why}: {listed(reversal.stranded)}")
+    if not reversal.rewrites:
+        if reversal.stranded:
+            raise TowerError(f"nothing in {name} can be reverted. {notes[-1]}")
+        why = "tower kept no copy of any of its changes" if uncopied else "it changed no file"
+        if only in reversal.copied or (reversal.copied and not only):
+            why = "none of its changes is on disk"
+        raise TowerError(f"there is nothing to revert in {name}: {why}")
+    doubt = ""
+    if reversal.unsure:
+        doubt = (
+            f"tower cannot tell whether someone else changed {listed(reversal.unsure)} while the thread's command ran"
+        )
+    subjects = [file_subject(thread.id, rewrite.path) for rewrite in reversal.rewrites] if only else []
+    return Repair("revert", name, list({subject, *subjects}), reversal.rewrites, notes, thread.cwd, doubt)
 
 
 async def recover(path: str, snapshot: Snapshot, copy_store: CopyStore) -> Repair:
-    """The lost lines are listed in the repair's notes, or in the error if they do not merge cleanly."""
     history = await copy_store.history(path)
-    now = _current(path)
-    if not history:
-        raise TowerError(f"tower kept no copy of {path}: its writes passed no hook, or git ignores it")
-    lost = _edits_to_recover(path, revisions.edits(history), now.content, snapshot)
-    if not lost:
-        raise TowerError(f"no thread's change is missing from {path}")
-    notes = [note for edit in lost for note in _describe_loss(edit, now.content, snapshot)]
     threads = snapshot.tree.threads
-    folder = next((threads[edit.thread].cwd for edit in lost if edit.thread in threads), "")
-    content = now.content
-    try:
-        for edit in lost:
-            content = await asyncio.to_thread(merge, edit.base, content, edit.after)
-    except Unmergeable:
-        raise TowerError("\n".join([*notes, _UNMERGEABLE_NOTE]), is_report=True) from None
-    rewrite = Rewrite(path, now, FileCopy(content, history[-1].mode))
-    return Repair("recover", relative(path, folder), [path], [rewrite], notes, folder)
+    folder = next((threads[write.thread].cwd for write in reversed(history) if write.thread in threads), "")
+    name = file_name(relative(path, folder))
+    if resumed := await _resumed("recover", name, path, folder, copy_store):
+        return resumed
+    parties = recovery.Parties.of(path, history, snapshot)
+    found = await asyncio.to_thread(recovery.work_out, path, history, parties, partial(writer_name, snapshot.tree))
+    return Repair("recover", name, [path], [found.rewrite], found.notes, folder)
 
 
-def _edits_to_recover(path: str, edits: list[IntendedEdit], content: Content, snapshot: Snapshot) -> list[IntendedEdit]:
-    """The edits of a thread that the operator has reverted are missing on purpose, and are left out."""
-    parties = _parties_to_stale_writes(edits)
-    if conflict := next((found for found in snapshot.conflicts if found.path == path), None):
-        parties.update(conflict.threads)
-    rulings = snapshot.tree.rulings
-    reverted = {name for name in parties if name in rulings and rulings[name].kind == "revert"}
-    return [edit for edit in revisions.lost_edits(edits, parties, content) if edit.thread not in reverted]
+def _name_of_file(thread: Thread, path: str) -> str:
+    return f"{file_name(relative(path, thread.cwd))} of {thread.name}"
 
 
-def _parties_to_stale_writes(edits: list[IntendedEdit]) -> set[str]:
-    """Returns the threads that wrote without having seen the latest version, and those whose writes they missed."""
-    stale = [edit for edit in edits if edit.base != edit.before]
-    return {other.thread for edit in stale for other in edits if (edit.seen_at or 0) < other.at <= edit.at}
+async def _resumed(verb: Verb, name: str, subject: str, folder: str, copy_store: CopyStore) -> Repair | None:
+    """Returns what is left to do of the same repair, if that was cut off."""
+    repair_id = await copy_store.unfinished_repair_of(subject)
+    if not repair_id.startswith(verb):
+        return None
+    stored = [Rewrite.of(revision) for revision in await copy_store.revisions_by(repair_id)]
+    now = await asyncio.to_thread(lambda: {rewrite.path: copies.take(rewrite.path) for rewrite in stored})
+    left = []
+    for rewrite in stored:
+        found = now[rewrite.path]
+        if found is None or found.content not in (rewrite.before.content, rewrite.after.content):
+            path = file_name(rewrite.path)
+            raise TowerError(
+                f"an earlier {verb} was cut off, and {path} has changed since: `tower undo` that one first"
+            )
+        if found != rewrite.after:
+            left.append(rewrite._replace(before=found))
+    return Repair(verb, name, [subject], left, [f"This finishes a {verb} that was cut off."], folder, "", repair_id)
 
 
-def _describe_loss(edit: IntendedEdit, content: Content, snapshot: Snapshot) -> list[str]:
-    missing = revisions.missing_lines(edit, content) or ["(a change that adds no line)"]
-    notes = [f"Lost from {_name(edit.thread, snapshot)}:"]
-    notes += [f"  {line(text)}" for text in missing[:_MAX_LISTED_LINES]]
-    if len(missing) > _MAX_LISTED_LINES:
-        notes.append(f"  and {len(missing) - _MAX_LISTED_LINES} more")
-    return notes
-
-
-async def carry_out(repair: Repair, copy_store: CopyStore, changed: OnFileChanged) -> str:
-    """Changes the files, and returns the id by which the repair can be undone."""
+async def store(repair: Repair, copy_store: CopyStore) -> str:
+    """Stores all that the repair will replace, and returns its id. No file has been touched if this raises."""
+    if repair.stored_as:
+        return repair.stored_as
     repair_id = f"{repair.verb} {secrets.token_hex(6)}"
-    rulings = dict.fromkeys(repair.subjects, Ruling(repair.verb, time.time()))
-    await _write(repair.rewrites, repair_id, copy_store, changed, rulings)
+    now = time.time()
+    rulings = dict.fromkeys(repair.subjects, Ruling(repair.verb, now))
+    await copy_store.begin_repair(
+        repair_id, repair.name, rewrites.as_revisions(repair.rewrites, repair_id, now), rulings
+    )
     return repair_id
 
 
-async def undo(repair_id: str, snapshot: Snapshot, copy_store: CopyStore, changed: OnFileChanged) -> None:
+async def write(repair: Repair) -> None:
+    await asyncio.to_thread(rewrites.write_all, repair.rewrites)
+
+
+async def undo(repair_id: str, snapshot: Snapshot, copy_store: CopyStore) -> list[str]:
+    """Returns the files that it changed. If it is cut off, it can simply be done again."""
     verb = repair_id.split()[0]
-    rewrites, _ = await _rewrites_without(repair_id, f"the {verb}", snapshot, copy_store)
-    await _write(rewrites, f"undo {repair_id}", copy_store, changed, {})
-    await copy_store.retract(repair_id)
-
-
-async def _write(
-    rewrites: list[Rewrite], repair_id: str, copy_store: CopyStore, changed: OnFileChanged, rulings: dict[str, Ruling]
-) -> None:
-    """Changes all the files or none, and keeps the changes as revisions whose thread is the repair."""
-    now = time.time()
-    done = []
+    reversal = await reverse(repair_id, f"the {verb}", copy_store, partial(writer_name, snapshot.tree))
+    undo_id = f"undo {secrets.token_hex(6)}"
+    await copy_store.begin_repair(undo_id, "", rewrites.as_revisions(reversal.rewrites, undo_id, time.time()), {})
     try:
-        for rewrite in rewrites:
-            if copies.take(rewrite.path) != rewrite.before:
-                raise TowerError(f"{rewrite.path} changed just now, so nothing was changed")
-            copies.restore(rewrite.path, rewrite.after)
-            done.append(rewrite)
-        kept = [
-            Revision(repair_id, path, now, before.content, after.content, mode=before.mode)
-            for path, before, after in rewrites
-        ]
-        await copy_store.keep(kept, repair_id, rulings)
-    except (OSError, TowerError) as error:
-        for rewrite in done:
-            copies.restore(rewrite.path, rewrite.before)
-        if isinstance(error, OSError):
-            failed = rewrites[len(done)].path
-            raise TowerError(f"cannot write {failed} ({error.strerror}), so nothing was changed") from None
+        await asyncio.to_thread(rewrites.write_all, reversal.rewrites)
+    except PartlyWritten:
         raise
-    for rewrite in rewrites:
-        changed(rewrite.path, repair_id)
-
-
-def _current(path: str) -> FileCopy:
-    now = copies.take(path)
-    if now is None:
-        raise TowerError(f"{path} is no longer a plain file that tower can read, so nothing was changed")
-    return now
-
-
-def _name(thread: str, snapshot: Snapshot) -> str:
-    return snapshot.tree.threads[thread].name if thread in snapshot.tree.threads else line(thread, 40)
+    except TowerError:
+        await copy_store.discard_repair(undo_id)
+        raise
+    await copy_store.retract(repair_id, undo_id)
+    return [rewrite.path for rewrite in reversal.rewrites]

@@ -4,8 +4,13 @@ from collections import Counter
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from tower.core.text import line
+from tower.core.tree import Tree
 from tower.core.view.review import Presence
 from tower.review.merge import Content, is_binary, lines_of, merge
+
+OUTSIDE = ""
+"""This is the writer of a change that no call made: the user, or a program."""
 
 
 class Revision(NamedTuple):
@@ -22,6 +27,18 @@ class Revision(NamedTuple):
     """These are the file's permissions before the write."""
     mixed: bool = False
     """Another thread wrote at the same time, so some of the change may be that one's."""
+    mode_after: int | None = None
+    is_unsure: bool = False
+    """The call did not say what it would write, and someone else had the time to save the file too."""
+    moved_with: frozenset[str] = frozenset()
+    """These files are the other ends of the moves that this write was part of."""
+    copied_from: frozenset[str] = frozenset()
+
+
+def writer_name(tree: Tree, writer: str) -> str:
+    if writer == OUTSIDE:
+        return "you, or a program"
+    return tree.threads[writer].name if writer in tree.threads else line(writer, 40)
 
 
 class IntendedEdit(NamedTuple):
@@ -44,10 +61,12 @@ def edits(history: list[Revision]) -> list[IntendedEdit]:
     for index, write in enumerate(history):
         since = write.at if write.seen_at is None else write.seen_at
         unseen = (other for other in history[:index] if other.at > since and other.thread != write.thread)
-        if found and (found[-1].thread, found[-1].after) == (write.thread, write.before):
+        base = next(unseen, write).before
+        continues = found and (found[-1].thread, found[-1].after) == (write.thread, write.before)
+        # A stale write stays apart, since what it dropped unawares is no part of what the thread meant to change.
+        if continues and write.thread != OUTSIDE and base == write.before:
             found[-1] = found[-1]._replace(at=write.at, after=write.after)
         else:
-            base = next(unseen, write).before
             found.append(IntendedEdit(write.thread, write.at, base, write.before, write.after, write.seen_at))
     return found
 
@@ -61,6 +80,34 @@ def _count_lines(content: Content) -> Counter[bytes]:
     """Counts the normalized lines. Blank lines and bare punctuation are left out, since they occur everywhere."""
     texts = map(_normalize, lines_of(content))
     return Counter(text for text in texts if any(map(str.isalnum, text.decode(errors="replace"))))
+
+
+def differs_only_in_format(first: Content, second: Content) -> bool:
+    """A formatter may also wrap lines, and put brackets around what it has wrapped."""
+    if first is None or second is None or is_binary(first) or is_binary(second):
+        return False
+    return _normalize(first).translate(None, b"()") == _normalize(second).translate(None, b"()")
+
+
+def holds_added_lines(content: Content, write: Revision) -> bool:
+    """Says whether the content has each line that the write added."""
+    if is_binary(write.after):
+        return content == write.after
+    return (_count_lines(write.after) - _count_lines(write.before)).keys() <= _count_lines(content).keys()
+
+
+def shows_change(before: Content, after: Content, content: Content) -> bool:
+    """Says whether the content has at least a part of the change from `before` to `after`."""
+    if _count_lines(before) == _count_lines(after) and content != after:
+        # A change of blank lines or punctuation leaves no trace to go by.
+        return False
+    return presence([IntendedEdit(OUTSIDE, 0, before, before, after, None)], content) != "gone"
+
+
+def undoes(write: Revision, earlier: Revision) -> bool:
+    """Says whether the write took away a part of an earlier change that had lasted until then."""
+    edit = [IntendedEdit(earlier.thread, earlier.at, earlier.before, earlier.before, earlier.after, None)]
+    return shows_change(earlier.before, earlier.after, write.before) and presence(edit, write.after) != "there"
 
 
 def presence(own: list[IntendedEdit], content: Content) -> Presence:
@@ -100,7 +147,9 @@ def without(own: list[IntendedEdit], content: Content) -> Content:
 def lost_edits(all_edits: list[IntendedEdit], parties: Container[str], content: Content) -> Iterator[IntendedEdit]:
     """Yields the edits that another party to a conflict has undone, knowingly or not, and that are still missing."""
     for index, edit in enumerate(all_edits):
-        later = [other for other in all_edits[index + 1 :] if other.thread != edit.thread and other.thread in parties]
+        # What the user takes out by hand is meant to go.
+        others = (other for other in all_edits[index + 1 :] if other.thread not in (edit.thread, OUTSIDE))
+        later = [other for other in others if other.thread in parties]
         undone = any(
             presence([edit], other.before) != "gone" and presence([edit], other.after) != "there" for other in later
         )

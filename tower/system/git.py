@@ -13,11 +13,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from tower.core.errors import TowerError
+
 if TYPE_CHECKING:
     from git import Repo
 
 BASE_COMMAND = ("git", "-c", "core.fsmonitor=false")
 """A file system monitor would be a process that outlives the command, or a program that the repository names."""
+_MAX_COUNTED_CONFLICTS = 127
 
 
 class Checkout:
@@ -81,6 +84,12 @@ class Checkout:
         """
         _, listed = self._run("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
         return {os.path.join(self.top, os.fsdecode(entry[3:])) for entry in listed.split(b"\0") if entry}
+
+    def committed_since(self, moment: float) -> set[str]:
+        """Returns the absolute paths of the files in the commits that were made on this branch since then."""
+        since = f"--since=@{int(moment)}"
+        _, listed = self._run("log", since, "--first-parent", "--name-only", "--no-renames", "--format=", "-z")
+        return {os.path.join(self.top, os.fsdecode(name)) for name in listed.split(b"\0") if name}
 
     def committed(self, path: str) -> bytes | None:
         """Returns the file as the last commit has it, or None if that has no such file."""
@@ -241,6 +250,28 @@ class _FolderLocator:
                 prefix = f"{prefix}{ancestor.rpartition('/')[2]}/"
             self._known[ancestor] = top, prefix
         return top, prefix
+
+
+def merge_file(base: bytes, ours: bytes, theirs: bytes, label: str, marker_size: int) -> bytes:
+    """Returns git's three-way merge. Each conflict in it shows our side, the base and their side, between markers."""
+    try:
+        from git import Git, GitError
+    except ImportError:
+        raise TowerError("changes cannot be merged, because git is not installed") from None
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in (("ours", ours), ("base", base), ("theirs", theirs)):
+                Path(folder, name).write_bytes(content)
+            status, merged, error = Git(folder).merge_file(
+                "--stdout", "--diff3", f"--marker-size={marker_size}", *["-L", label] * 3, "ours", "base", "theirs",
+                with_exceptions=False, with_extended_output=True, stdout_as_string=False, strip_newline_in_stdout=False,
+            )  # fmt: skip
+    except (OSError, GitError) as failure:
+        raise TowerError(f"changes cannot be merged: {failure}") from None
+    # The exit status is the number of conflicts, and git's own failures lie outside that range.
+    if not 0 <= status <= _MAX_COUNTED_CONFLICTS:
+        raise TowerError(f"changes cannot be merged: {error}")
+    return bytes(merged)
 
 
 def uncommitted(paths: Iterable[str]) -> list[str]:

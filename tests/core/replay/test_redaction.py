@@ -23,7 +23,7 @@ IDS_PATHS_AND_NAMES = {
     "ThreadDescribed.label", "ThreadDescribed.alias", "SpawnRequested.label", "SpawnRequested.parent", "Spawn.id",
     "ToolStarted.call", "ToolStarted.tool", "ToolEnded.call", "QuestionAsked.call", "LogRead.key", "FileRead.path",
     "FileWritten.path", "FileWritten.shared", "Ruled.subject", "OrderStatus.target", "BudgetUsage.target",
-    "Alert.scope", "Alert.lost_from",
+    "Alert.scope", "Alert.lost_from", "WriteRefused.path", "OverwriteNoted.path", "ConflictNoted.path",
 }  # fmt: skip
 """A label is here because a child's short name is exported. Titles and quotations have tests of their own."""
 PROVIDERS_WORDS = {"TurnEnded.reason", "TurnEnded.error", "RequestRetried.error", "Alert.message"}

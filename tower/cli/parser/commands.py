@@ -313,22 +313,27 @@ def review(target: Target, json: Json = False) -> None:
 
 
 @app.command()
-def accept(target: Target) -> None:
+def accept(
+    target: Target,
+    file: Annotated[str, typer.Option(metavar="PATH", help="Accept only the thread's change to this file.")] = "",
+) -> None:
     """Mark the threads that have ended as reviewed and accepted. It changes no file."""
     from tower.cli import review
 
-    review.repair("accept", target, yes=True)
+    review.repair("accept", target, yes=True, file=file)
 
 
 @app.command()
 def revert(
     thread: Annotated[str, typer.Argument(help="The thread to revert. The changes of its children stay.")],
+    file: Annotated[str, typer.Option(metavar="PATH", help="Revert only the thread's change to this file.")] = "",
     yes: Yes = False,
+    force: Annotated[bool, typer.Option("--force", help="With --yes, also revert what may be someone else's.")] = False,
 ) -> None:
     """Take one thread's changes out of the files. It shows the diff and asks."""
     from tower.cli import review
 
-    review.repair("revert", thread, yes)
+    review.repair("revert", thread, yes, file, force)
 
 
 @app.command()

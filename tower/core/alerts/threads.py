@@ -7,10 +7,12 @@ from tower.core.alerts.kinds import Alert
 from tower.core.conflicts import Conflict
 from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, subscription_resets_at
 from tower.core.states import Status
-from tower.core.text import age, count, line, listing, relative
+from tower.core.text import age, count, file_name, line, listing, relative
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.verdicts import Verdict
+
+_MAX_TOPIC_CHARS = 20
 
 
 def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_answerable: bool) -> Iterator[Alert]:
@@ -18,6 +20,9 @@ def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_
         yield Alert("asking", thread.id, status.reason, status.since, is_answerable, about=status.reason)
     if thread.parent and status.state == "done" and "no_answer" in verdicts:
         yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
+    if "write_refused" in verdicts:
+        paths = listing([file_name(relative(write.path, thread.cwd)) for write in thread.refused_writes])
+        yield Alert("write_refused", thread.id, line(f"ended after protect refused its write to {paths}"), status.since)
     for log in thread.logs.values():
         broken = log.broken
         # A line without its end counts as damage only once nothing is writing it any more.
@@ -58,9 +63,10 @@ def of_versions(threads: list[Thread]) -> Iterator[Alert]:
 
 
 def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
-    writers = [tree.threads[name] for name in conflict.threads]
-    path = relative(conflict.path, writers[0].cwd)
-    words = line(f"{conflict.kind} of {path} by {listing([writer.name for writer in writers])}", 400)
+    writers = [tree.threads[name] for name in conflict.threads if name in tree.threads]
+    path = file_name(relative(conflict.path, writers[0].cwd))
+    what = f"your edit in {path}" if conflict.lost_own_edit else path
+    words = line(f"{conflict.kind} of {what} by {listing(party_names(conflict, tree))}", 400)
     return Alert(
         "conflict",
         writers[-1].id,
@@ -70,6 +76,23 @@ def of_conflict(conflict: Conflict, tree: Tree) -> Alert:
         lost_from=conflict.path if conflict.kind == "overwrite" else "",
         about=conflict.path,
     )
+
+
+def party_names(conflict: Conflict, tree: Tree) -> list[str]:
+    """Sessions in one folder have the same name, so across sessions each name comes with more that tells them apart."""
+    threads = [tree.threads.get(name) for name in conflict.threads]
+    sessions = {tree.session(thread).id if thread else None for thread in threads}
+    names = []
+    for name, thread in zip(conflict.threads, threads, strict=True):
+        if thread is None:
+            names.append(tree.writes.noted_name(name))
+        elif len(sessions) == 1:
+            names.append(thread.name)
+        else:
+            session = tree.session(thread)
+            topic = line(session.task, _MAX_TOPIC_CHARS)
+            names.append(f'{thread.name} "{topic}" ({name[-8:]})' if topic else f"{thread.name} ({name[-8:]})")
+    return names
 
 
 def _smallest_target(threads: list[Thread], tree: Tree) -> str:

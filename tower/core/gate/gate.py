@@ -9,7 +9,7 @@ descendants, and none of those waits for a later wave.
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from tower.core import events as ev
-from tower.core.effects import Effect
+from tower.core.effects import Effect, RecordEvent
 from tower.core.errors import TowerError
 from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.budgets import Budgets
@@ -32,7 +32,7 @@ from tower.core.tree_writer import TreeWriter
 _EVENTS_FOR_LIMITS = frozenset(
     {
         ev.ThreadDescribed, ev.SpawnStarted, ev.TurnStarted, ev.TurnEnded, ev.RequestStarted, ev.RequestEnded,
-        ev.RequestRetried, ev.PlanUsed, ev.ToolEnded, ev.ProcessLost,
+        ev.RequestRetried, ev.PlanUsed, ev.ToolEnded, ev.ProcessLost, ev.QuestionAsked,
     }
 )  # fmt: skip
 """All other events, which are most of a log, matter only to leases."""
@@ -108,7 +108,12 @@ class Gate:
 
     def _tell_limits(self, event: ev.Event, thread: Thread) -> None:
         match event:
-            case ev.ToolEnded() | ev.ProcessLost():
+            case ev.ToolEnded():
+                self.spawns.note_return(event)
+                self.guard.note_call_end(event)
+            case ev.QuestionAsked():
+                self.guard.note_question(thread.id)
+            case ev.ProcessLost():
                 self.spawns.note_return(event)
             case ev.RequestEnded() | ev.RequestRetried() | ev.TurnEnded():
                 sent_at = self.pacing.sent_at(event)
@@ -233,7 +238,7 @@ class Gate:
             self.capacity.thread_changed(name)
             self.budgets.thread_changed(name)
             self.waves.thread_changed(name)
-            self._effects += self.guard.end_finished_writes(name)
+            self._effects += self.guard.end_finished_calls(name)
             self.queue.wake(name)
         if self.queue and self._budget_crossings != self.budgets.crossings():
             self._budget_crossings = self.budgets.crossings()
@@ -274,8 +279,13 @@ class Gate:
             return Refused(ticket, reason, final=not thread.is_stand_in)
         if ticket.revives and self.orders.of_kind_on(ticket.revives, Kill):
             return Refused(ticket, f"that agent was {KILLED} and cannot be resumed", final=False)
-        if rejection := self.tools.refusal(candidate) or self.guard.refusal(candidate):
+        if rejection := self.tools.refusal(candidate):
             return Refused(ticket, rejection, final=False)
+        if refused := self.guard.refusal(candidate):
+            event = ev.WriteRefused(thread.id, self.clock.wall_now, refused.path)
+            self._tree.apply(event)
+            self._effects.append(RecordEvent(self._tree.session(thread).id, event))
+            return Refused(ticket, refused.reason, final=False)
         return None
 
     def _wait(self, candidate: Candidate, denial: Obstacle | None) -> Wait | None:

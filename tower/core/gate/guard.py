@@ -3,13 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
-from tower.core.effects import WriteEnded, WriteStarted
+from tower.core import events as ev
+from tower.core.effects import CallOutcome, CommandEnded, CommandStarted, Effect, ReadStarted, WriteEnded, WriteStarted
 from tower.core.gate.clock import SteadyClock
 from tower.core.gate.leases import Leases
 from tower.core.gate.waits import BRIEF_WAIT, Candidate, Obstacle, Wait, wait_while
 from tower.core.orders.types import Guard, first
-from tower.core.text import listing, relative
+from tower.core.statements import Statement
+from tower.core.text import file_name, listing, relative
 from tower.core.thread import Thread
 from tower.core.tickets import Ticket
 from tower.core.tree import Tree
@@ -27,9 +30,29 @@ class _Reservation:
     thread: str
     path: str
     seen_at: float | None
-    calls: set[str] = field(default_factory=set)
+    calls: dict[str, Statement] = field(default_factory=dict)
+    """These are the calls that it was made for, each with what it says that it will write."""
+    outcomes: dict[str, CallOutcome] = field(default_factory=dict)
     is_mixed: bool = False
     has_ended: bool = False
+
+    @property
+    def outcome(self) -> CallOutcome:
+        found = {self.outcomes.get(call, "unknown") for call in self.calls}
+        by_doubt: tuple[CallOutcome, ...] = ("unknown", "ended", "asked", "refused")
+        return min(found, key=by_doubt.index)
+
+    @property
+    def statement(self) -> Statement:
+        made = (statement for call, statement in self.calls.items() if self.outcomes.get(call) != "refused")
+        return sum(made, Statement())
+
+
+class RefusedWrite(NamedTuple):
+    """A RefusedWrite is a write that `protect` does not let through, with the words for its agent."""
+
+    path: str
+    reason: str
 
 
 class WriteGuard:
@@ -41,6 +64,8 @@ class WriteGuard:
         self._clock = clock
         self._by_path: dict[str, dict[str, _Reservation]] = {}
         self._by_thread: dict[str, list[_Reservation]] = {}
+        self._commands: dict[str, set[str]] = {}
+        """These are each thread's running commands, apart from those that only read."""
         self._changed_at: dict[str, dict[str, float]] = {}
         """This says, for each path, when each writer last changed it."""
         self._seen_at: dict[str, dict[str, float]] = {}
@@ -48,49 +73,85 @@ class WriteGuard:
 
     @property
     def has_reservations(self) -> bool:
-        return bool(self._by_thread)
+        return bool(self._by_thread or self._commands)
 
     def note_change(self, path: str, writer: str) -> None:
         self._changed_at.setdefault(path, {})[writer] = self._clock.now
 
-    def reserve(self, ticket: Ticket, thread: Thread) -> list[WriteStarted]:
-        started = []
+    def reserve(self, ticket: Ticket, thread: Thread) -> list[Effect]:
+        effects: list[Effect] = []
         for path, touch in ticket.files:
-            if touch != "read":
-                writers = self._by_path.setdefault(path, {})
-                if thread.id not in writers:
-                    seen_at = self._basis_of_write(thread, path) if touch == "replace" else None
-                    writers[thread.id] = _Reservation(thread.id, path, seen_at)
-                    self._by_thread.setdefault(thread.id, []).append(writers[thread.id])
-                    started.append(WriteStarted(thread.id, path))
-                writers[thread.id].calls.add(ticket.call)
-                if len(writers) > 1:
-                    for reservation in writers.values():
-                        reservation.is_mixed = True
+            if touch == "read":
+                effects.append(ReadStarted(path))
+            else:
+                effects += self._reserve_file(ticket, thread, path, touch == "replace")
             # An edit shows a thread only the lines that it names.
             if touch != "edit":
                 self._seen_at.setdefault(thread.id, {})[path] = self._clock.now
+        if ticket.command_folder and ticket.tool_class != "read":
+            self._commands.setdefault(thread.id, set()).add(ticket.call)
+            effects.append(CommandStarted(thread.id, ticket.call, self._clock.wall_now, ticket.command_folder))
+        return effects
+
+    def _reserve_file(self, ticket: Ticket, thread: Thread, path: str, is_replaced: bool) -> list[WriteStarted]:
+        statement = ticket.statements.get(path, Statement())
+        started = []
+        writers = self._by_path.setdefault(path, {})
+        if thread.id not in writers:
+            seen_at = self._basis_of_write(thread, path) if is_replaced else None
+            writers[thread.id] = _Reservation(thread.id, path, seen_at)
+            self._by_thread.setdefault(thread.id, []).append(writers[thread.id])
+            started.append(WriteStarted(thread.id, path, statement))
+        calls = writers[thread.id].calls
+        if ticket.parent_call in calls:
+            # A script and the call that it makes announce the same write.
+            calls[ticket.parent_call] = Statement()
+        calls[ticket.call] = statement
+        if len(writers) > 1:
+            for reservation in writers.values():
+                reservation.is_mixed = True
         return started
 
-    def end_finished_writes(self, name: str) -> list[WriteEnded]:
+    def note_question(self, thread: str) -> None:
+        for reservation in self._by_thread.get(thread, ()):
+            for call in reservation.calls:
+                reservation.outcomes.setdefault(call, "asked")
+
+    def note_call_end(self, event: ev.ToolEnded) -> None:
+        for reservation in self._by_thread.get(event.thread, ()):
+            if event.call in reservation.calls:
+                reservation.outcomes[event.call] = "refused" if event.result == "refused" else "ended"
+
+    def end_finished_calls(self, name: str) -> list[Effect]:
         """A reservation ends with the lease of the last call that it was made for."""
-        if name not in self._by_thread:
+        if name not in self._by_thread and name not in self._commands:
             return []
         lease = self._leases.by_thread.get(name)
         running = lease.tools.keys() | lease.waits.keys() if lease else set()
-        ended = []
-        for reservation in self._by_thread.pop(name):
-            if not reservation.calls.isdisjoint(running):
+        effects: list[Effect] = []
+        for reservation in self._by_thread.pop(name, ()):
+            if running.isdisjoint(reservation.calls):
+                effects.append(self._end(reservation))
+            else:
                 self._by_thread.setdefault(name, []).append(reservation)
-                continue
-            path = reservation.path
-            reservation.has_ended = True
-            del self._by_path[path][name]
-            if not self._by_path[path]:
-                del self._by_path[path]
+        for call in self._commands.pop(name, ()):
+            if call in running:
+                self._commands.setdefault(name, set()).add(call)
+            else:
+                effects.append(CommandEnded(name, call, self._clock.wall_now))
+        return effects
+
+    def _end(self, reservation: _Reservation) -> WriteEnded:
+        name, path, outcome = reservation.thread, reservation.path, reservation.outcome
+        reservation.has_ended = True
+        del self._by_path[path][name]
+        if not self._by_path[path]:
+            del self._by_path[path]
+        if outcome != "refused":
             self.note_change(path, name)
-            ended.append(WriteEnded(name, path, self._clock.wall_now, reservation.seen_at, reservation.is_mixed))
-        return ended
+        return WriteEnded(
+            name, path, self._clock.wall_now, reservation.seen_at, reservation.is_mixed, reservation.statement, outcome
+        )
 
     def wait(self, candidate: Candidate) -> Wait | None:
         other = self._in_the_way(candidate.ticket)
@@ -103,7 +164,7 @@ class WriteGuard:
         gives_up_at = candidate.asked_at + _UNPROTECTED_WAIT_S
         return wait_while(_is_reserved, (other, BRIEF_WAIT), gives_up_at) if self._clock.now < gives_up_at else None
 
-    def refusal(self, candidate: Candidate) -> str | None:
+    def refusal(self, candidate: Candidate) -> RefusedWrite | None:
         """This is asked again after every wait, since a write that was fresh when it came may have gone stale."""
         ticket = candidate.ticket
         if not (ticket.files and first(candidate.orders, Guard)):
@@ -111,13 +172,15 @@ class WriteGuard:
         if other := self._in_the_way(ticket):
             if self._clock.now < min(candidate.asked_at + _PROTECTED_WAIT_S, candidate.deadline):
                 return None
-            return f"tower: {self._name(other.thread)} is still writing {other.path}. Try later"
+            reason = f"tower: {self._name(other.thread)} is still writing {file_name(other.path)}. Try later"
+            return RefusedWrite(other.path, reason)
         for path, touch in ticket.files:
             if touch == "replace" and (writers := self._unseen_writers(candidate.thread, path)):
-                return (
-                    f"tower refused this write: {listing(writers)} changed {path} since you last read it, and that "
-                    "work would be lost. Read the file again, then make your change on top of what is there"
+                reason = (
+                    f"tower refused this write: {listing(writers)} changed {file_name(path)} since you last read it, "
+                    "and that work would be lost. Read the file again, then make your change on top of what is there"
                 )
+                return RefusedWrite(path, reason)
         return None
 
     def _in_the_way(self, ticket: Ticket) -> _Reservation | None:

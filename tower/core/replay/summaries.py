@@ -36,13 +36,12 @@ def summarize(root: str, tree: Tree) -> Summary:
     """Sums up a tree that holds one swarm. If the root's log is gone, the oldest thread with no parent names it."""
     top = tree.threads.get(root) or tree.roots()[0]
     threads = list(tree.threads.values())
-    ids = {thread.id for thread in threads}
     costs = [thread.cost for thread in threads if thread.tokens.total and not thread.unpriced]
     figures = Figures(
         tokens=sum(thread.tokens.total for thread in threads),
         cost=sum(costs) if costs else None,
         partly_priced=any(thread.unpriced for thread in threads),
-        conflicts=sum(len(ids.intersection(conflict.threads)) > 1 for conflict in tree.writes.conflicts()),
+        conflicts=len(tree.writes.conflicts()),
         launched=tuple(thread.id for thread in threads if tree.is_launched(thread)),
     )
     end = max(max(thread.active_at, thread.born) for thread in threads)

@@ -68,8 +68,8 @@ class Branch:
         """A branch is settled if its whole subtree is done and its own thread has no grave verdict."""
         self.conflicts = 0
         """This counts the conflicts of the thread itself."""
-        self.conflicts_below = 0
-        """This counts the files in conflict in the whole subtree, which a fold would hide."""
+        self.conflicts_below: frozenset[tuple[str, str]] = frozenset()
+        """These are the hosts and paths of the files in conflict in the whole subtree, which a fold would hide."""
         self._paths: set[str] | None = None
         """The paths that the subtree has written are collected only once `files` is asked for."""
 
@@ -167,7 +167,7 @@ class Sums(Branch):
         else:
             self._set_sums(branches)
         self._files = sum([part.files if part.children else len(part.row.files) for part in branches])
-        self.conflicts_below = sum(map(attrgetter("conflicts_below"), branches))
+        self.conflicts_below = frozenset().union(*filter(None, map(attrgetter("conflicts_below"), branches)))
 
     @property
     def files(self) -> int:
@@ -295,16 +295,17 @@ class Outline:
     def _count_conflicts(self, conflicts: tuple[Conflict, ...]) -> None:
         for branch in self._in_conflict:
             branch.conflicts = 0
-            branch.conflicts_below = 0
-        paths_below: dict[Branch, set[str]] = {}
+            branch.conflicts_below = frozenset()
+        paths_below: dict[Branch, set[tuple[str, str]]] = {}
         for conflict in conflicts:
             for branch in filter(None, map(self.branches.get, set(conflict.threads))):
                 branch.conflicts += 1
                 for ancestor in branch.lineage():
                     paths = paths_below.setdefault(ancestor, set())
-                    if conflict.path in paths:
+                    if (conflict.host, conflict.path) in paths:
                         break
-                    paths.add(conflict.path)
-                    ancestor.conflicts_below += 1
+                    paths.add((conflict.host, conflict.path))
+        for branch, paths in paths_below.items():
+            branch.conflicts_below = frozenset(paths)
         self._conflicts = conflicts
         self._in_conflict = list(paths_below)

@@ -77,6 +77,6 @@ def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result:
         case "Edit" | "MultiEdit" | "NotebookEdit":
             edits = given["edits"] if isinstance(given.get("edits"), list) else [given]
             old = "\n".join(text_at(edit, "old_string") for edit in edits)
-            new = "\n".join(text_at(edit, "new_string") for edit in edits)
+            new = "\n".join(text_at(edit, "new_string", "new_source") for edit in edits)
             return [writes.edited(thread, at, path, old, new)]
     return []

@@ -11,6 +11,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from tower.core import events as ev
+from tower.core.statements import UNKNOWN_FILE
 from tower.core.tickets import Touch
 
 _READERS = frozenset({"cat", "head", "tail", "nl", "less", "more", "bat", "sed"})
@@ -36,6 +37,12 @@ class Access(NamedTuple):
     """The shell opens a redirection before the command runs, so it happens even if the command fails."""
     captured: bool = False
     """What was read goes into a variable or a file, and so may be written back."""
+    program: str = ""
+    """This is set for `mv` and `cp`, whose writes have an `other_end`."""
+    other_end: str = ""
+    deletes: bool = False
+    node: Node | None = None
+    """This is the command or the redirection. An access in a nested script has none."""
 
 
 def file_events(thread: str, at: float, command: str, cwd: str, succeeded: bool) -> list[ev.Event]:
@@ -78,11 +85,11 @@ def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
         elif node.type == "file_redirect":
             found += _resolve_paths(_redirect_accesses(node), folder, node)
         elif node.type == "command":
-            words = _words(node)
+            words = command_words(node)
             if words[:1] in (["cd"], ["pushd"], ["popd"]):
                 folder = _join(folder, words[1]) if len(words) == 2 and words[1] != "-" else None
             elif len(words) >= 3 and words[0] in _SHELLS and words[-1] and words[-2] in ("-c", "-lc"):
-                found += accesses(words[-1], folder or "", depth + 1)
+                found += [access._replace(node=None) for access in accesses(words[-1], folder or "", depth + 1)]
             elif words:
                 found += _resolve_paths(
                     _program_accesses(os.path.basename(words[0] or ""), words[1:], folder), folder, node
@@ -109,7 +116,7 @@ def commands(script: str, depth: int = 0) -> list[list[str | None]] | None:
         stack += node.named_children
         if node.type == "file_redirect" and _writes_to_a_file(node):
             found.append([">"])
-        elif node.type == "command" and (words := _unwrapped(_words(node))):
+        elif node.type == "command" and (words := _unwrapped(command_words(node))):
             inner = _inner_script(words)
             nested = [words] if inner is None else commands(inner, depth + 1)
             if nested is None:
@@ -160,7 +167,8 @@ def _literal(node: Node) -> str | None:
         return None
 
 
-def _words(node: Node) -> list[str | None]:
+def command_words(node: Node) -> list[str | None]:
+    """Returns the words of a simple command, without a wrapper such as `sudo`. One that is not literal is None."""
     name = node.child_by_field_name("name")
     words = [_literal(part) for part in [name, *node.children_by_field_name("argument")] if part]
     while words and (words[0] in _WRAPPERS or re.match(r"\w+=", words[0] or "")):
@@ -177,7 +185,9 @@ def _join(folder: str | None, path: str | None) -> str | None:
 def _resolve_paths(found: Iterator[Access], folder: str | None, node: Node) -> Iterator[Access]:
     for access in found:
         if (path := _join(folder, access.path)) and not path.startswith(("/dev/", "/proc/")):
-            yield access._replace(path=path, captured=access.kind == "read" and _is_captured(node))
+            is_captured = access.kind == "read" and _is_captured(node)
+            other_end = (_join(folder, access.other_end) or UNKNOWN_FILE) if access.program else ""
+            yield access._replace(path=path, captured=is_captured, other_end=other_end, node=node)
 
 
 def _is_captured(node: Node) -> bool:
@@ -227,7 +237,7 @@ def _program_accesses(name: str, words: list[str | None], folder: str | None) ->
         kind: Touch = "edit" if {"-a", "--append"}.intersection(options) else "replace"
         yield from (Access(path, kind, by_shell=True) for path in operands if path)
     elif name == "rm":
-        yield from (Access(path, "replace") for path in split(words)[1] if path)
+        yield from (Access(path, "replace", deletes=True) for path in split(words)[1] if path)
     elif name in _READERS:
         valued = ("-n", "-c") if name in ("head", "tail") else ()
         yield from (Access(path, "read") for path in split(words, valued)[1] if path)
@@ -255,12 +265,15 @@ def _copy_or_move_accesses(name: str, words: list[str | None], folder: str | Non
     target = named[0] if named else sources.pop()
     is_into_folder = bool(named) or len(sources) > 1 or bool(target and _is_folder(target, folder))
     for source in sources:
-        if source:
-            yield Access(source, "replace" if name == "mv" else "read")
-        if target and not is_into_folder:
-            yield Access(target, "replace")
-        elif target and source:
-            yield Access(os.path.join(target, os.path.basename(source.rstrip("/"))), "replace")
+        destination = target
+        if is_into_folder:
+            destination = target and source and os.path.join(target, os.path.basename(source.rstrip("/")))
+        if source and name == "mv":
+            yield Access(source, "replace", program=name, other_end=destination or "", deletes=True)
+        elif source:
+            yield Access(source, "read")
+        if destination:
+            yield Access(destination, "replace", program=name, other_end=source or "")
 
 
 def _is_folder(path: str, folder: str | None) -> bool:

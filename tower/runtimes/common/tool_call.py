@@ -35,8 +35,10 @@ class ToolCall(NamedTuple):
     """The command goes on in the background after the call has returned."""
     files: tuple[tuple[str, Touch], ...] = ()
     """The paths are as the call spells them. A command lists none here, since they are in its text."""
+    patch: str = ""
     tool: str = ""
     fingerprint: int = 0
+    arguments: Any = None
 
     @property
     def known_class(self) -> ev.ToolClass | None:
@@ -48,7 +50,7 @@ class ToolCall(NamedTuple):
             return [(os.path.join(cwd, path), touch) for path, touch in self.files if path]
         found: list[tuple[str, Touch]] = []
         captured_paths: set[str] = set()
-        for path, touch, by_shell, captured in shell.accesses(self.command, os.path.join(cwd, self.workdir)):
+        for path, touch, by_shell, captured, *_ in shell.accesses(self.command, os.path.join(cwd, self.workdir)):
             # `old=$(cat f); echo "$old x" > f` and `cp f new; ...; mv new f` build on the file, so they count as edits.
             is_rewrite = touch == "replace" and (path in captured_paths or (not by_shell and (path, "read") in found))
             found.append((path, "edit" if is_rewrite else touch))
@@ -78,7 +80,8 @@ def file_call(summary: str, files: Iterable[tuple[str, Touch]]) -> ToolCall:
 def patch_call(patch: str) -> ToolCall:
     """Describes a patch in the `*** Begin Patch` format of Codex and OpenCode. It may be quoted inside a script."""
     files = [(path.strip(), _PATCH_VERBS[verb]) for verb, path in _PATCHED.findall(patch)]
-    return file_call(f"patch {listing([os.path.basename(path) for path, _ in files])}", files or [("", "edit")])
+    summary = f"patch {listing([os.path.basename(path) for path, _ in files])}"
+    return file_call(summary, files or [("", "edit")])._replace(patch=patch)
 
 
 def spawn_call(label: str, task: str) -> ToolCall:
@@ -87,7 +90,7 @@ def spawn_call(label: str, task: str) -> ToolCall:
 
 
 def with_fingerprint(describe: Callable[[str, Any], ToolCall]) -> Callable[[str, Any], ToolCall]:
-    """Makes a `describe` function also fill in the tool's name and a fingerprint of the call.
+    """Makes a `describe` function also fill in the tool's name, a fingerprint of the call and its arguments.
 
     A command's fingerprint covers only its text, because models reword the description of a repeated command.
     """
@@ -96,6 +99,6 @@ def with_fingerprint(describe: Callable[[str, Any], ToolCall]) -> Callable[[str,
     def described(tool: str, given: Any) -> ToolCall:
         tool_call = describe(tool, given)
         identity = tool_call.command or f"{tool} {given}"
-        return ToolCall(*tool_call[:-2], tool, crc32(identity.encode(errors="replace")) or 1)
+        return ToolCall(*tool_call[:-3], tool, crc32(identity.encode(errors="replace")) or 1, given)
 
     return described

@@ -14,7 +14,7 @@ _SIGN_ROLES: dict[str, Role] = {"+": "good", "-": "danger", " ": "faint"}
 
 
 def coloured(diff: str) -> Text:
-    lines = [printable(line) for line in diff.splitlines()]
+    lines = [printable(line) for line in diff.removesuffix("\n").split("\n")]
     return Text("\n", overflow="fold").join(_coloured_lines(lines))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.style import Style
 from rich.text import Text
 
-from tower.core.text import line, prose, relative
+from tower.core.text import file_name, line, prose, relative
 from tower.core.verdicts import GRAVE, WORDS, Verdict
 from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.ui.dialogs.diffs import coloured
@@ -50,7 +50,7 @@ def _unattributed_lines(review: Review) -> Iterator[Text]:
         yield Text("Unattributed: changed, and no thread accounts for it", fg("warning", bold=True))
         folder = review.threads[0].cwd if review.threads else ""
         for path in review.unattributed[:_MAX_UNATTRIBUTED_FILES]:
-            yield Text(f"  {line(relative(path, folder))}")
+            yield Text(f"  {file_name(relative(path, folder))}")
         if len(review.unattributed) > _MAX_UNATTRIBUTED_FILES:
             yield Text(f"  and {len(review.unattributed) - _MAX_UNATTRIBUTED_FILES} more")
 
@@ -79,7 +79,11 @@ def _file_status(file: FileReview, folder: str) -> Text:
         facts.append(_ON_DISK_LABELS[file.on_disk])
     if file.committed is not None:
         facts.append(("committed", "good") if file.committed else ("uncommitted", "warning"))
+    if file.ruling:
+        facts.append((f"{file.ruling}ed", "good"))
+    if file.is_inferred:
+        facts.append(("inferred", "warning"))
     if file.note:
-        facts.append((file.note, "faint"))
+        facts.append((file.note, "warning" if file.is_unsure else "faint"))
     status = Text(", ").join(Text(words, fg(role)) for words, role in facts)
-    return Text(f"{line(relative(file.path, folder))}  ") + status
+    return Text(f"{file_name(relative(file.path, folder))}  ") + status

@@ -24,6 +24,7 @@ _TAGS: dict[Kind, tuple[str, Role]] = {
     "low_disk": ("DISK", "danger"),
     "budget": ("SPEND", "danger"),
     "conflict": ("FILE", "danger"),
+    "write_refused": ("FILE", "warning"),
     "quota": ("QUOTA", "danger"),
     "rate_limit": ("RATE", "warning"),
     "log_growth": ("GROW", "danger"),

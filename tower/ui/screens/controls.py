@@ -112,6 +112,19 @@ class Controls:
         if targets := self._targets_or_warn():
             self._start(self._confirm_and_perform("kill", targets))
 
+    def remedy_conflict(self, intent: Intent) -> None:
+        self._start(self._remedy_conflict(intent))
+
+    async def _remedy_conflict(self, intent: Intent) -> None:
+        """No subtree holds the threads of two sessions, and an order on everything is not given without a question."""
+        if intent.target.rpartition("/")[2] == ALL_TARGET:
+            verb = "protect" if intent.verb == "guard" else intent.verb
+            words = f"These threads are in different sessions, so this would {verb} every thread of every swarm."
+            if not await self._show_dialog(f"{verb.capitalize()} all?", [words], [("y", f"{verb} all")]):
+                self._screen.show_message("nothing was changed")
+                return
+        await self._send([msg.Give(intent)])
+
     def recover(self, conflict: Alert) -> None:
         """Merges the lines that an overwrite lost back into the file."""
         if conflict.lost_from:
@@ -234,8 +247,9 @@ class Controls:
             self._screen.show_message("nothing was changed")
             return
         self._screen.show_message(f"{action}: under way")
+        is_doubted = any(preview.grave for preview in previews)
         reports = await asyncio.gather(
-            *(self._source.ask(msg.Perform(action, target), msg.TextReply) for target in targets)
+            *(self._source.ask(msg.Perform(action, target, force=is_doubted), msg.TextReply) for target in targets)
         )
         lines: list[str] = []
         for report in reports:

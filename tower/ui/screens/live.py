@@ -232,11 +232,11 @@ class LiveScreen(TreeScreen):
 
     def action_conflict_protect(self) -> None:
         if conflict := self._current_conflict():
-            self._controls.give(Intent("guard", conflict.scope))
+            self._controls.remedy_conflict(Intent("guard", conflict.scope))
 
     def action_conflict_serialize(self) -> None:
         if conflict := self._current_conflict():
-            self._controls.give(Intent("serialize", conflict.scope))
+            self._controls.remedy_conflict(Intent("serialize", conflict.scope))
 
     def action_conflict_merge(self) -> None:
         if conflict := self._current_conflict():

@@ -142,7 +142,7 @@ def _current_load(content: LineContent) -> Load | None:
 def _files_cell(content: LineContent) -> Text:
     sums = content.sums
     # The children of an unfolded line show their own conflicts.
-    conflicts = sums.conflicts if content.line.folded is False else sums.conflicts_below
+    conflicts = sums.conflicts if content.line.folded is False else len(sums.conflicts_below)
     return Text.assemble(str(sums.files or ""), (f" !{conflicts}" if conflicts else "", fg("danger", bold=True)))
 
 

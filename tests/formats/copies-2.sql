@@ -1,0 +1,18 @@
+PRAGMA user_version = 2;
+CREATE TABLE contents (digest BLOB PRIMARY KEY, size INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE TABLE revisions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, thread TEXT NOT NULL, path BLOB NOT NULL, at REAL NOT NULL,
+    before BLOB, after BLOB, seen_at REAL, mode INTEGER, mixed INTEGER NOT NULL, mode_after INTEGER,
+    unsure INTEGER NOT NULL DEFAULT 0, moved_with BLOB NOT NULL DEFAULT x'', copied_from BLOB NOT NULL DEFAULT x''
+);
+CREATE INDEX revisions_by_path ON revisions (path);
+CREATE INDEX revisions_by_thread ON revisions (thread);
+CREATE TABLE rulings (act TEXT NOT NULL, subject BLOB NOT NULL, kind TEXT NOT NULL, at REAL NOT NULL);
+CREATE TABLE repairs (id TEXT PRIMARY KEY, about TEXT NOT NULL, finished INTEGER NOT NULL);
+CREATE TABLE dropped (thread TEXT PRIMARY KEY);
+INSERT INTO contents VALUES (X'01d09d19c2139a46aebfb577780d123d7396e97201bc7ead210a2ebff8239dee', 13, X'28b52ffd20042100006f6c640a');
+INSERT INTO contents VALUES (X'7aa7a5359173d05b63cfd682e3c38487f3cb4f7f1d60659fe59fab1505977d4c', 13, X'28b52ffd20042100006e65770a');
+INSERT INTO revisions VALUES (1, 't', CAST('/shop/cart' AS BLOB), 1798200000.0, X'01d09d19c2139a46aebfb577780d123d7396e97201bc7ead210a2ebff8239dee', X'7aa7a5359173d05b63cfd682e3c38487f3cb4f7f1d60659fe59fab1505977d4c', 1798199990.0, 420, 0, 420, 0, x'', x'');
+INSERT INTO revisions VALUES (2, 'revert 0a', CAST('/shop/cart' AS BLOB), 1798200100.0, X'7aa7a5359173d05b63cfd682e3c38487f3cb4f7f1d60659fe59fab1505977d4c', X'01d09d19c2139a46aebfb577780d123d7396e97201bc7ead210a2ebff8239dee', NULL, 420, 0, 420, 0, x'', x'');
+INSERT INTO rulings VALUES ('revert 0a', CAST('t' AS BLOB), 'revert', 1798200100.0);
+INSERT INTO repairs VALUES ('revert 0a', 't', 1);
