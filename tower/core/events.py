@@ -147,6 +147,7 @@ class ThreadDescribed(Event, frozen=True):
     parent: Public | None = None
     label: ThreadLabel | None = None
     task: str | None = None
+    """This is a prompt. The first one is the thread's task."""
     cwd: Public | None = None
     provider: Public | None = None
     model: Public | None = None
@@ -161,6 +162,15 @@ class ThreadDescribed(Event, frozen=True):
     woken_by_children: bool | None = None
     planned_wave: int | None = None
     """A plan's task has the number of its wave here, and the plan itself has 0."""
+    title: Annotated[str | None, replaced_by(None)] = None
+    """This is the runtime's own name for the session."""
+    branch: Annotated[str | None, replaced_by(None)] = None
+    is_session: bool | None = None
+    """The thread has a parent, but is a session with a process of its own."""
+    likely_provider: Public | None = None
+    """This is a guess from a model's name or the like. It never replaces a provider that was named."""
+    default_provider: Public | None = None
+    """The runtime calls this provider unless it is set up otherwise."""
 
 
 @recorded
@@ -282,6 +292,14 @@ class RequestReturned(Event, frozen=True):
     """A RequestReturned event is a hook's report that a request is over, with or without a reply."""
 
 
+class Terms(Struct, frozen=True, gc=False, omit_defaults=True):
+    """Terms are the ways in which a request was served that change its price. An empty one is the standard."""
+
+    tier: Public = ""
+    """This is a speed or a service tier, such as `fast`, `priority`, `flex` or `batch`."""
+    region: Public = ""
+
+
 @recorded
 class TokensSpent(Event, frozen=True):
     """A TokensSpent event says that a request used tokens.
@@ -297,6 +315,12 @@ class TokensSpent(Event, frozen=True):
     cost: float | None = None
     listed_window: int | None = None
     """This is the model's context size by the price list, for runtimes that log none."""
+    provider: Public | None = None
+    terms: Terms | None = None
+    searches: int = 0
+    """The provider ran this many web searches, for which it charges apart from the tokens."""
+    doubt: Public = ""
+    """This says why the cost may be wrong."""
 
 
 class StepsFolded(Event, frozen=True):

@@ -106,6 +106,10 @@ def _held_state(thread: Thread, order: Order) -> State:
 def _without_orders(thread: Thread, restraint: Restraint, children: int) -> Status:
     """Returns the status that the thread would have if no order stood."""
     ending = thread.ending
+    if thread.is_implied and children:
+        return Status("waiting", _on_children(children), thread.born)
+    if thread.is_implied:
+        return Status("done", "its log is missing", thread.born)
     if thread.question and thread.lost_at is None:
         return Status("asking", thread.question.text, thread.question.at)
     if ending and ending.outcome == "done" and children and thread.woken_by_children:

@@ -3,14 +3,18 @@
 import dataclasses
 from dataclasses import dataclass, field
 from math import inf
+from os.path import basename
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from tower.core import events as ev
 from tower.core.burn import Burn
+from tower.core.export_policy import WITHHELD
 from tower.core.repeats import Streak
+from tower.core.text import line
 
+_MAKESHIFT_NAME_CHARS = 40
 _LONG_COMMAND_S = 100.0
 """A runtime may have moved a command that took longer than this to the background."""
 
@@ -77,12 +81,22 @@ class Thread:
     task: str = ""
     likely_task: str = ""
     """This is the task of the spawn call that it was matched to. Among several at once, it may be a sibling's."""
+    prompt: str = ""
+    """This is the latest prompt."""
+    title: str = ""
     cwd: str = ""
+    branch: str = ""
     provider: str | None = None
+    provider_is_named: bool = False
+    default_provider: str | None = None
     model: str | None = None
     woken_by_children: bool = False
     is_stand_in: bool = False
     """A stand-in is the row of a child that has been asked for and has no id yet."""
+    is_implied: bool = False
+    """It is known only as the parent that other threads name, because its own log is missing."""
+    is_session: bool = False
+    """It has a parent, but is a session with a process of its own."""
     spawn_call: str | None = None
     planned_wave: int | None = None
 
@@ -130,7 +144,13 @@ class Thread:
 
     @property
     def name(self) -> str:
-        return self.alias or self.label or self.id[-8:]
+        return self.alias or self.label or self._makeshift_name() or self.id[-8:]
+
+    def _makeshift_name(self) -> str:
+        """Where the runtime gives no name, a root goes by its folder and a child by the start of its task."""
+        if self.parent is None or self.is_implied:
+            return line(basename(self.cwd), 80)
+        return "" if self.task == WITHHELD else line(self.task, _MAKESHIFT_NAME_CHARS)
 
     @property
     def ending(self) -> ev.TurnEnded | None:
@@ -145,7 +165,7 @@ class Thread:
     @property
     def in_turn(self) -> bool:
         """Says whether a turn is open, or the first one is still to come."""
-        return self.ending is None and self.lost_at is None
+        return self.ending is None and self.lost_at is None and not self.is_implied
 
     @property
     def is_planned(self) -> bool:

@@ -61,9 +61,19 @@ def _describe(thread: Thread, event: ev.ThreadDescribed) -> None:
     thread.alias = event.alias or thread.alias
     # The first prompt is the task. Later ones only steer it.
     thread.task = thread.task or event.task or ""
+    thread.prompt = event.task or thread.prompt
+    thread.title = event.title or thread.title
     thread.cwd = event.cwd or thread.cwd
+    thread.branch = event.branch or thread.branch
+    thread.is_implied = False
+    thread.is_session = event.is_session or thread.is_session
     thread.hold_cost = event.hold_cost or thread.hold_cost
-    thread.provider = event.provider or thread.provider
+    thread.default_provider = event.default_provider or thread.default_provider
+    if event.provider:
+        thread.provider = event.provider
+        thread.provider_is_named = True
+    elif not thread.provider_is_named:
+        thread.provider = event.likely_provider or thread.provider or event.default_provider
     thread.model = event.model or thread.model
     thread.context_window = event.context_window or thread.context_window
     thread.spawn_call = event.spawn_call or thread.spawn_call
@@ -143,6 +153,7 @@ def _drop_history(thread: Thread, event: ev.HistoryInherited) -> None:
     thread.lives = []
     thread.logged_ending = None
     thread.task = ""
+    thread.prompt = ""
     thread.calls = {}
     thread.calls_ended = 0
     thread.streak = Streak()

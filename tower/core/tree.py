@@ -91,7 +91,13 @@ class Tree:
         return thread
 
     def session(self, thread: Thread) -> Thread:
-        """Returns the root as the thread's own runtime knows it. Under a plan, that is not the root of the swarm."""
+        """Returns the root as the thread's own runtime knows it. In a plan or a team, that is not the swarm's root."""
+        while not (thread.is_session or self.is_launched(thread)) and (parent := self.parent(thread)):
+            thread = parent
+        return thread
+
+    def recorded_root(self, thread: Thread) -> Thread:
+        """Returns the root that the thread's logs lead to, under whose id it is recorded."""
         while not self.is_launched(thread) and (parent := self.parent(thread)):
             thread = parent
         return thread

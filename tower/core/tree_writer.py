@@ -86,9 +86,22 @@ class TreeWriter(Tree):
         known_parent = None if thread.parent == launcher else thread.parent
         if parent := event.parent or known_parent or event.root or launcher:
             self._link(thread, parent)
+            # An only child whose parent is missing can stand as a root, unless it names a root of its own.
+            if parent not in self._threads and (event.root or len(self._children.get(parent, ())) > 1):
+                self._imply(parent, event)
         if event.spawn_call:
             self.drop_stand_in(event.spawn_call)
             self._set_spawn_call(thread, event.spawn_call)
+
+    def _imply(self, name: str, child: ev.ThreadDescribed) -> None:
+        """Adds a thread that is known only from its children, so that they stay one swarm if its log is missing."""
+        implied = Thread(name, born=child.at, runtime=child.runtime or "", cwd=child.cwd or "", is_implied=True)
+        self._threads[name] = implied
+        self._touch_subtree(implied)
+        if child.root and child.root != name:
+            self._link(implied, child.root)
+            if child.root not in self._threads:
+                self._imply(child.root, child)
 
     def _make_stand_in(self, thread: Thread, event: ev.SpawnRequested) -> None:
         thread.is_stand_in = True
@@ -98,6 +111,7 @@ class TreeWriter(Tree):
         if parent := self.parent(thread):
             thread.runtime = parent.runtime
             thread.provider = parent.provider
+            thread.default_provider = parent.default_provider
             thread.cwd = parent.cwd
 
     def add_stand_in(self, requested: ev.SpawnRequested) -> None:
@@ -124,7 +138,7 @@ class TreeWriter(Tree):
             self._remove(thread)
 
     def _note_stand_in_event(self, event: ev.Event) -> None:
-        self._stand_in_events.append((self.session(self._threads[event.thread]).id, event))
+        self._stand_in_events.append((self.recorded_root(self._threads[event.thread]).id, event))
 
     def take_stand_in_events(self) -> list[tuple[str, ev.Event]]:
         """Returns what became of stand-ins since the last call, each with its session. No log holds these events.

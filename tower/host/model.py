@@ -133,7 +133,7 @@ class HostModel(ReadOnlyModel):
             self._tree.apply(event)
             self._record_stand_ins(now)
             if thread := self._tree.threads.get(event.thread):
-                self._effects.append(RecordEvent(self._tree.session(thread).id, event))
+                self._effects.append(RecordEvent(self._tree.recorded_root(thread).id, event))
         self._gate.observe(events)
 
     def _on_present_clock(self, events: Sequence[Event]) -> Sequence[Event]:

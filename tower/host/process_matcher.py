@@ -147,7 +147,7 @@ class ProcessMatcher:
 
     def _predates(self, thread: Thread, process: ev.Process) -> bool:
         """A resumed session does not bring back the children that its last process left in mid-turn."""
-        is_child = thread.parent is not None and not self._tree.is_launched(thread)
+        is_child = thread.parent is not None and not (thread.is_session or self._tree.is_launched(thread))
         return is_child and 0 < thread.heard_at < process.started - _EVIDENCE_LAG_S and self._scan.found.by_swarm
 
     def _is_silent(self, thread: Thread, now: float) -> bool:

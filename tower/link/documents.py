@@ -5,6 +5,7 @@ from typing import Any
 
 from tower.core.alerts.kinds import Alert
 from tower.core.events import Load
+from tower.core.states import ENDED
 from tower.core.transcript import Entry
 from tower.core.view.hosts import LOCAL, bare
 from tower.core.view.types import OrderStatus, Row, View
@@ -17,7 +18,7 @@ Document = dict[str, Any]
 
 
 def iso(moment: float) -> str:
-    return datetime.fromtimestamp(min(moment, _MAX_TIMESTAMP_S), UTC).isoformat(timespec="seconds")
+    return datetime.fromtimestamp(min(max(moment, 0), _MAX_TIMESTAMP_S), UTC).isoformat(timespec="seconds")
 
 
 def of_alert(alert: Alert) -> Document:
@@ -59,6 +60,12 @@ def of_thread(row: Row) -> Document:
         "state": row.state,
         "reason": row.reason,
         "controllable": row.control == "hooked",
+        "title": row.title or None,
+        "folder": row.cwd or None,
+        "branch": row.branch or None,
+        "started_at": iso(row.born),
+        "active_at": iso(row.active_at),
+        "ended_at": iso(row.since) if row.state in ENDED else None,
         "model": row.model,
         "tokens": row.tokens,
         "cost_usd": cost(row),

@@ -104,7 +104,7 @@ class GateLog:
         for root in roots:
             notes += self._of_swarm(root, orders, snapshot)
         tree = snapshot.tree
-        return [RecordEvent(tree.session(tree.threads[note.thread]).id, note) for note in notes]
+        return [RecordEvent(tree.recorded_root(tree.threads[note.thread]).id, note) for note in notes]
 
     def _of_thread(self, thread: Thread, snapshot: Snapshot) -> Iterator[Note]:
         name = thread.id

@@ -43,6 +43,7 @@ def row_from(host: str, row: Row, clock_offset: float) -> Row:
         parent=row.parent and qualified(host, row.parent),
         spawn_call=row.spawn_call and qualified(host, row.spawn_call),
         born=row.born - clock_offset,
+        active_at=row.active_at and row.active_at - clock_offset,
         since=row.since and row.since - clock_offset,
     )
 

@@ -6,12 +6,16 @@ from typing import NamedTuple
 from tower.core.burn import IDLE
 from tower.core.control import Control
 from tower.core.events import ToolClass
+from tower.core.export_policy import WITHHELD
 from tower.core.states import ENDED, Status
 from tower.core.text import line
 from tower.core.thread import Call, Thread
 from tower.core.verdicts import Verdict
 from tower.core.view.fanout import Fanout
 from tower.core.view.types import CallView, Detail, File, Row
+
+_PROMPT_CHARS = 400
+"""Only this much of a prompt is made into a line, since a row is built often."""
 
 
 class Position(NamedTuple):
@@ -37,7 +41,8 @@ def row(
     if thread.hold_cost and state in ("held", "queued", "paused"):
         why = f"{why}; {thread.hold_cost}"
     logs = thread.logs.values()
-    unread = not (logs or thread.lives or thread.hooked_at or thread.is_stand_in or thread.is_planned or kind == "past")
+    needs_no_log = thread.is_stand_in or thread.is_implied or thread.is_planned or kind == "past"
+    unread = not (logs or thread.lives or thread.hooked_at or needs_no_log)
     return Row(
         id=thread.id,
         parent=thread.parent if position.has_parent else None,
@@ -69,6 +74,10 @@ def row(
         fanout=position.fanout,
         load=thread.load,
         host_load=thread.host_load,
+        title=thread.title,
+        branch=thread.branch,
+        prompt=line(thread.prompt[:_PROMPT_CHARS]) if thread.prompt != WITHHELD else "",
+        active_at=max(thread.active_at, thread.born, since if state in ENDED else 0),
     )
 
 

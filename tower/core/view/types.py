@@ -70,6 +70,13 @@ class Row(Struct, frozen=True, gc=False):
     """A root has the load of the process that runs the swarm, with every process below it."""
     host: str = ""
     """This is empty in a view of one host."""
+    title: str = ""
+    """This is the runtime's own name for the session, if it has given one."""
+    branch: str = ""
+    prompt: str = ""
+    """This is the start of the latest prompt."""
+    active_at: float = 0.0
+    """This is when it last did something, which may be to end."""
 
 
 class OrderStatus(Struct, frozen=True):

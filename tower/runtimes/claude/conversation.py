@@ -7,16 +7,19 @@ from typing import Any
 from tower.core import events as ev
 from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
-from tower.runtimes.claude import spend, tools
+from tower.runtimes.claude import providers, spend, tools
 from tower.runtimes.claude.records import MESSAGE, SPAWN_RESULT, Block, Message, Record
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, text_at
 
-_LOCAL_PREFIXES = ("<command-", "<local-command-", "<bash-")
-"""Slash commands and shell escapes are logged as user lines, but reach no model."""
-_TASK_WRAPPING = re.compile(r"</?teammate-message[^>]*>|<fork-boilerplate>.*?</fork-boilerplate>", re.DOTALL)
+_LOCAL_INPUT = re.compile(r"<(?:command-|local-command-|bash-|user-memory-input)|/(?:compact|exit|quit|clear)(?:\s|$)")
+"""Slash commands, shell escapes and notes for the memory are logged as user lines, but start no turn."""
+_NOT_TYPED = re.compile(
+    r"</?teammate-message[^>]*>|<(fork-boilerplate|system-reminder|ide_opened_file|ide_selection)>.*?</\1>", re.DOTALL
+)
 _FINAL_STOP_REASONS = ("end_turn", "stop_sequence", "refusal")
+_CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 _OUTCOMES: dict[str, ev.Outcome] = {"completed": "done", "failed": "failed", "killed": "killed"}
 _MAX_ANSWER_CHARS = 8000
 
@@ -48,6 +51,12 @@ class Conversation:
         self._request_digest: str | None = None
         self._has_own_reply = False
         self._logs_requests = False
+        self._reply_has_calls = False
+        self._searches = 0
+        self._answered_at: float | None = None
+        """The last reply had words and no stop reason at this time, so it may have ended the turn."""
+        self._route: str | None = None
+        self._provider: str | None = None
 
     def _start_turn(self, at: float) -> list[ev.Event]:
         if self.in_turn:
@@ -59,6 +68,7 @@ class Conversation:
         """Ends the turn. `signs` are the details of an error, which may show a rate limit or a spent quota."""
         self.in_turn = False
         self._request_digest = None
+        self._answered_at = None
         answer = prose(self._answer) if outcome == "done" else ""
         return [ev.TurnEnded(self.thread, at, outcome, line(reason), answer, prose(error), classify(*signs))]
 
@@ -70,13 +80,19 @@ class Conversation:
         retry = [ev.RequestRetried(self.thread, at)] if again else []
         return [*self._start_turn(at), *retry, ev.RequestStarted(self.thread, at)]
 
+    def routed(self, provider: str | None, at: float) -> list[ev.Event]:
+        """Notes the provider that the log names for the requests that follow."""
+        self._route = provider
+        return [ev.ThreadDescribed(self.thread, at, provider=provider)] if provider else []
+
     def assistant(self, record: Record, at: float) -> list[ev.Event]:
         message = decode(MESSAGE, record.message)
         if record.isApiErrorMessage:
             reason = CUT_OFF if record.error == "max_output_tokens" else message.text
             return self.end(at, "failed", reason, message.text, record.error, record.apiErrorStatus, message.text)
         if message.model == "<synthetic>":
-            return []
+            # Claude Code writes such a reply itself, to close a turn that asks for none.
+            return self.end(at, "done") if self.in_turn and message.text == "No response requested." else []
         reply = self._requests.number(record, message, at)
         copied = self.skips_next_reply or record.forkedFrom or record.requestSessionId not in (None, self._session)
         self.skips_next_reply = False
@@ -87,16 +103,19 @@ class Conversation:
         if reply != self._current_reply:
             self._current_reply = reply
             self._answer = ""
+            self._reply_has_calls = False
+            self._searches = 0
+        self._answered_at = None
         self._answer = "\n".join(filter(None, [self._answer, message.text]))[:_MAX_ANSWER_CHARS]
         events = [] if reply == self._ended_reply and not self.in_turn else self._start_turn(at)
-        if message.usage:
-            events += spend.spent(self._ledger, reply, self.thread, at, message.usage, message.model, side=False)
+        events += self._spent(message, reply, at)
         for block in message.blocks:
             if block.type == "tool_use":
                 self._open_calls[block.id] = _PendingToolUse(block.name, block.input)
                 tool_call = tools.describe(block.name, block.input)
                 events.append(tool_call.started(self.thread, at, block.id, self._calls_made, stand_in=block.id))
                 self._calls_made += 1
+                self._reply_has_calls = True
         if message.stop_reason and reply != self._ended_reply:
             self._ended_reply = reply
             events.append(ev.RequestEnded(self.thread, at))
@@ -104,9 +123,26 @@ class Conversation:
             return events
         if message.stop_reason in _FINAL_STOP_REASONS:
             events += self.end(at, "done")
-        elif message.stop_reason is None and message.text and not self._logs_requests and not self._open_calls:
+        elif message.stop_reason in _CUT_OFF_STOP_REASONS and not self._reply_has_calls:
+            events.append(ev.EndReported(self.thread, at, "", "failed", if_gone=True))
+        elif message.stop_reason is None and self._answer and not (self._logs_requests or self._reply_has_calls):
             # Older versions log no stop reason at all, so words with nothing after them are taken for the answer.
+            self._answered_at = at
             events.append(ev.EndReported(self.thread, at, "", "done", if_gone=True))
+        return events
+
+    def _spent(self, message: Message, reply: int, at: float) -> list[ev.Event]:
+        events: list[ev.Event] = []
+        provider = self._route or providers.of_reply(message.id, message.model)
+        if provider != self._provider:
+            self._provider = provider
+            events.append(ev.ThreadDescribed(self.thread, at, likely_provider=provider or providers.DEFAULT))
+        if usage := message.usage:
+            searches = max(0, usage.searches - self._searches)
+            spent = spend.spent(self._ledger, reply, self.thread, at, usage, message.model, False, provider, searches)
+            if spent:
+                self._searches += searches
+            events += spent
         return events
 
     def _copy(self, record: Record, message: Message, reply: int, at: float) -> list[ev.Event]:
@@ -131,9 +167,11 @@ class Conversation:
         text = message.text.strip()
         if text.startswith("[Request interrupted by user"):
             return events + self.end(at, "killed", "interrupted")
-        if not text or record.isMeta or record.isCompactSummary or text.startswith(_LOCAL_PREFIXES):
+        if not text or record.isMeta or record.isCompactSummary or _LOCAL_INPUT.match(text):
             return events
-        task = None if text.startswith("<task-notification>") else prose(_TASK_WRAPPING.sub("", text[:20_000]))
+        if self._answered_at is not None:
+            events += self.end(self._answered_at, "done")
+        task = None if text.startswith("<task-notification>") else prose(_NOT_TYPED.sub("", text[:20_000]))
         return [*events, *self._start_turn(at), ev.ThreadDescribed(self.thread, at, task=task)]
 
     def _result(self, block: Block, record: Record, at: float) -> list[ev.Event]:

@@ -16,7 +16,7 @@ from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
-from tower.runtimes.claude import commands, tools, transcripts, unlogged
+from tower.runtimes.claude import commands, providers, tools, transcripts, unlogged
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S
 from tower.runtimes.claude.modes import SessionMode
 from tower.runtimes.common import hook_payload
@@ -67,8 +67,7 @@ class SessionHooks:
         call = self._call(payload, tree, mode, attached_at, now)
         if call is None:
             return None
-        root = payload.session_id if payload.agent_id else None
-        described = ev.ThreadDescribed(payload.thread, now, root=root, provider=transcripts.PROVIDER)
+        described = _describe(payload, tree, mode, now)
         if mode.has_transcript:
             return replace(call, events=[described, *call.events], log=_transcript(payload))
         events = [described, *unlogged.events(payload, now), *call.events]
@@ -156,6 +155,21 @@ class SessionHooks:
         if refusal and refusal.final:
             self._stopped[thread] = refusal
         return answer(refusal, note)
+
+
+def _describe(payload: HookPayload, tree: Tree, mode: SessionMode, now: float) -> ev.ThreadDescribed:
+    """Until a thread has had a reply, it is taken to call the provider that its session does."""
+    known = tree.threads.get(payload.thread)
+    session = tree.threads.get(payload.session_id)
+    likely_provider = session.provider if session and session.tokens.total else mode.likely_provider
+    return ev.ThreadDescribed(
+        payload.thread,
+        now,
+        root=payload.session_id if payload.agent_id else None,
+        provider=mode.provider,
+        likely_provider=None if known and known.tokens.total else likely_provider,
+        default_provider=providers.DEFAULT,
+    )
 
 
 def _transcript(payload: HookPayload) -> Path | None:

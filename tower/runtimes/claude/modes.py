@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tower.core.errors import TowerError
 from tower.runtimes.base import Machine
-from tower.runtimes.claude import sessions
+from tower.runtimes.claude import providers, sessions
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S, STALL_VARIABLE
 from tower.runtimes.common.hook_file import HookFile
+from tower.runtimes.common.settings import is_true
 
 
 class SessionMode(NamedTuple):
@@ -17,6 +18,8 @@ class SessionMode(NamedTuple):
     is_headless: bool = False
     has_transcript: bool = True
     stall_timeout_s: float = DEFAULT_STALL_TIMEOUT_S
+    provider: str | None = None
+    likely_provider: str | None = None
 
 
 def probe(home: Path, session_id: str, machine: Machine, client_pid: int | None) -> SessionMode:
@@ -27,16 +30,14 @@ def probe(home: Path, session_id: str, machine: Machine, client_pid: int | None)
     # The hook's environment, unlike the one that the agent started with, includes the `env` of the settings.
     client = machine.command(client_pid) if client_pid else None
     off_by_flag = agent is not None and "--no-session-persistence" in agent.arguments()
-    off_by_variable = client is not None and _is_true(client.variable("CLAUDE_CODE_SKIP_PROMPT_HISTORY"))
+    off_by_variable = client is not None and is_true(client.variable("CLAUDE_CODE_SKIP_PROMPT_HISTORY"))
     return SessionMode(
         is_headless=session is not None and session.entrypoint == "sdk-cli",
         has_transcript=not (off_by_flag or off_by_variable),
         stall_timeout_s=_stall_timeout_s(home),
+        provider=providers.of_environment(client.variable) if client else None,
+        likely_provider=providers.of_model(client.variable("ANTHROPIC_MODEL")) if client else None,
     )
-
-
-def _is_true(value: str | None) -> bool:
-    return (value or "").strip().lower() in ("1", "true", "yes", "on")
 
 
 def _stall_timeout_s(home: Path) -> float:

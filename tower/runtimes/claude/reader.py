@@ -8,21 +8,29 @@ from tower.core import events as ev
 from tower.core.text import line as one_line
 from tower.core.text import prose
 from tower.runtimes.base import Log, UnknownRecord
-from tower.runtimes.claude import spend, transcripts
+from tower.runtimes.claude import providers, spend, transcripts
 from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
+from tower.runtimes.claude.titles import TITLE_TYPES, Titles
 from tower.runtimes.common.ledger import Ledger, digest
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import READ_ERRORS, beside, decode, parse_time, text_at
+from tower.runtimes.common.versions import numbers
 
 _IGNORED_TYPES = frozenset(
     {
-        "agent-color", "agent-name", "agent-setting", "api-request-blob", "api-request-route", "api-request-shape",
-        "atis-latch", "attribution-snapshot", "call-started", "content-replacement", "cost-state",
-        "file-history-delta", "file-history-snapshot", "last-prompt", "mode", "permission-mode", "pr-link", "summary",
-        "tag", "tools-used", "worktree-state",
+        "agent-color", "agent-setting", "api-request-blob", "api-request-resumed", "api-request-shape",
+        "artifact-autoreact-ledger", "artifact-comment-monitor", "atis-latch", "attribution-snapshot", "bridge-session",
+        "call-started", "content-replacement", "cost-state", "credential_org", "data-flow-incomplete",
+        "data-flow-records", "dev-mods", "ended-by-model", "file-history-delta", "file-history-snapshot",
+        "fork-request", "frame-link", "history-suppression", "host-row", "isolation-latch", "last-prompt",
+        "marble-origami-commit", "marble-origami-reset", "marble-origami-snapshot", "memory-mode", "mode",
+        "observer-ref", "permission-mode", "pr-link", "relocated", "saved_hook_context", "session-owner",
+        "speculation-accept", "tag", "task-summary", "tools-used", "worktree-state",
     }
 )  # fmt: skip
+_TYPES_LISTED_FOR = (2, 1, 358)
+"""The list above is of this version. Earlier ones had more types of bookkeeping, which have since been dropped."""
 _OWN_QUERY_SOURCES = ("agent:", "repl_main_thread", "sdk")
 
 
@@ -33,11 +41,14 @@ class TranscriptReader:
         self._log = log
         self._ledger = ledger
         self._at = log.about.at
-        self._own = Conversation(log.about.thread, log.swarm, ledger)
+        self._session = transcripts.session_of(log)
+        self._own = Conversation(log.about.thread, self._session, ledger)
         self._inline: dict[str, Conversation] = {}
         self._seen: set[int] = set()
         self._lacks_meta = log.about.root is not None and log.about.parent is None
-        self._has_custom_title = False
+        self._titles = Titles()
+        self._last_message: str | None = None
+        self._branch: object = None
         self.version: str | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
@@ -48,13 +59,22 @@ class TranscriptReader:
         if record.type in _IGNORED_TYPES or self._is_repeat(record):
             return []
         own = self._own
-        if record.isSidechain and own.thread == self._log.swarm and record.type in ("user", "assistant"):
+        if record.isSidechain and own.thread == self._session and record.type in ("user", "assistant"):
             # The oldest versions wrote a child's lines straight into the session's file.
             return self._read_inline_child(record.agentId or f"{own.thread}-sidechain", record, None)
         events: list[ev.Event] = []
         if record.cwd and record.cwd != own.cwd:
             events.append(ev.ThreadDescribed(own.thread, self._at, cwd=None if own.cwd else record.cwd))
             own.cwd = record.cwd
+        if record.gitBranch and record.gitBranch != self._branch:
+            self._branch = record.gitBranch
+            # Claude Code logs HEAD where there is no repository or no branch.
+            if isinstance(record.gitBranch, str) and record.gitBranch != "HEAD":
+                events.append(ev.ThreadDescribed(own.thread, self._at, branch=one_line(record.gitBranch)))
+        if record.uuid:
+            self._last_message = record.uuid
+            if record.uuid in self._titles.waiting:
+                events += self._titled(self._titles.of_message(record.uuid))
         if self._lacks_meta and record.type in ("api-request", "assistant"):
             self._lacks_meta = record.type != "assistant"
             # The meta file may not have been there when the first line was.
@@ -111,9 +131,20 @@ class TranscriptReader:
                 # What follows is a copy of the parent's reply that spawned this fork.
                 own.skips_next_reply = True
                 return []
-            case "ai-title" | "custom-title":
-                return self._title(record)
+            case "api-request-route":
+                return own.routed(providers.of_route(record.provider), at)
+            case "continued-in":
+                return own.end(at, "done", "continued in another session") if own.in_turn else []
+            case _ if record.type in TITLE_TYPES:
+                return self._titled(self._titles.of_record(record, self._last_message))
+            case _ if self._is_older_bookkeeping(record):
+                return []
         raise UnknownRecord(record.type)
+
+    def _is_older_bookkeeping(self, record: Record) -> bool:
+        """Such a record names its session, and is no part of the conversation."""
+        is_older = () < numbers(self.version or "") < _TYPES_LISTED_FOR
+        return is_older and record.sessionId is not None and bytes(record.message) == b"null"
 
     def _system(self, record: Record) -> list[ev.Event]:
         if record.subtype == "api_error":
@@ -135,11 +166,13 @@ class TranscriptReader:
         # A prompt that was typed during a turn is blocked without ending that turn.
         return [] if self._own.in_turn else [ev.TurnYielded(self._own.thread, self._at)]
 
-    def _title(self, record: Record) -> list[ev.Event]:
-        title = record.customTitle or (None if self._has_custom_title else record.aiTitle)
-        self._has_custom_title = self._has_custom_title or bool(record.customTitle)
-        label = f"{os.path.basename(self._own.cwd)}: {title}" if self._own.cwd else title
-        return [ev.ThreadDescribed(self._own.thread, self._at, label=one_line(label or "", 80))] if title else []
+    def _titled(self, title: str) -> list[ev.Event]:
+        if not title:
+            return []
+        is_session = self._own.thread == self._session
+        project = (os.path.basename(self._own.cwd) or self._log.about.label) if is_session else ""
+        label = one_line(f"{project}: {title}" if project else title, 80)
+        return [ev.ThreadDescribed(self._own.thread, self._at, label=label, title=title)]
 
     def _read_inline_child(self, child: str, record: Record, call: str | None) -> list[ev.Event]:
         events: list[ev.Event] = []
@@ -147,7 +180,7 @@ class TranscriptReader:
             own_log = beside(self._log.path, self._log.path.with_name(f"agent-{child}.jsonl"))
             if os.path.exists(own_log) or os.path.exists(transcripts.child_path(self._log.path, child)):
                 return []
-            self._inline[child] = Conversation(child, self._log.swarm, self._ledger)
+            self._inline[child] = Conversation(child, self._session, self._ledger)
             self._inline[child].cwd = self._own.cwd
             described = ev.ThreadDescribed(
                 child,
@@ -156,7 +189,7 @@ class TranscriptReader:
                 parent=self._own.thread,
                 label=self._own.label_of(call),
                 cwd=self._own.cwd,
-                provider=transcripts.PROVIDER,
+                default_provider=providers.DEFAULT,
             )
             events.append(described)
         conversation = self._inline[child]

@@ -5,16 +5,24 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from tower.core.events import Tokens
-from tower.runtimes.common.records import Count
+from tower.core.events import Terms, Tokens
+from tower.core.text import line
+from tower.runtimes.common.numbers import Count
 
 _NULL = Raw(b"null")
+_STANDARD = (None, "", "standard", "not_available", "global", "default", "auto")
 
 
 class CacheWrites(Struct):
     """CacheWrites splits a reply's cache writes by their lifetime, which decides their price."""
 
     ephemeral_1h_input_tokens: Count = 0
+
+
+class ServerTools(Struct):
+    """ServerTools counts the calls that the provider ran itself. Of those, only searches have a price."""
+
+    web_search_requests: Count = 0
 
 
 class Usage(Struct):
@@ -25,6 +33,10 @@ class Usage(Struct):
     cache_creation_input_tokens: Count = 0
     output_tokens: Count = 0
     cache_creation: CacheWrites | None = None
+    server_tool_use: ServerTools | None = None
+    speed: Any = None
+    service_tier: Any = None
+    inference_geo: Any = None
     iterations: "list[Usage] | None" = None
     # Only the entries of `iterations` have these two.
     type: str | None = None
@@ -45,6 +57,17 @@ class Usage(Struct):
     @property
     def long_cache_write(self) -> int:
         return (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0
+
+    @property
+    def searches(self) -> int:
+        return (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
+
+    def terms(self) -> Terms | None:
+        """Returns None for a request that was served in the standard way."""
+        tier = self.service_tier if self.speed in _STANDARD else self.speed
+        if tier in _STANDARD and self.inference_geo in _STANDARD:
+            return None
+        return Terms(*("" if term in _STANDARD else line(str(term), 20) for term in (tier, self.inference_geo)))
 
 
 class Block(Struct):
@@ -107,6 +130,7 @@ class Record(Struct):
     version: Any = None
     uuid: str | None = None
     cwd: str | None = None
+    gitBranch: Any = None
     sessionId: str | None = None
     agentId: str | None = None
     isSidechain: bool | None = None
@@ -132,6 +156,10 @@ class Record(Struct):
     parentToolUseID: str | None = None
     aiTitle: str | None = None
     customTitle: str | None = None
+    agentName: Any = None
+    summary: Any = None
+    leafUuid: Any = None
+    provider: Any = None
 
 
 class ChildProgress(Struct):

@@ -52,16 +52,33 @@ class Requests:
 
 
 def spent(
-    ledger: Ledger, request: int, thread: str, at: float, usage: Usage, model: str | None, side: bool
+    ledger: Ledger,
+    request: int,
+    thread: str,
+    at: float,
+    usage: Usage,
+    model: str | None,
+    side: bool,
+    provider: str | None = None,
+    searches: int = 0,
 ) -> list[ev.Event]:
-    """Returns the events for what this line adds to the largest usage seen for the request."""
+    """Returns the events for what this line adds to the largest usage seen for the request.
+
+    `searches` are those that the earlier lines of the reply did not count.
+    """
     events: list[ev.Event] = []
     owner, more, whole = ledger.count(request, thread, usage.tokens())
     if more.total:
         long_cache_write = min(usage.long_cache_write, more.cache_write)
-        events.append(ev.TokensSpent(owner, at, more, model, whole.total - whole.output, side, long_cache_write))
+        prompt = whole.total - whole.output
+        terms = usage.terms()
+        events.append(
+            ev.TokensSpent(
+                owner, at, more, model, prompt, side, long_cache_write, None, None, provider, terms, searches
+            )
+        )
     for index, step in enumerate(usage.iterations or ()):
         # An advisor's tokens are left out of the reply's own totals.
         if step.type == "advisor_message":
-            events += spent(ledger, digest(f"{request}/{index}"), thread, at, step, step.model, side=True)
+            events += spent(ledger, digest(f"{request}/{index}"), thread, at, step, step.model, True, provider)
     return events

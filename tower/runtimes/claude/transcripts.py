@@ -8,10 +8,10 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import Log
+from tower.runtimes.claude import providers, teams
 from tower.runtimes.common.records import READ_ERRORS, beside, loose, open_log, parse_time, plain_path, text_at
 
 SIDE_CALLS = "calls.jsonl.record"
-PROVIDER = "anthropic"
 
 _BACKGROUND_HOLD_COST = "`claude -p` gives up on background children 10 minutes after its last turn"
 _HEADLESS = re.compile(r'"entrypoint"\s*:\s*"sdk-cli"')
@@ -20,6 +20,10 @@ _FIELD = r'"{}"\s*:\s*"([^"\\]+)"'
 _TIME = re.compile(_FIELD.format("timestamp"))
 _SESSION = re.compile(_FIELD.format("sessionId"))
 _CWD = re.compile(_FIELD.format("cwd"))
+_TEAM = re.compile(_FIELD.format("teamName"))
+_TEAMMATE = re.compile(_FIELD.format("agentName"))
+_NAME_IN_AGENT_ID = re.compile(r"a(\w[\w-]*)-[0-9a-f]{6,}")
+_SIDE_AGENTS = {"compact": "compaction", "side_question": "side question", "aside_question": "side question"}
 
 
 def is_transcript(path: Path, projects: Path) -> bool:
@@ -65,29 +69,66 @@ def identify(path: Path, runtime: str) -> Log | None:
     else:
         session = plain.stem
     if path.name.startswith("agent-"):
-        about = _describe_child(path, runtime, session, born, headless=bool(_HEADLESS.search(head)))
+        about = _describe_child(path, runtime, session, born, head)
     else:
-        cwd = _CWD.search(head)
-        label = line(os.path.basename(cwd.group(1)), 80) if cwd and plain.name != SIDE_CALLS else None
-        about = ev.ThreadDescribed(session, born, runtime, label=label, provider=PROVIDER, woken_by_children=True)
-    return Log(path, f"{session}/{plain.name}", about, session)
+        about = _describe_session(path, runtime, session, born, "" if plain.name == SIDE_CALLS else head)
+    lead = about.parent if about.is_session else None
+    return Log(path, f"{session}/{plain.name}", about, lead or session)
 
 
-def _describe_child(path: Path, runtime: str, session: str, at: float, headless: bool) -> ev.ThreadDescribed:
+def session_of(log: Log) -> str:
+    """Returns the id of the session that wrote a log. For a teammate, that is not the log's swarm."""
+    return log.key.partition("/")[0]
+
+
+def _field(pattern: re.Pattern[str], head: str) -> str:
+    found = pattern.search(head)
+    return found[1] if found else ""
+
+
+def _describe_session(path: Path, runtime: str, session: str, at: float, head: str) -> ev.ThreadDescribed:
+    team = _field(_TEAM, head)
+    # A lead's lines name the team too, and any session can have an `agentName` in a record of its own.
+    name = _field(_TEAMMATE, next(filter(_TEAM.search, head.split("\n")))) if team else ""
+    lead = teams.lead_of(path, team, name, at) if name not in ("", teams.LEAD_NAME) else session
+    is_teammate = lead != session
+    return ev.ThreadDescribed(
+        session,
+        at,
+        runtime,
+        parent=lead if is_teammate else None,
+        label=line(os.path.basename(_field(_CWD, head)), 80) or None,
+        alias=line(name, 80) if is_teammate else None,
+        is_session=is_teammate or None,
+        default_provider=providers.DEFAULT,
+        woken_by_children=True,
+    )
+
+
+def _describe_child(path: Path, runtime: str, session: str, at: float, head: str) -> ev.ThreadDescribed:
     meta: dict[str, object] = {}
     plain = plain_path(path)
     with suppress(*READ_ERRORS), open_log(beside(path, plain.with_suffix(".meta.json"))) as file:
         meta = loose(file.read())
     parent = text_at(meta, "parentAgentId")
+    agent = plain.stem.removeprefix("agent-")
+    is_in_background = text_at(meta, "requestShape") == "background"
     return ev.ThreadDescribed(
-        plain.stem.removeprefix("agent-"),
+        agent,
         at,
         runtime,
         parent=parent or (session if meta else None),
         root=session,
-        label=line(text_at(meta, "name", "description", "agentType"), 80),
-        provider=PROVIDER,
-        hold_cost=_BACKGROUND_HOLD_COST if headless and text_at(meta, "requestShape") == "background" else None,
+        label=line(text_at(meta, "name", "description", "agentType") or _name_in(agent), 80),
+        cwd=_field(_CWD, head) or None,
+        default_provider=providers.DEFAULT,
+        hold_cost=_BACKGROUND_HOLD_COST if is_in_background and _HEADLESS.search(head) else None,
         spawn_call=text_at(meta, "toolUseId") or None,
         woken_by_children=True,
     )
+
+
+def _name_in(agent: str) -> str:
+    """An agent that Claude Code starts for its own purposes has no meta file, but its id says what it is."""
+    named = _NAME_IN_AGENT_ID.fullmatch(agent)
+    return _SIDE_AGENTS.get(named[1], named[1].replace("_", " ")) if named else ""

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import astuple
 
 from tower.core.events import Tokens, Window
-from tower.runtimes.common.records import Count
+from tower.runtimes.common.numbers import Count
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -78,6 +78,7 @@ class Payload(Struct, gc=False):
     model_provider: str | None = None
     subagent_history_start_ordinal: int | None = None
     history_base: Any = None
+    git: Any = None
     cwd: str | None = None
     model: str | None = None
     # These describe a turn's start or end.

@@ -70,6 +70,7 @@ def identify(path: Path, runtime: str) -> Log | None:
         line(_label(meta, parent), 80),
         cwd=meta.cwd,
         provider=meta.model_provider,
+        branch=line(text_at(meta.git, "branch")) or None,
         hold_cost=CHILD_HOLD_COST if parent else None,
     )
     return Log(path, path.name.removesuffix(".zst"), about, parent or thread)

@@ -7,7 +7,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
 
 from tower.runtimes.codex.records import Change, Item, Payload, Totals, Usage
-from tower.runtimes.common.records import Count, decode
+from tower.runtimes.common.numbers import Count
+from tower.runtimes.common.records import decode
 
 USAGE = "token_usage_record"
 TOTALS = msgspec.json.Decoder(Totals | None)

@@ -6,18 +6,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import zstandard
 
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord
+from tower.runtimes.common.numbers import mended
 
 T = TypeVar("T")
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)] | None
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_INFINITY = re.compile(r"(?<=[:,\[])-?Infinity(?=[,\]}])")
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 COMPRESSED = ".zst"
 """This is added to the name of a file that is compressed as a whole, as those in tower's archive are."""
@@ -99,14 +100,12 @@ def cause(failure: Exception) -> str:
 
 
 def decode(decoder: msgspec.json.Decoder[T], data: bytes | msgspec.Raw) -> T:
-    """Decodes a record, and repairs bad characters if it must. It raises BrokenRecord for any other fault."""
+    """Decodes a record, and repairs bad characters and counts. It raises BrokenRecord for any other fault."""
     try:
         try:
             return decoder.decode(data)
-        except msgspec.ValidationError:
-            raise
         except (msgspec.DecodeError, UnicodeDecodeError):
-            return decoder.decode(_repair_encoding(bytes(data)))
+            return decoder.decode(_repaired(bytes(data), decoder.type))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BrokenRecord(str(error)) from None
 
@@ -145,10 +144,12 @@ def _records_in(text: bytes) -> list[bytes]:
     return records if all(record.startswith(b"{") for record in records) else []
 
 
-def _repair_encoding(data: bytes) -> bytes:
-    """msgspec refuses a whole line for half an emoji in a tool's output. The standard parser is more lenient."""
-    value = json.loads(data.decode("utf-8-sig", errors="replace").strip("\0"))
-    return _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)).encode()
+def _repaired(data: bytes, shape: Any) -> bytes:
+    """msgspec refuses a whole line for half an emoji or one bad count. The standard parser is more lenient."""
+    value = json.loads(data.decode("utf-8-sig", errors="replace").strip("\0"), parse_constant=lambda name: None)
+    text = json.dumps(mended(value, shape), ensure_ascii=False, separators=(",", ":"))
+    # A number that is too large for a float has become Infinity, which is not JSON.
+    return _SURROGATE.sub("\ufffd", _INFINITY.sub("null", text)).encode()
 
 
 _OBJECT = msgspec.json.Decoder(dict[str, Any])

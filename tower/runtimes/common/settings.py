@@ -86,3 +86,8 @@ def _format(value: object) -> str:
     if value is None:
         return "unset"
     return line(value if isinstance(value, str) else json.dumps(value, default=str), 80)
+
+
+def is_true(value: str | None) -> bool:
+    """Says whether the value of an environment variable switches something on."""
+    return (value or "").strip().lower() in ("1", "true", "yes", "on")

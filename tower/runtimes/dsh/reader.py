@@ -147,8 +147,11 @@ class SessionLogReader:
         return [ev.ThreadDescribed(self._thread, self._at, label=label, model=model)]
 
     def _title(self, data: dict[str, Any]) -> list[ev.Event]:
-        label = line(f"{self._about.label}: {text_at(data, 'title')}", 80)
-        return [] if self._about.parent else [ev.ThreadDescribed(self._thread, self._at, label=label)]
+        title = line(text_at(data, "title"))
+        if self._about.parent or not title:
+            return []
+        label = line(f"{self._about.label}: {title}" if self._about.label else title, 80)
+        return [ev.ThreadDescribed(self._thread, self._at, label=label, title=title)]
 
     def _context(self, data: dict[str, Any]) -> list[ev.Event]:
         self._model = text_at(data, "model") or self._model

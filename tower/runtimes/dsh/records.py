@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tower.core.events import Tokens
-from tower.runtimes.common.records import Count
+from tower.runtimes.common.numbers import Count
 
 
 class Record(Struct):

@@ -104,9 +104,11 @@ class SessionDatabase:
         *texts, created = row
         parent, folder, title, agent = (value if isinstance(value, str) else "" for value in texts)
         self.sessions[id] = Session(parent or None, folder, modified)
-        label = _label(title, agent, "" if parent else os.path.basename(folder))
+        title, agent = _title_and_agent(title, agent)
+        who = " ".join(filter(None, ["" if parent else os.path.basename(folder), agent]))
+        label = line(": ".join(filter(None, [who, title])), 80)
         about = ev.ThreadDescribed(
-            id, _seconds(created), self._runtime, parent or None, label, cwd=folder, woken_by_children=True
+            id, _seconds(created), self._runtime, parent or None, label, cwd=folder, woken_by_children=True, title=title
         )
         return Log(self.path, id, about, parent or id)
 
@@ -134,8 +136,8 @@ def _seconds(milliseconds: object) -> float:
     return milliseconds / 1000 if isinstance(milliseconds, int | float) else 0.0
 
 
-def _label(title: str, agent: str, project: str) -> str:
-    """Returns a label of the form "project agent: title", without the parts that say nothing."""
+def _title_and_agent(title: str, agent: str) -> tuple[str, str]:
+    """Returns the session's title and its agent's name, each of which is empty if it would say nothing."""
     # oh-my-openagent pads its agents' names with invisible characters, and adds a role after a dash.
     title = _INVISIBLE_CHARACTERS.sub("", title)
     if suffix := _SUBAGENT_SUFFIX.search(title):
@@ -144,7 +146,6 @@ def _label(title: str, agent: str, project: str) -> str:
     agent = _INVISIBLE_CHARACTERS.sub("", agent).partition(" - ")[0].strip()
     if agent in _UNNAMED_AGENTS:
         agent = ""
-    if title.startswith("New session - "):
+    if title.startswith(("New session - ", "Child session - ")):
         title = ""
-    who = " ".join(filter(None, [project, agent]))
-    return line(": ".join(filter(None, [who, title])), 80)
+    return line(title), agent

@@ -46,9 +46,9 @@ class SessionEvents:
         if self._reach_stage(message, _ENDED):
             self._prompted_at = self._prompted_at or at
 
-    def task(self, text: str, at: float) -> list[ev.Event]:
-        """Reports the text of the session's first prompt as its task."""
-        if text and self._reach_stage("task", _BEGUN):
+    def task(self, message: str, text: str, at: float) -> list[ev.Event]:
+        """Reports the first text of a prompt."""
+        if text and self._reach_stage(f"{message}/text", _BEGUN):
             return [ev.ThreadDescribed(self._thread, at, task=prose(text))]
         return []
 

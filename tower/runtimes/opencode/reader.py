@@ -203,7 +203,7 @@ class SessionRowReader:
             elif part.type not in ("text", "tool"):
                 self._unknown.add(row.id)
             elif role == "user":
-                yield self._events.task("" if part.synthetic else part.text or "", row.created)
+                yield self._events.task(row.message, "" if part.synthetic else part.text or "", row.created)
             else:
                 yield self._events.part(row.message, part, row.updated_ms / 1000)
         for row, message in messages:
@@ -230,7 +230,7 @@ class SessionRowReader:
             return []
         if row.type == "user":
             self._events.prompt(row.id, row.created)
-            return self._events.task(message.text or "", row.created)
+            return self._events.task(row.id, message.text or "", row.created)
         if row.type == "assistant":
             of_parts = []
             for part in message.content or ():
