@@ -3,7 +3,6 @@
 import dataclasses
 from dataclasses import dataclass, field
 from math import inf
-from os.path import basename
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -149,7 +148,7 @@ class Thread:
     def _makeshift_name(self) -> str:
         """Where the runtime gives no name, a root goes by its folder and a child by the start of its task."""
         if self.parent is None or self.is_implied:
-            return line(basename(self.cwd), 80)
+            return line(self.cwd.rpartition("/")[2], 80)
         return "" if self.task == WITHHELD else line(self.task, _MAKESHIFT_NAME_CHARS)
 
     @property
