@@ -53,10 +53,11 @@ _COMMON_ACTIONS = (DOWN, UP, PAGE_DOWN, PAGE_UP, TOP, BOTTOM, FILTER, SORT, BACK
 # These work on both screens that show a tree of threads.
 FOLD = Action("fold", ("h", "left"), "fold, or go to the parent", is_control=False)
 UNFOLD = Action("unfold", ("l", "right"), "unfold", is_control=False)
-DETAIL = Action("detail", ("enter",), "details of the thread", is_control=False)
+DETAIL = Action("detail", ("enter",), "read the thread, with details", is_control=False)
 FILES = Action("files", ("f",), "files and conflicts", is_control=False)
 ORDERS = Action("orders", ("O",), "standing orders", is_control=False)
-_TREE_ACTIONS = (FOLD, UNFOLD, DETAIL, FILES, ORDERS)
+TRANSCRIPT = Action("transcript", ("L",), "show or hide the transcript", is_control=False)
+_TREE_ACTIONS = (FOLD, UNFOLD, DETAIL, FILES, ORDERS, TRANSCRIPT)
 
 # These belong to the live screen.
 PAUSE = Action("pause", ("p",), "pause or resume the subtree")
@@ -118,11 +119,21 @@ REPLAY_ACTIONS = (
     *_TREE_ACTIONS, *_COMMON_ACTIONS,
 )  # fmt: skip
 
+# These belong to the screen of one thread's transcript. Opened from the live screen, it has some of that one's too.
+NEXT_MATCH = Action("next_match", ("n",), "next match", is_control=False)
+LAST_MATCH = Action("last_match", ("N",), "previous match", is_control=False)
+TOGGLE_FOLD = Action("toggle_fold", ("space",), "fold or unfold the entry", is_control=False)
+UNFOLD_ALL = Action("unfold_all", ("E",), "unfold every entry, or stop", is_control=False)
+COPY = Action("copy", ("c",), "copy the entry", is_control=False)
+PAGER = Action("pager", ("v",), "open it all in $PAGER", is_control=False)
+READ_ACTIONS = (NEXT_MATCH, LAST_MATCH, FOLD, UNFOLD, TOGGLE_FOLD, UNFOLD_ALL, COPY, PAGER, DETAIL, *_COMMON_ACTIONS)
+LIVE_READ_ACTIONS = (ANSWER, PANE, REVIEW, *READ_ACTIONS)
+
 # This belongs to the list of past swarms.
 OPEN = Action("open", ("enter",), "replay the swarm", is_control=False)
 SWARM_LIST_ACTIONS = (OPEN, *_COMMON_ACTIONS)
 
-_ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, SWARM_LIST_ACTIONS)
+_ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, LIVE_READ_ACTIONS, SWARM_LIST_ACTIONS)
 _ACTIONS_BY_NAME = {action.name: action for actions in _ACTIONS_BY_SCREEN for action in actions}
 REMAPPABLE = {name: action for name, action in _ACTIONS_BY_NAME.items() if action not in (DETAIL, OPEN, BACK)}
 

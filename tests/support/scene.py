@@ -10,6 +10,7 @@ from tests.support.world import ATTACHED, World
 from tower.core import events as ev
 from tower.core.orders.types import DEFAULT_BUDGET
 from tower.core.replay.summaries import Figures, Summary, summarize
+from tower.core.transcript import Entry, Excerpt
 from tower.core.view.parts import detail
 from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.core.view.types import Overview
@@ -41,6 +42,18 @@ OLDER = [
     Summary("bench", "dsh", "engine", "/home/dev/engine", NOON - 400_000, NOON - 399_000, 12),
 ]  # fmt: skip
 
+MODELS = f"{SHOP}/src/models.py"
+CART_TRANSCRIPT = [
+    Entry(NOON, "prompt", "Port the cart endpoints to v2 and keep the old routes working."),
+    Entry(NOON + 40, "call", 'rg -n "class Cart" src', "0", form="command"),
+    Entry(NOON + 41, "result", "src/models.py:12:class Cart(Base):", "0"),
+    Entry(NOON + 90, "said", "Two steps:\n\n1. Add a `currency` to **Cart**.\n2. Keep `/v1/cart` as an alias."),
+    Entry(NOON + 130, "call", f"patch {MODELS}", "1", f"--- {MODELS}\n+++ {MODELS}\n@@\n-TAX = 0\n+TAX = 20", "diff"),
+    Entry(NOON + 131, "result", "", "1"),
+    Entry(NOON + 200, "call", "pytest tests/cart", "2", form="command"),
+    Entry(NOON + 209, "result", "collected 9\n" + "test_cart.py ..\n" * 7 + "1 failed", "2", outcome="exit 1"),
+]
+
 
 class Scene(Recorded, World):
     """A Scene is a World that answers a screen's requests, as a daemon would."""
@@ -52,6 +65,7 @@ class Scene(Recorded, World):
             replace(ATTACHED, runtime="claude", title="Claude Code"),
         ]
         self.performed, self.older = [], 0
+        self.transcripts = {}
         self._changed = asyncio.Event()
 
     def app(self, **preferences):
@@ -65,7 +79,7 @@ class Scene(Recorded, World):
         async def timeline(target):
             return self.timeline()
 
-        return SimpleNamespace(swarms=swarms, timeline=timeline)
+        return SimpleNamespace(swarms=swarms, timeline=timeline, transcripts=lambda host: self.read)
 
     def take(self, effects):
         super().take(effects)
@@ -78,8 +92,15 @@ class Scene(Recorded, World):
             yield self.view(0 if history else self.now - 3600, Overview(folders=folders, older=self.older))
             await self._changed.wait()
 
+    async def read(self, request):
+        """A thread's transcript is one page, which is empty unless the scene has one for it."""
+        entries = [replace(entry, index=index) for index, entry in enumerate(self.transcripts.get(request.thread, ()))]
+        return msg.Transcribed(request.thread, Excerpt(entries, 0, 0, False, False))
+
     async def answer(self, request, expected):
         match request:
+            case msg.Read():
+                return await self.read(request)
             case msg.Describe():
                 return msg.Described(
                     detail(self.tree.threads[request.thread], self.snapshot(), lambda call: call.tool_class)
@@ -146,6 +167,7 @@ def busy(answerable=False):
     prompt = ev.Prompt("approve `make db-reset`?", ("once", "always", "reject"))
     scene.tell(ev.QuestionAsked, "reindex", prompt.text, ref="1" if answerable else None, prompts=(prompt,))
     scene.tell(ev.RequestRetried, "payments", "429 Too Many Requests", "rate_limit")
+    scene.transcripts["cart"] = CART_TRANSCRIPT
     scene.order("throttle shop 2")
     scene.order("pause cart")
     for name in ("orders", "payments", "cart", "auth"):

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from tower.ui.transcript.widget import TranscriptView
+
 SIZES = pytest.mark.parametrize("size", [(80, 24), (120, 32)], ids=["80x24", "120x32"])
 
 
@@ -11,11 +13,18 @@ def lines(pilot):
     return [strip.text for strip in pilot.app.screen._compositor.render_strips()]
 
 
+def _transcripts(pilot):
+    return [view for screen in pilot.app.screen_stack for view in screen.query(TranscriptView)]
+
+
 async def shows(pilot, *words):
-    """Waits for a line that holds all these words."""
+    """Waits for a line that holds all these words, and for the transcript, which comes a moment after the rest."""
     try:
         async with asyncio.timeout(20):
-            while not (found := [line for line in lines(pilot) if all(word in line for word in words)]):
+            while True:
+                is_settled = not any(view.is_opening for view in _transcripts(pilot))
+                if is_settled and (found := [line for line in lines(pilot) if all(word in line for word in words)]):
+                    break
                 await pilot.pause()
     except TimeoutError:
         # A snapshot's app would never notice pytest.fail.

@@ -63,11 +63,13 @@ def replay(swarm_or_file: str | None) -> None:
 
     fleet = connections.fleet()
     timeline = None
+    read = None
     if swarm_or_file is not None:
-        _, events = recordings.recording(swarm_or_file)
+        host, events = recordings.recording(swarm_or_file)
+        read = fleet.transcripts(host) if host else None
         timeline = recordings.timeline(events)
     _require_terminal()
-    _run_app(lambda: ReplayScreen(timeline) if timeline else SwarmListScreen(fleet))
+    _run_app(lambda: ReplayScreen(timeline, read=read) if timeline else SwarmListScreen(fleet))
 
 
 def demo() -> None:

@@ -21,7 +21,7 @@ from tower.fleet import merge_replies, merge_views
 from tower.fleet.host import Host, Outcomes
 from tower.fleet.undo import UndoHistory
 from tower.link import messages as msg
-from tower.link.client import R, Unreachable
+from tower.link.client import R, ReadTranscript, Unreachable
 
 
 class Fleet:
@@ -224,6 +224,9 @@ class Fleet:
 
         _, events = await self.recording(target)
         return await timeline_of(events, self._thresholds)
+
+    def transcripts(self, host: str) -> ReadTranscript:
+        return partial(self.hosts.get(host, self._local).ask, expected=msg.Transcribed)
 
     async def close(self) -> None:
         await asyncio.gather(*(host.close() for host in self.hosts.values()))

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -16,6 +16,7 @@ from tower.core.view.types import View
 from tower.link import messages as msg
 
 R = TypeVar("R", bound=msg.Message)
+ReadTranscript = Callable[[msg.Read], Awaitable[msg.Transcribed]]
 
 _MAX_REPLY_BYTES = 1 << 30
 _REPLY_TIMEOUT_S = 60.0
@@ -39,6 +40,9 @@ class Past(Protocol):
     def swarms(self) -> AsyncGenerator[list[Summary], None]: ...
 
     async def timeline(self, target: str) -> Timeline: ...
+
+    def transcripts(self, host: str) -> ReadTranscript:
+        """Returns the way to read threads of this host by the ids that its timelines have."""
 
 
 class Requester(ABC):

@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import os
-from collections.abc import Callable, Sequence
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import ClassVar
 
 from textual.app import App
@@ -37,6 +39,7 @@ class TowerApp(App[str]):
         self.preferences = preferences
         self._first_screen = first_screen
         self._login_lock = asyncio.Lock()
+        self._has_terminal = True
         self._terminal_filters: list[LineFilter] = []
         if preferences.ascii_only:
             self._terminal_filters.append(filters.AsciiOnly())
@@ -64,8 +67,24 @@ class TowerApp(App[str]):
     def announce(self, alerts: list[Alert], view: View) -> None:
         """Rings the bell and raises desktop notifications for new alerts, as the config asks."""
         # The driver has a thread of its own, so a direct write to the terminal could land in the middle of a frame.
-        if self._driver and not self.is_headless:
+        if self._driver and self._has_terminal and not self.is_headless:
             self._driver.write(notifications.signals(alerts, view, self.preferences.notify, os.environ))
+
+    @contextmanager
+    def lending_terminal(self) -> Iterator[None]:
+        """Leaves the terminal to another program. The event loop goes on, so that the links to hosts stay up."""
+        # Textual would not take the terminal back if it saw an exception, so the stack is closed without one.
+        stack = ExitStack()
+        stack.enter_context(self.batch_update())
+        stack.enter_context(self.suspend())
+        # Ctrl-C is meant for the other program.
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda number, frame: None))
+        self._has_terminal = False
+        try:
+            yield
+        finally:
+            stack.close()
+            self._has_terminal = True
 
     async def ask(self, question: str, secret: bool) -> str | None:
         """Puts a question from an SSH login to the operator, one at a time. Returns None if it is declined."""

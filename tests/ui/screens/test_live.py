@@ -14,7 +14,8 @@ pytestmark = pytest.mark.usefixtures("in_utc")
 
 PICTURES = {
     "main": ([], "by your pause"),
-    "detail": (["enter"], "exit 1"),
+    "read": (["enter"], "1 failed"),
+    "detail": (["enter", "enter"], "(exit 1)"),
     "files": (["f"], "go to the writer"),
     "orders": (["O"], "Standing orders"),
     "kill": (["j", "x"], "Kill?"),
@@ -43,14 +44,14 @@ def test_picture(snap_compare, size, name):
     [
         ("tree", "migrate", "escape", "wave 2 of 6"),
         ("draft", "migrate", "w", "Type N"),
-        ("load", "route-06", "enter", "peak"),
+        ("load", "route-06", "enter enter", "peak"),
     ],
     ids=["tree", "draft", "load"],
 )
 def test_picture_of_waves(snap_compare, size, name, thread, key, words):
     async def arrive(pilot):
         await select(pilot, thread)
-        await pilot.press(key)
+        await pilot.press(*key.split())
         await shows(pilot, words)
         if name == "draft":
             await shows(pilot, "Starting the 16")

@@ -93,7 +93,7 @@ async def test_a_rewind_has_no_key_that_reaches_an_agent():
         await pilot.press(*sorted(set(string.ascii_letters + string.digits + "-+=:") - set("qfO")), "?")
         await shows(pilot, "No key here can reach an agent")
         assert not any("kill" in line or "serial" in line for line in lines(pilot))
-        assert set(asked) == {"Describe"}
+        assert set(asked) <= {"Describe", "Read"}
         await pilot.press("escape", "escape")
         await shows(pilot, "LIVE")
         await pilot.press("P")

@@ -64,7 +64,7 @@ def test_the_colorblind_theme_keeps_good_warning_and_danger_apart_where_the_dark
 def test_picture(snap_compare, name):
     async def arrive(pilot):
         await select(pilot, "cart")
-        await shows(pilot, "Task", "cart")
+        await shows(pilot, "1 failed")
 
     assert snap_compare(busy().app(theme=name), terminal_size=(120, 32), run_before=arrive)
 

@@ -68,10 +68,10 @@ async def test_an_agents_text_stays_text_and_keeps_the_columns(size):
     scene.tell(ev.FileWritten, "root", f"/{nasty}")
     scene.tell(ev.ToolStarted, "root", "1", nasty)
     async with scene.app().run_test(size=size) as pilot:
-        rows = await shows(pilot, "[bo", "running"), await shows(pilot, "plain", "running")
+        rows = await shows(pilot, "> ", "[bo", "running"), await shows(pilot, "plain", "running")
         assert len({cell_len(row.partition("running")[0]) for row in rows}) == 1
-        for key in ("enter", "f"):
-            await pilot.press(key)
+        for keys in (["f"], ["enter", "enter"]):
+            await pilot.press(*keys)
             await shows(pilot, "│", "[bold]한글")
             assert "\x1b" not in "".join(lines(pilot))
             await pilot.press("escape")
@@ -85,4 +85,4 @@ async def test_the_wheel_moves_the_cursor_and_a_double_click_opens():
         await shows(pilot, ">", tree.lines[4].key)
         await pilot.double_click(tree, offset=(5, 2))
         await shows(pilot, f"shop/{tree.lines[2].key}")
-        await shows(pilot, "│", "Tokens")
+        await shows(pilot, "TRANSCRIPT")

@@ -29,8 +29,8 @@ def _entries_of_events(events: Iterable[ev.Event]) -> Iterator[Entry]:
                 calls.add(event.call)
                 form: Form = "command" if event.command else ""
                 yield Entry(event.at, "call", prose(event.command or event.summary), event.call, form=form)
-            case ev.ToolEnded() if event.result not in ("", "exit 0"):
-                yield Entry(event.at, "result", "", event.call, outcome=prose(event.result))
+            case ev.ToolEnded() if _outcome(event.result):
+                yield Entry(event.at, "result", "", event.call, outcome=_outcome(event.result))
             case ev.TurnEnded() if event.answer:
                 yield Entry(event.at, "said", prose(event.answer))
             case ev.TurnEnded() if event.outcome != "done":
@@ -41,11 +41,17 @@ def _entries_of_events(events: Iterable[ev.Event]) -> Iterator[Entry]:
 
 def from_detail(row: Row, detail: Detail) -> list[Entry]:
     """Makes entries for a live thread that is known only by its hooks, or has not begun."""
-    entries = [Entry(row.born, "prompt", detail.task)] if detail.task else []
-    entries += [Entry(call.started, "call", call.summary, outcome=call.result) for call in detail.calls]
+    entries = [Entry(row.born, "prompt", prose(detail.task))] if detail.task else []
+    entries += [
+        Entry(call.started, "call", prose(call.summary), outcome=_outcome(call.result)) for call in detail.calls
+    ]
     if detail.answer:
-        entries.append(Entry(row.since, "said", detail.answer))
+        entries.append(Entry(row.since, "said", prose(detail.answer)))
     return _numbered(entries)
+
+
+def _outcome(result: str) -> str:
+    return "" if result == "exit 0" else prose(result)
 
 
 def _numbered(entries: Iterable[Entry]) -> list[Entry]:

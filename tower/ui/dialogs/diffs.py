@@ -15,10 +15,10 @@ _SIGN_ROLES: dict[str, Role] = {"+": "good", "-": "danger", " ": "faint"}
 
 def coloured(diff: str) -> Text:
     lines = [printable(line) for line in diff.removesuffix("\n").split("\n")]
-    return Text("\n", overflow="fold").join(_coloured_lines(lines))
+    return Text("\n", overflow="fold").join(coloured_lines(lines))
 
 
-def _coloured_lines(lines: list[str]) -> Iterator[Text]:
+def coloured_lines(lines: list[str]) -> Iterator[Text]:
     syntax = Syntax("", "text")
     for index, line in enumerate(lines):
         sign = line[:1]

@@ -1,10 +1,11 @@
-"""The details of one thread are shown in a few lines under the tree, and in full on a page."""
+"""The details of one thread are shown in a few lines by the tree or above its transcript, and in full on a page."""
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from tower.core.events import Load
+from tower.core.states import ENDED
 from tower.core.text import age, count, line, listing, money, prose, relative, short, size
 from tower.core.thread import Gauge
 from tower.core.view.totals import Branch
@@ -15,6 +16,12 @@ from tower.ui.theme.styles import fg
 _FULL_PANE_LINES = 5
 _MAX_PANE_CALLS = 6
 _FACTS_MIN_WIDTH = 60
+_OWN_TOKENS_MIN_WIDTH = 80
+
+
+def height(is_full: bool) -> int:
+    """Returns the number of lines that `lines` gives."""
+    return 1 + (_FULL_PANE_LINES if is_full else 1)
 
 
 def lines(branch: Branch | None, detail: Detail | None, now: float, width: int, is_full: bool) -> list[Text]:
@@ -23,7 +30,9 @@ def lines(branch: Branch | None, detail: Detail | None, now: float, width: int, 
         blank_lines = [Text()] * (_FULL_PANE_LINES if is_full else 1)
         return [Text("─" * width, fg("faint")), *blank_lines]
     row = branch.row
-    title = cells.divider(cells.breadcrumb(branch, 3 if is_full else 1), _title_note(branch, width), width)
+    title = cells.divider(
+        cells.breadcrumb(branch, 3 if is_full else 1), _title_note(branch, width, "enter: read"), width
+    )
     if not is_full:
         return [title, Text(" ") + _status(row, now)]
     recent_calls = detail.calls[-_MAX_PANE_CALLS:] if detail else ()
@@ -31,20 +40,65 @@ def lines(branch: Branch | None, detail: Detail | None, now: float, width: int, 
         ("State", _status(row, now)),
         ("Task", Text(line(detail.task or "?") if detail else "")),
         ("Calls", Text("  ·  ", fg("faint")).join(_call(call, now) for call in reversed(recent_calls))),
-        ("Wrote", Text(line(listing([relative(file.path, row.cwd) for file in row.files])))),
+        ("Wrote", _files(row)),
         _last_field(row, detail),
     ]
-    return [title, *(Text.assemble((f" {label:<8}", fg("faint")), value) for label, value in fields)]
+    shown = _field_lines(fields)
+    return [title, *shown, *[Text()] * (_FULL_PANE_LINES - len(shown))]
 
 
-def _title_note(branch: Branch, width: int) -> str:
+def above_transcript(branch: Branch, status: str, now: float, width: int) -> list[Text]:
+    """Draws the pane's title, and those facts that the transcript does not show and that are not the usual ones."""
+    row = branch.row
+    title = cells.divider(cells.breadcrumb(branch), _title_note(branch, width, status or "enter: read"), width)
+    return [title, Text(" ") + _status(row, now), *_field_lines(_unusual_fields(row))]
+
+
+def heading(branch: Branch, badge: Text, now: float, width: int) -> list[Text]:
+    """Draws the top of the screen that shows the thread's transcript."""
+    row = branch.row
+    title = Text(f" {line(cells.breadcrumb(branch))}", fg("accent", bold=True))
+    fields = [
+        ("State", _status(row, now)),
+        ("Model", Text(f"{_model(row)}, ${money(row.cost)}")),
+        ("Tokens", Text(_token_counts(row))),
+        ("Folder", Text(line(row.cwd or "?"))),
+        *_unusual_fields(row),
+    ]
+    return [cells.spread(title, badge + Text(" "), width), *_field_lines(fields)]
+
+
+def _field_lines(fields: list[tuple[str, Text]]) -> list[Text]:
+    return [Text.assemble((f" {label:<8}", fg("faint")), value) for label, value in fields if value]
+
+
+def _unusual_fields(row: Row) -> list[tuple[str, Text]]:
+    is_only_watched = row.control == "watch" and row.state not in ENDED
+    return [
+        ("Wrote", _files(row)),
+        ("Queue", Text(row.fanout.forecast if row.fanout else "")),
+        ("Load", Text(_load(row.load.now) if row.load and row.load.now.processes else "")),
+        ("Control", Text(row.control_reason if is_only_watched else "")),
+    ]
+
+
+def _files(row: Row) -> Text:
+    return Text(line(listing([relative(file.path, row.cwd) for file in row.files])))
+
+
+def _model(row: Row) -> str:
+    window = short(row.context_window) if row.context_window else "?"
+    return f"{line(row.model or '?')} on {row.runtime}, context {cells.context_fill(row)} of {window}"
+
+
+def _title_note(branch: Branch, width: int, last: str) -> str:
     row = branch.row
     facts = []
     if width >= _FACTS_MIN_WIDTH:
-        if branch.children:
+        if branch.children and width >= _OWN_TOKENS_MIN_WIDTH:
             facts.append(f"{short(row.tokens.total)} own tokens")
         facts += [line(row.model or "model ?", 24), f"ctx {cells.context_fill(row)}", f"${money(row.cost)}"]
-    return " · ".join(filter(None, [*facts, "enter: more"]))
+    return " · ".join(filter(None, [*facts, last]))
 
 
 def _last_field(row: Row, detail: Detail | None) -> tuple[str, Text]:
@@ -63,7 +117,6 @@ def _last_field(row: Row, detail: Detail | None) -> tuple[str, Text]:
 def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
     """Draws the page. A field without a value is left out."""
     row = branch.row
-    window = short(row.context_window) if row.context_window else "?"
     files = [relative(file.path, row.cwd) + (" (inferred)" if file.inferred else "") for file in row.files]
     # Only the root of a swarm has the figures of the whole process.
     root = next((ancestor.row for ancestor in branch.lineage() if ancestor.row.host_load), row)
@@ -76,7 +129,7 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
         ("Error", Text(prose(detail.error), fg("danger")) if detail else ""),
         ("Task", prose(detail.task or "?") if detail else ""),
         ("Answer", prose(detail.answer) if detail else ""),
-        ("Model", f"{line(row.model or '?')} on {row.runtime}, context {cells.context_fill(row)} of {window}"),
+        ("Model", _model(row)),
         ("Tokens", _token_counts(row)),
         ("Burn", f"{short(row.burn[-1])}/min {cells.sparkline(row.burn)}  cost ${money(row.cost)}"),
         ("Subtree", _subtree_totals(branch) if branch.children else ""),

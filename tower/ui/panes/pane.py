@@ -13,17 +13,19 @@ from tower.ui.theme.styles import base_style
 
 
 class Pane(Widget):
-    """A Pane shows the lines that a function builds for the screen's width, and is as tall as they are many."""
+    """A Pane shows the lines that a function builds for its width, and is as tall as they are many."""
 
-    def __init__(self, build_lines: Callable[[int], list[Text]]) -> None:
+    def __init__(self, build_lines: Callable[[int], list[Text]], width: Callable[[], int] | None = None) -> None:
+        """It is as wide as the screen, unless `width` says otherwise."""
         super().__init__()
+        self._wanted_width = width or (lambda: self.app.size.width)
         self._build_lines = build_lines
         self._lines: list[Text] = []
         self._width = 0
 
     def redraw(self) -> bool:
         """Builds the lines again and repaints those that have changed. Returns whether any has."""
-        width = self.app.size.width
+        width = self._wanted_width()
         previous = self._lines if width == self._width else []
         self._lines = self._build_lines(width)
         if width != self._width or len(self._lines) != len(previous):
@@ -33,6 +35,10 @@ class Pane(Widget):
         for y in changed:
             self.refresh(Region(0, y, width, 1))
         return bool(changed)
+
+    @property
+    def line_count(self) -> int:
+        return len(self._lines)
 
     def restyle(self) -> None:
         """Repaints every line, after a change of theme."""

@@ -60,8 +60,8 @@ class TimelineBar(Pane):
 
     ALLOW_SELECT = False
 
-    def __init__(self, playhead: Playhead, on_seek: Callable[[], None]) -> None:
-        super().__init__(self._timeline_lines)
+    def __init__(self, playhead: Playhead, on_seek: Callable[[], None], width: Callable[[], int]) -> None:
+        super().__init__(self._timeline_lines, width)
         timeline = playhead.timeline
         self._playhead = playhead
         self._on_seek = on_seek
@@ -111,7 +111,7 @@ class TimelineBar(Pane):
             self._seek_to(event.x)
 
     def _seek_to(self, x: int) -> None:
-        width = self.app.size.width
+        width = self._width
         cell = x - gutter_width(width)
         # The space before the plot counts as its start, which is otherwise hard to hit.
         if cell >= -1:

@@ -96,8 +96,8 @@ class BaseScreen(Screen[None]):
         return lines
 
     def _redraw(self) -> None:
-        for pane in self.children:
-            if isinstance(pane, Pane) and pane.redraw():
+        for pane in self.walk_children(Pane):
+            if pane.redraw():
                 self._unchanged_s = 0
         if isinstance(self.app.screen, Dialog):
             self.app.screen.redraw()

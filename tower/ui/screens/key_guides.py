@@ -109,7 +109,7 @@ LIVE = KeyGuide(
             _FOLD,
             k.NEXT_ALERT,
             k.PANE,
-            k.DETAIL,
+            _Labelled("read; transcript on or off", k.DETAIL, k.TRANSCRIPT),
             k.REVIEW,
             _Labelled("files, orders, hosts", k.FILES, k.ORDERS, k.HOSTS),
             _Labelled("replay a past swarm, rewind", k.REPLAY, k.REWIND),
@@ -156,9 +156,51 @@ REPLAY = KeyGuide(
             k.IDLE,
             _BACK,
         ),
-        (_MOVE, _FOLD, k.DETAIL, k.FILES, k.ORDERS, k.FILTER, k.SORT, *_APP_ACTIONS),
+        (_MOVE, _FOLD, k.DETAIL, k.TRANSCRIPT, k.FILES, k.ORDERS, k.FILTER, k.SORT, *_APP_ACTIONS),
     ),
     help_notes="This is the past. No key here can reach an agent.",
+)
+
+_READ_FOOTER = (
+    _Labelled("details", k.DETAIL),
+    _Labelled("find", k.FILTER),
+    _Labelled("fold", k.TOGGLE_FOLD),
+    _BACK,
+    _Labelled("follow", k.BOTTOM),
+    _Labelled("copy", k.COPY),
+    _Labelled("pager", k.PAGER),
+    _Labelled("match", k.NEXT_MATCH, k.LAST_MATCH),
+    _Labelled("unfold all", k.UNFOLD_ALL),
+    _Labelled("help", k.HELP),
+)
+_READ_HELP = (
+    _Labelled("down, up, start", k.DOWN, k.UP, k.TOP),
+    _Labelled("go to the end, and follow", k.BOTTOM),
+    _Labelled("find; esc clears", k.FILTER),
+    _Labelled("next match, previous match", k.NEXT_MATCH, k.LAST_MATCH),
+    _Labelled("fold, unfold, either", k.FOLD, k.UNFOLD, k.TOGGLE_FOLD),
+    k.UNFOLD_ALL,
+    k.COPY,
+    k.PAGER,
+)
+_READ_APP_HELP = (
+    _Labelled("details of the thread", k.DETAIL),
+    _Labelled("back", k.BACK, k.QUIT),
+    k.THEME,
+    k.PALETTE,
+    k.HELP,
+)
+
+READ = KeyGuide(
+    footer=_READ_FOOTER,
+    help_columns=(_READ_HELP, _READ_APP_HELP),
+    help_notes="The transcript ends at the moment that the replay shows.",
+)
+
+LIVE_READ = KeyGuide(
+    footer=(_Labelled("answer", k.ANSWER), *_READ_FOOTER),
+    help_columns=(_READ_HELP, (k.ANSWER, k.PANE, k.REVIEW, *_READ_APP_HELP)),
+    help_notes="A search covers the whole log, with the output of every call.",
 )
 
 SWARM_LIST = KeyGuide(

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 from rich.console import RenderableType
@@ -16,8 +17,12 @@ from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import NewAlertFilter
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
+from tower.core.states import ENDED
 from tower.core.text import age, count
+from tower.core.transcript import Entry
+from tower.core.view import recorded_transcript
 from tower.core.view.hosts import bare
+from tower.core.view.totals import Branch
 from tower.core.view.types import Detail, Overview, Row
 from tower.link import messages as msg
 from tower.link.client import Past, Source
@@ -28,10 +33,13 @@ from tower.ui.keys import bind
 from tower.ui.panes import alert_bar, empty, hosts
 from tower.ui.screens import drafts, key_guides
 from tower.ui.screens.controls import Controls
+from tower.ui.screens.live_read import LiveReadScreen
+from tower.ui.screens.read import ReadScreen, ThreadFacts
 from tower.ui.screens.replay import ReplayScreen
 from tower.ui.screens.swarms import SwarmListScreen
 from tower.ui.screens.tree_base import TreeScreen
 from tower.ui.theme.styles import fg
+from tower.ui.transcript.feed import Subject
 
 _RECONNECT_INTERVAL_S = 0.5
 _MIN_DETAIL_INTERVAL_S = 0.4
@@ -110,6 +118,19 @@ class LiveScreen(TreeScreen):
         if branch and self._detail and self._detail.thread == branch.row.id:
             return self._detail
         return None
+
+    def _subject(self, branch: Branch) -> Subject:
+        row = branch.row
+        detail = self._detail if self._detail and self._detail.thread == row.id else None
+
+        def known() -> list[Entry]:
+            return recorded_transcript.from_detail(row, detail) if detail else []
+
+        read = partial(self._source.ask, expected=msg.Transcribed)
+        return Subject(row.id, row.cwd, read, known, (row, detail), is_running=row.state not in ENDED)
+
+    def _new_read_screen(self, facts: Callable[[], ThreadFacts]) -> ReadScreen:
+        return LiveReadScreen(facts, self._clock, self._tree, self._source)
 
     def _current_message(self) -> Text | None:
         if self._draft_kind:
@@ -311,11 +332,12 @@ class LiveScreen(TreeScreen):
         *_, root = selected.branches[0].lineage()
         self.show_message(f"rewinding {root.row.label}…")
         thread = bare(root.row.host, selected.key)
-        self.run_worker(self._open_replay(root.row.id, thread), group="rewind", exclusive=True)
+        self.run_worker(self._open_replay(root.row, thread), group="rewind", exclusive=True)
 
-    async def _open_replay(self, swarm: str, thread: str) -> None:
+    async def _open_replay(self, root: Row, thread: str) -> None:
         try:
-            replay = ReplayScreen(await self._past.timeline(swarm), self._clock, rewound_from=thread)
+            timeline = await self._past.timeline(root.id)
+            replay = ReplayScreen(timeline, self._clock, self._past.transcripts(root.host), rewound_from=thread)
         except TowerError as error:
             self.show_message(str(error), "danger")
         else:

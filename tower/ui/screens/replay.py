@@ -6,20 +6,25 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import BindingType
-from textual.widget import Widget
 
 from tower import keymap
 from tower.core.replay.playhead import Playhead
 from tower.core.replay.timeline import Timeline
+from tower.core.transcript import Entry
+from tower.core.view import recorded_transcript
+from tower.core.view.totals import Branch
 from tower.core.view.types import Detail
+from tower.link.client import ReadTranscript
 from tower.ui.dialogs import orders
 from tower.ui.dialogs.page import Page
 from tower.ui.keys import bind
 from tower.ui.panes import alert_bar
+from tower.ui.panes.pane import Pane
 from tower.ui.panes.timeline_bar import TimelineBar
 from tower.ui.screens import key_guides
 from tower.ui.screens.tree_base import TreeScreen
 from tower.ui.theme.styles import fg
+from tower.ui.transcript.feed import Subject
 from tower.ui.tree.columns import LineRenderer
 from tower.ui.tree.lanes import LaneRenderer
 
@@ -35,14 +40,19 @@ class ReplayScreen(TreeScreen):
     KEY_GUIDE = key_guides.REPLAY
 
     def __init__(
-        self, timeline: Timeline, clock: Callable[[], float] = time.time, rewound_from: str | None = None
+        self,
+        timeline: Timeline,
+        clock: Callable[[], float] = time.time,
+        read: ReadTranscript | None = None,
+        rewound_from: str | None = None,
     ) -> None:
         """The replay opens at the end, which shows the outcome. A rewind opens just before it, on that thread."""
         super().__init__(clock)
         self._timeline = timeline
+        self._read = read
         self._rewound_from = rewound_from
         self._playhead = Playhead(timeline, timeline.end)
-        self._bar = TimelineBar(self._playhead, self._show_moment)
+        self._bar = TimelineBar(self._playhead, self._show_moment, self._tree_width)
         self._last_frame_at = 0.0
         self._shows_lanes = False
         # A swarm that has ended would otherwise be folded into one line.
@@ -65,12 +75,24 @@ class ReplayScreen(TreeScreen):
         branch = self._tree.branch
         return self._timeline.detail(branch.row.id, self._moment) if branch else None
 
+    def _subject(self, branch: Branch) -> Subject:
+        row = branch.row
+
+        def known() -> list[Entry]:
+            return recorded_transcript.from_events(self._timeline.lanes[row.id].events)
+
+        return Subject(row.id, row.cwd, self._read, known, until=self._moment)
+
+    def _lines_kept_for_tree(self) -> int | None:
+        """Lanes need the whole screen. Lines are kept for every thread, so that the timeline stays in its place."""
+        return None if self._shows_lanes else max(len(self._tree.lines), len(self._timeline.lanes) + 1)
+
     def _line_renderer(self, width: int) -> LineRenderer:
         if self._shows_lanes:
             return LaneRenderer(width, self._timeline, self._bar.axis)
         return super()._line_renderer(width)
 
-    def _widgets_below_tree(self) -> Iterable[Widget]:
+    def _panes_below_tree(self) -> Iterable[Pane]:
         return (self._bar,)
 
     @property

@@ -141,7 +141,7 @@ class SwarmListScreen(BaseScreen):
 
     async def _open_replay(self, swarm: Summary) -> None:
         try:
-            replay = ReplayScreen(await self._past.timeline(swarm.id), self._clock)
+            replay = ReplayScreen(await self._past.timeline(swarm.id), self._clock, self._past.transcripts(swarm.host))
         except TowerError as error:
             self.show_message(str(error), "danger")
             await self._receive_swarms()

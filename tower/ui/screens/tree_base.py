@@ -1,24 +1,27 @@
 """The live screen and the replay screen share what is here: they draw a view as a tree of threads."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import ClassVar
 
-from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.widget import Widget
 
 from tower import keymap
+from tower.core.view.totals import Branch
 from tower.core.view.types import Detail, Overview, View
 from tower.ui import cells
 from tower.ui.dialogs import files
 from tower.ui.dialogs.chooser import Chooser
-from tower.ui.dialogs.page import Page
 from tower.ui.keys import bind
-from tower.ui.panes import detail, header
+from tower.ui.panes import detail, header, split
 from tower.ui.panes.pane import Pane
 from tower.ui.screens.base import BaseScreen
+from tower.ui.screens.read import ReadScreen, ThreadFacts
+from tower.ui.theme.styles import fg
+from tower.ui.transcript.feed import Subject
+from tower.ui.transcript.widget import TranscriptView
 from tower.ui.tree.columns import LineRenderer, column_renderer
 from tower.ui.tree.fold_sort import DEFAULT_SORT
 from tower.ui.tree.widget import ThreadTree
@@ -36,6 +39,15 @@ class TreeScreen(BaseScreen):
         super().__init__(clock)
         self._view: View | None = None
         self._tree = ThreadTree(self._view_time, self._line_renderer)
+        self._heading = Pane(self._heading_lines, self._tree_width)
+        self._transcript = TranscriptView(has_cursor=False)
+        self._wants_transcript = True
+        self._read_screen: ReadScreen | None = None
+
+    @cached_property
+    def _split(self) -> split.Split:
+        of_tree = self._heading, self._tree, *self._panes_below_tree()
+        return split.Split(of_tree, (Pane(self._detail_lines, self._thread_pane_width), self._transcript))
 
     # What a subclass supplies
 
@@ -54,10 +66,20 @@ class TreeScreen(BaseScreen):
         """Returns the detail of the thread under the cursor, if it is at hand."""
         raise NotImplementedError
 
+    def _subject(self, branch: Branch) -> Subject:
+        raise NotImplementedError
+
+    def _new_read_screen(self, facts: Callable[[], ThreadFacts]) -> ReadScreen:
+        return ReadScreen(facts, self._clock)
+
+    def _lines_kept_for_tree(self) -> int | None:
+        """Returns how many lines the transcript must leave to the tree, or None if there is to be no transcript."""
+        return len(self._tree.lines) or None
+
     def _line_renderer(self, width: int) -> LineRenderer:
         return column_renderer(width)
 
-    def _widgets_below_tree(self) -> Iterable[Widget]:
+    def _panes_below_tree(self) -> Iterable[Pane]:
         return ()
 
     # Drawing
@@ -65,12 +87,50 @@ class TreeScreen(BaseScreen):
     def compose(self) -> ComposeResult:
         yield Pane(self._header_lines)
         yield Pane(self._alert_lines)
-        yield Pane(self._heading_lines)
-        yield self._tree
-        yield from self._widgets_below_tree()
-        yield Pane(self._detail_lines)
+        yield self._split
         yield Pane(self._footer_lines)
         yield self._prompt
+
+    def _tree_width(self) -> int:
+        return self._split.shares.tree_width if self._split.shares.position == "beside" else self.app.size.width
+
+    def _thread_pane_width(self) -> int:
+        """Beside the tree, one cell goes to the line between the two."""
+        width = self.app.size.width
+        return width - self._tree_width() - 1 if self._split.shares.position == "beside" else width
+
+    @property
+    def _has_full_detail(self) -> bool:
+        return self.size.height >= _FULL_DETAIL_MIN_HEIGHT
+
+    def _divide_room(self) -> bool:
+        """Returns whether the shares have changed."""
+        fixed_lines = sum(pane.line_count for pane in (self._heading, *self._panes_below_tree()))
+        tree_lines = self._lines_kept_for_tree() if self._wants_transcript else None
+        detail_lines = detail.height(self._has_full_detail)
+        before = self._split.shares
+        shares = split.divide(self.app.size.width, self._split.size.height, fixed_lines, detail_lines, tree_lines)
+        self._split.apply(shares)
+        self._tree.set_room(max(1, shares.tree_room))
+        return shares != before
+
+    def _redraw(self) -> None:
+        if self._read_screen:
+            self._transcript.show(None)
+            self._read_screen.update()
+            return
+        super()._redraw()
+        if self._divide_room():
+            super()._redraw()
+        branch = self._tree.branch_or_wave_parent
+        is_shown = self._split.shares.position != "hidden"
+        self._transcript.show(self._subject(branch) if branch and is_shown else None)
+
+    def on_split_resized(self) -> None:
+        self._redraw()
+
+    def on_transcript_view_changed(self) -> None:
+        self._redraw()
 
     def _show_view(self, view: View) -> None:
         previous = self._view
@@ -106,8 +166,12 @@ class TreeScreen(BaseScreen):
     def _detail_lines(self, width: int) -> list[Text]:
         if not self._tree.lines:
             return []
-        is_full = self.size.height >= _FULL_DETAIL_MIN_HEIGHT
-        return detail.lines(self._tree.branch, self._selected_detail(), self._view_time(), width, is_full)
+        now = self._view_time()
+        if self._split.shares.position == "hidden":
+            return detail.lines(self._tree.branch, self._selected_detail(), now, width, self._has_full_detail)
+        if branch := self._tree.branch_or_wave_parent:
+            return detail.above_transcript(branch, self._transcript.status, now, width)
+        return [Text("─" * width, fg("faint")), Text(" Select a thread to read it here.", fg("faint"))]
 
     # The filter
 
@@ -127,18 +191,32 @@ class TreeScreen(BaseScreen):
         self._tree.unfold()
 
     def action_detail(self) -> None:
-        """Opens the selected thread's page. On a line that stands for a group, it unfolds the group."""
+        """Opens the selected thread's own screen. On a line that stands for a group, it unfolds the group."""
         opened = self._tree.branch
         if opened is None:
             self._tree.unfold()
             return
 
-        def content() -> RenderableType:
-            # The outline may be rebuilt while the page is open.
-            branch = self._tree.outline.branches.get(opened.row.id, opened)
-            return detail.page(branch, self._selected_detail(), self._view_time())
+        def facts() -> ThreadFacts:
+            # The outline may be rebuilt while the screen is open, and a queued spawn gets a new id when it starts.
+            selected = self._tree.branch
+            has_started = selected and selected.row.spawn_call == opened.row.id
+            branch = selected if selected and has_started else self._tree.outline.branches.get(opened.row.id, opened)
+            own_detail = self._selected_detail() if branch is selected else None
+            return ThreadFacts(branch, own_detail, self._subject(branch), self._view_time(), self._badge())
 
-        self.app.push_screen(Page(cells.breadcrumb(opened), content))
+        def closed(_: None) -> None:
+            self._read_screen = None
+            self._redraw()
+
+        self._read_screen = self._new_read_screen(facts)
+        self.app.push_screen(self._read_screen, closed)
+
+    def action_transcript(self) -> None:
+        self._wants_transcript = not self._wants_transcript
+        self._redraw()
+        if self._wants_transcript and self._split.shares.position == "hidden":
+            self.show_message("the tree leaves no room for the transcript: enter opens it in full")
 
     def on_scroller_double_clicked(self) -> None:
         self.action_detail()
@@ -165,6 +243,7 @@ class TreeScreen(BaseScreen):
         bind(keymap.FOLD, action_fold),
         bind(keymap.UNFOLD, action_unfold),
         bind(keymap.DETAIL, action_detail),
+        bind(keymap.TRANSCRIPT, action_transcript),
         bind(keymap.FILES, action_files),
         bind(keymap.ORDERS, action_orders),
     ]

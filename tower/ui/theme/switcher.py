@@ -55,7 +55,7 @@ class ThemeSwitcher:
         self._current = name
         self._apply(self._themes[name])
         for screen in self._app.screen_stack:
-            for widget in screen.children:
+            for widget in screen.walk_children():
                 if isinstance(widget, Pane | Scroller):
                     widget.restyle()
         self._app.notify(f"theme: {line(name)}", markup=False, timeout=_NOTICE_DURATION_S)
@@ -85,6 +85,7 @@ class ThemeSwitcher:
                 "block-cursor-background": colors["cursor"],
                 "block-cursor-foreground": colors["text"],
                 "border": colors["accent"],
+                "faint": colors["faint"],
             },
         )
         self._app.register_theme(converted)

@@ -31,6 +31,7 @@ class ThreadTree(Scroller):
         self.marks: dict[str, None] = {}
         """These are the ids of the marked threads. A dict keeps the order in which they were marked."""
         self._auto_folds = True
+        self._room = 0
         self._logs_are_being_read = False
         self._orders_by_target: dict[str, list[OrderStatus]] = {}
 
@@ -93,6 +94,12 @@ class ThreadTree(Scroller):
         """Sets whether finished work is folded away when there is no room for it."""
         self._auto_folds = is_on
         self._rearrange()
+
+    def set_room(self, lines: int) -> None:
+        """Sets how many lines the tree may take before it folds finished work. Its present height may be less."""
+        if lines != self._room:
+            self._room = lines
+            self._rearrange()
 
     def fold(self) -> None:
         """Folds the selected line. If it is folded or has no children, the cursor goes to its parent."""
@@ -169,7 +176,7 @@ class ThreadTree(Scroller):
         key = move_to or (previous.key if previous else None)
         if key and key not in self.outline.branches and previous and previous.kind == "thread":
             key = self._thread_spawned_by(key) or key
-        height = self.size.height if self._auto_folds else sys.maxsize
+        height = (self._room or self.size.height) if self._auto_folds else sys.maxsize
         self.lines = self.arrangement.lines(self.outline, height, key)
         self.cursor = min(self._first_shown([key, *fallbacks]), max(0, len(self.lines) - 1))
         self.update_virtual_size()
