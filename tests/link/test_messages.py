@@ -18,6 +18,8 @@ REQUESTS = [
     msg.ListOrders(),
     msg.Give(parse("pause t")),
     msg.Answer("t", ["once"]),
+    msg.ShowQuestion("t"),
+    msg.LeaveToPane("t"),
     msg.Undo("id"),
     msg.Preview("kill", "t"),
     msg.Perform("kill", "t"),

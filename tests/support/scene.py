@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tests.support.recorded import Recorded
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
+from tower.core.answers import InboxEntry, Permission
 from tower.core.orders.types import DEFAULT_BUDGET
 from tower.core.replay.summaries import Figures, Summary, summarize
 from tower.core.transcript import Entry, Excerpt
@@ -16,6 +17,7 @@ from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.core.view.types import Overview
 from tower.link import messages as msg
 from tower.review.diff import diff
+from tower.runtimes.common.permissions import SAME_CALL
 from tower.ui.app import TowerApp
 from tower.ui.preferences import Preferences
 from tower.ui.screens.live import LiveScreen
@@ -66,6 +68,7 @@ class Scene(Recorded, World):
         ]
         self.performed, self.older = [], 0
         self.transcripts = {}
+        self.permissions = {}
         self._changed = asyncio.Event()
 
     def app(self, **preferences):
@@ -121,8 +124,19 @@ class Scene(Recorded, World):
                 return msg.TextReply(
                     ["Kill search: 3 threads, 1 process", *listed, "Processes:", "  4242 pytest tests/search"]
                 )
+            case msg.ShowQuestion():
+                thread = self.tree.threads[request.thread]
+                question = self.snapshot().question(thread) or thread.question
+                obstacle = "" if question and question.ref else "answer in its own pane"
+                permission = self.permissions.get(thread.id)
+                said = "The old tables are in the way, so I will reset the database first."
+                task = "Rebuild the search index for the v2 schema."
+                return msg.QuestionShown(question and InboxEntry(question, permission, task, said, obstacle))
+            case msg.LeaveToPane():
+                return msg.TextReply([])
             case msg.Answer():
-                self.performed.append((request.ref, request.answers))
+                self.performed.append((request.ref, request.answers, *filter(None, [request.reason])))
+                self.tell(ev.QuestionAnswered, request.thread)
                 return msg.TextReply(["answered"])
         self.performed.append((request.action, request.target))
         return msg.TextReply(["done"])
@@ -166,6 +180,7 @@ def busy(answerable=False):
     scene.tell(ev.ToolStarted, "lockfile", "1", "npm ls --all")
     prompt = ev.Prompt("approve `make db-reset`?", ("once", "always", "reject"))
     scene.tell(ev.QuestionAsked, "reindex", prompt.text, ref="1" if answerable else None, prompts=(prompt,))
+    scene.permissions["reindex"] = Permission("Run in ~/shop, outside the sandbox", "make db-reset", always=SAME_CALL)
     scene.tell(ev.RequestRetried, "payments", "429 Too Many Requests", "rate_limit")
     scene.transcripts["cart"] = CART_TRANSCRIPT
     scene.order("throttle shop 2")

@@ -35,8 +35,8 @@ class HookChange:
 
     def describe(self) -> list[str]:
         lines = []
-        for edit in self.edits:
-            lines.append(f"{self.runtime.title}: {_verb(edit)} {edit.path}")
+        for path, edit in {edit.part_of or edit.path: edit for edit in self.edits}.items():
+            lines.append(f"{self.runtime.title}: {_verb(edit)} {path}")
             lines += [f"  {summary}" for summary in edit.summary]
         return lines
 

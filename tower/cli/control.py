@@ -1,8 +1,8 @@
-"""This module holds the commands that control agents: the orders, `kill`, `process`, `answer` and `undo`."""
+"""This module holds the commands that control agents: the orders, `kill`, `process` and `undo`."""
 
 from tower.cli.common import connections, consent
 from tower.core.orders.intent import Intent
-from tower.core.text import line, prose
+from tower.core.text import line
 from tower.link import messages as msg
 
 
@@ -13,10 +13,6 @@ def _ask(request: msg.Request) -> list[str]:
 
 def give(intent: Intent) -> None:
     print(*_ask(msg.Give(intent)), sep="\n")
-
-
-def answer(thread: str, answers: list[str]) -> None:
-    print(*_ask(msg.Answer(line(thread), [prose(given, 100_000) for given in answers])), sep="\n")
 
 
 def undo() -> None:

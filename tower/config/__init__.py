@@ -35,6 +35,8 @@ class Config:
     prices: dict[str, Price] = field(default_factory=dict)
     rules: tuple[Order, ...] = ()
     default_budget: bool = True
+    hold_prompts: bool = True
+    """While the screen is open, a prompt waits in tower even where that keeps it out of the agent's own pane."""
     tools: dict[ToolClass, list[str]] = field(default_factory=dict)
     copies: int = 256 << 20
     """The copies of written files may take this many bytes. Zero keeps none."""

@@ -115,6 +115,7 @@ class _ConfigFile(Table):
     prices: dict[str, _PriceTable] = Field(default_factory=dict)
     rules: list[Annotated[Any, _parsed_by(parse.rule)]] = Field(default_factory=list)
     default_budget: bool = True
+    hold_prompts: bool = True
     copies: Annotated[int, _quantity_or_off(units.byte_count)] = Config.copies
     tools: dict[ToolClass, list[Annotated[str, _parsed_by(_pattern)]]] = Field(default_factory=dict)
     alerts: _AlertsTable = _AlertsTable()
@@ -143,6 +144,7 @@ def validate(table: dict[str, Any], path: Path) -> Config:
         prices=prices,
         rules=tuple(file.rules),
         default_budget=file.default_budget,
+        hold_prompts=file.hold_prompts,
         tools=file.tools,
         copies=file.copies,
         alerts=alerts,

@@ -11,6 +11,7 @@ _SETTINGS = """\
 theme = "dark"            # or light, high-contrast, colorblind, or one in themes/ beside this file
 recent = "1h"             # how long an ended swarm stays in view
 default_budget = true     # 200 spawns, depth 5 and 20 GiB of logs for each swarm
+hold_prompts = true       # an open screen takes a prompt even where that hides the agent's own dialog
 copies = "256MiB"         # room for copies of written files, or "off"
 rules = []                # standing orders, such as "throttle provider:zai 8" or "waves all 8"
 hosts = []                # shown beside this machine; `tower host add` writes this

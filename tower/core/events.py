@@ -481,6 +481,10 @@ class Prompt(Struct, frozen=True):
     options: tuple[str, ...] = ()
     free: bool = False
     """Any text will do as an answer, and not only an option."""
+    descriptions: tuple[str, ...] = ()
+    """These explain the options, in the same order."""
+    multiple: bool = False
+    """The answer may name several options."""
 
 
 @recorded

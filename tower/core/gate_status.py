@@ -108,6 +108,7 @@ class Approval(NamedTuple):
     thread: str
     question: str
     asked_at: float
+    call: str
 
 
 class GateStatus(NamedTuple):

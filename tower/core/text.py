@@ -14,6 +14,11 @@ def harmless(text: str) -> str:
     return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
+def escaped(text: str) -> str:
+    """Spells out all that could control a terminal, for text of which no part may be hidden. Line breaks stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text).expandtabs(4)
+
+
 def prose(text: str, limit: int = 4000) -> str:
     """Makes text of several lines harmless, and clips it to the limit."""
     clipped = text if len(text) <= limit else text[: limit - 1] + "…"

@@ -108,6 +108,8 @@ class Thread:
     """These are the times at which the last two model replies ended."""
     retry: ev.RequestRetried | None = None
     question: ev.QuestionAsked | None = None
+    answered_at: float = 0.0
+    """This is when its last question ended."""
     calls: dict[str, Call] = field(default_factory=dict)
     calls_ended: int = 0
     streak: Streak = field(default_factory=Streak)

@@ -130,17 +130,20 @@ def _note_hook(thread: Thread, event: ev.HookCalled) -> None:
 
 
 def _ask(thread: Thread, event: ev.QuestionAsked) -> None:
-    thread.question = event
+    # A log reports a question later than the hook that made it answerable.
+    if event.ref or not (thread.question and thread.question.ref):
+        thread.question = event
 
 
 def _drop_question(thread: Thread, event: ev.QuestionAnswered | ev.TurnYielded) -> None:
-    thread.question = None
+    _close_question(thread, event.at)
 
 
 def _close_question(thread: Thread, at: float) -> None:
     # Logs lag behind hooks, so only what happened after the question can be its answer.
     if thread.question and at >= thread.question.at:
         thread.question = None
+        thread.answered_at = at
 
 
 def _note_report(thread: Thread, event: ev.EndReported) -> None:

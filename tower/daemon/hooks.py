@@ -14,6 +14,7 @@ from tower.core import events as ev
 from tower.core.effects import Effect
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
+from tower.daemon.prompts import HeldPrompts
 from tower.daemon.ticket_files import with_files
 from tower.host.changes import HookGone, Observed
 from tower.host.monitor import Monitor
@@ -67,13 +68,16 @@ class OpenCalls:
 class HookHandler:
     """A HookHandler takes a hook call from its payload to its answer. It reads files only off the event loop."""
 
-    def __init__(self, monitor: Monitor, open_calls: OpenCalls, copier: FileCopier, killer: Killer) -> None:
+    def __init__(
+        self, monitor: Monitor, open_calls: OpenCalls, copier: FileCopier, killer: Killer, prompts: HeldPrompts
+    ) -> None:
         self._monitor = monitor
         self._driver = monitor.driver
         self._tree = monitor.tree
         self._open_calls = open_calls
         self._copier = copier
         self._killer = killer
+        self._prompts = prompts
         # Hooks have workers of their own, so that they never queue behind a scan or a git command.
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="hook")
         self._callers: set[str] = set()
@@ -90,7 +94,13 @@ class HookHandler:
             writer.write(b"\n")
             return
         self._callers.add(call.thread)
-        decision = await self._decide(runtime_name, call, reader, writer)
+        with self._prompts.at_gate(call):
+            decision = await self._decide(runtime_name, call, reader, writer)
+        if call.prompt:
+            with self._prompts.hold(runtime_name, call.prompt) as output:
+                await _wait_while_connected(output, reader, writer)
+            writer.write(output.result() + b"\n")
+            return
         refusal = decision if isinstance(decision, Refused) else None
         if not refusal:
             await self._copier.wait_for(call.thread)
@@ -105,6 +115,7 @@ class HookHandler:
         """Lets go of one runtime's held hooks. Without a runtime it lets go of all, and holds no later one."""
         if runtime is None:
             self._is_stopped = True
+        self._prompts.release(runtime)
         for ticket in self._open_calls.tickets(runtime):
             self._withdraw(ticket)
 
@@ -191,7 +202,7 @@ class HookHandler:
 
 
 async def _wait_while_connected(
-    decision: asyncio.Future[Decision], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    decision: asyncio.Future[Any], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     # The client sends nothing more, so a read returns only when the hook has ended.
     hangup = asyncio.ensure_future(reader.read(1))

@@ -13,6 +13,7 @@ from tower.core.errors import TowerError
 from tower.core.replay.buffer import EventBuffer
 from tower.core.startup import Project
 from tower.core.thread import Startup
+from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
 from tower.daemon.background import Background
 from tower.daemon.config_watcher import ConfigWatcher
@@ -20,6 +21,7 @@ from tower.daemon.file_changes import FileChanges
 from tower.daemon.hooks import HookHandler, OpenCalls
 from tower.daemon.orders import OrderService
 from tower.daemon.process import DaemonProcess
+from tower.daemon.prompts import HeldPrompts
 from tower.daemon.recorder import Recorder, opened_recordings
 from tower.daemon.requests import RequestHandler
 from tower.daemon.reviews import ReviewService
@@ -40,6 +42,7 @@ from tower.slices import gc_suspended
 from tower.store.database import Store
 from tower.store.recordings import Recordings
 
+_PROMPT_REVIEW_REST_S = 0.05
 _FIRST_READ_TIMEOUT_S = 0.6
 """Clients wait this long for the first reading of the live logs."""
 _FIRST_READ_UNDER_ORDERS_TIMEOUT_S = 2.0
@@ -94,16 +97,18 @@ class Daemon:
         self._inspector = Inspector(driver, copy_store, troubles)
         self._recorder = Recorder(monitor, buffer, recordings)
         self._killer = Killer(monitor.runtimes, monitor.snapshot)
-        self._hooks = HookHandler(monitor, open_calls, self._copier, self._killer)
+        self._prompts = HeldPrompts(driver)
+        self._hooks = HookHandler(monitor, open_calls, self._copier, self._killer, self._prompts)
         self._orders = OrderService(monitor, self._store, config, process.crash_flags)
         self._attachments = AttachService(monitor, self._orders, self._hooks)
         self._file_changes = FileChanges(monitor, self._copier, keeper, program_writes)
         self._reviews = reviews = ReviewService(monitor, self._inspector, self._orders, self._file_changes, copy_store)
         requests = RequestHandler(
-            monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._recorder
-        )
+            monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._recorder,
+            AnswerService(monitor, self._prompts),
+        )  # fmt: skip
         welcome = msg.Welcome(os.getpid(), tuple(map(str, monitor.folders)), self._orders.report_lapse())
-        self._server = Server(monitor, self._hooks, requests, config, welcome, process.stop)
+        self._server = Server(monitor, self._hooks, self._prompts, requests, config, welcome, process.stop)
 
     async def serve(self) -> None:
         self._monitor.attachments.refresh()
@@ -140,6 +145,7 @@ class Daemon:
                 self._save_startups, scheduler,
             )  # fmt: skip
             background.start()
+            Scheduler(jobs).on(self._monitor.changed.subscribe(), self._prompts.review, _PROMPT_REVIEW_REST_S)
 
     async def _save_startups(self) -> None:
         learned = startup.learn(self._monitor.tree, self._startups)

@@ -1,11 +1,12 @@
 """This module answers the operator's requests."""
 
-from tower.actions import answer, process_control
+from tower.actions import process_control
 from tower.actions.kill import Killer
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.orders.resolve import resolve
 from tower.core.view import parts
+from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
 from tower.daemon.orders import OrderService
 from tower.daemon.recorder import Recorder
@@ -33,6 +34,7 @@ class RequestHandler:
         reviews: ReviewService,
         killer: Killer,
         recorder: Recorder,
+        answers: AnswerService,
     ) -> None:
         self._monitor = monitor
         self._inspector = inspector
@@ -41,6 +43,7 @@ class RequestHandler:
         self._reviews = reviews
         self._killer = killer
         self._recorder = recorder
+        self._answers = answers
 
     async def answer(self, request: msg.Request) -> msg.Reply:
         self._orders.follow_config()
@@ -50,7 +53,12 @@ class RequestHandler:
             case msg.Undo():
                 return await self._undo(request.change_id)
             case msg.Answer():
-                return msg.TextReply([await self._answer_question(request)])
+                return msg.TextReply([await self._answers.answer(request)])
+            case msg.ShowQuestion():
+                return msg.QuestionShown(await self._answers.entry(request.thread))
+            case msg.LeaveToPane():
+                await self._answers.leave_to_pane(request.thread)
+                return msg.TextReply([])
             case msg.Preview():
                 return await self._preview(request)
             case msg.Perform():
@@ -85,7 +93,7 @@ class RequestHandler:
         async with self._orders.lock:
             resolution = resolve(intent, await self._monitor.snapshot_with(intent.target))
             for ref in resolution.approvals:
-                self._answer_gate(ref, True)
+                self._monitor.driver.apply(Answered(ref))
             change_id = await self._orders.make(resolution.change)
             # However briefly an order stands, it must be in the recording.
             await self._recorder.take_notes()
@@ -104,22 +112,6 @@ class RequestHandler:
         if thread is None:
             raise TowerError("that thread is gone")
         return msg.Described(parts.detail(thread, self._monitor.snapshot(), self._monitor.classify))
-
-    def _answer_gate(self, ref: str, is_approved: bool) -> None:
-        self._monitor.driver.apply(Answered(ref, is_approved))
-
-    async def _answer_question(self, request: msg.Answer) -> str:
-        await self._monitor.snapshot_with(request.thread)
-        await self._monitor.processes.check()
-        snapshot = self._monitor.snapshot()
-        thread = snapshot.scope_of(request.thread).top(snapshot.tree)
-        if thread is None:
-            raise TowerError("an answer goes to one thread, not to a broad target")
-        try:
-            runtimes = self._monitor.runtimes
-            return await answer.answer(thread, request.ref, request.answers, snapshot, runtimes, self._answer_gate)
-        finally:
-            await self._monitor.processes.check()
 
     async def _preview(self, request: msg.Preview) -> msg.TextReply:
         action, target = request.action, request.target
@@ -160,6 +152,7 @@ class RequestHandler:
             (order,) = resolution.change.placed
             self._killer.announce(order)
             change_id = await self._orders.make(resolution.change)
+        still_asking = await self._answers.deny_killed(order)
         report = await self._killer.carry_out(order, snapshot)
         lines = report.lines if order.scope.kind == "thread" else [*report.lines, resolution.words]
-        return msg.TextReply(lines, report.needs_attention, change_id=change_id)
+        return msg.TextReply(lines + still_asking, report.needs_attention or bool(still_asking), change_id=change_id)

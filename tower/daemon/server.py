@@ -15,6 +15,7 @@ from tower.core.view.status_line import one_line
 from tower.core.view.types import View
 from tower.daemon.config_watcher import ConfigWatcher
 from tower.daemon.hooks import HEARTBEAT_S, HookHandler
+from tower.daemon.prompts import HeldPrompts
 from tower.daemon.requests import RequestHandler
 from tower.host.monitor import Monitor
 from tower.link import messages as msg
@@ -38,6 +39,7 @@ class Server:
         self,
         monitor: Monitor,
         hooks: HookHandler,
+        prompts: HeldPrompts,
         requests: RequestHandler,
         config: ConfigWatcher,
         welcome: msg.Welcome,
@@ -45,6 +47,7 @@ class Server:
     ) -> None:
         self._monitor = monitor
         self._hooks = hooks
+        self._prompts = prompts
         self._requests = requests
         self._config = config
         self._welcome = msgspec.structs.replace(welcome, protocol=msg.PROTOCOL)
@@ -68,7 +71,7 @@ class Server:
             if opening.startswith(b"hook "):
                 await self._hook(opening, reader, writer)
             elif opening == msg.GREETING:
-                await self._request(msg.REQUEST.decode(await reader.readline()), writer)
+                await self._request(msg.REQUEST.decode(await reader.readline()), reader, writer)
             elif opening == msg.STATUS:
                 writer.write(self._status().encode(errors="replace"))
             elif opening == msg.STOP:
@@ -120,12 +123,14 @@ class Server:
             log.exception("a %s hook was let through after a failure", runtime)
             writer.write(b"\n")
 
-    async def _request(self, request: msg.Request, writer: asyncio.StreamWriter) -> None:
+    async def _request(self, request: msg.Request, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if isinstance(request, msg.Hello):
             writer.write(msg.encode(self._welcome))
             return
         await self.ready.wait()
         if isinstance(request, msg.Watch):
+            if request.takes_prompts:
+                self._prompts.count_screen(until=asyncio.ensure_future(_hangup(reader)))
             with self._monitor.history_open() if request.history else nullcontext():
                 await self._stream(request.history, writer)
         else:
@@ -154,3 +159,9 @@ class Server:
                     await asyncio.wait_for(stale.wait(), timeout)
         finally:
             self._monitor.changed.unsubscribe(stale)
+
+
+async def _hangup(reader: asyncio.StreamReader) -> None:
+    """Returns when a client that has nothing more to send is gone. A write would show that only seconds later."""
+    with suppress(OSError):
+        await reader.read()

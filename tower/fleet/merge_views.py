@@ -50,7 +50,7 @@ class HostWatcher:
         """Ends the wait before the next attempt to connect."""
         self._retry_asked.set()
 
-    async def follow(self, history: bool, changed: asyncio.Event) -> None:
+    async def follow(self, watch: msg.Watch, changed: asyncio.Event) -> None:
         """Keeps `link` and `view` up to date until it is cancelled, and sets `changed` whenever they change."""
         delay = _FIRST_RETRY_DELAY_S
         while True:
@@ -60,7 +60,7 @@ class HostWatcher:
             self._is_refused = False
             heard_before = self._heard_at
             try:
-                await self._read_stream(history, changed)
+                await self._read_stream(watch, changed)
             except TowerError as error:
                 self._is_refused = isinstance(error, PermanentlyUnreachable)
                 is_link_down = isinstance(error, Unreachable) and self._host.name != hosts.LOCAL
@@ -86,14 +86,14 @@ class HostWatcher:
             self.view = hosts.stale(self._last_view, link)
             changed.set()
 
-    async def _read_stream(self, history: bool, changed: asyncio.Event) -> None:
+    async def _read_stream(self, watch: msg.Watch, changed: asyncio.Event) -> None:
         """Reads one stream of updates. It returns if a clock has jumped, since every time then has to be read again.
 
         Each stream begins with the whole view, so a new one loses nothing and counts nothing twice.
         """
         view = None
         clock_offset = None
-        async with aclosing(self._host.replies(msg.Watch(history))) as replies:
+        async with aclosing(self._host.replies(watch)) as replies:
             async for update in replies:
                 if clock_offset not in (None, self._host.clock_offset):
                     return
@@ -107,10 +107,10 @@ class HostWatcher:
         raise Unreachable("the link was lost")
 
 
-async def views(watchers: Sequence[HostWatcher], history: bool) -> AsyncGenerator[View, None]:
+async def views(watchers: Sequence[HostWatcher], watch: msg.Watch) -> AsyncGenerator[View, None]:
     """Yields the merged view of all the watchers' hosts, each time that one of them has changed."""
     changed = asyncio.Event()
-    tasks = [asyncio.create_task(watcher.follow(history, changed)) for watcher in watchers]
+    tasks = [asyncio.create_task(watcher.follow(watch, changed)) for watcher in watchers]
     try:
         while True:
             await changed.wait()

@@ -40,6 +40,7 @@ class Fleet:
         selected: Sequence[Host] = (),
         read_only: bool = False,
         is_for_screen: bool = False,
+        holds_prompts: bool = True,
     ) -> None:
         """A target that names no host means the `selected` ones, or all if none is selected."""
         self.hosts = {host.name: host for host in (local, *remotes)}
@@ -48,6 +49,7 @@ class Fleet:
         self._selected = list(selected or self.hosts.values())
         self._read_only = read_only
         self._is_for_screen = is_for_screen
+        self._takes_prompts = holds_prompts and is_for_screen and not read_only
         self._watchers = [merge_views.HostWatcher(host) for host in self.hosts.values()]
         self._order_locks = {host: asyncio.Lock() for host in self.hosts.values()}
         self._undo_history = UndoHistory()
@@ -58,8 +60,8 @@ class Fleet:
 
     def views(self, history: bool) -> AsyncGenerator[View, None]:
         if self._is_local_only:
-            return self._local.views(history)
-        return merge_views.views(self._watchers, history)
+            return self._local.views(history, self._takes_prompts)
+        return merge_views.views(self._watchers, msg.Watch(history, self._takes_prompts))
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
         if self._read_only and request.is_control:

@@ -49,6 +49,7 @@ class Answered:
 
     ref: str
     is_approved: bool = True
+    reason: str = ""
 
 
 @dataclass(slots=True)

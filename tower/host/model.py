@@ -101,7 +101,7 @@ class HostModel(ReadOnlyModel):
             case changes.OrdersSet():
                 self._gate.set_orders(change.orders, change.utc_offset)
             case changes.Answered():
-                self._gate.answer(change.ref, change.is_approved)
+                self._gate.answer(change.ref, change.is_approved, change.reason)
             case changes.Tick():
                 self._gate.tick(change.utc_offset, change.logs_are_read)
             case changes.ClockStepped():

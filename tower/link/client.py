@@ -64,9 +64,9 @@ class Requester(ABC):
             raise TowerError("the daemon sent a reply of the wrong kind: restart it with `tower daemon stop`")
         return reply
 
-    async def views(self, history: bool) -> AsyncGenerator[View, None]:
+    async def views(self, history: bool, takes_prompts: bool = False) -> AsyncGenerator[View, None]:
         view = None
-        async with aclosing(self.replies(msg.Watch(history))) as replies:
+        async with aclosing(self.replies(msg.Watch(history, takes_prompts))) as replies:
             async for reply in replies:
                 if isinstance(reply, msg.Update):
                     view = reply.onto(view)

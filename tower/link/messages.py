@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tower.core.answers import InboxEntry
 from tower.core.errors import TowerError
 from tower.core.events import ThreadDescribed
 from tower.core.orders.intent import Intent
@@ -117,6 +118,8 @@ class Watch(Request, frozen=True):
     """A Watch asks for updates of the view until the client hangs up. With `history`, ended swarms are included."""
 
     history: bool = False
+    takes_prompts: bool = False
+    """The client is a screen at which the operator answers prompts, so those that need one may wait for it."""
 
     is_control = False
     is_streamed = True
@@ -202,10 +205,31 @@ class Answer(Request, frozen=True):
     thread: str
     answers: list[str]
     ref: str | None = None
+    reason: str = ""
 
     route = Route.BY_TARGET
     target_field = "thread"
     starts_daemon = True
+
+
+class ShowQuestion(Request, frozen=True):
+    """A ShowQuestion asks for the whole of the question that a thread is asking."""
+
+    thread: str
+
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "thread"
+    starts_daemon = True
+
+
+class LeaveToPane(Request, frozen=True):
+    """A LeaveToPane lets go of the hooks that keep a dialog out of a thread's own pane."""
+
+    thread: str
+
+    route = Route.BY_TARGET
+    target_field = "thread"
 
 
 class Undo(Request, frozen=True):
@@ -413,6 +437,12 @@ class Transcribed(Message, frozen=True):
     """If there is no log to read, this says so, and the excerpt holds all that the recording has."""
 
 
+class QuestionShown(Message, frozen=True):
+    """A QuestionShown holds a thread's entry in the inbox, or None if the thread asks nothing."""
+
+    entry: InboxEntry | None
+
+
 class Reviewed(Message, frozen=True):
     """A Reviewed holds the review of a target's work."""
 
@@ -502,6 +532,8 @@ class Failed(Message, frozen=True):
 Reply = (
     Welcome | Update | Described | Reviewed | Orders | TextReply | Visited | Listed | Recorded | Pong | Printed | Exited
     | LogsFound | Transcribed | Failed
+    | QuestionShown
+    | Failed
 )  # fmt: skip
 
 # The decoder takes the union of all the request classes above, so a new one needs no entry in a list.

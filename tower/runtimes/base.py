@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from tower.core import events as ev
+from tower.core.answers import OperatorAnswer, Permission
 from tower.core.errors import TowerError
 from tower.core.text import line
 from tower.core.thread import Thread
@@ -130,6 +131,31 @@ def _no_opinion(refusal: Refused | None, note: str) -> bytes:
     return b""
 
 
+OwnDialog = Literal["open", "hidden", "absent", "later"]
+"""An OwnDialog says what becomes of the runtime's own dialog if a prompt's hook is held.
+
+open    it is open beside the hook, and the first answer counts
+hidden  it opens only after the hook has ended
+absent  there is none, and the runtime refuses the call when the hook ends
+later   it opens after the hook has ended, and tower has another way to answer it then
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class PromptCall:
+    """A PromptCall is a hook through which tower can answer a thread's permission prompt or question."""
+
+    question: ev.QuestionAsked
+    dialog: OwnDialog
+    encode: Callable[[OperatorAnswer], bytes]
+    tool_call: ToolCall | None = None
+    """This is the call that needs permission. Without one, no earlier answer of the operator's can apply."""
+    permission: Callable[[], Permission] | None = None
+    """This gives the whole text of what is asked for. It may read a file."""
+    outlives_dialog: bool = False
+    """The runtime leaves the hook running after an answer in its own dialog."""
+
+
 @dataclass(frozen=True, slots=True)
 class HookCall:
     """A HookCall is one call of a hook, translated into tower's events and ticket."""
@@ -145,6 +171,7 @@ class HookCall:
     tool_call: ToolCall | None = None
     """This is the tool call that the ticket is for."""
     cwd: str | None = None
+    prompt: PromptCall | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,6 +238,8 @@ class Edit:
     before: str | None
     after: str | None
     summary: tuple[str, ...]
+    part_of: Path | None = None
+    """The file is in this folder of tower's own, which the operator is told of once, and not file by file."""
 
 
 Memo = dict[str, str]
@@ -416,9 +445,17 @@ class Runtime(ABC):
         """Wakes a thread that can be reached directly with a note. Returns whether that worked."""
         return False
 
-    async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
-        """Answers the question with that `ref`, once for each of its prompts. Returns whether that worked."""
+    async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
+        """Answers a question that `inspect` has reported. Returns whether that worked."""
         return False
+
+    def permission(self, thread: Thread) -> Permission | None:
+        """Returns the whole text of the question that `inspect` has reported, if it learned that."""
+        return None
+
+    def why_unanswerable(self, thread: Thread) -> str:
+        """Tells the operator why a prompt of an attached runtime cannot be answered from tower, and any cure."""
+        return "It came while tower was not listening"
 
     # `tower clean` moves the files of an ended swarm into the archive.
 

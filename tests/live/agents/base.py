@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tests.live.model import Model, marker
 from tests.support.home import missing, until
+from tests.support.tmux import Pane
 
 INSTALLED = Path(__file__).parents[1] / "clis"
 KEY = "dummy-key-for-the-scripted-model"
@@ -14,6 +15,7 @@ class Agent:
 
     A subclass writes the CLI's settings (`configure`) and gives its command lines (`headless`, `interactive`). It also
     tells the model which thread sent a request (`identify`), and writes a reply in the provider's protocol (`reply`).
+    After `make_ask`, a write and a `Shell` with `escalate` need the user's permission.
     """
 
     folder = "node_modules/.bin"
@@ -33,6 +35,10 @@ class Agent:
     def launch(self, root="root"):
         """Starts a headless run whose root thread follows the script of this name."""
         return self.home.start(*self.headless(marker(root)))
+
+    def open(self, root="root"):
+        """Starts the CLI's own interface in a tmux pane named `agent`, and returns that pane."""
+        return Pane(self.home, "agent", self.interactive(marker(root)))
 
     def id(self, name):
         """Returns the id of the thread that follows this script, once it has reached the model."""

@@ -14,6 +14,7 @@ class Claude(Agent):
     settings = ".claude/settings.json"
     needs_join = False
     provider = "anthropic"
+    mode = "acceptEdits"
     allowed = "Bash,Read,Write,Edit,Agent,Workflow,SendMessage"
 
     def configure(self):
@@ -36,7 +37,11 @@ class Claude(Agent):
         return [*self.interactive(prompt), "-p"]
 
     def interactive(self, prompt):
-        return [self.program, prompt, "--permission-mode", "acceptEdits", "--allowedTools", self.allowed]
+        return [self.program, prompt, "--permission-mode", self.mode, "--allowedTools", self.allowed]
+
+    def make_ask(self):
+        self.mode = "default"
+        self.allowed = "Agent,Read"
 
     def identify(self, headers, body):
         last = json.dumps(body["messages"][-1])

@@ -3,7 +3,7 @@
 import json
 
 from tests.live.agents.base import KEY, Agent
-from tests.live.model import USAGE, Fail, Join, Read, Revive, Shell, Spawn, Write, marker
+from tests.live.model import USAGE, Fail, Join, Raw, Read, Revive, Shell, Spawn, Write, marker
 from tests.support.home import until
 
 
@@ -28,7 +28,7 @@ approval_policy = "{approval}"
 sandbox_mode = "{sandbox}"
 check_for_update_on_startup = false
 analytics.enabled = false
-features = {{ plugins = false, apps = false, daemon_updates = false }}
+features = {{ plugins = false, apps = false, daemon_updates = false, default_mode_request_user_input = true }}
 agents = {{ max_concurrent_threads_per_session = 16, max_depth = 4 }}
 
 [model_providers.scripted]
@@ -41,6 +41,9 @@ wire_api = "responses"
 trust_level = "trusted"
 """,
         )
+
+    def make_ask(self):
+        self.configure("on-request", "read-only")
 
     def headless(self, prompt):
         return [self.program, "exec", prompt]
@@ -85,6 +88,8 @@ trust_level = "trusted"
             case Write(path, content):
                 added = content.replace("\n", "\n+")
                 return script("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{added}\n*** End Patch")
+            case Raw(name, arguments):
+                return {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
 
     def reply(self, handler, model, body, reply, serial, finish):
         if isinstance(reply, Fail):
@@ -139,6 +144,13 @@ class CodexV1(Codex):
             return None
 
         return until(found)
+
+
+class CodexAlone(Codex):
+    """A CodexAlone is an interactive Codex that runs its threads by itself, and not in the shared app-server."""
+
+    def interactive(self, prompt):
+        return [self.program, "--no-daemon", prompt]
 
 
 class CodexInServer(Codex):

@@ -36,6 +36,13 @@ class Dsh(Claude):
     def headless(self, prompt):
         return [self.program, "--profile", "headless", prompt]
 
+    def interactive(self, prompt):
+        """It has no interface for a terminal, so the nearest thing is a headless run in one."""
+        return self.headless(prompt)
+
+    def make_ask(self):
+        self.home.env["DSH_PERMISSION_MODE"] = "read-only"
+
     def identify(self, headers, body):
         return headers["x-deepseek-harness-session-id"] if body.get("tools") else None, json.dumps(body["messages"])
 

@@ -46,6 +46,9 @@ class OpenCode(Agent):
     def interactive(self, prompt):
         return [self.program, "--prompt", prompt]
 
+    def make_ask(self):
+        self.configure(permission={"bash": "ask", "edit": "ask"})
+
     def identify(self, headers, body):
         assert not any("tower" in name.lower() for name in headers), "a header of tower's reached the provider"
         prompts = [message for message in body["messages"] if message["role"] == "user"]

@@ -144,23 +144,6 @@ async def test_kill_waits_for_a_yes_and_acts_on_every_mark():
         assert scene.performed == [("kill", "orders"), ("kill", "cart")]
 
 
-async def test_each_part_of_a_question_is_answered_by_choice_or_by_typing():
-    scene = busy()
-    prompts = ev.Prompt("Which [database]?", ("Postgres", "SQLite"), True), ev.Prompt("Why?", ("Speed",), True)
-    scene.tell(ev.QuestionAsked, "reindex", "Which [database]?", ref="q", prompts=prompts)
-    async with scene.app().run_test() as pilot:
-        await shows(pilot, "ASK", "y answers")
-        await pilot.press("y")
-        await shows(pilot, "no question that tower can answer")
-        await pilot.press("n", "y")
-        await shows(pilot, "│", "Which [database]?")
-        await pilot.press("j", "enter")
-        await shows(pilot, "Why?")
-        await pilot.press("tab", *"quick", "enter")
-        await shows(pilot, "answered")
-        assert scene.performed == [("q", ["SQLite", "quick"])]
-
-
 async def test_typed_orders_and_their_errors():
     scene = busy()
     async with scene.app().run_test() as pilot:

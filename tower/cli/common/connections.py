@@ -94,7 +94,13 @@ def fleet(for_screen: bool = False) -> Fleet:
     remotes = [host(name) for name in names if name != LOCAL]
     selected = [] if for_screen else [host(name) for name in invocation.hosts]
     return Fleet(
-        local(), remotes, settings().alerts, selected=selected, read_only=invocation.read_only, is_for_screen=for_screen
+        local(),
+        remotes,
+        settings().alerts,
+        selected=selected,
+        read_only=invocation.read_only,
+        is_for_screen=for_screen,
+        holds_prompts=settings().hold_prompts,
     )
 
 

@@ -297,11 +297,15 @@ def answer(
     answers: Annotated[
         list[str] | None, typer.Argument(help="For a permission: once, always or reject. Otherwise one per question.")
     ] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="With reject: tell the agent why.")] = "",
+    prompt: Annotated[
+        str | None, typer.Option(metavar="ID", help="Answer only the prompt with this id, and never a later one.")
+    ] = None,
 ) -> None:
-    """Approve a held call, or answer a question. A runtime's own prompts can be answered only on some runtimes."""
-    from tower.cli import control
+    """Answer a thread's permission prompt or question. With no answer, show the whole prompt and its id."""
+    from tower.cli import answer
 
-    control.answer(thread, answers or [])
+    answer.run(thread, answers or [], reason, prompt)
 
 
 @app.command()

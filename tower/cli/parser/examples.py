@@ -26,7 +26,7 @@ EXAMPLES = {
     "restore": ("restore 4f2a91c0",),
     "attach": ("attach", "attach codex claude --yes"),
     "process": ("process freeze 4f2a91c0",),
-    "answer": ("answer 4f2a91c0 once",),
+    "answer": ("answer 4f2a91c0 once", "answer 4f2a91c0 reject --reason 'Use the test database.'"),
     "review": ("review 4f2a91c0",),
     "revert": ("revert 4f2a91c0",),
     "recover": ("recover src/models.py",),

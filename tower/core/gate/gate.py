@@ -167,9 +167,9 @@ class Gate:
         if ticket.step == "spawn":
             self.spawns.cancel(ticket.thread)
 
-    def answer(self, ref: str, is_approved: bool) -> None:
+    def answer(self, ref: str, is_approved: bool, reason: str) -> None:
         """Takes the operator's word on a call, a wave or a spent quota that waits for it."""
-        if not (self.tools.answer(ref, is_approved) or self.waves.confirm(ref) or self.quotas.resume(ref)):
+        if not (self.tools.answer(ref, is_approved, reason) or self.waves.confirm(ref) or self.quotas.resume(ref)):
             raise TowerError("that question is no longer open")
 
     def adopt(self, thread: Thread, classify: Callable[[Call], ev.ToolClass | None]) -> None:

@@ -49,7 +49,7 @@ def _in_use(gate: Gate, order: Order) -> int | None:
 
 def _approval(gate: Gate, ref: str, waiter: Waiter) -> Approval:
     question = waiter.obstacle.why if waiter.obstacle else ""
-    return Approval(ref, waiter.ticket.thread, question, gate.clock.to_wall(waiter.asked_at))
+    return Approval(ref, waiter.ticket.thread, question, gate.clock.to_wall(waiter.asked_at), waiter.ticket.call)
 
 
 def thread_at_gate(gate: Gate, thread: Thread) -> ThreadAtGate:

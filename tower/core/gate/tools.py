@@ -5,6 +5,7 @@ from itertools import count
 from math import inf
 from typing import NamedTuple
 
+from tower.core.answers import rejection
 from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.clock import SteadyClock
 from tower.core.gate.leases import Lease, Leases
@@ -38,7 +39,8 @@ class Tools:
         self._queue = queue
         self._clock = clock
         self._refs: dict[Ticket, str] = {}
-        self._answers: dict[Ticket, bool] = {}
+        self._answers: dict[Ticket, str | None] = {}
+        """An approval is None, and a rejection is the words that the agent is told."""
         self._serials = count(1)
 
     def wait(self, candidate: Candidate) -> Wait | None:
@@ -114,17 +116,17 @@ class Tools:
             if is_alive and waiter and waiter.obstacle and isinstance(waiter.obstacle.order, ToolLimit):
                 yield ref, waiter
 
-    def answer(self, ref: str, is_approved: bool) -> bool:
+    def answer(self, ref: str, is_approved: bool, reason: str) -> bool:
         """Returns False if no call waits under that reference."""
         waiter = dict(self.awaiting_approval()).get(ref)
         if waiter:
-            self._answers[waiter.ticket] = is_approved
+            self._answers[waiter.ticket] = None if is_approved else rejection(reason)
             self._queue.wake(waiter.ticket.thread)
         return waiter is not None
 
     def refusal(self, candidate: Candidate) -> str | None:
-        if self._answers.get(candidate.ticket) is False:
-            return "rejected by the operator in tower. Do not try it another way"
+        if words := self._answers.get(candidate.ticket):
+            return words
         if candidate.ticket in self._refs and self._clock.now >= candidate.deadline:
             return "not approved in time by the operator in tower"
         return None

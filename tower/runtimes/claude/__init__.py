@@ -22,7 +22,7 @@ from tower.runtimes.base import (
     Runtime,
     Transcript,
 )
-from tower.runtimes.claude import commands, hooks, limits, modes, sessions, transcripts
+from tower.runtimes.claude import commands, hooks, limits, mod, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
 from tower.runtimes.claude.transcriber import ClaudeTranscriber
 from tower.runtimes.common import caller, hook_payload
@@ -136,7 +136,7 @@ class Claude(Runtime):
                 f"set {limits.STALL_VARIABLE} to a day, or Claude Code would fail a child that is held for 10 minutes"
             )
             memo["stall"] = ""
-        return file.edits()
+        return file.edits() + mod.install(self.home, self.launcher)
 
     def detach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
@@ -145,7 +145,15 @@ class Claude(Runtime):
             file.drop(_STALL_SETTING)
             file.summarize(f"unset {limits.STALL_VARIABLE}")
         file.uninstall(self.hook_command)
-        return file.edits()
+        return file.edits() + mod.remove(self.home, self.launcher)
+
+    def why_unanswerable(self, thread: Thread) -> str:
+        if thread.parent is None:
+            return super().why_unanswerable(thread)
+        cure = "Restart this session" if mod.is_installed(self.home) else "Run `tower attach claude` and restart it"
+        return (
+            f"This session lacks tower's mod, so a child's prompt waits in tower only while its screen is open. {cure}"
+        )
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         return commands.owners(command, threads)

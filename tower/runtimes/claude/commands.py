@@ -28,6 +28,10 @@ def tag(command: str, thread: str) -> str:
     return f"{command}\n# tower: agent {thread}" if re.fullmatch(r"[\w@.-]+", thread) else command
 
 
+def untagged(command: str) -> str:
+    return _TAG.sub("", command)
+
+
 def owners(process: Command, threads: Sequence[Thread]) -> set[str]:
     arguments = process.arguments()
     last_argument = arguments[-1] if arguments else ""

@@ -16,7 +16,7 @@ from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
-from tower.runtimes.claude import commands, providers, tools, transcripts, unlogged
+from tower.runtimes.claude import commands, permissions, providers, tools, transcripts, unlogged
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S
 from tower.runtimes.claude.modes import SessionMode
 from tower.runtimes.common import hook_payload
@@ -95,7 +95,7 @@ class SessionHooks:
             case "PreToolUse":
                 return self._before_tool(payload, tree, mode, now)
             case "PermissionRequest":
-                return HookCall(thread, [_question(payload, known, now)])
+                return permissions.translate(payload, known, mode, now)
             case "PostToolUse" | "PostToolUseFailure":
                 return HookCall(thread, [ev.ToolEnded(thread, now, payload.tool_use_id)])
             case "SubagentStop" | "StopFailure" if payload.agent_id and known is None:
@@ -186,15 +186,6 @@ def _max_hold_s(payload: HookPayload, known: Thread | None, mode: SessionMode, a
         began_after_attach = attached_at is not None and (known is None or known.born > attached_at)
         timeout_s = min(timeout_s, mode.stall_timeout_s if began_after_attach else DEFAULT_STALL_TIMEOUT_S)
     return max(timeout_s - hook_payload.DEADLINE_MARGIN_S, timeout_s / 2)
-
-
-def _question(payload: HookPayload, thread: Thread | None, now: float) -> ev.QuestionAsked:
-    """The payload does not name the call that needs permission, so this finds it by its summary."""
-    asked = tools.describe(payload.tool_name, payload.tool_input)
-    open_calls = thread.open_calls() if thread else []
-    call_id = next((call.id for call in open_calls if call.summary == asked.summary), None)
-    text = asked.summary if asked.role == "ask" else f"approve `{asked.summary}`?"
-    return ev.QuestionAsked(payload.thread, now, text, call_id)
 
 
 def _stop_fields(refusal: Refused, suffix: str = "") -> dict[str, object]:

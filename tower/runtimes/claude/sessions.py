@@ -13,8 +13,8 @@ from tower.runtimes.common.records import decode
 
 _LOG_LAG_S = 1.5
 """The transcript has caught up with a change of status after this long."""
-_HOOK_LAG_S = 0.5
-"""A hook has reported a permission prompt after this long."""
+_HOOK_LAG_S = 1.0
+"""The hooks and the file agree about a permission prompt after this long."""
 
 
 class SessionFile(msgspec.Struct):
@@ -51,19 +51,30 @@ def reconcile(session: SessionFile, swarm: list[Thread], now: float) -> list[ev.
     root = swarm[0]
     changed_at = (session.statusUpdatedAt or 0) / 1000
     if session.status == "waiting" and session.waitingFor != "dialog open":
-        if any(map(_is_asking, swarm)) or now - changed_at < _HOOK_LAG_S:
+        # The file still says "waiting" for a moment after an answer from tower.
+        last_change = max(changed_at, *(thread.answered_at for thread in swarm))
+        if any(map(_is_asking, swarm)) or now - last_change < _HOOK_LAG_S:
             return []
         return [_guess_question(session, swarm, changed_at, now)]
     events: list[ev.Event] = [
         ev.QuestionAnswered(thread.id, now)
         for thread in swarm
-        if thread.question and session.status != "waiting" and now - thread.question.at > _LOG_LAG_S
+        if session.status != "waiting" and _was_answered(thread, root, changed_at, now)
     ]
     # A turn that the user takes back at once leaves no line in the transcript.
     quiet_since = max(root.active_at, root.hooked_at or 0)
     if session.status == "idle" and root.in_turn and quiet_since < changed_at < now - _LOG_LAG_S:
         events.append(ev.TurnEnded(root.id, changed_at, "done", "idle"))
     return events
+
+
+def _was_answered(thread: Thread, root: Thread, changed_at: float, now: float) -> bool:
+    """Says whether a thread's question is over, given that its session shows no dialog."""
+    question = thread.question
+    # The held hook of a child may be what keeps its dialog from opening. That hook ends with the question.
+    if question is None or (question.ref and thread is not root):
+        return False
+    return now - question.at > _LOG_LAG_S or (question.ref is not None and changed_at > question.at)
 
 
 def _is_asking(thread: Thread) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tower.core import events as ev
+from tower.core.answers import OperatorAnswer, Permission
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.core.tree import Tree
@@ -23,7 +24,8 @@ from tower.runtimes.base import (
     Skimmer,
     Transcript,
 )
-from tower.runtimes.codex import appserver, ephemeral, hooks, limits, rollouts, trust
+from tower.runtimes.codex import appserver, ephemeral, hooks, limits, permissions, rollouts, trust
+from tower.runtimes.codex.approvals import AppServerPrompts
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.skimmer import RolloutSkimmer
 from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
@@ -55,6 +57,7 @@ class Codex(Runtime):
         self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
         self._translator = hooks.CodexHookTranslator()
+        self._prompts = AppServerPrompts(self._socket)
         self._default_provider: str | None = None
 
     def folders(self) -> list[Path]:
@@ -76,6 +79,9 @@ class Codex(Runtime):
     def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
         return RolloutSkimmer(log, partial(rollouts.totals_of, self.log_folders()), skipped)
 
+    def forget(self, thread: str) -> None:
+        self._translator.under_review.discard(thread)
+
     def scan_processes(self, machine: Machine) -> ProcessScan:
         locks = self.home / "thread-writer-locks"
         holders = machine.holders([locks, self.home / "sessions"])
@@ -88,31 +94,30 @@ class Codex(Runtime):
         return process_scan
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
-        approvals = await self._approval_events(threads, now)
+        approvals = await self._prompts.inspect(threads, now)
         return approvals + self._translator.failed_calls(tree, now) + ephemeral.inferred_endings(threads, now)
 
-    async def _approval_events(self, threads: list[Thread], now: float) -> list[ev.Event]:
-        """Asks the app-server who waits for approval. In a rollout that looks like any running tool."""
-        unsure = [thread for thread in threads if thread.direct and (thread.question or _open_work(thread))]
-        if not unsure:
-            return []
-        events: list[ev.Event] = []
-        with suppress(appserver.AppServerError):
-            async with appserver.connect(self._socket) as server:
-                for thread in unsure:
-                    answer = await server.call("thread/read", threadId=thread.id)
-                    waits = "waitingOnApproval" in answer["thread"]["status"].get("activeFlags", ())
-                    if waits and not thread.question:
-                        events.append(ev.QuestionAsked(thread.id, now, f"approve `{_open_work(thread)}`?"))
-                    elif not waits and thread.question and now - thread.question.at > 1:
-                        events.append(ev.QuestionAnswered(thread.id, now))
-        return events
+    async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
+        return await self._prompts.answer(thread, ref, answer)
+
+    def permission(self, thread: Thread) -> Permission | None:
+        return self._prompts.permission(thread)
+
+    def why_unanswerable(self, thread: Thread) -> str:
+        if thread.direct:
+            return "Tower does not fill in forms or secrets"
+        return "Outside Codex's app-server, tower can answer only the permissions that come while its screen is open"
 
     async def identify_caller(
         self, payload: bytes, tree: Tree, machine: Machine, client_pid: int | None
     ) -> ev.Process | None:
         """An ephemeral thread holds no lock, and a thread of another profile holds its lock elsewhere."""
         calling = hook_payload.read_caller(payload)
+        if calling.hook_event_name == "PermissionRequest":
+            if await asyncio.to_thread(permissions.asks_a_person, calling.transcript_path):
+                self._translator.under_review.discard(calling.thread)
+            else:
+                self._translator.under_review.add(calling.thread)
         known = tree.threads.get(calling.thread)
         if calling.has_log_below(self.home) or (known and known.process):
             return None
@@ -184,8 +189,3 @@ class Codex(Runtime):
                 if position := file.position(event, self.hook_command):
                     trust_keys.add(trust.key(file.path, event, position))
         return limits.obstacles(self.home, project, trust_keys)
-
-
-def _open_work(thread: Thread) -> str:
-    """Returns the summary of the thread's first running tool call, if it has one."""
-    return next((call.summary for call in thread.open_calls() if call.role == "work"), "")

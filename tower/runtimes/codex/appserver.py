@@ -7,19 +7,29 @@ reported as "did not work" and the caller falls back on hooks.
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
 _TIMEOUT_S = 5.0
+_REPLAY_TIMEOUT_S = 1.0
+"""The server sends a thread's pending requests within this time of a client's joining it."""
 
 
 class AppServerError(Exception):
     """An AppServerError is raised when the app-server cannot be reached, or answers in an unexpected shape."""
+
+
+class ServerRequest(NamedTuple):
+    """A ServerRequest is a question that the app-server puts to the clients of a thread."""
+
+    id: int | str
+    method: str
+    params: dict[str, Any]
 
 
 class AppServerClient:
@@ -28,6 +38,7 @@ class AppServerClient:
     def __init__(self, socket: "ClientConnection") -> None:
         self._socket = socket
         self._ids = count(1)
+        self._requests: dict[int | str, ServerRequest] = {}
 
     async def call(self, method: str, **params: Any) -> Any:
         """Returns the call's result, or None if the server refuses it."""
@@ -35,9 +46,37 @@ class AppServerClient:
         async with asyncio.timeout(_TIMEOUT_S):
             await self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
             while True:
-                message = json.loads(await self._socket.recv())
+                message = await self._receive()
                 if message.get("id") == number and "method" not in message:
                     return message.get("result")
+
+    async def _receive(self) -> Any:
+        """Returns the next message, and keeps track of the server's own requests."""
+        message = json.loads(await self._socket.recv())
+        if message.get("method") == "serverRequest/resolved":
+            self._requests.pop(message["params"]["requestId"], None)
+        elif "method" in message and "id" in message:
+            self._requests[message["id"]] = ServerRequest(message["id"], message["method"], message["params"])
+        return message
+
+    async def pending_request(self, thread: str) -> ServerRequest | None:
+        """Joins a thread until the connection is closed, and returns the oldest request that it waits on."""
+        await self.call("thread/resume", threadId=thread, excludeTurns=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_REPLAY_TIMEOUT_S):
+                while True:
+                    for request in self._requests.values():
+                        if request.params.get("threadId") == thread:
+                            return request
+                    await self._receive()
+        return None
+
+    async def respond(self, request: ServerRequest, result: dict[str, Any]) -> None:
+        """Answers a request, and returns once the server has closed it."""
+        async with asyncio.timeout(_TIMEOUT_S):
+            await self._socket.send(json.dumps({"id": request.id, "result": result}))
+            while request.id in self._requests:
+                await self._receive()
 
     async def current_turn(self, thread: str) -> str | None:
         turns = await self.call("thread/turns/list", threadId=thread, limit=1)

@@ -12,7 +12,7 @@ from tower.core.thread import Call
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
 from tower.runtimes.base import HookCall
-from tower.runtimes.codex import tools
+from tower.runtimes.codex import permissions, tools
 from tower.runtimes.codex.ephemeral import EphemeralThreads
 from tower.runtimes.common import hook_payload
 from tower.runtimes.common.hook_payload import HookPayload
@@ -30,6 +30,7 @@ class _UnendedCall(NamedTuple):
     thread: str
     summary: str
     asked_at: float
+    fingerprint: int
 
 
 class CodexHookTranslator:
@@ -42,6 +43,8 @@ class CodexHookTranslator:
     def __init__(self) -> None:
         self._ephemeral = EphemeralThreads()
         self._unended: dict[str, _UnendedCall] = {}
+        self.under_review: set[str] = set()
+        """The approvals of these threads go to automatic review, so nobody is asked."""
 
     def failed_calls(self, tree: Tree, now: float) -> list[ev.Event]:
         """Ends the calls that the rollout shows to have failed, as when another tool's hook denies one.
@@ -75,7 +78,7 @@ class CodexHookTranslator:
         match payload.hook_event_name:
             case "PreModelRequest":
                 model = payload.model if isinstance(payload.model, str) else None
-                events = [ev.ThreadDescribed(thread, now, model=model), ev.QuestionAnswered(thread, now)]
+                events = [ev.ThreadDescribed(thread, now, model=model), *_question_ended(thread, tree, now)]
                 # No answer to this hook ends a thread, so a killed one can only be kept waiting.
                 ticket = Ticket(thread, "model", now, refusable=False, deadline=now + hook_payload.MAX_HOLD_S)
                 return HookCall(thread, events, ticket)
@@ -86,9 +89,18 @@ class CodexHookTranslator:
             case "PostToolUse":
                 self._unended.pop(payload.tool_use_id, None)
                 self._unended.pop(payload.parent_tool_use_id or "", None)
-                return HookCall(thread, _after_tool(payload, now), listens=True, answer=_answer_with_note)
+                return HookCall(thread, _after_tool(payload, tree, now), listens=True, answer=_answer_with_note)
             case "PermissionRequest":
-                return HookCall(thread, [ev.QuestionAsked(thread, now, f"approve `{tool_call.summary}`?")])
+                if thread in self.under_review:
+                    return HookCall(thread, [])
+                return permissions.translate(payload, tool_call, self._call_like(thread, tool_call), tree, now)
+        return None
+
+    def _call_like(self, thread: str, tool_call: ToolCall) -> str | None:
+        """A request for permission does not name its call, so this finds the thread's latest one with that input."""
+        for call_id, unended in reversed(self._unended.items()):
+            if (unended.thread, unended.fingerprint) == (thread, tool_call.fingerprint):
+                return call_id
         return None
 
     def _before_tool(self, payload: HookPayload, tool_call: ToolCall, tree: Tree, now: float) -> HookCall:
@@ -99,7 +111,7 @@ class CodexHookTranslator:
             ticket = make_ticket(spawn.id, "spawn", replaces_stand_in=False, caller_waits=False)
             answer = partial(self._answer_spawn, payload, spawn.label)
             return HookCall(thread, [spawn.requested(thread, now)], ticket, answer=answer)
-        self._unended[payload.tool_use_id] = _UnendedCall(thread, tool_call.summary, now)
+        self._unended[payload.tool_use_id] = _UnendedCall(thread, tool_call.summary, now, tool_call.fingerprint)
         if len(self._unended) > _MAX_UNENDED_CALLS:
             del self._unended[next(iter(self._unended))]
         ticket = make_ticket(
@@ -129,12 +141,18 @@ def _after_request(payload: HookPayload, now: float) -> list[ev.Event]:
     return events
 
 
-def _after_tool(payload: HookPayload, now: float) -> list[ev.Event]:
+def _after_tool(payload: HookPayload, tree: Tree, now: float) -> list[ev.Event]:
     events: list[ev.Event] = [ev.ToolEnded(payload.thread, now, payload.tool_use_id)]
     if payload.parent_tool_use_id:
         # Codex runs a shell's `apply_patch` as a nested call in place of the command, which gets no hook at its end.
         events.append(ev.ToolEnded(payload.thread, now, payload.parent_tool_use_id))
-    return [*events, ev.QuestionAnswered(payload.thread, now)]
+    return [*events, *_question_ended(payload.thread, tree, now)]
+
+
+def _question_ended(name: str, tree: Tree, now: float) -> list[ev.Event]:
+    """Takes a step for the end of a prompt, unless tower can see the prompt itself. One can outlast other steps."""
+    thread = tree.threads.get(name)
+    return [] if thread and thread.question and thread.question.ref else [ev.QuestionAnswered(name, now)]
 
 
 def _addressee(target: str, caller: str, tree: Tree) -> str | None:

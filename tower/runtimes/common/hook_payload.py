@@ -47,6 +47,9 @@ class HookPayload(Caller):
     error: Any = None
     token_usage: msgspec.Raw = msgspec.Raw(b"null")
     last_assistant_message: Any = None
+    permission_suggestions: Any = None
+    tower_mod: str = ""
+    """Tower's mod for Claude Code adds this to the hooks that pass through it."""
 
 
 _CALLER = msgspec.json.Decoder(Caller)
@@ -62,7 +65,7 @@ def read(data: bytes) -> HookPayload:
 
 
 def answer(event: str, top: dict[str, Any] | None = None, **specific: Any) -> bytes:
-    """Encodes an answer. Tower never answers `allow`, so that the runtime's own permissions stay in charge."""
+    """Encodes an answer. Only the operator's word makes it an `allow`, so the runtime's permissions stay in charge."""
     fields = dict(top or {})
     if specific:
         fields["hookSpecificOutput"] = {"hookEventName": event, **specific}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tower.core.errors import TowerError
+from tower.core.thread import Thread
 from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader, Transcript
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.plugin import PluginRuntime
@@ -57,6 +58,13 @@ class Dsh(PluginRuntime):
 
     def places(self) -> dict[str, str]:
         return {"DSH_HOME": str(self.home)} if self.environ.get("DSH_HOME") else {}
+
+    def support_files(self) -> dict[Path, str]:
+        prompts = Path(__file__).with_name("prompts.mjs")
+        return {self._plugin_file.with_name(prompts.name): prompts.read_text()} | super().support_files()
+
+    def why_unanswerable(self, thread: Thread) -> str:
+        return "It came while tower was not listening, or its process loaded an older plugin and needs a restart"
 
     def folders(self) -> list[Path]:
         return [self.home / "sessions"]

@@ -4,6 +4,7 @@
 // knows of a thread it adds `granted`, which says that the gate has granted a request that has not been sent yet.
 import { randomUUID } from "node:crypto"
 import { link } from "./link.mjs"
+import { answerPrompts } from "./prompts.mjs"
 
 function askForModel(id, { model, provider } = {}, signal, listens) {
   return link.ask(id, { event: "model", model, provider, listens }, signal)
@@ -126,6 +127,8 @@ export function apply(ctx) {
     thread.granted = false
     link.tell(agent.id, { event: "idle" })
   })
+
+  answerPrompts(ctx)
 
   ctx.effect(() => {
     link.hosts.add(plugin)

@@ -37,6 +37,7 @@ class OpenCode(PluginRuntime):
     title = "OpenCode"
     tested = ("1.19.5", "2.2.5")
     variables = ("OPENCODE_DB", "OPENCODE_CONFIG_DIR")
+    lists_questions = True
     thread_variable = "OPENCODE_SESSION_ID"
     on_attach = "version 2 picks this up while it runs; restart version 1"
 

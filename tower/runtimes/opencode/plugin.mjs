@@ -6,7 +6,7 @@
 //   step    is the model request that was granted and has not ended: {id, seen, status, hasResponse}.
 //           `seen` says that the request has passed a place where its response can be watched.
 //   asked   is the time at which the thread last asked for the model.
-//   calls   maps the id of each tool call that has not ended to {parentCall, askedAt, event, nestedCount}.
+//   calls   maps the id of each tool call that has not ended to {parentCall, tool, input, askedAt, event, nestedCount}.
 import { link } from "./link.mjs"
 
 /** This header ties a request to its step on the way to `fetch`. It is removed before the request is sent. */
@@ -94,7 +94,7 @@ function openCalls(id) {
 async function beginCall(plugin, id, { call, parentCall, tool, input, event }) {
   const step = link.thread(id).step
   const hidden = Boolean(step && !step.seen)
-  openCalls(id).set(call, { parentCall, askedAt: Date.now(), event, nestedCount: 0 })
+  openCalls(id).set(call, { parentCall, tool, input, askedAt: Date.now(), event, nestedCount: 0 })
   try {
     await askGate(plugin, id, { event: "tool", call, parentCall, tool, input, hidden })
   } catch (refusal) {
@@ -134,17 +134,31 @@ function endTurn(id) {
   link.tell(id, { event: "idle" })
 }
 
-function addPermissionQuestion(id, thread, call, action, reply) {
+/** Lists a permission for tower, which allows it at once if the operator has approved this call at the gate. */
+async function addPermissionQuestion(id, thread, call, action, reply) {
   const prompts = [{ text: `approve \`${action}\`?`, options: ["once", "always", "reject"], free: false }]
-  link.questions.set(id, { thread, call, prompts, answer: ([choice]) => reply(choice) })
+  const answer = ({ answers, reason }) => reply(answers[0], reason || undefined)
+  const open = openCalls(thread).get(call)
+  link.questions.set(id, { thread, call, prompts, answer })
+  if (!open) return
+  const earlier = await link.ask(thread, { event: "prompt", call, tool: open.tool, input: open.input })
+  if (!earlier.answers || !link.questions.delete(id)) return
+  await answer(earlier).catch(() => {})
 }
 
 function promptsOf(questions) {
-  return questions.map(({ question, options }) => ({
+  return questions.map(({ question, options, multiple }) => ({
     text: question,
     options: options.map((option) => option.label),
+    descriptions: options.map((option) => option.description ?? ""),
+    multiple: Boolean(multiple),
     free: true,
   }))
+}
+
+/** Returns a list for each prompt, with the options that were picked or else the operator's own text. */
+function answerLists({ answers, picked }) {
+  return answers.map((text, index) => (picked?.[index]?.length ? picked[index] : [text]))
 }
 
 /**
@@ -215,7 +229,7 @@ function handleEventOfVersion1(plugin, post, { type, properties }) {
     }
     case "permission.asked": {
       const action = `${properties.permission} ${properties.patterns.join(" ")}`
-      const reply = (choice) => post(`/permission/${id}/reply`, { reply: choice })
+      const reply = (choice, message) => post(`/permission/${id}/reply`, { reply: choice, message })
       addPermissionQuestion(id, sessionID, properties.tool?.callID, action, reply)
       break
     }
@@ -224,7 +238,7 @@ function handleEventOfVersion1(plugin, post, { type, properties }) {
         thread: sessionID,
         call: properties.tool?.callID,
         prompts: promptsOf(properties.questions),
-        answer: (answers) => post(`/question/${id}/reply`, { answers: answers.map((answer) => [answer]) }),
+        answer: (given) => post(`/question/${id}/reply`, { answers: answerLists(given) }),
       })
       break
     case "permission.replied":
@@ -293,9 +307,9 @@ function answerable(execute) {
     const form = new AbortController()
     const signal = context.signal ? AbortSignal.any([context.signal, form.signal]) : form.signal
     const fromTower = new Promise((resolve) => {
-      const answer = (answers) => {
-        const pairs = input.questions.map(({ question }, index) => `"${question}" = "${answers[index]}"`)
-        const chosen = { answers: answers.map((text) => [text]) }
+      const answer = (given) => {
+        const pairs = input.questions.map(({ question }, index) => `"${question}" = "${given.answers[index]}"`)
+        const chosen = { answers: answerLists(given) }
         resolve({ output: chosen, metadata: chosen, content: `The user answered: ${pairs.join(", ")}` })
       }
       const prompts = promptsOf(input.questions)
@@ -350,7 +364,7 @@ function handleEventOfVersion2(ctx, { type, data, created }) {
       break
     case "permission.asked": {
       const action = `${data.action} ${data.resources.join(" ")}`
-      const reply = (decision) => ctx.permission.reply({ sessionID, requestID: id, decision })
+      const reply = (decision, message) => ctx.permission.reply({ sessionID, requestID: id, decision, message })
       addPermissionQuestion(id, sessionID, data.source?.id, action, reply)
       break
     }

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tower import keymap
 from tower.core.alerts.kinds import Alert
 from tower.core.control import HookStatus
 from tower.core.errors import TowerError
@@ -18,8 +18,8 @@ from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui.cells import KeyHint
 from tower.ui.dialogs import review
+from tower.ui.dialogs.inbox import Inbox, asking
 from tower.ui.dialogs.page import Page, message_page
-from tower.ui.dialogs.question import QuestionDialog
 from tower.ui.screens.base import BaseScreen
 from tower.ui.screens.drafts import SELECTION_TARGET
 from tower.ui.tree.lines import ALL_TARGET
@@ -163,24 +163,20 @@ class Controls:
             await self._confirm_and_perform(actions[key], [row.id])
 
     def answer(self) -> None:
-        if branch := self._tree.branch_or_wave_parent:
-            self._start(self._answer(branch.row))
+        """Opens the inbox at the selected thread if that asks, and otherwise at the first that tower can answer."""
+        branch = self._tree.branch_or_wave_parent
+        selected = branch.row.id if branch else None
+        alerts = sorted(asking(self._tree), key=lambda alert: (alert.thread != selected, not alert.answerable))
+        if alerts and alerts[0].thread:
+            self._screen.app.push_screen(
+                Inbox(self._screen.show_message, self._tree, self._source, alerts[0].thread), self._leave_inbox
+            )
+        else:
+            self._screen.show_message("no thread is asking anything")
 
-    async def _answer(self, row: Row) -> None:
-        question = (await self._source.ask(msg.Describe(row.id), msg.Described)).detail.question
-        if question is None:
-            if row.state == "asking":
-                hint = self._screen.keys.hint(keymap.PANE, ": {} goes to its own pane")
-            else:
-                hint = self._screen.keys.hint(keymap.NEXT_ALERT, ": {} goes to the next alert")
-            raise TowerError(f"{row.label} has no question that tower can answer{hint}")
-        answers = []
-        for prompt in question.prompts:
-            answer = await self._screen.app.push_screen_wait(QuestionDialog(row.label, prompt))
-            if answer is None:
-                return
-            answers.append(answer)
-        await self._send([msg.Answer(row.id, answers, question.ref)])
+    def _leave_inbox(self, to_pane_of: str | None) -> None:
+        if to_pane_of:
+            self._start(self._jump_to_pane(self._tree.outline.branches.get(to_pane_of)))
 
     def attach_or_detach(self, runtimes: Sequence[HookStatus]) -> None:
         self._start(self._attach_or_detach(runtimes))
@@ -205,6 +201,10 @@ class Controls:
     async def _jump_to_pane(self, branch: Branch | None) -> None:
         if branch is None:
             raise TowerError(_NO_SELECTION)
+        if self._screen.keys.allows_control:
+            # The pane can be found without a daemon, and then no hook is held either.
+            with suppress(TowerError):
+                await self._source.ask(msg.LeaveToPane(branch.row.id), msg.TextReply)
         # A thread that has ended or is still queued has no process, but one of its ancestors may.
         row = next((ancestor.row for ancestor in branch.lineage() if ancestor.row.pid), None)
         if row is None or row.pid is None:

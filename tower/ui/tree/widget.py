@@ -27,6 +27,7 @@ class ThreadTree(Scroller):
         self._renderer_for_width = renderer_for_width
         self.arrangement = Arrangement()
         self.outline = Outline(View(0, {}, Overview()))
+        self.overview = Overview()
         self.lines = self.arrangement.lines(self.outline, 0, None)
         self.marks: dict[str, None] = {}
         """These are the ids of the marked threads. A dict keeps the order in which they were marked."""
@@ -148,6 +149,7 @@ class ThreadTree(Scroller):
                 self.outline = Outline(view)
         else:
             self.arrangement.changed(changes, self.outline)
+        self.overview = view.overview
         self._logs_are_being_read = view.overview.progress is not None
         self._orders_by_target = {}
         for status in view.overview.orders:

@@ -3,11 +3,14 @@
 import inspect
 import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from tower.core import events as ev
+from tower.core.answers import OperatorAnswer
 from tower.core.errors import TowerError
 from tower.core.text import line, prose
 from tower.core.thread import Thread
@@ -31,6 +34,8 @@ class PluginRuntime(Runtime):
     """
 
     loads_hooks_live = False
+    lists_questions: ClassVar[bool] = False
+    """The plugin keeps a list of its threads' open questions, and takes the answers as commands."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
@@ -84,15 +89,17 @@ class PluginRuntime(Runtime):
         for pid, pending in replies.items():
             if pending:
                 for thread in by_pid[pid]:
-                    events += _question_events(thread, pending, now)
+                    if self.lists_questions:
+                        events += _question_events(thread, pending, now)
                     events += _retry_events(thread, pending)
         return events
 
     async def interrupt(self, thread: Thread) -> bool:
         return await self._command(thread, "interrupt", thread=thread.id, reason=KILLED)
 
-    async def answer(self, thread: Thread, question: str, answers: Sequence[str]) -> bool:
-        return await self._command(thread, "answer", question=question, answers=list(answers))
+    async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
+        prompts = thread.question.prompts if thread.question else ()
+        return await self._command(thread, "answer", question=ref, **hooks.answer_fields(prompts, answer))
 
     async def _command(self, thread: Thread, /, command: str, **fields: object) -> bool:
         """Sends a command to the thread's process, and says whether it was carried out."""
@@ -110,9 +117,9 @@ def _question_events(thread: Thread, pending: PluginReply, now: float) -> list[e
             continue
         if ref == known_ref or not question.prompts:
             return []
-        prompts = tuple(ev.Prompt(prose(prompt.text), prompt.options, prompt.free) for prompt in question.prompts)
+        prompts = tuple(replace(prompt, text=prose(prompt.text)) for prompt in question.prompts)
         return [ev.QuestionAsked(thread.id, now, line(prompts[0].text), question.call, ref, prompts)]
-    return [ev.QuestionAnswered(thread.id, now)] if known_ref else []
+    return [ev.QuestionAnswered(thread.id, now)] if thread.question else []
 
 
 def _retry_events(thread: Thread, pending: PluginReply) -> list[ev.Event]:

@@ -1,15 +1,18 @@
 """This module translates the hook calls that the plugins make. Both plugins send the same payloads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from tower.core import events as ev
-from tower.core.text import prose
+from tower.core.answers import OperatorAnswer, picked_options
+from tower.core.text import line, prose
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes.base import HookCall
+from tower.runtimes.base import HookCall, OwnDialog, PromptCall
+from tower.runtimes.common import permissions
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode
 from tower.runtimes.common.tool_call import ToolCall
@@ -19,6 +22,7 @@ class _Payload(msgspec.Struct, rename="camel"):
     """A _Payload is one hook call from a plugin.
 
     Its event is `model` or `tool` to ask the gate, and `returned`, `toolEnded` or `idle` to report an end.
+    With `prompt`, the thread waits for a permission, or for the answers to its `questions`.
     """
 
     event: str
@@ -37,6 +41,9 @@ class _Payload(msgspec.Struct, rename="camel"):
     """The plugin will not see the end of the reply that made this tool call."""
     cwd: str | None = None
     error: str | None = None
+    dialog: OwnDialog = "later"
+    purpose: str = ""
+    questions: Any = None
 
 
 _PAYLOAD_DECODER = msgspec.json.Decoder(_Payload)
@@ -51,6 +58,8 @@ def translate(data: bytes, describe: Callable[[str, Any], ToolCall], tree: Tree,
         return HookCall(thread, [_described(payload, now)], ticket, listens=payload.listens, answer=_answer)
     if payload.event == "tool":
         return _tool_call(payload, describe(payload.tool, payload.input), tree, now)
+    if payload.event == "prompt":
+        return HookCall(thread, [_described(payload, now)], prompt=_prompt_call(payload, describe, now))
     events = _reported_ends(payload, now)
     return HookCall(thread, events, answer=_answer) if events and thread in tree.threads else None
 
@@ -92,6 +101,28 @@ def _tool_call(payload: _Payload, tool_call: ToolCall, tree: Tree, now: float) -
         parent_call=payload.parent_call,
     )
     return HookCall(thread, events, ticket, answer=_answer, tool_call=tool_call, cwd=payload.cwd)
+
+
+def _prompt_call(payload: _Payload, describe: Callable[[str, Any], ToolCall], now: float) -> PromptCall:
+    call = payload.call or None
+    if prompts := permissions.prompts_of(payload.questions):
+        question = ev.QuestionAsked(payload.thread, now, line(prompts[0].text), call, prompts=prompts)
+        return PromptCall(question, payload.dialog, partial(_encode_answer, prompts))
+    tool_call = describe(payload.tool, payload.input)
+    question = permissions.approval(payload.thread, now, tool_call.summary, call)
+    permission = partial(permissions.describe, tool_call, payload.cwd or "", payload.purpose)
+    return PromptCall(question, payload.dialog, partial(_encode_answer, question.prompts), tool_call, permission)
+
+
+def answer_fields(prompts: Sequence[ev.Prompt], answer: OperatorAnswer) -> dict[str, Any]:
+    """Returns the operator's answer as the plugins take it. `picked` has the options that each answer names."""
+    picked = [picked_options(prompt, choice) for prompt, choice in zip(prompts, answer.choices, strict=False)]
+    note = answer.refusal if answer.reason else ""
+    return {"answers": answer.choices, "picked": picked, "reason": note, "final": answer.is_kill}
+
+
+def _encode_answer(prompts: Sequence[ev.Prompt], answer: OperatorAnswer) -> bytes:
+    return msgspec.json.encode(answer_fields(prompts, answer))
 
 
 def _reported_ends(payload: _Payload, now: float) -> list[ev.Event]:

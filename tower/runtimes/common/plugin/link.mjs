@@ -195,7 +195,7 @@ class CommandSocket {
 class Link {
   /** This set has each loaded copy of the plugin, as {folder, interrupt(thread, reason)}. */
   hosts = new Set()
-  /** This maps the id of each open question to {thread, call, prompts, answer(answers)}. */
+  /** This maps the id of each open question to {thread, call, prompts, answer({answers, picked, reason})}. */
   questions = new Map()
   /** This maps each thread that is retrying a request to {error, at}. */
   retries = new Map()
@@ -242,7 +242,7 @@ class Link {
     }
   }
 
-  async #execute({ command, thread, reason, question, answers }) {
+  async #execute({ command, thread, reason, question, answers, picked }) {
     switch (command) {
       case "hosted": {
         const seen = [...this.#threads].filter(([, known]) => known.seen).map(([id, known]) => [id, known.seen])
@@ -257,7 +257,7 @@ class Link {
         return { done: outcomes.some((outcome) => outcome.status === "fulfilled") }
       }
       case "answer":
-        await this.questions.get(question).answer(answers)
+        await this.questions.get(question).answer({ answers, picked, reason })
         this.questions.delete(question)
         return { done: true }
     }

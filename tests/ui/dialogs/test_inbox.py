@@ -1,0 +1,86 @@
+from tests.support.scene import busy
+from tests.support.screen import lines, shows
+from tower.core import events as ev
+from tower.core.answers import Permission
+
+OPTIONS = ("once", "always", "reject")
+
+
+def ask(scene, thread, command, ref, is_diff=False):
+    scene.permissions[thread] = Permission("Run", command, is_diff)
+    scene.tell(ev.QuestionAsked, thread, f"approve {ref}?", ref=ref, prompts=(ev.Prompt("approve?", OPTIONS),))
+
+
+async def test_one_prompt_comes_up_after_the_other_and_a_reason_is_only_text():
+    scene = busy(answerable=True)
+    ask(scene, "synonyms", "rm -r build", "2")
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "1 of 2")
+        await shows(pilot, "│", "make db-reset")
+        await pilot.press("a")
+        await shows(pilot, "│", "rm -r build")
+        await pilot.press("r", *"nay", "enter")
+        await shows(pilot, "answered")
+        assert scene.performed == [("1", ["always"]), ("2", ["reject"], "nay")]
+
+
+async def test_a_prompt_that_was_answered_elsewhere_is_not_replaced_under_the_operators_finger():
+    scene = busy(answerable=True)
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "y once")
+        ask(scene, "reindex", "rm -r /srv", "2")
+        await shows(pilot, "answered elsewhere")
+        await pilot.press("a", "enter", "y")
+        await shows(pilot, "│", "rm -r /srv")
+        assert scene.performed == []
+
+
+async def test_all_of_a_long_command_can_be_read_and_none_of_it_is_hidden_or_markup():
+    scene = busy(answerable=True)
+    ask(scene, "reindex", "echo [b]hi\x1b]0;\nrm secret\x07\n" + "true\n" * 20 + "the last line", "2")
+    async with scene.app().run_test(size=(80, 24)) as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, r"echo [b]hi\x1b]0;")
+        await shows(pilot, r"rm secret\x07")
+        await shows(pilot, "pgdn more", "y once")
+        assert any("│ reject" in line for line in lines(pilot))
+        await pilot.press("pagedown", "pagedown")
+        await shows(pilot, "the last line")
+
+
+async def test_each_part_of_a_question_is_answered_by_choice_by_ticks_or_by_typing():
+    scene = busy()
+    prompts = (
+        ev.Prompt("Which [database]?", ("Postgres", "SQLite"), True, ("A server", "One file")),
+        ev.Prompt("Where?", ("Here", "There", "Everywhere"), True, multiple=True),
+        ev.Prompt("Why?", ("Speed",), True),
+    )
+    scene.tell(ev.QuestionAsked, "reindex", "Which [database]?", ref="q", prompts=prompts)
+    del scene.permissions["reindex"]
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "│", "Which [database]?")
+        await shows(pilot, "SQLite", "One file")
+        await pilot.press("j", "enter")
+        await shows(pilot, "Where?")
+        await pilot.press("space", "j", "j", "space", "enter")
+        await shows(pilot, "Why?")
+        await pilot.press("tab", *"any", "enter")
+        await shows(pilot, "answered")
+        assert scene.performed == [("q", ["SQLite", "Here, Everywhere", "any"])]
+
+
+async def test_a_prompt_that_tower_cannot_answer_says_so_and_takes_no_answer():
+    scene = busy()
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "Tower cannot answer this: answer in its own pane")
+        await pilot.press("y", "a", "enter")
+        assert scene.performed == []
