@@ -80,6 +80,7 @@ PROCESS = Action("process", ("z",), "freeze or end the process")
 ANSWER = Action("answer", ("y",), "answer, approve, start a wave")
 ORDER = Action("order", (":",), "type an order")
 ATTACH = Action("attach", ("A",), "attach or detach")
+DISMISS = Action("dismiss_turn", ("i",), "dismiss a finished turn")
 MARK = Action("mark", ("space",), "mark threads to act on several")
 NEXT_ALERT = Action("next_alert", ("n",), "go to the next alert", is_control=False)
 PANE = Action("pane", ("o",), "go to the agent's tmux pane", is_control=False)
@@ -94,6 +95,7 @@ LIVE_ACTIONS = (
     PAUSE, PAUSE_ALL, SLOWER, FASTER, UNTHROTTLE, AUTO, SERIALIZE, KILL, WAVES, BUDGET, TOOLS, PROTECT,
     CONFLICT_PROTECT, CONFLICT_SERIALIZE, CONFLICT_MERGE, UNDO, PROCESS, ANSWER, ORDER, ATTACH, MARK,
     NEXT_ALERT, PANE, REVIEW, REPLAY, REWIND, HOSTS, OLDER, RECONNECT, DEMO,
+    DISMISS,
     *_TREE_ACTIONS, *_COMMON_ACTIONS,
 )  # fmt: skip
 

@@ -15,7 +15,7 @@ from tower.core.view.types import View
 
 _STATE_STYLES = {
     "running": "green", "asking": "bold magenta", "retrying": "yellow", "failed": "red", "killed": "red", "lost": "red",
-    "done": "dim", "waiting": "blue",
+    "done": "dim", "your turn": "bold magenta", "idle": "", "waiting": "blue",
 }  # fmt: skip
 _MAX_INDENT_DEPTH = 30
 """Deeper threads are all listed at this indent, so that their text stays on the screen."""
@@ -69,12 +69,12 @@ def _label(branch: Branch, id_length: int) -> Text:
         (qualified(row.host, line(bare(row.host, row.id))[-id_length:]), "dim"),
         (f" {row.label}", "bold"),
         (f" {row.runtime}" if row.parent is None else "", "dim"),
-        (f"  {row.state}", _STATE_STYLES.get(row.state, "cyan")),
+        (f"  {row.state_word}", _STATE_STYLES.get(row.state_word, "cyan")),
         " (watch only)" if row.control == "watch" and row.state not in ENDED and row.parent is None else "",
         f"  {', '.join(figures)}",
         (f" !{branch.conflicts}" if branch.conflicts else "", "bold red"),
         (f"  wave {row.wave}" if row.wave and row.state != "queued" else "", "dim"),
-        (f"  {row.reason}" if row.state != "done" else "", "dim"),
+        (f"  {row.reason}" if row.state != "done" or row.is_open else "", "dim"),
         (f"  {in_words(row.verdicts)}" if row.state == "done" and in_words(row.verdicts) else "", verdict_style),
         (f"; {row.fanout.forecast}" if row.fanout and row.fanout.forecast else "", "dim"),
         no_wrap=True,

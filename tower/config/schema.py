@@ -67,6 +67,12 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _switch(value: object) -> bool:
+    if value not in ("on", "off") and not isinstance(value, bool):
+        raise ValueError('must be "on" or "off"')
+    return value in ("on", True)
+
+
 class _AlertsTable(Table):
     """An _AlertsTable is the `[alerts]` table. A threshold of None keeps its default."""
 
@@ -74,6 +80,7 @@ class _AlertsTable(Table):
     silence: Annotated[float | None, _quantity_or_off(units.duration)] = None
     log_growth: Annotated[int | None, _quantity_or_off(units.byte_count)] = None
     free_disk: Annotated[int | None, _quantity_or_off(units.byte_count)] = None
+    turn: Annotated[bool | None, PlainValidator(_switch)] = None
 
 
 class _RecordingsTable(Table):

@@ -27,6 +27,7 @@ loop = 8                  # the same call this many times
 silence = "10m"
 log_growth = "50MiB"      # a minute
 free_disk = "1GiB"
+turn = "on"               # an open session has finished its turn
 
 [recordings]
 size = "512MiB"           # or "off"

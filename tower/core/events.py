@@ -548,6 +548,24 @@ class ProcessLost(Event, frozen=True):
     """A ProcessLost event says that no process runs the thread any more."""
 
 
+class ClientChanged(Event, frozen=True):
+    """A ClientChanged event names the process in which a person has the session open, or None if there is none."""
+
+    pid: int | None
+
+
+class UserAwaited(Event, frozen=True):
+    """A UserAwaited event says that an open session will not go on by itself after the turn that ended then."""
+
+    ended_at: float
+
+
+class TurnDismissed(Event, frozen=True):
+    """A TurnDismissed event says that the operator need not be shown the turn that ended then any more."""
+
+    ended_at: float
+
+
 class CommandsSampled(Event, frozen=True):
     """A CommandsSampled event holds a measurement of the processes that are known to belong to this thread."""
 

@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from tower.core.export_policy import ExportContext, ExportPolicy, replaced_by
 from tower.core.orders.types import Budget, Order, ToolLimit
-from tower.core.text import count
+from tower.core.text import count, line
 from tower.core.thread import Call, Thread
+from tower.core.tree import Tree
 
 State = Literal[
     "queued", "running", "waiting", "asking", "retrying", "held", "pausing", "paused", "stopping",
@@ -22,6 +23,8 @@ BRIEF: dict[State, str] = {
 """These short words are in order of interest, since a narrow screen drops the last ones."""
 
 _ENDINGS = {"done": "finished", "failed": "failed", "killed": "stopped", "lost": "its process went away in mid-turn"}
+_WAKE_UP_S = 4.0
+"""A runtime may take this long to wake a parent once its child has ended."""
 
 
 class Status(NamedTuple):
@@ -95,6 +98,29 @@ def status(thread: Thread, restraint: Restraint, children: int) -> Status:
     if hold and hold.order and not restraint.busy:
         return Status(_held_state(thread, hold.order), hold.why or f"by {hold.order}", hold.at)
     return own
+
+
+def may_be_woken(thread: Thread, tree: Tree, now: float) -> bool:
+    """Says whether a child is likely to start another turn of a thread that has ended one."""
+    if not (thread.woken_by_children and thread.ending and thread.ending.outcome == "done"):
+        return False
+    for child in tree.unsorted_children(thread):
+        has_news = child.active_at > thread.active_at and now - child.active_at < _WAKE_UP_S
+        if child.in_turn or has_news:
+            return True
+    return False
+
+
+def when_open(thread: Thread, ended: Status) -> Status:
+    """Returns the status of a session that is open for another prompt, from the one that it would have otherwise."""
+    if ended.state == "killed":
+        # No kill stands on it, so its turn was interrupted, as by Esc in its own pane.
+        return Status("done", "interrupted" if ended.reason == _ENDINGS["killed"] else ended.reason, ended.since)
+    answer = thread.ending.answer if thread.ending else ""
+    if ended.state != "done" or not answer:
+        return ended
+    # An answer that asks for something mostly does so in its last line.
+    return Status("done", f'"{line(answer.splitlines()[-1], 160)}"', ended.since)
 
 
 def _held_state(thread: Thread, order: Order) -> State:

@@ -139,7 +139,13 @@ class Thread:
     direct: bool = False
     lost_at: float | None = None
     hooked_at: float | None = None
+    client: int | None = None
+    """While a person has this session open, this is the pid of the program that shows it."""
+    awaited_turn: float | None = None
+    """This is the end of the last turn after which the session was left to its user."""
+    dismissed_turn: float | None = None
     commands: tuple[str, ...] = ()
+    commands_seen_at: float = 0.0
     load: Gauge | None = None
     host_load: Gauge | None = None
 
@@ -167,6 +173,12 @@ class Thread:
     def in_turn(self) -> bool:
         """Says whether a turn is open, or the first one is still to come."""
         return self.ending is None and self.lost_at is None and not self.is_implied
+
+    @property
+    def awaits_user(self) -> bool:
+        """Says whether the session has been left to its user after its last turn, who has not dismissed that."""
+        ending = self.ending
+        return ending is not None and self.awaited_turn == ending.at and self.dismissed_turn != ending.at
 
     @property
     def is_planned(self) -> bool:

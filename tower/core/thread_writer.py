@@ -98,6 +98,7 @@ def _gauge(before: Gauge | None, load: ev.Load) -> Gauge:
 
 def _note_commands(thread: Thread, event: ev.CommandsSampled) -> None:
     thread.commands = event.commands
+    thread.commands_seen_at = event.at
     if thread.load or event.commands:
         thread.load = _gauge(thread.load, event.load)
 
@@ -119,9 +120,22 @@ def _find_process(thread: Thread, event: ev.ProcessFound) -> None:
 
 def _lose_process(thread: Thread, event: ev.ProcessLost) -> None:
     thread.process = None
+    thread.client = None
     thread.frozen = False
     thread.direct = False
     thread.lost_at = event.at
+
+
+def _note_client(thread: Thread, event: ev.ClientChanged) -> None:
+    thread.client = event.pid
+
+
+def _await_user(thread: Thread, event: ev.UserAwaited) -> None:
+    thread.awaited_turn = event.ended_at
+
+
+def _dismiss_turn(thread: Thread, event: ev.TurnDismissed) -> None:
+    thread.dismissed_turn = event.ended_at
 
 
 def _note_hook(thread: Thread, event: ev.HookCalled) -> None:
@@ -308,6 +322,9 @@ _FACTS: _Handlers = {
     ev.WorkInspected: _note_inspection,
     ev.ProcessFound: _find_process,
     ev.ProcessLost: _lose_process,
+    ev.ClientChanged: _note_client,
+    ev.UserAwaited: _await_user,
+    ev.TurnDismissed: _dismiss_turn,
     ev.HookCalled: _note_hook,
     ev.QuestionAsked: _ask,
     ev.QuestionAnswered: _drop_question,

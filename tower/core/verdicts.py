@@ -46,10 +46,11 @@ def verdicts(thread: Thread, state: str, lost_a_write: bool, ruling: Ruling | No
     """
     if not thread.lives:
         return ()
-    finished = state == "done"
     if ruling and ruling.at >= thread.active_at:
         return ("accepted",) if ruling.kind == "accept" else ("reverted",)
     ending = thread.logged_ending
+    # An open session also counts as done after an interrupted turn.
+    finished = state == "done" and not (ending and ending.outcome == "killed")
     check = thread.check
     inspection = thread.inspection
     passed = check is not None and check.exit_code == 0 and check.at >= thread.edited_at

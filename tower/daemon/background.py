@@ -8,6 +8,7 @@ from math import inf
 from pathlib import Path
 
 from tower.actions.kill import Killer
+from tower.core.alerts.runaway import ORPHAN_GRACE_S
 from tower.core.orders.types import Kill, covering, of_kind
 from tower.core.thread import Thread, has_commands, is_hosted, is_in_turn
 from tower.daemon.hooks import HookHandler
@@ -223,7 +224,10 @@ class Background:
 
 
 def _runs_a_command(thread: Thread) -> bool:
-    return thread.in_turn and bool(thread.commands or any(call.command for call in thread.open_calls()))
+    if not thread.in_turn:
+        # Its last commands are followed until it is clear whether they have outlived it.
+        return bool(thread.commands) and thread.commands_seen_at - thread.active_at < 2 * ORPHAN_GRACE_S
+    return bool(thread.commands or any(call.command for call in thread.open_calls()))
 
 
 def _lacks_hooks(thread: Thread) -> bool:

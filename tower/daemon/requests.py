@@ -2,9 +2,11 @@
 
 from tower.actions import process_control
 from tower.actions.kill import Killer
+from tower.core import waiting
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.orders.resolve import resolve
+from tower.core.text import listing
 from tower.core.view import parts
 from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
@@ -84,6 +86,10 @@ class RequestHandler:
                 await self._monitor.logs.read(Priority.FIRST)
                 await self._recorder.flush()
                 return msg.TextReply([])
+            case msg.Dismiss():
+                return await self._dismiss(request.target)
+            case msg.Poll():
+                return await self._poll(request)
             case msg.Rehook():
                 await self._attachments.follow()
                 return msg.TextReply(self._attachments.describe_defaults())
@@ -112,6 +118,22 @@ class RequestHandler:
         if thread is None:
             raise TowerError("that thread is gone")
         return msg.Described(parts.detail(thread, self._monitor.snapshot(), self._monitor.classify))
+
+    async def _dismiss(self, target: str) -> msg.TextReply:
+        snapshot = await self._monitor.snapshot_with(target)
+        members = snapshot.scope_of(target).members(snapshot.tree)
+        sessions = [thread for thread in members if snapshot.statuses[thread.id].is_open and thread.awaits_user]
+        if not sessions:
+            return msg.TextReply(["no session there is waiting for you"])
+        await self._monitor.processes.dismiss(sessions)
+        return msg.TextReply([f"dismissed {listing([session.name for session in sessions])}"])
+
+    async def _poll(self, request: msg.Poll) -> msg.Outlook:
+        if request.is_first:
+            await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S, find_running=False)
+        snapshot = await self._monitor.snapshot_with(request.target)
+        scope = snapshot.scope_of(request.target)
+        return msg.Outlook(waiting.needs(scope, snapshot), waiting.unfinished(scope, snapshot))
 
     async def _preview(self, request: msg.Preview) -> msg.TextReply:
         action, target = request.action, request.target

@@ -35,6 +35,8 @@ def merge(request: msg.Request, outcomes: Outcomes) -> msg.Message:
             return _orders(outcomes, missed)
         case msg.Reviewed():
             return msg.Reviewed(_review(outcomes), missed)
+        case msg.Outlook():
+            return _outlook(outcomes, missed)
         case msg.TextReply():
             return _text_reply(request, outcomes)
     return first_reply
@@ -56,6 +58,16 @@ def _orders(outcomes: Outcomes, missed: list[str]) -> msg.Orders:
             if reply.standing and not reply.enforced:
                 enforced = False
     return msg.Orders(statuses, enforced, missed)
+
+
+def _outlook(outcomes: Outcomes, missed: list[str]) -> msg.Outlook:
+    """Raises if a host is missing, unless the others give a reason to stop waiting or to go on."""
+    replies = {host.name: reply for host, reply in outcomes.items() if isinstance(reply, msg.Outlook)}
+    needs = [replace(need, host=host) for host, reply in replies.items() for need in reply.needs]
+    unfinished = sum(reply.unfinished for reply in replies.values())
+    if missed and not (needs or unfinished):
+        raise TowerError("\n".join(missed), is_report=True)
+    return msg.Outlook(needs, unfinished)
 
 
 def _review(outcomes: Outcomes) -> Review:

@@ -70,7 +70,7 @@ class Monitor:
         self.attachments = Attachments(paths, agents)
         self.hooks = InstalledHooks(self.attachments, listening_at, driver.changed)
         self.logs = LogScanner(paths, self.runtimes.values(), config.prices, driver, buffer)
-        self.processes = ProcessScanner(self.runtimes, driver, self.logs)
+        self.processes = ProcessScanner(self.runtimes, driver, self.logs, paths)
         self._builder = ViewBuilder(self.model.status_cursor())
         self._startups: Mapping[Project, Startup] = {}
         self._history_readers = 0

@@ -5,12 +5,14 @@ import time
 from collections.abc import Mapping
 
 from tower.core.events import Event
-from tower.core.thread import has_commands, is_hosted
+from tower.core.thread import Thread, has_commands, is_hosted
 from tower.host.changes import Observed
 from tower.host.driver import ModelDriver
 from tower.host.log_scanner import LogScanner
+from tower.host.open_sessions import OpenSessions
 from tower.host.process_matcher import ProcessMatcher
 from tower.host.sampler import Sampler
+from tower.paths import Paths
 from tower.runtimes.base import Runtime
 from tower.system.processes import LocalMachine
 
@@ -18,12 +20,13 @@ from tower.system.processes import LocalMachine
 class ProcessScanner:
     """A ProcessScanner runs the probes that tell what no log can: which process runs a thread, and how it fares."""
 
-    def __init__(self, runtimes: Mapping[str, Runtime], driver: ModelDriver, logs: LogScanner) -> None:
+    def __init__(self, runtimes: Mapping[str, Runtime], driver: ModelDriver, logs: LogScanner, paths: Paths) -> None:
         self._runtimes = runtimes
         self._driver = driver
         self._model = driver.model
         self._logs = logs
         self._matchers = [ProcessMatcher(runtime, LocalMachine(), driver.model.tree) for runtime in runtimes.values()]
+        self._open_sessions = OpenSessions(runtimes, LocalMachine(), driver.model.tree, paths.dismissals)
         self._sampler = Sampler(runtimes)
         self._checking = asyncio.Lock()
         self._sampling = asyncio.Lock()
@@ -46,6 +49,12 @@ class ProcessScanner:
                 threads = [each for each in tree.select(is_hosted) if each.runtime == runtime.name and not each.frozen]
                 if threads:
                     self._apply(await runtime.inspect(tree, threads, time.time()))
+            self._apply(await self._open_sessions.check(time.time()))
+
+    async def dismiss(self, sessions: list[Thread]) -> None:
+        """Stops showing that these sessions wait for their user, until each has finished another turn."""
+        async with self._checking:
+            self._apply(await self._open_sessions.dismiss(sessions, time.time()))
 
     async def sample(self) -> None:
         """Measures the load of each thread's commands."""

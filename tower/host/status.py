@@ -13,7 +13,7 @@ from tower.core.gate import report
 from tower.core.gate.gate import Gate
 from tower.core.gate_status import GateStatus, accounts_of
 from tower.core.orders.types import Key, Kill, Order, Pause, first
-from tower.core.states import ENDED, FREE, Restraint, status
+from tower.core.states import ENDED, FREE, Restraint, status, when_open
 from tower.core.thread import Thread, is_planned
 from tower.core.tree import Tree
 from tower.core.view import fanout, questions
@@ -146,7 +146,10 @@ class StatusTracker:
         thread_control = control(thread, self._hooks.get(thread.runtime))
         found = status(thread, FREE, children)
         if found.state in ENDED and not at_gate.hold:
-            return ThreadStatus(found, thread_control, FREE, at_gate, (), thread.parent, root)
+            is_open = self._is_open(thread)
+            if is_open:
+                found = when_open(thread, found)
+            return ThreadStatus(found, thread_control, FREE, at_gate, (), thread.parent, root, is_open)
 
         orders = [order for order in self._gate.orders.on(name) if obeys(thread, thread_control[0], order.kind)]
         budget_pause = self._gate.budgets.pause_of(thread) if obeys(thread, thread_control[0], "budget") else None
@@ -164,6 +167,10 @@ class StatusTracker:
         reaching = () if found.state in ENDED else tuple(orders)
         return ThreadStatus(found, thread_control, restraint, at_gate, reaching, thread.parent, root)
 
+    def _is_open(self, thread: Thread) -> bool:
+        """The agent of a plan's task takes no prompt from a person, and neither does a session under a kill."""
+        return thread.client is not None and thread.parent is None and not self._gate.orders.of_kind_on(thread.id, Kill)
+
     def _own_swarm(self, root: str) -> Swarm:
         """Returns a swarm that no snapshot holds."""
         if root not in self._unshared_swarms:
@@ -179,7 +186,7 @@ class StatusTracker:
         swarm.active_at = max(swarm.active_at, thread.active_at, thread.born)
         if thread.commands:
             swarm.with_commands.add(name)
-        if derived.restraint is not FREE:
+        if derived.restraint is not FREE or thread.client:
             self._under_orders.add(name)
         for key in derived.at_gate.held_by:
             self._held[key] += 1

@@ -78,6 +78,8 @@ def of_thread(row: Row) -> Document:
 def _optional_fields(row: Row) -> Document:
     """Returns the fields that only some threads have."""
     fields: Document = {"wave": row.wave} if row.wave else {}
+    if row.is_open:
+        fields["open"] = True
     if row.verdicts:
         fields |= {"verdict": row.verdicts[0], "verdicts": row.verdicts}
     if row.fanout:

@@ -24,6 +24,7 @@ from tower.core.text import harmless
 from tower.core.transcript import Excerpt
 from tower.core.view.review import Review
 from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View, differing
+from tower.core.waiting import Need
 
 PROTOCOL = 4
 GREETING = b"tower %d\n" % PROTOCOL
@@ -272,6 +273,27 @@ class Perform(Request, frozen=True):
     starts_daemon = True
 
 
+class Dismiss(Request, frozen=True):
+    """A Dismiss takes the finished turns of the target's open sessions out of what needs the operator."""
+
+    target: str
+
+    route = Route.BY_TARGET
+    target_field = "target"
+    starts_daemon = True
+
+
+class Poll(Request, frozen=True):
+    """A Poll asks whether a target has ended or needs a person. Before the first, the host reads all that is new."""
+
+    target: str
+    is_first: bool = False
+
+    is_control = False
+    route = Route.BY_TARGET
+    target_field = "target"
+
+
 class Rehook(Request, frozen=True):
     """A Rehook tells the daemon that another process has installed or removed hooks."""
 
@@ -473,6 +495,13 @@ class TextReply(Message, frozen=True, tag="Said"):
     """This names the undoable change that the host recorded. It is empty if the request recorded none."""
 
 
+class Outlook(Message, frozen=True):
+    """An Outlook lists the threads of a target that need a person, and counts those that may yet do something."""
+
+    needs: list[Need]
+    unfinished: int
+
+
 class Visited(Message, frozen=True):
     """A Visited says in words where a process's tmux pane is."""
 
@@ -531,8 +560,7 @@ class Failed(Message, frozen=True):
 
 Reply = (
     Welcome | Update | Described | Reviewed | Orders | TextReply | Visited | Listed | Recorded | Pong | Printed | Exited
-    | LogsFound | Transcribed | Failed
-    | QuestionShown
+    | LogsFound | Transcribed | QuestionShown | Outlook
     | Failed
 )  # fmt: skip
 

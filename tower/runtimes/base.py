@@ -207,6 +207,9 @@ class Machine(Protocol):
 
     def command(self, pid: int) -> "Command | None": ...
 
+    def commands_named(self, name: str) -> Sequence["Command"]:
+        """Returns the processes of the program with this name, whatever its suffix."""
+
     def socket_owner(self, path: Path) -> int | None: ...
 
     def process(self, pid: int, started_by: float | None, start_ticks: str | None) -> ev.Process | None:
@@ -225,6 +228,8 @@ class Command(Protocol):
     def folder(self) -> str | None: ...
 
     def arguments(self) -> list[str]: ...
+
+    def open_files(self) -> list[Path]: ...
 
     def variable(self, name: str) -> str | None:
         """Returns one value from its environment. The rest may hold secrets and is never handed out."""
@@ -366,6 +371,13 @@ class Runtime(ABC):
     @abstractmethod
     def scan_processes(self, machine: Machine) -> ProcessScan:
         """Finds which process runs which thread. It is called off the event loop."""
+
+    def open_sessions(self, machine: Machine, sessions: Sequence[Thread], /) -> dict[str, int]:
+        """Returns the sessions that a person has open, each with the pid of the program that shows it. This blocks.
+
+        All the sessions have a live process. A headless run is never open, since it takes no further prompt.
+        """
+        return {}
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         """Returns what its live processes show and its logs do not, such as a permission prompt."""

@@ -109,6 +109,14 @@ class LocalMachine:
             return LocalCommand(psutil.Process(pid))
         return None
 
+    def commands_named(self, name: str) -> list["LocalCommand"]:
+        found = []
+        for process in of_this_user():
+            with suppress(psutil.Error, OSError):
+                if process.name().partition(".")[0] == name and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(LocalCommand(process))
+        return found
+
     def socket_owner(self, path: Path) -> int | None:
         """Returns the pid of the process that listens on a Unix socket."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
@@ -170,6 +178,11 @@ class LocalCommand:
         with suppress(psutil.Error, OSError):
             return self.process.cwd()
         return None
+
+    def open_files(self) -> list[Path]:
+        with suppress(psutil.Error, OSError):
+            return [Path(file.path) for file in self.process.open_files()]
+        return []
 
     def variable(self, name: str) -> str | None:
         return next(iter(self.variables([name])), None)

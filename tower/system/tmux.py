@@ -1,6 +1,7 @@
 """This module finds the tmux pane in which a process runs, and goes there."""
 
 import os
+import secrets
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ class TmuxPane(NamedTuple):
     """This is the address that the user knows, such as work:2.1."""
     server: str
     """This is the path of the server's socket."""
+    title: str
 
     @property
     def attach_command(self) -> str:
@@ -86,10 +88,13 @@ def _socket_path(variable: str | None) -> str:
 
 
 def _list_panes(server: str, environ: Mapping[str, str]) -> list[TmuxPane]:
-    # The socket's path comes last because it can hold colons. A session's name is taken to hold none.
-    fields = "#{pane_id}:#{pane_pid}:#{session_name}:#{window_index}.#{pane_index}:#{socket_path}"
-    rows = (row.split(":", 4) for row in _tmux(server, environ, "list-panes", "-a", "-F", fields).stdout.splitlines())
-    return [TmuxPane(row[0], int(row[1]), f"{row[2]}:{row[3]}", row[4]) for row in rows if len(row) == 5]
+    # Names and paths can hold any printable character, and tmux rewrites the others. So the separator is random.
+    separator = f"<{secrets.token_hex(4)}>"
+    place = "#{session_name}:#{window_index}.#{pane_index}"
+    fields = separator.join(["#{pane_id}", "#{pane_pid}", place, "#{socket_path}", "#{pane_title}"])
+    listed = _tmux(server, environ, "list-panes", "-a", "-F", fields).stdout
+    rows = (row.split(separator) for row in listed.split("\n"))
+    return [TmuxPane(row[0], int(row[1]), *row[2:]) for row in rows if len(row) == 5]
 
 
 def _tmux(server: str, environ: Mapping[str, str], *words: str) -> "subprocess.CompletedProcess[str]":

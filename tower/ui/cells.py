@@ -132,7 +132,11 @@ def gauge(fill: float, width: int) -> str:
 
 
 def state(row: Row) -> Text:
-    return Text("?", fg("faint")) if row.unread else Text(row.state, state_style(row.state))
+    if row.unread:
+        return Text("?", fg("faint"))
+    if row.state == "done" and row.is_open:
+        return Text(row.state_word, fg("attention", bold=True) if row.is_your_turn else fg("text"))
+    return Text(row.state, state_style(row.state))
 
 
 def context_fill(row: Row) -> str:
@@ -147,12 +151,12 @@ def cpu(load: Load) -> str:
 
 
 def activity(row: Row, now: float) -> Activity:
-    """Returns the row's reason and age. Once the work is done or reviewed, its verdicts replace the reason."""
+    """Returns the row's reason and age. Once the work is over or reviewed, its verdicts replace the reason."""
     duration = age(now - row.since)
     if row.state in ENDED:
         duration += " ago"
     has_outcome = row.state == "done" or "accepted" in row.verdicts or "reverted" in row.verdicts
-    verdicts = in_words(row.verdicts) if has_outcome else ""
+    verdicts = in_words(row.verdicts) if has_outcome and not row.is_open else ""
     if not verdicts:
         return Activity(row.reason, duration)
     # What follows a semicolon in a reason is a further fact, which stays.

@@ -108,3 +108,25 @@ def test_a_process_that_outlives_its_thread_is_reported_without_a_daemon(home):
     stray.kill()
     stray.wait()
     assert home.alerts("orphan") == []
+
+
+def test_a_parent_that_polls_is_no_loop_while_a_thread_below_it_makes_progress(world):
+    world.family("a", "deep")
+    for letter in "abcdefghijkl":
+        calls(world, "root", "w")
+        calls(world, "a", "w")
+        calls(world, "deep", letter)
+    assert world.alerts("loop") == []
+    for _ in range(10):
+        for thread in ("root", "a", "deep"):
+            calls(world, thread, "w")
+    assert len(world.alerts("loop")) == 3
+
+
+def test_only_a_sample_from_well_after_the_end_shows_an_orphan(world):
+    world.tell(ev.CommandsSampled, "a", ev.Load(), ("7 sleep 300",))
+    world.tell(ev.TurnEnded, "a", "killed")
+    world.wait(30)
+    assert world.alerts("orphan") == []
+    world.tell(ev.CommandsSampled, "a", ev.Load(), ("7 sleep 300",))
+    assert world.alerts("orphan") == ["1 process outlived it: 7 sleep 300"]

@@ -44,6 +44,7 @@ _READ_ONLY_COMMANDS = (
     "status",
     "events",
     "log",
+    "wait",
 )
 """--read-only refuses every command that is not listed here."""
 _SWARM_HELP = "The id of any thread in the swarm, or a unique start or end of it. Or a file from `tower export`."
@@ -306,6 +307,33 @@ def answer(
     from tower.cli import answer
 
     answer.run(thread, answers or [], reason, prompt)
+
+
+@app.command()
+def wait(
+    target: Target,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Exit 1 after this long, such as 10m. 0 looks once.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Return when the target has ended or needs a person."""
+    from tower.cli import wait
+    from tower.core import units
+
+    try:
+        seconds = None if timeout in (None, "off") else units.pause_length(timeout)
+    except TowerError as error:
+        raise typer.BadParameter(str(error)) from None
+    wait.wait(target, seconds, json)
+
+
+@app.command()
+def dismiss(target: Target) -> None:
+    """Take the finished turns of open sessions out of what needs you."""
+    from tower.cli import wait
+
+    wait.dismiss(target)
 
 
 @app.command()

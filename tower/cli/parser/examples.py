@@ -27,6 +27,8 @@ EXAMPLES = {
     "attach": ("attach", "attach codex claude --yes"),
     "process": ("process freeze 4f2a91c0",),
     "answer": ("answer 4f2a91c0 once", "answer 4f2a91c0 reject --reason 'Use the test database.'"),
+    "wait": ("wait 4f2a91c0 --timeout 10m", "wait all --json"),
+    "dismiss": ("dismiss all",),
     "review": ("review 4f2a91c0",),
     "revert": ("revert 4f2a91c0",),
     "recover": ("recover src/models.py",),

@@ -19,8 +19,8 @@ def loop(thread: Thread, status: Status, tree: Tree, burn: int, threshold: int, 
     summary, repeats = thread.streak.longest()
     if status.state not in ("running", "waiting", "held") or not 0 < threshold <= len(repeats):
         return
-    # For a parent that polls, each child that ends is progress.
-    progress_at = max((child.active_at for child in tree.unsorted_children(thread) if not child.in_turn), default=0)
+    # A parent that polls gets on for as long as a thread below it does.
+    progress_at = _last_progress_below(thread, tree)
     repeats = [repeat for repeat in repeats if repeat.at > progress_at]
     if len(repeats) < threshold:
         return
@@ -29,3 +29,15 @@ def loop(thread: Thread, status: Status, tree: Tree, burn: int, threshold: int, 
     if burn:
         words += f"; {sum(thread.burn.by_minute(now)) / burn:.0%} of all burn"
     yield Alert("loop", thread.id, words, repeats[0].at)
+
+
+def _last_progress_below(parent: Thread, tree: Tree) -> float:
+    """Returns when a descendant last did something other than repeat itself."""
+    latest = 0.0
+    pending = list(tree.unsorted_children(parent))
+    while pending:
+        thread = pending.pop()
+        pending += tree.unsorted_children(thread)
+        repeats = thread.streak.longest()[1] if thread.in_turn else []
+        latest = max(latest, repeats[0].at if len(repeats) > 1 else thread.active_at)
+    return latest

@@ -13,7 +13,8 @@ Identity = tuple[str, Kind, str, str]
 
 _SAME_ALERT_S = 60.0
 """An alert that comes back within this time is still the same trouble, such as one 429 after another."""
-_SAME_QUESTION_S = 2.0
+_SAME_ALERT_BY_KIND_S: dict[Kind, float] = {"asking": 2.0, "turn": 86_400.0}
+"""The same question can soon be asked anew. Each turn is an alert of its own, and calls only once."""
 
 
 class Notify(Struct, frozen=True):
@@ -66,9 +67,9 @@ class NewAlertFilter:
         new = [alert for key, alert in present.items() if key not in known]
         for key in self._standing.difference(present):
             _, kind, _, _ = key
-            self._remembered_until[key] = view.at + (_SAME_QUESTION_S if kind == "asking" else _SAME_ALERT_S)
+            self._remembered_until[key] = view.at + _SAME_ALERT_BY_KIND_S.get(kind, _SAME_ALERT_S)
         self._standing = set(present)
-        if self._is_catching_up:
-            new = [alert for alert in new if alert.at >= self._began]
+        # It can take longer to find that a session is open than to read its log.
+        new = [alert for alert in new if alert.at >= self._began or not (self._is_catching_up or alert.kind == "turn")]
         self._is_catching_up = overview.unread > 0 or any(link.is_connecting for link in overview.hosts)
         return new

@@ -10,7 +10,7 @@ from tower.core.states import Status
 from tower.core.text import age, count, line, listing, size
 from tower.core.thread import Thread
 
-_ORPHAN_GRACE_S = 5.0
+ORPHAN_GRACE_S = 5.0
 """A thread's commands may take a moment to end after the thread has."""
 _DISK_RESERVE_MINUTES = 15
 """A disk should have room for this many minutes of log growth."""
@@ -27,6 +27,8 @@ class Thresholds(Struct, frozen=True):
     log_growth: int = 50 << 20
     """This is in bytes a minute, for one swarm."""
     free_disk: int = 1 << 30
+    turn: bool = True
+    """An open session that has finished its turn raises an alert."""
 
 
 class Disk(Struct, frozen=True):
@@ -44,10 +46,11 @@ class SwarmLogs(NamedTuple):
     members: Iterable[Thread]
 
 
-def orphans(thread: Thread, status: Status, now: float) -> Iterator[Alert]:
+def orphans(thread: Thread, status: Status) -> Iterator[Alert]:
     """This is for a thread that has ended. A root that is idle between two prompts may well keep a server running."""
     is_over = thread.parent or thread.process is None
-    if thread.commands and is_over and now - status.since > _ORPHAN_GRACE_S:
+    # Samples are rare, so only one that was taken after the grace proves anything.
+    if thread.commands and is_over and thread.commands_seen_at - status.since > ORPHAN_GRACE_S:
         words = f"{count(len(thread.commands), 'process', 'processes')} outlived it: {listing([*thread.commands], 2)}"
         yield Alert("orphan", thread.id, words, status.since)
 

@@ -33,6 +33,15 @@ def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_
             yield Alert("unreadable", thread.id, line(f"{cause}: {log.path}", 400), thread.born)
 
 
+def of_finished_turn(thread: Thread, status: Status) -> Iterator[Alert]:
+    """This is for a session that waits for its user. One who has just interrupted it need not be called."""
+    ending = thread.ending
+    # A provider's refusal has an alert of its own.
+    if ending and ending.outcome != "killed" and not ending.trouble:
+        words = status.reason if status.state == "done" else f"{status.state}: {status.reason}"
+        yield Alert("turn", thread.id, line(words, 400), ending.at, about=f"turn of {ending.at}")
+
+
 def of_provider_error(
     thread: Thread, enforced_outages: Sequence[Outage], subscription_usage: Mapping[str, ev.PlanUsed], now: float
 ) -> Iterator[Alert]:

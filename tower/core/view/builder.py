@@ -149,7 +149,7 @@ class ViewBuilder:
         shown = {
             root: swarm
             for root, swarm in snapshot.by_root.items()
-            if swarm.live or swarm.with_commands or swarm.active_at >= since
+            if swarm.live or swarm.with_commands or swarm.active_at >= since or snapshot.statuses[root].is_open
         }
         if len(shown) == len(snapshot.by_root):
             rows = self._last_rows = Rows(self._rows, self._last_rows, self._rebuilt_since_last_rows)

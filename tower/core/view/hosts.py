@@ -16,6 +16,7 @@ from tower.core.text import line
 from tower.core.view.types import Detail, HostLink, OrderStatus, Overview, Row, View
 
 LOCAL = "local"
+_NOT_KNOWN_WHEN_STALE = {"burn": IDLE, "log_growth": 0, "verdicts": (), "is_open": False, "is_your_turn": False}
 
 
 def checked(host: str) -> str:
@@ -120,7 +121,7 @@ def stale(view: View, link: HostLink) -> View:
     """Returns what is shown of a host whose link is down: its last rows, marked as stale, and an alert."""
     since = link.heard_at or view.at
     rows = {
-        name: replace(row, state="stale", reason=f"was {row.state}", since=since, burn=IDLE, log_growth=0, verdicts=())
+        name: replace(row, state="stale", reason=f"was {row.state}", since=since, **_NOT_KNOWN_WHEN_STALE)
         for name, row in view.rows.items()
     }
     alert = Alert(

@@ -22,7 +22,11 @@ def row_of(thread: Thread, snapshot: Snapshot) -> Row:
     has_parent = snapshot.tree.parent(thread) is not None
     position = Position(has_parent, snapshot.waves.get(thread.id), snapshot.fanouts.get(thread.id))
     derived = snapshot.statuses[thread.id]
-    return row(thread, derived.status, derived.control, snapshot.verdicts(thread), position, snapshot.now)
+    found = row(thread, derived.status, derived.control, snapshot.verdicts(thread), position, snapshot.now)
+    if thread.client is None:
+        return found
+    is_your_turn = derived.is_open and thread.awaits_user
+    return replace(found, is_open=derived.is_open, is_your_turn=is_your_turn, client=thread.client)
 
 
 def detail(thread: Thread, snapshot: Snapshot, classify: Callable[[Call], ToolClass | None]) -> Detail:
@@ -37,7 +41,9 @@ def alerts_of(thread: Thread, own: Row, snapshot: Snapshot, burn: int, limits: T
     yield from threads.of_thread(thread, status, own.verdicts, snapshot.question(thread) is not None)
     yield from provider_alerts(thread, snapshot)
     if status.state in ENDED:
-        yield from runaway.orphans(thread, status, snapshot.now)
+        yield from runaway.orphans(thread, status)
+        if own.is_your_turn and limits.turn:
+            yield from threads.of_finished_turn(thread, status)
     else:
         yield from loops.loop(thread, status, snapshot.tree, burn, limits.loop, snapshot.now)
         # If its log has not been read yet, its last sign of life is not known.

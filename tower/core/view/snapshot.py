@@ -42,6 +42,8 @@ class ThreadStatus(NamedTuple):
     """These orders reach the thread. None reaches a thread that has ended."""
     parent: str | None
     root: str
+    is_open: bool = False
+    """It is a session that has ended its turn, and that a person can give another prompt."""
 
 
 @dataclass(slots=True)

@@ -77,6 +77,19 @@ class Row(Struct, frozen=True, gc=False):
     """This is the start of the latest prompt."""
     active_at: float = 0.0
     """This is when it last did something, which may be to end."""
+    is_open: bool = False
+    """It is a session that has ended its turn, and that a person can give another prompt."""
+    is_your_turn: bool = False
+    """It is open, it will not go on by itself, and the operator has not dismissed that."""
+    client: int | None = None
+    """This is the pid of the program in which a person has the session open."""
+
+    @property
+    def state_word(self) -> str:
+        """This is the state as people are shown it, which tells an open session from one that has exited."""
+        if self.state == "done" and self.is_open:
+            return "your turn" if self.is_your_turn else "idle"
+        return self.state
 
 
 class OrderStatus(Struct, frozen=True):

@@ -82,6 +82,9 @@ class Claude(Runtime):
         evidence = {session.sessionId: session.evidence() for session in sessions.read(folder)}
         return ProcessScan(evidence, complete=folder.is_dir())
 
+    def open_sessions(self, machine: Machine, threads: Sequence[Thread], /) -> dict[str, int]:
+        return sessions.open_among(threads, self.home / "sessions")
+
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         session_files = await asyncio.to_thread(sessions.read, self.home / "sessions")
         events: list[ev.Event] = []

@@ -32,7 +32,7 @@ def probe(home: Path, session_id: str, machine: Machine, client_pid: int | None)
     off_by_flag = agent is not None and "--no-session-persistence" in agent.arguments()
     off_by_variable = client is not None and is_true(client.variable("CLAUDE_CODE_SKIP_PROMPT_HISTORY"))
     return SessionMode(
-        is_headless=session is not None and session.entrypoint == "sdk-cli",
+        is_headless=session is not None and session.is_headless,
         has_transcript=not (off_by_flag or off_by_variable),
         stall_timeout_s=_stall_timeout_s(home),
         provider=providers.of_environment(client.variable) if client else None,

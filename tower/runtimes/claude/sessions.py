@@ -1,5 +1,6 @@
 """This module reads the small file that each running Claude Code keeps about its session."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,10 @@ class SessionFile(msgspec.Struct):
     waitingFor: str | None = None
     statusUpdatedAt: float | None = None
 
+    @property
+    def is_headless(self) -> bool:
+        return self.entrypoint == "sdk-cli"
+
     def evidence(self) -> ProcessEvidence:
         start_ticks = str(self.procStart) if self.procStart else None
         return ProcessEvidence(self.pid, started_by=self.startedAt / 1000, start_ticks=start_ticks)
@@ -44,6 +49,13 @@ def read(folder: Path) -> list[SessionFile]:
         with suppress(OSError, BrokenRecord):
             found.append(decode(_SESSION_FILE, path.read_bytes()))
     return sorted(found, key=lambda session: session.startedAt)
+
+
+def open_among(threads: Sequence[Thread], folder: Path) -> dict[str, int]:
+    """Returns the pid of each session that a person has open. After `/clear`, a process's file names another."""
+    current = {(session.sessionId, session.pid) for session in read(folder) if not session.is_headless}
+    pids = {thread.id: process.pid for thread in threads if (process := thread.process)}
+    return dict(pids.items() & current)
 
 
 def reconcile(session: SessionFile, swarm: list[Thread], now: float) -> list[ev.Event]:

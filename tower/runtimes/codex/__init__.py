@@ -26,6 +26,7 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, permissions, rollouts, trust
 from tower.runtimes.codex.approvals import AppServerPrompts
+from tower.runtimes.codex.open_sessions import CodexSessionFinder
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.skimmer import RolloutSkimmer
 from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
@@ -56,6 +57,7 @@ class Codex(Runtime):
         moved = environ.get("CODEX_HOME")
         self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
+        self._session_finder = CodexSessionFinder()
         self._translator = hooks.CodexHookTranslator()
         self._prompts = AppServerPrompts(self._socket)
         self._default_provider: str | None = None
@@ -92,6 +94,9 @@ class Codex(Runtime):
             if thread:
                 process_scan.evidence[thread] = ProcessEvidence(pid, direct=pid == server)
         return process_scan
+
+    def open_sessions(self, machine: Machine, sessions: Sequence[Thread]) -> dict[str, int]:
+        return self._session_finder.find(machine, sessions)
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         approvals = await self._prompts.inspect(threads, now)

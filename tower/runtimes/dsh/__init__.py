@@ -8,6 +8,7 @@ from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader, Transcript
 from tower.runtimes.common.ledger import Ledger
+from tower.runtimes.common.clients import by_process
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.tool_call import ToolCall
@@ -96,6 +97,14 @@ class Dsh(PluginRuntime):
         pids |= {path.parent.name: pid for path, pid in machine.holders(self.folders()) if path.suffix == ".lock"}
         evidence = {thread: ProcessEvidence(pid, direct=pid in plugins) for thread, pid in pids.items()}
         return ProcessScan(evidence, complete=True, by_swarm=False)
+
+    def open_sessions(self, machine: Machine, sessions: Sequence[Thread]) -> dict[str, int]:
+        # The web profile's pages cannot be seen, so its sessions count as open for as long as it runs.
+        found: dict[str, int] = {}
+        for process, own in by_process(sessions, machine):
+            if not any(word.endswith("headless") for word in process.arguments()):
+                found |= {session.id: process.pid for session in own}
+        return found
 
     def attach(self, memo: Memo) -> list[Edit]:
         # The stub is written first, because an older dsh does not start if a row names a file that is missing.

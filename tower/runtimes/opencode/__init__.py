@@ -17,6 +17,7 @@ from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.versions import installed, numbers
 from tower.runtimes.opencode import limits, process_scan, tools
 from tower.runtimes.opencode.database import SessionDatabase
+from tower.runtimes.opencode.open_sessions import OpenCodeSessionFinder
 from tower.runtimes.opencode.transcript import SessionTranscript
 
 _STUB_PATH = Path("plugins", "tower.js")
@@ -49,6 +50,7 @@ class OpenCode(PluginRuntime):
         self._data = Path(environ.get("XDG_DATA_HOME") or user / ".local/share", "opencode").absolute()
         # A relative name is taken from the data folder, not from the current one.
         self._chosen_database = self._data / environ["OPENCODE_DB"] if environ.get("OPENCODE_DB") else None
+        self._session_finder = OpenCodeSessionFinder()
         self._databases: dict[Path, SessionDatabase] = {}
 
     def places(self) -> dict[str, str]:
@@ -77,6 +79,9 @@ class OpenCode(PluginRuntime):
 
     def scan_processes(self, machine: Machine) -> ProcessScan:
         return process_scan.scan(machine, list(self._databases.values()), self.plugins.query_all())
+
+    def open_sessions(self, machine: Machine, sessions: Sequence[Thread]) -> dict[str, int]:
+        return self._session_finder.find(machine, sessions)
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:
         return super().owners(command, threads) or process_scan.monitor_owners(command, threads)

@@ -29,6 +29,7 @@ _TAGS: dict[Kind, tuple[str, Role]] = {
     "rate_limit": ("RATE", "warning"),
     "log_growth": ("GROW", "danger"),
     "loop": ("LOOP", "warning"),
+    "turn": ("TURN", "attention"),
     "no_answer": ("MUTE", "warning"),
     "orphan": ("STRAY", "warning"),
     "silent": ("QUIET", "warning"),

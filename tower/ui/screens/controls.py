@@ -83,6 +83,10 @@ class Controls:
         else:
             await self._send([msg.Give(replace(intent, target=target)) for target in targets])
 
+    def dismiss_turns(self) -> None:
+        if targets := self._targets_or_warn():
+            self._start(self._send([msg.Dismiss(target) for target in targets]))
+
     def undo(self) -> None:
         self._start(self._send([msg.Undo()]))
 
@@ -209,7 +213,8 @@ class Controls:
         row = next((ancestor.row for ancestor in branch.lineage() if ancestor.row.pid), None)
         if row is None or row.pid is None:
             raise TowerError(f"no process is known for {branch.row.label}")
-        reply = await self._source.ask(msg.Visit(row.id, row.pid, row.cwd), msg.Visited)
+        *_, session = (ancestor.row for ancestor in branch.lineage() if ancestor.row.pid == row.pid)
+        reply = await self._source.ask(msg.Visit(row.id, session.client or row.pid, row.cwd), msg.Visited)
         self._screen.show_message(reply.words)
         if reply.is_covered:
             # Tower runs in a tmux popup, which would hide the pane.

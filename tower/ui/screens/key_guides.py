@@ -108,6 +108,7 @@ LIVE = KeyGuide(
             _MOVE,
             _FOLD,
             k.NEXT_ALERT,
+            k.DISMISS,
             k.PANE,
             _Labelled("read; transcript on or off", k.DETAIL, k.TRANSCRIPT),
             k.REVIEW,

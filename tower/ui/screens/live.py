@@ -279,6 +279,9 @@ class LiveScreen(TreeScreen):
     def action_answer(self) -> None:
         self._controls.answer()
 
+    def action_dismiss_turn(self) -> None:
+        self._controls.dismiss_turns()
+
     def action_order(self) -> None:
         self._open_order_prompt("")
 
@@ -384,6 +387,7 @@ class LiveScreen(TreeScreen):
         bind(keymap.UNDO, action_undo),
         bind(keymap.PROCESS, action_process),
         bind(keymap.ANSWER, action_answer),
+        bind(keymap.DISMISS, action_dismiss_turn),
         bind(keymap.ORDER, action_order),
         bind(keymap.ATTACH, action_attach),
         bind(keymap.MARK, action_mark),

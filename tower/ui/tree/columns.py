@@ -147,7 +147,7 @@ def _files_cell(content: LineContent) -> Text:
 
 
 COLUMNS = (
-    Column("STATE", width=8, min_screen_width=0, cell=_state_cell, right_aligned=False),
+    Column("STATE", width=9, min_screen_width=0, cell=_state_cell, right_aligned=False),
     Column("GATE", width=6, min_screen_width=56, cell=_gate_cell, right_aligned=False),
     Column("TOKENS", width=6, min_screen_width=66, cell=_tokens_cell),
     Column("/MIN", width=5, min_screen_width=0, cell=_burn_cell),

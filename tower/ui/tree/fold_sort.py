@@ -212,7 +212,7 @@ class Arrangement:
 def matches_query(query: str, folded_text: str, identifier: str) -> bool:
     """Says whether every word of the query is in the case-folded text or in the id."""
     for word in query.casefold().split():
-        if word not in folded_text and not (len(word) >= _MIN_ID_MATCH_LENGTH and word in identifier):
+        if word not in folded_text and not (len(word) >= _MIN_ID_MATCH_LENGTH and word in identifier.casefold()):
             return False
     return True
 
