@@ -41,9 +41,11 @@ def test_a_finished_session_calls_an_interrupted_one_waits_and_one_that_has_exit
     for name, pane in (("quick", "first"), ("slow", "second")):
         tower.press("/", agent.id(name), "Enter")
         tower.shows(f"filter: {agent.id(name)} ")
+        tower.shows("? help")
         tower.press("o")
         assert "or else" not in tower.shows(f"it is in tmux pane {pane}:0.0")
-        tower.press("/", "C-u", "Enter")
+        tower.press("Escape")
+        tower.shows("all swarms")
 
     quit_session(first)
     until(lambda: "open" not in home.thread(agent.id("quick")), "the session to close", limit=20)
