@@ -23,6 +23,8 @@ REQUESTS = [
     msg.Undo("id"),
     msg.Preview("kill", "t"),
     msg.Perform("kill", "t"),
+    msg.Dismiss("t"),
+    msg.Poll("t"),
     msg.Rehook(),
     msg.Flush(),
     msg.Visit("t", 1, "/shop"),

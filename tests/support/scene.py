@@ -134,6 +134,9 @@ class Scene(Recorded, World):
                 return msg.QuestionShown(question and InboxEntry(question, permission, task, said, obstacle))
             case msg.LeaveToPane():
                 return msg.TextReply([])
+            case msg.Dismiss():
+                self.performed.append(("dismiss", request.target))
+                return msg.TextReply(["dismissed"])
             case msg.Answer():
                 self.performed.append((request.ref, request.answers, *filter(None, [request.reason])))
                 self.tell(ev.QuestionAnswered, request.thread)

@@ -36,3 +36,12 @@ async def select(pilot, name):
     await shows(pilot, "all swarms")
     await pilot.press("/", *name, "enter", "escape")
     await shows(pilot, ">", name)
+
+
+async def settles(pilot):
+    """Waits until the selected thread's details have come, which a picture may show beside or behind its subject."""
+    screen = pilot.app.screen_stack[0]
+    async with asyncio.timeout(20):
+        while screen._tree.branch and screen._selected_detail() is None:
+            await pilot.pause()
+    await pilot.pause()

@@ -8,7 +8,7 @@ from textual.binding import Binding
 
 from tests.support.hooks import orders
 from tests.support.scene import busy, night
-from tests.support.screen import lines, select, shows
+from tests.support.screen import lines, select, settles, shows
 from tower import keymap
 from tower.link import messages as msg
 from tower.ui.app import TowerApp
@@ -36,6 +36,7 @@ def test_picture(snap_compare, name, size, preferences, pressed, words):
         await select(pilot, "cart")
         await pilot.press(*pressed)
         await shows(pilot, words)
+        await settles(pilot)
         if name == "palette":
             pilot.app.focused.cursor_blink = False
             while any(worker.node is pilot.app.screen for worker in pilot.app.workers):

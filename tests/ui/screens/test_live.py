@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.scene import NOON, Scene, busy, in_waves
-from tests.support.screen import SIZES, select, shows
+from tests.support.screen import SIZES, select, settles, shows
 from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.view import hosts
@@ -34,6 +34,7 @@ def test_picture(snap_compare, size, name):
         await select(pilot, "cart")
         await pilot.press(*keys)
         await shows(pilot, words)
+        await settles(pilot)
 
     assert snap_compare(busy(answerable=name == "question").app(), terminal_size=size, run_before=arrive)
 
@@ -53,6 +54,7 @@ def test_picture_of_waves(snap_compare, size, name, thread, key, words):
         await select(pilot, thread)
         await pilot.press(*key.split())
         await shows(pilot, words)
+        await settles(pilot)
         if name == "draft":
             await shows(pilot, "Starting the 16")
             pilot.app.focused.cursor_blink = False

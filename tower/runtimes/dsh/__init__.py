@@ -7,8 +7,8 @@ from typing import Any
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.runtimes.base import Edit, Log, Machine, Memo, ProcessEvidence, ProcessScan, Reader, Transcript
-from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.clients import by_process
+from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.tool_call import ToolCall
