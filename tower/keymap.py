@@ -68,6 +68,7 @@ UNTHROTTLE = Action("unthrottle", ("0",), "lift the throttle")
 AUTO = Action("auto", ("t",), "automatic throttle, on or off")
 SERIALIZE = Action("serialize", ("s",), "one thread at a time, on or off")
 KILL = Action("kill", ("x",), "kill; asks first")
+TELL = Action("tell", ("m",), "send a message, or reply")
 WAVES = Action("waves", ("w",), "start children in waves")
 BUDGET = Action("budget", ("b",), "set or raise a budget")
 TOOLS = Action("tools", ("c",), "limit a class of tool calls")
@@ -95,7 +96,7 @@ LIVE_ACTIONS = (
     PAUSE, PAUSE_ALL, SLOWER, FASTER, UNTHROTTLE, AUTO, SERIALIZE, KILL, WAVES, BUDGET, TOOLS, PROTECT,
     CONFLICT_PROTECT, CONFLICT_SERIALIZE, CONFLICT_MERGE, UNDO, PROCESS, ANSWER, ORDER, ATTACH, MARK,
     NEXT_ALERT, PANE, REVIEW, REPLAY, REWIND, HOSTS, OLDER, RECONNECT, DEMO,
-    DISMISS,
+    DISMISS, TELL,
     *_TREE_ACTIONS, *_COMMON_ACTIONS,
 )  # fmt: skip
 

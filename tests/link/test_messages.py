@@ -20,6 +20,7 @@ REQUESTS = [
     msg.Answer("t", ["once"]),
     msg.ShowQuestion("t"),
     msg.LeaveToPane("t"),
+    msg.Tell("t", "Hello."),
     msg.Undo("id"),
     msg.Preview("kill", "t"),
     msg.Perform("kill", "t"),

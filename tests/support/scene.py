@@ -137,6 +137,9 @@ class Scene(Recorded, World):
             case msg.Dismiss():
                 self.performed.append(("dismiss", request.target))
                 return msg.TextReply(["dismissed"])
+            case msg.Tell() | msg.Perform() if isinstance(request, msg.Tell) or request.reason:
+                self.performed.append(request)
+                return msg.TextReply(["done"])
             case msg.Answer():
                 self.performed.append((request.ref, request.answers, *filter(None, [request.reason])))
                 self.tell(ev.QuestionAnswered, request.thread)

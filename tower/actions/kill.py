@@ -5,15 +5,16 @@ The gate keeps the threads from taking another step, and this ends what they are
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tower.actions import commands
 from tower.core.orders.types import Kill, Order, covering, of_kind
-from tower.core.text import count, line
+from tower.core.text import count, line, listing
 from tower.core.thread import Thread
 from tower.core.tickets import KILLED
+from tower.core.tree import Tree
 from tower.core.view.snapshot import Snapshot
 from tower.runtimes.base import Runtime
 from tower.system import git, signals
@@ -22,6 +23,7 @@ _CONFIRMATION_TIMEOUT_S = 3.0
 """A kill waits this long for the logs to show that its threads have stopped."""
 _RETRY_INTERVAL_S = 0.2
 _MAX_LISTED = 8
+_MAX_NAMED = 20
 _ONLY_HELD = "Held, not ended: holding them and ending their commands is all that tower can do in this process"
 
 
@@ -41,17 +43,12 @@ class _Processes:
 
 
 class Killer:
-    """A Killer interrupts killed threads, ends their commands, and tells their parents."""
+    """A Killer interrupts killed threads, ends their commands, and words the notes for their parents."""
 
     def __init__(self, runtimes: Mapping[str, Runtime], take_snapshot: Callable[[], Snapshot]) -> None:
         self._runtimes = runtimes
         self._take_snapshot = take_snapshot
         self._killing = asyncio.Lock()
-        self._notes: dict[str, list[str]] = {}
-        """This holds what each parent has yet to be told."""
-
-    def take_note(self, parent: str) -> str:
-        return "\n".join(self._notes.pop(parent, ()))
 
     async def preview(self, order: Order) -> list[str]:
         snapshot = self._take_snapshot()
@@ -67,19 +64,25 @@ class Killer:
             *_section("Uncommitted files that they wrote, which stay as they are", uncommitted),
         ]
 
-    def announce(self, order: Order) -> None:
-        """Leaves a note for each parent. This comes before the order, since a parent may take its next step at once."""
+    def notes_for_parents(self, order: Order) -> list[tuple[str, str]]:
+        """Returns the id of each parent that outlives a child of its own, with what it is to be told."""
+        assert isinstance(order, Kill)
         snapshot = self._take_snapshot()
-        self._notes = {parent: notes for parent, notes in self._notes.items() if parent in snapshot.tree.threads}
         victims = _victims(order, snapshot)
         names = {thread.id for thread in victims}
+        children: dict[str, list[str]] = {}
         for thread in victims:
+            parent = snapshot.tree.parent(thread)
             is_running_agent = snapshot.is_live(thread) and not (thread.is_stand_in or thread.is_planned)
-            if is_running_agent and thread.parent and thread.parent not in names:
-                note = f"Sub-agent {thread.name} was {KILLED}. Its work is unfinished. Do not restart or replace it."
-                self._notes.setdefault(thread.parent, []).append(note)
+            if not is_running_agent or parent is None or parent.id in names or parent.is_planned:
+                continue
+            if not self._runtimes[thread.runtime].explains_kills:
+                children.setdefault(parent.id, []).append(thread.name)
+        return [(parent, f"{_what_happened(killed)} {order.advice}") for parent, killed in children.items()]
 
-    async def carry_out(self, order: Order, before: Snapshot) -> KillReport:
+    async def carry_out(
+        self, order: Order, before: Snapshot, tell_parents: Callable[[], Awaitable[None]]
+    ) -> KillReport:
         """`before` is the snapshot on which the order was given."""
         victims = _victims(order, before)
         live = [thread for thread in victims if before.is_live(thread)]
@@ -87,7 +90,7 @@ class Killer:
         deadline = time.monotonic() + _CONFIRMATION_TIMEOUT_S
         async with self._killing:
             await self._stop(victims, before, processes)
-            await self._tell_parents(before)
+            await tell_parents()
             while True:
                 snapshot = self._take_snapshot()
                 going = _still_going(live, snapshot)
@@ -128,19 +131,24 @@ class Killer:
     async def _stop(self, victims: list[Thread], snapshot: Snapshot, processes: _Processes) -> None:
         matches = await self._find_commands(victims, snapshot)
         names = {process.pid: commands.describe(process) for process in matches.certain}
+        orders = self._take_snapshot().orders
         for thread in victims:
             if thread.direct and thread.in_turn:
-                await self._runtimes[thread.runtime].interrupt(thread)
+                await self._runtimes[thread.runtime].interrupt(thread, _advice(thread, orders, snapshot.tree))
         survivors = await asyncio.to_thread(signals.end, matches.certain)
         processes.left.update((process.pid, commands.describe(process)) for process in (*survivors, *matches.doubtful))
         processes.ended.update((pid, name) for pid, name in names.items() if pid not in processes.left)
 
-    async def _tell_parents(self, snapshot: Snapshot) -> None:
-        """A parent that can be reached directly is woken, rather than left to wait out its time-out."""
-        for name, notes in list(self._notes.items()):
-            parent = snapshot.tree.threads.get(name)
-            if parent and parent.direct and await self._runtimes[parent.runtime].tell(parent, "\n".join(notes)):
-                self._notes.pop(name, None)
+
+def _what_happened(children: list[str]) -> str:
+    if len(children) == 1:
+        return f"Sub-agent {children[0]} was {KILLED}. Its work is unfinished."
+    return f"Each of the sub-agents {listing(children, _MAX_NAMED)} was {KILLED}. Its work is unfinished."
+
+
+def _advice(thread: Thread, orders: list[Order], tree: Tree) -> str:
+    kills = covering(of_kind(orders, Kill), tree, thread)
+    return kills[-1].advice if kills else ""
 
 
 def _victims(order: Order, snapshot: Snapshot) -> list[Thread]:

@@ -1,6 +1,7 @@
-"""This module holds the commands that control agents: the orders, `kill`, `process` and `undo`."""
+"""This module holds the commands that control agents: the orders, `kill`, `tell`, `process` and `undo`."""
 
 from tower.cli.common import connections, consent
+from tower.core import messages
 from tower.core.orders.intent import Intent
 from tower.core.text import line
 from tower.link import messages as msg
@@ -15,12 +16,17 @@ def give(intent: Intent) -> None:
     print(*_ask(msg.Give(intent)), sep="\n")
 
 
+def tell(target: str, text: str, alone: bool) -> None:
+    print(*_ask(msg.Tell(line(target), messages.checked(text), alone)), sep="\n")
+
+
 def undo() -> None:
     print(*_ask(msg.Undo()), sep="\n")
 
 
-def perform(action: msg.Action, target: str, yes: bool, seconds: float | None = None) -> None:
+def perform(action: msg.Action, target: str, yes: bool, seconds: float | None = None, reason: str = "") -> None:
     """Carries out an action. Without `yes`, it first shows what would be affected and asks."""
+    reason = messages.checked(reason, "reason") if reason.strip() else ""
     if not yes:
         consent.ask(_ask(msg.Preview(action, line(target))))
-    print(*_ask(msg.Perform(action, line(target), seconds)), sep="\n")
+    print(*_ask(msg.Perform(action, line(target), seconds, reason=reason)), sep="\n")

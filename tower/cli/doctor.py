@@ -76,6 +76,8 @@ def _hook_findings(runtime: Runtime, status: HookStatus, view: View) -> Iterator
     else:
         listened = age(time.time() - max(status.changed_at, status.listening_at))
         yield f"installed, but none has fired in the {listened} that tower has listened: give it a task and look again"
+    if is_profile_attached(runtime) and (missing := runtime.missing_until_attach()):
+        yield f"they are from an earlier tower, so {missing}: run `tower attach {runtime.name}` again"
     if status.attached and status.listening_at:
         live = [row for row in view.rows.values() if row.runtime == runtime.name and row.state not in ENDED]
         reasons = [row.control_reason for row in live if row.control == "watch"]

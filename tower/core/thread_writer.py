@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.burn import Burn
+from tower.core.messages import MessageChanged
 from tower.core.repeats import Repeat, Streak
 from tower.core.thread import Call, Gauge, Life, Startup, Thread
 
@@ -336,6 +337,7 @@ _FACTS: _Handlers = {
     ev.ConflictNoted: _ignore,
     ev.PlanUsed: _ignore,
     ev.AgentLaunched: _ignore,
+    MessageChanged: _ignore,
 }
 """These events tell something about a thread. Every other event shows the thread itself at work."""
 

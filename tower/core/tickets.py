@@ -110,6 +110,8 @@ class Refused:
     ticket: Ticket
     reason: str
     final: bool
+    advice: str = ""
+    """For a kill, this is what the thread's parent is to be told."""
 
 
 Decision = Granted | Dismissed | Refused

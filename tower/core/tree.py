@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tower.core.changes import Changes, Cursor
 from tower.core.conflicts import WriteHistory, Writes
+from tower.core.messages import AgentMessage, Mailbox, MailboxWriter
 from tower.core.thread import Thread
 from tower.core.verdicts import Ruling
 
@@ -32,10 +33,12 @@ class Tree:
         self._launchers: dict[str, str] = {}
         """This maps each agent that a plan started to its task."""
         self._writes = Writes(self)
+        self._messages = MailboxWriter()
         self._changes = Changes()
         self._selections: dict[Callable[[Thread], bool], tuple[Cursor, dict[str, Thread]]] = {}
         self.threads: Mapping[str, Thread] = self._threads
         self.writes: WriteHistory = self._writes
+        self.messages: Mailbox = self._messages
         self.rulings: Mapping[str, Ruling] = {}
         """These are the operator's accepts, reverts and recoveries, by thread or by path."""
 
@@ -119,6 +122,9 @@ class Tree:
     def model(self, thread: Thread) -> str | None:
         """Before its first reply, a child is taken to use its parent's model."""
         return next((member.model for member in self.lineage(thread) if member.model), None)
+
+    def waiting_messages(self, thread: Thread) -> list[AgentMessage]:
+        return self.messages.waiting_for(thread.spawn_call, thread.id)
 
     def is_frozen(self, name: str) -> bool:
         return name in self._threads and self._threads[name].frozen

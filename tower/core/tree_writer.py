@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from tower.core import events as ev
 from tower.core import thread_writer
+from tower.core.messages import MessageChanged
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling
@@ -27,6 +28,9 @@ class TreeWriter(Tree):
     def apply(self, event: ev.Event) -> None:
         thread = self._threads.get(event.thread)
         if thread is None:
+            # A stored message is loaded before its thread's log is read.
+            if isinstance(event, MessageChanged):
+                self._messages.put(event.message)
             # Any other event is about something that is no thread, such as a shell job, or whose log is gone.
             if not isinstance(event, ev.ThreadDescribed | ev.SpawnRequested):
                 return
@@ -68,6 +72,9 @@ class TreeWriter(Tree):
                 self._launchers[event.agent] = thread.id
                 if (agent := self._threads.get(event.agent)) and agent.parent is None:
                     self._link(agent, thread.id)
+            case MessageChanged():
+                self._messages.put(event.message)
+                return False
             case ev.SpawnRequested():
                 self._make_stand_in(thread, event)
                 return False

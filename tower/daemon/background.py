@@ -12,6 +12,7 @@ from tower.core.alerts.runaway import ORPHAN_GRACE_S
 from tower.core.orders.types import Kill, covering, of_kind
 from tower.core.thread import Thread, has_commands, is_hosted, is_in_turn
 from tower.daemon.hooks import HookHandler
+from tower.daemon.messages import MessageService
 from tower.daemon.notifier import Notifier
 from tower.daemon.orders import OrderService
 from tower.daemon.recorder import Recorder
@@ -47,6 +48,7 @@ class Background:
         orders: OrderService,
         hooks: HookHandler,
         killer: Killer,
+        messages: MessageService,
         recorder: Recorder,
         save_startups: Callable[[], Awaitable[None]],
         scheduler: Scheduler,
@@ -59,6 +61,7 @@ class Background:
         self._orders = orders
         self._hooks = hooks
         self._killer = killer
+        self._messages = messages
         self._recorder = recorder
         self._save_startups = save_startups
         self._scheduler = scheduler
@@ -93,6 +96,7 @@ class Background:
         scheduler.on(self._must_check_processes, self._check_processes, rest_s=0.2)
         scheduler.on(monitor.changed.subscribe(), self._recorder.follow_gate)
         scheduler.every(_TICK_S, self._tick, is_urgent=lambda: self._log_set.polls)
+        scheduler.every(_TICK_S, self._messages.follow, is_urgent=self._messages.has_work)
         scheduler.every(_INSPECT_S, self._inspect_work)
         scheduler.every(_SAMPLE_S, self._sample, is_urgent=lambda: bool(self._tree.select(_runs_a_command)))
         scheduler.every(_STORE_S, self._recorder.store)

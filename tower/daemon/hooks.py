@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from tower.actions.kill import Killer
 from tower.core import events as ev
 from tower.core.effects import Effect
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
+from tower.daemon.messages import MessageService
 from tower.daemon.prompts import HeldPrompts
 from tower.daemon.ticket_files import with_files
 from tower.host.changes import HookGone, Observed
@@ -37,6 +37,7 @@ class _OpenCall(NamedTuple):
 
     runtime: str
     decision: asyncio.Future[Decision]
+    listens: bool
 
 
 class OpenCalls:
@@ -45,8 +46,8 @@ class OpenCalls:
     def __init__(self) -> None:
         self._calls: dict[Ticket, _OpenCall] = {}
 
-    def add(self, ticket: Ticket, runtime: str) -> asyncio.Future[Decision]:
-        self._calls[ticket] = _OpenCall(runtime, asyncio.get_running_loop().create_future())
+    def add(self, ticket: Ticket, runtime: str, listens: bool) -> asyncio.Future[Decision]:
+        self._calls[ticket] = _OpenCall(runtime, asyncio.get_running_loop().create_future(), listens)
         return self._calls[ticket].decision
 
     def take_effects(self, effects: Sequence[Effect]) -> None:
@@ -61,6 +62,10 @@ class OpenCalls:
             call.decision.set_result(decision)
         return call is not None
 
+    def listeners(self) -> set[str]:
+        """Returns the threads that are held in a hook whose answer can carry a message."""
+        return {ticket.thread for ticket, call in self._calls.items() if call.listens}
+
     def tickets(self, runtime: str | None) -> list[Ticket]:
         return [ticket for ticket, call in self._calls.items() if runtime in (None, call.runtime)]
 
@@ -69,14 +74,19 @@ class HookHandler:
     """A HookHandler takes a hook call from its payload to its answer. It reads files only off the event loop."""
 
     def __init__(
-        self, monitor: Monitor, open_calls: OpenCalls, copier: FileCopier, killer: Killer, prompts: HeldPrompts
+        self,
+        monitor: Monitor,
+        open_calls: OpenCalls,
+        copier: FileCopier,
+        messages: MessageService,
+        prompts: HeldPrompts,
     ) -> None:
         self._monitor = monitor
         self._driver = monitor.driver
         self._tree = monitor.tree
         self._open_calls = open_calls
         self._copier = copier
-        self._killer = killer
+        self._messages = messages
         self._prompts = prompts
         # Hooks have workers of their own, so that they never queue behind a scan or a git command.
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="hook")
@@ -105,7 +115,7 @@ class HookHandler:
         if not refusal:
             await self._copier.wait_for(call.thread)
         can_take_note = call.listens and not refusal and not reader.at_eof()
-        note = self._killer.take_note(call.thread) if can_take_note else ""
+        note = await self._messages.take(call.thread, lambda: not reader.at_eof()) if can_take_note else ""
         writer.write(call.answer(refusal, note) + b"\n")
         # A write to a hook that has gone fails at once.
         if isinstance(decision, Granted) and writer.is_closing():
@@ -171,7 +181,7 @@ class HookHandler:
             ticket = await self._with_class_and_files(ticket, call.tool_call, call.cwd)
         if self._is_stopped:
             return None
-        decision = self._open_calls.add(ticket, runtime)
+        decision = self._open_calls.add(ticket, runtime, call.listens)
         try:
             self._driver.apply(Observed(events, ticket))
             if not decision.done():

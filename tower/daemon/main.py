@@ -19,6 +19,7 @@ from tower.daemon.background import Background
 from tower.daemon.config_watcher import ConfigWatcher
 from tower.daemon.file_changes import FileChanges
 from tower.daemon.hooks import HookHandler, OpenCalls
+from tower.daemon.messages import MessageService
 from tower.daemon.orders import OrderService
 from tower.daemon.process import DaemonProcess
 from tower.daemon.prompts import HeldPrompts
@@ -97,15 +98,16 @@ class Daemon:
         self._inspector = Inspector(driver, copy_store, troubles)
         self._recorder = Recorder(monitor, buffer, recordings)
         self._killer = Killer(monitor.runtimes, monitor.snapshot)
+        self._messages = MessageService(monitor, self._store, open_calls.listeners)
         self._prompts = HeldPrompts(driver)
-        self._hooks = HookHandler(monitor, open_calls, self._copier, self._killer, self._prompts)
+        self._hooks = HookHandler(monitor, open_calls, self._copier, self._messages, self._prompts)
         self._orders = OrderService(monitor, self._store, config, process.crash_flags)
         self._attachments = AttachService(monitor, self._orders, self._hooks)
         self._file_changes = FileChanges(monitor, self._copier, keeper, program_writes)
         self._reviews = reviews = ReviewService(monitor, self._inspector, self._orders, self._file_changes, copy_store)
         requests = RequestHandler(
-            monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._recorder,
-            AnswerService(monitor, self._prompts),
+            monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._messages,
+            self._recorder, AnswerService(monitor, self._prompts),
         )  # fmt: skip
         welcome = msg.Welcome(os.getpid(), tuple(map(str, monitor.folders)), self._orders.report_lapse())
         self._server = Server(monitor, self._hooks, self._prompts, requests, config, welcome, process.stop)
@@ -117,11 +119,13 @@ class Daemon:
         await self._inspector.load_rulings()
         await self._orders.load()
         await self._reviews.report_unfinished()
+        await self._messages.load()
         async with asyncio.TaskGroup() as group:
             work = group.create_task(self._work())
             await self._process.serve(self._server.handle_connection)
             work.cancel()
         await self._server.release_hooks()
+        await self._messages.flush()
         await self._save_startups()
         self._monitor.logs.log_set.save_index()
         await self._copier.flush()
@@ -141,8 +145,8 @@ class Daemon:
             scheduler = Scheduler(jobs)
             self._file_changes.start(scheduler)
             background = Background(
-                self._monitor, self._inspector, self._orders, self._hooks, self._killer, self._recorder,
-                self._save_startups, scheduler,
+                self._monitor, self._inspector, self._orders, self._hooks, self._killer, self._messages,
+                self._recorder, self._save_startups, scheduler,
             )  # fmt: skip
             background.start()
             Scheduler(jobs).on(self._monitor.changed.subscribe(), self._prompts.review, _PROMPT_REVIEW_REST_S)

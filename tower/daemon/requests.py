@@ -2,7 +2,7 @@
 
 from tower.actions import process_control
 from tower.actions.kill import Killer
-from tower.core import waiting
+from tower.core import messages, waiting
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.orders.resolve import resolve
@@ -10,6 +10,7 @@ from tower.core.text import listing
 from tower.core.view import parts
 from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
+from tower.daemon.messages import MessageService
 from tower.daemon.orders import OrderService
 from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import ReviewService
@@ -35,6 +36,7 @@ class RequestHandler:
         attachments: AttachService,
         reviews: ReviewService,
         killer: Killer,
+        messages: MessageService,
         recorder: Recorder,
         answers: AnswerService,
     ) -> None:
@@ -44,6 +46,7 @@ class RequestHandler:
         self._attachments = attachments
         self._reviews = reviews
         self._killer = killer
+        self._messages = messages
         self._recorder = recorder
         self._answers = answers
 
@@ -61,6 +64,10 @@ class RequestHandler:
             case msg.LeaveToPane():
                 await self._answers.leave_to_pane(request.thread)
                 return msg.TextReply([])
+            case msg.Tell():
+                # A child that has only just begun or ended must count as such.
+                await self._monitor.refresh(timeout_s=_READ_BEFORE_ACTION_TIMEOUT_S, find_running=False)
+                return msg.TextReply(await self._messages.tell(request.target, request.text, request.alone))
             case msg.Preview():
                 return await self._preview(request)
             case msg.Perform():
@@ -158,7 +165,8 @@ class RequestHandler:
             case "accept" | "revert" | "recover":
                 return await self._reviews.perform(action, request)
             case "kill":
-                return await self._kill(Intent("kill", target, seconds=request.seconds))
+                reason = messages.checked(request.reason, "reason") if request.reason.strip() else ""
+                return await self._kill(Intent("kill", target, seconds=request.seconds, reason=reason))
             case "freeze" | "thaw" | "end":
                 await self._monitor.processes.check()
                 lines = await process_control.perform(action, target, await self._monitor.snapshot_with(target))
@@ -172,9 +180,10 @@ class RequestHandler:
             snapshot = await self._monitor.snapshot_with(intent.target)
             resolution = resolve(intent, snapshot)
             (order,) = resolution.change.placed
-            self._killer.announce(order)
+            # The notes come before the order, since a parent may take its next step at once.
+            self._messages.leave_notes(self._killer.notes_for_parents(order))
             change_id = await self._orders.make(resolution.change)
         still_asking = await self._answers.deny_killed(order)
-        report = await self._killer.carry_out(order, snapshot)
+        report = await self._killer.carry_out(order, snapshot, self._messages.follow)
         lines = report.lines if order.scope.kind == "thread" else [*report.lines, resolution.words]
         return msg.TextReply(lines + still_asking, report.needs_attention or bool(still_asking), change_id=change_id)

@@ -9,6 +9,7 @@ from tower.core.changes import Cursor
 from tower.core.effects import Effect, RecordEvent
 from tower.core.events import Event
 from tower.core.gate.gate import Gate
+from tower.core.messages import Mailbox
 from tower.core.orders.types import Order
 from tower.core.tree import Tree
 from tower.core.tree_writer import TreeWriter
@@ -29,6 +30,10 @@ class ReadOnlyModel:
     @property
     def tree(self) -> Tree:
         return self._tree
+
+    @property
+    def messages(self) -> Mailbox:
+        return self._tree.messages
 
     @property
     def orders(self) -> Sequence[Order]:

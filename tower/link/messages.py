@@ -26,7 +26,7 @@ from tower.core.view.review import Review
 from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View, differing
 from tower.core.waiting import Need
 
-PROTOCOL = 4
+PROTOCOL = 5
 GREETING = b"tower %d\n" % PROTOCOL
 STOP = b"stop\n"
 STATUS = b"status\n"
@@ -233,6 +233,19 @@ class LeaveToPane(Request, frozen=True):
     target_field = "thread"
 
 
+class Tell(Request, frozen=True):
+    """A Tell sends a text to each live thread in a target. With `alone`, the thread's descendants are left out."""
+
+    target: str
+    text: str
+    alone: bool = False
+
+    route = Route.BY_TARGET
+    target_field = "target"
+    is_ordered = True
+    starts_daemon = True
+
+
 class Undo(Request, frozen=True):
     """An Undo takes back the change with the given id. With no id, it takes back the host's newest change."""
 
@@ -257,7 +270,7 @@ class Preview(Request, frozen=True):
 
 
 class Perform(Request, frozen=True):
-    """A Perform carries out an action. A kill lapses after `seconds`, if that is given."""
+    """A Perform carries out an action. A kill lapses after `seconds`, and tells the parents `reason`, if given."""
 
     action: Action
     target: str = ""
@@ -266,6 +279,7 @@ class Perform(Request, frozen=True):
     """An accept or a revert is of this one file."""
     force: bool = False
     """A revert goes ahead even where tower cannot tell whose change it takes out."""
+    reason: str = ""
 
     route = Route.BY_TARGET
     target_field = "target"

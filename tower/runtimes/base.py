@@ -284,6 +284,9 @@ class Runtime(ABC):
     skims: ClassVar[bool] = False
     """The runtime has a skimmer. That requires that each of its logs can be read without the others."""
 
+    explains_kills: ClassVar[bool] = False
+    """Its plugin adds the words on a kill to the child's result, so the parent needs no message."""
+
     home: Path
     """This is the folder of its settings."""
 
@@ -449,13 +452,27 @@ class Runtime(ABC):
         owner = command.variable(self.thread_variable)
         return {thread.id for thread in threads if thread.id == owner}
 
-    async def interrupt(self, thread: Thread) -> bool:
-        """Ends the turn of a thread that can be reached directly. Returns whether that worked."""
+    async def interrupt(self, thread: Thread, advice: str) -> bool:
+        """Ends the turn of a thread that can be reached directly. Returns whether that worked.
+
+        `advice` is for the thread's parent, and only a runtime that `explains_kills` uses it.
+        """
         return False
 
-    async def tell(self, thread: Thread, note: str) -> bool:
-        """Wakes a thread that can be reached directly with a note. Returns whether that worked."""
+    async def tell(self, thread: Thread, text: str) -> bool:
+        """Adds a text to the turn of a thread that can be reached directly, or starts a turn with it.
+
+        Returns whether that worked. If it did not, the thread must not have got the text.
+        """
         return False
+
+    def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
+        """Returns, by id, those of the threads that a message may reach late or never, each with the cause and cure."""
+        return {}
+
+    def missing_until_attach(self) -> str:
+        """Says what hooks that an earlier release installed cannot do until they are attached again."""
+        return ""
 
     async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
         """Answers a question that `inspect` has reported. Returns whether that worked."""

@@ -1,4 +1,4 @@
-"""This module stores the standing orders, the changes that can be undone, and what children have cost to start."""
+"""This module stores the orders, the changes that can be undone, the messages, and what children cost to start."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from tower.core.messages import MAX_SETTLED, AgentMessage
 from tower.core.orders.change import OrderChange
 from tower.core.orders.types import Order
 from tower.core.startup import Project
@@ -22,6 +23,13 @@ MIGRATIONS = (
     """
     CREATE TABLE startups (
         position INTEGER PRIMARY KEY, runtime TEXT NOT NULL, folder TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL
+    );
+    """,
+    # Format 3 also has the order that chooses a model, and a kill's reason.
+    """
+    CREATE TABLE messages (
+        position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, thread TEXT NOT NULL, state TEXT NOT NULL,
+        body TEXT NOT NULL
     );
     """,
 )
@@ -62,6 +70,31 @@ class Store:
                 await sql.execute(f"DELETE FROM {table}")
                 bodies = [(msgspec.json.encode(value).decode(),) for value in values]
                 await sql.executemany(f"INSERT INTO {table} (body) VALUES (?)", bodies)
+
+    async def load_messages(self, thread: str | None = None) -> list[AgentMessage]:
+        """Returns the messages of one thread or of all, oldest first."""
+        if self._is_new:
+            return []
+        async with self._opened() as connection:
+            query = "SELECT body FROM messages WHERE thread = coalesce(?, thread) ORDER BY position"
+            rows = await connection.rows(query, thread)
+            with connection.explained():
+                return [msgspec.json.decode(body, type=AgentMessage) for (body,) in rows]
+
+    async def save_messages(self, messages: Sequence[AgentMessage]) -> None:
+        """Adds or updates these messages, and drops the oldest settled ones beyond the limit."""
+        rows = [(each.id, each.thread, each.state, msgspec.json.encode(each).decode()) for each in messages]
+        async with self._opened() as connection, connection.transaction() as sql:
+            await sql.executemany(
+                "INSERT INTO messages (id, thread, state, body) VALUES (?, ?, ?, ?) ON CONFLICT (id) "
+                "DO UPDATE SET thread = excluded.thread, state = excluded.state, body = excluded.body",
+                rows,
+            )
+            await sql.execute(
+                "DELETE FROM messages WHERE position IN "
+                "(SELECT position FROM messages WHERE state != 'waiting' ORDER BY position DESC LIMIT -1 OFFSET ?)",
+                (MAX_SETTLED,),
+            )
 
     async def load_startups(self) -> dict[Project, Startup]:
         if self._is_new:

@@ -12,7 +12,7 @@ from tower.keymap import Action, Remapped
 _TEXTUAL_KEY_NAMES = {",": "comma", "esc": "escape"}
 
 
-def bind(action: Action, method: Callable[[Any], None]) -> Binding:
+def bind(action: Action, method: Callable[[Any], object]) -> Binding:
     """Binds the action's default keys to a method of a screen.
 
     Textual finds the method by its name. It is passed here as well, so that mypy and an editor can follow the link.

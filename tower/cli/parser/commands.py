@@ -337,6 +337,20 @@ def dismiss(target: Target) -> None:
 
 
 @app.command()
+def tell(
+    target: Target,
+    text: Annotated[
+        str, typer.Argument(metavar="TEXT", help="The message. Put -- before one that starts with a dash.")
+    ],
+    alone: Annotated[bool, typer.Option("--alone", help="Leave out the thread's descendants.")] = False,
+) -> None:
+    """Send a message to each live thread in a target, or reply to an idle session."""
+    from tower.cli import control
+
+    control.tell(target, text, alone)
+
+
+@app.command()
 def review(target: Target, json: Json = False) -> None:
     """Show each thread's diff, last test, answer and verdict."""
     from tower.cli import review

@@ -122,9 +122,16 @@ def guard(target: Target, mode: Annotated[str, typer.Argument(metavar="warn|prot
 
 
 @app.command()
-def kill(target: Target, yes: Yes = False, seconds: For = None) -> None:
+def kill(
+    target: Target,
+    yes: Yes = False,
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Tell the parent this, in place of: do not restart or replace it.")
+    ] = "",
+    seconds: For = None,
+) -> None:
     """Stop threads and their commands. They stay stopped until `resume`."""
     from tower.cli import control
 
     intent = _parse_intent(["kill", target], seconds)
-    control.perform("kill", target, yes, intent.seconds)
+    control.perform("kill", target, yes, intent.seconds, reason)

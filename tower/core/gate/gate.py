@@ -271,9 +271,11 @@ class Gate:
         ticket, thread = candidate.ticket, candidate.thread
         if not ticket.refusable:
             return None
-        if first(candidate.orders, Kill):
+        if kill := first(reversed(candidate.orders), Kill):
             stops_caller = not thread.is_stand_in or bool(self.orders.of_kind_on(candidate.caller.id, Kill))
-            return Refused(ticket, KILLED, final=stops_caller)
+            # A queued spawn has no thread to be reported on, so its parent reads the reason as the call's result.
+            reason = f"{KILLED}. {kill.advice}" if kill.reason and not stops_caller else KILLED
+            return Refused(ticket, reason, stops_caller, kill.advice)
         if denial:
             reason = f"refused by tower: this swarm is {denial.why}. Spawn no more sub-agents, and finish without them"
             return Refused(ticket, reason, final=not thread.is_stand_in)

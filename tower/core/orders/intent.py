@@ -29,6 +29,7 @@ class Intent(Struct, frozen=True):
     tool_class: ToolClass | None = None
     caps: tuple[tuple[Measure, float | None], ...] = ()
     """A cap of None takes that measure out of the budget."""
+    reason: str | None = None
 
     @classmethod
     def to_lift(cls, order: Order, target: str) -> "Intent":

@@ -103,6 +103,15 @@ class Kill(BaseOrder, frozen=True, tag="kill"):
     """
 
     victims: Annotated[tuple[str, ...], KEPT] = ()
+    reason: str = ""
+    """The parents of the victims are told these words of the operator's."""
+
+    @property
+    def advice(self) -> str:
+        """Returns what a parent is told to do about the kill."""
+        if self.reason:
+            return f"The user has this reason and instruction for you: {self.reason}"
+        return "Do not restart or replace it."
 
     def covers(self, tree: Tree, thread: Thread, lineage: set[str]) -> bool:
         return not lineage.isdisjoint(self.victims)

@@ -7,6 +7,7 @@ from typing import Any, Union
 import msgspec
 
 from tower.core import events as ev
+from tower.core import messages  # noqa: F401 (It defines a recorded event, which the decoder must know.)
 from tower.core.replay import gate_log  # noqa: F401 (It defines recorded events, which the decoder must know.)
 from tower.core.text import harmless
 

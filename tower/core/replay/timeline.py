@@ -191,4 +191,4 @@ class Timeline:
         """Returns the longer texts of one thread, by playing its events up to the moment."""
         past = DetachedThread(name, moment)
         past.add(event for event in self.lanes[name].events if event.at <= moment)
-        return rows.texts(past.thread, lambda call: None)
+        return replace(rows.texts(past.thread, lambda call: None), messages=self.tree.messages.as_of(name, moment))

@@ -63,7 +63,13 @@ def detail_from(host: str, detail: Detail, clock_offset: float) -> Detail:
         replace(call, started=call.started - clock_offset, ended=call.ended and call.ended - clock_offset)
         for call in detail.calls
     )
-    return replace(detail, thread=qualified(host, detail.thread), calls=tuple(calls))
+    messages = (
+        replace(
+            sent, sent_at=sent.sent_at - clock_offset, settled_at=sent.settled_at and sent.settled_at - clock_offset
+        )
+        for sent in detail.messages
+    )
+    return replace(detail, thread=qualified(host, detail.thread), calls=tuple(calls), messages=tuple(messages))
 
 
 def overview_from(host: str, overview: Overview, clock_offset: float) -> Overview:

@@ -23,6 +23,8 @@ def row_of(thread: Thread, snapshot: Snapshot) -> Row:
     position = Position(has_parent, snapshot.waves.get(thread.id), snapshot.fanouts.get(thread.id))
     derived = snapshot.statuses[thread.id]
     found = row(thread, derived.status, derived.control, snapshot.verdicts(thread), position, snapshot.now)
+    if waiting := snapshot.tree.waiting_messages(thread):
+        found = replace(found, waiting_messages=len(waiting))
     if thread.client is None:
         return found
     is_your_turn = derived.is_open and thread.awaits_user
@@ -31,7 +33,8 @@ def row_of(thread: Thread, snapshot: Snapshot) -> Row:
 
 def detail(thread: Thread, snapshot: Snapshot, classify: Callable[[Call], ToolClass | None]) -> Detail:
     startup = snapshot.startup_forecast([thread])
-    return replace(texts(thread, classify), question=snapshot.question(thread), startup=startup)
+    messages = tuple(snapshot.tree.messages.to(thread.id))
+    return replace(texts(thread, classify), question=snapshot.question(thread), startup=startup, messages=messages)
 
 
 def alerts_of(thread: Thread, own: Row, snapshot: Snapshot, burn: int, limits: Thresholds) -> Iterator[Alert]:

@@ -14,6 +14,7 @@ from tower.core.conflicts import Conflict
 from tower.core.control import Control, HookStatus
 from tower.core.events import QuestionAsked, Tokens, ToolClass, Window
 from tower.core.export_policy import Public, replaced_by
+from tower.core.messages import AgentMessage
 from tower.core.orders.types import Order
 from tower.core.states import State
 from tower.core.text import age
@@ -83,6 +84,8 @@ class Row(Struct, frozen=True, gc=False):
     """It is open, it will not go on by itself, and the operator has not dismissed that."""
     client: int | None = None
     """This is the pid of the program in which a person has the session open."""
+    waiting_messages: int = 0
+    """This many messages have yet to reach it. A replay leaves it at 0."""
 
     @property
     def state_word(self) -> str:
@@ -222,3 +225,4 @@ class Detail(Struct, frozen=True):
     commands: tuple[str, ...]
     startup: str
     """This says what it costs to start its children."""
+    messages: tuple[AgentMessage, ...] = ()

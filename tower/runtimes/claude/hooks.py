@@ -88,10 +88,11 @@ class SessionHooks:
             case "SubagentStart":
                 deadline = now + _max_hold_s(payload, known, mode, attached_at)
                 ticket = Ticket(thread, "model", now, refusable=False, deadline=deadline)
+                call = HookCall(thread, [], ticket, listens=True, answer=partial(_answer_request, "SubagentStart"))
                 if payload.agent_type == "workflow-subagent":
                     # A workflow starts its agents itself, with no spawn call.
-                    return HookCall(thread, [], ticket)
-                return HookCall(thread, [ev.SpawnStarted(thread, now, payload.session_id)], ticket)
+                    return call
+                return replace(call, events=[ev.SpawnStarted(thread, now, payload.session_id)])
             case "PreToolUse":
                 return self._before_tool(payload, tree, mode, now)
             case "PermissionRequest":
@@ -101,6 +102,10 @@ class SessionHooks:
             case "SubagentStop" | "StopFailure" if payload.agent_id and known is None:
                 # Side calls, such as prompt suggestions, end like children but never start like them.
                 return None
+            case "SubagentStop" | "Stop" if hook_payload.has_operator_message(thread, tree):
+                # The message keeps the turn going, and no other hook comes before the request that follows.
+                ticket = Ticket(thread, "model", now, deadline=now + _max_hold_s(payload, known, mode, attached_at))
+                return HookCall(thread, [], ticket, listens=True, answer=partial(_answer_stop, payload.hook_event_name))
             case "SubagentStop" | "Stop" | "StopFailure":
                 return HookCall(thread, [ev.TurnYielded(thread, now)])
         return None
@@ -205,4 +210,9 @@ def _answer_request(event: str, refusal: Refused | None, note: str) -> bytes:
         return hook_payload.answer(event, _stop_fields(refusal, ": `tower orders` lists the kill"))
     if refusal:
         return hook_payload.answer(event, _stop_fields(refusal))
+    return hook_payload.answer(event, additionalContext=note) if note else b""
+
+
+def _answer_stop(event: str, refusal: Refused | None, note: str) -> bytes:
+    """Context keeps the turn going, as a block would. A block would give the model its text twice."""
     return hook_payload.answer(event, additionalContext=note) if note else b""

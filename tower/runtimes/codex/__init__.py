@@ -133,12 +133,23 @@ class Codex(Runtime):
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
         return self._translator.translate(hook_payload.read(payload), tree, self._default_provider, now)
 
+    def is_attached(self) -> bool:
+        return self._has_hooks(hooks.GATE_EVENTS)
+
+    def _has_hooks(self, events: Sequence[str]) -> bool:
+        with suppress(TowerError):
+            return not self._install(events, {})
+        return False
+
     def attach(self, memo: Memo) -> list[Edit]:
+        return self._install(hooks.EVENTS, memo)
+
+    def _install(self, events: Sequence[str], memo: Memo) -> list[Edit]:
         command = self.hook_command
         file = HookFile(self.home / "hooks.json", memo)
         config = trust.TrustFile(self.home / "config.toml", memo)
-        file.install(hooks.EVENTS, command)
-        for event in hooks.EVENTS:
+        file.install(events, command)
+        for event in events:
             position = file.position(event, command) or (0, 0)
             config.grant(trust.key(file.path, event, position), trust.digest(event, command))
         return file.edits() + config.edits("record your trust in those hooks, and in no others")
@@ -159,7 +170,7 @@ class Codex(Runtime):
             async with appserver.connect(self._socket) as server:
                 await server.call("config/batchWrite", edits=[], reloadUserConfig=True)
 
-    async def interrupt(self, thread: Thread) -> bool:
+    async def interrupt(self, thread: Thread, advice: str) -> bool:
         with suppress(appserver.AppServerError):
             async with appserver.connect(self._socket) as server:
                 turn = await server.current_turn(thread.id)
@@ -168,16 +179,31 @@ class Codex(Runtime):
                 return stopped is not None
         return False
 
-    async def tell(self, thread: Thread, note: str) -> bool:
+    async def tell(self, thread: Thread, text: str) -> bool:
+        """A child of version 2 refuses both calls, and so is reached by its hooks."""
+        said = [{"type": "text", "text": text}]
         with suppress(appserver.AppServerError):
             async with appserver.connect(self._socket) as server:
+                if not thread.in_turn:
+                    return await server.call("turn/start", threadId=thread.id, input=said) is not None
                 turn = await server.current_turn(thread.id)
-                said = [{"type": "text", "text": note}]
                 return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
         return False
 
-    def origin_of(self, log: Log) -> str | None:
-        return rollouts.history_base(log.path)
+    def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
+        is_outdated = bool(self.missing_until_attach())
+        caveats = {}
+        for thread in threads:
+            if thread.direct and thread.parent is None:
+                continue
+            if is_outdated:
+                caveats[thread.id] = "it arrives only with a tool call, until you run `tower attach codex` again"
+            elif not (thread.in_turn or thread.direct):
+                caveats[thread.id] = "outside Codex's shared server, it goes with the next prompt that you type there"
+        return caveats
+
+    def missing_until_attach(self) -> str:
+        return "" if self._has_hooks(hooks.EVENTS) else "a message cannot reach a child that is writing its last answer"
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         model_option = ["--model", model] if model else []

@@ -20,7 +20,10 @@ from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import text_at
 from tower.runtimes.common.tool_call import ToolCall
 
-EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse", "PermissionRequest")
+GATE_EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse", "PermissionRequest")
+"""Orders need only these hooks, and earlier releases installed no others."""
+MESSAGE_EVENTS = ("UserPromptSubmit", "Stop", "SubagentStop")
+EVENTS = GATE_EVENTS + MESSAGE_EVENTS
 _MAX_UNENDED_CALLS = 1000
 
 
@@ -68,6 +71,9 @@ class CodexHookTranslator:
         call = self._call(payload, tool_call, tree, now)
         if call is None:
             return None
+        if payload.hook_event_name in MESSAGE_EVENTS:
+            # These hooks tell nothing new of the thread, and at a child's stop the path is that of another rollout.
+            return call
         if payload.transcript_path is not None:
             return replace(call, log=Path(payload.transcript_path))
         unlogged = self._ephemeral.events(payload, tool_call, tree.threads.get(payload.thread), provider, now)
@@ -89,7 +95,13 @@ class CodexHookTranslator:
             case "PostToolUse":
                 self._unended.pop(payload.tool_use_id, None)
                 self._unended.pop(payload.parent_tool_use_id or "", None)
-                return HookCall(thread, _after_tool(payload, tree, now), listens=True, answer=_answer_with_note)
+                return HookCall(
+                    thread, _after_tool(payload, tree, now), listens=True, answer=partial(_with_note, "PostToolUse")
+                )
+            case "UserPromptSubmit" if thread in tree.threads:
+                return HookCall(thread, [], listens=True, answer=partial(_with_note, "UserPromptSubmit"))
+            case "Stop" | "SubagentStop" if hook_payload.has_operator_message(thread, tree):
+                return HookCall(thread, [], listens=True, answer=_answer_stop)
             case "PermissionRequest":
                 if thread in self.under_review:
                     return HookCall(thread, [])
@@ -110,7 +122,7 @@ class CodexHookTranslator:
         if spawn := started.spawn:
             ticket = make_ticket(spawn.id, "spawn", replaces_stand_in=False, caller_waits=False)
             answer = partial(self._answer_spawn, payload, spawn.label)
-            return HookCall(thread, [spawn.requested(thread, now)], ticket, answer=answer)
+            return HookCall(thread, [spawn.requested(thread, now)], ticket, listens=True, answer=answer)
         self._unended[payload.tool_use_id] = _UnendedCall(thread, tool_call.summary, now, tool_call.fingerprint)
         if len(self._unended) > _MAX_UNENDED_CALLS:
             del self._unended[next(iter(self._unended))]
@@ -121,7 +133,7 @@ class CodexHookTranslator:
             parent_call=payload.parent_tool_use_id or "",
             may_outlast=bool(tool_call.command),
         )
-        return HookCall(thread, [], ticket, answer=_answer_tool, tool_call=tool_call, cwd=payload.cwd)
+        return HookCall(thread, [], ticket, listens=True, answer=_answer_tool, tool_call=tool_call, cwd=payload.cwd)
 
     def _answer_spawn(self, payload: HookPayload, label: str, refusal: Refused | None, note: str) -> bytes:
         if refusal is None and payload.transcript_path is None:
@@ -172,8 +184,13 @@ def _addressee(target: str, caller: str, tree: Tree) -> str | None:
 
 
 def _answer_tool(refusal: Refused | None, note: str) -> bytes:
-    return hook_payload.denial(refusal.reason) if refusal else b""
+    return hook_payload.denial(refusal.reason) if refusal else _with_note("PreToolUse", refusal, note)
 
 
-def _answer_with_note(refusal: Refused | None, note: str) -> bytes:
-    return hook_payload.answer("PostToolUse", additionalContext=note) if note else b""
+def _with_note(event: str, refusal: Refused | None, note: str) -> bytes:
+    return hook_payload.answer(event, additionalContext=note) if note else b""
+
+
+def _answer_stop(refusal: Refused | None, note: str) -> bytes:
+    """To block the stop is the only way to give a thread a note at the end of its turn."""
+    return hook_payload.answer("Stop", {"decision": "block", "reason": note}) if note else b""

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tower.core.tree import Tree
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S
 from tower.runtimes.common.records import decode
 
@@ -74,3 +75,9 @@ def answer(event: str, top: dict[str, Any] | None = None, **specific: Any) -> by
 
 def denial(reason: str, top: dict[str, Any] | None = None) -> bytes:
     return answer("PreToolUse", top, permissionDecision="deny", permissionDecisionReason=reason)
+
+
+def has_operator_message(name: str, tree: Tree) -> bool:
+    """Says whether a thread that is about to stop must go on. Tower's own notes can wait for its next turn."""
+    thread = tree.threads.get(name)
+    return thread is not None and any(message.sender == "operator" for message in tree.waiting_messages(thread))

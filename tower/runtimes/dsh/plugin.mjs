@@ -18,9 +18,12 @@ function returnUnusedGrant(id) {
   link.tell(id, { event: "returned" })
 }
 
+function userMessage(text) {
+  return { id: randomUUID(), role: "user", content: [{ type: "text", text }], source: { kind: "user" } }
+}
+
 function withNote(decision, text) {
-  const message = { id: randomUUID(), role: "user", content: [{ type: "text", text }], source: { kind: "user" } }
-  return { ...decision, messages: [...decision.messages, message] }
+  return { ...decision, messages: [...decision.messages, userMessage(text)] }
 }
 
 export function apply(ctx) {
@@ -33,6 +36,7 @@ export function apply(ctx) {
       if (parent && drain) await drain.call(ctx.subagents, parent, [id])
       else await agent?.cancel({ kind: "user" })
     },
+    tell: async (id, text) => ctx.agents.get(id).steer(userMessage(text)),
   }
   /** These are the executions of tools that the gate was asked about, and whose end has not been reported. */
   const openCalls = new WeakSet()

@@ -35,6 +35,7 @@ class OpenCode(PluginRuntime):
     """
 
     name = "opencode"
+    explains_kills = True
     title = "OpenCode"
     tested = ("1.19.5", "2.2.5")
     variables = ("OPENCODE_DB", "OPENCODE_CONFIG_DIR")

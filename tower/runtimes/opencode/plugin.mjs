@@ -7,6 +7,7 @@
 //           `seen` says that the request has passed a place where its response can be watched.
 //   asked   is the time at which the thread last asked for the model.
 //   calls   maps the id of each tool call that has not ended to {parentCall, tool, input, askedAt, event, nestedCount}.
+//   prompt  is the user's message that the thread last worked on, in version 1.
 import { link } from "./link.mjs"
 
 /** This header ties a request to its step on the way to `fetch`. It is removed before the request is sent. */
@@ -19,7 +20,8 @@ const CODE_MODE_TOOL = "execute"
 
 /**
  * All copies of the plugin in one process share this state. `steps` maps each value of STEP_HEADER to its step,
- * `killed` maps each thread that tower has stopped to the reason, and `wrapped` says that `fetch` has been wrapped.
+ * `killed` maps each thread that tower has stopped to the words for its parent, and `wrapped` says that
+ * `fetch` has been wrapped.
  */
 const shared = (globalThis[Symbol.for("tower.opencode.state")] ??= { steps: new Map(), killed: new Map(), serial: 0 })
 
@@ -31,7 +33,7 @@ async function askGate(plugin, id, fields) {
   const answer = await link.ask(id, fields)
   if (answer.final) {
     // An interrupted thread ends as stopped rather than failed. The interrupt may be waiting for this very hook.
-    const interrupted = plugin.interrupt(id, answer.refusal).catch(() => {})
+    const interrupted = plugin.interrupt(id, answer.refusal, answer.advice).catch(() => {})
     await Promise.race([interrupted, new Promise((resolve) => setTimeout(resolve, INTERRUPT_TIMEOUT_MS))])
   }
   if (answer.refusal || answer.cancelled) throw new Error(answer.refusal ?? "stopped while tower held it")
@@ -167,8 +169,12 @@ function answerLists({ answers, picked }) {
  */
 function killNoteFor(text) {
   const child = [...shared.killed.keys()].find((id) => text.includes(id))
-  if (!child) return ""
-  return `\n\nThis sub-agent was ${shared.killed.get(child)}. Its work is unfinished. Do not restart or replace it.`
+  return child ? shared.killed.get(child) : ""
+}
+
+function noteKill(id, reason, advice) {
+  const note = `This sub-agent was ${reason}. Its work is unfinished. ${advice || "Do not restart or replace it."}`
+  shared.killed.set(id, `\n\n${note}`)
 }
 
 // Only version 1 uses the functions in this part.
@@ -248,6 +254,11 @@ function handleEventOfVersion1(plugin, post, { type, properties }) {
   }
 }
 
+async function lastPrompt(client, id) {
+  const { data } = await client.session.messages({ path: { id } })
+  return data.findLast(({ info }) => info.role === "user").info
+}
+
 /** Version 1 makes one client for each project, and gives the same one to all of that project's plugins. */
 const servedClients = new WeakSet()
 
@@ -260,17 +271,24 @@ async function server({ client }) {
     if (error) throw new Error(JSON.stringify(error))
   }
   const plugin = {
-    interrupt: async (id, reason) => {
-      shared.killed.set(id, reason)
+    interrupt: async (id, reason, advice) => {
+      noteKill(id, reason, advice)
       await client.session.abort({ path: { id } })
       link.cancel(id)
+    },
+    tell: async (id, text) => {
+      // A prompt joins the turn under way, or starts one. Without these settings it would switch the session's agent.
+      const { agent, model, variant, tools, system } = link.thread(id).prompt ?? (await lastPrompt(client, id))
+      const settings = { agent, model, variant: variant ?? model.variant, tools, system }
+      await post(`/session/${id}/prompt_async`, { ...settings, parts: [{ type: "text", text }] })
     },
   }
   link.hosts.add(plugin)
   wrapFetch()
   return {
-    "chat.params": async ({ sessionID, agent, model }) => {
+    "chat.params": async ({ sessionID, agent, model, message }) => {
       if (agent === "title") return
+      if (agent !== "compaction") link.thread(sessionID).prompt = message
       const about = { model: model?.id, provider: model?.providerID, window: model?.limit?.context }
       await beginRequest(plugin, sessionID, about)
     },
@@ -398,11 +416,12 @@ async function setup(ctx) {
   if (!ctx.session?.hook || !ctx.tool?.hook || shared.wrapped) return
   const plugin = {
     folder: ctx.location?.directory,
-    interrupt: async (sessionID, reason) => {
-      shared.killed.set(sessionID, reason)
+    interrupt: async (sessionID, reason, advice) => {
+      noteKill(sessionID, reason, advice)
       await ctx.session.interrupt({ sessionID })
       link.cancel(sessionID)
     },
+    tell: (sessionID, text) => ctx.session.prompt({ sessionID, text, delivery: "steer" }),
   }
   const stepOf = ({ sessionID, kind }) => (kind === "title" ? undefined : link.thread(sessionID).step)
   await ctx.session.hook("model.request", async ({ sessionID, kind, model }) => {

@@ -12,6 +12,8 @@ from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.orders.parse import parse
 from tower.core.orders.types import Kind
+from tower.core.states import ENDED
+from tower.core.text import listing
 from tower.core.view.totals import Branch
 from tower.core.view.types import Row
 from tower.link import messages as msg
@@ -20,6 +22,7 @@ from tower.ui.cells import KeyHint
 from tower.ui.dialogs import review
 from tower.ui.dialogs.inbox import Inbox, asking
 from tower.ui.dialogs.page import Page, message_page
+from tower.ui.dialogs.tell import KillReasonDialog, TellDialog
 from tower.ui.screens.base import BaseScreen
 from tower.ui.screens.drafts import SELECTION_TARGET
 from tower.ui.tree.lines import ALL_TARGET
@@ -128,6 +131,24 @@ class Controls:
                 self._screen.show_message("nothing was changed")
                 return
         await self._send([msg.Give(intent)])
+
+    async def tell(self) -> None:
+        """Opens the dialog before it returns, so that the letters typed next cannot act as keys of the screen."""
+        targets = self._targets_or_warn()
+        if not targets:
+            return
+        branches = [branch for target in targets if (branch := self._tree.outline.branches.get(target))]
+        below = {each for branch in branches for each in branch.walk() if each.row.state not in ENDED} - set(branches)
+        dialog = TellDialog(listing([branch.row.label for branch in branches]) or "every live thread", len(below))
+
+        def send(text: str | None) -> None:
+            if text is None:
+                return
+            chosen = _topmost(branches) if dialog.includes_below else branches
+            requests = [msg.Tell(branch.row.id, text, alone=not dialog.includes_below) for branch in chosen]
+            self._start(self._send(requests or [msg.Tell(target, text) for target in targets]))
+
+        await self._screen.app.push_screen(dialog, send)
 
     def recover(self, conflict: Alert) -> None:
         """Merges the lines that an overwrite lost back into the file."""
@@ -248,14 +269,16 @@ class Controls:
         previews = [await self._source.ask(msg.Preview(action, target), msg.TextReply) for target in targets]
         preview_lines = [line for preview in previews for line in preview.lines]
         diff = "".join(preview.diff for preview in previews)
-        if not await self._show_dialog(f"{action.capitalize()}?", preview_lines, [("y", action)], diff):
+        choices = [("y", action), ("r", "kill with a reason")] if action == "kill" else [("y", action)]
+        key = await self._show_dialog(f"{action.capitalize()}?", preview_lines, choices, diff)
+        reason = await self._screen.app.push_screen_wait(KillReasonDialog()) if key == "r" else ""
+        if key is None or reason is None:
             self._screen.show_message("nothing was changed")
             return
         self._screen.show_message(f"{action}: under way")
         is_doubted = any(preview.grave for preview in previews)
-        reports = await asyncio.gather(
-            *(self._source.ask(msg.Perform(action, target, force=is_doubted), msg.TextReply) for target in targets)
-        )
+        requests = [msg.Perform(action, target, force=is_doubted, reason=reason) for target in targets]
+        reports = await asyncio.gather(*(self._source.ask(request, msg.TextReply) for request in requests))
         lines: list[str] = []
         for report in reports:
             # A report with a diff repeats the preview after its first line.
@@ -269,3 +292,8 @@ class Controls:
     ) -> str | None:
         """Returns the key of the choice that was made, or None if the dialog was closed without one."""
         return await self._screen.app.push_screen_wait(message_page(title, lines, choices, diff))
+
+
+def _topmost(branches: list[Branch]) -> list[Branch]:
+    """Leaves out each branch that lies in another, since its threads would get a message twice."""
+    return [branch for branch in branches if sum(above in branches for above in branch.lineage()) == 1]

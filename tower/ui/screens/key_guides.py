@@ -91,7 +91,7 @@ LIVE = KeyGuide(
             _Labelled("throttle: fewer, more, off", k.SLOWER, k.FASTER, k.UNTHROTTLE),
             k.AUTO,
             k.SERIALIZE,
-            k.KILL,
+            _Labelled("kill, send a message", k.KILL, k.TELL),
             k.WAVES,
             k.BUDGET,
             k.TOOLS,

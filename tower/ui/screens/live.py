@@ -239,6 +239,9 @@ class LiveScreen(TreeScreen):
     def action_kill(self) -> None:
         self._controls.kill()
 
+    async def action_tell(self) -> None:
+        await self._controls.tell()
+
     def action_waves(self) -> None:
         self._open_draft("waves")
 
@@ -377,6 +380,7 @@ class LiveScreen(TreeScreen):
         bind(keymap.AUTO, action_auto),
         bind(keymap.SERIALIZE, action_serialize),
         bind(keymap.KILL, action_kill),
+        bind(keymap.TELL, action_tell),
         bind(keymap.WAVES, action_waves),
         bind(keymap.BUDGET, action_budget),
         bind(keymap.TOOLS, action_tools),

@@ -94,8 +94,11 @@ class PluginRuntime(Runtime):
                     events += _retry_events(thread, pending)
         return events
 
-    async def interrupt(self, thread: Thread) -> bool:
-        return await self._command(thread, "interrupt", thread=thread.id, reason=KILLED)
+    async def interrupt(self, thread: Thread, advice: str) -> bool:
+        return await self._command(thread, "interrupt", thread=thread.id, reason=KILLED, advice=advice)
+
+    async def tell(self, thread: Thread, text: str) -> bool:
+        return await self._command(thread, "tell", thread=thread.id, text=text)
 
     async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
         prompts = thread.question.prompts if thread.question else ()

@@ -143,5 +143,5 @@ def _reported_ends(payload: _Payload, now: float) -> list[ev.Event]:
 
 def _answer(refusal: Refused | None, note: str) -> bytes:
     if refusal:
-        return msgspec.json.encode({"refusal": refusal.reason, "final": refusal.final})
+        return msgspec.json.encode({"refusal": refusal.reason, "final": refusal.final, "advice": refusal.advice})
     return msgspec.json.encode({"note": note}) if note else b""

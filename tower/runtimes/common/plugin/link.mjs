@@ -193,7 +193,7 @@ class CommandSocket {
 
 /** A Link is this process's connection to tower. It makes the hook calls of its threads and executes commands. */
 class Link {
-  /** This set has each loaded copy of the plugin, as {folder, interrupt(thread, reason)}. */
+  /** This set has each loaded copy of the plugin, as {folder, interrupt(thread, reason, advice), tell(thread, text)}. */
   hosts = new Set()
   /** This maps the id of each open question to {thread, call, prompts, answer({answers, picked, reason})}. */
   questions = new Map()
@@ -242,7 +242,7 @@ class Link {
     }
   }
 
-  async #execute({ command, thread, reason, question, answers, picked }) {
+  async #execute({ command, thread, reason, advice, text, question, answers, picked }) {
     switch (command) {
       case "hosted": {
         const seen = [...this.#threads].filter(([, known]) => known.seen).map(([id, known]) => [id, known.seen])
@@ -253,8 +253,14 @@ class Link {
       case "interrupt": {
         const own = this.thread(thread).host
         const candidates = own ? [own] : [...this.hosts]
-        const outcomes = await Promise.allSettled(candidates.map((host) => host.interrupt(thread, reason)))
+        const outcomes = await Promise.allSettled(candidates.map((host) => host.interrupt(thread, reason, advice)))
         return { done: outcomes.some((outcome) => outcome.status === "fulfilled") }
+      }
+      case "tell": {
+        // Only one copy of the plugin may act, or the thread would get the text twice.
+        const [anyHost] = this.hosts
+        await (this.thread(thread).host ?? anyHost).tell(thread, text)
+        return { done: true }
       }
       case "answer":
         await this.questions.get(question).answer({ answers, picked, reason })

@@ -1,0 +1,185 @@
+"""This module sends messages to threads, and sees that each is handed over once.
+
+A message leaves by the first route that opens: a direct call, where the runtime takes one, or the answer to a hook.
+Its state is in the host's model. Each change is stored too, so that a restart neither loses nor repeats it.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterable, Sequence
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from tower.actions import tell
+from tower.core import messages
+from tower.core.errors import TowerError
+from tower.core.messages import AgentMessage, MessageChanged, Sender
+from tower.core.thread import Thread
+from tower.host.changes import Logged, Observed
+from tower.host.monitor import Monitor
+from tower.store.database import Store
+
+_GRACE_S = 5.0
+"""A log shows a thread's end before its last hook has run, and a spawn's row can go before its child appears."""
+_RETRY_S = 5.0
+"""A direct call that has failed is made again after this long, or as soon as its thread begins or ends a turn."""
+_REPLY_TIMEOUT_S = 2.0
+"""The reply to the operator waits this long for the direct calls."""
+
+
+class MessageService:
+    """A MessageService takes the operator's messages, hands them to their threads, and stores each outcome."""
+
+    def __init__(self, monitor: Monitor, store: Store, listeners: Callable[[], set[str]]) -> None:
+        """`listeners` gives the threads that are held in a hook whose answer can carry a message."""
+        self._monitor = monitor
+        self._tree = monitor.tree
+        self._store = store
+        self._listeners = listeners
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """A route holds its thread's lock while it carries messages, so that no other takes the same ones."""
+        self._direct_calls: set[asyncio.Task[None]] = set()
+        self._called_at: dict[tuple[str, bool], float] = {}
+        self._stranded_at: dict[str, float] = {}
+        self._unsaved: dict[str, AgentMessage] = {}
+        self._saving = asyncio.Lock()
+        self._caveat = ""
+
+    async def load(self) -> None:
+        stored = await self._store.load_messages()
+        self._monitor.driver.apply(Logged([MessageChanged.of(message, message.sent_at) for message in stored]))
+
+    async def tell(self, target: str, text: str, alone: bool) -> list[str]:
+        """Sends the operator's text to the threads in a target, and returns the lines that say how that went."""
+        text = messages.checked(text)
+        audience = tell.audience(target, alone, await self._monitor.snapshot_with(target))
+        caveats = tell.caveats(audience.reached, self._monitor.runtimes)
+        sent = [_new(thread.id, text, "operator", caveats[thread.id]) for thread in audience.reached]
+        for thread, obstacle in audience.missed.items():
+            sent.append(_new(thread.id, text, "operator").settled("undeliverable", time.time(), obstacle))
+        self._put(sent)
+        await self._save()
+        if calls := self._call_directly():
+            await asyncio.wait(calls, timeout=_REPLY_TIMEOUT_S)
+        ids = {message.id for message in sent}
+        current = [each for message in sent for each in self._tree.messages.to(message.thread) if each.id in ids]
+        return [*tell.report(current, self._tree), *filter(None, [self._caveat])]
+
+    def leave_notes(self, notes: Iterable[tuple[str, str]]) -> None:
+        """Takes tower's own notes, each with its thread. A hook can carry them from now on."""
+        self._put([_new(thread, text, "tower") for thread, text in notes])
+
+    async def take(self, name: str, is_connected: Callable[[], bool]) -> str:
+        """Returns the text for a hook's answer, which the caller must write at once. Mostly there is none."""
+        thread = self._tree.threads.get(name)
+        if thread is None or not self._tree.waiting_messages(thread):
+            return ""
+        async with self._lock(name):
+            batch = self._next_batch(thread)
+            # The store hears of it first. Otherwise a crash just after the answer would have it sent again.
+            await self._settle_as_delivered(batch)
+            if is_connected():
+                return messages.wording(batch)
+            self._put(batch)
+            await self._save()
+            return ""
+
+    def has_work(self) -> bool:
+        return bool(self._unsaved or self._tree.messages.waiting())
+
+    async def follow(self) -> None:
+        """Makes the direct calls that are due, and gives up on the messages whose thread has ended."""
+        if not self.has_work():
+            return
+        self._readdress()
+        self._call_directly()
+        if not self._monitor.logs.unread:
+            self._give_up_on_stranded()
+        await self._save()
+
+    async def flush(self) -> None:
+        """Lets the direct calls end, since a later daemon could not tell whether one had worked."""
+        await asyncio.gather(*self._direct_calls, return_exceptions=True)
+        await self._save()
+
+    def _readdress(self) -> None:
+        """Moves the messages of a queued spawn to the child that has come of it."""
+        for message in self._tree.messages.waiting():
+            if child := self._tree.spawned_by(message.thread):
+                self._put([replace(message, thread=child.id)])
+
+    def _give_up_on_stranded(self) -> None:
+        snapshot = self._monitor.snapshot()
+        now = time.monotonic()
+        stranded = {}
+        for message in self._tree.messages.waiting():
+            if reason := tell.why_stranded(message.thread, snapshot):
+                stranded[message.id] = self._stranded_at.get(message.id, now)
+                if now - stranded[message.id] >= _GRACE_S and not self._lock(message.thread).locked():
+                    self._put([message.settled("undeliverable", time.time(), reason)])
+        self._stranded_at = stranded
+
+    def _call_directly(self) -> list[asyncio.Task[None]]:
+        """Starts a call for each thread that has a message and can be reached, and returns those calls."""
+        now = time.monotonic()
+        self._called_at = {key: at for key, at in self._called_at.items() if now - at < _RETRY_S}
+        snapshot = self._monitor.snapshot()
+        listeners = self._listeners()
+        due: dict[Thread, None] = {}
+        for message in self._tree.messages.waiting():
+            thread = self._tree.threads.get(message.thread)
+            # A held hook comes before the next request, which a direct call would miss.
+            if thread is None or thread.id in listeners or (message.id, thread.in_turn) in self._called_at:
+                continue
+            if tell.takes_direct_call(thread, message, snapshot):
+                self._called_at[message.id, thread.in_turn] = now
+                due[thread] = None
+        calls = [asyncio.create_task(self._call(thread)) for thread in due]
+        for call in calls:
+            self._direct_calls.add(call)
+            call.add_done_callback(self._direct_calls.discard)
+        return calls
+
+    async def _call(self, thread: Thread) -> None:
+        async with self._lock(thread.id):
+            batch = self._next_batch(thread)
+            if batch and await self._monitor.runtimes[thread.runtime].tell(thread, messages.wording(batch)):
+                await self._settle_as_delivered(batch)
+
+    def _next_batch(self, thread: Thread) -> list[AgentMessage]:
+        batch = messages.first_batch(self._tree.waiting_messages(thread))
+        return [replace(message, thread=thread.id) for message in batch]
+
+    def _lock(self, thread: str) -> asyncio.Lock:
+        return self._locks.setdefault(thread, asyncio.Lock())
+
+    async def _settle_as_delivered(self, batch: Sequence[AgentMessage]) -> None:
+        self._put([message.settled("delivered", time.time()) for message in batch])
+        await self._save()
+
+    def _put(self, changed: Sequence[AgentMessage]) -> None:
+        now = time.time()
+        self._monitor.driver.apply(Observed([MessageChanged.of(message, now) for message in changed]))
+        self._unsaved.update((message.id, message) for message in changed)
+
+    async def _save(self) -> None:
+        """A full disk must not keep a message from its thread, so a failure only leaves the changes for later."""
+        async with self._saving:
+            saving = list(self._unsaved.values())
+            if not saving:
+                return
+            try:
+                await self._store.save_messages(saving)
+            except TowerError as error:
+                self._caveat = f"it would not outlast the daemon yet: {error}"
+                return
+            self._caveat = ""
+            for message in saving:
+                if self._unsaved[message.id] is message:
+                    del self._unsaved[message.id]
+
+
+def _new(thread: str, text: str, sender: Sender, reason: str = "") -> AgentMessage:
+    return AgentMessage(secrets.token_hex(8), thread, text, time.time(), sender, reason=reason)
