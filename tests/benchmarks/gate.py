@@ -1,6 +1,7 @@
 """This benchmark times a hook and the pause key, both at rest and while the runaway is first being read."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -21,6 +22,7 @@ line.sendall(sys.stdin.buffer.read())
 sys.stdout.buffer.write(line.recv(100))
 """
 _ECHO_SERVER = """
+import shutil
 import socket, sys
 server = socket.create_server(sys.argv[1], family=socket.AF_UNIX)
 while True:
@@ -59,7 +61,7 @@ def _is_held(home):
 
 def _pause(home):
     home.tower("daemon", "stop")
-    (home.state / "index").unlink(missing_ok=True)
+    shutil.rmtree(home.state / "index", ignore_errors=True)
     terminal = Terminal(home, home.program)
     terminal.until(r"reading \d{3,} logs")
     assert not _is_held(home)
@@ -90,7 +92,7 @@ def report(tower):
         pauses = [_pause(home) for _ in range(PAUSES)]
         print(f"  pause key to hold in a first scan, worst of {PAUSES}: {1000 * max(pauses):.0f} ms")
         home.tower("daemon", "stop")
-        (home.state / "index").unlink(missing_ok=True)
+        shutil.rmtree(home.state / "index", ignore_errors=True)
         runaway.add_sparse(home.path, truth.root, 50)
         home.daemon()
         print(f"  hook round trip in a first scan, p95: {_round_trips(home, commands)}")

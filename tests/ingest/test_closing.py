@@ -63,10 +63,10 @@ def test_a_thread_whose_parent_has_no_log_can_be_closed_and_opened(tmp_path):
     for name in ("a", "b"):
         Rollout(tmp_path, name, parent_thread_id="gone").start().spend(name, 5)
     reading = Reading(tmp_path).update()
-    reading.close("a")
-    assert reading.update().tokens() == {"b": 5}
+    reading.close("a", "b", "gone")
+    assert reading.update().tokens() == {}
     reading.log_set.open(["a"])
-    assert reading.read().tokens() == {"a": 5, "b": 5}
+    assert reading.read().tokens() == {"gone": 0, "a": 5, "b": 5}
 
 
 @pytest.mark.parametrize("order", [["original"], ["fork"], *permutations(["original", "fork"])])

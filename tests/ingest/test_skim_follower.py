@@ -7,18 +7,15 @@ import shutil
 import time
 
 import pytest
-from genai_prices.data_snapshot import get_snapshot
 from msgspec.structs import replace
 
 from tests.benchmarks import runaway
 from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, observe, refresh, usage
-from tower.config import Config, Price
-from tower.ingest import skim_follower, tail
+from tower.ingest import log_indexer, skim_follower, tail
 from tower.ingest.read_queue import Priority
 from tower.runtimes.codex import Codex
-from tower.runtimes.common.step_sums import PRICE_STEPS
 
 FORMS = {
     "as-written": lambda lines: b"\n".join(lines) + b"\n",
@@ -55,8 +52,8 @@ def test_on_real_logs(capture, form, tmp_path, monkeypatch):
     assert_alike(rewrite(capture, tmp_path, FORMS[form]), monkeypatch)
 
 
-def random_log(folder, name, parent, rng):
-    log = Rollout(folder, name, time.time() - rng.choice([290, 9000]), parent_thread_id=parent)
+def random_log(folder, name, parent, rng, age=None):
+    log = Rollout(folder, name, time.time() - (age or rng.choice([290, 9000])), parent_thread_id=parent)
     total = 0
     for turn in range(rng.randint(1, 3)):
         log.start(f"{turn}").line("turn_context", model=rng.choice(["gpt-5.5", "unlisted"]))
@@ -83,15 +80,8 @@ def test_on_random_logs_in_random_chunks(seed, tmp_path, monkeypatch):
     for name in "abc":
         random_log(tmp_path, name, None if name == "a" else "a", rng)
     monkeypatch.setattr(tail, "CHUNK_BYTES", rng.choice([61, 900, 1 << 20]))
-    monkeypatch.setattr(skim_follower, "_FLUSH_INTERVAL_BYTES", rng.choice([500, 1 << 24]))
+    monkeypatch.setattr(log_indexer, "FLUSH_INTERVAL_BYTES", rng.choice([500, 1 << 24]))
     assert_alike(tmp_path, monkeypatch)
-
-
-def test_no_listed_price_changes_at_a_size_that_a_sum_would_straddle():
-    models = [model for provider in get_snapshot().providers for model in provider.models]
-    prices = [p for m in models for p in ([c.prices for c in m.prices] if isinstance(m.prices, list) else [m.prices])]
-    starts = {tier.start for price in prices for rate in vars(price).values() for tier in getattr(rate, "tiers", ())}
-    assert {272_000} <= starts <= set(PRICE_STEPS)
 
 
 @pytest.fixture
@@ -127,21 +117,15 @@ def test_a_skimmed_log_that_is_replaced_is_read_anew(tmp_path, small):
     assert tokens(monitor) == small.tokens - before + 7
 
 
-def test_an_index_that_is_damaged_or_of_other_prices_is_made_anew(tmp_path, small):
-    observe(tmp_path)
-    index = tmp_path / ".local/state/tower/index"
-    index.write_bytes(index.read_bytes().replace(b"gpt-5.5", b"gpt-9.9"))
-    assert {row.model for row in observe(tmp_path).view(True).rows.values()} == {"gpt-5.5"}
-    rows = observe(tmp_path, Config(prices={"gpt-5.5": Price(1e6, 1e6, 1e6, 1e6, 1e6)})).view(True).rows
-    assert sum(row.cost for row in rows.values()) == small.tokens
-
-
 def test_a_large_swarm_is_listed_by_workers_and_still_recorded_in_full(home):
     truth = runaway.write(home.path, children=60)
     assert truth.log_bytes > skim_follower.SKIM_THRESHOLD_BYTES
     first = home.ls("--all")
     assert sum(sum(thread["tokens"].values()) for thread in first["threads"]) == truth.tokens
-    assert ((home.state / "index").stat().st_mode & 0o777, home.processes()) == (0o600, [])
+    assert ([file.stat().st_mode & 0o777 for file in (home.state / "index").iterdir()], home.processes()) == (
+        [0o600],
+        [],
+    )
     home.daemon()
     assert home.ls("--all")["threads"] == first["threads"]
 

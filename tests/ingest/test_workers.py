@@ -1,4 +1,4 @@
-"""The workers that skim a large swarm for `tower ls` may fail or be orphaned without harm."""
+"""The workers that read a large swarm for `tower ls` may fail or be orphaned without harm."""
 
 import json
 import signal
@@ -13,17 +13,18 @@ from tests.support.home import until
 LISTING = """
 import os, pathlib, signal, sys, time
 from tower.cli.main import main
-from tower.ingest import skim_follower, workers
+from tower.ingest import log_indexer, workers
 
-skim, skim_follower.SKIM_THRESHOLD_BYTES = workers._skim, 1
+index_log, workers.PARALLEL_THRESHOLD_BYTES, parent = log_indexer.index_log, 1, os.getpid()
 
-def faulty(file):
-    pathlib.Path(f"worker-{os.getpid()}").touch()
-    if ROOT in file.path.name:
-        FAULT
-    return skim(file)
+def faulty(job):
+    if os.getpid() != parent:
+        pathlib.Path(f"worker-{os.getpid()}").touch()
+        if ROOT in job.log.path.name:
+            FAULT
+    return index_log(job)
 
-workers._skim = faulty
+log_indexer.index_log = faulty
 sys.argv[1:] = ["ls", "--all", "--json"]
 main()
 """
@@ -42,9 +43,9 @@ def listing(swarm, fault):
     ("fault", "warning"),
     [
         ("pass", None),
-        ("os.kill(os.getpid(), signal.SIGKILL)", "terminated abruptly"),
-        ("os._exit(0)", "terminated abruptly"),
-        ("raise ZeroDivisionError", "ZeroDivisionError"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "a worker process failed"),
+        ("os._exit(0)", "a worker process failed"),
+        ("raise ZeroDivisionError", "a worker process failed"),
     ],
 )
 def test_a_worker_that_fails_is_reported_and_costs_no_data(home, swarm, fault, warning):

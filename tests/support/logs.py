@@ -9,8 +9,10 @@ from tower.config import Config
 from tower.host.change_signal import ChangeSignal
 from tower.host.driver import ModelDriver
 from tower.host.inspector import Inspector
+from tower.host.look import look_once
 from tower.host.monitor import Monitor
 from tower.host.troubles import Troubles
+from tower.runtimes import registry
 
 
 def observe(folder, config=None, history=True):
@@ -26,6 +28,14 @@ def refresh(monitor, history=True, find_running=False):
         await monitor.add_details(Inspector(monitor.driver, None, monitor.troubles))
 
     asyncio.run(read())
+
+
+def look(folder, config=None, history=True):
+    """Returns the view that `tower ls` makes from the index."""
+    environ = {"HOME": str(folder)}
+    return asyncio.run(
+        look_once(environ, registry.load(environ), config or Config(), history, lambda done, total: None)
+    )
 
 
 def rows(folder):

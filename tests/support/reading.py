@@ -5,10 +5,11 @@ import time
 
 from tower.host.changes import Evicted, Logged
 from tower.host.model import HostModel
-from tower.ingest.index import Index
+from tower.ingest.index_access import IndexAccess
 from tower.ingest.log_set import LogSet
 from tower.ingest.prices import Prices
 from tower.ingest.read_queue import Priority
+from tower.paths import Paths
 from tower.runtimes import registry
 
 
@@ -19,7 +20,7 @@ class Reading:
         self.runtimes = registry.load({"HOME": str(home)})
         self.model = HostModel(has_gate=False)
         self.tree = self.model.tree
-        self.index = Index(home / "index", Prices({}), lambda path, data: path.write_bytes(data))
+        self.index = IndexAccess(Paths({"HOME": str(home)}), self.runtimes.values(), Prices({}))
         self.log_set = LogSet(self.runtimes.values(), self._apply, self._forget, self.index)
         self.since = time.time() - 3600
 

@@ -17,7 +17,7 @@ from tower.core.text import line
 from tower.core.transcript import Entry, Excerpt
 from tower.core.view import recorded_transcript
 from tower.host import thread_logs
-from tower.host.monitor import look_once
+from tower.host.look import look_once
 from tower.link import messages as msg
 from tower.link.client import Client, Unreachable
 from tower.paths import Paths
@@ -86,7 +86,7 @@ class TranscriptService:
     async def _lineage_of_thread_without_log(self, target: str) -> list[str]:
         """A plan's task is named only inside its plan's log, so the logs must be read to find it."""
         with in_bulk():
-            rows = (await look_once(self._environ, self._config(), history=True)).rows
+            rows = (await look_once(self._environ, registry.load(self._environ), self._config(), history=True)).rows
         try:
             row = rows[targets.resolve(target, rows).name]
         except targets.UnknownTarget:

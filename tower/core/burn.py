@@ -16,9 +16,14 @@ class Burn:
 
     __slots__ = ("_buckets", "_newest")
 
-    def __init__(self) -> None:
-        self._buckets: dict[int, int] = {}
-        self._newest = 0
+    def __init__(self, buckets: dict[int, int] | None = None) -> None:
+        self._buckets = buckets or {}
+        self._newest = max(buckets) if buckets else 0
+
+    @property
+    def buckets(self) -> dict[int, int]:
+        """These are the amounts, by the number of their bucket since the epoch."""
+        return dict(self._buckets)
 
     def add(self, at: float, amount: int) -> None:
         index = int(at // BUCKET_S)

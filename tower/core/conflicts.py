@@ -7,6 +7,7 @@ from a read that is older than that write.
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
+from math import inf
 from typing import TYPE_CHECKING, Literal, Protocol
 from zlib import crc32
 
@@ -105,7 +106,7 @@ class Writes:
     def __init__(self, tree: "Tree") -> None:
         self._tree = tree
         self._writes: dict[str, list[ev.FileWritten]] = {}
-        self._packed: dict[str, list[ev.FileUsed]] = {}
+        self._packed: dict[str, list[tuple[str, ev.PackedWrites]]] = {}
         self._writers: dict[str, set[str]] = {}
         self._contested: dict[str, set[str]] = {}
         """This holds the entries of `_writers` that have had more than one writer."""
@@ -128,31 +129,33 @@ class Writes:
         """Returns the name of a thread of another swarm, which a recording of this one does not hold."""
         return self._noted_names.get(thread) or thread[-8:]
 
-    def apply(self, event: ev.FileRead | ev.FileWritten | ev.FileUsed | ev.HistoryInherited) -> None:
+    def apply(self, event: ev.FileRead | ev.FileWritten | ev.FilesUsed | ev.HistoryInherited) -> None:
         match event:
             case ev.FileRead():
                 self._reads.setdefault(event.thread, {}).setdefault(event.path, []).append(event.at)
             case ev.FileWritten():
-                self._writes.setdefault(self._add_writer(event), []).append(event)
-            case ev.FileUsed():
-                if event.reads:
-                    self._reads.setdefault(event.thread, {}).setdefault(event.path, []).extend(event.reads)
-                if event.writes:
-                    self._packed.setdefault(self._add_writer(event), []).append(event)
+                self._writes.setdefault(self._add_writer(event.thread, event), []).append(event)
+            case ev.FilesUsed():
+                reads = self._reads.setdefault(event.thread, {})
+                reads |= {path: reads.get(path, []) + times for path, times in event.reads.items()}
+                for packed in event.written:
+                    self._packed.setdefault(self._add_writer(event.thread, packed), []).append((event.thread, packed))
             case ev.HistoryInherited():
                 self.forget([self._tree.threads[event.thread]])
 
-    def _add_writer(self, event: ev.FileWritten | ev.FileUsed) -> str:
-        key = self._keys[event.path] = event.shared or event.path
+    def _add_writer(self, thread: str, write: ev.FileWritten | ev.PackedWrites) -> str:
+        key = self._keys[write.path] = write.shared or write.path
         writers = self._writers.setdefault(key, set())
-        writers.add(event.thread)
+        writers.add(thread)
         if len(writers) > 1:
             self._contested[key] = writers
         return key
 
     def _unpacked(self, key: str) -> list[ev.FileWritten]:
-        for used in self._packed.pop(key, ()):
-            writes = (replace(write, path=used.path, shared=used.shared) for write in _PACKED.decode(used.writes))
+        for thread, packed in self._packed.pop(key, ()):
+            writes = [
+                replace(each, thread=thread, path=packed.path, shared=key) for each in _PACKED.decode(packed.writes)
+            ]
             self._writes.setdefault(key, []).extend(writes)
         return self._writes.get(key, [])
 
@@ -202,7 +205,7 @@ class Writes:
         """Returns one conflict for each path, of its worst kind."""
         found: list[Conflict] = []
         for key, writers in self._contested.items():
-            if len(writers) < 2:
+            if len(writers) < 2 or self._took_turns(key):
                 continue
             threads = [self._tree.threads[writer] for writer in writers]
             stamp = len(self._unpacked(key)), [(thread.lifespan, thread.parent) for thread in threads]
@@ -213,6 +216,20 @@ class Writes:
         if self._noted:
             found = list({stage.path: stage for stage in self._with_noted(found)}.values())
         return sorted(found, key=lambda conflict: conflict.path)
+
+    def _took_turns(self, key: str) -> bool:
+        """Says whether a file's writes are all packed, and each thread made its own before the next one began."""
+        if key in self._writes:
+            return False
+        threads = self._tree.threads
+        ended_at = -inf
+        for _, began_at, last_at in sorted(
+            [(packed.first_at, _first_alive_at(threads[name]), packed.last_at) for name, packed in self._packed[key]]
+        ):
+            if began_at <= ended_at:
+                return False
+            ended_at = max(ended_at, last_at)
+        return True
 
     def history(self) -> list[Conflict]:
         """Returns each conflict as it stood after each write that added to it, oldest first."""
@@ -291,6 +308,10 @@ class Writes:
         if later.whole and not any(earlier.at < read <= later.at for read in reads):
             return "overwrite"
         return "overlap"
+
+
+def _first_alive_at(thread: Thread) -> float:
+    return min(thread.born, thread.lives[0].start) if thread.lives else thread.born
 
 
 def _later(clash: tuple[ev.FileWritten, ev.FileWritten]) -> float:

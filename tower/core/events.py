@@ -324,18 +324,16 @@ class TokensSpent(Event, frozen=True):
 
 
 class StepsFolded(Event, frozen=True):
-    """A StepsFolded event sums up a run of requests and of ended tool calls in a skimmed log.
+    """A StepsFolded event sums up a run of requests and of ended tool calls in an indexed log.
 
-    `spent` has the first request by itself, and then sums of requests that have one price. `context` is the size after
-    the last request, `burn` is tokens by slice of time, and `replied_at` is when the reply before the last ended.
+    `spent` has the first and the last request by themselves, and sums of the rest. All of them are priced already.
+    `burn` is tokens by slice of time, and `replied_at` is when the reply before the last ended.
     """
 
     spent: tuple[TokensSpent, ...] = ()
-    context: int | None = None
     burn: dict[int, int] = {}
     replied_at: float | None = None
     calls: int = 0
-    is_priced: bool = False
 
 
 class PlanUsed(Event, frozen=True):
@@ -438,18 +436,22 @@ class ConflictNoted(Event, frozen=True):
     """These are the names of the threads, in their order."""
 
 
-class FileUsed(Event, frozen=True):
-    """A FileUsed event sums up one thread's reads and writes of one file in a skimmed log.
-
-    The writes stay packed unless another thread turns out to have written the file too.
-    """
+class PackedWrites(Struct, frozen=True, array_like=True, gc=False):
+    """PackedWrites are one thread's writes of one file. They stay packed unless they may be in a conflict."""
 
     path: str
-    shared: str | None = None
-    reads: tuple[float, ...] = ()
-    writes: bytes = b""
-    written_at: float = 0.0
-    inferred: bool = False
+    shared: str | None
+    first_at: float
+    last_at: float
+    inferred: bool
+    writes: bytes
+
+
+class FilesUsed(Event, frozen=True):
+    """A FilesUsed event sums up a thread's reads and writes in an indexed log. `reads` has their times by path."""
+
+    reads: dict[str, list[float]] = {}
+    written: tuple[PackedWrites, ...] = ()
 
 
 @recorded

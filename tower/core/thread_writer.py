@@ -247,8 +247,6 @@ def _spend(thread: Thread, event: ev.TokensSpent) -> None:
 def _add_folded_steps(thread: Thread, event: ev.StepsFolded) -> None:
     for spent in event.spent:
         _add_spend(thread, spent)
-    if event.context is not None:
-        thread.context = event.context
     if event.replied_at is not None:
         thread.replies = thread.replies[1], event.replied_at
     thread.burn.merge(event.burn)
@@ -304,9 +302,9 @@ def _write_file(thread: Thread, event: ev.FileWritten) -> None:
     _add_written_file(thread, event.path, event.inferred, event.at)
 
 
-def _use_file(thread: Thread, event: ev.FileUsed) -> None:
-    if event.writes:
-        _add_written_file(thread, event.path, event.inferred, event.written_at)
+def _use_files(thread: Thread, event: ev.FilesUsed) -> None:
+    for file in event.written:
+        _add_written_file(thread, file.path, file.inferred, file.last_at)
 
 
 def _note_check(thread: Thread, event: ev.CheckRan) -> None:
@@ -352,6 +350,6 @@ _ACTIVITY: _Handlers = {
     ev.ToolStarted: _start_call,
     ev.ToolEnded: _end_call,
     ev.FileWritten: _write_file,
-    ev.FileUsed: _use_file,
+    ev.FilesUsed: _use_files,
     ev.CheckRan: _note_check,
 }

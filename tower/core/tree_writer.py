@@ -57,7 +57,7 @@ class TreeWriter(Tree):
             case ev.ToolEnded():
                 call = thread.calls.get(event.call)
                 self.drop_stand_in(call.spawn.id if call and call.spawn else event.call)
-            case ev.FileUsed() | ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
+            case ev.FilesUsed() | ev.FileRead() | ev.FileWritten() | ev.HistoryInherited():
                 self._writes.apply(event)
             case ev.OverwriteNoted() | ev.ConflictNoted():
                 self._writes.note(event)

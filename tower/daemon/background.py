@@ -133,7 +133,7 @@ class Background:
         if self._logs.unrecorded not in (0, self._unrecorded_at_last_read):
             # More logs have been skimmed. The live threads among them need their single calls.
             self._unrecorded_at_last_read = self._logs.unrecorded
-            self._log_set.save_index()
+            await self._logs.index.save()
             await self._monitor.processes.check()
             self._log_set.reread([thread.id for thread in self._tree.select(is_in_turn)], Priority.CALLS)
         await self._logs.read(Priority.CALLS)

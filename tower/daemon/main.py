@@ -29,8 +29,9 @@ from tower.daemon.reviews import ReviewService
 from tower.daemon.scheduler import Scheduler
 from tower.daemon.server import Server
 from tower.host.change_signal import ChangeSignal
+from tower.host.copies import COPIES, opened_copy_store
 from tower.host.driver import ModelDriver
-from tower.host.inspector import COPIES, Inspector, opened_copy_store
+from tower.host.inspector import Inspector
 from tower.host.monitor import Monitor
 from tower.host.troubles import Troubles
 from tower.link import messages as msg
@@ -127,7 +128,7 @@ class Daemon:
         await self._server.release_hooks()
         await self._messages.flush()
         await self._save_startups()
-        self._monitor.logs.log_set.save_index()
+        await self._monitor.logs.index.save()
         await self._copier.flush()
         await self._recorder.flush()
         # Before the live swarms are known, any of them could be taken for ended.

@@ -73,7 +73,9 @@ class RequestHandler:
             case msg.Perform():
                 return await self._perform(request)
             case msg.Look():
-                await self._monitor.refresh(request.history, find_running=False)
+                await self._monitor.refresh(request.history and not request.in_memory, find_running=False)
+                if request.history:
+                    await self._monitor.logs.read(Priority.HISTORY)
                 await self._monitor.add_details(self._inspector)
                 return msg.Update.between(None, self._monitor.view(request.history))
             case msg.Locate():
@@ -119,7 +121,7 @@ class RequestHandler:
 
     async def _describe(self, name: str) -> msg.Described:
         thread = self._monitor.tree.threads.get(name)
-        if thread and not (thread.calls or self._monitor.logs.unread):
+        if thread and not self._monitor.logs.unread:
             await self._monitor.logs.read_calls([name], _READ_CALLS_TIMEOUT_S)
         thread = self._monitor.tree.threads.get(name)
         if thread is None:

@@ -33,7 +33,14 @@ class LocalHost(Host):
 
     name = LOCAL
 
-    def __init__(self, environ: Mapping[str, str], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        warn: Callable[[str], None],
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """`progress` is told how a long reading of logs gets on. Such a reading then keeps the event loop busy."""
+        self._progress = progress
         self._environ = environ
         self._paths = Paths(environ)
         self._warn = warn
@@ -123,17 +130,20 @@ class LocalHost(Host):
         from tower.runtimes import registry
 
         settings = config.load(self._paths.config)
-        runtimes = registry.load(self._environ).values()
-        folders = tuple(str(folder) for runtime in runtimes for folder in runtime.folders())
+        runtimes = registry.load(self._environ)
+        folders = tuple(str(folder) for runtime in runtimes.values() for folder in runtime.folders())
         # A daemon that was started with another CODEX_HOME, say, cannot answer for this shell.
         welcome = await lifecycle.greet(self._paths)
+        from_daemon = None
         if welcome and welcome.folders == folders:
-            return (await self._daemon.ask(msg.Look(history), msg.Update)).onto(None)
+            from_daemon = (await self._daemon.ask(msg.Look(history, in_memory=True), msg.Update)).onto(None)
+            if not history:
+                return from_daemon
 
-        from tower.host.monitor import look_once
+        from tower.host.look import look_once
 
         with in_bulk():
-            return await look_once(self._environ, settings, history)
+            return await look_once(self._environ, runtimes, settings, history, self._progress, from_daemon)
 
     async def _orders(self) -> msg.Orders:
         paths = self._paths

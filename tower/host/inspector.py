@@ -1,16 +1,14 @@
 """This module tells the model what the disk, git and the operator say of the work of threads that have ended."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
 from heapq import nlargest
 from operator import attrgetter
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tower.core.errors import TowerError
 from tower.core.thread import Thread
 from tower.host.changes import Observed, RulingsSet
+from tower.host.copies import COPIES
 from tower.host.driver import ModelDriver
 from tower.host.troubles import Troubles
 from tower.review import evidence
@@ -19,25 +17,7 @@ from tower.slices import in_slices
 if TYPE_CHECKING:
     from tower.review.copy_store import CopyStore
 
-COPIES = "copies"
-"""Faults of the copy store are reported under this name."""
 _EVENTS_PER_STEP = 50
-
-
-@asynccontextmanager
-async def opened_copy_store(path: Path, cap: int, troubles: Troubles) -> AsyncIterator["CopyStore | None"]:
-    """Gives None, with an alert, if the store cannot be used."""
-    # SQLite takes a while to load, and `tower ls` mostly has no use for it.
-    from tower.review.copy_store import open_copy_store
-
-    async with AsyncExitStack() as stack:
-        try:
-            store = await stack.enter_async_context(open_copy_store(path, cap))
-            await store.rulings()
-        except TowerError as error:
-            troubles.report(COPIES, f"no copies of written files are kept: {error}")
-            store = None
-        yield store
 
 
 class Inspector:

@@ -11,17 +11,15 @@ from tower.core.detached_thread import DetachedThread
 from tower.core.replay.buffer import EventBuffer
 from tower.host.changes import CallsRead, Logged
 from tower.host.driver import ModelDriver
-from tower.ingest import workers
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Batch
-from tower.ingest.index import Index
+from tower.ingest.index_access import IndexAccess
 from tower.ingest.log_set import LogSet
 from tower.ingest.prices import Prices
 from tower.ingest.read_queue import Priority
 from tower.paths import Paths
 from tower.runtimes.base import Log, Runtime
 from tower.slices import in_slices
-from tower.system import files
 
 
 class LogScanner:
@@ -36,19 +34,19 @@ class LogScanner:
         buffer: EventBuffer | None,
     ) -> None:
         """Without a buffer, nothing is recorded."""
-        self._runtimes = runtimes
         self._prices = Prices(prices)
         self._driver = driver
         self._buffer = buffer
-        self._index = Index(paths.index, self._prices, partial(files.replace, durable=False))
+        self.index = IndexAccess(paths, runtimes, self._prices)
         self._rewritten: list[str] = []
         self._rereading: dict[str, DetachedThread] = {}
         self._unrecorded: list[ev.LogRead] = []
-        self.log_set = LogSet(runtimes, self._take_batch, self._note_rewritten, self._index)
+        self.log_set = LogSet(runtimes, self._take_batch, self._note_rewritten, self.index)
 
     def set_prices(self, prices: Mapping[str, Price]) -> None:
-        self._prices = Prices(prices)
-        self._index.reprice(self._prices)
+        if prices != self._prices.configured:
+            self._prices = Prices(prices)
+            self.index.set_prices(self._prices)
 
     @property
     def unread(self) -> int:
@@ -59,10 +57,6 @@ class LogScanner:
         """Lists the logs, and opens the swarms that were written to after `since`."""
         await in_slices(self.log_set.discover(since), bulk)
         await self.log_set.refresh(since)
-
-    async def skim_in_parallel(self, since: float) -> None:
-        """This is for a command that waits for every log. A daemon leaves the other cores to its agents."""
-        await workers.fill(self._index, self._runtimes, since, self.log_set.load_indexed)
 
     async def read(self, down_to: Priority, timeout_s: float | None = None, bulk: bool = False) -> None:
         """Returns when nothing of that priority or a higher one is left to read, or when the time is up."""
@@ -104,7 +98,7 @@ class LogScanner:
             self._buffer.restart_logs_of(thread)
 
     def _take_batch(self, batch: Batch, log: Log | None) -> None:
-        events = enrich(batch.events, self._prices)
+        events = batch.events if batch.kind == "skimmed" else enrich(batch.events, self._prices)
         if log and batch.kind == "reset":
             self._rereading[log.key] = DetachedThread(log.about.thread, log.about.at)
         elif log and batch.kind == "reread":
@@ -120,7 +114,7 @@ class LogScanner:
     def _take_reread(self, key: str, events: list[ev.Event]) -> None:
         """The skim has already counted these events, so only the calls that they show reach the model."""
         reread = self._rereading[key]
-        reread.add(events)
+        reread.add(event for event in events if event.thread == reread.thread.id)
         if reread.thread.logs:
             del self._rereading[key]
             self._driver.apply(CallsRead(reread.thread))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from math import inf
 
 from tower.actions.attach import Attachments
@@ -19,11 +19,10 @@ from tower.core.thread import Call, Startup, is_in_turn
 from tower.core.view.builder import ViewBuilder
 from tower.core.view.snapshot import Snapshot, Surroundings
 from tower.core.view.types import Overview, View
-from tower.host.change_signal import ChangeSignal
 from tower.host.changes import Evicted
 from tower.host.driver import ModelDriver
 from tower.host.eviction import evictable
-from tower.host.inspector import Inspector, opened_copy_store
+from tower.host.inspector import Inspector
 from tower.host.installed_hooks import InstalledHooks
 from tower.host.log_scanner import LogScanner
 from tower.host.process_scanner import ProcessScanner
@@ -32,6 +31,7 @@ from tower.ingest.read_queue import Priority
 from tower.paths import Paths
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
+from tower.runtimes.base import Runtime
 from tower.runtimes.common.classifier import Classifier
 from tower.slices import in_slices
 from tower.system import files
@@ -52,10 +52,11 @@ class Monitor:
         troubles: Troubles,
         buffer: EventBuffer | None = None,
         listening_at: float | None = None,
+        agents: Mapping[str, Runtime] | None = None,
     ) -> None:
-        """`listening_at` is when the daemon started, or None if this is no daemon."""
+        """`listening_at` is when the daemon started, or None if this is no daemon. `agents` may be loaded already."""
         paths = Paths(environ)
-        agents = registry.load(environ)
+        agents = dict(agents or registry.load(environ))
         self.plans = PlanRuntime(environ)
         self.runtimes = agents | {self.plans.name: self.plans}
         self.folders = [folder for runtime in agents.values() for folder in runtime.folders()]
@@ -120,7 +121,7 @@ class Monitor:
     async def add_details(self, inspector: Inspector, bulk: bool = False) -> None:
         """Follows a refresh with what a daemon gathers over time: single calls, load, and the state of ended work."""
         await self.logs.read_calls([thread.id for thread in self.tree.select(is_in_turn)], bulk=bulk)
-        self.logs.log_set.save_index()
+        await self.logs.index.save()
         if self.tree.threads:
             await self.processes.sample()
             await inspector.inspect_ended(self.since(), again=True)
@@ -216,19 +217,3 @@ class Monitor:
             unread=log_set.queue.unread,
             progress=log_set.queue.progress,
         )
-
-
-async def look_once(environ: Mapping[str, str], config: Config, history: bool) -> View:
-    """Reads the machine without a daemon."""
-    changed = ChangeSignal()
-    monitor = Monitor(environ, config, ModelDriver(changed), Troubles(changed))
-    # The workers are forked, so this comes before anything that starts a thread.
-    await monitor.logs.skim_in_parallel(monitor.since(history))
-    await monitor.refresh(history, bulk=True)
-    path = Paths(environ).copy_store
-    opening = opened_copy_store(path, config.copies, monitor.troubles) if path.exists() else nullcontext()
-    async with opening as copy_store:
-        inspector = Inspector(monitor.driver, copy_store, monitor.troubles)
-        await inspector.load_rulings()
-        await monitor.add_details(inspector, bulk=True)
-    return monitor.view(history)

@@ -7,9 +7,7 @@ from tower.ingest import real_paths
 from tower.ingest.prices import Prices
 from tower.ingest.resets import reset_time
 
-_ENRICHED_TYPES = frozenset(
-    {ev.TokensSpent, ev.StepsFolded, ev.FileWritten, ev.FileRead, ev.RequestRetried, ev.TurnEnded}
-)
+_ENRICHED_TYPES = frozenset({ev.TokensSpent, ev.FileWritten, ev.FileRead, ev.RequestRetried, ev.TurnEnded})
 
 
 def enrich(events: list[ev.Event], prices: Prices) -> list[ev.Event]:
@@ -25,16 +23,9 @@ def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
         return replace(event, path=real_paths.real(event.path))
     if isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
         return replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
-    return priced(event, prices)
+    return priced(event, prices) if isinstance(event, ev.TokensSpent) else event
 
 
-def priced(event: ev.Event, prices: Prices) -> ev.Event:
-    """Returns the event with the cost of its tokens, if it spends any."""
-    if isinstance(event, ev.StepsFolded) and not event.is_priced:
-        return replace(event, spent=tuple([_with_cost(spent, prices) for spent in event.spent]), is_priced=True)
-    return _with_cost(event, prices) if isinstance(event, ev.TokensSpent) else event
-
-
-def _with_cost(spent: ev.TokensSpent, prices: Prices) -> ev.TokensSpent:
+def priced(spent: ev.TokensSpent, prices: Prices) -> ev.TokensSpent:
     window = prices.context_window(spent.model) if spent.model else None
     return replace(spent, cost=prices.cost(spent), listed_window=window)

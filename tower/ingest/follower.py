@@ -7,13 +7,26 @@ from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tower.core import events as ev
 from tower.ingest.frame_tail import FrameTail
 from tower.ingest.tail import Tail
-from tower.runtimes.base import BrokenRecord, Database, Log, Reader, ReadProgress, Runtime, TableReader, UnknownRecord
+from tower.runtimes.base import (
+    BrokenRecord,
+    Database,
+    Log,
+    Reader,
+    ReadProgress,
+    Runtime,
+    Skimmer,
+    TableReader,
+    UnknownRecord,
+)
 from tower.runtimes.common.records import READ_ERRORS, cause, read_each
+
+if TYPE_CHECKING:
+    from tower.ingest.index_access import IndexAccess
 
 _LINES_PER_STEP = 40
 """Other work on the event loop can get a turn after this many lines."""
@@ -42,6 +55,15 @@ class FileState(NamedTuple):
     modified: float
 
 
+class FileReading(NamedTuple):
+    """A FileReading is all that it takes to go on reading a file."""
+
+    tail: Tail
+    reader: Reader | None
+    broken: int
+    unknown: int
+
+
 class Follower(ABC):
     """A Follower reads one log in steps, and remembers how far it has come."""
 
@@ -52,9 +74,11 @@ class Follower(ABC):
         self.thread = log.about.thread
         self.modified = modified
         self.estimated_bytes = estimated_bytes
+        self.index: IndexAccess | None = None
+        """The first reading may come from the index if this is set by then."""
         self.begun = False
         """This says whether the first reading has begun."""
-        self._last_report: ev.LogRead | None = None
+        self.last_report: ev.LogRead | None = None
         self.rewind()
 
     @abstractmethod
@@ -78,7 +102,8 @@ class Follower(ABC):
     def close(self) -> None:
         """Frees all that was kept from reading the log, as if it had never been read."""
         self.begun = False
-        self._last_report = None
+        self.index = None
+        self.last_report = None
         self.rewind()
 
     def is_unchanged_since_close(self) -> bool:
@@ -120,16 +145,21 @@ class Follower(ABC):
         size, broken, unknown, version, torn = self._progress()
         log = self.log
         caveat = self.runtime.caveat(version, unknown)
-        self._last_report = ev.LogRead(
+        self.last_report = ev.LogRead(
             self.thread, log.about.at, log.key, str(log.path), size, broken, unknown, torn, error, caveat, self.modified
         )
-        yield [self._last_report]
+        yield [self.last_report]
 
 
 class FileFollower(Follower):
     """A FileFollower follows a log that is a file of lines."""
 
     _state_at_close: FileState | None = None
+
+    def __init__(self, runtime: Runtime, log: Log, modified: float, estimated_bytes: int, skims: bool = False) -> None:
+        """With `skims`, the runtime's skimmer takes the place of its reader."""
+        super().__init__(runtime, log, modified, estimated_bytes)
+        self._skims = skims
 
     def rewind(self) -> None:
         self._state_at_read: FileState | None = None
@@ -140,6 +170,12 @@ class FileFollower(Follower):
         self._reader: Reader | None = None
         self._broken = 0
         self._unknown = 0
+
+    def reading(self) -> FileReading:
+        return FileReading(self._tail, self._reader, self._broken, self._unknown)
+
+    def resume(self, reading: FileReading) -> None:
+        self._tail, self._reader, self._broken, self._unknown = reading
 
     def close(self) -> None:
         self._state_at_close = self._state_at_read or self._state_at_close
@@ -201,7 +237,10 @@ class FileFollower(Follower):
 
     def _events(self, blocks: Iterable[bytes]) -> Iterator[list[ev.Event]]:
         if self._reader is None:
-            self._reader = self.runtime.reader(self.log, self.ledger)
+            self._reader = (self.runtime.skimmer if self._skims else self.runtime.reader)(self.log, self.ledger)
+        if isinstance(self._reader, Skimmer):
+            yield from (self._reader.skim(block, self._count_skipped_line) for block in blocks)
+            return
         read = self._reader.read
         for block in blocks:
             lines = BytesIO(block).readlines()

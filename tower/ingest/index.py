@@ -1,106 +1,387 @@
-"""This module keeps what was skimmed from each log, so that a log that has not changed need not be opened again."""
+"""This module is the index: an SQLite file that keeps what was read from each log of every runtime.
+
+It is only a cache. Each value carries a checksum, and a file that fails one is made anew. The file's name holds a
+fingerprint of all that its contents depend on, so an index of other readers or other prices is never opened.
+"""
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import sqlite3
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, Union
+from typing import Literal, NamedTuple, TypeVar
 from zlib import crc32
 
-import msgspec
-from msgspec import Raw, Struct, msgpack
+from msgspec import Raw, Struct, json, msgpack
 
+from tower.config import Price
 from tower.core import events as ev
-from tower.ingest.enrich import priced
-from tower.ingest.prices import Prices
-from tower.runtimes.base import Log
+from tower.core.errors import TowerError
+from tower.paths import Paths
+from tower.runtimes.base import Log, Runtime
 
-VERSION = 1
-_MAX_HEADER_BYTES = 100
-_EVENT_TYPES = tuple(kind for kind in ev.Event.__subclasses__() if kind.__module__ == ev.__name__)
-_ANY_EVENT: Any = Union[_EVENT_TYPES]  # noqa: UP007
-_EVENTS_DECODER = msgpack.Decoder(list[_ANY_EVENT])
+T = TypeVar("T")
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS logs (id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB NOT NULL UNIQUE, header BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS contents (
+    log INTEGER PRIMARY KEY, events BLOB NOT NULL, requests BLOB NOT NULL, checkpoint BLOB NOT NULL
+);
+CREATE TABLE IF NOT EXISTS claims (request INTEGER, log INTEGER, is_own INTEGER, PRIMARY KEY (request, log))
+    WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS unsettled (change INTEGER PRIMARY KEY AUTOINCREMENT);
+CREATE TABLE IF NOT EXISTS swarms (root TEXT PRIMARY KEY, data BLOB NOT NULL);
+PRAGMA user_version = 1;
+"""
+_LOCK_TIMEOUT_S = 5.0
+_MAX_ATTEMPTS = 3
+_SOURCE_PACKAGES = ("core", "host", "ingest", "plans", "runtimes")
+"""What the index holds is made by the code in these packages."""
 
 
-class IndexEntry(Struct, array_like=True, gc=False):
-    """An IndexEntry is the skim of one log up to `offset`. It holds while the file keeps its size and time."""
+class DamagedIndex(Exception):
+    """A DamagedIndex is raised when a value in the index is not what was stored."""
 
+
+class MissingEntry(Exception):
+    """A MissingEntry is raised when the index lacks a log that it has just listed. Another command may be at work."""
+
+
+INDEX_ERRORS = (sqlite3.Error, DamagedIndex, MissingEntry)
+
+
+class Header(Struct, array_like=True, gc=False):
+    """A Header is the small part of a log's entry, which every command loads."""
+
+    runtime: str
+    path: bytes
+    stamp: str
+    """This changes whenever the log does."""
     size: int
     modified: float
-    key: str
-    about: ev.ThreadDescribed
-    swarm: str
-    offset: int
-    mark: bytes
-    """These are the last bytes before the offset."""
-    events: Raw
+    key: str = ""
+    """This is empty for a file that is no log, or does not say whose it is."""
+    thread: str = ""
+    swarm: str = ""
+    framed: bool = False
+    is_in_database: bool = False
+    about: Raw = Raw(b"\xc0")
+    awaited: bytes = b""
+    """The log is described anew once this file exists."""
+    read_stamp: str = ""
+    """The contents were read when the log and its copies had these stamps. It is empty if there are no contents."""
+    offset: int = 0
+    """The log was read up to here, in bytes as its tail counts them."""
+    mark: bytes = b""
+    digest: int = 0
+    """This is a checksum of the log's events."""
+    folder: str = ""
+    title: str = ""
+    has_calls: bool = False
+    has_claims: bool = False
+    settled_with: int = 0
+    """This is a checksum of the logs that had requests in common with this one when it was last settled."""
+    spend: Raw = Raw(b"\x90")
 
-    def log(self, path: Path) -> Log:
-        return Log(path, self.key, self.about, self.swarm)
+    @property
+    def name(self) -> bytes:
+        return b"%s\0%s" % (self.path, self.key.encode()) if self.is_in_database else self.path
 
-    def decode_events(self) -> list[ev.Event]:
-        return _EVENTS_DECODER.decode(self.events)
+    def described(self) -> ev.ThreadDescribed:
+        return _ABOUT_DECODER.decode(self.about)
+
+    def log(self, copies: tuple[Path, ...] = ()) -> Log:
+        return Log(Path(os.fsdecode(self.path)), self.key, self.described(), self.swarm, self.framed, copies)
+
+    def digest_of(self, events: bytes) -> int:
+        return crc32(events, crc32(self.about))
 
 
-ENTRIES_DECODER = msgpack.Decoder(dict[bytes, IndexEntry])
+class Contents(NamedTuple):
+    """Contents are the large parts of a log's entry, each one compressed."""
+
+    events: bytes
+    """These are its events, condensed."""
+    requests: bytes
+    """This is the time, the usage and the cost of each request."""
+    checkpoint: bytes
+    """This is what it takes to go on reading from the offset."""
+
+
+class Entry(NamedTuple):
+    """An Entry is what the index keeps of one log. A log whose swarm was never asked for has only a header."""
+
+    header: Header
+    contents: Contents | None = None
+    own: list[int] = []  # noqa: RUF012
+    """The log's thread made these requests."""
+    held: list[int] = []  # noqa: RUF012
+    """The log holds these requests of other threads."""
+
+
+_HEADER_DECODER = msgpack.Decoder(Header)
+_ABOUT_DECODER = msgpack.Decoder(ev.ThreadDescribed)
+
+
+def _sealed(data: bytes) -> bytes:
+    return crc32(data).to_bytes(4) + data
+
+
+def _unsealed(value: object) -> bytes:
+    if not isinstance(value, bytes) or crc32(data := value[4:]) != int.from_bytes(value[:4]):
+        raise DamagedIndex
+    return data
 
 
 class Index:
-    """An Index is a cache on disk of the skims of logs, by path.
+    """An Index is one connection to the index of some runtimes' logs. Its methods may raise any of INDEX_ERRORS."""
 
-    A file that is damaged, or was made by another installation or at other prices, counts as empty.
+    def __init__(
+        self,
+        path: Path | None,
+        runtimes: Collection[Runtime],
+        prices: Mapping[str, Price],
+        lock_timeout_s: float = _LOCK_TIMEOUT_S,
+    ) -> None:
+        """Without a path, the index is in memory."""
+        self.runtimes = {runtime.name: runtime for runtime in runtimes}
+        self.prices = prices
+        self.is_in_memory = path is None
+        self._sql = sqlite3.connect(
+            path or ":memory:", timeout=lock_timeout_s, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._sql.execute("PRAGMA synchronous = NORMAL")
+            if self._sql.execute("PRAGMA user_version").fetchone() == (0,):
+                self._sql.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
+        except BaseException:
+            self._sql.close()
+            raise
+
+    def close(self) -> None:
+        self._sql.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._sql.execute("BEGIN IMMEDIATE")
+        with self._sql:
+            yield
+
+    # Logs
+
+    def headers(self) -> dict[bytes, Header]:
+        decode = _HEADER_DECODER.decode
+        headers = [decode(_unsealed(value)) for (value,) in self._sql.execute("SELECT header FROM logs")]
+        return {header.name: header for header in headers}
+
+    def header(self, name: bytes) -> Header | None:
+        row = self._sql.execute("SELECT header FROM logs WHERE name = ?", (name,)).fetchone()
+        return _HEADER_DECODER.decode(_unsealed(row[0])) if row else None
+
+    def part(self, header: Header, name: Literal["events", "requests", "checkpoint"]) -> bytes:
+        """Returns one part of a log's contents."""
+        query = f"SELECT {name} FROM logs JOIN contents ON log = id WHERE name = ?"
+        if (row := self._sql.execute(query, (header.name,)).fetchone()) is None:
+            raise MissingEntry
+        return _unsealed(row[0])
+
+    def contents(self, header: Header) -> Contents | None:
+        query = "SELECT events, requests, checkpoint FROM logs JOIN contents ON log = id WHERE name = ?"
+        row = self._sql.execute(query, (header.name,)).fetchone()
+        return Contents(*map(_unsealed, row)) if row else None
+
+    def store(self, entries: Collection[Entry]) -> None:
+        """Adds or replaces entries. An entry without contents keeps those that it had, unless it has no read stamp."""
+        if not entries:
+            return
+        with self._transaction():
+            claims = []
+            outdated = []
+            for header, contents, own, held in entries:
+                row = self._sql.execute("SELECT id, header FROM logs WHERE name = ?", (header.name,)).fetchone()
+                if header.read_stamp and not contents and not (row and _has_digest(row[1], header.digest)):
+                    # Another command has replaced the contents that this header describes.
+                    continue
+                values = row and row[0], header.name, _sealed(msgpack.encode(header))
+                log = self._sql.execute("INSERT OR REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid
+                if row and (contents or not header.read_stamp):
+                    outdated.append(row[0])
+                if contents:
+                    self._sql.execute(
+                        "INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?)", (log, *map(_sealed, contents))
+                    )
+                    claims += [(log, is_own, _array(ids)) for is_own, ids in ((True, own), (False, held)) if ids]
+                elif row and not header.read_stamp:
+                    self._sql.execute("DELETE FROM contents WHERE log = ?", row[:1])
+            self._replace_claims(outdated, claims)
+
+    def drop(self, names: Collection[bytes]) -> None:
+        if not names:
+            return
+        with self._transaction():
+            rows = [row for name in names for row in self._sql.execute("SELECT id FROM logs WHERE name = ?", (name,))]
+            self._sql.executemany("DELETE FROM logs WHERE id = ?", rows)
+            self._sql.executemany("DELETE FROM contents WHERE log = ?", rows)
+            self._replace_claims([log for (log,) in rows], [])
+
+    # Copies of requests
+
+    def _replace_claims(self, logs: list[int], claims: list[tuple[int | None, bool, str]]) -> None:
+        before = self._sql.total_changes
+        if logs:
+            self._sql.execute("DELETE FROM claims WHERE log IN (SELECT value FROM json_each(?))", (_array(logs),))
+        self._sql.executemany("INSERT OR REPLACE INTO claims SELECT value, ?, ? FROM json_each(?)", claims)
+        if self._sql.total_changes != before:
+            self._sql.execute("INSERT INTO unsettled DEFAULT VALUES")
+
+    def last_unsettled_change(self) -> int | None:
+        """Returns the number of the last change of claims, or None if all have been settled."""
+        change: int | None = self._sql.execute("SELECT max(change) FROM unsettled").fetchone()[0]
+        return change
+
+    def mark_settled(self, headers: Iterable[Header], change: int) -> None:
+        """Stores what these logs are settled with, and notes that all claims up to that change are settled."""
+        with self._transaction():
+            for header in headers:
+                stored = self.header(header.name)
+                if stored and stored.digest == header.digest:
+                    stored.settled_with = header.settled_with
+                    values = _sealed(msgpack.encode(stored)), header.name
+                    self._sql.execute("UPDATE logs SET header = ? WHERE name = ?", values)
+            self._sql.execute("DELETE FROM unsettled WHERE change <= ?", (change,))
+
+    def shared_requests(self) -> dict[int, list[bytes]]:
+        """Returns each request that several logs hold, with the names of those."""
+        rows = self._sql.execute(
+            "SELECT request, name FROM claims JOIN logs ON id = log "
+            "WHERE request IN (SELECT request FROM claims GROUP BY request HAVING count(*) > 1) ORDER BY request"
+        )
+        return {request: [name for _, name in holders] for request, holders in groupby(rows, itemgetter(0))}
+
+    def owner_of(self, request: int) -> str | None:
+        """Returns the thread that made a request, if the index is certain of it."""
+        query = "SELECT header FROM claims JOIN logs ON id = log WHERE request = ? AND is_own"
+        rows = self._sql.execute(query, (request,)).fetchall()
+        return _HEADER_DECODER.decode(_unsealed(rows[0][0])).thread if len(rows) == 1 else None
+
+    # Swarms that have ended. What is kept of one is the business of the caller.
+
+    def swarms(self) -> dict[str, bytes]:
+        return {root: _unsealed(data) for root, data in self._sql.execute("SELECT root, data FROM swarms")}
+
+    def keep_swarms(self, swarms: Mapping[str, bytes], dropped: Collection[str]) -> None:
+        if not (swarms or dropped):
+            return
+        with self._transaction():
+            self._sql.executemany("DELETE FROM swarms WHERE root = ?", [(root,) for root in dropped])
+            rows = ((root, _sealed(data)) for root, data in swarms.items())
+            self._sql.executemany("INSERT OR REPLACE INTO swarms VALUES (?, ?)", rows)
+
+
+def _has_digest(stored: bytes, digest: int) -> bool:
+    return _HEADER_DECODER.decode(_unsealed(stored)).digest == digest
+
+
+def _array(numbers: list[int]) -> str:
+    return json.encode(numbers).decode()
+
+
+class IndexOpener:
+    """An IndexOpener opens the index for one piece of work, as often as that takes.
+
+    An index that turns out to be damaged is made anew. If the file cannot be used at all, as on a full disk, the work
+    is done in memory, which costs only time.
     """
 
-    def __init__(self, path: Path, prices: Prices, write: Callable[[Path, bytes], None]) -> None:
-        self._path = path
-        self.prices = prices
-        self._write = write
-        self._fingerprint = self._compute_fingerprint()
-        self._entries: dict[bytes, IndexEntry] = {}
-        self._has_unsaved_entries = False
-        with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
-            header = file.readline(_MAX_HEADER_BYTES).removesuffix(b"\n")
-            # With a size, the body is read into one block and is not copied again.
-            body = file.read(os.fstat(file.fileno()).st_size - file.tell())
-            if header == self._header(body):
-                self._entries = ENTRIES_DECODER.decode(body)
+    def __init__(self, paths: Paths, runtimes: Collection[Runtime], prices: Mapping[str, Price]) -> None:
+        self._paths = paths
+        self._runtimes = runtimes
+        self._prices = prices
+        self._path = index_file(paths, runtimes, prices)
+        self._failures = 0
 
-    def reprice(self, prices: Prices) -> None:
-        """Empties the index if the configured prices have changed, since its entries hold costs."""
-        if prices.configured != self.prices.configured:
-            self.prices = prices
-            self._entries = {}
-            self._fingerprint = self._compute_fingerprint()
+    @contextmanager
+    def attempt(self) -> Iterator[Index]:
+        """Gives the index. If that fails the work, the error ends here, and the caller must make another attempt."""
+        index = self._open()
+        with closing(index):
+            try:
+                yield index
+                return
+            except INDEX_ERRORS as error:
+                if index.is_in_memory:
+                    raise
+                failure = error
+        self._recover(failure)
 
-    def find(self, path: Path, size: int, modified: float) -> IndexEntry | None:
-        entry = self._entries.get(os.fsencode(path))
-        return entry if entry and (entry.size, entry.modified) == (size, modified) else None
+    def _open(self) -> Index:
+        while self._failures < _MAX_ATTEMPTS and (self._path.exists() or _create(self._paths, self._path)):
+            try:
+                return Index(self._path, self._runtimes, self._prices)
+            except sqlite3.Error as error:
+                self._recover(error)
+        return Index(None, self._runtimes, self._prices)
 
-    def add(self, path: Path, entry: IndexEntry) -> None:
-        """Prices the events of a fresh skim, and keeps the entry."""
-        events = [priced(event, self.prices) for event in entry.decode_events()]
-        entry.events = Raw(msgpack.encode(events))
-        self._entries[os.fsencode(path)] = entry
-        self._has_unsaved_entries = True
+    def _recover(self, error: Exception) -> None:
+        self._failures += 1
+        if not _is_damage(error):
+            # This gets one more try, since two commands that create the file at once can fail each other.
+            self._failures += 1
+        elif self._failures > 1 or not isinstance(error, MissingEntry):
+            _remove(self._path.parent.glob(f"{self._path.name}*"))
 
-    def save(self, logs: Iterable[Path]) -> None:
-        """Writes the entries of these logs. A failure, as on a full disk, is ignored: it only costs time later."""
-        if not self._has_unsaved_entries:
-            return
-        self._has_unsaved_entries = False
-        kept = {name: self._entries[name] for name in map(os.fsencode, logs) if name in self._entries}
-        body = msgpack.encode(kept)
-        with suppress(OSError):
-            self._write(self._path, b"%s\n%s" % (self._header(body), body))
 
-    def _compute_fingerprint(self) -> int:
-        """Returns a number that changes with the configured prices, and when tower or the price list is installed."""
-        files = [__file__]
-        price_list = find_spec("genai_prices")
-        if price_list and price_list.origin:
-            files.append(price_list.origin)
-        return crc32(repr([self.prices.configured, *map(os.path.getmtime, files)]).encode())
+def with_index(
+    paths: Paths, runtimes: Collection[Runtime], prices: Mapping[str, Price], work: Callable[[Index], T]
+) -> T:
+    """Does some work on the index, and returns its result. The work may be started more than once."""
+    opener = IndexOpener(paths, runtimes, prices)
+    while True:
+        with opener.attempt() as index:
+            return work(index)
 
-    def _header(self, body: bytes) -> bytes:
-        return b"tower index %d %x" % (VERSION, crc32(body, self._fingerprint))
+
+def _is_damage(error: Exception) -> bool:
+    """Tells a fault in the file from one around it, such as a lock, a permission or a lack of space."""
+    around = ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "PERM", "PROTOCOL", "NOMEM")
+    return not any(getattr(error, "sqlite_errorname", "").startswith(f"SQLITE_{name}") for name in around)
+
+
+def index_file(paths: Paths, runtimes: Collection[Runtime], prices: Mapping[str, Price]) -> Path:
+    """Returns the file of the index. Shells whose variables select other folders of logs have one each."""
+    folders = [str(folder) for runtime in runtimes if runtime.variables for folder in runtime.folders()]
+    price_list = find_spec("genai_prices")
+    sources = [price_list.origin] if price_list and price_list.origin else []
+    for package in _SOURCE_PACKAGES:
+        for top, folders_below, names in os.walk(Path(__file__).parents[1] / package):
+            folders_below[:] = [name for name in folders_below if name != "__pycache__"]
+            sources += [f"{top}/{name}" for name in names if name.endswith(".py")]
+    versions = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, sorted(sources))]
+    fingerprint = ascii([sys.version, versions, sorted(prices.items())])
+    return paths.index / f"{crc32(ascii(folders).encode()):08x}-{crc32(fingerprint.encode()):08x}.db"
+
+
+def _create(paths: Paths, path: Path) -> bool:
+    """Makes an empty file that only the user can read, and removes those that it replaces. Says whether it could."""
+    try:
+        paths.prepare()
+        if path.parent.is_file():
+            # Earlier releases kept their index in one file of this name.
+            path.parent.unlink()
+        path.parent.mkdir(0o700, exist_ok=True)
+        profile = path.name.partition("-")[0]
+        _remove(other for other in path.parent.glob(f"{profile}-*") if not other.name.startswith(path.name))
+        path.touch(0o600)
+    except (OSError, TowerError):
+        return False
+    return True
+
+
+def _remove(files: Iterable[Path]) -> None:
+    with suppress(OSError):
+        for file in list(files):
+            file.unlink(missing_ok=True)

@@ -11,10 +11,10 @@ from typing import NamedTuple, NoReturn
 from tower.core import ancestry
 from tower.ingest import skim_follower
 from tower.ingest.database_poller import DatabasePoller
-from tower.ingest.follower import Batch, FileFollower, Follower, TableFollower
-from tower.ingest.index import Index
+from tower.ingest.follower import Batch, Follower, TableFollower
+from tower.ingest.index_access import IndexAccess
 from tower.ingest.read_queue import Priority, ReadQueue
-from tower.ingest.skim_follower import SkimFollower
+from tower.ingest.skim_follower import SkimFollower, SkimTableFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause, is_compressed
 
@@ -40,7 +40,7 @@ class LogSet:
         runtimes: Iterable[Runtime],
         emit: Callable[[Batch, Log | None], None],
         forget: Callable[[str], None],
-        index: Index | None,
+        index: IndexAccess | None,
     ) -> None:
         """`emit` receives events with the log that they came from, or with None if they only introduce threads.
 
@@ -166,15 +166,6 @@ class LogSet:
         if follower:
             self._follow([follower])
 
-    def load_indexed(self, path: Path, runtime: Runtime) -> None:
-        """Emits at once what the index holds of a log. The rest of its swarm is left to `discover`."""
-        follower = self._register(runtime, path)
-        if isinstance(follower, SkimFollower) and not follower.begun:
-            follower.index = self._index
-            self._emit(Batch([follower.log.about]), None)
-            for batch in follower.job():
-                self._emit(batch, follower.log)
-
     def check(self, threads: Iterable[str]) -> None:
         """Queues the logs of these threads that have grown, in case the watcher has not reported them."""
         for follower in self.followers_of(threads):
@@ -212,7 +203,7 @@ class LogSet:
         waiting = [
             follower
             for follower in self.followers_of(threads)
-            if follower in self.queue and not follower.begun and isinstance(follower, SkimFollower) and follower.index
+            if follower in self.queue and not follower.begun and self._has_free_order(follower)
         ]
         self.queue.add(waiting, Priority.FIRST, ahead=True)
 
@@ -236,10 +227,6 @@ class LogSet:
         except Rewritten:
             self._read_from_start(follower)
         return True
-
-    def save_index(self) -> None:
-        if self._index:
-            self._index.save(self._by_path)
 
     def followers_of(self, threads: Iterable[str]) -> Iterator[Follower]:
         for thread in threads:
@@ -277,19 +264,25 @@ class LogSet:
         # The oldest goes first, so that an original is read before a fork that copies it.
         followers.sort(key=lambda follower: (follower.log.about.at, follower.modified))
         self._emit(Batch([follower.log.about for follower in followers]), None)
-        skimmable = [follower for follower in followers if isinstance(follower, SkimFollower)]
-        if sum(follower.estimated_bytes for follower in skimmable) >= skim_follower.SKIM_THRESHOLD_BYTES:
-            for follower in skimmable:
-                follower.index = self._index
-            # These can be read in any order. What was written last is most likely live, and small logs are soon done.
-            skimmable.sort(
+        if sum(follower.estimated_bytes for follower in followers) >= skim_follower.SKIM_THRESHOLD_BYTES:
+            for follower in followers:
+                if isinstance(follower, SkimFollower) or priority == Priority.HISTORY:
+                    follower.index = self._index
+            # Where the order is free, what was written last is most likely live, and small logs are soon done.
+            unordered = [follower for follower in followers if self._has_free_order(follower)]
+            unordered.sort(
                 key=lambda follower: (
                     follower.estimated_bytes >= skim_follower.SKIM_THRESHOLD_BYTES,
                     -follower.modified,
                 )
             )
-            followers = list(dict.fromkeys([*skimmable, *followers]))
+            followers = list(dict.fromkeys([*unordered, *followers]))
         self.queue.add(followers, priority, ahead=True)
+
+    def _has_free_order(self, follower: Follower) -> bool:
+        """Says whether a log gives the same events whichever logs are read before it."""
+        is_only_log = len(self._by_thread[follower.thread]) == 1
+        return follower.index is not None and is_only_log and not follower.runtime.copies_requests
 
     def _schedule(self, follower: Follower) -> None:
         if not self.queue.is_due(follower) and follower.has_changed():
@@ -306,11 +299,11 @@ class LogSet:
             self._emit(Batch([follower.log.about]), None)
 
     def _register(self, runtime: Runtime, path: Path) -> Follower | None:
-        return self._admit_file(runtime, path, self._read_header(runtime, path))
+        return self._admit_file(runtime, path, self._read_header(runtime, path, self._index))
 
     async def _register_off_loop(self, runtime: Runtime, path: Path) -> Follower | None:
         def read_header() -> _Header:
-            return self._read_header(runtime, path) if runtime.is_log(path) else _Header(None)
+            return self._read_header(runtime, path, None) if runtime.is_log(path) else _Header(None)
 
         if path in self._by_path:
             return self._by_path[path]
@@ -318,15 +311,14 @@ class LogSet:
         # The watcher may have found the file in the meantime.
         return self._by_path.get(path) or self._admit_file(runtime, path, header)
 
-    def _read_header(self, runtime: Runtime, path: Path) -> _Header:
-        """Reads the start of a file. This changes nothing, so it may run on any thread."""
+    def _read_header(self, runtime: Runtime, path: Path, index: IndexAccess | None) -> _Header:
+        """Reads the start of a file. This changes nothing, so without an index it may run on any thread."""
         try:
             stat = path.stat()
             if not S_ISREG(stat.st_mode):
                 # Opening a pipe would block.
                 raise OSError(0, "not a regular file")
-            entry = self._index and self._index.find(path, stat.st_size, stat.st_mtime)
-            log = entry.log(path) if entry else runtime.identify(path)
+            log = (index and index.identify(runtime, path, stat)) or runtime.identify(path)
         except FileNotFoundError:
             return _Header(None)
         except READ_ERRORS as failure:
@@ -346,8 +338,7 @@ class LogSet:
         if known := self._by_key.get((runtime.name, header.log.key)):
             self._relocate(known, header.log, header.size)
             return known
-        kind = SkimFollower if runtime.skims else FileFollower
-        follower = kind(runtime, header.log, header.modified, header.size)
+        follower = SkimFollower(runtime, header.log, header.modified, header.size)
         self._by_path[path] = follower
         self._admit(follower)
         return follower
@@ -381,7 +372,7 @@ class LogSet:
             for log, modified in logs:
                 follower = self._by_key.get((runtime.name, log.key))
                 if follower is None:
-                    follower = TableFollower(runtime, log, modified, database)
+                    follower = SkimTableFollower(runtime, log, modified, database)
                     self._admit(follower)
                 elif isinstance(follower, TableFollower) and follower.log.path == log.path:
                     follower.touch(log, modified)

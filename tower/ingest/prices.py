@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tower.config import Price
 from tower.core import events as ev
-from tower.runtimes.common.step_sums import DAY_S
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
+DAY_S = 86_400
 _LAST_PRICED_DAY = 100_000
 """A damaged log can hold any time, and a later day than this might not be a valid date."""
 

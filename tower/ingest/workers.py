@@ -1,182 +1,126 @@
-"""This module skims many logs at once, in a pool of worker processes, and puts the results into the index.
+"""This module does many jobs on logs at once, in worker processes.
 
-The workers are forked, since a new interpreter would take longer to start than most logs take to skim. The pool only
-saves time: a log that no worker delivers is read by the LogSet, which also reports what is wrong with it.
+The workers are forked, since a new interpreter would take longer to start than most logs take to read. They only save
+time: a job that no worker delivers is done by the caller's own process.
 """
 
-import asyncio
-import fcntl
 import logging
 import os
 import signal
-import sys
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from msgspec import msgpack
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
-from tower.ingest import skim_follower
-from tower.ingest.index import ENTRIES_DECODER, Index, IndexEntry
-from tower.ingest.skim_follower import SkimFollower
-from tower.runtimes.base import Runtime
-from tower.runtimes.common.records import READ_ERRORS
+J = TypeVar("J")
+R = TypeVar("R")
 
-_MAX_WORKERS = 4
-_LOGS_PER_BATCH = 12
+PARALLEL_THRESHOLD_BYTES = 16 << 20
+"""Workers pay once the jobs add up to this size."""
+_MAX_WORKERS = 8
+_JOBS_PER_BATCH = 12
 _MIN_BATCHES = 64
 """A few large logs are spread over at least this many batches, so that the workers end at about the same time."""
+_BATCHES_AHEAD = 4
+"""Each worker is given this many batches at a time, so that it does not wait while the caller is busy."""
 _MALLOC_WARM_UP_BYTES = 24 << 20
-_THREAD_SWITCH_INTERVAL_S = 0.0002
-"""The pool hands out work from threads of this process. At the usual 5 ms the workers would wait while it is busy."""
 
 log = logging.getLogger(__name__)
 
 
-class _LogFile(NamedTuple):
-    """A _LogFile is a log that the index does not hold yet."""
+def run(function: Callable[[J], R], jobs: Sequence[J], sizes: Sequence[int]) -> Iterator[tuple[J, R]]:
+    """Yields each job with its result, in any order. `sizes` are the bytes that each reads. Results must pickle.
 
-    runtime: Runtime
-    path: Path
-    size: int
-
-
-class _Work(NamedTuple):
-    """A _Work is all that a worker inherits from its parent."""
-
-    batches: list[list[_LogFile]]
-    results: IO[bytes]
-    """The workers append their results to this nameless file, and send only offsets through the pool's pipe.
-
-    A message that short is written atomically. The pool would wait forever for the rest of a longer one if its worker
-    died, and a full pipe would stop the workers whenever the parent is busy.
+    It uses no worker if there is little to do, or if this process has started a thread, which makes a fork unsafe.
     """
+    left = dict.fromkeys(range(len(jobs)))
+    if len(jobs) > 1 and sum(sizes) >= PARALLEL_THRESHOLD_BYTES and threading.active_count() == 1:
+        try:
+            for place, result in _in_workers(lambda place: function(jobs[place]), _batches(sizes)):
+                del left[place]
+                yield jobs[place], result
+            if left:
+                log.warning("tower: a worker process failed, so its logs are read again without it")
+        except OSError as error:
+            # The system may have no process or descriptor to spare.
+            log.warning("tower: cannot read logs in parallel (%s), so they are read one by one", error)
+    for place in left:
+        yield jobs[place], function(jobs[place])
 
 
-_work: _Work
-"""This is set in worker processes only."""
-
-
-async def fill(index: Index, runtimes: Iterable[Runtime], since: float, ready: Callable[[Path, Runtime], None]) -> None:
-    """Skims the logs written after `since` that the index lacks, and calls `ready` for each once it is indexed.
-
-    It does nothing if there is little to read, or if this process has started a thread, which makes a fork unsafe.
-    """
-    files = _unindexed(index, runtimes, since)
-    if sum(file.size for file in files) < skim_follower.SKIM_THRESHOLD_BYTES or threading.active_count() > 1:
-        return
-    try:
-        await _skim_in_pool(_batches(files), index, ready)
-    except (OSError, NotImplementedError) as error:
-        # The system may have no process, semaphore or temporary space to spare.
-        log.warning("tower: cannot read logs in parallel (%s), so they are read one by one", error)
-
-
-def _unindexed(index: Index, runtimes: Iterable[Runtime], since: float) -> list[_LogFile]:
-    files = []
-    for runtime in runtimes:
-        if not runtime.skims:
-            continue
-        for path in runtime.logs():
-            with suppress(OSError):
-                stat = path.stat()
-                if stat.st_size and stat.st_mtime >= since and not index.find(path, stat.st_size, stat.st_mtime):
-                    files.append(_LogFile(runtime, path, stat.st_size))
-    return files
-
-
-def _batches(files: list[_LogFile]) -> list[list[_LogFile]]:
-    """Deals the logs out by size, so that the batches are alike and the largest logs are not left for last."""
-    largest_first = sorted(files, key=lambda file: -file.size)
-    count = max(min(len(files), _MIN_BATCHES), len(files) // _LOGS_PER_BATCH)
+def _batches(sizes: Sequence[int]) -> list[list[int]]:
+    """Deals the jobs out by size, so that the batches are alike and the largest jobs are not left for last."""
+    largest_first = sorted(range(len(sizes)), key=lambda place: -sizes[place])
+    count = max(min(len(sizes), _MIN_BATCHES), len(sizes) // _JOBS_PER_BATCH)
     return [largest_first[start::count] for start in range(count)]
 
 
-async def _skim_in_pool(batches: list[list[_LogFile]], index: Index, ready: Callable[[Path, Runtime], None]) -> None:
-    # These take longer to import than a listing with nothing to skim takes to run.
-    import multiprocessing
-    import tempfile
-    from concurrent.futures import ProcessPoolExecutor
+def _in_workers(function: Callable[[int], R], batches: list[list[int]]) -> Iterator[tuple[int, R]]:
+    # This takes longer to import than a listing with nothing to read takes to run.
+    import multiprocessing.connection
 
-    async def collect(number: int) -> Exception | None:
-        try:
-            offset, size = await asyncio.wrap_future(pool.submit(_skim_batch, number))
-        except Exception as error:
-            return error
-        entries = ENTRIES_DECODER.decode(os.pread(results.fileno(), size, offset))
-        for file in batches[number]:
-            if entry := entries.get(os.fsencode(file.path)):
-                index.add(file.path, entry)
-                ready(file.path, file.runtime)
-        return None
+    context = multiprocessing.get_context("fork")
+    waiting = batches[::-1]
+    given: dict[Connection, int] = {}
+
+    def give(connection: "Connection") -> None:
+        if waiting:
+            connection.send(waiting.pop())
+            given[connection] += 1
 
     with ExitStack() as stack:
-        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_THREAD_SWITCH_INTERVAL_S)
-        results = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-        lifeline_read, lifeline_write = os.pipe()
-        stack.callback(os.close, lifeline_read)
-        lifeline = stack.enter_context(open(lifeline_write, "wb"))
-        pool = ProcessPoolExecutor(
-            min(_MAX_WORKERS, os.cpu_count() or 1, len(batches)),
-            multiprocessing.get_context("fork"),
-            _start_worker,
-            (_Work(batches, results), lifeline_read, lifeline_write),
-        )
-        stack.callback(pool.shutdown)
-        try:
-            outcomes = await asyncio.gather(*map(collect, range(len(batches))))
-        except BaseException:
-            # This ends the workers at once. A shutdown alone would wait for the logs that they are reading.
-            lifeline.close()
-            raise
-    if failure := next(filter(None, outcomes), None):
-        log.warning("tower: a worker process failed, so its logs are read again without it: %r", failure)
+        lifeline = os.pipe()
+        for end in lifeline:
+            stack.callback(os.close, end)
+        for _ in range(min(_MAX_WORKERS, _cores(), len(batches))):
+            ours, theirs = context.Pipe()
+            stack.enter_context(ours)
+            with theirs:
+                worker = context.Process(target=_work, args=(function, theirs, *lifeline))
+                worker.start()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)
+            given[ours] = 0
+        for connection in list(given) * min(_BATCHES_AHEAD, 1 + len(batches) // _MIN_BATCHES):
+            give(connection)
+        while busy := [connection for connection, count in given.items() if count]:
+            ready: list[Any] = multiprocessing.connection.wait(busy)
+            for connection in ready:
+                try:
+                    results = connection.recv()
+                    given[connection] -= 1
+                    give(connection)
+                except (EOFError, OSError):
+                    given[connection] = 0
+                    continue
+                yield from results
 
 
-def _start_worker(work: _Work, lifeline_read: int, lifeline_write: int) -> None:
-    global _work
-    _work = work
-    # Ctrl-C reaches the whole process group, and it is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.set_wakeup_fd(-1)
-    os.close(lifeline_write)
-    threading.Thread(target=_exit_with_parent, args=(lifeline_read,), daemon=True).start()
-    # Once it has freed a block this large, glibc stops returning each chunk's pages only to fault them in again.
-    bytes(_MALLOC_WARM_UP_BYTES)
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _work(function: Callable[[int], R], parent: "Connection", lifeline_read: int, lifeline_write: int) -> None:
+    """Runs in a worker until the parent ends it. On any fault it exits, and the parent meets the same fault itself."""
+    try:
+        # Ctrl-C reaches the whole process group, and it is the parent's to handle.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
+        os.close(lifeline_write)
+        threading.Thread(target=_exit_with_parent, args=(lifeline_read,), daemon=True).start()
+        # Once it has freed a block this large, glibc stops returning each chunk's pages only to fault them in again.
+        bytes(_MALLOC_WARM_UP_BYTES)
+        while True:
+            parent.send([(place, function(place)) for place in parent.recv()])
+    finally:
+        os._exit(1)
 
 
 def _exit_with_parent(lifeline_read: int) -> None:
-    """Ends the worker when its parent closes the pipe or dies. The pool's own workers would wait for work forever."""
+    """Ends the worker when its parent dies, even in the middle of a long job."""
     os.read(lifeline_read, 1)
     os._exit(1)
-
-
-def _skim_batch(number: int) -> tuple[int, int]:
-    """Skims one batch in a worker. Returns the offset and size of its index entries in the file of results."""
-    entries = {}
-    for file in _work.batches[number]:
-        if entry := _skim(file):
-            entries[os.fsencode(file.path)] = entry
-    encoded = msgpack.encode(entries)
-    results = _work.results
-    # All workers share the file's position.
-    fcntl.lockf(results, fcntl.LOCK_EX)
-    try:
-        offset = results.seek(0, os.SEEK_END)
-        if results.write(encoded) < len(encoded):
-            raise OSError("there is no space for a temporary file")
-    finally:
-        fcntl.lockf(results, fcntl.LOCK_UN)
-    return offset, len(encoded)
-
-
-def _skim(file: _LogFile) -> IndexEntry | None:
-    with suppress(*READ_ERRORS):
-        if found := file.runtime.identify(file.path):
-            follower = SkimFollower(file.runtime, found, 0, 0)
-            return follower.index_entry([event for events in follower.skim() for event in events])
-    return None

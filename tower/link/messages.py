@@ -132,6 +132,8 @@ class Look(Request, frozen=True):
 
     history: bool = False
     at: float | None = None
+    in_memory: bool = False
+    """The daemon opens no older swarm for this, since the caller takes those from the index."""
 
     is_control = False
     route = Route.EVERY_HOST

@@ -28,11 +28,11 @@ if TYPE_CHECKING:
 
 
 async def inspect(
-    threads: list[Thread], tree: Tree, now: float, copy_store: "CopyStore | None"
+    threads: list[Thread], tree: Tree, now: float, copy_store: "CopyStore | None", losers: Iterable[str] = ()
 ) -> list[ev.WorkInspected]:
-    """Does the part of a review that a verdict needs."""
+    """Does the part of a review that a verdict needs. `losers` have lost a write in a conflict that the tree lacks."""
     evidence = await _Evidence.gather(threads, tree, copy_store)
-    overwritten = conflicts.overwritten(tree.writes.conflicts(), tree.rulings)
+    overwritten = conflicts.overwritten(tree.writes.conflicts(), tree.rulings).union(losers)
     files_by_thread = await asyncio.to_thread(evidence.review_files, threads, with_diffs=False)
     events: list[ev.WorkInspected] = []
     for name, files in files_by_thread.items():

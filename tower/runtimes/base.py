@@ -41,7 +41,7 @@ class Rewritten(Exception):
 
 
 class Reader(Protocol):
-    """A Reader turns the lines of one log into events."""
+    """A Reader turns the lines of one log into events. The index pickles it, to go on with it when the log grows."""
 
     version: str | None
     """This is the version of the runtime that wrote the log, once a line has named it."""
@@ -50,14 +50,17 @@ class Reader(Protocol):
         """Returns the events in the log's next line. It raises only BrokenRecord or UnknownRecord."""
 
 
-class Skimmer(Reader, Protocol):
-    """A Skimmer is a fast reader that sums many events into few. Only the thread's list of calls is lost."""
+class Skimmer(ABC):
+    """A Skimmer is a faster reader for the index. It leaves out the events that the index would only count."""
 
-    def skim(self, block: bytes) -> None:
-        """Reads a block of whole lines."""
+    version: str | None
 
-    def flush(self) -> list[ev.Event]:
-        """Returns the events of the lines that were read since the last flush."""
+    @abstractmethod
+    def read(self, line: bytes) -> list[ev.Event]: ...
+
+    @abstractmethod
+    def skim(self, block: bytes, skipped: Callable[[Exception], None]) -> list[ev.Event]:
+        """Returns the events in a block of whole lines. A StepsFolded event may stand for the calls that have ended."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,8 @@ class Log:
     """The file grows by whole zstd frames."""
     copies: tuple[Path, ...] = ()
     """These are smaller files with the same key, as in a project's former folder. Only their spend is read."""
+    awaited: Path | None = None
+    """This file would say more about the thread, but was not there yet."""
 
 
 class ReadProgress(NamedTuple):
@@ -104,6 +109,12 @@ class Database(Protocol):
 
     def changes(self) -> list[tuple[Log, float]]:
         """Returns the logs that have changed since the last call, each with its time. It may raise OSError."""
+
+    def logs(self) -> list[tuple[Log, float]]:
+        """Works like `changes`, but returns every log."""
+
+    def revision(self, log: Log) -> str:
+        """Returns a text that differs after each change of the log, as of the last listing."""
 
     def reader(self, log: Log) -> TableReader: ...
 
@@ -281,8 +292,6 @@ class Runtime(ABC):
     """This tells the operator what the runtime may do to a session that comes back from the archive."""
     copies_requests: ClassVar[bool] = False
     """One request can be in several logs with no mark, so its reader counts each request in a ledger."""
-    skims: ClassVar[bool] = False
-    """The runtime has a skimmer. That requires that each of its logs can be read without the others."""
 
     explains_kills: ClassVar[bool] = False
     """Its plugin adds the words on a kill to the child's result, so the parent needs no message."""
@@ -295,7 +304,6 @@ class Runtime(ABC):
         self.paths = Paths(environ)
         self.ledger = Ledger()
         """The logs that are followed share this ledger."""
-        self._listed: dict[str, dict[str, Path]] = {}
         self.launcher = self.paths.launcher(self.name)
         self.detached_list = self.launcher.with_suffix(".detached")
         # The command exits 0 and takes its input even after tower has been uninstalled.
@@ -330,8 +338,9 @@ class Runtime(ABC):
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         raise NotImplementedError
 
-    def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
-        raise NotImplementedError
+    def skimmer(self, log: Log, ledger: Ledger) -> Reader:
+        """Returns the reader for the index. It is worth making that a Skimmer only where a benchmark says so."""
+        return self.reader(log, ledger)
 
     def has_transcript(self, log: Log, thread: str) -> bool:
         """Says whether a log may hold the thread's transcript. It is the thread's own log, or else its parent's."""
@@ -347,17 +356,14 @@ class Runtime(ABC):
     def databases(self) -> list[Database]:
         return []
 
-    def logs(self) -> Iterator[Path]:
-        # To make and hash a path costs more than to list it, so those of the last listing are used again.
-        previous = self._listed
-        self._listed = {}
+    def candidates(self) -> Iterator[str]:
+        """Yields the path of each file that may be a log. It is text, as a Path costs more to make than to list."""
         for folder in self.log_folders():
             for top, _, names in os.walk(folder):
-                known = previous.get(top, {})
-                join = Path(top).joinpath
-                paths = {name: known.get(name) or join(name) for name in names if ".jsonl" in name}
-                self._listed[top] = paths
-                yield from filter(self.is_log, paths.values())
+                yield from [f"{top}/{name}" for name in names if ".jsonl" in name]
+
+    def logs(self) -> Iterator[Path]:
+        return filter(self.is_log, map(Path, self.candidates()))
 
     def caveat(self, version: str | None, unknown: int) -> str:
         """Says why a log's totals may be wrong: it is of a newer major version, or newer with unknown records."""

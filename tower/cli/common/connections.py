@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from tower import config
-from tower.cli.common import invocation
+from tower.cli.common import invocation, progress
 from tower.cli.common.operator import Operator
 from tower.core.errors import TowerError
 from tower.core.view.hosts import LOCAL
@@ -64,7 +64,7 @@ def tolerate_bad_config() -> None:
 
 @cache
 def local() -> LocalHost:
-    return LocalHost(os.environ, operator.warn)
+    return LocalHost(os.environ, operator.warn, invocation.cleanup.enter_context(progress.reading()))
 
 
 @cache

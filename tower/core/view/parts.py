@@ -15,8 +15,6 @@ from tower.core.view.rows import Position, row, texts
 from tower.core.view.snapshot import Snapshot
 from tower.core.view.types import Detail, OrderStatus, Row, SubscriptionUsage
 
-_DEFAULT_WINDOW_MINUTES = 60
-
 
 def row_of(thread: Thread, snapshot: Snapshot) -> Row:
     has_parent = snapshot.tree.parent(thread) is not None
@@ -74,15 +72,7 @@ def wave_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:
 
 
 def subscription_usage(snapshot: Snapshot) -> Iterator[SubscriptionUsage]:
-    """A window that has been reset since it was logged is left out."""
-    for provider, usage in snapshot.gate.subscription_usage.items():
-        current = []
-        for window in usage.windows:
-            ends_at = window.resets_at or usage.at + 60 * (window.minutes or _DEFAULT_WINDOW_MINUTES)
-            if ends_at > snapshot.now:
-                current.append(window)
-        if current:
-            yield SubscriptionUsage(provider, tuple(current))
+    return SubscriptionUsage.current(snapshot.gate.subscription_usage, snapshot.now)
 
 
 def order_statuses(snapshot: Snapshot) -> tuple[OrderStatus, ...]:

@@ -1,6 +1,6 @@
 """These types make up a view, which is all that the screen and `tower ls` ever see of a host."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress, filterfalse
 from operator import is_not
 from typing import Annotated
@@ -12,7 +12,7 @@ from tower.core.alerts.kinds import Alert
 from tower.core.alerts.runaway import Disk
 from tower.core.conflicts import Conflict
 from tower.core.control import Control, HookStatus
-from tower.core.events import QuestionAsked, Tokens, ToolClass, Window
+from tower.core.events import PlanUsed, QuestionAsked, Tokens, ToolClass, Window
 from tower.core.export_policy import Public, replaced_by
 from tower.core.messages import AgentMessage
 from tower.core.orders.types import Order
@@ -21,6 +21,8 @@ from tower.core.text import age
 from tower.core.thread import Gauge
 from tower.core.verdicts import Verdict
 from tower.core.view.fanout import Fanout
+
+_DEFAULT_WINDOW_MINUTES = 60
 
 
 class File(Struct, frozen=True, gc=False):
@@ -138,6 +140,18 @@ class SubscriptionUsage(Struct, frozen=True):
 
     provider: str
     windows: tuple[Window, ...]
+
+    @classmethod
+    def current(cls, reports: Mapping[str, PlanUsed], now: float) -> Iterator["SubscriptionUsage"]:
+        """Takes each provider's last report. A window that has been reset since it was logged is left out."""
+        for provider, usage in reports.items():
+            current = []
+            for window in usage.windows:
+                ends_at = window.resets_at or usage.at + 60 * (window.minutes or _DEFAULT_WINDOW_MINUTES)
+                if ends_at > now:
+                    current.append(window)
+            if current:
+                yield cls(provider, tuple(current))
 
     def describe(self, now: float) -> str:
         fullest = max(self.windows, key=lambda window: window.percent)

@@ -98,6 +98,8 @@ class Conversation:
         self.skips_next_reply = False
         if copied or self._ledger.is_foreign(reply, self.thread):
             return self._copy(record, message, reply, at)
+        if record.sessionId != self._session and record.sessionId:
+            self._ledger.doubted.add(reply)
         self._has_own_reply = True
         self._request_digest = None
         if reply != self._current_reply:

@@ -73,7 +73,14 @@ def identify(path: Path, runtime: str) -> Log | None:
     else:
         about = _describe_session(path, runtime, session, born, "" if plain.name == SIDE_CALLS else head)
     lead = about.parent if about.is_session else None
-    return Log(path, f"{session}/{plain.name}", about, lead or session)
+    lacks_meta = about.root and not about.parent and not _meta_file(path).exists()
+    return Log(
+        path, f"{session}/{plain.name}", about, lead or session, awaited=_meta_file(path) if lacks_meta else None
+    )
+
+
+def _meta_file(path: Path) -> Path:
+    return beside(path, plain_path(path).with_suffix(".meta.json"))
 
 
 def session_of(log: Log) -> str:
@@ -108,7 +115,7 @@ def _describe_session(path: Path, runtime: str, session: str, at: float, head: s
 def _describe_child(path: Path, runtime: str, session: str, at: float, head: str) -> ev.ThreadDescribed:
     meta: dict[str, object] = {}
     plain = plain_path(path)
-    with suppress(*READ_ERRORS), open_log(beside(path, plain.with_suffix(".meta.json"))) as file:
+    with suppress(*READ_ERRORS), open_log(_meta_file(path)) as file:
         meta = loose(file.read())
     parent = text_at(meta, "parentAgentId")
     agent = plain.stem.removeprefix("agent-")

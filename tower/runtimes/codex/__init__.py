@@ -1,7 +1,7 @@
 """This package is the adapter for the Codex CLI."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,6 @@ from tower.runtimes.base import (
     ProcessScan,
     Reader,
     Runtime,
-    Skimmer,
     Transcript,
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, permissions, rollouts, trust
@@ -48,7 +47,6 @@ class Codex(Runtime):
     loads_hooks_live = False
     home_in_shell = "${CODEX_HOME:-$HOME/.codex}"
     archivable = True
-    skims = True
     on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"
 
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -78,8 +76,8 @@ class Codex(Runtime):
         meta = first_record(log)
         return FileTranscript(log, lambda: CodexTranscriber(log, meta, brief))
 
-    def skimmer(self, log: Log, skipped: Callable[[Exception], None]) -> Skimmer:
-        return RolloutSkimmer(log, partial(rollouts.totals_of, self.log_folders()), skipped)
+    def skimmer(self, log: Log, ledger: Ledger) -> Reader:
+        return RolloutSkimmer(log, partial(rollouts.totals_of, self.log_folders()))
 
     def forget(self, thread: str) -> None:
         self._translator.under_review.discard(thread)

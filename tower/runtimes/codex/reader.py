@@ -149,9 +149,12 @@ class RolloutReader:
     def _spent(self, usage: Usage | None, model: str | None) -> list[ev.Event]:
         if usage is None:
             return []
-        spent = ev.TokensSpent(self._thread, self._at, usage.tokens(), model or self._model, usage.input_tokens or 0)
+        spent = self._tokens_spent(usage, model, self._at)
         ended = ev.RequestEnded(self._thread, self._at)
         return [spent, ended] if spent.tokens.total else [ended]
+
+    def _tokens_spent(self, usage: Usage, model: str | None, at: float) -> ev.TokensSpent:
+        return ev.TokensSpent(self._thread, at, usage.tokens(), model or self._model, usage.input_tokens or 0)
 
     def _task(self, content: Any) -> list[ev.Event]:
         parts = [text_at(part, "text") for part in content] if isinstance(content, list) else [content]

@@ -1,53 +1,53 @@
 """This module reads a rollout for its sums alone, many times faster than for each of its events.
 
 Every line is parsed in full, if into fewer fields, so the order and spacing of its keys does not matter. Runs of the
-records that make up ordinary steps are then added up by column. Any other line goes to the plain reader.
+records that make up ordinary steps are then read by column. Any other line goes to the plain reader.
 """
 
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
-from operator import attrgetter, sub
 from typing import Any
 
 import msgspec
 
 from tower.core import events as ev
-from tower.runtimes.base import BrokenRecord, Log
+from tower.runtimes.base import BrokenRecord, Log, Skimmer
 from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES, RolloutReader
 from tower.runtimes.codex.records import Totals, Usage
 from tower.runtimes.codex.slim_records import LINE, TOTALS, USAGE, EventLine, UsageLine
 from tower.runtimes.common import checks, shell
 from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
-from tower.runtimes.common.step_sums import Fold, burn_horizon, price_class
 
 _ACTIVITY_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE})
 """The plain reader always finds an event in a record of these types."""
 _SUMMABLE_TYPES = _ACTIVITY_TYPES | {"reasoning", "token_count", "item_completed"}
-_COLUMNS = attrgetter(*(f"usage.{name}" for name in Usage.__struct_fields__), "response_id", "thread_id", "model")
-_TIMESTAMP = attrgetter("timestamp")
-_MIN_RECORDS_TO_SPLIT = 3
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-class RolloutSkimmer(RolloutReader):
-    """A RolloutSkimmer is a reader that adds up runs of ordinary steps, instead of making an event for each."""
+class RolloutSkimmer(RolloutReader, Skimmer):
+    """A RolloutSkimmer is a reader that counts the calls of ordinary steps, instead of making events for each."""
 
-    def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None], skipped: Callable[[Exception], None]):
+    def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None]):
         super().__init__(log, totals_of)
-        self._fold = Fold(self._thread)
-        self._skipped = skipped
+        self._events: list[ev.Event] = []
+        self._failures: list[Exception] = []
         self._pending_totals: deque[msgspec.Raw] = deque(maxlen=MAX_RECENT_KEYS)
         """These running totals are not decoded yet. They matter only if a turn without usage records follows."""
         self._limits: Any = None
         self._shell: list[str] | None = None
         """These are the words before the script, in the last command that had one."""
 
-    def flush(self) -> list[ev.Event]:
-        return self._fold.flush()
+    def skim(self, block: bytes, skipped: Callable[[Exception], None]) -> list[ev.Event]:
+        self._read_block(block)
+        while self._failures:
+            skipped(self._failures.pop())
+        events = self._events
+        self._events = []
+        return events
 
-    def skim(self, block: bytes) -> None:
+    def _read_block(self, block: bytes) -> None:
         lines = BytesIO(block)
         # Sums are safe only once no line can be inherited, and the rollout is known to log commands as items.
         while not (self._logs_commands and self._inherited and self._inherited.is_over):
@@ -69,8 +69,7 @@ class RolloutSkimmer(RolloutReader):
         self._read_records(records)
 
     def _read_plainly(self, line: bytes) -> None:
-        for event in read_each(self.read, [line], self._skipped):
-            self._fold.take(event)
+        self._events += read_each(self.read, [line], self._failures.append)
 
     def _read_records(self, records: list[Any]) -> None:
         kinds = [record.payload.type for record in records]
@@ -91,60 +90,39 @@ class RolloutSkimmer(RolloutReader):
     def _dispatch_plainly(self, record: Any) -> None:
         self._at = parse_time(record.timestamp, self._at)
         try:
-            self._fold_events(self._dispatch(record.__struct_config__.tag, record.payload.whole()))
+            self._add(self._dispatch(record.__struct_config__.tag, record.payload.whole()))
         except Exception as failure:
-            self._skipped(failure)
+            self._failures.append(failure)
 
-    def _fold_events(self, events: list[ev.Event]) -> None:
-        for event in events:
-            self._fold.take(event)
+    def _add(self, events: list[ev.Event]) -> None:
+        self._events += events
         if events and self._last_line_in_turn_at is not None:
             self._last_line_in_turn_at = max(self._last_line_in_turn_at, self._at)
 
     def _add_up(self, run: list[Any], kinds: list[str]) -> None:
         if spent := [record for record in run if type(record) is UsageLine]:
-            self._add_in_halves(spent)
+            self._add_requests(spent)
         self._add_events([record for record in run if type(record) is EventLine])
-        self._fold.calls += sum(map(kinds.count, OUTPUT_TYPES))
         self._usage.model_has_spoken |= "reasoning" in kinds or not CALL_TYPES.isdisjoint(kinds)
         if timed := next((record for record in reversed(run) if record.payload.type in _ACTIVITY_TYPES), None):
             self._at = parse_time(timed.timestamp, self._at)
-            self._fold_events([ev.ToolsSettled(self._thread, self._at)])
+            self._add([ev.StepsFolded(self._thread, self._at, calls=sum(map(kinds.count, OUTPUT_TYPES)))])
         self._at = parse_time(run[-1].timestamp, self._at)
 
-    def _add_in_halves(self, spent: list[UsageLine]) -> None:
-        """Adds up requests, and splits the run wherever it spans midnight or the prompt grows past a price step."""
-        if self._add_requests(spent):
-            return
-        if len(spent) > _MIN_RECORDS_TO_SPLIT:
-            self._add_in_halves(spent[: len(spent) // 2])
-            self._add_in_halves(spent[len(spent) // 2 :])
-        else:
+    def _add_requests(self, spent: list[UsageLine]) -> None:
+        payloads = [record.payload for record in spent]
+        are_own = {None, self._thread}.issuperset([payload.thread_id for payload in payloads])
+        if not (are_own and self._usage.record_all([each.response_id for each in payloads], payloads[-1].usage)):
             for record in spent:
                 self._dispatch_plainly(record)
-
-    def _add_requests(self, spent: list[UsageLine]) -> bool:
-        """Adds up requests of one model and one price. Returns False, with nothing added, if they differ."""
-        columns = zip(*[_COLUMNS(record.payload) for record in spent], strict=True)
-        prompts, reads, writes, outputs, ids, threads, models = columns
-        first = parse_time(spent[0].timestamp, self._at)
-        last = parse_time(spent[-1].timestamp, self._at)
-        try:
-            if min(map(sub, map(sub, prompts, reads), writes)) <= 0 or None in outputs:
-                return False
-        except TypeError:
-            # One of the counts is null. Checking for that beforehand would cost more than the sums do.
-            return False
-        if len(set(models)) > 1 or not {None, self._thread}.issuperset(threads):
-            return False
-        if price_class(min(prompts), first) != price_class(max(prompts), last):
-            return False
-        if not self._usage.record_all(ids, spent[-1].payload.usage):
-            return False
-        times = parse_times(list(map(_TIMESTAMP, spent if last > burn_horizon() else spent[-2:])), last)
-        self._fold.add_requests(models[0] or self._model, times, prompts, sum(reads), sum(writes), outputs)
-        self._fold.replies += times[-2:]
-        return True
+            return
+        times = parse_times([record.timestamp for record in spent], self._at)
+        self._events += [
+            self._tokens_spent(payload.usage, payload.model, at)
+            for payload, at in zip(payloads, times, strict=True)
+            if payload.usage.input_tokens or payload.usage.tokens().total
+        ]
+        self._events += [ev.RequestEnded(self._thread, at) for at in times[-2:]]
 
     def _add_events(self, records: list[EventLine]) -> None:
         is_uneventful = checks.UNEVENTFUL_COMMAND.fullmatch
@@ -154,7 +132,7 @@ class RolloutSkimmer(RolloutReader):
                 self._pending_totals.append(payload.info.copy())
                 if payload.rate_limits != self._limits:
                     self._at = parse_time(record.timestamp, self._at)
-                    self._fold_events(self._rate_limits(payload.rate_limits))
+                    self._add(self._rate_limits(payload.rate_limits))
             elif (item := payload.item) and payload.type == "item_completed":
                 words = item.command
                 if words and words[:-1] == self._shell and is_uneventful(words[-1]) and not item.changes:
@@ -163,9 +141,9 @@ class RolloutSkimmer(RolloutReader):
                     self._shell = words[:-1]
                 self._at = parse_time(record.timestamp, self._at)
                 try:
-                    self._fold_events(self._item(item))
+                    self._add(self._item(item))
                 except Exception as failure:
-                    self._skipped(failure)
+                    self._failures.append(failure)
 
     def _token_count(self, info: Totals) -> list[ev.Event]:
         while self._pending_totals:

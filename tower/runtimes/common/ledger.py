@@ -36,15 +36,15 @@ class Ledger:
         """These requests are in more than one log. They outlast `forget`, so a log gives the same totals again."""
         self.disowned: dict[int, Tokens] = {}
         """These requests were marked as copies, and their originals have not been met."""
+        self.doubted: set[int] = set()
+        """These requests were counted although their lines look like another thread's. A better claim wins."""
         self.look_up: Callable[[int], Claim | None] | None = None
         """This is asked about each request that the ledger has not met."""
         self._by_owner: dict[str, list[int]] = {}
 
     def claim_on(self, request: int) -> Claim | None:
         claim = self.counted.get(request) or self.copied.get(request)
-        if claim is None and self.look_up and (claim := self.look_up(request)):
-            self.copied[request] = claim
-        return claim
+        return self.look_up(request) if claim is None and self.look_up else claim
 
     def is_foreign(self, request: int, thread: str) -> bool:
         claim = self.claim_on(request)
@@ -87,3 +87,4 @@ class Ledger:
     def forget(self, thread: str) -> None:
         for request in self._by_owner.pop(thread, ()):
             del self.counted[request]
+            self.doubted.discard(request)

@@ -65,6 +65,14 @@ class SessionDatabase:
         self._file_states = file_states if next_write_will_show else None
         return changed
 
+    def logs(self) -> list[tuple[Log, float]]:
+        self._revisions = {}
+        self._file_states = None
+        return self.changes()
+
+    def revision(self, log: Log) -> str:
+        return str(self._revisions.get(log.key))
+
     def reader(self, log: Log) -> TableReader:
         return SessionRowReader(self.path, log, partial(self._failed_reads.add, log.key))
 

@@ -1,0 +1,282 @@
+"""A listing from the index equals a plain reading of the logs, whatever was indexed before and in what order."""
+
+import builtins
+import json
+import os
+import random
+import shutil
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+from math import inf
+
+import pytest
+from msgspec.structs import replace
+
+from tests.benchmarks import runaway
+from tests.ingest.test_skim_follower import random_log
+from tests.runtimes.test_captures import CAPTURES
+from tests.support.logs import Rollout, Transcript, look, observe
+from tower.config import Config, Price
+from tower.core.events import Tokens
+from tower.ingest import index as index_module
+from tower.ingest import indexer, log_indexer, spend, tail
+from tower.ingest.index import with_index
+from tower.paths import Paths
+from tower.runtimes import registry
+from tower.runtimes.common import records
+
+
+def facts(view):
+    rows = [
+        replace(row, cost=row.cost and round(row.cost, 9), burn=sum(row.burn), log_growth=0)
+        for row in view.rows.values()
+    ]
+    overview = view.overview
+    return rows, overview.conflicts, overview.alerts, overview.subscriptions, overview.older
+
+
+def plain(folder):
+    return facts(observe(folder).view(True))
+
+
+def forget(folder):
+    shutil.rmtree(folder / ".local/state/tower/index")
+
+
+def tokens(folder, **options):
+    return {name: row.tokens.total for name, row in look(folder, **options).rows.items()}
+
+
+def spent(folder, since=-inf, until=inf):
+    environ = {"HOME": str(folder)}
+
+    def ask(index):
+        return spend.between(index, indexer.update(index, since), since, until)
+
+    return with_index(Paths(environ), registry.load(environ).values(), {}, ask)
+
+
+@contextmanager
+def bytes_read(monkeypatch):
+    """Gives the number of bytes that are read from each log that is opened, by its name."""
+    counts = {}
+
+    class Counting:
+        def __init__(self, path, *arguments, **options):
+            self._file = builtins.open(path, *arguments, **options)  # noqa: SIM115
+            self._name = path.name
+            counts.setdefault(path.name, 0)
+            self.seek = self._file.seek
+
+        def read(self, size=-1):
+            data = self._file.read(size)
+            counts[self._name] += len(data)
+            return data
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *_):
+            self._file.close()
+
+    with monkeypatch.context() as patched:
+        patched.setattr(records, "open", Counting, raising=False)
+        yield counts
+
+
+@pytest.mark.parametrize("capture", CAPTURES, ids=lambda path: path.name)
+def test_on_real_logs_as_they_grow(capture, tmp_path):
+    shutil.copytree(capture / "home", tmp_path, dirs_exist_ok=True)
+    whole = {path: path.read_bytes() for path in sorted(tmp_path.rglob("*.jsonl*"))}
+    rng = random.Random(capture.name)
+    expected = plain(tmp_path)
+    times = {path: path.stat().st_mtime for path in whole}
+    for share in (0.3, 0.7, 1):
+        for path, data in whole.items():
+            path.write_bytes(data[: int(len(data) * min(1, share * rng.uniform(1, 1.2)))])
+            os.utime(path, (times[path], times[path]))
+        view = look(tmp_path)
+    assert facts(view) == expected
+    assert facts(look(tmp_path)) == expected, "from finished rows"
+    total = sum((each.tokens for each in spent(tmp_path)), Tokens())
+    assert total == sum((row.tokens for row in view.rows.values()), Tokens())
+
+
+def random_session(folder, name, rng, origins):
+    """Writes a session that may begin with an unmarked copy of another, whose counts it may have seen larger."""
+    log = Transcript(folder, name, at=time.time() - rng.choice([9000, 9010, 90_000]))
+    if origins and rng.random() < 0.5:
+        lines = rng.choice(origins).path.read_bytes().splitlines()
+        for line in lines[: rng.randint(1, len(lines))]:
+            record = json.loads(line)
+            if "usage" in record["message"] and rng.random() < 0.2:
+                record["message"]["usage"]["output_tokens"] += 5
+            log.raw(json.dumps(record | {"sessionId": name}).encode() + b"\n")
+    random_turn(log, rng)
+    return log
+
+
+def random_turn(log, rng):
+    log.user(f"prompt {rng.random()}")
+    for _ in range(rng.randint(0, 6)):
+        call = f"call {rng.random()}"
+        path = f"/shop/{rng.choice('ab')}.py"
+        tool, given = rng.choice(
+            [
+                ("Read", {"file_path": path}),
+                ("Write", {"file_path": path, "content": f"v{rng.randint(0, 2)}"}),
+                ("Edit", {"file_path": path, "old_string": "v1", "new_string": "v2"}),
+                ("Bash", {"command": rng.choice(["pytest", "rm a.py", "ls"])}),
+            ]
+        )
+        log.call(call, tool, **given).result(call, "Exit code 1", failed=rng.random() < 0.2)
+        log.raw(rng.choice([b""] * 9 + [b"junk\n"]) if log.path.name.startswith("agent-") else b"")
+    if rng.random() < 0.8:
+        log.reply(f"answer {rng.random()}", rng.randint(1, 99))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_an_index_that_has_followed_any_changes_equals_a_new_one(seed, tmp_path, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setattr(tail, "CHUNK_BYTES", rng.choice([300, 1 << 20]))
+    monkeypatch.setattr(log_indexer, "FLUSH_INTERVAL_BYTES", rng.choice([500, 1 << 24]))
+    sessions = []
+    for step in range(8):
+        action = rng.choice(["new", "new", "grow", "child", "delete", "codex"]) if sessions else "new"
+        if action == "new":
+            sessions.append(random_session(tmp_path, f"s{step}", rng, sessions))
+        elif action == "grow":
+            random_turn(rng.choice(sessions), rng)
+        elif action == "child":
+            parent = rng.choice(sessions)
+            random_turn(Transcript(tmp_path, parent.session, f"a{step}", parent.at, description="help"), rng)
+        elif action == "delete":
+            sessions.pop(rng.randrange(len(sessions))).path.unlink()
+        else:
+            random_log(tmp_path, f"c{step}", None, rng, age=9000)
+        look(tmp_path, history=rng.random() < 0.7)
+    followed = facts(look(tmp_path)), sorted(each.tokens.total for each in spent(tmp_path))
+    forget(tmp_path)
+    assert (facts(look(tmp_path)), sorted(each.tokens.total for each in spent(tmp_path))) == followed
+    assert sum(followed[1]) == sum(row.tokens.total for row in observe(tmp_path).view(True).rows.values())
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_reading(seed, tmp_path):
+    rng = random.Random(seed)
+    sessions = []
+    for step in range(6):
+        if sessions and rng.random() < 0.3:
+            random_turn(rng.choice(sessions), rng)
+        else:
+            sessions.append(random_session(tmp_path, f"s{step}", rng, []))
+        assert facts(look(tmp_path)) == plain(tmp_path)
+
+
+def test_an_unchanged_log_is_not_opened_and_a_grown_one_is_read_from_its_offset(tmp_path, monkeypatch):
+    grown = Transcript(tmp_path, "grown").user("Go.").user("x" * 500_000).reply("one", 1)
+    Transcript(tmp_path, "same").user("Go.").reply("two", 2)
+    Transcript(tmp_path, "unused").raw(b'{"type":"mode"}\n')
+    os.utime(grown.path.with_name("unused.jsonl"), (0, 0))
+    look(tmp_path)
+    with bytes_read(monkeypatch) as counts:
+        assert (tokens(tmp_path), counts) == ({"grown": 1, "same": 2}, {})
+        grown.user("More.").reply("three", 4)
+        assert tokens(tmp_path) == {"grown": 5, "same": 2}
+    assert list(counts) == ["grown.jsonl"]
+    assert counts["grown.jsonl"] < 100_000
+
+
+def test_a_live_threads_calls_are_read_from_the_offset_too(tmp_path, monkeypatch):
+    log = Transcript(tmp_path, "live", at=time.time() - 10).user("x" * 500_000).call("1", "Bash", command="make")
+    assert look(tmp_path).rows["live"].reason == "make"
+    log.result("1").call("2", "Bash", command="pytest")
+    with bytes_read(monkeypatch) as counts:
+        assert look(tmp_path).rows["live"].reason == "pytest"
+    assert counts["live.jsonl"] < 100_000
+
+
+@pytest.mark.parametrize("filler", [0, 50])
+def test_a_log_that_is_replaced_is_read_anew(tmp_path, filler):
+    log = Transcript(tmp_path, "s", at=1e9).user("Go.").reply("one", 1)
+    look(tmp_path)
+    log.path.write_bytes(b"")
+    Transcript(tmp_path, "s", at=1e9).user("Go." + "x" * filler).reply("two", 7)
+    os.utime(log.path, (1e9, 1e9))
+    assert tokens(tmp_path) == {"s": 7}
+
+
+def test_a_meta_file_that_comes_late_names_the_child(tmp_path):
+    Transcript(tmp_path, "s").user("Go.").reply("one", 1)
+    child = Transcript(tmp_path, "s", "a").user("Help.").reply("two", 1)
+    look(tmp_path)
+    child.path.with_suffix(".meta.json").write_text('{"description": "helper"}')
+    assert look(tmp_path).rows["a"].label == "helper"
+
+
+def test_a_recent_copy_of_an_old_session_is_not_charged_for_it(tmp_path):
+    origin = Transcript(tmp_path, "origin", at=time.time() - 90_000).user("Go.").reply("one", 100)
+    os.utime(origin.path, (origin.at, origin.at))
+    Transcript(tmp_path, "copy").raw(origin.path.read_bytes().replace(b"origin", b"copy")).user("On.").reply("two", 5)
+    assert tokens(tmp_path, history=False) == {"copy": 5}
+    assert observe(tmp_path, history=False).tree.threads["copy"].tokens.total == 5
+
+
+def test_spend_is_cut_exactly_at_both_ends_and_unpriced_tokens_are_apart(tmp_path):
+    log = Rollout(tmp_path, "a", at=1e9 + 900 * 3).start()
+    times = [log.spend(str(tokens), tokens).at for tokens in (1, 10, 100)]
+    log.spend("unpriced", 1000, model="unlisted")
+    assert [(each.tokens.total, each.unpriced, each.cost > 0, each.folder) for each in spent(tmp_path)] == [
+        (111, 0, True, "/shop"),
+        (1000, 1000, False, "/shop"),
+    ]
+    assert [each.tokens.total for each in spent(tmp_path, times[1], times[2])] == [10]
+
+
+def test_other_prices_or_other_readers_get_a_new_index(tmp_path, monkeypatch):
+    truth = runaway.write(tmp_path, children=2, steps=3)
+    folder = tmp_path / ".local/state/tower/index"
+    look(tmp_path)
+    rows = look(tmp_path, Config(prices={"gpt-5.5": Price(1e6, 1e6, 1e6, 1e6, 1e6)})).rows
+    assert sum(row.cost for row in rows.values()) == truth.tokens
+    look(tmp_path)
+    (before,) = folder.iterdir()
+    monkeypatch.setattr(index_module, "_SOURCE_PACKAGES", ("runtimes",))
+    look(tmp_path)
+    (after,) = folder.iterdir()
+    assert after != before
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_damaged_index_is_made_anew(tmp_path, seed):
+    runaway.write(tmp_path, children=3, steps=12)
+    expected = tokens(tmp_path)
+    (file,) = (tmp_path / ".local/state/tower/index").iterdir()
+    rng, data = random.Random(seed), bytearray(file.read_bytes())
+    if seed % 3 == 0:
+        del data[rng.randrange(len(data)) :]
+    for _ in range(rng.choice([3, 300]) if seed % 3 else 0):
+        data[rng.randrange(len(data))] = rng.randrange(256)
+    file.write_bytes(data)
+    assert tokens(tmp_path) == tokens(tmp_path) == expected
+    assert sum(each.tokens.total for each in spent(tmp_path)) == sum(expected.values())
+
+
+def test_an_index_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
+    log = Transcript(tmp_path, "s").user("Go.").reply("one", 1)
+    look(tmp_path)
+    log.reply("two", 2)
+    monkeypatch.setattr(index_module.Index.__init__, "__defaults__", (0,))
+    (file,) = (tmp_path / ".local/state/tower/index").iterdir()
+    with closing(sqlite3.connect(file, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert tokens(tmp_path) == {"s": 3}
+
+
+def test_the_one_file_of_an_earlier_release_is_replaced(tmp_path):
+    Transcript(tmp_path, "s").user("Go.").reply("one", 1)
+    old = tmp_path / ".local/state/tower/index"
+    old.parent.mkdir(parents=True)
+    old.write_bytes(b"tower index 1 0\n")
+    assert (tokens(tmp_path), old.is_dir()) == ({"s": 1}, True)

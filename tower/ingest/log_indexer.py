@@ -1,0 +1,202 @@
+"""This module reads one log, or what is new in it, with its runtime's reader, and makes its entry for the index."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace as with_fields
+from typing import NamedTuple
+
+from msgspec import Raw, msgpack
+from msgspec.structs import replace
+
+from tower.core import events as ev
+from tower.core.detached_thread import DetachedThread
+from tower.ingest import packing, spend
+from tower.ingest.checkpoint import Checkpoint, LogLedger, Settlement
+from tower.ingest.condenser import Condenser
+from tower.ingest.follower import FileFollower, Follower, TableFollower
+from tower.ingest.index import Contents, Entry, Header
+from tower.ingest.listing import IndexedLog
+from tower.ingest.prices import Prices
+from tower.runtimes.base import Log, Rewritten
+from tower.runtimes.common.ledger import Claim
+from tower.runtimes.common.records import READ_ERRORS, cause
+
+FLUSH_INTERVAL_BYTES = 16 << 20
+"""The events found so far are given out each time that this much has been read."""
+_UNIDENTIFIED_RETRY_S = 60.0
+"""A runtime may be waiting for the rest of a first line, so a newer file that names no thread is looked at again."""
+_FAILED = "failed"
+"""This read stamp matches no log, so the reading is tried again."""
+_UNSETTLED = -1
+
+
+class Job(NamedTuple):
+    """A Job asks for the entry of one log."""
+
+    log: IndexedLog
+    prices: Prices
+    is_wanted: bool = True
+    """The log is read, and not only identified."""
+    before: Contents | None = None
+    with_calls: bool = False
+    settlement: Settlement | None = None
+    """If this is given, the log is read again under it."""
+
+
+def index_log(job: Job) -> Entry | str:
+    """Does a job. If there is no entry to store, it returns what is wrong with the file, or else an empty text."""
+    listed = job.log
+    try:
+        log = listed.log if listed.is_identified and listed.key else _identify(listed)
+        if log is None:
+            header = listed.header
+            is_final = time.time() - header.modified > _UNIDENTIFIED_RETRY_S
+            return (
+                Entry(Header(header.runtime, header.path, header.stamp, header.size, header.modified))
+                if is_final
+                else ""
+            )
+        if not job.is_wanted:
+            return Entry(listed.header)
+        indexer = LogIndexer(job, log)
+        try:
+            return indexer.finish()
+        except Rewritten:
+            return LogIndexer(job._replace(before=None), log).finish()
+    except FileNotFoundError:
+        return ""
+    except READ_ERRORS as failure:
+        return cause(failure)
+    except UnicodeEncodeError:
+        return "its name is not valid text"
+
+
+def _identify(listed: IndexedLog) -> Log | None:
+    path = listed.path
+    log = listed.runtime.identify(path) if listed.runtime.is_log(path) else None
+    if log:
+        listed.header = identified(listed.header, log)
+    return log
+
+
+def identified(header: Header, log: Log) -> Header:
+    """Returns the header with what the start of the log says."""
+    # A name that is not valid text must fail here, and not when the header is stored.
+    log.key.encode()
+    return replace(
+        header,
+        key=log.key,
+        thread=log.about.thread,
+        swarm=log.swarm,
+        framed=log.framed,
+        about=Raw(msgpack.encode(log.about)),
+        awaited=os.fsencode(log.awaited) if log.awaited else b"",
+    )
+
+
+class LogIndexer:
+    """A LogIndexer is one reading of a log for the index. It goes on from the log's checkpoint if that still holds."""
+
+    def __init__(self, job: Job, log: Log, look_up: Callable[[int], Claim | None] | None = None) -> None:
+        """`look_up` names the owners of requests that the index may not know of yet."""
+        listed = job.log
+        self._listed = listed
+        self.prices = job.prices
+        self._log = log = with_fields(log, awaited=None)
+        self._earlier: list[ev.Event] = []
+        self._new: list[ev.Event] = []
+        saved = Checkpoint.unpack(job.before.checkpoint) if job.before else None
+        with_calls = job.with_calls or bool(saved and saved.calls)
+        self.follower: Follower
+        if listed.database:
+            self.follower = TableFollower(listed.runtime, log, listed.modified, listed.database)
+        else:
+            self.follower = FileFollower(listed.runtime, log, listed.modified, listed.size, skims=not with_calls)
+
+        requests: list[spend.Request] = []
+        if (
+            job.before
+            and saved
+            and saved.reading
+            and isinstance(self.follower, FileFollower)
+            and _holds(saved, job, log)
+        ):
+            self.follower.resume(saved.reading)
+            self.ledger, self._calls = saved.ledger, saved.calls
+            self._earlier = [e for e in packing.unpack_events(job.before.events) if not isinstance(e, ev.LogRead)]
+            requests = spend.unpack_requests(job.before.requests)
+        else:
+            settlement = saved.ledger.settlement if saved and job.settlement is None else job.settlement
+            self.ledger = LogLedger(settlement or {})
+            self._calls = DetachedThread(log.about.thread, log.about.at) if with_calls else None
+        self.ledger.look_up = look_up
+        self.follower.ledger = self.ledger
+        self._condenser = Condenser(log.about.thread, job.prices, requests, is_resumed=bool(self._earlier))
+
+    def steps(self) -> Iterator[list[ev.Event]]:
+        """Yields all the log's events, condensed, in short steps of which most are empty. It may raise Rewritten."""
+        earlier = self._earlier
+        next_flush = self.follower.position + FLUSH_INTERVAL_BYTES
+        for events in self.follower.poll():
+            self._condenser.add(events)
+            if self._calls:
+                self._calls.add(event for event in events if event.thread == self._log.about.thread)
+            if self.follower.position < next_flush:
+                yield []
+                continue
+            next_flush += FLUSH_INTERVAL_BYTES
+            yield earlier + self._flush()
+            earlier = []
+        yield earlier + self._flush()
+
+    def _flush(self) -> list[ev.Event]:
+        events = self._condenser.flush()
+        self._new += events
+        return events
+
+    def finish(self) -> Entry:
+        for _ in self.steps():
+            pass
+        return self.entry()
+
+    def entry(self) -> Entry:
+        """Makes the entry, after the last step. It raises FileNotFoundError if the log has gone."""
+        report = self.follower.last_report
+        if report is None:
+            raise FileNotFoundError
+        thread = self._log.about.thread
+        events = self._earlier + self._new
+        reading = self.follower.reading() if isinstance(self.follower, FileFollower) else None
+        self.ledger.look_up = None
+        own, held = self.ledger.requests(thread)
+        active_at = max([event.at for event in events])
+        resumable = None if report.error else reading
+        checkpoint = Checkpoint(self._log, self._listed.stamp, resumable, self.ledger, active_at, self._calls)
+        contents = Contents(packing.pack(events), packing.pack(self._condenser.requests), checkpoint.pack())
+        described = [e for e in (self._log.about, *events) if type(e) is ev.ThreadDescribed and e.thread == thread]
+        header = replace(
+            self._listed.header,
+            read_stamp=_FAILED if report.error else self._listed.stamp,
+            offset=reading.tail.offset if reading else 0,
+            mark=reading.tail.mark if reading else b"",
+            digest=self._listed.header.digest_of(contents.events),
+            folder=next((each.cwd for each in described if each.cwd), ""),
+            title=next((each.title for each in reversed(described) if each.title), ""),
+            has_calls=self._calls is not None,
+            has_claims=bool(own or held),
+            settled_with=_UNSETTLED if self.ledger.settlement else 0,
+            spend=Raw(msgpack.encode(list(spend.by_period(self._condenser.requests)))),
+        )
+        return Entry(header, contents, own, held)
+
+
+def _holds(saved: Checkpoint, job: Job, log: Log) -> bool:
+    """Says whether the job can go on from a checkpoint. The file must be the same one, and must have grown."""
+    if job.settlement is not None or (job.with_calls and not saved.calls) or saved.log != log:
+        return False
+    file_before, *copies_before = saved.stamp.split()
+    file_now, *copies_now = job.log.stamp.split()
+    inode_before, size_before, _ = file_before.split(":")
+    inode_now, size_now, _ = file_now.split(":")
+    return inode_now == inode_before and int(size_now) > int(size_before) and copies_now == copies_before
