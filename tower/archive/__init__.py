@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import chain
 from math import inf
 
 from msgspec.structs import replace
@@ -14,7 +15,6 @@ from tower.config import Config
 from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
-from tower.core.replay.merge_streams import merge_streams
 from tower.core.replay.summaries import Summary
 from tower.core.replay.timeline import Timeline
 from tower.core.view.totals import Outline
@@ -23,7 +23,7 @@ from tower.daemon import lifecycle
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
-from tower.slices import in_bulk, in_slices
+from tower.slices import gc_suspended, in_bulk, in_slices
 from tower.store.recordings import open_recordings
 
 _LIST_REFRESH_S = 0.5
@@ -32,7 +32,7 @@ _LIST_REFRESH_S = 0.5
 async def timeline_of(events: list[Event], limits: Thresholds) -> Timeline:
     """Builds a timeline without blocking the event loop."""
     timeline = Timeline(limits)
-    with in_bulk():
+    with gc_suspended():
         await in_slices(build_timeline(timeline, events), bulk=True)
     return timeline
 
@@ -96,7 +96,7 @@ class Archive:
             yield _without_launched_agents(found)
 
     async def recording(self, target: str) -> list[Event]:
-        """Returns the events of the swarm that holds this thread."""
+        """Returns the events of the swarm that holds this thread, one stream after another."""
         async with self._opened(bulk=True) as (catalog, loader):
             with in_bulk():
                 return await loader.events(catalog.find(target))
@@ -112,12 +112,13 @@ class Archive:
     async def view(self, moment: float, history: bool) -> View:
         """Shows each swarm that had begun by then. Without `history`, those that had ended long before are left out."""
         since = -inf if history else moment - self._config.recent
-        async with self._opened() as (catalog, loader):
+        async with self._opened(bulk=True) as (catalog, loader):
             swarms = sorted(catalog.swarms.values(), key=lambda swarm: swarm.earliest_start)
             wanted = [swarm for swarm in swarms if swarm.earliest_start <= moment and swarm.last_activity >= since]
-            # Each swarm is first put in order by itself, since the time of a loss is judged from its own swarm.
-            streams = [await loader.events(swarm, alone=True) for swarm in wanted]
-        events = merge_streams([event for event in stream if event.at <= moment] for stream in streams)
+            # Each swarm is loaded by itself, since the time of a loss is judged from its own swarm.
+            with in_bulk():
+                streams = [await loader.events(swarm, alone=True) for swarm in wanted]
+        events = [event for stream in streams for event in stream if event.at <= moment]
         timeline = await timeline_of(events, self._config.alerts)
         return _without_old_swarms(timeline.view(moment), since)
 
@@ -134,7 +135,7 @@ class Archive:
                     self.warnings.add(str(error))
         if not streams:
             return view
-        timeline = await timeline_of(merge_streams(streams), self._config.alerts)
+        timeline = await timeline_of(list(chain(*streams)), self._config.alerts)
         return _merge_views(view, timeline.view(view.at))
 
 

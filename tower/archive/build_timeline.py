@@ -1,18 +1,27 @@
 """This module plays a recording once through a host's model, and keeps each thread's row whenever it changes.
 
 Rows are derived by the same functions as live ones. What the gate did comes from the recording's notes.
+
+Only milestones are played in their order across threads. A thread's routine events wait in its backlog until its next
+milestone or frame, and get frames of their own only while the thread is not steady: see `core/replay/routine.py`.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from math import inf
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from heapq import heappop, heappush
+from itertools import accumulate, compress, groupby, repeat
+from math import inf, nextafter
+from operator import attrgetter, is_
+from typing import cast
 
 from tower.core import events as ev
 from tower.core.alerts import loops, threads
 from tower.core.control import Control
 from tower.core.effects import RecordEvent
-from tower.core.replay import marks
+from tower.core.replay import marks, routine
+from tower.core.replay.backlog import Backlog
 from tower.core.replay.gate_log import Governed, Note, Restrained, Ruled
+from tower.core.replay.merge_streams import in_order
 from tower.core.replay.timeline import Frame, Lane, Series, Timeline
 from tower.core.states import ENDED, FREE, State, status
 from tower.core.thread import Thread
@@ -27,29 +36,79 @@ _HELD: frozenset[State] = frozenset({"held", "queued", "paused", "asking"})
 _PAST: tuple[Control, str] = "past", "this is a recording"
 _QUIET_EVENTS = frozenset({ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.WorkInspected})
 """These events make a moment of their own only where they change a state."""
-_NOT_IN_DETAIL = frozenset({ev.StandInReplaced, ev.FileRead, ev.FileWritten})
-_EVENTS_PER_STEP = 200
+_ROUTINE_MOMENTS = routine.ROUTINE - _QUIET_EVENTS
+_MILESTONES_PER_STEP = 50
 
 
-def build_timeline(timeline: Timeline, events: Iterable[ev.Event]) -> Iterator[None]:
-    """Fills an empty timeline, in short steps that the caller drives."""
-    builder = _TimelineBuilder(timeline)
-    for number, event in enumerate(events):
+def build_timeline(timeline: Timeline, events: list[ev.Event]) -> Iterator[None]:
+    """Fills an empty timeline, in short steps that the caller drives. Only events of one instant need be in order."""
+    by_thread: defaultdict[str, list[ev.Event]] = defaultdict(list)
+    for name, run in groupby(events, attrgetter("thread")):
+        by_thread[name] += run
+    backlogs = {}
+    for name, own in by_thread.items():
+        backlogs[name] = Backlog(own, timeline.limits.loop)
+        yield
+    builder = _TimelineBuilder(timeline, backlogs)
+    for number, event in enumerate(in_order(routine.milestones(events))):
+        yield from builder.advance(event.at)
         builder.take(event)
-        if number % _EVENTS_PER_STEP == 0:
+        if number % _MILESTONES_PER_STEP == 0:
             yield
-    builder.add_frames()
+    yield from builder.advance(inf)
+    yield from _add_routine_work(timeline, backlogs)
     for conflict in timeline.tree.writes.history():
         timeline.conflicts.setdefault(conflict.path, Series()).add(conflict.at, conflict)
     found = [*timeline.marks, *marks.conflicts(timeline), *marks.orders(timeline)]
     timeline.marks = sorted(found, key=lambda mark: mark.at)
 
 
-class _TimelineBuilder:
-    """A _TimelineBuilder takes the events of a recording in order, and adds frames for the threads that they change."""
+def _add_routine_work(timeline: Timeline, backlogs: Mapping[str, Backlog]) -> Iterator[None]:
+    """Adds the spend of every thread, and a moment for each of its routine events."""
+    moments = set(timeline.moments)
+    times: list[float] = []
+    amounts: list[int] = []
+    for name, lane in timeline.lanes.items():
+        backlog = backlogs[name]
+        lane.events = backlog.events
+        kinds = list(map(type, backlog.events))
+        moments.update(compress(backlog.times, map(_ROUTINE_MOMENTS.__contains__, kinds)))
+        is_spend = list(map(is_, kinds, repeat(ev.TokensSpent)))
+        spends = cast(list[ev.TokensSpent], list(compress(backlog.events, is_spend)))
+        totals = [spend.tokens.total for spend in spends]
+        lane.spent = Series(compress(backlog.times, is_spend), accumulate(totals))
+        times += lane.spent.times
+        amounts += totals
+        _add_spend_by_model(timeline, lane, spends, totals)
+        yield
+    timeline.moments = sorted(moments)
+    order = sorted(range(len(times)), key=times.__getitem__)
+    timeline.spent = Series(map(times.__getitem__, order), accumulate(map(amounts.__getitem__, order)))
 
-    def __init__(self, timeline: Timeline) -> None:
+
+def _add_spend_by_model(timeline: Timeline, lane: Lane, spends: list[ev.TokensSpent], totals: list[int]) -> None:
+    models = [spend.model or _model_at(lane, spend.at) for spend in spends]
+    for model in dict.fromkeys(models):
+        is_of_model = list(map(model.__eq__, models))
+        timeline.by_model[model] += sum(compress(totals, is_of_model))
+        costs = [timeline.cost_by_model.get(model, 0.0), *[spend.cost for spend in compress(spends, is_of_model)]]
+        timeline.cost_by_model[model] = None if None in costs else sum(filter(None, costs))
+
+
+def _model_at(lane: Lane, moment: float) -> str:
+    frame = lane.frames.at(moment)
+    return (frame.row.model if frame else None) or "?"
+
+
+class _TimelineBuilder:
+    """A _TimelineBuilder takes the milestones of a recording in order, and adds frames for the threads that change."""
+
+    def __init__(self, timeline: Timeline, backlogs: dict[str, Backlog]) -> None:
         self._timeline = timeline
+        self._backlogs = backlogs
+        self._due: list[tuple[float, str]] = []
+        """This is a heap of the times at which a thread may need a frame without a milestone."""
+        self._parent_of_stand_in: dict[str, str | None] = {}
         self._model = HostModel(has_gate=False)
         self._tree = timeline.tree = self._model.tree
         self._now = -inf
@@ -61,37 +120,74 @@ class _TimelineBuilder:
         self._fanouts: dict[str, Fanout] = {}
         self._parent_of_live: dict[str, str | None] = {}
         self._live_children: Counter[str | None] = Counter()
-        self._tokens = 0
         self._working = 0
+
+    def advance(self, until: float) -> Iterator[None]:
+        """Makes the frames of every instant before a time, and then moves on to that time."""
+        while until > self._now:
+            self._add_frames()
+            self._now = min(until, self._due[0][0]) if self._due else until
+            while self._due and self._due[0][0] <= self._now:
+                _, name = heappop(self._due)
+                if self._backlogs[name].next_time <= self._now:
+                    self._changed[name] = None
+            if self._now < until:
+                yield
 
     def take(self, event: ev.Event) -> None:
         name = event.thread
-        if event.at > self._now:
-            self.add_frames()
-            self._now = event.at
+        backlog = self._backlogs[name]
+        known = self._tree.threads.get(name)
+        earlier = backlog.take_before(event, known.calls if known else ())
+        backlog.is_steady = False
         if isinstance(event, Note):
+            self._apply(earlier)
             self._take_note(event)
             return
-        is_new = name not in self._tree.threads
-        for effect in self._model.apply(Logged((event,)), self._now):
-            # Without a gate, the only effects are about stand-ins that have gone.
-            if isinstance(effect, RecordEvent):
-                self._changed[effect.event.thread] = None
+        if isinstance(event, ev.SpawnRequested):
+            # The end of the parent's call will remove this stand-in, so it must not be left out.
+            self._catch_up(event.parent, nextafter(self._now, -inf))
+        self._apply([*earlier, event])
         thread = self._tree.threads.get(name)
         if thread is None:
             return
         self._changed[name] = None
         if type(event) not in _QUIET_EVENTS:
             self._is_moment = True
-        if is_new:
-            self._timeline.lanes.setdefault(name, Lane())
+        if name not in self._timeline.lanes or (thread.parent and thread.parent not in self._timeline.lanes):
+            # An ancestor whose log is missing enters the tree with its descendant, and has no event of its own.
+            for member in self._tree.lineage(thread):
+                if member.id not in self._timeline.lanes:
+                    self._add_lane(member)
+        elif known is None:
             self._mark_children_changed(thread)
-        if isinstance(event, ev.TokensSpent):
-            self._add_spend(event, thread)
-        elif isinstance(event, ev.AgentLaunched):
+        if isinstance(event, ev.AgentLaunched):
             self._changed[event.agent] = None
-        elif type(event) not in _NOT_IN_DETAIL:
-            self._timeline.lanes[name].events.append(event)
+
+    def _add_lane(self, thread: Thread) -> None:
+        self._timeline.lanes[thread.id] = Lane()
+        self._changed[thread.id] = None
+        self._mark_children_changed(thread)
+        if thread.id in self._backlogs:
+            # With a frame after its last event, a view of the end needs nothing more of the thread.
+            heappush(self._due, (self._backlogs[thread.id].times[-1], thread.id))
+        else:
+            self._backlogs[thread.id] = Backlog([], 0)
+
+    def _apply(self, events: list[ev.Event]) -> None:
+        for effect in self._model.apply(Logged(events), self._now):
+            # Without a gate, the only effects are about stand-ins that have gone.
+            if isinstance(effect, RecordEvent):
+                self._changed[effect.event.thread] = None
+
+    def _catch_up(self, name: str, moment: float) -> None:
+        """Applies the thread's routine events up to a time. The thread then needs a frame to count as steady again."""
+        if thread := self._tree.threads.get(name):
+            backlog = self._backlogs[name]
+            if backlog.next_time <= moment:
+                self._apply(backlog.take_until(moment, thread.calls))
+            backlog.is_steady = False
+            self._changed[name] = None
 
     def _mark_children_changed(self, thread: Thread) -> None:
         self._changed.update(dict.fromkeys(child.id for child in self._tree.children(thread)))
@@ -116,23 +212,15 @@ class _TimelineBuilder:
                 self._is_moment = True
             series.add(self._now, note)
 
-    def _add_spend(self, event: ev.TokensSpent, thread: Thread) -> None:
-        timeline = self._timeline
-        model = event.model or thread.model or "?"
-        self._tokens += event.tokens.total
-        timeline.lanes[thread.id].spent.add(self._now, thread.tokens.total)
-        timeline.spent.add(self._now, self._tokens)
-        timeline.by_model[model] += event.tokens.total
-        cost = timeline.cost_by_model.get(model, 0.0)
-        timeline.cost_by_model[model] = None if cost is None or event.cost is None else cost + event.cost
-
-    def add_frames(self) -> None:
+    def _add_frames(self) -> None:
         """Makes the frames for the instant that is now over."""
         if not self._changed:
             return
         timeline = self._timeline
         while self._changed:
-            name, _ = self._changed.popitem()
+            name = next(reversed(self._changed))
+            self._catch_up(name, self._now)
+            del self._changed[name]
             if name in timeline.lanes:
                 self._add_frame(name, timeline.lanes[name])
         timeline.last = self._now
@@ -144,6 +232,10 @@ class _TimelineBuilder:
 
     def _add_frame(self, name: str, lane: Lane) -> None:
         thread = self._tree.threads.get(name)
+        if thread and thread.is_stand_in:
+            self._parent_of_stand_in[name] = thread.parent
+        else:
+            self._parent_of_stand_in.pop(name, None)
         frame = self._frame(thread) if thread else None
         state = frame.row.state if frame else None
         self._count_as_child(name, thread.parent if thread else None, state is not None and state not in ENDED)
@@ -165,11 +257,16 @@ class _TimelineBuilder:
         if was_live:
             former = self._parent_of_live.pop(name)
             self._live_children[former] -= 1
-            self._changed[former or ""] = None
+            self._mark_parent_changed(former, name)
         if is_live:
             self._parent_of_live[name] = parent
             self._live_children[parent] += 1
-            self._changed[parent or ""] = None
+            self._mark_parent_changed(parent, name)
+
+    def _mark_parent_changed(self, parent: str | None, child: str) -> None:
+        """A steady thread looks the same with any number of children, but a stand-in keeps it from being steady."""
+        if parent in self._backlogs and (child in self._parent_of_stand_in or not self._backlogs[parent].is_steady):
+            self._changed[parent] = None
 
     def _frame(self, thread: Thread) -> Frame:
         name = thread.id
@@ -184,16 +281,22 @@ class _TimelineBuilder:
             ruling = self._tree.rulings.get(name)
             if_intact = verdicts(thread, found.state, False, ruling)
             if_overwritten = verdicts(thread, found.state, True, ruling)
+        backlog = self._backlogs[name]
+        loop_threshold = self._timeline.limits.loop if backlog.may_loop else 0
         alerts = (
             *threads.of_thread(thread, found, if_intact, is_answerable=False),
             *threads.of_provider_error(thread, (), {}, self._now),
-            *loops.loop(thread, found, self._tree, 0, self._timeline.limits.loop, self._now),
+            *loops.loop(thread, found, self._tree, 0, loop_threshold, self._now),
         )
         position = rows.Position(thread.parent in self._tree.threads, wave, own_fanout)
         row = rows.row(thread, found, _PAST, if_intact, position, None)
         is_held = bool(restraint.hold and restraint.hold.order) and found.state in _HELD
         heard_at = max(thread.heard_at, self._held_until.get(name, 0))
-        return Frame(row, alerts, heard_at, if_overwritten, is_held)
+        awaits_child = name in self._parent_of_stand_in.values()
+        backlog.is_steady = not (backlog.may_loop or awaits_child) and routine.is_steady(thread, found.state, restraint)
+        if not backlog.is_steady and backlog.next_time < inf:
+            heappush(self._due, (backlog.next_time, name))
+        return Frame(row, alerts, heard_at, if_overwritten, is_held, backlog.next_time if backlog.is_steady else inf)
 
     def _waves(self, thread: Thread, note: Restrained | None) -> tuple[int | None, Fanout | None]:
         """Returns the thread's wave, and the progress of its children's. A plan's waves come from its journal."""

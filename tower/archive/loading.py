@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
+from itertools import compress, count, groupby
+from operator import attrgetter, not_
 
 from msgspec.structs import replace
 
@@ -12,7 +14,7 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.replay.buffer import kept
 from tower.core.replay.gate_log import Note, Ruled, releases
-from tower.core.replay.merge_streams import merge_streams
+from tower.core.replay.merge_streams import in_order, join_streams, merge_streams, with_backdated_losses
 from tower.core.replay.summaries import Summary, summarize
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling
@@ -64,10 +66,11 @@ class Loader:
         self._bulk = bulk
 
     async def events(self, swarm: ArchivedSwarm, alone: bool = False) -> list[ev.Event]:
-        """Returns the swarm's events in order. Unless `alone`, a plan comes with the agents that its tasks launched."""
-        events = merge_streams(await self._streams(swarm, alone))
+        """Returns the swarm's events stream by stream. Unless `alone`, a plan comes with its tasks' agents."""
+        events = join_streams(await self._streams(swarm, alone))
         found = await self._probe(events)
-        return merge_streams([events, found]) if found else events
+        events += found
+        return with_backdated_losses(events) if any(isinstance(event, ev.ProcessLost) for event in found) else events
 
     async def summary(self, swarm: ArchivedSwarm) -> Summary:
         events = merge_streams(await self._streams(swarm, alone=False))
@@ -92,7 +95,8 @@ class Loader:
         streams = await self._own_streams(swarm)
         if alone:
             return streams
-        agents = [event.agent for stream in streams for event in stream if isinstance(event, ev.AgentLaunched)]
+        journals = [stream for stream in streams if ev.AgentLaunched in map(type, stream)]
+        agents = [event.agent for stream in journals for event in stream if isinstance(event, ev.AgentLaunched)]
         launched = {found.root: found for agent in agents if (found := self._catalog.by_thread.get(agent))}
         for other in launched.values():
             if other is not swarm:
@@ -162,7 +166,7 @@ class Loader:
     async def _probe(self, events: list[ev.Event]) -> list[ev.Event]:
         """Returns what no log can say: that a process has died, and what became of a thread's work."""
         model = HostModel(has_gate=False)
-        tree = await self._play(events_for_probe(events), model)
+        tree = await self._play(in_order(events_for_probe(events)), model)
         now = time.time()
         found: list[ev.Event] = []
         for runtime in self._catalog.runtimes:
@@ -182,7 +186,8 @@ class Loader:
                 if self._paths.copy_store.exists():
                     opening = open_copy_store(self._paths.copy_store, self._config.copies)
                     copy_store = await stack.enter_async_context(opening)
-                found += await evidence.inspect(ended, tree, now, copy_store)
+                inspections = await evidence.inspect(ended, tree, now, copy_store)
+                found += [new for new in inspections if not evidence.agrees(tree.threads[new.thread].inspection, new)]
                 if copy_store:
                     found += _rulings_on(tree, await copy_store.rulings())
         return found
@@ -193,24 +198,28 @@ def events_for_probe(events: list[ev.Event]) -> list[ev.Event]:
 
     The caller will play all the events to build a timeline, so the probe should not play them all as well.
     """
-    # The end of a spawn call removes the stand-in for its child.
-    spawn_calls: set[str] = set()
-    needed: list[int] = []
-    latest: dict[tuple[str, type[ev.Event]], int] = {}
-    for index, event in enumerate(events):
-        kind = type(event)
-        if kind not in _SIGNS_OF_LIFE:
-            needed.append(index)
-            if isinstance(event, ev.SpawnRequested):
-                spawn_calls.add(event.thread)
-        elif isinstance(event, ev.ToolStarted) and event.spawn:
-            needed.append(index)
-            spawn_calls.add(event.call)
-        elif isinstance(event, ev.ToolEnded) and event.call in spawn_calls:
-            needed.append(index)
-        else:
-            latest[event.thread, kind] = index
-    return [events[index] for index in sorted([*needed, *latest.values()])]
+    kinds = list(map(type, events))
+    needed = set(compress(count(), map(not_, map(_SIGNS_OF_LIFE.__contains__, kinds))))
+    start = 0
+    for _, run in groupby(map(attrgetter("thread"), events)):
+        end = start + len(list(run))
+        last_of_each_kind = dict(zip(kinds[start:end], range(start, end), strict=True))
+        needed.update(last_of_each_kind.values())
+        start = end
+    if ev.SpawnRequested in kinds:
+        needed.update(_spawn_calls(events))
+    return [events[index] for index in sorted(needed)]
+
+
+def _spawn_calls(events: list[ev.Event]) -> list[int]:
+    """Returns the indices of the starts and ends of spawn calls. Such an end removes the stand-in for its child."""
+    calls = {event.thread for event in events if type(event) is ev.SpawnRequested}
+    calls |= {event.call for event in events if type(event) is ev.ToolStarted and event.spawn}
+    return [
+        index
+        for index, event in enumerate(events)
+        if isinstance(event, ev.ToolStarted | ev.ToolEnded) and event.call in calls
+    ]
 
 
 def _rulings_on(tree: Tree, rulings: dict[str, Ruling]) -> list[Ruled]:

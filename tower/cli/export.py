@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tower.cli.common.recordings import recording
 from tower.core.errors import TowerError
+from tower.core.replay.merge_streams import in_order
 from tower.core.replay.redaction import redact
 from tower.core.text import count, line, size
 from tower.store import exports
@@ -12,7 +13,8 @@ from tower.system import files
 
 
 def export(swarm: str, path: Path, with_text: bool) -> None:
-    _, events = recording(swarm)
+    _, recorded = recording(swarm)
+    events = in_order(recorded)
     data = exports.dumps(events if with_text else redact(events))
     try:
         if path.exists() and not path.is_file():

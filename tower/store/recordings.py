@@ -171,7 +171,7 @@ class Recordings:
 
     def unpack(self, chunks: list[bytes]) -> list[Event]:
         with self._connection.explained():
-            return [event for data in chunks for event in codec.decode(zstandard.decompress(data))]
+            return codec.decode(b"".join(map(zstandard.decompress, chunks)))
 
     async def summaries(self) -> dict[tuple[str, str], Summary]:
         """Returns each cached summary under its swarm and the stamp of the logs that it was made from."""

@@ -22,9 +22,11 @@ class Axis:
         # The mapping is linear between these points.
         self._times = [timeline.start]
         self._positions = [0.0]
-        for (before, after), live in zip(pairwise(timeline.live.times), timeline.live.values, strict=False):
-            longest = _MAX_LIVE_GAP_S if live else _MAX_IDLE_GAP_S
-            if squeezed and after - before > longest:
+        for before, after in pairwise(timeline.moments if squeezed else ()):
+            if after - before <= _MAX_IDLE_GAP_S:
+                continue
+            longest = _MAX_LIVE_GAP_S if timeline.live.at(before) else _MAX_IDLE_GAP_S
+            if after - before > longest:
                 self._extend(before, before - self._times[-1])
                 self._extend(after, longest)
         self._extend(timeline.end, timeline.end - self._times[-1])

@@ -17,7 +17,9 @@ RECORDED = ev.recorded_types()
 _ENCODER = msgspec.json.Encoder()
 _ANY_RECORDED_EVENT: Any = Union[tuple(RECORDED)]  # noqa: UP007
 _DECODER = msgspec.json.Decoder(_ANY_RECORDED_EVENT)
-_MAYBE_UNPRINTABLE = re.compile(rb"\\[ubfr]|\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_UNPRINTABLE_FORMS = rb"\\[ubfr]", rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])"
+_MAYBE_UNPRINTABLE = re.compile(b"|".join(_UNPRINTABLE_FORMS))
+_FIRST_BYTES = b"\\", b"\x7f", b"\xc2", b"\xe2"
 
 
 def encode(events: Iterable[ev.Event]) -> bytes:
@@ -39,9 +41,15 @@ def decode(data: bytes, trusted: bool = True) -> list[ev.Event]:
 
     The text of an event is later printed as it is, so control codes are first removed from data that is not trusted.
     """
-    if not trusted and _MAYBE_UNPRINTABLE.search(data):
+    if not trusted and _may_be_unprintable(data):
         data = b"\n".join(map(_sanitize_line, data.split(b"\n")))
     return _DECODER.decode_lines(data)
+
+
+def _may_be_unprintable(data: bytes) -> bool:
+    """In many megabytes, a search for one byte or one form is far faster than one for all forms at once."""
+    forms = zip(_FIRST_BYTES, _UNPRINTABLE_FORMS, strict=True)
+    return any(first in data and re.search(form, data) for first, form in forms)
 
 
 def _sanitize_line(line: bytes) -> bytes:

@@ -3,7 +3,9 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from math import inf
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -15,7 +17,9 @@ from tower.core.alerts.runaway import Thresholds
 from tower.core.burn import BUCKET_S, IDLE, WINDOW_MINUTES
 from tower.core.conflicts import Conflict, overwritten
 from tower.core.detached_thread import DetachedThread
-from tower.core.replay.gate_log import Governed, Ruled
+from tower.core.replay import routine
+from tower.core.replay.gate_log import Governed, Note, Ruled
+from tower.core.replay.routine import Progress
 from tower.core.states import ENDED, State, Status
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling, Verdict
@@ -23,6 +27,7 @@ from tower.core.view import rows
 from tower.core.view.types import Detail, Overview, Row, View
 
 T = TypeVar("T")
+_OF_THE_GATE = frozenset({ev.StandInReplaced, ev.StandInDropped, *Note.__subclasses__()})
 
 
 class Series(Generic[T]):
@@ -30,10 +35,10 @@ class Series(Generic[T]):
 
     __slots__ = ("times", "values")
 
-    def __init__(self) -> None:
+    def __init__(self, times: Iterable[float] = (), values: Iterable[T] = ()) -> None:
         # An array keeps the times side by side in memory, which matters since a seek searches thousands of series.
-        self.times = array("d")
-        self.values: list[T] = []
+        self.times = array("d", times)
+        self.values: list[T] = list(values)
 
     def add(self, at: float, value: T) -> None:
         if self.times and self.times[-1] == at:
@@ -54,7 +59,7 @@ class Series(Generic[T]):
 
 
 class Frame(NamedTuple):
-    """A Frame is how one thread looked from one change to the next."""
+    """A Frame is how one thread looked from one change to the next, apart from the progress of a steady thread."""
 
     row: Row
     alerts: tuple[Alert, ...]
@@ -62,6 +67,8 @@ class Frame(NamedTuple):
     if_overwritten: tuple[Verdict, ...]
     """These verdicts replace those of the row at any time when one of the thread's writes has been overwritten."""
     is_held: bool
+    next_progress_at: float
+    """From this time on, the thread's row is this one with its progress. It is infinite unless the thread is steady."""
 
 
 class Mark(NamedTuple):
@@ -81,6 +88,17 @@ class Lane:
     states: Series[State | None] = field(default_factory=Series)
     spent: Series[int] = field(default_factory=Series)
     events: list[ev.Event] = field(default_factory=list)
+    _progress: Series[Progress] | None = None
+
+    def own_events(self) -> list[ev.Event]:
+        """Returns the events that make a thread by themselves, with no tree and no gate."""
+        return [event for event in self.events if type(event) not in _OF_THE_GATE]
+
+    def progress(self) -> Series[Progress]:
+        """This is worked out when it is first needed, since a view of the end does without it."""
+        if self._progress is None:
+            self._progress = Series(*routine.progress_of(self.own_events()))
+        return self._progress
 
     def burn(self, edges: list[float], moment: float) -> tuple[int, ...]:
         """Returns the tokens spent in each minute up to the moment. `edges` are the starts of those minutes."""
@@ -135,6 +153,13 @@ class Timeline:
     def end(self) -> float:
         return self.moments[-1] if self.moments else self.last
 
+    def prepare_seeks(self) -> Iterator[None]:
+        """Works out ahead what the first seek into each thread's work would, in short steps that the caller drives."""
+        for lane in self.lanes.values():
+            if any(frame and frame.next_progress_at < inf for frame in lane.frames.values):
+                lane.progress()
+                yield
+
     def view(self, moment: float) -> View:
         """Returns the view after every event up to and including that time."""
         rulings = {ruled.subject: Ruling(ruled.kind, ruled.at) for ruled in self.rulings if ruled.at <= moment}
@@ -171,14 +196,18 @@ class Timeline:
             if frame is None:
                 continue
             row = frame.row
-            if name in losers:
-                row = replace(row, verdicts=frame.if_overwritten)
+            heard_at = frame.heard_at
             burn = lane.burn(edges, moment)
-            found[name] = row if burn is IDLE else replace(row, burn=burn)
+            if moment >= frame.next_progress_at and (progress := lane.progress().at(moment)):
+                row = progress.onto(row, burn)
+                heard_at = max(heard_at, progress.heard_at)
+            elif burn is not IDLE:
+                row = replace(row, burn=burn)
+            found[name] = replace(row, verdicts=frame.if_overwritten) if name in losers else row
             raised += frame.alerts
-            if moment - frame.heard_at > self.limits.silence and row.state not in ENDED:
+            if moment - heard_at > self.limits.silence and row.state not in ENDED:
                 status = Status(row.state, row.reason, row.since)
-                raised += loops.silence(name, status, frame.heard_at, self.limits.silence, moment)
+                raised += loops.silence(name, status, heard_at, self.limits.silence, moment)
         return found, raised
 
     def alert_of(self, conflict: Conflict) -> Alert:
@@ -190,5 +219,5 @@ class Timeline:
     def detail(self, name: str, moment: float) -> Detail:
         """Returns the longer texts of one thread, by playing its events up to the moment."""
         past = DetachedThread(name, moment)
-        past.add(event for event in self.lanes[name].events if event.at <= moment)
+        past.add(event for event in self.lanes[name].own_events() if event.at <= moment)
         return replace(rows.texts(past.thread, lambda call: None), messages=self.tree.messages.as_of(name, moment))

@@ -60,10 +60,10 @@ def row(
         control_reason=why,
         tokens=thread.tokens,
         burn=IDLE if now is None else thread.burn.by_minute(now),
-        cost=None if thread.unpriced or not thread.tokens.total else thread.cost,
+        cost=cost(thread),
         context=thread.context,
         context_window=thread.context_window or thread.listed_window,
-        files=tuple([File(*entry) for entry in sorted(thread.files.items())]),
+        files=files(thread),
         log_bytes=thread.log_bytes,
         skipped_lines=sum([log.broken + log.unknown + (log.torn and state in ENDED) for log in logs]),
         pid=thread.process.pid if thread.process and kind != "past" else None,
@@ -79,6 +79,14 @@ def row(
         prompt=line(thread.prompt[:_PROMPT_CHARS]) if thread.prompt != WITHHELD else "",
         active_at=max(thread.active_at, thread.born, since if state in ENDED else 0),
     )
+
+
+def cost(thread: Thread) -> float | None:
+    return None if thread.unpriced or not thread.tokens.total else thread.cost
+
+
+def files(thread: Thread) -> tuple[File, ...]:
+    return tuple([File(*entry) for entry in sorted(thread.files.items())])
 
 
 def texts(thread: Thread, classify: Callable[[Call], ToolClass | None]) -> Detail:

@@ -15,6 +15,7 @@ from tower.core.view import recorded_transcript
 from tower.core.view.totals import Branch
 from tower.core.view.types import Detail
 from tower.link.client import ReadTranscript
+from tower.slices import in_slices
 from tower.ui.dialogs import orders
 from tower.ui.dialogs.page import Page
 from tower.ui.keys import bind
@@ -106,6 +107,7 @@ class ReplayScreen(TreeScreen):
     def on_mount(self) -> None:
         self.set_interval(_FRAME_INTERVAL_S, self._play_frame)
         self._show_moment()
+        self.run_worker(in_slices(self._timeline.prepare_seeks()))
         if self._rewound_from:
             self.seek_by(-_SEEK_SHARE)
             self._tree.go_to(self._rewound_from)
