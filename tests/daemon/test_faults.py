@@ -16,7 +16,7 @@ from tests.benchmarks import runaway
 from tests.support.home import until
 from tests.support.hooks import held, hook, orders, passes_in_silence
 from tests.support.logs import Rollout, Transcript, observe, refresh, rows
-from tower.ingest.prices import Prices
+from tower.ingest import price_list
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
@@ -32,7 +32,7 @@ def test_a_line_of_300_mb_is_skipped_without_being_held(tmp_path, is_first):
         file.write(b'"}\n' + head if is_first else b'"}\n')
     log.spend("2", 5).finish()
     # The price list takes a minute to load while allocations are traced.
-    Prices({}).context_window("gpt-5.5")
+    price_list.load()
     tracemalloc.start()
     try:
         row, (_, peak) = rows(tmp_path)["t"], tracemalloc.get_traced_memory()

@@ -298,6 +298,8 @@ class Terms(Struct, frozen=True, gc=False, omit_defaults=True):
     tier: Public = ""
     """This is a speed or a service tier, such as `fast`, `priority`, `flex` or `batch`."""
     region: Public = ""
+    tool: Public = ""
+    """The provider ran this tool, for which it may charge by a measure that no log holds."""
 
 
 @recorded
@@ -320,7 +322,7 @@ class TokensSpent(Event, frozen=True):
     searches: int = 0
     """The provider ran this many web searches, for which it charges apart from the tokens."""
     doubt: Public = ""
-    """This says why the cost may be wrong."""
+    """This says why the cost is only an estimate."""
 
 
 class StepsFolded(Event, frozen=True):

@@ -119,6 +119,8 @@ class Thread:
     spent_at: float = 0.0
     cost: float = 0.0
     unpriced: bool = False
+    cost_doubt: str = ""
+    """This says why its cost is only an estimate."""
     context: int | None = None
     context_window: int | None = None
     listed_window: int | None = None

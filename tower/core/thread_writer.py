@@ -182,6 +182,7 @@ def _drop_history(thread: Thread, event: ev.HistoryInherited) -> None:
         thread.tokens = ev.Tokens()
         thread.cost = 0.0
         thread.unpriced = False
+        thread.cost_doubt = ""
         thread.burn = Burn()
 
 
@@ -232,6 +233,7 @@ def _add_spend(thread: Thread, event: ev.TokensSpent) -> None:
         thread.unpriced = True
     else:
         thread.cost += event.cost
+        thread.cost_doubt = thread.cost_doubt or event.doubt
     if not event.side:
         thread.context = event.prompt + event.tokens.output
         thread.startup = thread.startup or Startup(event.tokens.total, event.cost)

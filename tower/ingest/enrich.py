@@ -27,5 +27,5 @@ def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
 
 
 def priced(spent: ev.TokensSpent, prices: Prices) -> ev.TokensSpent:
-    window = prices.context_window(spent.model) if spent.model else None
-    return replace(spent, cost=prices.cost(spent), listed_window=window)
+    cost, doubt = prices.quote(spent)
+    return replace(spent, cost=cost, doubt=doubt, listed_window=prices.context_window(spent))

@@ -1,92 +1,148 @@
-"""This module knows what models cost and how large their contexts are. It fetches nothing."""
+"""This module works out what a request cost, and says where that is only an estimate."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tower.config import Price
 from tower.core import events as ev
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+from tower.ingest import price_list
+from tower.ingest.price_list import Listed, Step
 
 DAY_S = 86_400
-_LAST_PRICED_DAY = 100_000
-"""A damaged log can hold any time, and a later day than this might not be a valid date."""
+_PEAK_HOURS_STEP_S = 900
+_LAST_PRICED_AT = 100_000 * DAY_S
+"""A damaged log can hold any time, and a later one than this might not be a valid date."""
+
+_REGION_FACTORS = {"": 1.0, "us": 1.1}
+_DISCOUNT_TIERS = ("batch", "flex")
+_FAST_SUFFIX = "-fast"
+
+# What has no price is counted at what its kind usually costs, so that a budget is not left blind to it.
+_USUAL_TIER_FACTOR = 2.0
+_USUAL_REGION_FACTOR = 1.1
+_USUAL_SEARCH_USD = 0.01
+
+_STANDARD = ev.Terms()
 
 
-class _Tier(NamedTuple):
-    """A _Tier is the price that a whole request pays if its prompt has more tokens than `above`."""
+class _Rates(NamedTuple):
+    """_Rates are the prices of a _Tariff during one period."""
 
-    above: int
-    price: Price
+    steps: list[Step]
+    search_usd: float | None
+    doubt: str
+
+
+class _Tariff:
+    """A _Tariff is what one model costs from one provider on one set of terms.
+
+    The list takes a third of a millisecond a call, so its rates are kept for each period in which they cannot change.
+    """
+
+    def __init__(self, model: str, provider: str | None, terms: ev.Terms, configured: Mapping[str, Price]) -> None:
+        self._model = model
+        self._exact = configured.get(":".join(filter(None, [model, terms.tier, terms.region])))
+        self._base = configured.get(model)
+        self.is_configured = bool(self._exact or self._base)
+        self._info = price_list.find(model, provider)
+        if model.endswith(_FAST_SUFFIX) and not (self._base or (self._info and "fast" in self._info.id)):
+            # Some gateways sell a fast mode as a model, whose name the list would take for the standard one.
+            self._info = price_list.find(model.removesuffix(_FAST_SUFFIX), provider)
+            terms = replace(terms, tier="fast")
+        self._terms = terms
+        self.context_window = self._info.context_window if self._info else None
+        self._period_s = _PEAK_HOURS_STEP_S if self._info and price_list.has_peak_hours(self._info) else DAY_S
+        self._rates: dict[float, _Rates] = {}
+
+    def at(self, moment: float) -> _Rates:
+        period = moment // self._period_s
+        if period not in self._rates:
+            start = min(max(period * self._period_s, 0), _LAST_PRICED_AT)
+            self._rates[period] = self._look_up(datetime.fromtimestamp(start, UTC))
+        return self._rates[period]
+
+    def _look_up(self, moment: datetime) -> _Rates:
+        terms = self._terms
+        standard = price_list.standard(self._info, moment) if self._info else Listed([], None)
+        unpriced = [terms.tool] if terms.tool else []
+        if self._exact:
+            return self._with_doubt(Listed([Step(-1, self._exact)], standard.search_usd), unpriced)
+        base = Listed([Step(-1, self._base)], standard.search_usd) if self._base else standard
+        listed = base
+        if terms.tier:
+            tiered = price_list.in_tier(self._info, moment, terms.tier) if self._info else None
+            if tiered is None or not (standard.steps and standard.steps[-1].price.output):
+                listed = price_list.scaled(base, 1.0 if terms.tier in _DISCOUNT_TIERS else _USUAL_TIER_FACTOR)
+                unpriced.append(f"the tier {terms.tier}")
+            elif self._base:
+                listed = price_list.scaled(base, tiered.steps[-1].price.output / standard.steps[-1].price.output)
+            else:
+                listed = tiered
+        if terms.region not in _REGION_FACTORS:
+            unpriced.append(f"the region {terms.region}")
+        listed = price_list.scaled(listed, _REGION_FACTORS.get(terms.region, _USUAL_REGION_FACTOR))
+        return self._with_doubt(listed, unpriced)
+
+    def _with_doubt(self, listed: Listed, unpriced: list[str]) -> _Rates:
+        return _Rates(*listed, _doubt(" and ".join(unpriced), self._model) if unpriced else "")
 
 
 class Prices:
-    """A Prices is the price list: the config's prices, and those that ship with genai-prices.
-
-    The library takes a third of a millisecond a call, so its rates are cached by model and day.
-    """
+    """A Prices is the config's prices together with the list's."""
 
     def __init__(self, configured: Mapping[str, Price]) -> None:
         self.configured = configured
-        self._models: dict[str, ModelInfo | None] = {}
-        self._tiers: dict[tuple[str, int], list[_Tier]] = {}
+        self._tariffs: dict[tuple[str, str | None, ev.Terms | None], _Tariff] = {}
 
     def cost(self, spent: ev.TokensSpent) -> float | None:
-        """Returns the cost in dollars. A configured price wins over the logged cost, and that over the list price."""
-        if not spent.model or (spent.cost is not None and spent.model not in self.configured):
-            return spent.cost
-        price = self.configured.get(spent.model) or self._listed(spent.model, int(spent.at // DAY_S), spent.prompt)
-        if price is None:
-            return None
-        tokens = spent.tokens
-        micro_usd = (
-            tokens.input * price.input
-            + tokens.cache_read * price.cache_read
-            + (tokens.cache_write - spent.long_cache_write) * price.cache_write
-            + tokens.output * price.output
-            + spent.long_cache_write * price.long_cache_write
-        )
-        return micro_usd / 1e6
+        return self.quote(spent)[0]
 
-    def context_window(self, model: str) -> int | None:
-        info = self._model(model)
-        return info.context_window if info else None
+    def quote(self, spent: ev.TokensSpent) -> tuple[float | None, str]:
+        """Returns the cost in dollars, and the reason why it is only an estimate, if it is.
 
-    def _model(self, model: str) -> "ModelInfo | None":
-        if model not in self._models:
-            from genai_prices.data_snapshot import get_snapshot
+        A configured price wins over the logged cost, and that over the list price.
+        """
+        if not spent.model:
+            return spent.cost, spent.doubt
+        tariff = self._tariffs.get((spent.model, spent.provider, spent.terms)) or self._tariff(spent.model, spent)
+        if spent.cost is not None and not tariff.is_configured:
+            return spent.cost, spent.doubt
+        steps, search_usd, doubt = tariff.at(spent.at)
+        for above, price in steps:
+            if spent.prompt > above:
+                usd = _cost_of_tokens(spent, price)
+                if not spent.searches:
+                    return usd, doubt
+                if search_usd is None:
+                    return usd + spent.searches * _USUAL_SEARCH_USD, doubt or _doubt("web searches", spent.model)
+                return usd + spent.searches * search_usd, doubt
+        return None, ""
 
-            try:
-                self._models[model] = get_snapshot().find_provider_model(model, None, None, None)[1]
-            except LookupError:
-                self._models[model] = None
-        return self._models[model]
+    def context_window(self, spent: ev.TokensSpent) -> int | None:
+        return self._tariff(spent.model, spent).context_window if spent.model else None
 
-    def _listed(self, model: str, day: int, prompt: int) -> Price | None:
-        if (model, day) not in self._tiers:
-            info = self._model(model)
-            noon = datetime.fromtimestamp(min(max(day, 0), _LAST_PRICED_DAY) * DAY_S + DAY_S / 2, UTC)
-            self._tiers[model, day] = _tiers(info.get_prices(noon)) if info else []
-        return next((tier.price for tier in self._tiers[model, day] if prompt > tier.above), None)
+    def _tariff(self, model: str, spent: ev.TokensSpent) -> _Tariff:
+        key = model, spent.provider, spent.terms
+        if key not in self._tariffs:
+            self._tariffs[key] = _Tariff(model, spent.provider, spent.terms or _STANDARD, self.configured)
+        return self._tariffs[key]
 
 
-def _tiers(listed: object) -> list[_Tier]:
-    """Returns a model's tiers, that of the longest prompts first. It has none unless input and output are priced."""
-    known = {name: rate for name, rate in vars(listed).items() if rate is not None}
-    if "input_mtok" not in known or "output_mtok" not in known:
-        return []
-    # Without a price of their own, cached tokens cost what any input does.
-    cache_read = known.get("cache_read_mtok", known["input_mtok"])
-    cache_write = known.get("cache_write_mtok", known["input_mtok"])
-    long_cache_write = known.get("cache_write_1h_mtok", cache_write)
-    rates = [known["input_mtok"], cache_read, cache_write, known["output_mtok"], long_cache_write]
-    starts = {-1, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))}
-    return [_Tier(start, Price(*(_rate(rate, start) for rate in rates))) for start in sorted(starts, reverse=True)]
+def _cost_of_tokens(spent: ev.TokensSpent, price: Price) -> float:
+    tokens = spent.tokens
+    uncached, cache_read, cache_write, output, long_cache_write = price
+    micro_usd = (
+        tokens.input * uncached
+        + tokens.cache_read * cache_read
+        + (tokens.cache_write - spent.long_cache_write) * cache_write
+        + tokens.output * output
+        + spent.long_cache_write * long_cache_write
+    )
+    return micro_usd / 1e6
 
 
-def _rate(rate: Any, start: int) -> float:
-    """Returns a rate's value in the tier that begins at `start`. A rate is a plain number, or a base with tiers."""
-    reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
-    return float(reached[-1] if reached else getattr(rate, "base", rate))
+def _doubt(what: str, model: str) -> str:
+    return f"no price is known for {what} on {model}"

@@ -47,7 +47,7 @@ def entry_as_text(entry: Entry) -> str:
 
 
 def cost(row: Row) -> float | None:
-    return None if row.cost is None else round(row.cost, 8)
+    return None if row.cost is None or row.cost_doubt else round(row.cost, 8)
 
 
 def of_thread(row: Row) -> Document:
@@ -80,6 +80,8 @@ def _optional_fields(row: Row) -> Document:
     fields: Document = {"wave": row.wave} if row.wave else {}
     if row.is_open:
         fields["open"] = True
+    if row.cost_doubt and row.cost is not None:
+        fields["cost_estimate"] = {"usd": round(row.cost, 8), "reason": row.cost_doubt}
     if row.verdicts:
         fields |= {"verdict": row.verdicts[0], "verdicts": row.verdicts}
     if row.fanout:

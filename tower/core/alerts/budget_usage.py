@@ -8,7 +8,7 @@ from tower.core.alerts.kinds import Alert
 from tower.core.export_policy import Public
 from tower.core.gate_status import AccountStatus
 from tower.core.orders.measures import PAUSING, Measure, amount, share
-from tower.core.text import age, count, listing
+from tower.core.text import age, count, line, listing
 from tower.core.thread import Thread
 
 WARNING_FILL = 0.8
@@ -102,3 +102,7 @@ def _warnings(account: AccountStatus, usages: list[BudgetUsage], threads: list[T
     if "usd" in account.caps and unpriced:
         words = f"the cost budget leaves out {listing(unpriced)}, for want of a price: add one to the config"
         yield Alert("budget", account.top, words, account.order.placed_at or at, about="prices")
+    doubts = sorted({thread.cost_doubt for thread in threads if thread.cost_doubt})
+    if "usd" in account.caps and doubts:
+        words = f"the cost budget counts an estimate, which may be too low: {line(listing(doubts, 2), 300)}"
+        yield Alert("budget", account.top, words, account.order.placed_at or at, about="estimates")

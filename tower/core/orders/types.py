@@ -46,6 +46,8 @@ class BaseOrder(Struct, frozen=True, cache_hash=True, tag_field="kind"):
     placed_at: float
     until: float | None = None
     source: Source = "operator"
+    by_default_provider: bool = False
+    """An earlier release stored this order, when each thread counted for its runtime's default provider."""
 
     @property
     def kind(self) -> Kind:
@@ -76,6 +78,8 @@ class BaseOrder(Struct, frozen=True, cache_hash=True, tag_field="kind"):
         return not isinstance(self.variant, Hours) or self.variant.include(local_time)
 
     def covers(self, tree: Tree, thread: Thread, lineage: set[str]) -> bool:
+        if self.by_default_provider and thread.default_provider == self.scope.name.casefold():
+            return True
         return self.scope.includes(tree, thread, lineage)
 
     def terms(self) -> str:

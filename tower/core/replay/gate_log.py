@@ -165,7 +165,11 @@ def _budgets_of(swarm: Swarm, snapshot: Snapshot) -> tuple[list[BudgetUsage], li
         return [], []
     always = {*swarm.live, *(account.top for account in accounts)}
     since = snapshot.now - _PACE_WINDOW_S
-    spenders = [each for each in swarm.members.values() if each.active_at > since or each.unpriced or each.id in always]
+    spenders = [
+        each
+        for each in swarm.members.values()
+        if each.active_at > since or each.unpriced or each.cost_doubt or each.id in always
+    ]
     budgets, alerts = budget_usage.review(spenders, snapshot.accounts_of, snapshot.is_live, snapshot.now)
     return [budget for budget in budgets if budget.fill >= WARNING_FILL or not budget.default], alerts
 

@@ -40,7 +40,7 @@ def summarize(root: str, tree: Tree) -> Summary:
     figures = Figures(
         tokens=sum(thread.tokens.total for thread in threads),
         cost=sum(costs) if costs else None,
-        partly_priced=any(thread.unpriced for thread in threads),
+        partly_priced=any(thread.unpriced or thread.cost_doubt for thread in threads),
         conflicts=len(tree.writes.conflicts()),
         launched=tuple(thread.id for thread in threads if tree.is_launched(thread)),
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tower.core.alerts import budget_usage, runaway, threads
+from tower.core.alerts import budget_usage, providers, runaway, threads
 from tower.core.alerts.budget_usage import BudgetUsage
 from tower.core.alerts.kinds import Alert, by_urgency
 from tower.core.alerts.runaway import SwarmLogs, Thresholds
@@ -194,6 +194,7 @@ class ViewBuilder:
         budgets, alerts = budget_usage.review(spenders, snapshot.accounts_of, snapshot.is_live, snapshot.now)
         unsettled = (conflict for conflict in conflicts if not conflict.is_settled(snapshot.tree.rulings))
         alerts += [threads.of_conflict(conflict, snapshot.tree) for conflict in unsettled]
+        alerts += providers.missed_by_orders(snapshot.orders, spenders, snapshot.tree, snapshot.is_live)
         alerts += runaway.of_logs(_live_logs(snapshot, spenders), base.disks, limits, snapshot.now)
         # The more threads this took, the longer it is kept.
         valid_for = len(spenders) // _REFRESHED_ROWS_PER_S / 3
@@ -212,7 +213,7 @@ class ViewBuilder:
 
 
 def _is_unpriced(thread: Thread) -> bool:
-    return thread.unpriced
+    return thread.unpriced or bool(thread.cost_doubt)
 
 
 def _changes_with_time(thread: Thread, row: Row, alerts: list[Alert], now: float) -> bool:

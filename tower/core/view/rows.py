@@ -76,6 +76,7 @@ def row(
         host_load=thread.host_load,
         title=thread.title,
         branch=thread.branch,
+        cost_doubt=line(thread.cost_doubt),
         prompt=line(thread.prompt[:_PROMPT_CHARS]) if thread.prompt != WITHHELD else "",
         active_at=max(thread.active_at, thread.born, since if state in ENDED else 0),
     )

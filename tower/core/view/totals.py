@@ -30,7 +30,7 @@ def _own_figures(row: Row) -> tuple[Any, ...]:
     """Returns the figures of one row that add up over a subtree, in the order of the indexes above."""
     tokens = row.tokens.total
     is_priced = row.cost is not None
-    is_unpriced = tokens > 0 and not is_priced
+    is_unpriced = (tokens > 0 and not is_priced) or bool(row.cost_doubt)
     return tokens, row.cost or 0, is_priced, is_unpriced, not row.log_bytes, row.log_bytes, row.log_growth, *row.burn
 
 

@@ -78,6 +78,8 @@ class Row(Struct, frozen=True, gc=False):
     branch: str = ""
     prompt: str = ""
     """This is the start of the latest prompt."""
+    cost_doubt: str = ""
+    """This says why its cost is only an estimate."""
     active_at: float = 0.0
     """This is when it last did something, which may be to end."""
     is_open: bool = False

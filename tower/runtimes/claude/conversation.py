@@ -13,11 +13,15 @@ from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, text_at
 
-_LOCAL_INPUT = re.compile(r"<(?:command-|local-command-|bash-|user-memory-input)|/(?:compact|exit|quit|clear)(?:\s|$)")
+_LOCAL_INPUT = re.compile(
+    r"<(?:command-|local-command-|bash-|user-memory-input)|/(?:compact|exit|quit|clear)(?:\s|$)"
+    r"|Unknown (?:skill|slash command): |Caveat: The messages below"
+)
 """Slash commands, shell escapes and notes for the memory are logged as user lines, but start no turn."""
 _NOT_TYPED = re.compile(
     r"</?teammate-message[^>]*>|<(fork-boilerplate|system-reminder|ide_opened_file|ide_selection)>.*?</\1>", re.DOTALL
 )
+_INTERRUPTED = "[Request interrupted by user"
 _FINAL_STOP_REASONS = ("end_turn", "stop_sequence", "refusal")
 _CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 _OUTCOMES: dict[str, ev.Outcome] = {"completed": "done", "failed": "failed", "killed": "killed"}
@@ -167,13 +171,15 @@ class Conversation:
             if block.type == "tool_result":
                 events += self._result(block, record, at)
         text = message.text.strip()
-        if text.startswith("[Request interrupted by user"):
+        if text.startswith(_INTERRUPTED):
             return events + self.end(at, "killed", "interrupted")
         if not text or record.isMeta or record.isCompactSummary or _LOCAL_INPUT.match(text):
             return events
+        task = None if text.startswith("<task-notification>") else prose(_NOT_TYPED.sub("", text[:20_000]))
+        if task == "":
+            return events
         if self._answered_at is not None:
             events += self.end(self._answered_at, "done")
-        task = None if text.startswith("<task-notification>") else prose(_NOT_TYPED.sub("", text[:20_000]))
         return [*events, *self._start_turn(at), ev.ThreadDescribed(self.thread, at, task=task)]
 
     def _result(self, block: Block, record: Record, at: float) -> list[ev.Event]:
@@ -189,6 +195,11 @@ class Conversation:
             code = tools.exit_code(head)
             result = f"exit {code}" if code else "failed"
         events: list[ev.Event] = [ev.ToolEnded(self.thread, at, block.tool_use_id, result)]
+        if record.toolEndsTurn is True:
+            events.append(ev.EndReported(self.thread, at, "", "done", if_gone=True))
+        elif failed and _INTERRUPTED in head:
+            # The oldest versions log an interrupt only as the result of the call that it cut short.
+            events.append(ev.EndReported(self.thread, at, "", "killed", if_gone=True))
         if tool_call.name in tools.SPAWN_TOOLS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
             outcome = decode(SPAWN_RESULT, record.toolUseResult)
             if outcome.agentId:

@@ -22,6 +22,7 @@ from tower.runtimes.claude.modes import SessionMode
 from tower.runtimes.common import hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S
 from tower.runtimes.common.hook_payload import HookPayload
+from tower.runtimes.common.numbers import as_count
 from tower.runtimes.common.records import text_at
 
 EVENTS = (
@@ -167,9 +168,11 @@ def _describe(payload: HookPayload, tree: Tree, mode: SessionMode, now: float) -
     known = tree.threads.get(payload.thread)
     session = tree.threads.get(payload.session_id)
     likely_provider = session.provider if session and session.tokens.total else mode.likely_provider
+    window = payload.context_window.get("context_window_size") if isinstance(payload.context_window, dict) else None
     return ev.ThreadDescribed(
         payload.thread,
         now,
+        context_window=as_count(window) or None,
         root=payload.session_id if payload.agent_id else None,
         provider=mode.provider,
         likely_provider=None if known and known.tokens.total else likely_provider,

@@ -7,14 +7,14 @@ from zlib import crc32
 from tower.core import events as ev
 from tower.core.text import line as one_line
 from tower.core.text import prose
-from tower.runtimes.base import Log, UnknownRecord
+from tower.runtimes.base import BrokenRecord, Log, UnknownRecord
 from tower.runtimes.claude import providers, spend, transcripts
 from tower.runtimes.claude.conversation import Conversation, notifications
 from tower.runtimes.claude.records import ANY, PROGRESS, RECORD, Record
 from tower.runtimes.claude.titles import TITLE_TYPES, Titles
 from tower.runtimes.common.ledger import Ledger, digest
 from tower.runtimes.common.provider_errors import classify
-from tower.runtimes.common.records import READ_ERRORS, beside, decode, parse_time, text_at
+from tower.runtimes.common.records import READ_ERRORS, beside, decode, loose, parse_time, text_at
 from tower.runtimes.common.versions import numbers
 
 _IGNORED_TYPES = frozenset(
@@ -52,7 +52,13 @@ class TranscriptReader:
         self.version: str | None = None
 
     def read(self, line: bytes) -> list[ev.Event]:
-        record = decode(RECORD, line)
+        try:
+            record = decode(RECORD, line)
+        except BrokenRecord:
+            # A record that tower has no use for may give one of the usual fields another shape.
+            if text_at(loose(line), "type") in _IGNORED_TYPES:
+                return []
+            raise
         self._at = parse_time(record.timestamp, self._at)
         if isinstance(record.version, str):
             self.version = record.version

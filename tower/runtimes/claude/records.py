@@ -7,9 +7,11 @@ from msgspec import Raw, Struct
 
 from tower.core.events import Terms, Tokens
 from tower.core.text import line
-from tower.runtimes.common.numbers import Count
+from tower.runtimes.common.numbers import Count, as_count
 
 _NULL = Raw(b"null")
+_PRICED_TOOLS = ("web_search_requests", "web_fetch_requests", "tool_search_requests")
+"""Searches have a price of their own, and the others cost only their tokens."""
 _STANDARD = (None, "", "standard", "not_available", "global", "default", "auto")
 
 
@@ -17,12 +19,6 @@ class CacheWrites(Struct):
     """CacheWrites splits a reply's cache writes by their lifetime, which decides their price."""
 
     ephemeral_1h_input_tokens: Count = 0
-
-
-class ServerTools(Struct):
-    """ServerTools counts the calls that the provider ran itself. Of those, only searches have a price."""
-
-    web_search_requests: Count = 0
 
 
 class Usage(Struct):
@@ -33,7 +29,7 @@ class Usage(Struct):
     cache_creation_input_tokens: Count = 0
     output_tokens: Count = 0
     cache_creation: CacheWrites | None = None
-    server_tool_use: ServerTools | None = None
+    server_tool_use: dict[str, Any] | None = None
     speed: Any = None
     service_tier: Any = None
     inference_geo: Any = None
@@ -60,14 +56,24 @@ class Usage(Struct):
 
     @property
     def searches(self) -> int:
-        return (self.server_tool_use and self.server_tool_use.web_search_requests) or 0
+        searches = self.server_tool_use.get("web_search_requests") if self.server_tool_use else 0
+        return as_count(searches) if searches else 0
 
     def terms(self) -> Terms | None:
         """Returns None for a request that was served in the standard way."""
         tier = self.service_tier if self.speed in _STANDARD else self.speed
-        if tier in _STANDARD and self.inference_geo in _STANDARD:
+        tool = self._unpriced_tool() if self.server_tool_use and any(self.server_tool_use.values()) else ""
+        if tier in _STANDARD and self.inference_geo in _STANDARD and not tool:
             return None
-        return Terms(*("" if term in _STANDARD else line(str(term), 20) for term in (tier, self.inference_geo)))
+        return Terms(_term(tier), _term(self.inference_geo), _term(tool))
+
+    def _unpriced_tool(self) -> str:
+        used = (name for name, calls in (self.server_tool_use or {}).items() if as_count(calls))
+        return next((name.removesuffix("_requests") for name in used if name not in _PRICED_TOOLS), "")
+
+
+def _term(logged: object) -> str:
+    return "" if logged in _STANDARD else line(str(logged), 30).lower()
 
 
 class Block(Struct):
@@ -142,6 +148,7 @@ class Record(Struct):
     attachment: Attachment | None = None
     toolUseResult: Raw = _NULL
     toolDenialKind: str | None = None
+    toolEndsTurn: Any = None
     requestId: str | None = None
     requestSessionId: str | None = None
     forkedFrom: Any = None

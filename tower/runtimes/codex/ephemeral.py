@@ -59,7 +59,7 @@ class EphemeralThreads:
                 if known:
                     events += [ev.ToolEnded(thread, now, call.id) for call in known.open_calls()]
             case "PostModelRequest":
-                events += _reply_events(payload, now)
+                events += _reply_events(payload, provider, now)
             case "PreToolUse":
                 events.append(ev.TurnStarted(thread, now))
                 if tool_call.child is None:
@@ -123,7 +123,7 @@ def _listed_call(payload: HookPayload) -> str:
     return f"listed-{payload.tool_use_id}"
 
 
-def _reply_events(payload: HookPayload, now: float) -> list[ev.Event]:
+def _reply_events(payload: HookPayload, provider: str | None, now: float) -> list[ev.Event]:
     thread = payload.thread
     if payload.error:
         return [ev.EndReported(thread, now, "", "failed", if_gone=True)]
@@ -131,7 +131,9 @@ def _reply_events(payload: HookPayload, now: float) -> list[ev.Event]:
     with suppress(BrokenRecord):
         if usage := decode(_USAGE, payload.token_usage):
             model = payload.model if isinstance(payload.model, str) else None
-            events.append(ev.TokensSpent(thread, now, usage.tokens(), model, usage.input_tokens or 0))
+            events.append(
+                ev.TokensSpent(thread, now, usage.tokens(), model, usage.input_tokens or 0, provider=provider)
+            )
     return [*events, ev.RequestEnded(thread, now), ev.EndReported(thread, now, "", "done", if_gone=True)]
 
 

@@ -81,6 +81,9 @@ class Payload(Struct, gc=False):
     git: Any = None
     cwd: str | None = None
     model: str | None = None
+    service_tier: Any = None
+    thread_settings: Any = None
+    thread_name: Any = None
     # These describe a turn's start or end.
     turn_id: str | None = None
     model_context_window: Count = None
@@ -128,7 +131,8 @@ class _LoggedWindow(Struct):
 
 def windows(limits: Any) -> tuple[Window, ...]:
     """Decodes the rate-limit windows apart from their line, so that a new shape cannot cost its token count."""
-    if not isinstance(limits, dict):
+    # A model may have an allowance of its own, which says nothing about the plan's.
+    if not isinstance(limits, dict) or limits.get("limit_id") not in (None, "codex"):
         return ()
     found = []
     for name in ("primary", "secondary"):
@@ -141,4 +145,5 @@ def windows(limits: Any) -> tuple[Window, ...]:
 
 
 RECORD = msgspec.json.Decoder(Record)
+PAYLOAD = msgspec.json.Decoder(Payload)
 ANY = msgspec.json.Decoder()

@@ -83,6 +83,13 @@ def history_base(path: Path) -> str | None:
     return text_at(base, "thread_id") or None
 
 
+def titled(about: ev.ThreadDescribed, name: str, at: float) -> ev.ThreadDescribed:
+    """Gives a thread the name that Codex shows for it. A root's label has its folder too."""
+    project = "" if about.parent else os.path.basename(about.cwd or "")
+    label = line(f"{project}: {name}" if project and name else name, 80)
+    return ev.ThreadDescribed(about.thread, at, label=label, title=line(name))
+
+
 def _subagent(meta: Payload) -> Any:
     return meta.source.get("subagent") if isinstance(meta.source, dict) else None
 
@@ -103,11 +110,14 @@ def _label(meta: Payload, parent: str | None) -> str:
     task = os.path.basename(meta.agent_path or text_at(spawn, "agent_path"))
     nickname = meta.agent_nickname or text_at(spawn, "agent_nickname")
     role = meta.agent_role or text_at(spawn, "agent_role", "agent_type")
+    # Codex starts threads for its own purposes too, such as a review, and names the purpose as their source.
+    purpose = subagent if isinstance(subagent, str) else text_at(subagent, "other") or text_at(meta.source, "internal")
+    name = task or (f"{nickname} ({role})" if nickname and role else nickname or role) or purpose.replace("_", " ")
     if parent:
-        return task or (f"{nickname} ({role})" if nickname and role else nickname or role)
+        return name
     project = os.path.basename(meta.cwd or "")
-    if isinstance(subagent, str):
-        return f"{project} {subagent}"
+    if name and name != "root":
+        return f"{project} {name}"
     return f"{project} (fork)" if project and meta.forked_from_id else project
 
 

@@ -29,6 +29,7 @@ class ResponsePayload(SlimPayload, gc=False):
     """A ResponsePayload is a message, a tool call or a tool's output."""
 
     role: str | None = None
+    action: Any = None
     content: Raw = _NULL
 
 
@@ -45,6 +46,8 @@ class EventPayload(SlimPayload, gc=False):
     reason: Any = None
     message: Raw = _NULL
     success: bool | None = None
+    thread_settings: Any = None
+    thread_name: Any = None
     changes: dict[str, Change] | None = None
 
     def whole(self) -> Payload:
@@ -62,10 +65,11 @@ class UsagePayload(SlimPayload, gc=False, kw_only=True):
 
 
 class ContextPayload(SlimPayload, gc=False):
-    """A ContextPayload names the folder and the model of a turn."""
+    """A ContextPayload names the folder, the model and the service tier of a turn."""
 
     cwd: str | None = None
     model: str | None = None
+    service_tier: Any = None
 
 
 class SlimRecord(Struct, gc=False, tag_field="type"):

@@ -38,6 +38,7 @@ class HookPayload(Caller):
     agent_type: str | None = None
     cwd: str | None = None
     model: Any = None
+    context_window: Any = None
     prompt: Any = None
     tool_name: str = ""
     tool_input: Any = None

@@ -41,6 +41,10 @@ def _mended(value: Any, kind: inspect.Type) -> Any:
     return value
 
 
+def as_count(value: Any) -> int:
+    return round(_amount(value) or 0)
+
+
 def _amount(value: Any) -> float | None:
     """Returns None for what cannot be an amount."""
     with suppress(TypeError, ValueError, OverflowError):

@@ -48,6 +48,7 @@ class SessionLogReader:
         self._seq = -1
         self._in_copied_history = False
         self._model: str | None = None
+        self._provider: str | None = None
         self._answer = ""
         self._calls: dict[str, tuple[str, Any]] = {}
         self._spawns_made = 0
@@ -129,7 +130,8 @@ class SessionLogReader:
         tokens = usage.tokens() if usage else ev.Tokens()
         if not tokens.total:
             return []
-        return [ev.TokensSpent(self._thread, self._at, tokens, model, tokens.total - tokens.output, side)]
+        prompt = tokens.total - tokens.output
+        return [ev.TokensSpent(self._thread, self._at, tokens, model, prompt, side, provider=self._provider)]
 
     def _spawns(self, blocks: list[Block]) -> list[ev.Event]:
         """Reports a reply's spawn calls. Those queued behind a held one have no record of their own yet."""
@@ -157,7 +159,7 @@ class SessionLogReader:
         self._model = text_at(data, "model") or self._model
         window = data.get("contextWindow")
         size = window if isinstance(window, int) and 0 < window < 2**53 else None
-        provider = text_at(data, "provider")
+        provider = self._provider = text_at(data, "provider") or self._provider
         return [ev.ThreadDescribed(self._thread, self._at, provider=provider, model=self._model, context_window=size)]
 
     def _turn_start(self, data: dict[str, Any]) -> list[ev.Event]:

@@ -45,10 +45,13 @@ def file_events(thread: str, at: float, tool: str, given: Any, meta: Meta, cwd: 
     if not (name := meta.path or text_at(given, "file_path")):
         return []
     path = os.path.join(cwd, name)
+    if tool == "write":
+        return [writes.replaced(thread, at, path, text_at(given, "content"), created=meta.diffs == [])]
+    if meta.diffs is None and tool == "edit":
+        # Older formats log no diffs.
+        return [writes.edited(thread, at, path, text_at(given, "old_string"), text_at(given, "new_string"))]
     if meta.diffs is None:
         return [ev.FileRead(thread, at, path)] if tool == "read" else []
-    if tool == "write":
-        return [writes.replaced(thread, at, path, text_at(given, "content"), created=not meta.diffs)]
     old = "\n".join(text_at(diff, "oldText") for diff in meta.diffs)
     new = "\n".join(text_at(diff, "newText") for diff in meta.diffs)
     return [writes.edited(thread, at, path, old, new)]

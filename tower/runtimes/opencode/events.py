@@ -89,9 +89,8 @@ class SessionEvents:
         is_compaction = message.agent == "compaction"
         events: list[ev.Event] = []
         if self._reach_stage(id, _BEGUN):
-            provider = message.providerID or (message.model and message.model.providerID) or None
             own_model = None if is_compaction else model
-            events.append(ev.ThreadDescribed(self._thread, created, provider=provider, model=own_model))
+            events.append(ev.ThreadDescribed(self._thread, created, provider=message.provider, model=own_model))
             events.append(ev.TurnStarted(self._thread, max(self._prompted_at or created, self._turn_ended_at)))
             self._prompted_at = None
         at = message.time.completed / 1000 if message.time.completed else created
@@ -138,7 +137,10 @@ class SessionEvents:
                 cost = max(0.0, whole_cost - counted_cost) if step_cost else None
                 self._counted[id] = counted + more, counted_cost + (cost or 0)
                 prompt = tokens.total - tokens.output
-                events.append(ev.TokensSpent(self._thread, at, more, model, prompt, side, cost=cost))
+                spent = ev.TokensSpent(
+                    self._thread, at, more, model, prompt, side, cost=cost, provider=message.provider
+                )
+                events.append(spent)
         return events
 
     def _end_of_turn(self, id: str, message: Message, at: float, is_compaction: bool) -> list[ev.Event]:
@@ -148,6 +150,10 @@ class SessionEvents:
             return [self.turn_ended(at, "failed", message.error)]
         if calls == "declined":
             return [self.turn_ended(at, "killed", None, "a request of its was declined")]
+        is_shell_escape = calls and message.finish is None and not self._counted.get(id)
+        if is_shell_escape or (message.finish in (None, "unknown") and not calls):
+            # Older versions and some providers give no reason. Nor has a command that the user ran with `!`.
+            return [ev.EndReported(self._thread, at, "", "done", if_gone=True)]
         if calls or message.finish in _TURN_GOES_ON or (is_compaction and self.compaction_is_automatic):
             return []
         if message.finish == "length":

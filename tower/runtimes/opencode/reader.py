@@ -4,6 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from math import inf
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +12,7 @@ import msgspec
 
 from tower.core import events as ev
 from tower.runtimes.base import BrokenRecord, Log, ReadProgress, Rewritten
+from tower.runtimes.common.numbers import as_count
 from tower.runtimes.common.records import decode
 from tower.runtimes.opencode import connection as db
 from tower.runtimes.opencode.events import SessionEvents
@@ -36,8 +38,8 @@ _IGNORED_MESSAGES = (
     "system",
 )
 _TOTAL_QUERY = (
-    "SELECT tokens_input, tokens_cache_read, tokens_cache_write, tokens_output + tokens_reasoning, cost, "
-    "fork_session_id, time_updated FROM session_v2 WHERE id = ?"
+    "SELECT tokens_input, tokens_cache_read, tokens_cache_write, max(tokens_output, 0) + max(tokens_reasoning, 0), "
+    "cost, fork_session_id, time_updated FROM session_v2 WHERE id = ?"
 )
 _OUTCOMES: dict[str | None, ev.Outcome] = {"succeeded": "done", "interrupted": "killed"}
 
@@ -131,8 +133,8 @@ class SessionRowReader:
     def _read_total(self, connection: sqlite3.Connection) -> SessionTotal:
         *counts, cost, origin, updated = connection.execute(_TOTAL_QUERY, (self._thread,)).fetchone()
         return SessionTotal(
-            ev.Tokens(*(count if isinstance(count, int) else 0 for count in counts)),
-            cost if isinstance(cost, float) else None,
+            ev.Tokens(*map(as_count, counts)),
+            cost if isinstance(cost, float) and 0 <= cost < inf else None,
             origin is not None,
             updated / 1000 if isinstance(updated, int) else self._born,
         )

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tower.core.events import Tokens
-from tower.runtimes.common.numbers import Count
+from tower.runtimes.common.numbers import Count, Dollars
 
 
 class CacheUsage(Struct):
@@ -22,12 +22,13 @@ class MessageUsage(Struct):
     input: Count = 0
     output: Count = 0
     reasoning: Count = 0
-    cache: CacheUsage = msgspec.field(default_factory=CacheUsage)
+    cache: CacheUsage | None = None
 
     def tokens(self) -> Tokens:
         """Converts the counts. OpenCode's five are disjoint, while tower's output includes reasoning."""
         output = (self.output or 0) + (self.reasoning or 0)
-        return Tokens(self.input or 0, self.cache.read or 0, self.cache.write or 0, output)
+        cache = self.cache or CacheUsage()
+        return Tokens(self.input or 0, cache.read or 0, cache.write or 0, output)
 
 
 class Times(Struct):
@@ -72,7 +73,7 @@ class Part(Struct):
     id: str | None = None
     state: ToolState | None = None
     tokens: MessageUsage | None = None
-    cost: float | None = None
+    cost: Dollars = None
     time: Times | None = None
 
 
@@ -93,12 +94,16 @@ class Message(Struct):
     providerID: str | None = None
     model: ModelName | None = None
     tokens: MessageUsage | None = None
-    cost: float | None = None
+    cost: Dollars = None
     finish: str | None = None
     error: Any = None
     text: str | None = None
     content: list[Part] | None = None
     outcome: str | None = None
+
+    @property
+    def provider(self) -> str | None:
+        return self.providerID or (self.model and self.model.providerID) or None
 
 
 MESSAGE = msgspec.json.Decoder(Message)

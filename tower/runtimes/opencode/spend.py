@@ -27,6 +27,7 @@ class SpendReconciler:
         self._reported = ev.Tokens()
         self._reported_cost = 0.0
         self._model: str | None = None
+        self._provider: str | None = None
 
     def note_copy(self, message: str, tokens: ev.Tokens) -> None:
         """Notes the tokens of a message that a fork has copied from its origin."""
@@ -49,6 +50,7 @@ class SpendReconciler:
         reconciled = [event for event in events if not isinstance(event, ev.TokensSpent)]
         for spent in spends:
             self._model = spent.model or self._model
+            self._provider = spent.provider or self._provider
             already_reported = spent.tokens.beyond(unreported)
             share = spent.tokens.beyond(already_reported)
             cost = spent.cost * share.total / spent.tokens.total if spent.cost else spent.cost
@@ -59,5 +61,7 @@ class SpendReconciler:
             cost = max(0.0, total.cost - self._reported_cost) if total.cost and not includes_copies else None
             self._reported_cost += cost or 0
             at = spends[-1].at if spends else total.updated_at
-            reconciled.append(ev.TokensSpent(self._thread, at, unreported, self._model, side=True, cost=cost))
+            reconciled.append(
+                ev.TokensSpent(self._thread, at, unreported, self._model, side=True, cost=cost, provider=self._provider)
+            )
         return reconciled

@@ -93,7 +93,9 @@ def file_events(thread: str, at: float, tool: str, state: ToolState, cwd: str) -
         return checks.events(thread, at, text_at(given, "command"), folder, exit_code)
     if tool in ("apply_patch", "patch"):
         files = metadata.files if isinstance(metadata.files, list) else []
-        return [event for file in files for event in _patch_events(thread, at, file, cwd)]
+        events = [event for file in files for event in _patch_events(thread, at, file, cwd)]
+        # Older versions do not list the files.
+        return events or writes.of_patch(thread, at, text_at(given, "patchText"), cwd)
     name = metadata.filepath if isinstance(metadata.filepath, str) else text_at(given, *_PATH_FIELDS)
     if not name:
         return []
@@ -105,7 +107,10 @@ def file_events(thread: str, at: float, tool: str, state: ToolState, cwd: str) -
             created = metadata.exists is False or b"Created file" in bytes(memoryview(state.content)[:80])
             return [writes.replaced(thread, at, path, text_at(given, "content"), created)]
         case "edit" | "multiedit":
-            return [writes.edited(thread, at, path, text_at(given, "oldString"), text_at(given, "newString"))]
+            edits = given["edits"] if isinstance(given, dict) and isinstance(given.get("edits"), list) else [given]
+            old = "\n".join(text_at(edit, "oldString") for edit in edits)
+            new = "\n".join(text_at(edit, "newString") for edit in edits)
+            return [writes.edited(thread, at, path, old, new)]
     return []
 
 

@@ -60,7 +60,7 @@ def heading(branch: Branch, badge: Text, now: float, width: int) -> list[Text]:
     title = Text(f" {line(cells.breadcrumb(branch))}", fg("accent", bold=True))
     fields = [
         ("State", _status(row, now)),
-        ("Model", Text(f"{_model(row)}, ${money(row.cost)}")),
+        ("Model", Text(f"{_model(row)}, ${money(row.cost, bool(row.cost_doubt))}")),
         ("Tokens", Text(_token_counts(row))),
         ("Folder", Text(line(row.cwd or "?"))),
         *_unusual_fields(row),
@@ -78,6 +78,7 @@ def _unusual_fields(row: Row) -> list[tuple[str, Text]]:
         ("Wrote", _files(row)),
         ("Queue", Text(row.fanout.forecast if row.fanout else "")),
         ("Load", Text(_load(row.load.now) if row.load and row.load.now.processes else "")),
+        ("Cost", Text(f"an estimate: {row.cost_doubt}" if row.cost_doubt else "")),
         ("Control", Text(row.control_reason if is_only_watched else "")),
     ]
 
@@ -97,7 +98,11 @@ def _title_note(branch: Branch, width: int, last: str) -> str:
     if width >= _FACTS_MIN_WIDTH:
         if branch.children and width >= _OWN_TOKENS_MIN_WIDTH:
             facts.append(f"{short(row.tokens.total)} own tokens")
-        facts += [line(row.model or "model ?", 24), f"ctx {cells.context_fill(row)}", f"${money(row.cost)}"]
+        facts += [
+            line(row.model or "model ?", 24),
+            f"ctx {cells.context_fill(row)}",
+            f"${money(row.cost, bool(row.cost_doubt))}",
+        ]
     return " · ".join(filter(None, [*facts, last]))
 
 
@@ -131,7 +136,10 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
         ("Answer", prose(detail.answer) if detail else ""),
         ("Model", _model(row)),
         ("Tokens", _token_counts(row)),
-        ("Burn", f"{short(row.burn[-1])}/min {cells.sparkline(row.burn)}  cost ${money(row.cost)}"),
+        (
+            "Burn",
+            f"{short(row.burn[-1])}/min {cells.sparkline(row.burn)}  cost ${money(row.cost, bool(row.cost_doubt))}",
+        ),
         ("Subtree", _subtree_totals(branch) if branch.children else ""),
         ("Waves", f"{row.fanout.progress}\n{row.fanout.forecast}".strip() if row.fanout else ""),
         ("Commands", "\n".join([_load_and_peak(row.load, is_running=bool(commands)), *commands]).strip()),
