@@ -41,8 +41,8 @@ class Step(NamedTuple):
     price: Price
 
 
-class Listed(NamedTuple):
-    """Listed is what the list says that a model costs at one moment."""
+class ListPrice(NamedTuple):
+    """A ListPrice is what the list says that a model costs at one moment."""
 
     steps: list[Step]
     """The step of the longest prompts comes first. There is none unless input and output are priced."""
@@ -94,11 +94,11 @@ def has_peak_hours(info: "ModelInfo") -> bool:
     return isinstance(info.prices, list) and any(hasattr(each.constraint, "start_time") for each in info.prices)
 
 
-def standard(info: "ModelInfo", moment: datetime) -> Listed:
+def standard(info: "ModelInfo", moment: datetime) -> ListPrice:
     return _listed(info.get_prices(moment))
 
 
-def in_tier(info: "ModelInfo", moment: datetime, tier: str) -> Listed | None:
+def in_tier(info: "ModelInfo", moment: datetime, tier: str) -> ListPrice | None:
     """Returns None if the list has no price for that tier of the model."""
     context = _CONTEXTS.get(tier, {"service_tier": tier})
     variants = [each for each in info.price_variants or () if each.when.items() <= context.items()]
@@ -112,24 +112,24 @@ def in_tier(info: "ModelInfo", moment: datetime, tier: str) -> Listed | None:
     return None
 
 
-def scaled(listed: Listed, factor: float) -> Listed:
+def scaled(listed: ListPrice, factor: float) -> ListPrice:
     """Multiplies the prices of tokens. A search costs the same in every tier and region."""
     steps = [Step(above, Price(*(rate * factor for rate in price))) for above, price in listed.steps]
-    return Listed(steps, listed.search_usd)
+    return ListPrice(steps, listed.search_usd)
 
 
-def _listed(prices: object) -> Listed:
+def _listed(prices: object) -> ListPrice:
     known = {name: rate for name, rate in vars(prices).items() if rate is not None}
     search_usd = _rate(known["web_searches_kcount"], -1) / 1000 if "web_searches_kcount" in known else None
     if "input_mtok" not in known or "output_mtok" not in known:
-        return Listed([], search_usd)
+        return ListPrice([], search_usd)
     # Without a price of their own, cached tokens cost what any input does.
     cache_read = known.get("cache_read_mtok", known["input_mtok"])
     cache_write = known.get("cache_write_mtok", known["input_mtok"])
     long_cache_write = known.get("cache_write_1h_mtok", cache_write)
     rates = [known["input_mtok"], cache_read, cache_write, known["output_mtok"], long_cache_write]
     starts = sorted({-1, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))}, reverse=True)
-    return Listed([Step(start, Price(*(_rate(rate, start) for rate in rates))) for start in starts], search_usd)
+    return ListPrice([Step(start, Price(*(_rate(rate, start) for rate in rates))) for start in starts], search_usd)
 
 
 def _rate(rate: Any, start: int) -> float:

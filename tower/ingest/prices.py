@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tower.config import Price
 from tower.core import events as ev
 from tower.ingest import price_list
-from tower.ingest.price_list import Listed, Step
+from tower.ingest.price_list import ListPrice, Step
 
 DAY_S = 86_400
 _PEAK_HOURS_STEP_S = 900
@@ -66,11 +66,11 @@ class _Tariff:
 
     def _look_up(self, moment: datetime) -> _Rates:
         terms = self._terms
-        standard = price_list.standard(self._info, moment) if self._info else Listed([], None)
+        standard = price_list.standard(self._info, moment) if self._info else ListPrice([], None)
         unpriced = [terms.tool] if terms.tool else []
         if self._exact:
-            return self._with_doubt(Listed([Step(-1, self._exact)], standard.search_usd), unpriced)
-        base = Listed([Step(-1, self._base)], standard.search_usd) if self._base else standard
+            return self._with_doubt(ListPrice([Step(-1, self._exact)], standard.search_usd), unpriced)
+        base = ListPrice([Step(-1, self._base)], standard.search_usd) if self._base else standard
         listed = base
         if terms.tier:
             tiered = price_list.in_tier(self._info, moment, terms.tier) if self._info else None
@@ -86,7 +86,7 @@ class _Tariff:
         listed = price_list.scaled(listed, _REGION_FACTORS.get(terms.region, _USUAL_REGION_FACTOR))
         return self._with_doubt(listed, unpriced)
 
-    def _with_doubt(self, listed: Listed, unpriced: list[str]) -> _Rates:
+    def _with_doubt(self, listed: ListPrice, unpriced: list[str]) -> _Rates:
         return _Rates(*listed, _doubt(" and ".join(unpriced), self._model) if unpriced else "")
 
 

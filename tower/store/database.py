@@ -25,12 +25,15 @@ MIGRATIONS = (
         position INTEGER PRIMARY KEY, runtime TEXT NOT NULL, folder TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL
     );
     """,
-    # Format 3 also has the order that chooses a model, and a kill's reason.
+    # Format 3 also has the order that chooses a model, and a kill's reason. And a thread's provider now follows its
+    # endpoint, so the orders that were given before are marked to keep the threads that they held.
     """
     CREATE TABLE messages (
         position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, thread TEXT NOT NULL, state TEXT NOT NULL,
         body TEXT NOT NULL
     );
+    UPDATE orders SET body = json_set(body, '$.by_default_provider', json('true'))
+    WHERE json_valid(body) AND json_extract(body, '$.scope.kind') = 'provider';
     """,
 )
 _MAX_STARTUP_ROWS = 200

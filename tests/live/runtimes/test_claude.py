@@ -128,3 +128,22 @@ def test_the_mark_on_a_twin_command_changes_no_permission(agent, home, rule, run
     assert agent.launch().wait(60) == 0
 
     assert len(list(home.project.glob("ran-*"))) == (len(NAMES) if runs else 0)
+
+
+@on("Claude")
+def test_an_order_on_the_provider_of_its_model_holds_it_before_its_first_request(agent, home):
+    model = agent.model
+    model.scripts = {"root": steps(1), "other": steps(2)}
+    home.tower("attach", "claude", "--yes")
+    home.tower("pause", "provider:zai")
+    other = agent.launch("other")
+    home.env["ANTHROPIC_MODEL"] = "glm-5.1"
+    held = agent.launch()
+
+    until(lambda: any(thread["state"] == "paused" for thread in home.ls()["threads"]), home.ls)
+    assert other.wait(60) == 0
+    assert model.requests("root") == []
+
+    home.tower("resume", "provider:zai")
+    assert held.wait(60) == 0
+    assert "root" in model.finished

@@ -1,14 +1,19 @@
 """Claude Code's provider follows its endpoint, and its context window is the one that its hooks give."""
 
 import json
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
 
 import pytest
 
+from tests.support.home import until
+from tests.support.hooks import passes_in_silence
 from tests.support.logs import Transcript, observe
+from tests.support.paths import FORMATS
 from tests.support.world import World
 from tower.core import events as ev
-from tower.core.orders.scope import Scope
-from tower.core.orders.types import Pause
 from tower.host.changes import Observed
 from tower.runtimes.claude import providers
 from tower.runtimes.claude.hooks import SessionHooks
@@ -92,16 +97,31 @@ def test_an_order_on_the_default_provider_says_which_session_it_misses():
     assert world.alerts("unguarded") == []
 
 
-def test_an_order_of_an_earlier_release_keeps_its_hold_until_it_is_lifted():
-    world = World()
-    world.start("s", provider="zai", default_provider="anthropic")
-    world.publish([Pause(Scope("provider", "anthropic"), "provider:anthropic", 1, by_default_provider=True)])
-    ticket = world.ask("s")
-    assert not world.granted(ticket)
-    assert world.alerts("unguarded") == []
+def test_a_stored_order_of_an_earlier_release_holds_a_session_that_its_hooks_show_to_be_elsewhere(home):
+    scope = {"kind": "provider", "name": "anthropic"}
+    pause = {"kind": "pause", "scope": scope, "label": "provider:anthropic", "placed_at": 1.0}
+    home.state.mkdir(parents=True)
+    with closing(sqlite3.connect(home.state / "tower.db", isolation_level=None)) as database:
+        database.executescript(FORMATS.joinpath("database-2.sql").read_text() + "DELETE FROM orders;")
+        database.execute("INSERT INTO orders (body) VALUES (?)", [json.dumps(pause)])
+    log = Transcript(home.path, "s", at=time.time() - 5).user("Go.")
+    home.tower("attach", "claude", "--yes")
+    settings = json.loads((home.path / ".claude/settings.json").read_text())
+    command = settings["hooks"]["PostToolBatch"][0]["hooks"][0]["command"]
+    payload = {"hook_event_name": "PostToolBatch", "session_id": "s", "transcript_path": str(log.path)}
 
-    world.order("resume provider:anthropic")
-    assert world.granted(ticket)
+    # Only the hook runs, and it never calls the endpoint.
+    home.env["ANTHROPIC_BASE_URL"] = "https://api.z.ai/api/anthropic"
+    with home.write("payload", json.dumps(payload)).open() as given:
+        call = home.start("sh", "-c", command, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    until(lambda: home.ls()["threads"][0]["state"] == "paused" and home.ls()["threads"][0]["controllable"])
+
+    home.tower("pause", "provider:zai")
+    home.tower("resume", "provider:anthropic")
+    assert "provider:zai" in home.ls()["threads"][0]["reason"]
+    assert call.poll() is None
+    home.tower("resume", "provider:zai")
+    assert passes_in_silence(call)
 
 
 def test_the_context_window_of_a_hook_wins_over_the_lists():

@@ -7,6 +7,7 @@ from tower.core.burn import IDLE
 from tower.core.control import Control
 from tower.core.events import ToolClass
 from tower.core.export_policy import WITHHELD
+from tower.core.messages import unwrapped
 from tower.core.states import ENDED, Status
 from tower.core.text import line
 from tower.core.thread import Call, Thread
@@ -77,7 +78,7 @@ def row(
         title=thread.title,
         branch=thread.branch,
         cost_doubt=line(thread.cost_doubt),
-        prompt=line(thread.prompt[:_PROMPT_CHARS]) if thread.prompt != WITHHELD else "",
+        prompt=line(unwrapped(thread.prompt[:_PROMPT_CHARS])) if thread.prompt != WITHHELD else "",
         active_at=max(thread.active_at, thread.born, since if state in ENDED else 0),
     )
 
