@@ -6,7 +6,7 @@ import pytest
 
 from tests.runtimes.dsh.test_logs import Session
 from tests.runtimes.opencode.test_logs import Writer
-from tests.support.logs import Rollout, Transcript, rows, usage
+from tests.support.logs import Rollout, Transcript, look, rows, usage
 from tests.support.world import World
 from tower.config import Price
 from tower.core import events as ev
@@ -89,9 +89,11 @@ def claude_thread(home, model="claude-opus-5-6", **fields):
     counts = {"input_tokens": 1000, "cache_read_input_tokens": 3000, "cache_creation_input_tokens": 200}
     message = {"id": "m", "model": model, "stop_reason": "end_turn", "content": "Done."}
     log = Transcript(home, "s").user("Go.")
-    for output in (1, 50, 50):
+    for output in (1, 20, 50, 50):
         log.line("assistant", message=message | {"usage": counts | {"output_tokens": output} | fields})
-    return documents.of_thread(rows(home)["s"])
+    thread = documents.of_thread(rows(home)["s"])
+    assert documents.of_thread(look(home).rows["s"]) == thread
+    return thread
 
 
 @pytest.mark.parametrize(
@@ -155,3 +157,11 @@ def test_a_cost_budget_counts_an_estimate_and_says_so():
 
     assert not world.granted(world.ask("root"))
     assert any("estimate" in words and "the tier x on m" in words for words in world.alerts("budget"))
+
+
+def test_a_doubt_about_one_request_among_many_outlasts_the_index(tmp_path):
+    log = Transcript(tmp_path, "s").user("Go.")
+    for number, speed in enumerate(["standard", "standard", "ludicrous", "standard", "standard"]):
+        log.reply(f"reply {number}", 100_000, "tool_use", counts={"speed": speed})
+    row = look(tmp_path).rows["s"]
+    assert (row.cost, "ludicrous" in row.cost_doubt) == (pytest.approx(6.0), True)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.logs import rows
+from tests.support.logs import look, rows
 from tests.support.paths import CASE_FOLDER
 from tower.core.events import Tokens
 from tower.link import documents
@@ -26,15 +26,15 @@ def check_thread(found, expected):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.name)
-def test_a_case_gives_its_right_values_at_the_first_reading_and_the_next(case, tmp_path):
+def test_a_case_gives_its_right_values_when_read_plainly_and_through_the_index(case, tmp_path):
     expected = json.loads((case / "expected.json").read_text())
     home = shutil.copytree(case / "home", tmp_path / "home")
     for name, target in expected.get("links", {}).items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).symlink_to(target)
 
-    for _ in range(2):
-        found = {row.id: documents.of_thread(row) for row in rows(home).values()}
+    for read in (rows(home), look(home).rows, look(home).rows):
+        found = {row.id: documents.of_thread(row) for row in read.values()}
 
         if "thread_count" in expected:
             assert len(found) == expected["thread_count"]

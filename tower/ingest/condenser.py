@@ -12,7 +12,7 @@ from tower.core.burn import BUCKET_S, WINDOW_MINUTES
 from tower.core.text import harmless
 from tower.ingest import real_paths
 from tower.ingest.enrich import enrich, priced
-from tower.ingest.prices import Prices
+from tower.ingest.prices import Prices, Quote
 from tower.ingest.spend import Request
 
 _FILE_EVENTS = frozenset({ev.FileRead, ev.FileWritten})
@@ -88,7 +88,7 @@ class Condenser:
         (event,) = enrich([event], self._prices)
         self._events.append(event)
         if isinstance(event, ev.TokensSpent):
-            self.requests += _requests([event], [event.cost])
+            self.requests += _requests([event], [(event.cost, event.doubt)])
 
     def _keep_own(self, event: ev.Event) -> None:
         match event:
@@ -115,11 +115,12 @@ class Condenser:
         spent = self._spent
         if not (spent or self._at):
             return
-        requests = _requests(spent, map(self._prices.cost, spent))
+        quotes = list(map(self._prices.quote, spent))
+        requests = _requests(spent, quotes)
         self.requests += requests
         at = max(self._at, max([request[2] for request in requests], default=0.0))
         before_last = self._replies[-2] if len(self._replies) > 1 else None
-        sums = tuple(self._sums(spent, requests))
+        sums = tuple(self._sums(spent, requests, quotes))
         self._events.append(ev.StepsFolded(self._thread, at, sums, _burn(requests, at), before_last, self._calls))
         if self._replies:
             self._events.append(ev.RequestEnded(self._thread, self._replies[-1]))
@@ -127,7 +128,7 @@ class Condenser:
             self._events.append(self._open_request)
         self._begin_run()
 
-    def _sums(self, spent: list[ev.TokensSpent], requests: list[Request]) -> list[ev.TokensSpent]:
+    def _sums(self, spent: list[ev.TokensSpent], requests: list[Request], quotes: list[Quote]) -> list[ev.TokensSpent]:
         """Keeps the first request, which is the cost of starting, and the last, which gives the size of the context.
 
         Those between them are summed. A sum is marked as a side call, since it says nothing about the conversation.
@@ -135,12 +136,12 @@ class Condenser:
         own = [place for place, each in enumerate(spent) if not each.side]
         singles = sorted({*own[:1], *own[-1:]})
         sums = [priced(spent[place], self._prices) for place in singles]
-        rest = [request for place, request in enumerate(requests) if place not in singles]
-        for is_unpriced, run in groupby(rest, lambda request: request[7] is None):
-            _, _, times, uncached, read, written, output, costs = zip(*run, strict=True)
+        rest = [request + quotes[place] for place, request in enumerate(requests) if place not in singles]
+        for (is_unpriced, doubt), run in groupby(rest, lambda request: (request[8] is None, request[9])):
+            _, _, times, uncached, read, written, output, _, costs, _ = zip(*run, strict=True)
             tokens = ev.Tokens(sum(uncached), sum(read), sum(written), sum(output))
             cost = None if is_unpriced else sum(costs)
-            sums.append(ev.TokensSpent(self._thread, max(times), tokens, side=True, cost=cost))
+            sums.append(ev.TokensSpent(self._thread, max(times), tokens, side=True, cost=cost, doubt=doubt))
         return sums
 
     def flush(self) -> list[ev.Event]:
@@ -158,7 +159,8 @@ class Condenser:
         return events + report
 
 
-def _requests(spent: list[ev.TokensSpent], costs: Iterable[float | None]) -> list[Request]:
+def _requests(spent: list[ev.TokensSpent], quotes: Iterable[Quote]) -> list[Request]:
+    """Spend counts the tokens of a request whose cost is only an estimate as unpriced."""
     return [
         (
             each.thread,
@@ -168,9 +170,9 @@ def _requests(spent: list[ev.TokensSpent], costs: Iterable[float | None]) -> lis
             used.cache_read,
             used.cache_write,
             used.output,
-            cost,
+            None if doubt else cost,
         )
-        for each, cost in zip(spent, costs, strict=True)
+        for each, (cost, doubt) in zip(spent, quotes, strict=True)
     ]
 
 

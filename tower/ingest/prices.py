@@ -11,9 +11,9 @@ from tower.core import events as ev
 from tower.ingest import price_list
 from tower.ingest.price_list import ListPrice, Step
 
-DAY_S = 86_400
+_DAY_S = 86_400
 _PEAK_HOURS_STEP_S = 900
-_LAST_PRICED_AT = 100_000 * DAY_S
+_LAST_PRICED_AT = 100_000 * _DAY_S
 """A damaged log can hold any time, and a later one than this might not be a valid date."""
 
 _REGION_FACTORS = {"": 1.0, "us": 1.1}
@@ -26,6 +26,9 @@ _USUAL_REGION_FACTOR = 1.1
 _USUAL_SEARCH_USD = 0.01
 
 _STANDARD = ev.Terms()
+
+Quote = tuple[float | None, str]
+"""A Quote is a cost in dollars, with the reason why it is only an estimate, if it is."""
 
 
 class _Rates(NamedTuple):
@@ -54,7 +57,7 @@ class _Tariff:
             terms = replace(terms, tier="fast")
         self._terms = terms
         self.context_window = self._info.context_window if self._info else None
-        self._period_s = _PEAK_HOURS_STEP_S if self._info and price_list.has_peak_hours(self._info) else DAY_S
+        self._period_s = _PEAK_HOURS_STEP_S if self._info and price_list.has_peak_hours(self._info) else _DAY_S
         self._rates: dict[float, _Rates] = {}
 
     def at(self, moment: float) -> _Rates:
@@ -100,11 +103,8 @@ class Prices:
     def cost(self, spent: ev.TokensSpent) -> float | None:
         return self.quote(spent)[0]
 
-    def quote(self, spent: ev.TokensSpent) -> tuple[float | None, str]:
-        """Returns the cost in dollars, and the reason why it is only an estimate, if it is.
-
-        A configured price wins over the logged cost, and that over the list price.
-        """
+    def quote(self, spent: ev.TokensSpent) -> Quote:
+        """A configured price wins over the logged cost, and that over the list price."""
         if not spent.model:
             return spent.cost, spent.doubt
         tariff = self._tariffs.get((spent.model, spent.provider, spent.terms)) or self._tariff(spent.model, spent)

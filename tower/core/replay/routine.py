@@ -69,6 +69,7 @@ class Progress(NamedTuple):
     model: str | None
     tokens: ev.Tokens
     cost: float | None
+    cost_doubt: str
     context: int | None
     context_window: int | None
     files: tuple[File, ...]
@@ -82,6 +83,7 @@ class Progress(NamedTuple):
             model=self.model,
             tokens=self.tokens,
             cost=self.cost,
+            cost_doubt=line(self.cost_doubt),
             context=self.context,
             context_window=self.context_window,
             files=self.files,
@@ -109,7 +111,7 @@ def progress_of(events: list[ev.Event]) -> tuple[list[float], list[Progress]]:
         found.append(
             Progress(
                 reason, since, thread.active_at, thread.heard_at, thread.model, thread.tokens, rows.cost(thread),
-                thread.context, thread.context_window or thread.listed_window, files,
+                thread.cost_doubt, thread.context, thread.context_window or thread.listed_window, files,
             )
         )  # fmt: skip
     return times, found
