@@ -8,10 +8,17 @@ import os
 import sys
 from pathlib import Path
 
-from tests.benchmarks import auto_throttle, decisions, gate, hosts, listing, many_files, replay, screen
+from tests.benchmarks import auto_throttle, decisions, gate, hosts, listing, many_files, replay, screen, transcript
 from tests.support.home import TOWER
 
-WHOLE_PROCESS = {"listing": listing, "screen": screen, "gate": gate, "many_files": many_files, "hosts": hosts}
+WHOLE_PROCESS = {
+    "listing": listing,
+    "screen": screen,
+    "gate": gate,
+    "many_files": many_files,
+    "hosts": hosts,
+    "transcript": transcript,
+}
 """These use tower only from outside, so they can measure any installed version."""
 IN_PROCESS = {"replay": replay, "auto_throttle": auto_throttle, "decisions": decisions}
 """These import tower's modules, so they always measure the checkout."""

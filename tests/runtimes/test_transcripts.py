@@ -138,6 +138,16 @@ def test_a_line_is_shown_only_once_it_is_whole(tmp_path):
     assert said(transcript.after(page.end).entries) == [("prompt", "second")]
 
 
+def test_a_run_of_zeros_is_passed_over_and_the_tail_does_not_wait_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(paging, "_MAX_REACH", 2 << 20)
+    Transcript(tmp_path, "s").user("first").raw(bytes(5 << 20)).user("second")
+    transcript = only(tmp_path)
+
+    assert (said(transcript.before().entries), transcript.before().has_earlier) == ([("prompt", "second")], True)
+    assert said(backwards(transcript)) == [("prompt", "first"), ("prompt", "second")]
+    assert backwards(transcript) == forwards(transcript)
+
+
 def test_a_log_that_has_shrunk_says_so(tmp_path):
     log = Transcript(tmp_path, "s").user("first").user("second")
     transcript = only(tmp_path)

@@ -10,8 +10,6 @@ from tower.link import messages as msg
 from tower.runtimes.base import Rewritten, Transcript
 
 _POSITIONS_PER_LOG = 1 << 48
-_MIN_ENTRIES = 40
-"""An excerpt takes in further pages until it has this many entries, which fill a screen."""
 _TIME_LIMIT_S = 0.25
 """A request is answered after this long with what has been found, so that the client can change its mind."""
 
@@ -64,7 +62,7 @@ class TranscriptChain:
                 if any(entry.matches(request.query) for entry in page.entries):
                     break
                 page = self.after(page.end) if request.forward else self.before(page.start)
-            elif len(page.entries) >= _MIN_ENTRIES:
+            elif len(page.entries) >= request.wanted:
                 break
             elif request.forward:
                 page = _joined(page, self.after(page.end))

@@ -14,6 +14,7 @@ from tower.link import messages as msg
 from tower.link.documents import entry_as_text, of_entry
 
 _POLL_INTERVAL_S = 0.25
+_ENTRIES_AT_ONCE = 500
 _FOLLOWED_TAIL = 1000
 """Unless it is told otherwise, --follow begins this many entries before the end."""
 
@@ -62,12 +63,13 @@ async def _show(thread: str, follow: bool, tail: int | None, printer: _Printer) 
         if tail is None and reply.excerpt.has_earlier:
             connections.operator.warn(f"these are the last {_FOLLOWED_TAIL} entries; without --follow it prints all")
     else:
-        reply = await fleet.ask(msg.Read(thread, forward=True), msg.Transcribed)
+        reply = await fleet.ask(msg.Read(thread, forward=True, wanted=_ENTRIES_AT_ONCE), msg.Transcribed)
     printer.print_reply(reply)
     while reply.excerpt.has_later or follow:
         if not reply.excerpt.has_later:
             await asyncio.sleep(_POLL_INTERVAL_S)
-        reply = await fleet.ask(msg.Read(reply.thread, reply.excerpt.end, forward=True), msg.Transcribed)
+        request = msg.Read(reply.thread, reply.excerpt.end, forward=True, wanted=_ENTRIES_AT_ONCE)
+        reply = await fleet.ask(request, msg.Transcribed)
         printer.print_reply(reply)
 
 
@@ -77,7 +79,8 @@ async def _last_entries(thread: str, count: int, printer: _Printer) -> msg.Trans
     page = last.excerpt
     entries = page.entries
     while len(entries) < count and page.has_earlier:
-        page = (await fleet.ask(msg.Read(last.thread, page.start), msg.Transcribed)).excerpt
+        request = msg.Read(last.thread, page.start, wanted=count - len(entries))
+        page = (await fleet.ask(request, msg.Transcribed)).excerpt
         entries = page.entries + entries
     surplus = max(0, len(entries) - count)
     printer.skip(entries[:surplus])

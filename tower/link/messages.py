@@ -353,6 +353,8 @@ class Read(Request, frozen=True):
     """In place of a position, this asks for the excerpt around a moment on the host's own clock."""
     query: str = ""
     """Pages without these words are passed over. If that takes long, the last such page comes back."""
+    wanted: int = 1
+    """The excerpt takes in further pages until it has this many entries, unless that takes long."""
 
     is_control = False
     route = Route.BY_TARGET

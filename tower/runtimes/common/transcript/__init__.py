@@ -12,6 +12,8 @@ from tower.runtimes.common.transcript.spans import FrameFile, LineFile, Span
 PAGE_BYTES = 1 << 17
 _CONTEXT_BYTES = 1 << 16
 """This much of the log before a page is read too, since a record can repeat or refer to one just before it."""
+_MAX_REACH = 1 << 27
+"""If no line begins within this many bytes, they make an empty page."""
 _MAX_PAGES_FOR_LAST_WORDS = 8
 
 
@@ -65,9 +67,11 @@ class FileTranscript:
         return iter(()) if position > 0 and position == self.end() else self._file.spans(position)
 
     def before(self, position: int | None = None) -> Excerpt:
-        spans = self._spans_before(self.end() if position is None else position, PAGE_BYTES + _CONTEXT_BYTES)
+        end = self.end() if position is None else position
+        spans = self._spans_before(end, PAGE_BYTES + _CONTEXT_BYTES)
         if not spans:
-            return Excerpt([], 0, 0, False, position is not None)
+            start = max(0, end - _MAX_REACH)
+            return Excerpt([], start, end if start else 0, start > 0, position is not None)
         transcriber = self._new_transcriber()
         if spans[0].start > 0:
             size = sum(span.size for span in spans)
@@ -85,8 +89,11 @@ class FileTranscript:
         return Excerpt(entries, start, end, start > 0, position is not None and end < self.end())
 
     def _spans_before(self, end: int, wanted_bytes: int) -> deque[Span]:
-        """Returns the last spans that begin before `end`. It looks further back until they hold enough text."""
-        reach = wanted_bytes // 4
+        """Returns the last spans that begin before `end`. It looks further back until they hold enough text.
+
+        A huge line is not read through for the sake of more, since the spans after it may be all that is wanted.
+        """
+        reach = int(wanted_bytes * self._file.REACH)
         while True:
             spans: deque[Span] = deque()
             size = 0
@@ -95,9 +102,9 @@ class FileTranscript:
                 size += span.size
                 while size - spans[0].size >= wanted_bytes:
                     size -= spans.popleft().size
-            if size >= wanted_bytes or reach >= end:
+            if size >= wanted_bytes or reach >= min(end, _MAX_REACH) or (spans and reach > 5 * wanted_bytes):
                 return spans
-            reach *= 5
+            reach = min(5 * reach, _MAX_REACH)
 
 
 def _entries(transcriber: Transcriber, span: Span) -> list[Entry]:

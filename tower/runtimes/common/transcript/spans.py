@@ -13,6 +13,7 @@ from tower.runtimes.common.records import cause, is_whole_record, open_log
 from tower.runtimes.common.transcript.long_lines import LONG_LINE_BYTES, LineShortener
 
 _BUFFER_BYTES = 1 << 16
+_ZEROS = bytes(LONG_LINE_BYTES)
 _FRAME_MAGIC = b"\x28\xb5\x2f\xfd"
 _FEED_BYTES = 256
 """A decoder is given this much at a time, since even that can stand for 8 MiB of text."""
@@ -30,6 +31,9 @@ class Span(NamedTuple):
 
 class LineFile:
     """A LineFile is a log of lines, perhaps compressed as a whole. Its positions count uncompressed bytes."""
+
+    REACH = 1.25
+    """To find a byte of whole lines usually takes this many positions."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -59,10 +63,20 @@ class LineFile:
             position = raw.seek(max(0, start - 1))
             file = io.BufferedReader(raw, _BUFFER_BYTES)  # type: ignore[type-var]
             if start > 0:
-                position += sum(map(len, _pieces_of_line(file, until - position)))
+                position += 1
+                if file.read(1) not in b"\n\0":
+                    position += sum(map(len, _pieces_of_line(file, until - position)))
             while position < until and (line := file.readline(LONG_LINE_BYTES)):
+                is_long = len(line) == LONG_LINE_BYTES and not line.endswith(b"\n")
+                if line[0] == 0:
+                    # A crash, or a truncation under a writer, leaves a run of zeros before the next record.
+                    record = b"" if line == _ZEROS else line.lstrip(b"\0")
+                    position += len(line) - len(record)
+                    line = record
+                    if not line or position >= until:
+                        continue
                 length = len(line)
-                if length == LONG_LINE_BYTES and not line.endswith(b"\n"):
+                if is_long:
                     shortener = LineShortener(line)
                     for piece in _pieces_of_line(file):
                         shortener.feed(piece)
@@ -85,6 +99,8 @@ def _pieces_of_line(file: BinaryIO, most: int = sys.maxsize) -> Iterator[bytes]:
 
 class FrameFile:
     """A FrameFile is a log that grows by zstd frames of whole lines. Its positions count compressed bytes."""
+
+    REACH = 0.25
 
     def __init__(self, path: Path) -> None:
         self._path = path
