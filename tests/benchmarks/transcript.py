@@ -56,6 +56,16 @@ def _typing(terminal):
     return p95(taken)
 
 
+def _moving(terminal):
+    """Moves between the hot child and its parent, and sometimes stays long enough for the transcript to open."""
+    taken = []
+    for step in range(SAMPLES):
+        key, title = [("k", "─ shop ─"), ("j", "─ shop/hot ─")][step % 2]
+        taken.append(terminal.until(title, lambda key=key: terminal.type(key)))
+        time.sleep(random.uniform(0.02, 0.3))
+    return p95(taken)
+
+
 def _scrolling(terminal):
     """Leaves the end of the transcript and returns to it, so that every other key meets a screen that follows."""
     taken = []
@@ -74,7 +84,10 @@ def _hot_child(tower):
         terminal.until("1 running")
         terminal.until("following", lambda: terminal.type("G"))
         cost = share_of_a_core([terminal.process], 10)[0]
-        print(f"  key to paint beside the tree, p95: {_typing(terminal):.0f} ms; the screen takes {cost:.0%} of a core")
+        print(f"  following the hot child beside the tree: {cost:.0%} of a core")
+        print(
+            f"  key to paint meanwhile, p95: {_typing(terminal):.0f} ms; moving the cursor {_moving(terminal):.0f} ms"
+        )
         terminal.until("TRANSCRIPT", lambda: terminal.type("\r"))
         time.sleep(1)
         print(f"  key to paint on the full screen, p95: {_scrolling(terminal):.0f} ms; ", end="")

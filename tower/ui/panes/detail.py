@@ -48,10 +48,12 @@ def lines(branch: Branch | None, detail: Detail | None, now: float, width: int, 
 
 
 def above_transcript(branch: Branch, status: str, now: float, width: int) -> list[Text]:
-    """Draws the pane's title, and those facts that the transcript does not show and that are not the usual ones."""
+    """Draws the pane's title, the state, and one line of what is unusual. Another height would cost a new layout."""
     row = branch.row
     title = cells.divider(cells.breadcrumb(branch), _title_note(branch, width, status or "enter: read"), width)
-    return [title, Text(" ") + _status(row, now), *_field_lines(_unusual_fields(row))]
+    fields = [(label, value) for label, value in _unusual_fields(row) if value] or [("Folder", _folder(row))]
+    facts = Text("  ").join(Text.assemble((f"{label} ", fg("faint")), value) for label, value in fields)
+    return [title, Text(" ") + _status(row, now), Text(" ") + facts]
 
 
 def heading(branch: Branch, badge: Text, now: float, width: int) -> list[Text]:
@@ -62,7 +64,7 @@ def heading(branch: Branch, badge: Text, now: float, width: int) -> list[Text]:
         ("State", _status(row, now)),
         ("Model", Text(f"{_model(row)}, ${money(row.cost, bool(row.cost_doubt))}")),
         ("Tokens", Text(_token_counts(row))),
-        ("Folder", Text(line(row.cwd or "?"))),
+        ("Folder", _folder(row)),
         *_unusual_fields(row),
     ]
     return [cells.spread(title, badge + Text(" "), width), *_field_lines(fields)]
@@ -75,12 +77,16 @@ def _field_lines(fields: list[tuple[str, Text]]) -> list[Text]:
 def _unusual_fields(row: Row) -> list[tuple[str, Text]]:
     is_only_watched = row.control == "watch" and row.state not in ENDED
     return [
-        ("Wrote", _files(row)),
         ("Queue", Text(row.fanout.forecast if row.fanout else "")),
+        ("Wrote", _files(row)),
         ("Load", Text(_load(row.load.now) if row.load and row.load.now.processes else "")),
         ("Cost", Text(f"an estimate: {row.cost_doubt}" if row.cost_doubt else "")),
         ("Control", Text(row.control_reason if is_only_watched else "")),
     ]
+
+
+def _folder(row: Row) -> Text:
+    return Text(line(row.cwd or "?") + (f" on {line(row.branch)}" if row.branch else ""))
 
 
 def _files(row: Row) -> Text:

@@ -19,12 +19,14 @@ from tower.ui.transcript.feed import Feed, Subject
 from tower.ui.transcript.items import Item, Key
 from tower.ui.transcript.viewport import Place, Viewport
 
-_SETTLE_S = 0.06
+_SETTLE_S = 0.1
 """A new subject is fetched only after this long, so that a cursor that runs through the tree costs nothing."""
 _STALE_AFTER_S = 0.3
 """The transcript of the subject before stays for at most this long, which avoids a flicker."""
 _MIN_POLL_INTERVAL_S = 0.15
 _MAX_POLL_INTERVAL_S = 2.0
+_HOT_POLL_INTERVAL_S = 0.5
+"""A thread that writes more than a page between two polls cannot be read along, so it is drawn less often."""
 _ITEMS_IN_RESERVE = 15
 """The next page is fetched when fewer items than this are left beyond the window."""
 _MAX_DRAWN_ITEMS = 300
@@ -58,6 +60,7 @@ class TranscriptView(Scroller):
         self._rows: list[Text] = []
         self._failure = ""
         self._is_searching = False
+        self._poll_interval_s = _MIN_POLL_INTERVAL_S
         self._all_folded: bool | None = None
         """This is None while each kind of item is folded or not as it is at first."""
         self._folds: dict[Key, bool] = {}
@@ -158,7 +161,7 @@ class TranscriptView(Scroller):
                     return Feed.load_earlier
                 if feed.has_later and not self._viewport.follows and self._is_near(end=True):
                     return Feed.load_later
-            await asyncio.sleep(_MIN_POLL_INTERVAL_S if self._viewport.follows or self._failure else 0)
+            await asyncio.sleep(self._poll_interval_s if self._viewport.follows or self._failure else 0)
             is_due_by_time = feed.subject.is_running or feed.has_later or self._failure
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), _MAX_POLL_INTERVAL_S if is_due_by_time else None)
@@ -171,8 +174,10 @@ class TranscriptView(Scroller):
 
     async def _catch_up(self, feed: Feed) -> None:
         await feed.load_later()
-        if feed.has_later and self._viewport.follows:
-            # Most of what a hot thread has written meanwhile would scroll out of sight at once.
+        is_hot = feed.has_later and self._viewport.follows
+        self._poll_interval_s = _HOT_POLL_INTERVAL_S if is_hot else _MIN_POLL_INTERVAL_S
+        if is_hot:
+            # Most of what it has written meanwhile would scroll out of sight at once.
             await feed.load_end()
 
     def _is_near(self, end: bool) -> bool:
@@ -226,9 +231,10 @@ class TranscriptView(Scroller):
         async def step(feed: Feed) -> None:
             if feed.has_later or not feed.is_loaded:
                 await feed.load_end()
-            self._viewport.follows = True
-            self._news.set()
 
+        self._viewport.follows = True
+        self._news.set()
+        self._rearrange()
         self._fetch(step)
 
     def set_folded(self, is_folded: bool | None) -> None:
