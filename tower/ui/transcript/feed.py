@@ -91,7 +91,7 @@ class Feed:
 
     async def load_earlier(self) -> None:
         page = await self._fetch(self._pages[0].start)
-        self._pages.insert(0, page)
+        self._pages = [page] if self.notice else [page, *self._pages]
         self._trim(-1)
 
     async def load_later(self) -> None:
