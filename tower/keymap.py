@@ -130,7 +130,7 @@ UNFOLD_ALL = Action("unfold_all", ("E",), "unfold every entry, or stop", is_cont
 COPY = Action("copy", ("c",), "copy the entry", is_control=False)
 PAGER = Action("pager", ("v",), "open it all in $PAGER", is_control=False)
 READ_ACTIONS = (NEXT_MATCH, LAST_MATCH, FOLD, UNFOLD, TOGGLE_FOLD, UNFOLD_ALL, COPY, PAGER, DETAIL, *_COMMON_ACTIONS)
-LIVE_READ_ACTIONS = (ANSWER, PANE, REVIEW, *READ_ACTIONS)
+LIVE_READ_ACTIONS = (TELL, ANSWER, PANE, REVIEW, *READ_ACTIONS)
 
 # This belongs to the list of past swarms.
 OPEN = Action("open", ("enter",), "replay the swarm", is_control=False)

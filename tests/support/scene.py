@@ -98,7 +98,9 @@ class Scene(Recorded, World):
     async def read(self, request):
         """A thread's transcript is one page, which is empty unless the scene has one for it."""
         entries = [replace(entry, index=index) for index, entry in enumerate(self.transcripts.get(request.thread, ()))]
-        return msg.Transcribed(request.thread, Excerpt(entries, 0, 0, False, False))
+        return msg.Transcribed(
+            request.thread, Excerpt(entries, 0, 0, False, False), "", self.tree.messages.to(request.thread)
+        )
 
     async def answer(self, request, expected):
         match request:

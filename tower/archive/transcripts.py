@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tower.archive.catalog import Catalog
 from tower.archive.transcript_chain import TranscriptChain
 from tower.config import Config
@@ -25,6 +27,7 @@ from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.runtimes.base import Log, Rewritten
 from tower.slices import in_bulk, in_slices
+from tower.store.database import Store
 from tower.store.recordings import StoredStream, open_recordings
 
 _MAX_KEPT = 16
@@ -61,13 +64,17 @@ class TranscriptService:
         except FileNotFoundError:
             # The log may have been archived or compressed a moment ago.
             with suppress(targets.UnknownTarget, FileNotFoundError):
-                return await self._read(await self._list(found.thread), request)
+                listed = await self._list(found.thread)
+                return await self._read(replace(found, logs=listed.logs), request)
         return await self._recorded(found, recorded_transcript.GONE)
 
     async def _find(self, target: str) -> msg.LogsFound:
         with suppress(Unreachable, targets.UnknownTarget):
             return await Client(self._paths.socket).ask(msg.FindLogs(target), msg.LogsFound)
-        return self._listed.get(target) or await self._list(target)
+        found = self._listed.get(target) or await self._list(target)
+        with suppress(TowerError):
+            found = replace(found, messages=await Store(self._paths.database).load_messages(found.thread))
+        return found
 
     async def _list(self, target: str) -> msg.LogsFound:
         catalog = Catalog(self._environ)
@@ -79,7 +86,7 @@ class TranscriptService:
             lineage = await self._lineage_of_thread_without_log(target)
         swarms = [catalog.by_thread[name] for name in lineage if name in catalog.by_thread]
         logs = {name: [log for swarm in swarms[:1] for log in swarm.logs if log.thread == name] for name in lineage}
-        found = msg.LogsFound(lineage[0], thread_logs.places(lineage, logs.__getitem__))
+        found = msg.LogsFound(lineage[0], thread_logs.places(lineage, logs.__getitem__), [])
         self._listed[target] = self._listed[found.thread] = found
         return found
 
@@ -116,7 +123,7 @@ class TranscriptService:
         except OSError as error:
             notice = f"The log cannot be read: {error.strerror}. This is what tower recorded."
             return await self._recorded(found, notice)
-        return msg.Transcribed(found.thread, excerpt)
+        return msg.Transcribed(found.thread, excerpt, messages=found.messages)
 
     def _excerpt(self, opened: _Opened, thread: str, request: msg.Read) -> Excerpt:
         with opened.lock:
@@ -138,7 +145,7 @@ class TranscriptService:
             entries = recorded_transcript.from_events(sorted(own, key=attrgetter("at")))
             if notice == recorded_transcript.NO_LOG and any(stream.key for stream in streams):
                 notice = recorded_transcript.GONE
-        return msg.Transcribed(found.thread, Excerpt(entries, 0, 0, False, False), notice)
+        return msg.Transcribed(found.thread, Excerpt(entries, 0, 0, False, False), notice, found.messages)
 
 
 def _log(place: msg.LogPlace) -> Log:

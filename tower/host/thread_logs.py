@@ -18,7 +18,8 @@ def find(target: str, tree: Tree, log_set: LogSet) -> msg.LogsFound:
     # An agent that calls hooks is new enough to write a log of its own, if it writes any.
     if thread and thread.parent and (thread.is_planned or not (thread.is_stand_in or thread.hooked_at)):
         lineage.append(thread.parent)
-    return msg.LogsFound(name, places(lineage, lambda owner: log_set.followers_of([owner])))
+    logs = places(lineage, lambda owner: log_set.followers_of([owner]))
+    return msg.LogsFound(name, logs, tree.messages.to(name))
 
 
 def places(lineage: Sequence[str], logs_of: Callable[[str], Iterable[Follower]]) -> list[msg.LogPlace]:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from tower.core.answers import InboxEntry
 from tower.core.errors import TowerError
 from tower.core.events import ThreadDescribed
+from tower.core.messages import AgentMessage
 from tower.core.orders.intent import Intent
 from tower.core.orders.targets import UnknownTarget
 from tower.core.replay.summaries import Summary
@@ -466,6 +467,7 @@ class LogsFound(Message, frozen=True):
 
     thread: str
     logs: list[LogPlace]
+    messages: list[AgentMessage]
 
 
 class Transcribed(Message, frozen=True):
@@ -475,6 +477,8 @@ class Transcribed(Message, frozen=True):
     excerpt: Excerpt
     notice: str = ""
     """If there is no log to read, this says so, and the excerpt holds all that the recording has."""
+    messages: list[AgentMessage] = []
+    """These are all the messages that were sent to the thread, as they stand now."""
 
 
 class QuestionShown(Message, frozen=True):

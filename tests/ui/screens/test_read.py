@@ -11,6 +11,7 @@ from tests.support.transcripts import transcripts
 from tower.archive.transcript_chain import TranscriptChain
 from tower.core import events as ev
 from tower.core.errors import TowerError
+from tower.core.messages import AgentMessage, MessageChanged
 from tower.link import messages as msg
 from tower.runtimes.common import transcript as paging
 from tower.ui.app import TowerApp
@@ -153,6 +154,28 @@ async def test_long_output_is_folded_and_is_copied_and_paged_whole(scene, tmp_pa
         await shows(pilot, "the pager")
     paged = (tmp_path / "paged").read_text().splitlines()
     assert (paged[0], len(paged), paged[-1].strip()) == ("12:00:01 prompt  step 0.", 311, "line 9")
+
+
+async def test_a_message_from_the_full_screen_goes_to_its_thread_whatever_is_marked():
+    scene = busy()
+    told = []
+    answer = scene.answer
+
+    async def noting(request, expected):
+        if not isinstance(request, msg.Tell):
+            return await answer(request, expected)
+        told.append((request.target, request.text))
+        scene.tell(MessageChanged, request.target, AgentMessage("1", request.target, request.text, scene.now))
+        return msg.TextReply(["sent"])
+
+    scene.answer = noting
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, ">", "shop")
+        await pilot.press("j", "space", "enter")
+        await shows(pilot, "1 failed")
+        await pilot.press("m", *"stop", "enter")
+        await shows(pilot, "you", "stop", "waiting")
+        assert told == [("cart", "stop")]
 
 
 async def test_a_host_that_fails_is_named_and_the_text_stays(scene):

@@ -132,9 +132,9 @@ class Controls:
                 return
         await self._send([msg.Give(intent)])
 
-    async def tell(self) -> None:
+    async def tell(self, thread: str | None = None) -> None:
         """Opens the dialog before it returns, so that the letters typed next cannot act as keys of the screen."""
-        targets = self._targets_or_warn()
+        targets = [thread] if thread else self._targets_or_warn()
         if not targets:
             return
         branches = [branch for target in targets if (branch := self._tree.outline.branches.get(target))]

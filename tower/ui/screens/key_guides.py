@@ -199,8 +199,8 @@ READ = KeyGuide(
 )
 
 LIVE_READ = KeyGuide(
-    footer=(_Labelled("answer", k.ANSWER), *_READ_FOOTER),
-    help_columns=(_READ_HELP, (k.ANSWER, k.PANE, k.REVIEW, *_READ_APP_HELP)),
+    footer=(_Labelled("tell", k.TELL), _Labelled("answer", k.ANSWER), *_READ_FOOTER),
+    help_columns=(_READ_HELP, (k.TELL, k.ANSWER, k.PANE, k.REVIEW, *_READ_APP_HELP)),
     help_notes="A search covers the whole log, with the output of every call.",
 )
 

@@ -15,7 +15,7 @@ from tower.ui.tree.widget import ThreadTree
 
 
 class LiveReadScreen(ReadScreen):
-    """A LiveReadScreen shows a live thread's transcript, and lets the operator answer that thread and no other."""
+    """A LiveReadScreen shows a live thread's transcript, and lets the operator talk to that thread."""
 
     ACTIONS = tuple(action for action in keymap.LIVE_READ_ACTIONS if action not in (keymap.SORT, keymap.QUIT))
     KEY_GUIDE = key_guides.LIVE_READ
@@ -36,6 +36,11 @@ class LiveReadScreen(ReadScreen):
             return False
         return True
 
+    async def action_tell(self) -> None:
+        if self._is_selected():
+            self._transcript.follow()
+            await self._controls.tell(self._facts().branch.row.id)
+
     def action_answer(self) -> None:
         if self._is_selected():
             self._controls.answer()
@@ -49,6 +54,7 @@ class LiveReadScreen(ReadScreen):
             self._controls.review()
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        bind(keymap.TELL, action_tell),
         bind(keymap.ANSWER, action_answer),
         bind(keymap.PANE, action_pane),
         bind(keymap.REVIEW, action_review),

@@ -82,7 +82,8 @@ class ReplayScreen(TreeScreen):
         def known() -> list[Entry]:
             return recorded_transcript.from_events(self._timeline.lanes[row.id].events)
 
-        return Subject(row.id, row.cwd, self._read, known, until=self._moment)
+        messages = self._timeline.tree.messages.as_of(row.id, self._moment)
+        return Subject(row.id, row.cwd, self._read, known, until=self._moment, messages=messages)
 
     def _lines_kept_for_tree(self) -> int | None:
         """Lanes need the whole screen. Lines are kept for every thread, so that the timeline stays in its place."""

@@ -1,11 +1,13 @@
 """This module fetches the part of a transcript that is in view, and forgets the parts that are far from it."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tower.core.messages import AgentMessage
 from tower.core.transcript import Entry, Excerpt
+from tower.core.view.woven_transcript import EntryStream, woven
 from tower.link import messages as msg
 from tower.link.client import ReadTranscript
 from tower.ui.transcript.items import Item, paired
@@ -30,6 +32,8 @@ class Subject(NamedTuple):
     is_running: bool = False
     until: float | None = None
     """A replay shows nothing after this moment."""
+    messages: Sequence[AgentMessage] | None = None
+    """A replay has the messages as they stood at its moment. Otherwise they come with each page."""
 
 
 class Feed:
@@ -41,10 +45,16 @@ class Feed:
         """This says why the log is not shown, or is no longer followed."""
         self.is_loaded = False
         self._pages: list[Excerpt] = []
+        self._latest_messages: Sequence[AgentMessage] = ()
         self._loaded_until: float | None = None
 
     def items(self) -> list[Item]:
-        return paired(filter(self._is_due, self.subject.known() if self.is_empty else self._entries()))
+        entries = list(filter(self._is_due, self.subject.known() if self.is_empty else self._entries()))
+        return paired(woven(entries, self._messages, self.has_earlier, self.has_later))
+
+    @property
+    def _messages(self) -> Sequence[AgentMessage]:
+        return self._latest_messages if self.subject.messages is None else self.subject.messages
 
     @property
     def is_empty(self) -> bool:
@@ -128,8 +138,9 @@ class Feed:
         if self.notice:
             yield [entry for item in self.items() for entry in item if entry]
             return
+        stream = EntryStream()
         async for page in self._walk(None, forward=True):
-            yield list(filter(self._is_due, page.entries))
+            yield list(filter(self._is_due, stream.take(page, self._messages)))
 
     async def _walk(self, position: int | None, forward: bool, query: str = "") -> AsyncIterator[Excerpt]:
         while True:
@@ -149,6 +160,7 @@ class Feed:
         else:
             reply = await read(msg.Read(self.subject.thread, position, forward, until, query))
         self.notice = reply.notice
+        self._latest_messages = reply.messages
         self.is_loaded = True
         return reply.excerpt
 

@@ -90,7 +90,8 @@ def _words_lines(entry: Entry, appearance: Appearance, width: int) -> list[Text]
         rendered = markdown.lines(entry.text, width)
         return _cut(iter(rendered), len(rendered), most)
     style = fg("faint") if entry.kind == "thought" else Style()
-    return _plain_lines(entry.full_text if entry.detail else entry.text, width, most, style, by_words=True)
+    reason = _plain_lines(entry.detail, width, most, fg("faint"), by_words=True)
+    return _plain_lines(entry.text, width, most, style, by_words=True) + reason
 
 
 def _call_lines(item: Item, appearance: Appearance, first_width: int, width: int) -> list[Text]:
