@@ -18,6 +18,11 @@ def copies(model, name, words):
     return json.dumps(body.get("messages") or body["input"]).count(words)
 
 
+def transcript(home, thread):
+    printed = home.tower("log", thread, "--json").stdout
+    return [(entry["kind"], entry["text"]) for entry in map(json.loads, printed.splitlines())]
+
+
 @on(*ALL, "CodexInServer")
 def test_one_child_or_a_subtree_gets_a_message_once_even_in_its_last_reply(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
@@ -50,6 +55,11 @@ def test_one_child_or_a_subtree_gets_a_message_once_even_in_its_last_reply(agent
     }
     for words, names in told.items():
         assert {name: copies(model, name, words) for name in model.ids} == {n: int(n in names) for n in model.ids}
+    for name, words in (("last", "Add a changelog entry."), ("one", "Keep password login.")):
+        entries = transcript(home, agent.id(name))
+        assert [entry for entry in entries if words in entry[1]] == [("note", f"{words}\n[delivered]")]
+        assert (entries[0][0], entries[-1][0]) == ("prompt", "said")
+    assert {"call", "result"} <= {kind for kind, _ in entries}
 
 
 @on(*ALL, "CodexInServer")

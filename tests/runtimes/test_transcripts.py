@@ -77,6 +77,17 @@ def test_codex_shows_each_thing_once_and_none_that_a_fork_copied():
     assert [text for kind, text in legacy if kind in ("prompt", "said")] == ["TASK:heir", "Finished."]
 
 
+def test_codex_shows_the_same_words_again_when_they_are_said_again(tmp_path):
+    log = Rollout(tmp_path, "a").start()
+    content = [{"type": "text", "text": "Done."}]
+    for _ in range(2):
+        log.event("item_completed", item={"type": "AgentMessage", "content": content})
+        log.line("response_item", type="message", role="assistant", content=content)
+    log.finish()
+
+    assert said(forwards(only(tmp_path))) == [("said", "Done.")] * 2
+
+
 def test_dsh_shows_commands_with_their_output_and_status():
     assert said(forwards(captured("dsh-fanout", "1471d417-6697-4862-9cc2-b0170a02e090"))) == [
         ("prompt", "ROLE:c do your part"),

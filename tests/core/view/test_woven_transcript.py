@@ -20,6 +20,12 @@ def test_a_delivered_message_takes_the_place_of_the_logs_copy():
     assert texts(entries) == ["I will drop it.", "ls", "Keep password login.\n[delivered]", "I will keep it."]
 
 
+def test_a_message_stands_after_a_reply_that_was_in_flight_when_it_was_handed_over():
+    entries = woven(BEFORE + AFTER, [WAITING.settled("delivered", 12)], has_earlier=False, has_later=False)
+
+    assert texts(entries)[1:3] == ["ls", "Keep password login.\n[delivered]"]
+
+
 def test_the_logs_copy_stays_where_tower_has_no_such_message():
     assert woven(AFTER, [], has_earlier=False, has_later=False) == AFTER
 

@@ -8,6 +8,7 @@ from tower.core.messages import AgentMessage, is_echo
 from tower.core.text import prose
 from tower.core.transcript import Entry, Excerpt
 
+_LOG_TIME_RESOLUTION_S = 0.001
 _MESSAGE_POSITION = -1
 """A message is in no log, so its entry has this position, and its rank among the thread's messages as its index."""
 
@@ -16,22 +17,35 @@ def woven(entries: list[Entry], messages: Sequence[AgentMessage], has_earlier: b
     """Returns some neighbouring entries with the messages of their time, and without the log's own copies of those."""
     if not messages:
         return entries
-    notes = deque(sorted(map(_note, range(len(messages)), messages), key=attrgetter("at")))
+    echoes = [entry for entry in entries if entry.kind in ("prompt", "note") and is_echo(entry.text, messages)]
+    placed = (_note(rank, message, _time_of(message, echoes)) for rank, message in enumerate(messages))
+    notes = deque(sorted(placed, key=attrgetter("at")))
     while has_earlier and notes and (not entries or notes[0].at < entries[0].at):
         notes.popleft()
     found = []
     for entry in entries:
         while notes and notes[0].at <= entry.at:
             found.append(notes.popleft())
-        if entry.kind not in ("prompt", "note") or not is_echo(entry.text, messages):
+        if entry not in echoes:
             found.append(entry)
     return found if has_later else [*found, *notes]
 
 
-def _note(rank: int, message: AgentMessage) -> Entry:
-    """A message stands where it was sent until it is settled, and then where the thread got it."""
+def _time_of(message: AgentMessage, echoes: list[Entry]) -> float:
+    """A message stands where it was sent until it is settled, and then where the thread got it.
+
+    The log knows that best, since a runtime may keep a message until the reply in flight is over.
+    """
+    if message.state == "delivered":
+        for echo in echoes:
+            if echo.at >= message.sent_at - _LOG_TIME_RESOLUTION_S and is_echo(echo.text, [message]):
+                return echo.at
+    return message.settled_at or message.sent_at
+
+
+def _note(rank: int, message: AgentMessage, at: float) -> Entry:
     return Entry(
-        message.settled_at or message.sent_at,
+        at,
         "note",
         prose(message.text, len(message.text)),
         detail=prose(message.reason),

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from typing import Any
 
-from tower.core.transcript import Entry
+from tower.core.transcript import Entry, Kind
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex import tools
 from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES
@@ -51,8 +51,8 @@ class CodexTranscriber:
         self._at = log.about.at
         self._in_copied_turn: bool | None = None
         """This is None until a line has named its turn."""
-        self._last_words = ""
-        self._last_prompt = ""
+        self._last_words: tuple[Kind, str] | None = None
+        self._types_of_last_words: set[str] = set()
         self._recent_calls: deque[Entry] = deque(maxlen=_MAX_RECENT_CALLS)
         self._open_calls: set[str] = set()
 
@@ -91,41 +91,36 @@ class CodexTranscriber:
     def _event(self, payload: Payload) -> list[Entry]:
         match payload.type:
             case "user_message":
-                return self._prompt(entries.text_of(decode(ANY, payload.message)))
+                return self._once("prompt", entries.text_of(decode(ANY, payload.message)), "event")
             case "agent_message":
-                return self._said(entries.text_of(decode(ANY, payload.message)))
+                return self._once("said", entries.text_of(decode(ANY, payload.message)), "event")
             case "item_completed" if payload.item:
                 return self._item(payload.item)
             case "patch_apply_end" if payload.success and payload.changes:
                 return self._patch(payload.call_id or "", payload.changes)
-            case "task_started" | "turn_started":
-                self._last_words = self._last_prompt = ""
             case "task_complete" | "turn_complete" if payload.error:
                 return entries.turn_ended(self._at, "failed", text_at(payload.error, "message") or str(payload.error))
-            case "task_complete" | "turn_complete":
-                return self._said(payload.last_agent_message or "")
+            case "task_complete" | "turn_complete" if payload.last_agent_message:
+                return self._once("said", payload.last_agent_message, "ending")
             case "turn_aborted":
                 return entries.turn_ended(self._at, "was interrupted")
         return []
 
-    def _prompt(self, text: str) -> list[Entry]:
-        is_repeat = text == self._last_prompt
-        self._last_prompt = text
-        return [] if is_repeat else entries.words(self._at, "prompt", text)
-
-    def _said(self, text: str) -> list[Entry]:
-        is_repeat = text.strip() == self._last_words
-        self._last_words = text.strip()
-        self._last_prompt = ""
-        return [] if is_repeat else entries.words(self._at, "said", text)
+    def _once(self, kind: Kind, text: str, record_type: str) -> list[Entry]:
+        """Returns the entry for some words, unless a record of another type has just given the same."""
+        words = kind, text.strip()
+        is_repeat = words == self._last_words and record_type not in self._types_of_last_words
+        if not is_repeat:
+            self._last_words = words
+            self._types_of_last_words.clear()
+        self._types_of_last_words.add(record_type)
+        return [] if is_repeat else entries.words(self._at, kind, text)
 
     def _response_item(self, payload: Payload) -> list[Entry]:
         kind = payload.type if isinstance(payload.type, str) else ""
         if kind in CALL_TYPES:
             return [self._call(payload)]
         if kind in OUTPUT_TYPES:
-            # The model may say the same again in its next reply.
-            self._last_words = ""
             self._open_calls.discard(payload.call_id or "")
             return [] if self._brief else [self._result(payload)]
         if kind == "reasoning" and not self._brief:
@@ -139,7 +134,7 @@ class CodexTranscriber:
             return []
         text = entries.text_of(decode(ANY, payload.content))
         if payload.role == "assistant":
-            return self._said(text)
+            return self._once("said", text, "message")
         # A prompt also has an item or an event, which comes without the context that Codex adds.
         if payload.role == "user" and not text.startswith("<hook_prompt"):
             return []
@@ -152,7 +147,7 @@ class CodexTranscriber:
         if _CIPHERTEXT.fullmatch(body):
             body = "(encrypted by the provider)"
         if "NEW_TASK" in header:
-            return self._prompt(body)
+            return self._once("prompt", body, "message")
         sender = header.partition("Sender: ")[2].partition("\n")[0]
         return entries.words(self._at, "note", f"From {sender}: {body}" if sender else text)
 
@@ -185,9 +180,9 @@ class CodexTranscriber:
     def _item(self, item: Item) -> list[Entry]:
         match item.type:
             case "UserMessage":
-                return self._prompt(entries.text_of(decode(ANY, item.content)))
+                return self._once("prompt", entries.text_of(decode(ANY, item.content)), "item")
             case "AgentMessage":
-                return self._said(entries.text_of(decode(ANY, item.content)))
+                return self._once("said", entries.text_of(decode(ANY, item.content)), "item")
             case "FileChange" if item.changes and item.status in (None, "completed"):
                 return self._patch(item.id, item.changes)
             case "CommandExecution" if item.command:
