@@ -87,6 +87,7 @@ NEXT_ALERT = Action("next_alert", ("n",), "go to the next alert", is_control=Fal
 PANE = Action("pane", ("o",), "go to the agent's tmux pane", is_control=False)
 REVIEW = Action("review", ("d",), "review: diff, tests, verdict", is_control=False)
 REPLAY = Action("replay", ("r",), "replay a past swarm", is_control=False)
+SPEND = Action("spend", ("$",), "spend by day, project, model", is_control=False)
 REWIND = Action("rewind", ("[",), "rewind this swarm", is_control=False)
 HOSTS = Action("hosts", ("H",), "hosts and their connections", is_control=False)
 OLDER = Action("older", ("a",), "show or hide older swarms", is_control=False)
@@ -95,7 +96,7 @@ DEMO = Action("demo", ("D",), "start the demo from the empty screen", is_control
 LIVE_ACTIONS = (
     PAUSE, PAUSE_ALL, SLOWER, FASTER, UNTHROTTLE, AUTO, SERIALIZE, KILL, WAVES, BUDGET, TOOLS, PROTECT,
     CONFLICT_PROTECT, CONFLICT_SERIALIZE, CONFLICT_MERGE, UNDO, PROCESS, ANSWER, ORDER, ATTACH, MARK,
-    NEXT_ALERT, PANE, REVIEW, REPLAY, REWIND, HOSTS, OLDER, RECONNECT, DEMO,
+    NEXT_ALERT, PANE, REVIEW, REPLAY, SPEND, REWIND, HOSTS, OLDER, RECONNECT, DEMO,
     DISMISS, TELL,
     *_TREE_ACTIONS, *_COMMON_ACTIONS,
 )  # fmt: skip
@@ -134,11 +135,15 @@ LIVE_READ_ACTIONS = (TELL, ANSWER, PANE, REVIEW, *READ_ACTIONS)
 
 # This belongs to the list of past swarms.
 OPEN = Action("open", ("enter",), "replay the swarm", is_control=False)
-SWARM_LIST_ACTIONS = (OPEN, *_COMMON_ACTIONS)
+SWARM_LIST_ACTIONS = (OPEN, NEXT_MATCH, LAST_MATCH, *_COMMON_ACTIONS)
 
-_ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, LIVE_READ_ACTIONS, SWARM_LIST_ACTIONS)
+# This belongs to the spend screen.
+TABLES = Action("tables", ("enter",), "every project and model", is_control=False)
+SPEND_ACTIONS = (TABLES, *_COMMON_ACTIONS)
+
+_ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, LIVE_READ_ACTIONS, SWARM_LIST_ACTIONS, SPEND_ACTIONS)
 _ACTIONS_BY_NAME = {action.name: action for actions in _ACTIONS_BY_SCREEN for action in actions}
-REMAPPABLE = {name: action for name, action in _ACTIONS_BY_NAME.items() if action not in (DETAIL, OPEN, BACK)}
+REMAPPABLE = {name: action for name, action in _ACTIONS_BY_NAME.items() if action not in (DETAIL, OPEN, TABLES, BACK)}
 
 _ORIGINAL_ACTIONS = frozenset({
     "down", "up", "page_down", "page_up", "top", "bottom", "filter", "sort", "theme", "palette", "help", "quit",

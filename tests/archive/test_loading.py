@@ -7,6 +7,7 @@ import pytest
 
 from tests.archive.test_timeline import Watched
 from tests.runtimes.test_captures import each_capture
+from tests.support.logs import rows
 from tests.support.recorded import timeline_of
 from tower.archive import Archive
 from tower.archive.loading import events_for_probe
@@ -27,10 +28,10 @@ def probed_facts(events):
 def test_on_real_logs(capture, tmp_path):
     shutil.copytree(capture / "home", tmp_path, dirs_exist_ok=True)
     archive = Archive({"HOME": str(tmp_path)}, Config())
+    roots = [row.id for row in rows(tmp_path).values() if row.parent is None]
 
     async def recordings():
-        *_, listed = [swarms async for swarms in archive.swarms()]
-        return [await archive.recording(swarm.id) for swarm in listed]
+        return [await archive.recording(root) for root in roots]
 
     for events in asyncio.run(recordings()):
         assert probed_facts(events_for_probe(events)) == probed_facts(events)

@@ -17,6 +17,7 @@ from tower.archive import Archive
 from tower.config import Config
 from tower.core.replay.postmortem import build_postmortem
 from tower.core.replay.redaction import redact
+from tower.core.replay.summaries import summarize
 from tower.store import exports
 
 MORNING = datetime(2026, 3, 1, 9, tzinfo=UTC).timestamp()
@@ -31,10 +32,10 @@ def facts(view):
 def test_a_replay_of_real_logs_ends_as_they_do_and_so_does_its_export(capture, tmp_path):
     shutil.copytree(capture / "home", tmp_path, dirs_exist_ok=True)
     archive = Archive({"HOME": str(tmp_path)}, Config())
+    view = observe(tmp_path).view(True)
 
     async def recordings():
-        *_, listed = [swarms async for swarms in archive.swarms()]
-        return [(swarm, await archive.recording(swarm.id)) for swarm in listed]
+        return [(swarm, await archive.recording(swarm.id)) for swarm in summarize(view, view.rows)]
 
     rows, conflicts = {}, set()
     for swarm, events in asyncio.run(recordings()):
@@ -44,7 +45,7 @@ def test_a_replay_of_real_logs_ends_as_they_do_and_so_does_its_export(capture, t
         assert facts(copy.view(copy.last)) == found
         assert (swarm.threads, swarm.figures.tokens) == (len(found[0]), build_postmortem(timeline).tokens)
         rows, conflicts = rows | found[0], conflicts | found[1]
-    assert (rows, conflicts) == facts(observe(tmp_path).view(True))
+    assert (rows, conflicts) == facts(view)
 
 
 def test_at_includes_the_events_of_that_very_time(home):

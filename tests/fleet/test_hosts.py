@@ -237,3 +237,20 @@ def test_an_order_reaches_every_host_when_the_configs_at_both_ends_are_broken(ho
     warnings = home.tower("pause", "all").stderr
     assert all(f"{each.path}/.config" in warnings for each in (home, network.box2)), warnings
     assert orders(network.box2) == orders(network.gpu1) == [("pause", "all", None)]
+
+
+def test_spend_and_search_cover_every_host_and_name_one_that_is_missing(home, network):
+    for machine, name, tokens in ((home, "near", 100), (network.box2, "far", 20)):
+        log = Rollout(machine.path, name, 1_772_355_600 + tokens).start()
+        log.event("user_message", message=f"Port the {name} cart").spend("r", tokens).finish()
+    network.connect("box2")
+    spent = home.tower("spend", "--by", "host", "--json")
+    rows = json.loads(spent.stdout)["rows"]
+    assert [(row["key"], row["tokens"]["input"]) for row in rows] == [("local", 100), ("box2", 20)]
+    assert "gpu1" in spent.stderr
+    found = json.loads(home.tower("--host", "box2", "search", "cart", "--json").stdout)["hits"]
+    assert [(hit["host"], hit["thread"], hit["swarm"]) for hit in found] == [
+        ("local", "near", "near"),
+        ("box2", "far", "far"),
+    ]
+    assert home.tower("--host", "gpu1", "search", "cart", check=False).returncode == 1

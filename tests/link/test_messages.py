@@ -30,6 +30,8 @@ REQUESTS = [
     msg.Flush(),
     msg.Visit("t", 1, "/shop"),
     msg.ListSwarms(),
+    msg.ListExpenses(0.0),
+    msg.Search("login", 10),
     msg.Recall("t"),
     msg.Ping(),
     msg.Run("box2", ["du"]),

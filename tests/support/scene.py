@@ -9,8 +9,11 @@ from tests.support.recorded import Recorded
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
 from tower.core.answers import InboxEntry, Permission
+from tower.core.errors import TowerError
 from tower.core.orders.types import DEFAULT_BUDGET
 from tower.core.replay.summaries import Figures, Summary, summarize
+from tower.core.search import Hit, Query
+from tower.core.spend import Expense
 from tower.core.transcript import Entry, Excerpt
 from tower.core.view.parts import detail
 from tower.core.view.review import FileReview, Review, ThreadReview
@@ -37,12 +40,35 @@ REVIEW = Review(
     (f"{SHOP}/.env.example",),
 )  # fmt: skip
 OLDER = [
-    Summary("audit", "claude", "shop: audit the lockfile", SHOP, NOON - 50_000, NOON - 41_000, 76,
-            Figures(5_250_000, 31.4, False, 0)),
+    Summary("audit", "claude", "shop", SHOP, NOON - 50_000, NOON - 41_000, 76,
+            Figures(5_250_000, 31.4, False, 0, verdict="tested", files=2),
+            title="Audit the lockfile", branch="deps/march", model="claude-sonnet-5",
+            first_prompt="Check every package in uv.lock for its licence and for open advisories.",
+            last_prompt="Now pin the two that you found.",
+            answer="Both are pinned. The routes that used the old client pass their tests again.",
+            files=("pyproject.toml", "uv.lock")),
     Summary("docs", "opencode", "site: 문서 번역", "/home/dev/site", NOON - 90_000, NOON - 89_200, 5,
-            Figures(412_000, 0.61, True, 2), logs_gone=True),
-    Summary("bench", "dsh", "engine", "/home/dev/engine", NOON - 400_000, NOON - 399_000, 12),
+            Figures(412_000, 0.61, True, 2, verdict="overwritten"), logs_gone=True, title="문서 번역"),
+    Summary("bench", "dsh", "engine", "/home/dev/engine", NOON - 400_000, NOON - 399_000, 12,
+            Figures(90_000, None, True, 0, "failed"), branch="main", first_prompt="Profile the query planner"),
 ]  # fmt: skip
+HITS = [
+    Hit("child5", "migrate", NOON + 140, "said", "The refund route still imports the old client."),
+    Hit("child2", "migrate", NOON + 30, "call", 'rg -n "old client" src/routes.py'),
+    Hit("audit", "audit", NOON - 41_000, "said", "…The routes that used the old client pass their tests again."),
+]
+
+
+def expenses():
+    """Returns three weeks of work with free weekends, the last of it on a model that has no price."""
+    found = [Expense(NOON, "dsh", "/home/dev/engine", "in-house-7b", ev.Tokens(90_000), 0.0, 90_000)]
+    for age in range(21):
+        for number, (folder, model) in enumerate([(SHOP, "gpt-5.5"), ("/home/dev/site", "claude-sonnet-5")]):
+            if age % 7 not in (5, 6):
+                tokens = 400_000 * (1 + (7 * age + 3) % 11) // (1 + 2 * number)
+                found.append(Expense(NOON - age * 86_400, "codex", folder, model, ev.Tokens(tokens), tokens / 250_000))
+    return found
+
 
 MODELS = f"{SHOP}/src/models.py"
 CART_TRANSCRIPT = [
@@ -69,6 +95,7 @@ class Scene(Recorded, World):
         self.performed, self.older = [], 0
         self.transcripts = {}
         self.permissions = {}
+        self.expenses = None
         self._changed = asyncio.Event()
 
     def app(self, **preferences):
@@ -77,12 +104,23 @@ class Scene(Recorded, World):
 
     def past(self):
         async def swarms():
-            yield [summarize(root.id, self.tree) for root in self.tree.roots()[:1]] + OLDER
+            view = self.view(0, Overview())
+            yield msg.Listed(summarize(view, view.rows)[:1] + OLDER)
+
+        async def search(text, limit):
+            yield msg.Found([hit for hit in HITS if Query(text).matches(hit.excerpt)])
+
+        async def list_expenses(since, until):
+            if self.expenses is None:
+                raise TowerError("the scene has no expenses")
+            yield msg.Expenses([expense for expense in self.expenses if expense.at >= (since or 0)])
 
         async def timeline(target):
             return self.timeline()
 
-        return SimpleNamespace(swarms=swarms, timeline=timeline, transcripts=lambda host: self.read)
+        return SimpleNamespace(
+            swarms=swarms, search=search, expenses=list_expenses, timeline=timeline, transcripts=lambda host: self.read
+        )
 
     def take(self, effects):
         super().take(effects)

@@ -1,7 +1,6 @@
 """The archive finds past swarms in the recordings and in the runtimes' own logs. It needs no daemon."""
 
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import chain
 from math import inf
@@ -15,7 +14,6 @@ from tower.config import Config
 from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
-from tower.core.replay.summaries import Summary
 from tower.core.replay.timeline import Timeline
 from tower.core.view.totals import Outline
 from tower.core.view.types import View
@@ -25,8 +23,6 @@ from tower.link.client import Client
 from tower.paths import Paths
 from tower.slices import gc_suspended, in_bulk, in_slices
 from tower.store.recordings import open_recordings
-
-_LIST_REFRESH_S = 0.5
 
 
 async def timeline_of(events: list[Event], limits: Thresholds) -> Timeline:
@@ -48,10 +44,8 @@ class Archive:
         """Each warning says why something may be missing from an answer."""
 
     @asynccontextmanager
-    async def _opened(
-        self, logs: bool = True, create: bool = False, bulk: bool = False
-    ) -> AsyncIterator[tuple[Catalog, Loader]]:
-        """Without `logs`, only the recordings are listed. With `create`, their file is made if it is missing."""
+    async def _opened(self, logs: bool = True, bulk: bool = False) -> AsyncIterator[tuple[Catalog, Loader]]:
+        """Without `logs`, only the recordings are listed."""
         catalog = Catalog(self._environ)
         if logs:
             await in_slices(catalog.list_logs())
@@ -62,9 +56,7 @@ class Archive:
         async with AsyncExitStack() as stack:
             recordings = None
             try:
-                if create:
-                    self._paths.prepare()
-                if create or self._paths.recordings.exists():
+                if self._paths.recordings.exists():
                     recordings = await stack.enter_async_context(open_recordings(self._paths.recordings))
                 catalog.group_into_swarms(await recordings.streams() if recordings else [])
             except TowerError as error:
@@ -72,28 +64,6 @@ class Archive:
                 catalog.group_into_swarms([])
                 recordings = None
             yield catalog, Loader(catalog, recordings, self._paths, self._config, self.warnings, bulk)
-
-    async def swarms(self) -> AsyncGenerator[list[Summary], None]:
-        """Yields the list of swarms at once, newest first, and again as their figures come in."""
-        async with self._opened(create=True) as (catalog, loader):
-            cached = await loader.cached_summaries()
-            swarms = sorted(catalog.swarms.values(), key=lambda swarm: -swarm.modified)
-            found = {swarm.root: cached.get((swarm.root, swarm.stamp)) or swarm.partial_summary() for swarm in swarms}
-            fresh: dict[tuple[str, str], Summary] = {}
-            shown_at = -inf
-            for swarm in swarms:
-                if (swarm.root, swarm.stamp) in cached:
-                    continue
-                if time.monotonic() - shown_at >= _LIST_REFRESH_S:
-                    yield _without_launched_agents(found)
-                    await loader.cache_summaries(fresh)
-                    fresh = {}
-                    shown_at = time.monotonic()
-                summary = await loader.summary(swarm)
-                found[swarm.root] = summary
-                fresh[swarm.root, swarm.stamp] = summary
-            await loader.cache_summaries(fresh)
-            yield _without_launched_agents(found)
 
     async def recording(self, target: str) -> list[Event]:
         """Returns the events of the swarm that holds this thread, one stream after another."""
@@ -137,12 +107,6 @@ class Archive:
             return view
         timeline = await timeline_of(list(chain(*streams)), self._config.alerts)
         return _merge_views(view, timeline.view(view.at))
-
-
-def _without_launched_agents(found: dict[str, Summary]) -> list[Summary]:
-    """The agent of a plan's task is listed as a part of the plan, and not as a swarm of its own."""
-    launched = {agent for summary in found.values() if summary.figures for agent in summary.figures.launched}
-    return [summary for summary in found.values() if summary.id not in launched]
 
 
 def _without_old_swarms(view: View, since: float) -> View:

@@ -1,6 +1,5 @@
 """This module lists the swarms of a host, each with its logs and with what the recordings hold of it."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
@@ -8,7 +7,6 @@ from math import inf
 from tower.core import ancestry
 from tower.core.errors import TowerError
 from tower.core.orders import targets
-from tower.core.replay.summaries import Summary
 from tower.core.text import harmless, line
 from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
@@ -49,21 +47,6 @@ class ArchivedSwarm:
     def last_activity(self) -> float:
         """Unlike `modified`, this counts the daemon's notes, since a swarm that is held writes no log."""
         return max([self.modified, *(stream.modified for stream in self.stored)])
-
-    @property
-    def stamp(self) -> str:
-        """This text changes whenever the swarm's summary may have."""
-        return f"{len(self.logs)} {len(self.threads)} {self.modified}"
-
-    def partial_summary(self) -> Summary:
-        """Returns as much of a summary as the first line of each log tells."""
-        if not self.logs:
-            return Summary(self.root, "", "", "", self.modified, self.modified, len(self.threads), logs_gone=True)
-        first = next((log for log in self.logs if log.thread == self.root), self.logs[0])
-        about = first.log.about
-        folder = about.cwd or ""
-        label = about.label or os.path.basename(folder)
-        return Summary(self.root, first.runtime.name, label, folder, about.at, self.modified, len(self.threads))
 
 
 class Catalog:

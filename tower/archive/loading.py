@@ -6,16 +6,13 @@ from contextlib import AsyncExitStack, suppress
 from itertools import compress, count, groupby
 from operator import attrgetter, not_
 
-from msgspec.structs import replace
-
 from tower.archive.catalog import ArchivedSwarm, Catalog, stream_name
 from tower.config import Config
 from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.replay.buffer import kept
 from tower.core.replay.gate_log import Note, Ruled, releases
-from tower.core.replay.merge_streams import in_order, join_streams, merge_streams, with_backdated_losses
-from tower.core.replay.summaries import Summary, summarize
+from tower.core.replay.merge_streams import in_order, join_streams, with_backdated_losses
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling
 from tower.host.changes import Logged
@@ -43,7 +40,7 @@ _SIGNS_OF_LIFE = frozenset(
 
 
 class Loader:
-    """A Loader reads the events and the summaries of the swarms in a catalog.
+    """A Loader reads the events of the swarms in a catalog.
 
     It adds to `warnings` the reasons for which something may be missing. `bulk` is passed on to `in_slices`.
     """
@@ -71,25 +68,6 @@ class Loader:
         found = await self._probe(events)
         events += found
         return with_backdated_losses(events) if any(isinstance(event, ev.ProcessLost) for event in found) else events
-
-    async def summary(self, swarm: ArchivedSwarm) -> Summary:
-        events = merge_streams(await self._streams(swarm, alone=False))
-        tree = await self._play(events, HostModel(has_gate=False))
-        if not tree.threads:
-            return swarm.partial_summary()
-        return replace(summarize(swarm.root, tree), logs_gone=not swarm.logs)
-
-    async def cached_summaries(self) -> dict[tuple[str, str], Summary]:
-        if self._recordings:
-            with suppress(TowerError):
-                return await self._recordings.summaries()
-        return {}
-
-    async def cache_summaries(self, fresh: dict[tuple[str, str], Summary]) -> None:
-        """A failure is ignored, since the cache only saves time."""
-        if self._recordings and fresh:
-            with suppress(TowerError):
-                await self._recordings.keep_summaries(fresh, self._catalog.swarms)
 
     async def _streams(self, swarm: ArchivedSwarm, alone: bool) -> list[list[ev.Event]]:
         streams = await self._own_streams(swarm)

@@ -1,4 +1,4 @@
-"""This module is the entry point. `tower`, `tower ls` and `tower status` bypass the parser, which is slow to load."""
+"""This module is the entry point. The usual forms of the quickest commands bypass the parser, which is slow to load."""
 
 import gc
 import os
@@ -54,12 +54,44 @@ def _run(words: list[str]) -> None:
             from tower.cli import ls
 
             ls.print_threads(history="--all" in flags or "-a" in flags, as_json="--json" in flags)
-            invocation.cleanup.close()
-            sys.stdout.flush()
-            # A normal exit would free the threads of a large history one by one, which takes a tenth of the run.
-            os._exit(0)
+            _exit_at_once()
+        case ["spend", *rest] if (options := _spend_options(rest)) is not None:
+            gc.disable()
+            from tower.cli import spend
+
+            spend.show(options.get("--by", "day"), options.get("--since"), options.get("--until"), "--json" in rest)
+            _exit_at_once()
+        case ["search", *rest] if _are_plain_words(words := [word for word in rest if word != "--json"]):
+            gc.disable()
+            from tower.cli import search
+
+            search.show(words, None, as_json="--json" in rest)
+            _exit_at_once()
         case _:
             gc.set_threshold(_GC_THRESHOLD_OBJECTS)
             from tower.cli.parser.commands import app
 
             app(prog_name="tower")
+
+
+def _spend_options(words: list[str]) -> dict[str, str] | None:
+    """Returns the options of `tower spend` if they are in their usual form, and None if the parser must judge them."""
+    pairs = [word for word in words if word != "--json"]
+    options = dict(zip(pairs[::2], pairs[1::2], strict=False))
+    is_usual = (
+        2 * len(options) == len(pairs)
+        and options.keys() <= {"--by", "--since", "--until"}
+        and options.get("--by", "day") in ("day", "week", "month", "project", "model", "runtime", "host")
+    )
+    return options if is_usual else None
+
+
+def _are_plain_words(words: list[str]) -> bool:
+    return bool(words) and not any(word.startswith("-") for word in words)
+
+
+def _exit_at_once() -> None:
+    """A normal exit would free the objects of a large history one by one, which takes a tenth of the run."""
+    invocation.cleanup.close()
+    sys.stdout.flush()
+    os._exit(0)

@@ -40,6 +40,8 @@ class Config:
     tools: dict[ToolClass, list[str]] = field(default_factory=dict)
     copies: int = 256 << 20
     """The copies of written files may take this many bytes. Zero keeps none."""
+    text_index: bool = True
+    """Without it, each search reads every log."""
     alerts: Thresholds = field(default_factory=Thresholds)
     recordings: Retention = field(default_factory=Retention)
     hosts: tuple[str, ...] = ()

@@ -124,6 +124,7 @@ class _ConfigFile(Table):
     default_budget: bool = True
     hold_prompts: bool = True
     copies: Annotated[int, _quantity_or_off(units.byte_count)] = Config.copies
+    text_index: bool = True
     tools: dict[ToolClass, list[Annotated[str, _parsed_by(_pattern)]]] = Field(default_factory=dict)
     alerts: _AlertsTable = _AlertsTable()
     recordings: _RecordingsTable = _RecordingsTable()
@@ -154,6 +155,7 @@ def validate(table: dict[str, Any], path: Path) -> Config:
         hold_prompts=file.hold_prompts,
         tools=file.tools,
         copies=file.copies,
+        text_index=file.text_index,
         alerts=alerts,
         recordings=Retention(file.recordings.size, file.recordings.age),
         hosts=tuple(dict.fromkeys(file.hosts)),

@@ -13,6 +13,7 @@ recent = "1h"             # how long an ended swarm stays in view
 default_budget = true     # 200 spawns, depth 5 and 20 GiB of logs for each swarm
 hold_prompts = true       # an open screen takes a prompt even where that hides the agent's own dialog
 copies = "256MiB"         # room for copies of written files, or "off"
+text_index = true         # keep an index of the words in the logs, which makes a search fast
 rules = []                # standing orders, such as "throttle provider:zai 8" or "waves all 8"
 hosts = []                # shown beside this machine; `tower host add` writes this
 ssh = "built-in"          # or "system", to reach them with the ssh command

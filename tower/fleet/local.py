@@ -13,6 +13,7 @@ from tower.core.orders.types import with_rules
 from tower.core.view.hosts import LOCAL
 from tower.core.view.types import OrderStatus, View
 from tower.daemon import lifecycle
+from tower.fleet import history_client
 from tower.fleet.host import Host
 from tower.link import messages as msg
 from tower.link.client import Client
@@ -62,11 +63,10 @@ class LocalHost(Host):
             case msg.Read():
                 self._transcripts = self._transcripts or await asyncio.to_thread(self._new_transcript_service)
                 yield await self._transcripts.read(request)
-            case msg.ListSwarms():
-                with self._archive() as archive:
-                    async with aclosing(archive.swarms()) as lists:
-                        async for swarms in lists:
-                            yield msg.Listed(swarms)
+            case msg.ListSwarms() | msg.ListExpenses() | msg.Search():
+                async with aclosing(history_client.replies(request, self._environ, self._warn)) as replies:
+                    async for reply in replies:
+                        yield reply
             case _:
                 if request.starts_daemon:
                     await self.start()

@@ -2,22 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
 from functools import partial
 from typing import assert_never, cast
-
-from msgspec.structs import replace
 
 from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.orders import targets
-from tower.core.replay.summaries import Summary
 from tower.core.replay.timeline import Timeline
 from tower.core.text import line, listing
-from tower.core.view import hosts
 from tower.core.view.types import View
-from tower.fleet import merge_replies, merge_views
+from tower.fleet import gather, merge_replies, merge_views
 from tower.fleet.host import Host, Outcomes
 from tower.fleet.undo import UndoHistory
 from tower.link import messages as msg
@@ -57,6 +52,10 @@ class Fleet:
     @property
     def _is_local_only(self) -> bool:
         return len(self.hosts) == 1
+
+    @property
+    def _named_hosts(self) -> dict[str, Host]:
+        return {"": self._local} if self._is_local_only else self.hosts
 
     def views(self, history: bool) -> AsyncGenerator[View, None]:
         if self._is_local_only:
@@ -174,41 +173,14 @@ class Fleet:
                 problem += f"; {host.name} was not reached: {outcome}"
         raise targets.UnknownTarget(problem)
 
-    async def swarms(self) -> AsyncGenerator[list[Summary], None]:
-        """Yields the past swarms of all hosts, each time that one says more. Raises at the end if one failed."""
-        by_host: dict[str, list[Summary]] = {}
-        missed: list[str] = []
-        news = asyncio.Queue[bool]()  # An item is True when a host has finished, and False when its list has changed.
+    def swarms(self) -> AsyncGenerator[msg.Listed, None]:
+        return gather.gather(self._named_hosts, msg.ListSwarms(), gather.merge_swarms)
 
-        async def collect(host: Host) -> None:
-            name = "" if self._is_local_only else host.name
-            try:
-                async with aclosing(host.replies(msg.ListSwarms())) as replies:
-                    async for reply in replies:
-                        swarms = cast(msg.Listed, reply).swarms
-                        by_host[name] = [
-                            replace(swarm, id=hosts.qualified(name, swarm.id), host=name) for swarm in swarms
-                        ]
-                        news.put_nowait(False)
-            except TowerError as error:
-                missed.append(f"{name}: {error}" if name else str(error))
-            finally:
-                news.put_nowait(True)
+    def expenses(self, since: float | None, until: float | None) -> AsyncGenerator[msg.Expenses, None]:
+        return gather.gather(self._named_hosts, msg.ListExpenses(since, until), gather.merge_expenses)
 
-        tasks = [asyncio.create_task(collect(host)) for host in self.hosts.values()]
-        unfinished = len(tasks)
-        try:
-            while unfinished:
-                has_finished = await news.get()
-                if has_finished:
-                    unfinished -= 1
-                else:
-                    yield [swarm for swarms in by_host.values() for swarm in swarms]
-        finally:
-            for task in tasks:
-                task.cancel()
-        if missed:
-            raise TowerError("; ".join(missed))
+    def search(self, text: str, limit: int) -> AsyncGenerator[msg.Found, None]:
+        return gather.gather(self._named_hosts, msg.Search(text, limit), partial(gather.merge_hits, limit))
 
     async def recording(self, target: str) -> tuple[str, list[Event]]:
         """Returns the name of the host that has a swarm, and the swarm's events."""

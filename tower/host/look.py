@@ -47,8 +47,9 @@ async def look_once(
     history: bool,
     progress: Progress | None = None,
     from_daemon: View | None = None,
+    history_since: float = -inf,
 ) -> View:
-    """Reads the machine. The swarms in `from_daemon` are taken as they are there.
+    """Reads the machine. The swarms in `from_daemon` are taken as they are there. `history_since` cuts a history short.
 
     A caller that gives `progress` has nothing else to do, so the logs are read on its event loop, with every core.
     """
@@ -56,7 +57,7 @@ async def look_once(
     opener = IndexOpener(Paths(environ), runtimes, config.prices)
     while True:
         with opener.attempt() as index:
-            return await OneLook(environ, agents, config, index, progress).view(history, from_daemon)
+            return await OneLook(environ, agents, config, index, progress).view(history, from_daemon, history_since)
 
 
 class OneLook:
@@ -88,9 +89,9 @@ class OneLook:
         finally:
             signal.signal(signal.SIGINT, handler)
 
-    async def view(self, history: bool, from_daemon: View | None) -> View:
+    async def view(self, history: bool, from_daemon: View | None, history_since: float) -> View:
         recent = time.time() - self._config.recent
-        since = -inf if history else recent
+        since = history_since if history else recent
         listing = await self._blocking(lambda: self._indexer.update(since))
         running = await self._blocking(lambda: _running_swarms(listing))
         await self._blocking(lambda: self._indexer.read(running))

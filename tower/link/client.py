@@ -10,7 +10,6 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from tower.core.errors import TowerError
-from tower.core.replay.summaries import Summary
 from tower.core.replay.timeline import Timeline
 from tower.core.view.types import View
 from tower.link import messages as msg
@@ -35,9 +34,13 @@ class Source(Protocol):
 
 
 class Past(Protocol):
-    """A Past gives the screen the swarms that it can replay. Nothing in it reaches an agent."""
+    """A Past gives the screen the past swarms, with their cost and their words. Nothing in it reaches an agent."""
 
-    def swarms(self) -> AsyncGenerator[list[Summary], None]: ...
+    def swarms(self) -> AsyncGenerator[msg.Listed, None]: ...
+
+    def expenses(self, since: float | None, until: float | None) -> AsyncGenerator[msg.Expenses, None]: ...
+
+    def search(self, text: str, limit: int) -> AsyncGenerator[msg.Found, None]: ...
 
     async def timeline(self, target: str) -> Timeline: ...
 

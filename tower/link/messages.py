@@ -21,6 +21,8 @@ from tower.core.messages import AgentMessage
 from tower.core.orders.intent import Intent
 from tower.core.orders.targets import UnknownTarget
 from tower.core.replay.summaries import Summary
+from tower.core.search import Hit
+from tower.core.spend import Expense
 from tower.core.text import harmless
 from tower.core.transcript import Excerpt
 from tower.core.view.review import Review
@@ -364,7 +366,27 @@ class Read(Request, frozen=True):
 
 
 class ListSwarms(Request, frozen=True):
-    """A ListSwarms asks for the past swarms. A new list follows each time that more of their figures are known."""
+    """A ListSwarms asks for the past swarms. A new list follows each time that more of them are known."""
+
+    is_control = False
+    is_streamed = True
+
+
+class ListExpenses(Request, frozen=True):
+    """A ListExpenses asks what was spent from `since` up to but not including `until`."""
+
+    since: float | None = None
+    until: float | None = None
+
+    is_control = False
+    is_streamed = True
+
+
+class Search(Request, frozen=True):
+    """A Search asks for at most `limit` places in the logs that hold all the words of a text."""
+
+    text: str
+    limit: int
 
     is_control = False
     is_streamed = True
@@ -536,6 +558,23 @@ class Listed(Message, frozen=True):
     """A Listed holds a summary of each past swarm of a host."""
 
     swarms: list[Summary]
+    progress: float | None = None
+    """While logs are still being read, this says how far that has come, from 0 to 1. A fuller reply follows."""
+
+
+class Expenses(Message, frozen=True):
+    """An Expenses lists what a host has spent. `progress` is as in `Listed`."""
+
+    expenses: list[Expense]
+    progress: float | None = None
+
+
+class Found(Message, frozen=True):
+    """A Found holds the hits of a search, newest first, and counts the matches beyond its limit."""
+
+    hits: list[Hit]
+    more: int = 0
+    progress: float | None = None
 
 
 class Recorded(Message, frozen=True):
@@ -583,6 +622,7 @@ class Failed(Message, frozen=True):
 Reply = (
     Welcome | Update | Described | Reviewed | Orders | TextReply | Visited | Listed | Recorded | Pong | Printed | Exited
     | LogsFound | Transcribed | QuestionShown | Outlook
+    | Expenses | Found
     | Failed
 )  # fmt: skip
 

@@ -17,7 +17,7 @@ from tower.core.errors import TowerError
 from tower.core.text import line
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket
-from tower.core.transcript import Excerpt
+from tower.core.transcript import Entry, Excerpt
 from tower.core.tree import Tree
 from tower.paths import Paths
 from tower.runtimes.common.ledger import Ledger
@@ -133,6 +133,9 @@ class Transcript(Protocol):
 
     def before(self, position: int | None = None) -> Excerpt:
         """Returns the page that ends at this position, or else the last page."""
+
+    def entries_at(self, position: int) -> list[Entry]:
+        """Returns the entries of the one record at this position. This is far faster than to read its page."""
 
     def end(self) -> int: ...
 

@@ -16,7 +16,6 @@ import zstandard
 from tower.core.events import Event
 from tower.core.replay import codec
 from tower.core.replay.buffer import EventStream
-from tower.core.replay.summaries import Summary
 from tower.core.text import harmless
 from tower.store.connection import Connection
 
@@ -89,7 +88,7 @@ def _json_list(values: Iterable[str | int]) -> str:
 
 
 class Recordings:
-    """Recordings is the database of recorded event streams, and of the cached summaries of past swarms."""
+    """Recordings is the database of recorded event streams."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -139,7 +138,7 @@ class Recordings:
             await sql.execute("DELETE FROM tracks WHERE size IS NULL")
 
     async def drop(self, ids: set[int], swarms: Iterable[str]) -> None:
-        """Drops the streams with these ids, and the summaries of these swarms."""
+        """Drops the streams with these ids, and the summaries that earlier releases cached of these swarms."""
         async with self._connection.transaction() as sql:
             await sql.execute(f"DELETE FROM tracks WHERE id {_IN_JSON_LIST}", (_json_list(ids),))
             await sql.execute(f"DELETE FROM summaries WHERE swarm {_IN_JSON_LIST}", (_json_list(swarms),))
@@ -172,19 +171,6 @@ class Recordings:
     def unpack(self, chunks: list[bytes]) -> list[Event]:
         with self._connection.explained():
             return codec.decode(b"".join(map(zstandard.decompress, chunks)))
-
-    async def summaries(self) -> dict[tuple[str, str], Summary]:
-        """Returns each cached summary under its swarm and the stamp of the logs that it was made from."""
-        rows = await self._connection.rows("SELECT swarm, stamp, body FROM summaries")
-        with self._connection.explained():
-            return {(swarm, stamp): msgspec.json.decode(body, type=Summary) for swarm, stamp, body in rows}
-
-    async def keep_summaries(self, fresh: dict[tuple[str, str], Summary], swarms: Iterable[str]) -> None:
-        """Caches the fresh summaries, and drops the summary of any swarm that is not among `swarms`."""
-        rows = [(harmless(swarm), stamp, codec.as_json(summary)) for (swarm, stamp), summary in fresh.items()]
-        async with self._connection.transaction() as sql:
-            await sql.execute(f"DELETE FROM summaries WHERE swarm NOT {_IN_JSON_LIST}", (_json_list(swarms),))
-            await sql.executemany("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)", rows)
 
 
 async def _insert_stream(sql: aiosqlite.Connection, stream: EventStream, daemon: int) -> _WriteState:

@@ -131,6 +131,11 @@ def gauge(fill: float, width: int) -> str:
     return ("█" * min(width, int(fill * width))).ljust(width, "░")
 
 
+def progress(doing: str, share: float) -> Text:
+    """Says what is under way, and how far it has come once that is known."""
+    return Text(f"{doing} {gauge(share, 8)} {share:.0%} " if share else f"{doing}… ", fg("warning"))
+
+
 def state(row: Row) -> Text:
     if row.unread:
         return Text("?", fg("faint"))

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("in_utc")
 async def replaying(pilot):
     await shows(pilot, "all swarms")
     await pilot.press("r")
-    await shows(pilot, "> ", "migrate", "codex")
+    await shows(pilot, "> ", "migrate")
     await pilot.press("enter")
     await shows(pilot, "REPLAY paused")
 
@@ -39,7 +39,7 @@ async def test_the_list_is_filtered_and_sorted():
     async with night().app().run_test() as pilot:
         await shows(pilot, "all swarms")
         await pilot.press("r", "S")
-        await shows(pilot, "> ", "audit", "5.25M")
+        await shows(pilot, "> ", "Audit", "31.40")
         await pilot.press("/", *"opencode", "enter")
         await shows(pilot, "1 swarm", "412k")
         await shows(pilot, "/home/dev/site", "the logs are gone")

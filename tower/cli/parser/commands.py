@@ -45,6 +45,8 @@ _READ_ONLY_COMMANDS = (
     "events",
     "log",
     "wait",
+    "search",
+    "spend",
 )
 """--read-only refuses every command that is not listed here."""
 _SWARM_HELP = "The id of any thread in the swarm, or a unique start or end of it. Or a file from `tower export`."
@@ -57,6 +59,18 @@ class ProcessAction(StrEnum):
     freeze = "freeze"
     thaw = "thaw"
     end = "end"
+
+
+class Grouping(StrEnum):
+    """A Grouping is what each row of `tower spend` stands for."""
+
+    day = "day"
+    week = "week"
+    month = "month"
+    project = "project"
+    model = "model"
+    runtime = "runtime"
+    host = "host"
 
 
 @app.callback(invoke_without_command=True)
@@ -192,6 +206,35 @@ def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", h
     from tower.cli import screen
 
     screen.replay(swarm)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def search(
+    words: Annotated[list[str], typer.Argument(metavar="WORD...", help="Words, or their starts, in any case.")],
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Print at most N hits, or all with 0. The default is 200.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Find words in past prompts, replies, commands, paths and titles."""
+    from tower.cli import search
+
+    search.show(words, limit, json)
+
+
+@app.command()
+def spend(
+    by: Annotated[Grouping, typer.Option(help="What each row stands for.")] = Grouping.day,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Count from 2026-03-01, 2026-03-01T14:30, today or 7d ago.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Count up to then. A day is included.")] = None,
+    json: Json = False,
+) -> None:
+    """Print the tokens and dollars that were spent."""
+    from tower.cli import spend
+
+    spend.show(by.value, since, until, json)
 
 
 @app.command()

@@ -21,6 +21,8 @@ EXAMPLES = {
     "log": ("log 4f2a91c0", "log 4f2a91c0 --follow --json"),
     "config": ("config --init",),
     "replay": ("replay", "replay night.tower"),
+    "search": ("search login timeout", "search src/auth/login.py --json"),
+    "spend": ("spend --since 7d", "spend --by project --since 2026-03-01 --until 2026-03-31"),
     "export": ("export 4f2a91c0 -o night.tower",),
     "report": ("report 4f2a91c0 --markdown",),
     "clean": ("clean --older-than 30d",),

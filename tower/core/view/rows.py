@@ -44,6 +44,7 @@ def row(
     logs = thread.logs.values()
     needs_no_log = thread.is_stand_in or thread.is_implied or thread.is_planned or kind == "past"
     unread = not (logs or thread.lives or thread.hooked_at or needs_no_log)
+    ending = None if position.has_parent else thread.ending
     return Row(
         id=thread.id,
         parent=thread.parent if position.has_parent else None,
@@ -78,7 +79,9 @@ def row(
         title=thread.title,
         branch=thread.branch,
         cost_doubt=line(thread.cost_doubt),
-        prompt=line(unwrapped(thread.prompt[:_PROMPT_CHARS])) if thread.prompt != WITHHELD else "",
+        prompt=_start_of(thread.prompt),
+        first_prompt="" if position.has_parent or thread.task == thread.prompt else _start_of(thread.task),
+        answer=_start_of(ending.answer or ending.error) if ending else "",
         active_at=max(thread.active_at, thread.born, since if state in ENDED else 0),
     )
 
@@ -89,6 +92,10 @@ def cost(thread: Thread) -> float | None:
 
 def files(thread: Thread) -> tuple[File, ...]:
     return tuple([File(*entry) for entry in sorted(thread.files.items())])
+
+
+def _start_of(text: str) -> str:
+    return "" if text == WITHHELD else line(unwrapped(text[:_PROMPT_CHARS]))
 
 
 def texts(thread: Thread, classify: Callable[[Call], ToolClass | None]) -> Detail:

@@ -80,6 +80,10 @@ class Row(Struct, frozen=True, gc=False):
     """This is the start of the latest prompt."""
     cost_doubt: str = ""
     """This says why its cost is only an estimate."""
+    first_prompt: str = ""
+    """A root has the start of its first prompt here, unless that is also the latest."""
+    answer: str = ""
+    """A root whose turn has ended has the start of its answer here, or of the error."""
     active_at: float = 0.0
     """This is when it last did something, which may be to end."""
     is_open: bool = False

@@ -72,6 +72,10 @@ class SessionTranscript:
         end = min(groups[-1][0].position + 1, open_from) if groups else 0
         return Excerpt(self._entries(groups), start, end, has_earlier, until < self.end())
 
+    def entries_at(self, position: int) -> list[Entry]:
+        with db.snapshot(self._log.path, _LOCK_TIMEOUT_S) as connection:
+            return self._entries([list(self._messages(connection, position, position + 1, "ASC"))])
+
     def _open_from(self, connection: sqlite3.Connection) -> int:
         """Returns the position from which messages may still change: the last reply, or the prompt after it."""
         table, position = _layout(connection)

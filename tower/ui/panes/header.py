@@ -4,6 +4,7 @@ from rich.text import Text
 
 from tower import keymap
 from tower.core.alerts.budget_usage import WARNING_FILL
+from tower.core.spend import SpendTotal
 from tower.core.states import BRIEF
 from tower.core.text import count, line, money, short, size
 from tower.core.view.hosts import qualified
@@ -20,13 +21,16 @@ _MAX_ORDER_WIDTH = 34
 _MIN_SHOWN_LOG_GROWTH_BYTES = 1 << 20
 
 
-def lines(view: View, outline: Outline, badge: Text, keys: ActiveKeys, now: float, width: int) -> list[Text]:
+def lines(
+    view: View, outline: Outline, badge: Text, keys: ActiveKeys, now: float, width: int, today: SpendTotal | None
+) -> list[Text]:
     overview = view.overview
     is_wide = width >= _WIDE_MIN_WIDTH
     badge = badge + Text(" ")
     counts = _thread_counts(len(view.rows), outline, is_wide, width - badge.cell_len)
     notice = _notice(overview, outline, keys) if width >= _NOTICE_MIN_WIDTH or overview.progress else Text()
-    header = [spread(counts, badge, width), spread(_spend(overview, outline, is_wide), notice, width)]
+    spend = _spend(overview, outline, today, is_wide, width - notice.cell_len - 1)
+    header = [spread(counts, badge, width), spread(spend, notice, width)]
     if overview.hosts:
         header.append(hosts.summary(overview.hosts, outline, keys, now, width))
     budget = _fullest_budget(overview, outline, is_wide)
@@ -52,14 +56,19 @@ def _thread_counts(threads: int, outline: Outline, is_wide: bool, room: int) -> 
     return text
 
 
-def _spend(overview: Overview, outline: Outline, is_wide: bool) -> Text:
+def _spend(overview: Overview, outline: Outline, today: SpendTotal | None, is_wide: bool, room: int) -> Text:
+    """Sums up the swarms in view, and then all that was spent today. The trend gives way to that if room is short."""
+    todays = f" today ${today.dollars}" if today else ""
     if not outline.roots:
-        return Text()
+        return Text(todays)
     total = outline.total
     still_growing = "+" if overview.unread else ""
     text = Text(f" {short(total.tokens)}{still_growing} tokens  {short(total.burn[-1])}/min ")
-    text.append(sparkline(total.burn), fg("accent"))
-    text.append(f"  ~${money(total.cost, total.partly_priced)}")
+    trend = sparkline(total.burn)
+    cost = f"  ~${money(total.cost, total.partly_priced)}" + (f" ·{todays}" if today else "")
+    if not today or text.cell_len + len(trend) + len(cost) <= room:
+        text.append(trend, fg("accent"))
+    text.append(cost)
     if is_wide and total.log_bytes:
         growth = f" +{size(total.log_growth)}/min" if total.log_growth >= _MIN_SHOWN_LOG_GROWTH_BYTES else ""
         text.append(f"  logs {size(total.log_bytes)}{growth}", fg("faint"))

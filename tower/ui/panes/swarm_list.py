@@ -1,22 +1,44 @@
 """This widget draws past swarms, one to a line."""
 
-import time
+from typing import NamedTuple
 
 from rich.text import Text
 from textual.geometry import Size
 
+from tower import days
 from tower.core.replay.summaries import Summary
+from tower.core.search import Hit, Query
 from tower.core.text import line, money, short, span
+from tower.core.verdicts import GRAVE, WORDS
 from tower.ui import cells
 from tower.ui.panes.scroller import Scroller
-from tower.ui.theme.styles import fg
+from tower.ui.theme.styles import fg, state_style
 
-_COLUMN_WIDTHS = {
-    "WHEN": 16, "PROJECT": 0, "RUNTIME": 8, "TOOK": 7, "THREADS": 7, "TOKENS": 6, "~$": 6, "CONFL": 5,
-}  # fmt: skip
-"""The project gets the room that the other columns leave."""
-_LEFT_ALIGNED = ("WHEN", "PROJECT", "RUNTIME")
-_DURATION_MIN_WIDTH = 100
+
+class _Column(NamedTuple):
+    """A _Column is shown on a screen that has at least `needs` cells."""
+
+    width: int
+    needs: int = 0
+    is_figure: bool = False
+
+
+_SWARM = "SWARM"
+_COLUMNS = {
+    "WHEN": _Column(11),
+    _SWARM: _Column(0),
+    "BRANCH": _Column(10, 76),
+    "VERDICT": _Column(14, 60),
+    "RUNTIME": _Column(8, 116),
+    "TOOK": _Column(6, 140, is_figure=True),
+    "THREADS": _Column(7, 116, is_figure=True),
+    "TOKENS": _Column(6, 100, is_figure=True),
+    "~$": _Column(7, is_figure=True),
+}
+"""The swarm's own column gets the room that the others leave."""
+_WIDE_COLUMNS = {"WHEN": 16, "BRANCH": 20, "VERDICT": 15}
+_WIDE_MIN_WIDTH = 140
+_EXCERPT_LEAD_CHARS = 5
 
 
 class SwarmList(Scroller):
@@ -25,6 +47,9 @@ class SwarmList(Scroller):
     def __init__(self) -> None:
         super().__init__()
         self.swarms: list[Summary] = []
+        self.words = Query("")
+        self.hits: dict[str, list[Hit]] = {}
+        """These are the places where the words were found, oldest first, by the id of their swarm."""
 
     @property
     def length(self) -> int:
@@ -44,36 +69,64 @@ class SwarmList(Scroller):
     def draw(self, index: int, width: int) -> Text:
         swarm = self.swarms[index]
         figures = swarm.figures
-        host = f"{swarm.host} " if swarm.host else ""
+        started = days.minute_of(swarm.start)
         columns = [
-            Text(start_time(swarm), fg("faint")),
-            Text.assemble((host, fg("faint")), (line(swarm.label or swarm.id), "bold")),
+            Text(started if width >= _WIDE_MIN_WIDTH else started.partition("-")[2], fg("faint")),
+            self._description(swarm),
+            Text(swarm.branch, fg("faint")),
+            verdict(swarm),
             Text(swarm.runtime, fg("faint")),
             Text(span(swarm.end - swarm.start), fg("faint")),
             Text(str(swarm.threads)),
-            Text(short(figures.tokens) if figures else "…"),
-            Text(money(figures.cost, figures.partly_priced) if figures and figures.tokens else ""),
-            Text(f"!{figures.conflicts}" if figures and figures.conflicts else "", fg("danger", bold=True)),
+            Text(short(figures.tokens)),
+            Text(money(figures.cost, figures.partly_priced) if figures.tokens else ""),
         ]
         return _table_row(">" if index == self.cursor else " ", columns, width)
 
+    def _description(self, swarm: Summary) -> Text:
+        """Names the swarm by its project and its title or prompt. A hit elsewhere takes the place of those."""
+        label = line(swarm.label or swarm.id)
+        about = swarm.title or swarm.first_prompt
+        if swarm.id in self.hits and not self.words.matches(about):
+            about = self.words.excerpt(self.hits[swarm.id][0].excerpt, _EXCERPT_LEAD_CHARS)
+        name = Text.assemble((f"{swarm.host} " if swarm.host else "", fg("faint")), (label, "bold"))
+        # Some runtimes put the title into the label.
+        if about not in label:
+            name += Text(": ") + highlighted(about, self.words)
+        return name
+
 
 def heading(width: int) -> Text:
-    return _table_row(" ", [Text(title, fg("faint", bold=True)) for title in _COLUMN_WIDTHS], width)
+    return _table_row(" ", [Text(title, fg("faint", bold=True)) for title in _COLUMNS], width)
 
 
-def start_time(swarm: Summary) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(swarm.start))
+def highlighted(text: str, words: Query) -> Text:
+    shown = Text(line(text, 1000))
+    for start, end in words.spans(shown.plain):
+        shown.stylize(fg("accent", bold=True), start, end)
+    return shown
+
+
+def verdict(swarm: Summary) -> Text:
+    """Says how the swarm ended, after the number of its write conflicts. Only one that is done has a verdict."""
+    figures = swarm.figures
+    text = Text.assemble((f"!{figures.conflicts} " if figures.conflicts else "", fg("danger", bold=True)))
+    if figures.state != "done" and figures.verdict not in ("accepted", "reverted"):
+        text.append(figures.state, state_style(figures.state))
+    elif figures.verdict:
+        words = "untested" if figures.verdict == "untested" else WORDS[figures.verdict]
+        text.append(words, fg("danger" if figures.verdict in GRAVE else "faint"))
+    return text
 
 
 def _table_row(marker: str, columns: list[Text], width: int) -> Text:
-    widths = dict(_COLUMN_WIDTHS)
-    if width < _DURATION_MIN_WIDTH:
-        widths["TOOK"] = 0
-    # Each column has a space before it. The marker, the project's own space and the right margin take three cells.
-    widths["PROJECT"] = width - 3 - sum(room + 1 for room in widths.values() if room)
+    widths = {title: column.width for title, column in _COLUMNS.items() if width >= column.needs}
+    if width >= _WIDE_MIN_WIDTH:
+        widths |= _WIDE_COLUMNS
+    # Each column has a space before it. The marker and the right margin take two more cells.
+    widths[_SWARM] = width - 2 - sum(room + 1 for room in widths.values())
     parts = [Text(marker, fg("accent", bold=True))]
-    for text, (title, room) in zip(columns, widths.items(), strict=True):
-        if room > 0:
-            parts.append(cells.fit(text, room, right=title not in _LEFT_ALIGNED))
+    for text, (title, column) in zip(columns, _COLUMNS.items(), strict=True):
+        if title in widths:
+            parts.append(cells.fit(text, widths[title], right=column.is_figure))
     return Text(" ").join(parts)

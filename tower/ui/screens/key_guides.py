@@ -113,7 +113,7 @@ LIVE = KeyGuide(
             _Labelled("read; transcript on or off", k.DETAIL, k.TRANSCRIPT),
             k.REVIEW,
             _Labelled("files, orders, hosts", k.FILES, k.ORDERS, k.HOSTS),
-            _Labelled("replay a past swarm, rewind", k.REPLAY, k.REWIND),
+            _Labelled("past swarms, rewind, spend", k.REPLAY, k.REWIND, k.SPEND),
             k.FILTER,
             k.SORT,
             k.OLDER,
@@ -207,12 +207,33 @@ LIVE_READ = KeyGuide(
 SWARM_LIST = KeyGuide(
     footer=(
         _Labelled("replay", k.OPEN),
-        _Labelled("filter", k.FILTER),
+        _Labelled("search", k.FILTER),
+        _Labelled("next match", k.NEXT_MATCH),
         _Labelled("sort", k.SORT),
         _BACK,
         _Labelled("quit", k.QUIT),
         _Labelled("help", k.HELP),
     ),
-    help_columns=((k.OPEN, _MOVE, k.FILTER, k.SORT, _BACK), _APP_ACTIONS),
-    help_notes="Every swarm that has a log or a recording is here.",
+    help_columns=(
+        (k.OPEN, _MOVE, _Labelled("search; esc clears", k.FILTER), k.NEXT_MATCH, k.LAST_MATCH, k.SORT, _BACK),
+        _APP_ACTIONS,
+    ),
+    help_notes="""\
+Every swarm that has a log or a recording is here. A search covers prompts,
+agents' words, commands, paths and titles. The replay opens at the hit.""",
+)
+
+SPEND = KeyGuide(
+    footer=(
+        _Labelled("full tables", k.TABLES),
+        _Labelled("day, week, month", k.SORT),
+        _Labelled("filter", k.FILTER),
+        _BACK,
+        _Labelled("quit", k.QUIT),
+        _Labelled("help", k.HELP),
+    ),
+    help_columns=((k.TABLES, _MOVE, _Labelled("by day, week or month", k.SORT), k.FILTER, _BACK), _APP_ACTIONS),
+    help_notes="""\
+Dollars are estimates from list prices, even under a subscription.
+A + means that the true cost may be higher, as when a model has no price.""",
 )

@@ -17,6 +17,7 @@ from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import NewAlertFilter
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
+from tower.core.spend import SpendTotal
 from tower.core.states import ENDED
 from tower.core.text import age, count
 from tower.core.transcript import Entry
@@ -36,9 +37,11 @@ from tower.ui.screens.controls import Controls
 from tower.ui.screens.live_read import LiveReadScreen
 from tower.ui.screens.read import ReadScreen, ThreadFacts
 from tower.ui.screens.replay import ReplayScreen
+from tower.ui.screens.spend import SpendScreen
 from tower.ui.screens.swarms import SwarmListScreen
 from tower.ui.screens.tree_base import TreeScreen
 from tower.ui.theme.styles import fg
+from tower.ui.today import TodayTotal
 from tower.ui.transcript.feed import Subject
 
 _RECONNECT_INTERVAL_S = 0.5
@@ -72,6 +75,7 @@ class LiveScreen(TreeScreen):
         self._past = past
         self._is_simulated = simulated
         self._controls = Controls(self, self._tree, source)
+        self._today_total = TodayTotal(past, clock, self._redraw)
         self._new_alerts = NewAlertFilter(clock())
         self._shows_older = False
         self._is_disconnected = False
@@ -98,6 +102,9 @@ class LiveScreen(TreeScreen):
         else:
             badge.append("LIVE", fg("good", bold=True))
         return badge.append(time.strftime(" %H:%M", time.localtime(self._clock())), fg("faint"))
+
+    def _today(self) -> SpendTotal | None:
+        return self._today_total.total
 
     def _alert_lines(self, width: int) -> list[Text]:
         return alert_bar.lines(self._overview, self._alert_index, self._tree.outline, self.keys, self._clock(), width)
@@ -141,6 +148,15 @@ class LiveScreen(TreeScreen):
 
     def on_mount(self) -> None:
         self._subscribe()
+        self.run_worker(self._today_total.follow(self._activity), group="today")
+
+    def _activity(self) -> object:
+        """Returns a value that changes with the spend in view. It is None while logs load, or if there are none."""
+        overview = self._overview
+        if self._view is None or overview.unread or not (self._view.rows or overview.older):
+            return None
+        tokens = self._tree.outline.total.tokens if self._view.rows else 0
+        return tokens, [link.is_up for link in overview.hosts]
 
     def on_unmount(self) -> None:
         if self._detail_fetch:
@@ -331,6 +347,9 @@ class LiveScreen(TreeScreen):
     def action_replay(self) -> None:
         self.app.push_screen(SwarmListScreen(self._past, self._clock))
 
+    def action_spend(self) -> None:
+        self.app.push_screen(SpendScreen(self._past, self._clock))
+
     def action_rewind(self) -> None:
         selected = self._tree.selected
         if selected is None:
@@ -399,6 +418,7 @@ class LiveScreen(TreeScreen):
         bind(keymap.PANE, action_pane),
         bind(keymap.REVIEW, action_review),
         bind(keymap.REPLAY, action_replay),
+        bind(keymap.SPEND, action_spend),
         bind(keymap.REWIND, action_rewind),
         bind(keymap.HOSTS, action_hosts),
         bind(keymap.OLDER, action_older),

@@ -10,6 +10,7 @@ from textual.binding import BindingType
 from tower import keymap
 from tower.core.replay.playhead import Playhead
 from tower.core.replay.timeline import Timeline
+from tower.core.search import Hit
 from tower.core.transcript import Entry
 from tower.core.view import recorded_transcript
 from tower.core.view.totals import Branch
@@ -46,13 +47,18 @@ class ReplayScreen(TreeScreen):
         clock: Callable[[], float] = time.time,
         read: ReadTranscript | None = None,
         rewound_from: str | None = None,
+        hit: Hit | None = None,
     ) -> None:
-        """The replay opens at the end, which shows the outcome. A rewind opens just before it, on that thread."""
+        """The replay opens at the end, which shows the outcome. A rewind opens just before it, on that thread.
+
+        With the `hit` of a search, it opens at that moment and on that thread.
+        """
         super().__init__(clock)
         self._timeline = timeline
         self._read = read
         self._rewound_from = rewound_from
-        self._playhead = Playhead(timeline, timeline.end)
+        self._hit = hit
+        self._playhead = Playhead(timeline, hit.at if hit else timeline.end)
         self._bar = TimelineBar(self._playhead, self._show_moment, self._tree_width)
         self._last_frame_at = 0.0
         self._shows_lanes = False
@@ -112,6 +118,9 @@ class ReplayScreen(TreeScreen):
         if self._rewound_from:
             self.seek_by(-_SEEK_SHARE)
             self._tree.go_to(self._rewound_from)
+        if self._hit:
+            self._tree.go_to(self._hit.thread)
+            self.show_message(f"{self._hit.kind}: {self._hit.excerpt}")
 
     # Moving the playhead
 

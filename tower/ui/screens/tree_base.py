@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from tower import keymap
+from tower.core.spend import SpendTotal
 from tower.core.view.totals import Branch
 from tower.core.view.types import Detail, Overview, View
 from tower.ui import cells
@@ -75,6 +76,10 @@ class TreeScreen(BaseScreen):
     def _lines_kept_for_tree(self) -> int | None:
         """Returns how many lines the transcript must leave to the tree, or None if there is to be no transcript."""
         return len(self._tree.lines) or None
+
+    def _today(self) -> SpendTotal | None:
+        """Returns what has been spent today, if the screen shows that."""
+        return None
 
     def _line_renderer(self, width: int) -> LineRenderer:
         return column_renderer(width)
@@ -144,7 +149,7 @@ class TreeScreen(BaseScreen):
 
     def _header_lines(self, width: int) -> list[Text]:
         view = self._view or View(0, {}, Overview())
-        return header.lines(view, self._tree.outline, self._badge(), self.keys, self._view_time(), width)
+        return header.lines(view, self._tree.outline, self._badge(), self.keys, self._view_time(), width, self._today())
 
     def _heading_notes(self) -> list[str]:
         tree = self._tree

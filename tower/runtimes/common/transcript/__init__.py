@@ -52,6 +52,10 @@ class FileTranscript:
                 break
         return Excerpt(entries, position, self._position, position > 0, self._unread is not None)
 
+    def entries_at(self, position: int) -> list[Entry]:
+        transcriber = self._new_transcriber()
+        return [entry for span in self._file.spans(position, position + 1) for entry in _entries(transcriber, span)]
+
     def _spans_from(self, position: int) -> Iterator[Span]:
         unread = self._unread
         self._unread = None

@@ -1,0 +1,141 @@
+"""This module brings the text index up to date. It reads logs as transcripts, so a runtime needs no code for it."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+from zlib import crc32
+
+from tower.core.search import searchable
+from tower.core.transcript import Entry
+from tower.history.text_index import Bookmark, TextIndex
+from tower.ingest import workers
+from tower.ingest.listing import IndexedLog, Listing
+from tower.runtimes.base import Rewritten, Transcript
+
+_SEARCHED_KINDS = ("prompt", "said", "call")
+_MAX_JOB_CHARS = 2 << 20
+"""A log with more text than this takes several rounds, which bounds the memory of each process."""
+_COMMIT_CHARS = 4 << 20
+"""The index is committed after this much text, so that a command which is interrupted loses little."""
+
+
+class _Job(NamedTuple):
+    """A _Job is a log to be read from its bookmark on."""
+
+    log: IndexedLog
+    bookmark: Bookmark
+
+    @property
+    def size(self) -> int:
+        return max(1, self.log.size - self.bookmark.offset)
+
+
+class _Reading(NamedTuple):
+    """A _Reading is the outcome of a job: searchable texts, each with its position, and the log's new bookmark."""
+
+    texts: list[tuple[int, str]]
+    bookmark: Bookmark
+    has_more: bool = False
+    is_rewritten: bool = False
+    failure: str = ""
+
+
+def name_of(log: IndexedLog) -> bytes:
+    """Returns the name of a log in the index. It stays the same when the log is archived or restored."""
+    return f"{log.runtime.name}/{log.key}".encode(errors="surrogatepass")
+
+
+def is_searched(entry: Entry) -> bool:
+    return entry.kind in _SEARCHED_KINDS
+
+
+def catch_up(index: TextIndex, listing: Listing, progress: Callable[[int, int], None]) -> list[str]:
+    """Indexes what is new in the logs. Returns a line for each that could not be read, and will be tried again."""
+    if index.digest == listing.digest:
+        return []
+    logs = {name_of(log): log for log in listing.logs}
+    bookmarks = index.bookmarks()
+    index.drop(bookmarks.keys() - logs.keys())
+    index.refuse_if_wasteful()
+    every_job = (_Job(log, bookmarks.get(name, Bookmark())) for name, log in logs.items())
+    jobs = [job for job in every_job if job.bookmark.stamp != job.log.stamp]
+    total_bytes = sum(job.size for job in jobs)
+    done_bytes = 0
+    uncommitted_chars = 0
+    failures = []
+    while jobs:
+        unfinished = []
+        for job, reading in workers.run(_read, jobs, [job.size for job in jobs]):
+            if reading.failure:
+                failures.append(f"{job.log.log.path}: {reading.failure}")
+                continue
+            if reading.is_rewritten:
+                index.drop([name_of(job.log)])
+            index.add(name_of(job.log), reading.texts, reading.bookmark)
+            done_bytes += job.size
+            if reading.has_more:
+                unfinished.append(_Job(job.log, reading.bookmark))
+                done_bytes -= unfinished[-1].size
+            progress(done_bytes, total_bytes)
+            uncommitted_chars += sum(len(text) for _, text in reading.texts)
+            if uncommitted_chars >= _COMMIT_CHARS:
+                index.commit()
+                uncommitted_chars = 0
+        jobs = unfinished
+    index.commit("" if failures else listing.digest)
+    return failures
+
+
+def _read(job: _Job) -> _Reading:
+    """This may run in a worker process."""
+    try:
+        transcript = job.log.runtime.transcript(job.log.log, brief=True)
+        if _has_only_grown(job, transcript):
+            with suppress(Rewritten):
+                return _read_on(job.log, transcript, job.bookmark)
+        transcript = job.log.runtime.transcript(job.log.log, brief=True)
+        return _read_on(job.log, transcript, Bookmark())._replace(is_rewritten=True)
+    except OSError as error:
+        return _Reading([], job.bookmark, failure=error.strerror or str(error))
+
+
+def _has_only_grown(job: _Job, transcript: Transcript) -> bool:
+    bookmark = job.bookmark
+    # A file that has changed and kept its size was edited in place. A log in a database may have no size.
+    if bookmark.stamp and 0 < job.log.size == bookmark.size:
+        return False
+    return _checksum(transcript, bookmark.last_position) == bookmark.last_checksum
+
+
+def _checksum(transcript: Transcript, position: int) -> int:
+    if position < 0:
+        return 0
+    return crc32(_text_of(transcript.entries_at(position)).encode())
+
+
+def _read_on(log: IndexedLog, transcript: Transcript, bookmark: Bookmark) -> _Reading:
+    texts = []
+    offset = bookmark.offset
+    chars = 0
+    has_more = True
+    while has_more and chars < _MAX_JOB_CHARS:
+        page = transcript.after(offset)
+        for position, entries in groupby(page.entries, attrgetter("position")):
+            if text := _text_of(entries):
+                texts.append((position, searchable(text)))
+                chars += len(text)
+        offset = page.end
+        has_more = page.has_later
+    # A reply in a database that is still growing lies at or after the offset, and is indexed again the next time.
+    settled = [position for position, _ in texts if position < offset]
+    last_position = settled[-1] if settled else bookmark.last_position
+    stamp = "" if has_more else log.stamp
+    checksum = _checksum(transcript, last_position)
+    moved = Bookmark(stamp, log.size, offset, last_position, checksum, bookmark.rows + len(settled))
+    return _Reading(texts, moved, has_more)
+
+
+def _text_of(entries: Iterable[Entry]) -> str:
+    return "\n".join(entry.text for entry in entries if is_searched(entry))
