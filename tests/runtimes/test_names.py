@@ -7,7 +7,7 @@ import pytest
 
 from tests.runtimes.dsh.test_logs import Session
 from tests.runtimes.opencode.test_logs import Writer
-from tests.support.logs import Rollout, Transcript, observe, refresh, rows
+from tests.support.logs import Log, Rollout, Transcript, look, observe, refresh, rows
 from tower.core import events as ev
 from tower.core.replay.redaction import redact
 from tower.link import documents
@@ -56,6 +56,19 @@ def test_a_session_has_its_title_branch_latest_prompt_and_times(tmp_path, write,
     assert [document[field] for field in ("title", "folder", "branch")] == ["Cart totals", "/shop", branch]
     assert row.born < row.active_at
     assert document["started_at"] <= document["active_at"] == document["ended_at"]
+
+
+def test_a_codex_thread_follows_its_name_in_the_session_index(tmp_path):
+    Rollout(tmp_path, "s").start().event("thread_name_updated", thread_name="older").finish()
+    names = Log(tmp_path / ".codex/session_index.jsonl", None)
+    monitor = observe(tmp_path)
+    assert look(tmp_path).rows["s"].title == "older"
+
+    for name in ("cart totals", "login page"):
+        names.raw(b"junk\n").record(id="s", thread_name=name).record(id="gone", thread_name="other")
+        refresh(monitor)
+        for found in (monitor.view(True).rows, look(tmp_path).rows, rows(tmp_path)):
+            assert [(row.label, row.title) for row in found.values()] == [(f"shop: {name}", name)]
 
 
 def test_an_export_holds_no_title_or_branch():

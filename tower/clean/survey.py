@@ -182,3 +182,5 @@ def _add_files(swarm: ListedSwarm, logs: list[Log], leftovers: list[Path]) -> No
     swarm.origins = {origin for log in logs if (origin := swarm.runtime.origin_of(log))} - swarm.threads
     if any(log.path.is_symlink() for log in logs):
         swarm.obstacle = "one of its logs is a symbolic link"
+    elif not all(log.path.is_relative_to(swarm.runtime.home) for log in logs):
+        swarm.obstacle = f"one of its logs is not in {swarm.runtime.home}"

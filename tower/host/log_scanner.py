@@ -11,6 +11,7 @@ from tower.core.detached_thread import DetachedThread
 from tower.core.replay.buffer import EventBuffer
 from tower.host.changes import CallsRead, Logged
 from tower.host.driver import ModelDriver
+from tower.ingest import price_list
 from tower.ingest.enrich import enrich
 from tower.ingest.follower import Batch
 from tower.ingest.index_access import IndexAccess
@@ -35,6 +36,7 @@ class LogScanner:
     ) -> None:
         """Without a buffer, nothing is recorded."""
         self._prices = Prices(prices)
+        self._must_load_prices = True
         self._driver = driver
         self._buffer = buffer
         self.index = IndexAccess(paths, runtimes, self._prices)
@@ -60,6 +62,10 @@ class LogScanner:
 
     async def read(self, down_to: Priority, timeout_s: float | None = None, bulk: bool = False) -> None:
         """Returns when nothing of that priority or a higher one is left to read, or when the time is up."""
+        if self._must_load_prices and self.log_set.queue:
+            # The first request in a log would otherwise load the list on the event loop, and hold up every hook.
+            await asyncio.to_thread(price_list.load)
+            self._must_load_prices = False
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await in_slices(iter(partial(self.log_set.step, down_to), False), bulk)

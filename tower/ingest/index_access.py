@@ -66,7 +66,9 @@ class IndexAccess:
     def identify(self, runtime: Runtime, path: Path, stat: os.stat_result) -> Log | None:
         """Returns what the start of a log says, if the index has that and the log has not changed since."""
         name = os.fsencode(path)
-        header, is_identified = file_header(runtime, name, stat, self._ask(lambda index: index.header(name)))
+        header, is_identified = file_header(
+            runtime, name, stat, self._ask(lambda index: index.header(name)), runtime.titles()
+        )
         return header.log() if is_identified and header.key else None
 
     def file(self, runtime: Runtime, log: Log) -> IndexedLog:
@@ -80,7 +82,8 @@ class IndexAccess:
     def _file(self, runtime: Runtime, path: Path) -> IndexedLog:
         name = os.fsencode(path)
         return IndexedLog(
-            runtime, *file_header(runtime, name, path.stat(), self._ask(lambda index: index.header(name)))
+            runtime,
+            *file_header(runtime, name, path.stat(), self._ask(lambda index: index.header(name)), runtime.titles()),
         )
 
     def rows(self, runtime: Runtime, database: Database, log: Log) -> IndexedLog | None:

@@ -1,7 +1,7 @@
 """This module lists every log with its header from the index, and groups the logs into swarms. It opens no log."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
@@ -121,10 +121,13 @@ class Listing:
         return f"{len(self.logs)} {sum(crc32(log.header.path + log.stamp.encode()) for log in self.logs)}"
 
 
-def file_header(runtime: Runtime, path: bytes, stat: os.stat_result, stored: Header | None) -> tuple[Header, bool]:
+def file_header(
+    runtime: Runtime, path: bytes, stat: os.stat_result, stored: Header | None, titles: Mapping[str, str]
+) -> tuple[Header, bool]:
     """Returns a file's header for its present size and time, and whether what it says of the thread still holds."""
     stamp = f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}"
-    if stored is None or (stored.awaited and os.path.exists(stored.awaited)):
+    is_renamed = stored is not None and titles.get(stored.thread, stored.title) != stored.title
+    if stored is None or is_renamed or (stored.awaited and os.path.exists(stored.awaited)):
         return Header(runtime.name, path, stamp, stat.st_size, stat.st_mtime), False
     if stored.stamp != stamp:
         return replace(stored, stamp=stamp, size=stat.st_size, modified=stat.st_mtime), False
@@ -133,6 +136,7 @@ def file_header(runtime: Runtime, path: bytes, stat: os.stat_result, stored: Hea
 
 def find_files(runtime: Runtime, known: dict[bytes, Header], failures: dict[Path, str]) -> Iterator[IndexedLog]:
     """Yields the files that may be logs of a runtime, and takes their headers out of `known`."""
+    titles = runtime.titles()
     for name in runtime.candidates():
         path = os.fsencode(name)
         try:
@@ -144,7 +148,7 @@ def find_files(runtime: Runtime, known: dict[bytes, Header], failures: dict[Path
             if not isinstance(failure, FileNotFoundError) and runtime.is_log(Path(name)):
                 failures[Path(name)] = cause(failure)
             continue
-        yield IndexedLog(runtime, *file_header(runtime, path, stat, known.pop(path, None)))
+        yield IndexedLog(runtime, *file_header(runtime, path, stat, known.pop(path, None), titles))
 
 
 def find_in_databases(runtime: Runtime, known: dict[bytes, Header], failures: dict[Path, str]) -> Iterator[IndexedLog]:

@@ -90,6 +90,7 @@ def identified(header: Header, log: Log) -> Header:
         thread=log.about.thread,
         swarm=log.swarm,
         framed=log.framed,
+        title=log.about.title or header.title,
         about=Raw(msgpack.encode(log.about)),
         awaited=os.fsencode(log.awaited) if log.awaited else b"",
     )

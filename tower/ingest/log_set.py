@@ -1,7 +1,7 @@
 """This module decides which logs are read, and in what order."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from math import inf
 from pathlib import Path
@@ -60,6 +60,7 @@ class LogSet:
         """Every thread below an open thread is open too."""
         self._changed_while_closed: list[Follower] = []
         """These database logs wait for `refresh` to decide whether they are recent enough to open."""
+        self._titles: dict[str, Mapping[str, str]] = {}
         self._last_since = -inf
         self._closed_swarms: int | None = None
         self.queue = ReadQueue()
@@ -131,12 +132,28 @@ class LogSet:
         self._follow(recent)
 
     async def refresh(self, since: float) -> None:
-        """Looks for changes in the databases, which no watcher reports. SQLite is queried off the event loop."""
+        """Looks for changes in databases and titles, which no watcher reports. Both are read off the event loop."""
+        await self._follow_titles()
         await self._poller.poll()
         self._admit_database_changes()
         changed = self._changed_while_closed
         self._changed_while_closed = []
         self._follow([follower for follower in changed if follower.written_after(since)])
+
+    async def _follow_titles(self) -> None:
+        """Describes the threads again whose runtime has renamed them outside their logs."""
+        current = await asyncio.to_thread(lambda: [(runtime, runtime.titles()) for runtime in self._runtimes])
+        for runtime, titles in current:
+            if titles is self._titles.get(runtime.name):
+                continue
+            self._titles[runtime.name] = titles
+            renamed = [each for each in self.followers_of(titles) if each.log.about.title != titles[each.thread]]
+            for follower in renamed:
+                header = await asyncio.to_thread(self._read_header, runtime, follower.log.path, None)
+                if header.log:
+                    follower.log = replace(follower.log, about=header.log.about)
+                    if follower.thread in self._open:
+                        self._emit(Batch([header.log.about]), follower.log)
 
     async def identify(self, runtime: Runtime, thread: str, path: Path | None) -> None:
         """Finds the log of a thread that has called a hook, and opens its swarm, so that its parent is known.

@@ -76,7 +76,7 @@ class SkimFollower(FileFollower):
             self._indexer = indexer = index.indexer(listed, self.log)
             try:
                 for step in indexer.steps():
-                    events = step
+                    events = step or events
                     yield step
                 header = index.add(indexer, self.runtime)
             except FileNotFoundError:

@@ -24,7 +24,9 @@ from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.versions import numbers
+from tower.runtimes.common.walk import files_below
 
+_NO_TITLES: Mapping[str, str] = {}
 _HOOK_CLIENT_SOURCE = Path(__file__).parents[1] / "hook_client.py"
 
 
@@ -293,6 +295,8 @@ class Runtime(ABC):
     """Its logs are files below `home` that `tower clean` may move into the archive."""
     on_restore: ClassVar[str] = ""
     """This tells the operator what the runtime may do to a session that comes back from the archive."""
+    folders_without_logs: ClassVar[tuple[str, ...]] = ()
+    """Folders of these names lie among its logs, and are not searched."""
     copies_requests: ClassVar[bool] = False
     """One request can be in several logs with no mark, so its reader counts each request in a ledger."""
 
@@ -338,6 +342,13 @@ class Runtime(ABC):
         """Returns None if the file does not say yet whose it is. It may raise OSError."""
         raise NotImplementedError
 
+    def titles(self) -> Mapping[str, str]:
+        """Returns the titles that the runtime keeps outside its logs, by thread. It may read a file.
+
+        `identify` gives a thread its title from here. The result is the same object until one changes.
+        """
+        return _NO_TITLES
+
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         raise NotImplementedError
 
@@ -361,9 +372,7 @@ class Runtime(ABC):
 
     def candidates(self) -> Iterator[str]:
         """Yields the path of each file that may be a log. It is text, as a Path costs more to make than to list."""
-        for folder in self.log_folders():
-            for top, _, names in os.walk(folder):
-                yield from [f"{top}/{name}" for name in names if ".jsonl" in name]
+        return files_below(self.log_folders(), ".jsonl", self.folders_without_logs)
 
     def logs(self) -> Iterator[Path]:
         return filter(self.is_log, map(Path, self.candidates()))

@@ -1,6 +1,7 @@
 """This package is the adapter for Claude Code."""
 
 import asyncio
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +49,7 @@ class Claude(Runtime):
     loads_hooks_live = True
     home_in_shell = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"
     archivable = True
+    folders_without_logs = ("memory", "tool-results")
     copies_requests = True
     on_restore = "Claude Code deletes sessions that are older than its `cleanupPeriodDays`, so resume this one first."
     on_attach = "running sessions pick this up too"
@@ -56,10 +58,15 @@ class Claude(Runtime):
         super().__init__(environ)
         self.home = Path(environ.get("CLAUDE_CONFIG_DIR") or Path(environ["HOME"], ".claude")).absolute()
         self._projects = self.home / "projects"
+        # Some versions wrote their transcripts to the XDG folder instead.
+        former = Path(environ.get("XDG_CONFIG_HOME") or Path(environ["HOME"], ".config"), "claude", "projects")
+        self._former_folders = (
+            [former.absolute()] if not environ.get("CLAUDE_CONFIG_DIR") and os.path.isdir(former) else []
+        )
         self._session_hooks: dict[str, hooks.SessionHooks] = {}
 
     def folders(self) -> list[Path]:
-        return [self._projects]
+        return [self._projects, *self._former_folders]
 
     def is_log(self, path: Path) -> bool:
         return transcripts.is_transcript(path, self._projects)

@@ -25,6 +25,7 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, permissions, rollouts, trust
 from tower.runtimes.codex.approvals import AppServerPrompts
+from tower.runtimes.codex.names import ThreadNames
 from tower.runtimes.codex.open_sessions import CodexSessionFinder
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.skimmer import RolloutSkimmer
@@ -56,6 +57,7 @@ class Codex(Runtime):
         self.home = Path(moved).resolve() if moved else Path(environ["HOME"], ".codex")
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
         self._session_finder = CodexSessionFinder()
+        self._names = ThreadNames(self.home / "session_index.jsonl")
         self._translator = hooks.CodexHookTranslator()
         self._prompts = AppServerPrompts(self._socket)
         self._default_provider: str | None = None
@@ -67,7 +69,10 @@ class Codex(Runtime):
         return rollouts.is_rollout(path)
 
     def identify(self, path: Path) -> Log | None:
-        return rollouts.identify(path, self.name)
+        return rollouts.identify(path, self.name, self.titles())
+
+    def titles(self) -> Mapping[str, str]:
+        return self._names.current()
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         return RolloutReader(log, partial(rollouts.totals_of, self.log_folders()))

@@ -137,8 +137,9 @@ class RolloutReader:
                 return tools.file_events(self._thread, self._at, payload.changes, self._cwd)
             case "thread_settings_applied":
                 self._set_tier(text_at(payload.thread_settings, "service_tier"))
-            case "thread_name_updated" if isinstance(payload.thread_name, str):
-                return [titled(self._about, payload.thread_name, self._at)]
+            case "thread_name_updated" if isinstance(payload.thread_name, str) and not self._about.title:
+                named = titled(self._about, payload.thread_name)
+                return [ev.ThreadDescribed(self._thread, self._at, label=named.label, title=named.title)]
             case "user_message":
                 return self._task(decode(ANY, payload.message))
         return []

@@ -3,10 +3,13 @@
 import os
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from glob import escape
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.text import line
@@ -46,7 +49,7 @@ def creation_time(uuid: str | None) -> float | None:
     return int(uuid[:13].replace("-", ""), 16) / 1000
 
 
-def identify(path: Path, runtime: str) -> Log | None:
+def identify(path: Path, runtime: str, titles: Mapping[str, str]) -> Log | None:
     head = first_line(path)
     born = path.stat().st_mtime
     meta = Payload()
@@ -73,6 +76,8 @@ def identify(path: Path, runtime: str) -> Log | None:
         branch=line(text_at(meta.git, "branch")) or None,
         hold_cost=CHILD_HOLD_COST if parent else None,
     )
+    if thread in titles:
+        about = titled(about, titles[thread])
     return Log(path, path.name.removesuffix(".zst"), about, parent or thread)
 
 
@@ -83,11 +88,11 @@ def history_base(path: Path) -> str | None:
     return text_at(base, "thread_id") or None
 
 
-def titled(about: ev.ThreadDescribed, name: str, at: float) -> ev.ThreadDescribed:
+def titled(about: ev.ThreadDescribed, name: str) -> ev.ThreadDescribed:
     """Gives a thread the name that Codex shows for it. A root's label has its folder too."""
     project = "" if about.parent else os.path.basename(about.cwd or "")
     label = line(f"{project}: {name}" if project and name else name, 80)
-    return ev.ThreadDescribed(about.thread, at, label=label, title=line(name))
+    return replace(about, label=label, title=line(name))
 
 
 def _subagent(meta: Payload) -> Any:
