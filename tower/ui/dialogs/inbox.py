@@ -73,12 +73,13 @@ class Inbox(Dialog[str]):
         self._options = Options()
         self._input = Input(compact=True)
         self._notice = Static()
+        self._options.display = self._input.display = self._notice.display = False
+        self._is_typing = False
 
     def body(self) -> Widget:
         return Vertical(self._scroll, self._options, self._input, self._notice)
 
     def on_mount(self) -> None:
-        self._options.display = self._input.display = self._notice.display = False
         self.watch(self._scroll, "virtual_size", self._draw_hints)
         self.run_worker(self._show_first_of([self._thread, *self._others()]))
 
@@ -184,7 +185,7 @@ class Inbox(Dialog[str]):
         if prompt:
             self._options.set_options(inbox_text.options(self._entry, prompt, self._ticked))
             self._options.highlighted = 0
-        self.set_focus(next((widget for widget in (self._options, self._input) if widget.display), None))
+        self._set_typing(self._input.display and not self._options.display)
         obstacle = self._entry.obstacle
         self._say(Text(f"Tower cannot answer this: {obstacle}." if obstacle else "", fg("warning")))
 
@@ -208,7 +209,7 @@ class Inbox(Dialog[str]):
         hints = self._answer_hints()
         if self._scroll.max_scroll_y:
             hints.insert(0, ("pgdn", "more"))
-        if self.focused is self._input:
+        if self._is_typing:
             hints.append(("esc", "back" if self._prompt and is_permission(self._prompt) else "close"))
         else:
             hints += [("o", "its pane"), ("n", "next"), ("esc", "close")]
@@ -220,21 +221,37 @@ class Inbox(Dialog[str]):
         if prompt is None:
             return []
         if is_permission(prompt):
-            if self.focused is self._input:
+            if self._is_typing:
                 return [("enter", "reject")]
             always = [("a", ALWAYS)] if ALWAYS in prompt.options else []
             return [("y", ONCE), *always, ("r", "reject" if self._scroll.max_scroll_y else "reject, say why")]
         hints = [("enter", "answer")]
-        if prompt.multiple and self.focused is not self._input:
+        if prompt.multiple and not self._is_typing:
             hints.append(("space", "tick"))
         if prompt.free and prompt.options:
-            hints.append(("tab", "options" if self.focused is self._input else "type an answer"))
+            hints.append(("tab", "options" if self._is_typing else "type an answer"))
         return hints
 
     # Keys
 
+    def _set_typing(self, is_typing: bool) -> None:
+        self._is_typing = is_typing
+        widget = self._input if is_typing else self._options
+        self.set_focus(widget if widget.display else None)
+
+    def on_descendant_blur(self) -> None:
+        # A widget that was hidden gives up the focus a moment later, when it may be on show again.
+        if self.focused is None and self.app.app_focus:
+            self._set_typing(self._is_typing)
+
+    def on_descendant_focus(self) -> None:
+        # A click moves the focus too.
+        if self.focused:
+            self._is_typing = self.focused is self._input
+            self._draw_hints()
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.focused is not self._input or action in ("close", "switch", "page")
+        return not self._is_typing or action in ("close", "switch", "page")
 
     def action_allow(self) -> None:
         prompt = self._prompt
@@ -254,7 +271,7 @@ class Inbox(Dialog[str]):
             self._options.display = False
             self._input.display = True
             self._input.placeholder = "why, or what to do instead; may be left empty"
-            self.set_focus(self._input)
+            self._set_typing(True)
             self._say(Text())
 
     def action_pane(self) -> None:
@@ -278,14 +295,14 @@ class Inbox(Dialog[str]):
 
     def action_switch(self) -> None:
         if self._options.display and self._input.display:
-            self.set_focus(self._options if self.focused is self._input else self._input)
+            self._set_typing(not self._is_typing)
             self._draw_hints()
 
     def action_page(self, direction: int) -> None:
         self._scroll.scroll_relative(y=direction * max(1, self._scroll.size.height - 1), animate=False)
 
     def action_close(self) -> None:
-        if self.focused is self._input and self._prompt and is_permission(self._prompt):
+        if self._is_typing and self._prompt and is_permission(self._prompt):
             self._draw_part()
         else:
             self.dismiss(None)
@@ -316,6 +333,7 @@ class Inbox(Dialog[str]):
             return
         self._is_busy = True
         self._options.display = self._input.display = False
+        self._set_typing(False)
         self._say(Text(line(", ".join(self._answers)), fg("faint")))
         # The answer must go out even if the inbox is closed at once.
         self.app.run_worker(self._send(msg.Answer(self._thread, self._answers, question.ref, reason)))
