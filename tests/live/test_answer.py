@@ -215,9 +215,9 @@ def test_a_question_is_answered_by_option_and_by_text(agent, home):
 
     tower.shows("ASK", "Which database?", "y answer")
     tower.press("y")
-    tower.shows("SQLite", "One file")
+    tower.shows("│ SQLite", "One file")
     tower.press("j", "Enter")
-    tower.shows("Which cache?")
+    tower.shows("(2/2) Which cache?")
     tower.press("Tab", "none at all", "Enter")
 
     until_finished(agent, "root", own)

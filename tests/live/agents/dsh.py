@@ -68,6 +68,8 @@ class Dsh(Claude):
             case Read(path):
                 return "read", {"file_path": path}
             case Write(path, content):
-                return "write", {"file_path": path, "content": content + "\n"}
+                is_read_only = self.home.env["DSH_PERMISSION_MODE"] == "read-only"
+                asks = {"sandbox_permissions": "workspace-write", "justification": "It must."} if is_read_only else {}
+                return "write", {"file_path": path, "content": content + "\n", **asks}
             case Raw(name, arguments):
                 return name, arguments
