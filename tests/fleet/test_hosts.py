@@ -47,6 +47,23 @@ def network(home, homes):
     return Network(home, homes)
 
 
+def test_a_remote_prompt_waits_for_the_screen_here_and_is_answered_over_the_link(home, network):
+    log = Rollout(network.box2.path, "far", time.time() - 5).start()
+    network.box2.tower("attach", "codex", "--yes")
+    tower = Pane(home, "tower", ["tower"])
+    tower.shows("> ", "shop", "box2")
+    about = {"hook_event_name": "PermissionRequest", "session_id": "far", "transcript_path": str(log.path)}
+    call = hook(network.box2, "far", json.dumps(about | {"tool_name": "Bash", "tool_input": {"command": "make"}}))
+    tower.shows("ASK", "approve `make`?")
+    tower.press("y")
+    tower.shows("y once")
+
+    home.tower("--host", "box2", "answer", "far", "reject", "--reason", "Not there.")
+
+    assert b"Not there." in call.communicate(timeout=60)[0]
+    tower.shows("answered elsewhere")
+
+
 def test_a_remote_threads_pane_is_named_and_its_events_and_status_come_through(home, network):
     log = Rollout(network.box2.path, "far", time.time() - 5).start()
     Pane(network.box2, "agent", ["bash", "-c", f"exec sleep 600 3>> {log.path}"])

@@ -1,5 +1,6 @@
 """Prompts are answered from tower. The files on disk show which calls ran, and the ledger what the model was told."""
 
+import json
 import re
 import shutil
 from contextlib import suppress
@@ -221,8 +222,9 @@ def test_a_question_is_answered_by_option_and_by_text(agent, home):
     tower.press("Tab", "none at all", "Enter")
 
     until_finished(agent, "root", own)
-    asked, answered = (request.body for request in agent.model.requests("root"))
-    assert ("none at all" in answered, answered.count("SQLite") - asked.count("SQLite")) == (True, 3)
+    body = json.loads(agent.model.requests("root")[-1].body)
+    (answer,) = (text for text in map(json.dumps, body.get("messages") or body["input"]) if "none at all" in text)
+    assert ("SQLite" in answer, "Postgres" in answer) == (True, False)
 
 
 @pytest.mark.matrix_only
@@ -304,3 +306,60 @@ def test_a_call_under_automatic_review_asks_nobody(agent, home):
     assert home.start(agent.program, "exec", "--approve-for-me", marker("root")).wait(60) == 0
 
     assert set(states) == {"running"}
+
+
+@pytest.mark.matrix_only
+@on("Claude")
+@pytest.mark.parametrize("kind", ["foreground", "background", "teammate"])
+def test_children_that_ask_at_once_are_answered_in_any_order_after_a_restart_of_the_daemon(agent, home, kind):
+    names = ["one", "two", "three"]
+    spawns = [Spawn(name, kind == "background") for name in names]
+    if kind == "teammate":
+        home.env["CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS"] = "1"
+        spawns = [Raw("Agent", agent.call(Spawn(name, True))[1] | {"name": name}) for name in names]
+    agent.model.scripts = {name: lambda name=name: iter([append(name)]) for name in names}
+    agent.model.scripts["root"] = lambda: iter([spawns])
+    attach(agent, home)
+    own = agent.open()
+    for name in names:
+        until_asked(home, agent.id(name), name)
+    own.shows(DIALOGS["claude"])
+    home.tower("daemon", "stop")
+
+    for name, choice in (("three", "once"), ("one", "reject"), ("two", "once")):
+        until_asked(home, agent.id(name), name)
+        home.tower("answer", agent.id(name), choice)
+
+    until(lambda: agent.model.finished >= set(names), own.screen)
+    assert [runs(home, name) for name in names] == [0, 1, 1]
+    until(lambda: DIALOGS["claude"] not in own.screen() and not home.alerts("asking"), own.screen)
+
+
+OWN_ANSWERER = """
+import fs from "node:fs"
+export const apply = (ctx) => ctx.on("approval/request", (request) => new Promise((resolve) => {
+  const timer = setInterval(() => fs.existsSync("yes") && resolve("allowed-once"), 50)
+  request.signal.addEventListener("abort", () => {
+    clearInterval(timer)
+    fs.appendFileSync("closed", "dialog\\n")
+  })
+}))
+"""
+
+
+@pytest.mark.matrix_only
+@on("Dsh")
+def test_where_dsh_has_an_answerer_of_its_own_either_side_can_answer_with_no_screen(agent, home):
+    agent.model.scripts = {"root": lambda: iter([append("in-tower"), append("in-dsh")])}
+    agent.configure(f"- insert:\n  - {{id: page, name: {home.write('page.mjs', OWN_ANSWERER)}}}\n")
+    attach(agent, home)
+    process = agent.launch()
+
+    until_asked(home, agent.id("root"), "in-tower")
+    home.tower("answer", agent.id("root"), "once")
+    until_asked(home, agent.id("root"), "in-dsh")
+    assert runs(home, "closed") == 1
+    home.write("shop/yes", "")
+
+    assert process.wait(60) == 0
+    assert (runs(home, "in-tower"), runs(home, "in-dsh")) == (1, 1)

@@ -1,18 +1,20 @@
 """This module shows the operator what a thread asks, and delivers the answer to whoever waits for it."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from tower.actions.answer import checked
 from tower.core import events as ev
-from tower.core.answers import InboxEntry, OperatorAnswer, Permission
+from tower.core.answers import InboxEntry, OperatorAnswer, Permission, is_permission
 from tower.core.errors import TowerError
 from tower.core.orders.types import Order
 from tower.core.text import line
 from tower.core.thread import Thread
 from tower.core.view.snapshot import Snapshot
+from tower.daemon.messages import MessageService
 from tower.daemon.prompts import HeldPrompts
-from tower.host.changes import Answered
+from tower.host.changes import Answered, Observed
 from tower.host.monitor import Monitor
 from tower.link import messages as msg
 from tower.runtimes.base import Rewritten
@@ -24,9 +26,10 @@ _MAX_SAID_CHARS = 1000
 class AnswerService:
     """An AnswerService answers a question through the gate, a held hook or the runtime, whichever has asked it."""
 
-    def __init__(self, monitor: Monitor, prompts: HeldPrompts) -> None:
+    def __init__(self, monitor: Monitor, prompts: HeldPrompts, messages: MessageService) -> None:
         self._monitor = monitor
         self._prompts = prompts
+        self._messages = messages
 
     async def entry(self, target: str) -> InboxEntry | None:
         """Returns None if the thread asks nothing."""
@@ -82,15 +85,23 @@ class AnswerService:
         return _one_thread(target, snapshot), snapshot
 
     async def _deliver(self, thread: Thread, question: ev.QuestionAsked, answer: OperatorAnswer) -> None:
-        ref = question.ref or ""
         if question is not thread.question:
             if not answer.rejects:
                 self._prompts.note_gate_approval(question)
-            self._monitor.driver.apply(Answered(ref, not answer.rejects, answer.reason))
+            self._monitor.driver.apply(Answered(question.ref or "", not answer.rejects, answer.reason))
             return
-        if self._prompts.answer(question, answer):
-            return
-        if not await self._monitor.runtimes[thread.runtime].answer(thread, ref, answer):
+        if not self._prompts.answer(question, answer):
+            await self._answer_directly(thread, question, answer)
+        if answer.rejects and question.call and is_permission(question.prompts[0]):
+            # No hook follows a rejection, and the call's slots and files must not wait for the log.
+            self._monitor.driver.apply(Observed([ev.ToolEnded(thread.id, time.time(), question.call, "refused")]))
+
+    async def _answer_directly(self, thread: Thread, question: ev.QuestionAsked, answer: OperatorAnswer) -> None:
+        runtime = self._monitor.runtimes[thread.runtime]
+        if answer.reason and not runtime.answer_takes_reason:
+            # The message goes first, so that it is there when the thread takes its next step.
+            await self._messages.tell(thread.id, f'I said no to "{question.text}" {answer.reason}', alone=True)
+        if not await runtime.answer(thread, question.ref or "", answer):
             raise TowerError(f"{thread.name} did not take the answer: it may have been answered elsewhere")
 
     async def _permission(self, thread: Thread, question: ev.QuestionAsked) -> Permission | None:

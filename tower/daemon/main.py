@@ -108,7 +108,7 @@ class Daemon:
         self._reviews = reviews = ReviewService(monitor, self._inspector, self._orders, self._file_changes, copy_store)
         requests = RequestHandler(
             monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._messages,
-            self._recorder, AnswerService(monitor, self._prompts),
+            self._recorder, AnswerService(monitor, self._prompts, self._messages),
         )  # fmt: skip
         welcome = msg.Welcome(os.getpid(), tuple(map(str, monitor.folders)), self._orders.report_lapse())
         self._server = Server(monitor, self._hooks, self._prompts, requests, config, welcome, process.stop)

@@ -303,6 +303,9 @@ class Runtime(ABC):
     explains_kills: ClassVar[bool] = False
     """Its plugin adds the words on a kill to the child's result, so the parent needs no message."""
 
+    answer_takes_reason: ClassVar[bool] = True
+    """`answer` can pass on the reason for a rejection. Otherwise that is sent as a message."""
+
     home: Path
     """This is the folder of its settings."""
 

@@ -46,6 +46,7 @@ class Codex(Runtime):
     tested = ("0.177.3",)
     thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
+    answer_takes_reason = False
     home_in_shell = "${CODEX_HOME:-$HOME/.codex}"
     archivable = True
     on_attach = "threads in its shared server pick this up while they run; restart any `codex exec`"

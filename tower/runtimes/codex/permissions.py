@@ -1,6 +1,7 @@
 """This module translates Codex's PermissionRequest hook. Codex opens its dialog only after that hook has ended."""
 
 import mmap
+import re
 from contextlib import suppress
 from functools import partial
 
@@ -11,9 +12,9 @@ from tower.runtimes.common import hook_payload, permissions
 from tower.runtimes.common.hook_payload import HookPayload
 from tower.runtimes.common.tool_call import ToolCall
 
-_REVIEWER_KEY = b'"approvals_reviewer":"'
+_REVIEWER_KEY = b'"approvals_reviewer":'
 """Inside a string of a record these quotes would be escaped, so no agent's text can pass for the key."""
-_USER_REVIEWS = _REVIEWER_KEY + b'user"'
+_USER_REVIEWS = re.compile(_REVIEWER_KEY + rb'\s*(?:"user"|null)')
 
 
 def asks_a_person(rollout: str | None) -> bool:
@@ -29,7 +30,7 @@ def asks_a_person(rollout: str | None) -> bool:
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
     ):
         found = text.rfind(_REVIEWER_KEY)
-        return found < 0 or text[found : found + len(_USER_REVIEWS)] == _USER_REVIEWS
+        return found < 0 or bool(_USER_REVIEWS.match(text, found))
     return True
 
 
