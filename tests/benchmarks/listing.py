@@ -5,7 +5,7 @@ import os
 import shutil
 from statistics import median
 
-from tests.benchmarks import others, runaway
+from tests.benchmarks import history, others, runaway
 from tests.benchmarks.measures import scratch_home, timed
 
 CCUSAGE = "ccusage@20.0.24"
@@ -21,23 +21,25 @@ def _ls(home, truth, first):
     return seconds, memory
 
 
-def _ccusage(home):
+def _ccusage(home, runtime):
     """Installs ccusage, and returns the command of its native program, without the Node script that launches it."""
     with scratch_home() as installer:
         environment = os.environ | {"HOME": str(installer.path)}
         installer.run("npm", "install", "--prefix", home.top, "--ignore-scripts", CCUSAGE, env=environment, timeout=300)
     (program,) = home.top.glob("node_modules/@ccusage/*/bin/ccusage")
     program.chmod(0o755)
-    return program, "codex", "session", "--json", "--offline"
+    return program, runtime, "session", "--json", "--offline"
 
 
-def _against_ccusage(tower):
+def _against_ccusage(tower, title, write, runtime):
     with scratch_home(tower) as home:
-        truth = runaway.write(home.path)
-        ccusage = _ccusage(home)
+        truth = write(home.path)
+        ccusage = _ccusage(home, runtime)
         rounds = [(timed(home, *ccusage), _ls(home, truth, True), _ls(home, truth, False)) for _ in range(ROUNDS)]
+        stored = sum(file.stat().st_size for file in home.state.rglob("*") if file.is_file())
     assert json.loads(rounds[0][0][2])["totals"]["totalTokens"] == truth.tokens
-    print(f"listing: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB; medians of {ROUNDS} rounds")
+    print(f"{title}: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB; medians of {ROUNDS} rounds")
+    print(f"  stored: {stored / 1e6:.0f} MB, {stored / truth.log_bytes:.1%} of the logs")
     for name, runs in zip(("ccusage", "first run", "second run"), zip(*rounds, strict=True), strict=True):
         ratio = median(run[0] / each[0][0] for run, each in zip(runs, rounds, strict=True))
         print(f"  {name}: {median(run[0] for run in runs):.2f} s, {ratio:.2f}x, {max(run[1] for run in runs):.0f} MiB")
@@ -52,8 +54,9 @@ def _once(tower, name, write):
 
 
 def report(tower):
-    _against_ccusage(tower)
-    _once(tower, "Codex", runaway.write)
+    _against_ccusage(tower, "history", history.write, "claude")
+    _once(tower, "ten times the sessions", lambda home: history.write(home, sessions=10 * history.SESSIONS))
+    _against_ccusage(tower, "runaway", runaway.write, "codex")
     _once(tower, "ten times the threads", lambda home: runaway.write(home, children=10 * runaway.CHILDREN + 9))
     _once(tower, "ten times the steps", lambda home: runaway.write(home, steps=10 * runaway.STEPS))
     for name, write in others.WRITERS.items():

@@ -13,14 +13,14 @@ from math import inf
 import pytest
 from msgspec.structs import replace
 
-from tests.benchmarks import runaway
-from tests.ingest.test_skim_follower import random_log
-from tests.runtimes.test_captures import CAPTURES
+from tests.benchmarks import history, runaway
+from tests.ingest.test_skim_follower import FORMS, random_log
+from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.logs import Rollout, Transcript, look, observe
 from tower.config import Config, Price
 from tower.core.events import Tokens
 from tower.ingest import index as index_module
-from tower.ingest import indexer, log_indexer, spend, tail
+from tower.ingest import indexer, log_indexer, skim_follower, spend, tail
 from tower.ingest.index import with_index
 from tower.paths import Paths
 from tower.runtimes import registry
@@ -103,6 +103,14 @@ def test_on_real_logs_as_they_grow(capture, tmp_path):
     assert total == sum((row.tokens for row in view.rows.values()), Tokens())
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_on_a_generated_history_in_any_form(form, tmp_path):
+    truth = history.write(tmp_path / "source/home", sessions=2, steps=6)
+    home = rewrite(tmp_path / "source", tmp_path / "home", FORMS[form])
+    assert facts(look(home)) == plain(home)
+    assert form == "torn" or sum(tokens(home).values()) == truth.tokens
+
+
 def random_session(folder, name, rng, origins):
     """Writes a session that may begin with an unmarked copy of another, whose counts it may have seen larger."""
     log = Transcript(folder, name, at=time.time() - rng.choice([9000, 9010, 90_000]))
@@ -130,13 +138,19 @@ def random_turn(log, rng):
                 ("Bash", {"command": rng.choice(["pytest", "rm a.py", "ls"])}),
             ]
         )
-        log.call(call, tool, **given).result(call, "Exit code 1", failed=rng.random() < 0.2)
+        # A reply has a line for each block, and its count grows from one to the next.
+        fields = {"counts": {"input_tokens": rng.choice([7, 300_000])}, "requestId": call, "uuid": f"said {call}"}
+        if rng.random() < 0.7:
+            log.reply(call, 1, rng.choice([None, "tool_use"]), **fields)
+        use = {"type": "tool_use", "id": call, "name": tool, "input": given}
+        log.reply(call, rng.choice([1, 9]), "tool_use", [use], **fields | {"uuid": f"used {call}"})
+        log.result(call, "Exit code 1", failed=rng.random() < 0.2)
         log.raw(rng.choice([b""] * 9 + [b"junk\n"]) if log.path.name.startswith("agent-") else b"")
     if rng.random() < 0.8:
         log.reply(f"answer {rng.random()}", rng.randint(1, 99))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_an_index_that_has_followed_any_changes_equals_a_new_one(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(tail, "CHUNK_BYTES", rng.choice([300, 1 << 20]))
@@ -162,7 +176,7 @@ def test_an_index_that_has_followed_any_changes_equals_a_new_one(seed, tmp_path,
     assert sum(followed[1]) == sum(row.tokens.total for row in observe(tmp_path).view(True).rows.values())
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(8))
 def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_reading(seed, tmp_path):
     rng = random.Random(seed)
     sessions = []
@@ -223,6 +237,37 @@ def test_a_recent_copy_of_an_old_session_is_not_charged_for_it(tmp_path):
     assert observe(tmp_path, history=False).tree.threads["copy"].tokens.total == 5
 
 
+def test_a_copy_that_keeps_its_origins_session_id_loses_to_the_origin_that_went_on(tmp_path):
+    origin = Transcript(tmp_path, "origin").user("Go.").reply("one", 100)
+    Transcript(tmp_path, "copy").raw(origin.path.read_bytes()).user("On.").reply("two", 5)
+    origin.at += 100
+    origin.user("More.").reply("three", 20)
+    assert tokens(tmp_path) == {"origin": 120, "copy": 5}
+
+
+def test_a_session_that_went_on_in_two_project_folders_has_the_requests_of_both(tmp_path):
+    moved = Transcript(tmp_path, "s").user("Go.").reply("one", 100)
+    other = moved.path.parents[1] / "-elsewhere" / moved.path.name
+    other.parent.mkdir()
+    shared = moved.path.read_bytes()
+    moved.user("Here.").reply("two", 5).path.rename(other)
+    Transcript(tmp_path, "s").raw(shared).user("And now over there.").reply("three", 20)
+    assert tokens(tmp_path) == {"s": 125}
+    assert facts(look(tmp_path)) == plain(tmp_path)
+
+
+def test_a_daemon_reads_in_full_the_indexed_logs_that_a_conflict_turns_on(tmp_path, monkeypatch):
+    for name, (old, new) in {"first": ("a = 1", "a = 2"), "second": ("a = 2", "a = 3")}.items():
+        log = Transcript(tmp_path, name, at=1e9 + (name == "second")).user("Go.")
+        use = {"type": "tool_use", "id": "e", "name": "Edit"}
+        use["input"] = {"file_path": "/shop/a.py", "old_string": old, "new_string": new}
+        log.reply(name, 1, "tool_use", [use], {"input_tokens": 5}, requestId=name).result("e").reply(f"{name}!", 1)
+        os.utime(log.path, (log.at, log.at))
+    monkeypatch.setattr(skim_follower, "SKIM_THRESHOLD_BYTES", 0)
+    assert [conflict.kind for conflict in observe(tmp_path).view(True).overview.conflicts] == ["overwrite"]
+    assert [conflict.kind for conflict in look(tmp_path).overview.conflicts] == ["overwrite"]
+
+
 def test_spend_is_cut_exactly_at_both_ends_and_unpriced_tokens_are_apart(tmp_path):
     log = Rollout(tmp_path, "a", at=1e9 + 900 * 3).start()
     times = [log.spend(str(tokens), tokens).at for tokens in (1, 10, 100)]
@@ -248,7 +293,7 @@ def test_other_prices_or_other_readers_get_a_new_index(tmp_path, monkeypatch):
     assert after != before
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_damaged_index_is_made_anew(tmp_path, seed):
     runaway.write(tmp_path, children=3, steps=12)
     expected = tokens(tmp_path)

@@ -27,7 +27,8 @@ _SEVERITY: tuple[Kind, ...] = ("worktree", "overlap", "overwrite")
 _MAX_COMPARED_RUNS = 32
 """Each write is compared with this many runs of earlier writes, so a file that thousands share has a linear cost."""
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
-_PACKED = msgpack.Decoder(list[ev.FileWritten])
+_PACKED_WRITES = msgpack.Decoder(list[ev.FileWritten])
+_PACKED_READS = msgpack.Decoder(list[tuple[str, float]])
 
 
 class Conflict(Struct, frozen=True):
@@ -73,7 +74,9 @@ def overwritten(conflicts: Iterable[Conflict], rulings: Mapping[str, Ruling]) ->
 
 def checksums(lines: Iterable[str]) -> frozenset[int]:
     """Blank lines and bare punctuation occur everywhere, so they prove nothing and are left out."""
-    return frozenset([crc32(text.strip().encode(errors="replace")) for text in lines if _LETTER_OR_DIGIT.search(text)])
+    return frozenset(
+        [crc32(text.strip().encode("utf-8", "replace")) for text in filter(_LETTER_OR_DIGIT.search, lines)]
+    )
 
 
 class WriteHistory(Protocol):
@@ -93,7 +96,26 @@ class WriteHistory(Protocol):
 
     def history(self) -> list[Conflict]: ...
 
+    def too_brief(self) -> set[str]: ...
+
     def noted_name(self, thread: str) -> str: ...
+
+
+class _PackedWrites:
+    """_PackedWrites are the writes in one FilesUsed event. They are decoded when those of some file are needed."""
+
+    __slots__ = ("_by_path", "_packed", "thread")
+
+    def __init__(self, event: ev.FilesUsed) -> None:
+        self.thread = event.thread
+        self._packed = event.writes
+        self._by_path: dict[str, list[ev.FileWritten]] = {}
+
+    def take(self, path: str) -> list[ev.FileWritten]:
+        for write in _PACKED_WRITES.decode(self._packed) if self._packed else ():
+            self._by_path.setdefault(write.path, []).append(write)
+        self._packed = b""
+        return self._by_path.pop(path, [])
 
 
 class Writes:
@@ -106,7 +128,9 @@ class Writes:
     def __init__(self, tree: "Tree") -> None:
         self._tree = tree
         self._writes: dict[str, list[ev.FileWritten]] = {}
-        self._packed: dict[str, list[tuple[str, ev.PackedWrites]]] = {}
+        self._packed: dict[str, list[tuple[ev.WrittenFile, _PackedWrites]]] = {}
+        self._brief: set[str] = set()
+        self._packed_reads: dict[str, list[bytes]] = {}
         self._writers: dict[str, set[str]] = {}
         self._contested: dict[str, set[str]] = {}
         """This holds the entries of `_writers` that have had more than one writer."""
@@ -136,14 +160,17 @@ class Writes:
             case ev.FileWritten():
                 self._writes.setdefault(self._add_writer(event.thread, event), []).append(event)
             case ev.FilesUsed():
-                reads = self._reads.setdefault(event.thread, {})
-                reads |= {path: reads.get(path, []) + times for path, times in event.reads.items()}
-                for packed in event.written:
-                    self._packed.setdefault(self._add_writer(event.thread, packed), []).append((event.thread, packed))
+                if event.is_brief:
+                    self._brief.add(event.thread)
+                if event.reads:
+                    self._packed_reads.setdefault(event.thread, []).append(event.reads)
+                packed = _PackedWrites(event)
+                for file in event.written:
+                    self._packed.setdefault(self._add_writer(event.thread, file), []).append((file, packed))
             case ev.HistoryInherited():
                 self.forget([self._tree.threads[event.thread]])
 
-    def _add_writer(self, thread: str, write: ev.FileWritten | ev.PackedWrites) -> str:
+    def _add_writer(self, thread: str, write: ev.FileWritten | ev.WrittenFile) -> str:
         key = self._keys[write.path] = write.shared or write.path
         writers = self._writers.setdefault(key, set())
         writers.add(thread)
@@ -152,16 +179,22 @@ class Writes:
         return key
 
     def _unpacked(self, key: str) -> list[ev.FileWritten]:
-        for thread, packed in self._packed.pop(key, ()):
-            writes = [
-                replace(each, thread=thread, path=packed.path, shared=key) for each in _PACKED.decode(packed.writes)
-            ]
-            self._writes.setdefault(key, []).extend(writes)
+        for file, packed in self._packed.pop(key, ()):
+            self._writes.setdefault(key, []).extend([replace(write, shared=key) for write in packed.take(file.path)])
         return self._writes.get(key, [])
+
+    def _reads_by(self, thread: str) -> dict[str, list[float]]:
+        for packed in self._packed_reads.pop(thread, ()):
+            reads = self._reads.setdefault(thread, {})
+            for path, at in _PACKED_READS.decode(packed):
+                reads.setdefault(path, []).append(at)
+        return self._reads.get(thread, {})
 
     def forget(self, threads: list[Thread]) -> None:
         for thread in threads:
             self._reads.pop(thread.id, None)
+            self._packed_reads.pop(thread.id, None)
+            self._brief.discard(thread.id)
             self._noted.pop(thread.id, None)
         names = {thread.id for thread in threads if thread.files}
         if not names:
@@ -196,10 +229,10 @@ class Writes:
     def seen_at(self, thread: str, path: str) -> float:
         """Returns when a thread last read or replaced the file, or 0 if it never has."""
         replaced = (write.at for write in self._writes_to(path) if write.thread == thread and write.whole)
-        return max([*self._reads.get(thread, {}).get(path, ()), *replaced], default=0.0)
+        return max([*self._reads_by(thread).get(path, ()), *replaced], default=0.0)
 
     def paths_read_by(self, thread: str) -> Collection[str]:
-        return self._reads.get(thread, {}).keys()
+        return self._reads_by(thread).keys()
 
     def conflicts(self) -> list[Conflict]:
         """Returns one conflict for each path, of its worst kind."""
@@ -217,6 +250,14 @@ class Writes:
             found = list({stage.path: stage for stage in self._with_noted(found)}.values())
         return sorted(found, key=lambda conflict: conflict.path)
 
+    def too_brief(self) -> set[str]:
+        """Returns the threads that may be in a conflict which cannot be judged until their logs are read in full."""
+        found: set[str] = set()
+        for key, writers in self._contested.items() if self._brief else ():
+            if len(writers) > 1 and not self._took_turns(key):
+                found |= writers & self._brief
+        return found
+
     def _took_turns(self, key: str) -> bool:
         """Says whether a file's writes are all packed, and each thread made its own before the next one began."""
         if key in self._writes:
@@ -224,7 +265,7 @@ class Writes:
         threads = self._tree.threads
         ended_at = -inf
         for _, began_at, last_at in sorted(
-            [(packed.first_at, _first_alive_at(threads[name]), packed.last_at) for name, packed in self._packed[key]]
+            [(file.first_at, _first_alive_at(threads[of.thread]), file.last_at) for file, of in self._packed[key]]
         ):
             if began_at <= ended_at:
                 return False
@@ -290,7 +331,7 @@ class Writes:
 
     def _is_stale(self, later: ev.FileWritten, earlier: ev.FileWritten, writes: list[ev.FileWritten]) -> bool:
         """Says whether a thread had seen the file before another's write, and not again before its own."""
-        reads = [at for at in self._reads.get(later.thread, {}).get(later.path, ()) if at <= later.at]
+        reads = [at for at in self._reads_by(later.thread).get(later.path, ()) if at <= later.at]
         if earlier.path != later.path:
             return False
         if reads:
@@ -304,7 +345,7 @@ class Writes:
         dropped = later.kept is not None and not earlier.partial and earlier.added - later.kept
         if dropped or earlier.added & later.removed:
             return "overwrite"
-        reads = self._reads.get(later.thread, {}).get(later.path, ())
+        reads = self._reads_by(later.thread).get(later.path, ())
         if later.whole and not any(earlier.at < read <= later.at for read in reads):
             return "overwrite"
         return "overlap"

@@ -438,22 +438,27 @@ class ConflictNoted(Event, frozen=True):
     """These are the names of the threads, in their order."""
 
 
-class PackedWrites(Struct, frozen=True, array_like=True, gc=False):
-    """PackedWrites are one thread's writes of one file. They stay packed unless they may be in a conflict."""
+class WrittenFile(Struct, array_like=True, gc=False):
+    """A WrittenFile sums up one thread's writes of one file."""
 
     path: str
     shared: str | None
     first_at: float
     last_at: float
     inferred: bool
-    writes: bytes
 
 
 class FilesUsed(Event, frozen=True):
-    """A FilesUsed event sums up a thread's reads and writes in an indexed log. `reads` has their times by path."""
+    """A FilesUsed event sums up a thread's reads and writes in an indexed log.
 
-    reads: dict[str, list[float]] = {}
-    written: tuple[PackedWrites, ...] = ()
+    The single reads, as pairs of a path and a time, and the single writes stay packed until one of them is needed.
+    """
+
+    written: tuple[WrittenFile, ...] = ()
+    reads: bytes = b""
+    writes: bytes = b""
+    is_brief: bool = False
+    """Some reads are missing, and the lines of some writes."""
 
 
 @recorded

@@ -17,7 +17,7 @@ from tower.core.thread import Thread, is_in_turn
 from tower.core.view.snapshot import Snapshot
 from tower.core.view.types import Row, View
 from tower.host.change_signal import ChangeSignal
-from tower.host.changes import CallsRead, Logged
+from tower.host.changes import CallsRead, Evicted, Logged
 from tower.host.driver import ModelDriver
 from tower.host.ended_swarms import EndedSwarm, EndedSwarms, Rates, SwarmParts, Work, is_over, rulings_on, stamp_of
 from tower.host.inspector import Inspector
@@ -73,6 +73,7 @@ class FreshSwarms:
         def load() -> None:
             self._load(roots)
             self._load(self._ended.in_contact(self._writes()))
+            self._complete_writes()
             # Most calls are read now, since workers cannot be forked once the probes have started a thread.
             self._load_calls(thread for thread in self._tree.select(is_in_turn) if self._root_of(thread) in running)
 
@@ -115,6 +116,18 @@ class FreshSwarms:
             events += packing.unpack_events(packed)
         self._monitor.driver.apply(Logged(events))
         return [event.agent for event in events if type(event) is ev.AgentLaunched]
+
+    def _complete_writes(self) -> None:
+        """Reads in full the logs that a conflict may turn on, and loads their swarms again."""
+        names = self._tree.writes.too_brief()
+        if not names:
+            return
+        self._indexer.read_calls(log for log in self._listing.logs if log.thread in names)
+        roots = {self._listing.roots[name] for name in names}
+        threads = [name for name, thread in self._tree.threads.items() if self._root_of(thread) in roots]
+        self._monitor.driver.apply(Evicted(threads))
+        for root in sorted(roots):
+            self._load_swarm(root)
 
     def _load_calls(self, threads: Iterable[Thread]) -> None:
         """Condensed events give no list of a thread's calls, which its state and any alert on a loop need."""

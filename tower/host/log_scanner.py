@@ -40,6 +40,7 @@ class LogScanner:
         self._driver = driver
         self._buffer = buffer
         self.index = IndexAccess(paths, runtimes, self._prices)
+        self._has_brief_logs = False
         self._rewritten: list[str] = []
         self._rereading: dict[str, DetachedThread] = {}
         self._unrecorded: list[ev.LogRead] = []
@@ -69,6 +70,10 @@ class LogScanner:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await in_slices(iter(partial(self.log_set.step, down_to), False), bulk)
+                if self._has_brief_logs and not self.unread:
+                    self._has_brief_logs = False
+                    if self.log_set.read_anew(self._driver.model.tree.writes.too_brief()):
+                        await in_slices(iter(partial(self.log_set.step, down_to), False), bulk)
 
     async def read_calls(self, threads: Iterable[str], timeout_s: float | None = None, bulk: bool = False) -> None:
         """Reads skimmed logs in full, since a skim gives no list of a thread's calls and no sign of a loop."""
@@ -105,6 +110,8 @@ class LogScanner:
 
     def _take_batch(self, batch: Batch, log: Log | None) -> None:
         events = batch.events if batch.kind == "skimmed" else enrich(batch.events, self._prices)
+        if batch.kind == "skimmed" and any(type(event) is ev.FilesUsed and event.is_brief for event in events):
+            self._has_brief_logs = True
         if log and batch.kind == "reset":
             self._rereading[log.key] = DetachedThread(log.about.thread, log.about.at)
         elif log and batch.kind == "reread":

@@ -5,7 +5,12 @@ user, is checked for damage, and is used only by the code that wrote it.
 """
 
 import pickle
-from typing import NamedTuple
+from array import array
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+from msgspec.structs import astuple
 
 from tower.core.detached_thread import DetachedThread
 from tower.core.events import Tokens
@@ -13,6 +18,9 @@ from tower.ingest import packing
 from tower.ingest.follower import FileReading
 from tower.runtimes.base import Log
 from tower.runtimes.common.ledger import Claim, Ledger
+
+_OWNER = attrgetter("owner")
+_USAGE = attrgetter("usage")
 
 Settlement = dict[int, Claim]
 """A Settlement tells one log which of its requests are copies, and which were larger than it shows."""
@@ -26,13 +34,27 @@ class LogLedger(Ledger):
         self.settlement = dict(settlement)
         self._as_logged: dict[int, Claim] = {}
 
-    def count(self, request: int, thread: str, usage: Tokens) -> tuple[str, Tokens, Tokens]:
-        if self.look_up and request not in self.counted and (claim := self.claim_on(request)) and claim.owner != thread:
+    def consult(self, request: int, thread: str, at: float) -> Claim | None:
+        claim = super().consult(request, thread, at) if self.look_up and request not in self.counted else None
+        if claim:
             self.settlement.setdefault(request, claim)
+        return claim
+
+    def count(self, request: int, thread: str, usage: Tokens) -> tuple[str, Tokens, Tokens]:
         if request in self.settlement:
-            owner, before = self._as_logged.get(request, (thread, usage))
-            self._as_logged[request] = Claim(owner, before + usage.beyond(before))
+            before = self._as_logged.get(request, Claim(thread, usage))
+            self._as_logged[request] = Claim(before.owner, before.usage + usage.beyond(before.usage))
         return Ledger.count(self, request, thread, usage)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickle takes ten times as long over the claims, and twice the space. No thread is ever forgotten here.
+        claims = self.counted.values()
+        columns = list(self.counted), list(map(_OWNER, claims)), list(map(astuple, map(_USAGE, claims)))
+        return vars(self) | {"counted": msgpack.encode(columns), "_by_owner": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        columns = zip(*msgpack.decode(state["counted"]), strict=True)
+        vars(self).update(state, counted={request: Claim(owner, Tokens(*usage)) for request, owner, usage in columns})
 
     def claim_as_logged(self, request: int) -> Claim | None:
         """Returns the claim that the log makes by itself. It makes none if it marks the request as a copy."""
@@ -42,10 +64,12 @@ class LogLedger(Ledger):
         claim = self.claim_as_logged(request)
         return claim.usage if claim else self.disowned.get(request, Tokens())
 
-    def requests(self, thread: str) -> tuple[list[int], list[int]]:
-        """Returns the requests that this thread made, and all the others that are in the log."""
+    def requests(self, thread: str) -> tuple[bytes, bytes]:
+        """Returns the requests that this thread made, and all the others that are in the log, as arrays."""
         own = [request for request, claim in self.counted.items() if claim.owner == thread]
-        return own, list({*self.counted, *self._as_logged, *self.disowned}.difference(own))
+        is_all = len(own) == len(self.counted) and not (self._as_logged or self.disowned)
+        others = () if is_all else {*self.counted, *self._as_logged, *self.disowned}.difference(own)
+        return array("q", own).tobytes(), array("q", others).tobytes()
 
 
 class Checkpoint(NamedTuple):

@@ -1,21 +1,26 @@
 """This module replaces the many events of a log by a few with sums. Only the thread's list of calls is lost by that."""
 
 import time
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any
 
 from msgspec import msgpack
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tower.core import events as ev
 from tower.core.burn import BUCKET_S, WINDOW_MINUTES
 from tower.core.text import harmless
 from tower.ingest import real_paths
 from tower.ingest.enrich import enrich, priced
-from tower.ingest.prices import Prices, Quote
-from tower.ingest.spend import Request
+from tower.ingest.prices import Prices
+from tower.ingest.spend import RequestColumns
+from tower.runtimes.common.request_run import RequestRun
 
-_FILE_EVENTS = frozenset({ev.FileRead, ev.FileWritten})
+_SHORTEST_SUMMED_RUN = 3
+_PATH = attrgetter("path")
+_TIME = attrgetter("at")
+_PATH_AND_TIME = attrgetter("path", "at")
 _STEP_EVENTS = frozenset(
     {ev.ToolStarted, ev.ToolEnded, ev.ToolsSettled, ev.RequestStarted, ev.RequestEnded, ev.StepsFolded}
 )
@@ -27,21 +32,26 @@ class Condenser:
     The events of other threads than the log's own, such as a plan's tasks, are kept as they are.
     """
 
-    def __init__(self, thread: str, prices: Prices, requests: list[Request], is_resumed: bool) -> None:
+    def __init__(
+        self, thread: str, prices: Prices, requests: list[RequestColumns], is_resumed: bool, is_brief: bool
+    ) -> None:
         self.requests = requests
         """Each request is added to this list."""
         self._thread = thread
         self._prices = prices
+        self._is_brief = is_brief
         self._keeps_steps = is_resumed
         """A step may be what answers a question or ends a retry, so the steps after one are kept until a reply ends."""
         self._kept_calls: set[str] = set()
         self._events: list[ev.Event] = []
-        self._accesses: list[ev.FileRead | ev.FileWritten] = []
+        self._reads: list[ev.FileRead] = []
+        self._writes: list[ev.FileWritten] = []
         self._check: ev.Event | None = None
         self._begin_run()
 
     def _begin_run(self) -> None:
         self._spent: list[ev.TokensSpent] = []
+        self._summed: list[RequestColumns] = []
         self._replies: list[float] = []
         self._open_request: ev.Event | None = None
         self._calls = 0
@@ -55,8 +65,12 @@ class Condenser:
                 self._keep(event)
             elif type(event) is ev.TokensSpent:
                 self._spent.append(event)
-            elif kind in _FILE_EVENTS:
-                self._accesses.append(event)  # type: ignore[arg-type]
+            elif type(event) is ev.FileRead:
+                self._reads.append(event)
+            elif type(event) is ev.FileWritten:
+                self._writes.append(event)
+            elif type(event) is RequestRun:
+                self._add_run(event)
             elif kind is ev.CheckRan:
                 self._check = event
             elif kind in _STEP_EVENTS and not self._keeps_steps:
@@ -88,7 +102,7 @@ class Condenser:
         (event,) = enrich([event], self._prices)
         self._events.append(event)
         if isinstance(event, ev.TokensSpent):
-            self.requests += _requests([event], [(event.cost, event.doubt)])
+            self.requests.append(_columns_of(event))
 
     def _keep_own(self, event: ev.Event) -> None:
         match event:
@@ -105,44 +119,74 @@ class Condenser:
                 # A file's name need not be valid text.
                 event = replace(event, path=harmless(event.path))
             case ev.HistoryInherited():
-                self._accesses = []
+                self._reads, self._writes = [], []
                 self._check = None
                 if event.spend_too:
-                    self.requests[:] = [request for request in self.requests if request[0] != self._thread]
+                    self.requests[:] = [request for request in self.requests if request.thread != self._thread]
         self._keep(event)
 
-    def _end_run(self) -> None:
-        spent = self._spent
-        if not (spent or self._at):
+    def _add_run(self, run: RequestRun) -> None:
+        """Takes the first and the last request like any others, and sums those between them at once."""
+        count = len(run.times)
+        costs = self._prices.costs(run) if count > _SHORTEST_SUMMED_RUN else None
+        if costs is None:
+            self._spent += map(run.single, range(count))
             return
-        quotes = list(map(self._prices.quote, spent))
-        requests = _requests(spent, quotes)
+        self._spent += run.single(0), run.single(-1)
+        between = slice(1, -1)
+        self._summed.append(
+            RequestColumns(
+                run.thread, run.like.model, run.times[between], run.input[between], run.cache_read[between],
+                run.cache_write[between], run.output[between], costs[between],
+            )
+        )  # fmt: skip
+
+    def _end_run(self) -> None:
+        """Keeps the first request, which is the cost of starting, and the last, which gives the size of the context.
+
+        Those between them are summed. A sum is marked as a side call, since it says nothing about the conversation.
+        """
+        if not (self._spent or self._at):
+            return
+        own = [place for place, each in enumerate(self._spent) if not each.side]
+        singles = [
+            priced(self._spent.pop(place), self._prices) for place in sorted({*own[:1], *own[-1:]}, reverse=True)
+        ]
+        spent = singles[::-1]
+        requests = list(map(_columns_of, spent))
+        groups = [(columns, columns.costs, "") for columns in self._summed] + list(self._grouped(self._spent))
+        for columns, costs, doubt in groups:
+            requests.append(columns)
+            cost = None if costs is None else sum(costs)
+            spent.append(
+                ev.TokensSpent(self._thread, max(columns.times), columns.tokens(), side=True, cost=cost, doubt=doubt)
+            )
         self.requests += requests
-        at = max(self._at, max([request[2] for request in requests], default=0.0))
+        at = max([self._at, *map(_TIME, spent)])
         before_last = self._replies[-2] if len(self._replies) > 1 else None
-        sums = tuple(self._sums(spent, requests, quotes))
-        self._events.append(ev.StepsFolded(self._thread, at, sums, _burn(requests, at), before_last, self._calls))
+        self._events.append(
+            ev.StepsFolded(self._thread, at, tuple(spent), _burn(requests, at), before_last, self._calls)
+        )
         if self._replies:
             self._events.append(ev.RequestEnded(self._thread, self._replies[-1]))
         if self._open_request:
             self._events.append(self._open_request)
         self._begin_run()
 
-    def _sums(self, spent: list[ev.TokensSpent], requests: list[Request], quotes: list[Quote]) -> list[ev.TokensSpent]:
-        """Keeps the first request, which is the cost of starting, and the last, which gives the size of the context.
-
-        Those between them are summed. A sum is marked as a side call, since it says nothing about the conversation.
-        """
-        own = [place for place, each in enumerate(spent) if not each.side]
-        singles = sorted({*own[:1], *own[-1:]})
-        sums = [priced(spent[place], self._prices) for place in singles]
-        rest = [request + quotes[place] for place, request in enumerate(requests) if place not in singles]
-        for (is_unpriced, doubt), run in groupby(rest, lambda request: (request[8] is None, request[9])):
-            _, _, times, uncached, read, written, output, _, costs, _ = zip(*run, strict=True)
-            tokens = ev.Tokens(sum(uncached), sum(read), sum(written), sum(output))
-            cost = None if is_unpriced else sum(costs)
-            sums.append(ev.TokensSpent(self._thread, max(times), tokens, side=True, cost=cost, doubt=doubt))
-        return sums
+    def _grouped(self, spent: list[ev.TokensSpent]) -> Iterator[tuple[RequestColumns, Sequence[float] | None, str]]:
+        """Prices single requests. Yields those that can be summed together, with their costs and the doubt in those."""
+        groups: dict[tuple[str | None, bool, str], list[tuple[Any, ...]]] = {}
+        for each in spent:
+            cost, doubt = self._prices.quote(each)
+            groups.setdefault((each.model, cost is None, doubt), []).append((each.at, *astuple(each.tokens), cost))
+        for (model, is_unpriced, doubt), rows in groups.items():
+            times, uncached, read, written, output, costs = zip(*rows, strict=True)
+            known = None if is_unpriced else costs
+            yield (
+                RequestColumns(self._thread, model, times, uncached, read, written, output, None if doubt else known),
+                known,
+                doubt,
+            )
 
     def flush(self) -> list[ev.Event]:
         """Returns the condensed events of all that was added since the last flush. A LogRead stays the last."""
@@ -151,39 +195,34 @@ class Condenser:
         report = [events.pop()] if events and type(events[-1]) is ev.LogRead else []
         if self._check:
             events.append(self._check)
-        if self._accesses:
-            events.append(_files_used(self._accesses))
+        if self._reads or self._writes:
+            events.append(_files_used(self._reads, self._writes, self._is_brief))
         self._events = []
-        self._accesses = []
+        self._reads, self._writes = [], []
         self._check = None
         return events + report
 
 
-def _requests(spent: list[ev.TokensSpent], quotes: Iterable[Quote]) -> list[Request]:
+def _columns_of(spent: ev.TokensSpent) -> RequestColumns:
     """Spend counts the tokens of a request whose cost is only an estimate as unpriced."""
-    return [
-        (
-            each.thread,
-            each.model,
-            each.at,
-            (used := each.tokens).input,
-            used.cache_read,
-            used.cache_write,
-            used.output,
-            None if doubt else cost,
-        )
-        for each, (cost, doubt) in zip(spent, quotes, strict=True)
-    ]
+    tokens = spent.tokens
+    costs = None if spent.cost is None or spent.doubt else [spent.cost]
+    return RequestColumns(
+        spent.thread, spent.model, [spent.at], [tokens.input], [tokens.cache_read], [tokens.cache_write],
+        [tokens.output], costs,
+    )  # fmt: skip
 
 
-def _burn(requests: list[Request], last_at: float) -> dict[int, int]:
+def _burn(requests: list[RequestColumns], last_at: float) -> dict[int, int]:
     """Returns the tokens that still count towards the burn rate, by slice of time."""
     horizon = time.time() - 60 * WINDOW_MINUTES - BUCKET_S
     burn: dict[int, int] = {}
-    for _, _, at, uncached, read, written, output, _ in requests if last_at > horizon else ():
-        if at > horizon:
-            bucket = int(at // BUCKET_S)
-            burn[bucket] = burn.get(bucket, 0) + uncached + read + written + output
+    for each in requests if last_at > horizon else ():
+        counts = zip(each.input, each.cache_read, each.cache_write, each.output, strict=True)
+        for at, tokens in zip(each.times, map(sum, counts), strict=True):
+            if at > horizon:
+                bucket = int(at // BUCKET_S)
+                burn[bucket] = burn.get(bucket, 0) + tokens
     return burn
 
 
@@ -209,23 +248,23 @@ def _without_old_texts(events: list[ev.Event], thread: str) -> list[ev.Event]:
     return events
 
 
-def _files_used(accesses: list[ev.FileRead | ev.FileWritten]) -> ev.FilesUsed:
-    reads: dict[str, list[float]] = {}
-    writes: dict[str, list[ev.FileWritten]] = {}
-    for access in accesses:
-        path = real_paths.cached_real(access.path)
-        if isinstance(access, ev.FileRead):
-            reads.setdefault(path, []).append(access.at)
+def _files_used(reads: list[ev.FileRead], writes: list[ev.FileWritten], is_brief: bool) -> ev.FilesUsed:
+    accesses: list[ev.FileRead | ev.FileWritten] = [*reads, *writes]
+    if moved := real_paths.resolve_all(set(map(_PATH, accesses))):
+        reads = [replace(read, path=moved.get(read.path, read.path)) for read in reads]
+        writes = [replace(write, path=moved.get(write.path, write.path)) for write in writes]
+    written: dict[str, ev.WrittenFile] = {}
+    for write in writes:
+        if file := written.get(write.path):
+            file.first_at = min(file.first_at, write.at)
+            file.last_at = max(file.last_at, write.at)
+            file.inferred = file.inferred and write.inferred
         else:
-            # The thread and the path are stored once, beside the writes.
-            writes.setdefault(path, []).append(replace(access, thread="", path=""))
-    written = []
-    for path, of_path in writes.items():
-        times = [write.at for write in of_path]
-        inferred = all(write.inferred for write in of_path)
-        shared = real_paths.shared(path)
-        packed = msgpack.encode(of_path)
-        written.append(
-            ev.PackedWrites(path, None if shared == path else shared, min(times), max(times), inferred, packed)
-        )
-    return ev.FilesUsed(accesses[0].thread, max([access.at for access in accesses]), reads, tuple(written))
+            shared = real_paths.shared(write.path)
+            own = None if shared == write.path else shared
+            written[write.path] = ev.WrittenFile(write.path, own, write.at, write.at, write.inferred)
+    packed_reads = msgpack.encode(list(map(_PATH_AND_TIME, reads))) if reads else b""
+    packed_writes = msgpack.encode(writes) if writes else b""
+    return ev.FilesUsed(
+        accesses[0].thread, max(map(_TIME, accesses)), tuple(written.values()), packed_reads, packed_writes, is_brief
+    )

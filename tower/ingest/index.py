@@ -7,16 +7,15 @@ fingerprint of all that its contents depend on, so an index of other readers or 
 import os
 import sqlite3
 import sys
+from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 from zlib import crc32
 
-from msgspec import Raw, Struct, json, msgpack
+from msgspec import Raw, Struct, msgpack
 
 from tower.config import Price
 from tower.core import events as ev
@@ -31,8 +30,8 @@ CREATE TABLE IF NOT EXISTS logs (id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB
 CREATE TABLE IF NOT EXISTS contents (
     log INTEGER PRIMARY KEY, events BLOB NOT NULL, requests BLOB NOT NULL, checkpoint BLOB NOT NULL
 );
-CREATE TABLE IF NOT EXISTS claims (request INTEGER, log INTEGER, is_own INTEGER, PRIMARY KEY (request, log))
-    WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS claims (log INTEGER PRIMARY KEY, own BLOB NOT NULL, held BLOB NOT NULL, last_at REAL);
+CREATE INDEX IF NOT EXISTS claims_by_time ON claims (last_at);
 CREATE TABLE IF NOT EXISTS unsettled (change INTEGER PRIMARY KEY AUTOINCREMENT);
 CREATE TABLE IF NOT EXISTS swarms (root TEXT PRIMARY KEY, data BLOB NOT NULL);
 PRAGMA user_version = 1;
@@ -112,15 +111,21 @@ class Contents(NamedTuple):
     """This is what it takes to go on reading from the offset."""
 
 
+class Claims(NamedTuple):
+    """Claims are the numbers of the requests that a log holds, as arrays of 64-bit integers."""
+
+    own: bytes
+    """The log's thread made these."""
+    held: bytes
+    last_at: float
+
+
 class Entry(NamedTuple):
     """An Entry is what the index keeps of one log. A log whose swarm was never asked for has only a header."""
 
     header: Header
     contents: Contents | None = None
-    own: list[int] = []  # noqa: RUF012
-    """The log's thread made these requests."""
-    held: list[int] = []  # noqa: RUF012
-    """The log holds these requests of other threads."""
+    claims: Claims | None = None
 
 
 _HEADER_DECODER = msgpack.Decoder(Header)
@@ -199,25 +204,35 @@ class Index:
         if not entries:
             return
         with self._transaction():
-            claims = []
-            outdated = []
-            for header, contents, own, held in entries:
-                row = self._sql.execute("SELECT id, header FROM logs WHERE name = ?", (header.name,)).fetchone()
-                if header.read_stamp and not contents and not (row and _has_digest(row[1], header.digest)):
-                    # Another command has replaced the contents that this header describes.
-                    continue
-                values = row and row[0], header.name, _sealed(msgpack.encode(header))
-                log = self._sql.execute("INSERT OR REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid
-                if row and (contents or not header.read_stamp):
-                    outdated.append(row[0])
-                if contents:
-                    self._sql.execute(
-                        "INSERT OR REPLACE INTO contents VALUES (?, ?, ?, ?)", (log, *map(_sealed, contents))
-                    )
-                    claims += [(log, is_own, _array(ids)) for is_own, ids in ((True, own), (False, held)) if ids]
-                elif row and not header.read_stamp:
-                    self._sql.execute("DELETE FROM contents WHERE log = ?", row[:1])
-            self._replace_claims(outdated, claims)
+            changed = [self._store(entry) for entry in entries]
+            self._note_change(any(changed))
+
+    def _store(self, entry: Entry) -> bool:
+        """Returns whether the log's claims may have changed."""
+        header, contents, claims = entry
+        name = header.name
+        log, stored = self._sql.execute("SELECT id, header FROM logs WHERE name = ?", (name,)).fetchone() or (
+            None,
+            None,
+        )
+        keeps_contents = header.read_stamp and not contents
+        if keeps_contents and not (stored and _HEADER_DECODER.decode(_unsealed(stored)).digest == header.digest):
+            # Another command has replaced the contents that this header describes.
+            return False
+        had_claims = log is not None and not keeps_contents and self._drop_contents(log)
+        values = log, name, _sealed(msgpack.encode(header))
+        log = self._sql.execute("INSERT OR REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid
+        if contents:
+            self._sql.execute("INSERT INTO contents VALUES (?, ?, ?, ?)", (log, *map(_sealed, contents)))
+        if claims:
+            values = log, _sealed(claims.own), _sealed(claims.held)
+            self._sql.execute("INSERT INTO claims VALUES (?, ?, ?, ?)", (*values, claims.last_at))
+        return had_claims or claims is not None
+
+    def _drop_contents(self, log: int) -> bool:
+        """Returns whether the log had claims."""
+        self._sql.execute("DELETE FROM contents WHERE log = ?", (log,))
+        return self._sql.execute("DELETE FROM claims WHERE log = ?", (log,)).rowcount > 0
 
     def drop(self, names: Collection[bytes]) -> None:
         if not names:
@@ -225,17 +240,13 @@ class Index:
         with self._transaction():
             rows = [row for name in names for row in self._sql.execute("SELECT id FROM logs WHERE name = ?", (name,))]
             self._sql.executemany("DELETE FROM logs WHERE id = ?", rows)
-            self._sql.executemany("DELETE FROM contents WHERE log = ?", rows)
-            self._replace_claims([log for (log,) in rows], [])
+            changed = [self._drop_contents(log) for (log,) in rows]
+            self._note_change(any(changed))
 
     # Copies of requests
 
-    def _replace_claims(self, logs: list[int], claims: list[tuple[int | None, bool, str]]) -> None:
-        before = self._sql.total_changes
-        if logs:
-            self._sql.execute("DELETE FROM claims WHERE log IN (SELECT value FROM json_each(?))", (_array(logs),))
-        self._sql.executemany("INSERT OR REPLACE INTO claims SELECT value, ?, ? FROM json_each(?)", claims)
-        if self._sql.total_changes != before:
+    def _note_change(self, has_changed: bool) -> None:
+        if has_changed:
             self._sql.execute("INSERT INTO unsettled DEFAULT VALUES")
 
     def last_unsettled_change(self) -> int | None:
@@ -256,16 +267,23 @@ class Index:
 
     def shared_requests(self) -> dict[int, list[bytes]]:
         """Returns each request that several logs hold, with the names of those."""
-        rows = self._sql.execute(
-            "SELECT request, name FROM claims JOIN logs ON id = log "
-            "WHERE request IN (SELECT request FROM claims GROUP BY request HAVING count(*) > 1) ORDER BY request"
-        )
-        return {request: [name for _, name in holders] for request, holders in groupby(rows, itemgetter(0))}
+        rows = self._sql.execute("SELECT name, own, held FROM claims JOIN logs ON id = log ORDER BY name")
+        claims = [(name, array("q", _unsealed(own) + _unsealed(held))) for name, own, held in rows]
+        seen: set[int] = set()
+        holders: dict[int, list[bytes]] = {}
+        for _, requests in claims:
+            if not seen.isdisjoint(requests):
+                holders |= {request: [] for request in seen.intersection(requests)}
+            seen.update(requests)
+        for name, requests in claims if holders else ():
+            for request in holders.keys() & requests:
+                holders[request].append(name)
+        return holders
 
-    def owner_of(self, request: int) -> str | None:
-        """Returns the thread that made a request, if the index is certain of it."""
-        query = "SELECT header FROM claims JOIN logs ON id = log WHERE request = ? AND is_own"
-        rows = self._sql.execute(query, (request,)).fetchall()
+    def owner_of(self, request: int, at: float) -> str | None:
+        """Returns the thread that made a request at this time, if the index is certain of it."""
+        query = "SELECT header FROM claims JOIN logs ON id = log WHERE last_at >= ? AND instr(own, ?)"
+        rows = self._sql.execute(query, (at, array("q", [request]).tobytes())).fetchall()
         return _HEADER_DECODER.decode(_unsealed(rows[0][0])).thread if len(rows) == 1 else None
 
     # Swarms that have ended. What is kept of one is the business of the caller.
@@ -280,14 +298,6 @@ class Index:
             self._sql.executemany("DELETE FROM swarms WHERE root = ?", [(root,) for root in dropped])
             rows = ((root, _sealed(data)) for root, data in swarms.items())
             self._sql.executemany("INSERT OR REPLACE INTO swarms VALUES (?, ?)", rows)
-
-
-def _has_digest(stored: bytes, digest: int) -> bool:
-    return _HEADER_DECODER.decode(_unsealed(stored)).digest == digest
-
-
-def _array(numbers: list[int]) -> str:
-    return json.encode(numbers).decode()
 
 
 class IndexOpener:

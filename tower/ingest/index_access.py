@@ -59,8 +59,8 @@ class IndexAccess:
         except (OSError, *INDEX_ERRORS):
             return None
 
-    def _claim_on(self, request: int) -> Claim | None:
-        owner = self._ask(lambda index: index.owner_of(request))
+    def _claim_on(self, request: int, thread: str, at: float) -> Claim | None:
+        owner = self._ask(lambda index: index.owner_of(request, at))
         return Claim(owner, Tokens()) if owner else None
 
     def identify(self, runtime: Runtime, path: Path, stat: os.stat_result) -> Log | None:
@@ -103,7 +103,7 @@ class IndexAccess:
     def indexer(self, listed: IndexedLog, log: Log) -> LogIndexer:
         """Starts to index a log. Its copies of requests are told by the logs that were read before it."""
         if listed.runtime.copies_requests:
-            return LogIndexer(Job(listed, self._prices), log, listed.runtime.ledger.claim_on)
+            return LogIndexer(Job(listed, self._prices), log, listed.runtime.ledger.consult)
         before = self._ask(lambda index: index.contents(listed.header))
         return LogIndexer(Job(listed, self._prices, before=before), log)
 
@@ -111,7 +111,7 @@ class IndexAccess:
         """Keeps the entry of a log that has been indexed, and returns its header."""
         entry = indexer.entry()
         for request, claim in indexer.ledger.counted.items():
-            runtime.ledger.count(request, *claim)
+            runtime.ledger.count(request, claim.owner, claim.usage)
         if indexer.prices is self._prices:
             self._unsaved.append(entry)
         return entry.header

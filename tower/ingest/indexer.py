@@ -110,7 +110,7 @@ class Indexer:
         if not logs:
             return
         # These take longer to import than it takes to find that nothing has changed.
-        from tower.ingest import workers
+        from tower.ingest import price_list, workers
         from tower.ingest.log_indexer import Job, index_log
         from tower.ingest.prices import Prices
 
@@ -124,11 +124,15 @@ class Indexer:
             sizes.append(_bytes_to_read(log, is_wanted, is_resumed=not (with_calls or settlements)))
         size_of = dict(zip(logs, sizes, strict=True))
         done, total = 0, sum(sizes)
+        if total >= workers.PARALLEL_THRESHOLD_BYTES and any(job.is_wanted for job in jobs):
+            # Each worker would otherwise load the list for itself.
+            price_list.load()
         entries: list[Entry] = []
         for job, outcome in workers.run(index_log, jobs, sizes):
             log = job.log
             if isinstance(outcome, Entry):
                 log.header = outcome.header
+                log.is_identified = True
                 entries.append(outcome)
                 self._has_new_claims |= outcome.header.has_claims and outcome.contents is not None
             else:

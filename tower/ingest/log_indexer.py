@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace as with_fields
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ from tower.ingest import packing, spend
 from tower.ingest.checkpoint import Checkpoint, LogLedger, Settlement
 from tower.ingest.condenser import Condenser
 from tower.ingest.follower import FileFollower, Follower, TableFollower
-from tower.ingest.index import Contents, Entry, Header
+from tower.ingest.index import Claims, Contents, Entry, Header
 from tower.ingest.listing import IndexedLog
 from tower.ingest.prices import Prices
 from tower.runtimes.base import Log, Rewritten
-from tower.runtimes.common.ledger import Claim
+from tower.runtimes.common.ledger import LookUp
 from tower.runtimes.common.records import READ_ERRORS, cause
 
 FLUSH_INTERVAL_BYTES = 16 << 20
@@ -99,7 +99,7 @@ def identified(header: Header, log: Log) -> Header:
 class LogIndexer:
     """A LogIndexer is one reading of a log for the index. It goes on from the log's checkpoint if that still holds."""
 
-    def __init__(self, job: Job, log: Log, look_up: Callable[[int], Claim | None] | None = None) -> None:
+    def __init__(self, job: Job, log: Log, look_up: LookUp | None = None) -> None:
         """`look_up` names the owners of requests that the index may not know of yet."""
         listed = job.log
         self._listed = listed
@@ -115,7 +115,7 @@ class LogIndexer:
         else:
             self.follower = FileFollower(listed.runtime, log, listed.modified, listed.size, skims=not with_calls)
 
-        requests: list[spend.Request] = []
+        requests: list[spend.RequestColumns] = []
         if (
             job.before
             and saved
@@ -133,7 +133,8 @@ class LogIndexer:
             self._calls = DetachedThread(log.about.thread, log.about.at) if with_calls else None
         self.ledger.look_up = look_up
         self.follower.ledger = self.ledger
-        self._condenser = Condenser(log.about.thread, job.prices, requests, is_resumed=bool(self._earlier))
+        is_brief = listed.runtime.skims_briefly and not with_calls
+        self._condenser = Condenser(log.about.thread, job.prices, requests, bool(self._earlier), is_brief)
 
     def steps(self) -> Iterator[list[ev.Event]]:
         """Yields all the log's events, condensed, in short steps of which most are empty. It may raise Rewritten."""
@@ -187,9 +188,9 @@ class LogIndexer:
             has_calls=self._calls is not None,
             has_claims=bool(own or held),
             settled_with=_UNSETTLED if self.ledger.settlement else 0,
-            spend=Raw(msgpack.encode(list(spend.by_period(self._condenser.requests)))),
+            spend=Raw(msgpack.encode(spend.by_period(self._condenser.requests))),
         )
-        return Entry(header, contents, own, held)
+        return Entry(header, contents, Claims(own, held, active_at) if own or held else None)
 
 
 def _holds(saved: Checkpoint, job: Job, log: Log) -> bool:

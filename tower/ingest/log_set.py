@@ -230,6 +230,13 @@ class LogSet:
         self.queue.add(skimmed, priority)
         return bool(skimmed)
 
+    def read_anew(self, threads: Iterable[str]) -> bool:
+        """Has these threads dropped and read again in full, if they came from the index. Returns False if none did."""
+        indexed = {follower.thread: follower for follower in self.followers_of(threads) if follower.must_reread}
+        for follower in indexed.values():
+            self._read_from_start(follower)
+        return bool(indexed)
+
     def step(self, down_to: Priority) -> bool:
         """Reads one chunk. Returns False if there was nothing to read."""
         if (turn := self.queue.next(down_to)) is None:
@@ -283,7 +290,9 @@ class LogSet:
         self._emit(Batch([follower.log.about for follower in followers]), None)
         if sum(follower.estimated_bytes for follower in followers) >= skim_follower.SKIM_THRESHOLD_BYTES:
             for follower in followers:
-                if isinstance(follower, SkimFollower) or priority == Priority.HISTORY:
+                # A recent swarm may go on, and then the gate needs what its threads have read.
+                is_enough = isinstance(follower, SkimFollower) and not follower.runtime.skims_briefly
+                if is_enough or priority == Priority.HISTORY:
                     follower.index = self._index
             # Where the order is free, what was written last is most likely live, and small logs are soon done.
             unordered = [follower for follower in followers if self._has_free_order(follower)]

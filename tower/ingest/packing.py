@@ -1,5 +1,6 @@
 """This module turns the contents of an entry in the index into compressed bytes, and back."""
 
+import threading
 from typing import Any, Union
 
 import zstandard
@@ -12,12 +13,23 @@ _ANY_EVENT: Any = Union[_EVENT_TYPES]  # noqa: UP007
 _EVENTS_DECODER = msgpack.Decoder(list[_ANY_EVENT])
 
 
+class _Codecs(threading.local):
+    """_Codecs are one thread's zstd contexts. To make one costs more than to use it on a small value."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(1)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
+
+
 def compress(data: bytes) -> bytes:
-    return zstandard.compress(data, 1)
+    return _codecs.compressor.compress(data)
 
 
 def decompress(data: bytes) -> bytes:
-    return zstandard.decompress(data)
+    return _codecs.decompressor.decompress(data)
 
 
 def pack(value: object) -> bytes:

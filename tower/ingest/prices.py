@@ -10,6 +10,7 @@ from tower.config import Price
 from tower.core import events as ev
 from tower.ingest import price_list
 from tower.ingest.price_list import ListPrice, Step
+from tower.runtimes.common.request_run import RequestRun
 
 _DAY_S = 86_400
 _PEAK_HOURS_STEP_S = 900
@@ -120,6 +121,34 @@ class Prices:
                     return usd + spent.searches * _USUAL_SEARCH_USD, doubt or _doubt("web searches", spent.model)
                 return usd + spent.searches * search_usd, doubt
         return None, ""
+
+    def costs(self, run: RequestRun) -> list[float] | None:
+        """Returns the cost of each request of a run, or None unless all have one price of which there is no doubt."""
+        if not run.like.model or run.like.doubt:
+            return None
+        tariff = self._tariff(run.like.model, run.like)
+        rates = tariff.at(min(run.times))
+        if rates is not tariff.at(max(run.times)) or rates.doubt or not rates.steps:
+            return None
+        columns = run.input, run.cache_read, run.cache_write, run.output, run.long_cache_write
+        step = rates.steps[0]
+        if len(rates.steps) > 1:
+            prompts = list(map(sum, zip(*columns[:3], strict=True)))
+            step = next(step for step in rates.steps if max(prompts) > step.above)
+            if min(prompts) <= step.above:
+                return None
+        uncached, cache_read, cache_write, output, long_cache_write = step.price
+        return [
+            (
+                new * uncached
+                + read * cache_read
+                + (written - long) * cache_write
+                + out * output
+                + long * long_cache_write
+            )
+            / 1e6
+            for new, read, written, out, long in zip(*columns, strict=True)
+        ]
 
     def context_window(self, spent: ev.TokensSpent) -> int | None:
         return self._tariff(spent.model, spent).context_window if spent.model else None

@@ -2,11 +2,14 @@
 
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
-_MAX_CACHED_DEPTH = 100
+_MAX_LISTED_NAMES = 200
+"""In a larger folder it is cheaper to look at each file that is asked for."""
 
 
 def real(path: str) -> str:
@@ -17,28 +20,37 @@ def real(path: str) -> str:
         return path
 
 
-def cached_real(path: str) -> str:
-    """Works like `real`, for thousands of paths at a time. A result is reused for up to a second."""
-    return _real_at(path, int(time.monotonic()))
+def resolve_all(paths: Iterable[str]) -> dict[str, str]:
+    """Works like `real` for many paths, and returns only those that it changes. A folder is looked at once a second."""
+    second = int(time.monotonic())
+    changed = {}
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        special_names = _special_names(folder, second)
+        if (special_names is None or name in special_names) and (resolved := real(path)) != path:
+            changed[path] = resolved
+    return changed
 
 
-@lru_cache(maxsize=4096)
-def _real_at(path: str, second: int) -> str:
-    """Resolves a path by way of its folder's cached result. `second` serves only to expire the cache."""
-    folder, name = os.path.split(path)
-    if (
-        name in ("", ".", "..")
-        or not os.path.isabs(path)
-        or path.count("/") > _MAX_CACHED_DEPTH
-        or os.path.islink(path)
-    ):
-        return real(path)
-    return os.path.join(_real_at(folder, second), name)
+@lru_cache(maxsize=1024)
+def _special_names(folder: str, second: int) -> frozenset[str] | None:
+    """Returns the names in a folder that are not their own real ones, or None if that may be true of any name.
+
+    `second` serves only to expire the cache.
+    """
+    if not folder or folder.endswith("/") or real(folder) != folder:
+        return None
+    entries = []
+    with suppress(OSError, ValueError), os.scandir(folder) as listing:
+        entries = list(islice(listing, _MAX_LISTED_NAMES))
+    if len(entries) == _MAX_LISTED_NAMES:
+        return None
+    return frozenset(["", ".", "..", *(entry.name for entry in entries if entry.is_symlink())])
 
 
 def shared(path: str) -> str:
     """Returns where the file lies in the main checkout of its repository, which all worktrees have in common."""
-    worktree = _worktree(os.path.dirname(path))
+    worktree = _worktree(path.rpartition("/")[0])
     if worktree is None:
         return path
     top, main_checkout = worktree

@@ -1,22 +1,47 @@
 """This module adds up what the indexed logs spent, by thread, model and time."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct, msgpack
 
 from tower.core.events import Tokens
 from tower.ingest.index import Index
 from tower.ingest.listing import Listing
+from tower.ingest.packing import decompress
+
+T = TypeVar("T")
 
 _PERIOD_S = 900
 """Every time zone's midnight falls on a quarter of an hour."""
 
-Request = tuple[str, str | None, float, int, int, int, int, float | None]
-"""A Request is a thread, a model, a time, the four counts of Tokens and a cost. A plain tuple is fastest to make."""
-_REQUESTS_DECODER = msgpack.Decoder(list[Request])
+
+class RequestColumns(Struct, array_like=True, gc=False):
+    """RequestColumns are the times, the counts and the costs of some requests of one thread to one model."""
+
+    thread: str
+    model: str | None
+    times: Sequence[float]
+    input: Sequence[int]
+    cache_read: Sequence[int]
+    cache_write: Sequence[int]
+    output: Sequence[int]
+    costs: Sequence[float] | None
+    """This is None if the requests have no price, or only an estimate."""
+
+    def tokens(self) -> Tokens:
+        return Tokens(sum(self.input), sum(self.cache_read), sum(self.cache_write), sum(self.output))
+
+    def within(self, since: float, until: float) -> "RequestColumns":
+        wanted = [since <= at < until for at in self.times]
+
+        def kept(column: Sequence[T]) -> list[T]:
+            return list(compress(column, wanted))
+
+        counts = kept(self.input), kept(self.cache_read), kept(self.cache_write), kept(self.output)
+        return RequestColumns(self.thread, self.model, kept(self.times), *counts, self.costs and kept(self.costs))
 
 
 class Spend(NamedTuple):
@@ -46,23 +71,34 @@ class PeriodSum(Struct, array_like=True, gc=False):
     unpriced: int
 
 
+_REQUESTS_DECODER = msgpack.Decoder(list[RequestColumns])
 _SUMS_DECODER = msgpack.Decoder(list[PeriodSum])
 
 
-def unpack_requests(data: bytes) -> list[Request]:
-    from tower.ingest.packing import decompress
-
+def unpack_requests(data: bytes) -> list[RequestColumns]:
     return _REQUESTS_DECODER.decode(decompress(data))
 
 
-def by_period(requests: Iterable[Request]) -> Iterator[PeriodSum]:
-    """Adds up each run of requests that agree in thread, model, quarter of an hour and whether they have a price."""
-    runs = groupby(requests, lambda request: (request[0], request[1], request[2] // _PERIOD_S, request[7] is None))
-    for (thread, model, _, is_unpriced), run in runs:
-        _, _, times, uncached, read, written, output, costs = zip(*run, strict=True)
-        tokens = Tokens(sum(uncached), sum(read), sum(written), sum(output))
-        cost, unpriced = (0.0, tokens.total) if is_unpriced else (sum(costs), 0)
-        yield PeriodSum(thread, model, min(times), max(times), tokens, cost, unpriced)
+def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
+    """Adds up the requests of each thread to each model in each quarter of an hour."""
+    sums: dict[tuple[str, str | None, float], PeriodSum] = {}
+    for columns in requests:
+        periods = {at // _PERIOD_S for at in columns.times}
+        for period in periods:
+            part = columns if len(periods) == 1 else columns.within(period * _PERIOD_S, (period + 1) * _PERIOD_S)
+            key = part.thread, part.model, period
+            total = sums.get(key) or sums.setdefault(
+                key, PeriodSum(part.thread, part.model, inf, -inf, Tokens(), 0.0, 0)
+            )
+            tokens = part.tokens()
+            total.first_at = min(total.first_at, *part.times)
+            total.last_at = max(total.last_at, *part.times)
+            total.tokens += tokens
+            if part.costs is None:
+                total.unpriced += tokens.total
+            else:
+                total.cost += sum(part.costs)
+    return list(sums.values())
 
 
 def between(index: Index, listing: Listing, since: float = -inf, until: float = inf) -> list[Spend]:
@@ -78,7 +114,7 @@ def between(index: Index, listing: Listing, since: float = -inf, until: float = 
             ]
             if any(each.first_at < since or until <= each.last_at for each in sums):
                 requests = unpack_requests(index.part(header, "requests"))
-                sums = list(by_period(request for request in requests if since <= request[2] < until))
+                sums = by_period(columns.within(since, until) for columns in requests)
             for each in sums:
                 found.append(
                     Spend(

@@ -62,7 +62,10 @@ class Skimmer(ABC):
 
     @abstractmethod
     def skim(self, block: bytes, skipped: Callable[[Exception], None]) -> list[ev.Event]:
-        """Returns the events in a block of whole lines. A StepsFolded event may stand for the calls that have ended."""
+        """Returns the events in a block of whole lines.
+
+        A RequestRun may stand for requests, and a StepsFolded event for the calls that have ended.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -297,6 +300,8 @@ class Runtime(ABC):
     """This tells the operator what the runtime may do to a session that comes back from the archive."""
     folders_without_logs: ClassVar[tuple[str, ...]] = ()
     """Folders of these names lie among its logs, and are not searched."""
+    skims_briefly: ClassVar[bool] = False
+    """Its skimmer leaves out reads, and the lines of writes. A log is read in full if a conflict may turn on those."""
     copies_requests: ClassVar[bool] = False
     """One request can be in several logs with no mark, so its reader counts each request in a ledger."""
 

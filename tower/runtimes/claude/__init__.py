@@ -51,6 +51,7 @@ class Claude(Runtime):
     archivable = True
     folders_without_logs = ("memory", "tool-results")
     copies_requests = True
+    skims_briefly = True
     on_restore = "Claude Code deletes sessions that are older than its `cleanupPeriodDays`, so resume this one first."
     on_attach = "running sessions pick this up too"
 
@@ -77,6 +78,11 @@ class Claude(Runtime):
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader
         return kind(log, ledger)
+
+    def skimmer(self, log: Log, ledger: Ledger) -> Reader:
+        from tower.runtimes.claude.skimmer import TranscriptSkimmer
+
+        return self.reader(log, ledger) if log.key.endswith(transcripts.SIDE_CALLS) else TranscriptSkimmer(log, ledger)
 
     def has_transcript(self, log: Log, thread: str) -> bool:
         return not log.key.endswith(transcripts.SIDE_CALLS)

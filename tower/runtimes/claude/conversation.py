@@ -1,14 +1,15 @@
 """This module turns one thread's messages into the events of its turns, its tokens and its tools."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from tower.core import events as ev
 from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
 from tower.runtimes.claude import providers, spend, tools
-from tower.runtimes.claude.records import MESSAGE, SPAWN_RESULT, Block, Message, Record
+from tower.runtimes.claude.records import MESSAGE, SPAWN_RESULT, Block, Message, Record, head_of
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, text_at
@@ -25,15 +26,14 @@ _INTERRUPTED = "[Request interrupted by user"
 _FINAL_STOP_REASONS = ("end_turn", "stop_sequence", "refusal")
 _CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 _OUTCOMES: dict[str, ev.Outcome] = {"completed": "done", "failed": "failed", "killed": "killed"}
-_MAX_ANSWER_CHARS = 8000
+MAX_ANSWER_CHARS = 8000
 
 
-@dataclass(slots=True)
-class _PendingToolUse:
-    """A _PendingToolUse is a tool call whose result has not been read yet."""
+class PendingToolUse(Struct, gc=False):
+    """A PendingToolUse is a tool call whose result has not been read yet."""
 
     name: str
-    given: Any
+    input: Any
 
 
 class Conversation:
@@ -46,7 +46,7 @@ class Conversation:
         self.cwd = ""
         self.in_turn = False
         self.skips_next_reply = False
-        self._open_calls: dict[str, _PendingToolUse] = {}
+        self._open_calls: dict[str, PendingToolUse] = {}
         self._calls_made = 0
         self._requests = spend.Requests()
         self._current_reply: int | None = None
@@ -100,6 +100,8 @@ class Conversation:
         reply = self._requests.number(record, message, at)
         copied = self.skips_next_reply or record.forkedFrom or record.requestSessionId not in (None, self._session)
         self.skips_next_reply = False
+        if not self._has_own_reply:
+            self._ledger.consult(reply, self.thread, at)
         if copied or self._ledger.is_foreign(reply, self.thread):
             return self._copy(record, message, reply, at)
         if record.sessionId != self._session and record.sessionId:
@@ -112,12 +114,12 @@ class Conversation:
             self._reply_has_calls = False
             self._searches = 0
         self._answered_at = None
-        self._answer = "\n".join(filter(None, [self._answer, message.text]))[:_MAX_ANSWER_CHARS]
+        self._answer = "\n".join(filter(None, [self._answer, message.text]))[:MAX_ANSWER_CHARS]
         events = [] if reply == self._ended_reply and not self.in_turn else self._start_turn(at)
         events += self._spent(message, reply, at)
         for block in message.blocks:
             if block.type == "tool_use":
-                self._open_calls[block.id] = _PendingToolUse(block.name, block.input)
+                self._open_calls[block.id] = PendingToolUse(block.name, block.input)
                 tool_call = tools.describe(block.name, block.input)
                 events.append(tool_call.started(self.thread, at, block.id, self._calls_made, stand_in=block.id))
                 self._calls_made += 1
@@ -186,7 +188,7 @@ class Conversation:
         tool_call = self._open_calls.pop(block.tool_use_id, None)
         if tool_call is None:
             return []
-        head = bytes(memoryview(block.content)[:200]).decode(errors="replace")
+        head = head_of(block.content)
         failed = bool(block.is_error)
         result = ""
         if record.toolDenialKind:
@@ -203,13 +205,13 @@ class Conversation:
         if tool_call.name in tools.SPAWN_TOOLS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":
             outcome = decode(SPAWN_RESULT, record.toolUseResult)
             if outcome.agentId:
-                label = line(text_at(tool_call.given, "name", "description"), 80)
+                label = line(text_at(tool_call.input, "name", "description"), 80)
                 events.append(ev.EndReported(outcome.agentId, at, label, _OUTCOMES.get(str(outcome.status))))
-        return events + tools.file_events(self.thread, at, tool_call.name, tool_call.given, self.cwd, head, failed)
+        return events + tools.file_events(self.thread, at, tool_call.name, tool_call.input, self.cwd, head, failed)
 
     def label_of(self, call: str | None) -> str | None:
         tool_call = self._open_calls.get(call or "")
-        return line(text_at(tool_call.given, "description"), 80) if tool_call else None
+        return line(text_at(tool_call.input, "description"), 80) if tool_call else None
 
 
 def notifications(text: str, at: float) -> list[ev.Event]:

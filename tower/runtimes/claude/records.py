@@ -59,6 +59,10 @@ class Usage(Struct):
         searches = self.server_tool_use.get("web_search_requests") if self.server_tool_use else 0
         return as_count(searches) if searches else 0
 
+    @property
+    def has_advisor(self) -> bool:
+        return any(step.type == "advisor_message" for step in self.iterations or ())
+
     def terms(self) -> Terms | None:
         """Returns None for a request that was served in the standard way."""
         tier = self.service_tier if self.speed in _STANDARD else self.speed
@@ -88,6 +92,11 @@ class Block(Struct):
     tool_use_id: str = ""
     is_error: bool | None = None
     content: Raw = _NULL
+
+
+def head_of(result: Raw) -> str:
+    """Returns the start of a tool's result, as JSON."""
+    return str(memoryview(result)[:200], "utf-8", "replace")
 
 
 class Message(Struct):

@@ -6,7 +6,7 @@ number by which a ledger knows it in every file.
 
 from tower.core import events as ev
 from tower.runtimes.claude.records import Message, Record, Usage
-from tower.runtimes.common.ledger import Ledger, digest
+from tower.runtimes.common.ledger import Ledger, digest, digests
 
 _SHORTEST_UNIQUE_ID = 16
 """A provider's own message ids are longer than this. Some relays give every reply one short word instead."""
@@ -28,15 +28,18 @@ class Requests:
         message_id = message.id or record.uuid or str(at)
         prompt = message.usage.prompt if message.usage else 0
         if message_id != self._message_id or self._is_another(record, message, prompt):
-            is_unique = record.requestId or len(message_id) >= _SHORTEST_UNIQUE_ID
-            # A copy keeps the id, the size of the prompt and the line's time, but may have another request id.
-            time = "" if is_unique or not record.uuid else record.timestamp
-            self._number = digest(f"{message_id} {prompt} {time}")
-            self._message_id = message_id
-        self._request_id = record.requestId
+            # A copy keeps its line's time too, which tells apart the replies of a relay.
+            number = unique_number(message_id, record.requestId, prompt)
+            self._number = number or digest(f"{message_id} {prompt} {record.uuid and record.timestamp}")
+        self.begin(self._number, message_id, record.requestId, prompt)
+        return self._number
+
+    def begin(self, number: int, message_id: str | None, request_id: str | None, prompt: int) -> None:
+        self._number = number
+        self._message_id = message_id
+        self._request_id = request_id
         self._prompt = prompt
         self.is_answered = False
-        return self._number
 
     def _is_another(self, record: Record, message: Message, prompt: int) -> bool:
         """Says whether a line with the same message id as the last reply belongs to a new request."""
@@ -49,6 +52,20 @@ class Requests:
         # Tools start while a reply still streams, so a result can lie between two calls of one reply.
         is_call = any(block.type == "tool_use" for block in message.blocks)
         return not is_call or len(message.id or "") < _SHORTEST_UNIQUE_ID
+
+
+def unique_number(message_id: str | None, request_id: str | None, prompt: int) -> int | None:
+    """Returns a request's number, or None where its id may be a relay's. A copy may have another request id."""
+    is_unique = message_id and (request_id or len(message_id) >= _SHORTEST_UNIQUE_ID)
+    return digest(f"{message_id} {prompt}") if is_unique else None
+
+
+def unique_numbers(message_ids: list[str | None], request_ids: list[str | None], prompts: list[int]) -> list[int]:
+    """Works like `unique_number` for many requests, and returns no number unless each has one."""
+    if not (all(message_ids) and all(request_ids)):
+        numbers = list(filter(None, map(unique_number, message_ids, request_ids, prompts)))
+        return numbers if len(numbers) == len(prompts) else []
+    return digests([f"{message_id} {prompt}" for message_id, prompt in zip(message_ids, prompts, strict=True)])
 
 
 def spent(

@@ -57,8 +57,10 @@ def exit_code(result: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool) -> list[ev.Event]:
-    """Returns what a finished call did to files. `result` is the start of its output."""
+def file_events(
+    thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool, brief: bool = False
+) -> list[ev.Event]:
+    """Returns what a finished call did to files. `result` is the start of its output. `brief` leaves out the lines."""
     if name in _SHELL_TOOLS and (command := text_at(given, "command")):
         if failed:
             # A failure without an exit code means that the command never ran.
@@ -66,12 +68,15 @@ def file_events(thread: str, at: float, name: str, given: Any, cwd: str, result:
             return checks.events(thread, at, command, cwd, code) if code else []
         is_running = _runs_in_background(name, given) or "background" in result[:80]
         return checks.events(thread, at, command, cwd, None if is_running else 0)
-    if failed or not text_at(given, *_PATH_KEYS):
+    if failed or name not in _FILE_TOOLS or not (path := text_at(given, "file_path", "notebook_path")):
         return []
-    path = os.path.join(cwd, text_at(given, *_PATH_KEYS))
+    if not path.startswith("/"):
+        path = os.path.join(cwd, path)
     match name:
         case "Read":
             return [ev.FileRead(thread, at, path)]
+        case _ if brief:
+            return [ev.FileWritten(thread, at, path, name == "Write")]
         case "Write":
             return [writes.replaced(thread, at, path, text_at(given, "content"), created="File created" in result)]
         case "Edit" | "MultiEdit" | "NotebookEdit":

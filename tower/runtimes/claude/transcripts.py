@@ -14,14 +14,14 @@ from tower.runtimes.common.records import READ_ERRORS, beside, loose, open_log, 
 SIDE_CALLS = "calls.jsonl.record"
 
 _BACKGROUND_HOLD_COST = "`claude -p` gives up on background children 10 minutes after its last turn"
-_HEADLESS = re.compile(r'"entrypoint"\s*:\s*"sdk-cli"')
+_HEADLESS = re.compile(rb'"entrypoint"\s*:\s*"sdk-cli"')
 _HEAD_BYTES = 1 << 16
-_FIELD = r'"{}"\s*:\s*"([^"\\]+)"'
-_TIME = re.compile(_FIELD.format("timestamp"))
-_SESSION = re.compile(_FIELD.format("sessionId"))
-_CWD = re.compile(_FIELD.format("cwd"))
-_TEAM = re.compile(_FIELD.format("teamName"))
-_TEAMMATE = re.compile(_FIELD.format("agentName"))
+_FIELD = rb'"%s"\s*:\s*"([^"\\]+)"'
+_TIME = re.compile(_FIELD % b"timestamp")
+_SESSION = re.compile(_FIELD % b"sessionId")
+_CWD = re.compile(_FIELD % b"cwd")
+_TEAM = re.compile(_FIELD % b"teamName")
+_TEAMMATE = re.compile(_FIELD % b"agentName")
 _NAME_IN_AGENT_ID = re.compile(r"a(\w[\w-]*)-[0-9a-f]{6,}")
 _SIDE_AGENTS = {"compact": "compaction", "side_question": "side question", "aside_question": "side question"}
 
@@ -55,23 +55,23 @@ def side_files(log: Log) -> list[Path]:
 def identify(path: Path, runtime: str) -> Log | None:
     plain = plain_path(path)
     with open_log(path) as file:
-        head = file.read(_HEAD_BYTES).decode(errors="replace")
-    stamp = _TIME.search(head)
-    if stamp is None and len(head) < _HEAD_BYTES:
+        head = file.read(_HEAD_BYTES)
+    stamp = _field(_TIME, head)
+    if not stamp and len(head) < _HEAD_BYTES:
         # A session that was opened and never used holds only settings.
         return None
-    born = parse_time(stamp and stamp.group(1), path.stat().st_mtime)
+    born = parse_time(stamp, 0) or path.stat().st_mtime
     if "subagents" in path.parts[-4:]:
         session = next(folder.parent.name for folder in path.parents if folder.name == "subagents")
-    elif path.name.startswith("agent-") and (named := _SESSION.search(head)):
+    elif path.name.startswith("agent-") and (named := _field(_SESSION, head)):
         # In the oldest layout children lie beside their session.
-        session = named.group(1)
+        session = named
     else:
         session = plain.stem
     if path.name.startswith("agent-"):
         about = _describe_child(path, runtime, session, born, head)
     else:
-        about = _describe_session(path, runtime, session, born, "" if plain.name == SIDE_CALLS else head)
+        about = _describe_session(path, runtime, session, born, b"" if plain.name == SIDE_CALLS else head)
     lead = about.parent if about.is_session else None
     lacks_meta = about.root and not about.parent and not _meta_file(path).exists()
     return Log(
@@ -88,15 +88,16 @@ def session_of(log: Log) -> str:
     return log.key.partition("/")[0]
 
 
-def _field(pattern: re.Pattern[str], head: str) -> str:
+def _field(pattern: re.Pattern[bytes], head: bytes) -> str:
     found = pattern.search(head)
-    return found[1] if found else ""
+    return found[1].decode(errors="replace") if found else ""
 
 
-def _describe_session(path: Path, runtime: str, session: str, at: float, head: str) -> ev.ThreadDescribed:
-    team = _field(_TEAM, head)
+def _describe_session(path: Path, runtime: str, session: str, at: float, head: bytes) -> ev.ThreadDescribed:
+    # Most transcripts name no team, and a plain search is many times faster than a pattern.
+    team = _field(_TEAM, head) if b'"teamName"' in head else ""
     # A lead's lines name the team too, and any session can have an `agentName` in a record of its own.
-    name = _field(_TEAMMATE, next(filter(_TEAM.search, head.split("\n")))) if team else ""
+    name = _field(_TEAMMATE, next(filter(_TEAM.search, head.split(b"\n")))) if team else ""
     lead = teams.lead_of(path, team, name, at) if name not in ("", teams.LEAD_NAME) else session
     is_teammate = lead != session
     return ev.ThreadDescribed(
@@ -112,7 +113,7 @@ def _describe_session(path: Path, runtime: str, session: str, at: float, head: s
     )
 
 
-def _describe_child(path: Path, runtime: str, session: str, at: float, head: str) -> ev.ThreadDescribed:
+def _describe_child(path: Path, runtime: str, session: str, at: float, head: bytes) -> ev.ThreadDescribed:
     meta: dict[str, object] = {}
     plain = plain_path(path)
     with suppress(*READ_ERRORS), open_log(_meta_file(path)) as file:

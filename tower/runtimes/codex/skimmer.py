@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
+from operator import attrgetter, sub
 from typing import Any
 
 import msgspec
@@ -19,10 +20,12 @@ from tower.runtimes.codex.records import Totals, Usage
 from tower.runtimes.codex.slim_records import LINE, TOTALS, USAGE, EventLine, UsageLine
 from tower.runtimes.common import checks, shell
 from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
+from tower.runtimes.common.request_run import RequestRun
 
 _ACTIVITY_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE})
 """The plain reader always finds an event in a record of these types."""
 _SUMMABLE_TYPES = _ACTIVITY_TYPES | {"reasoning", "token_count", "item_completed"}
+_COLUMNS = attrgetter(*(f"usage.{name}" for name in Usage.__struct_fields__), "response_id", "thread_id", "model")
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -110,18 +113,22 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         self._at = parse_time(run[-1].timestamp, self._at)
 
     def _add_requests(self, spent: list[UsageLine]) -> None:
-        payloads = [record.payload for record in spent]
-        are_own = {None, self._thread}.issuperset([payload.thread_id for payload in payloads])
-        if not (are_own and self._usage.record_all([each.response_id for each in payloads], payloads[-1].usage)):
+        columns = zip(*[_COLUMNS(record.payload) for record in spent], strict=True)
+        prompts, read, written, output, ids, threads, models = columns
+        uncached = (
+            None if None in prompts + read + written + output else list(map(sub, map(sub, prompts, read), written))
+        )
+        are_alike = len(set(models)) == 1 and {None, self._thread}.issuperset(threads)
+        is_plain = uncached and min(uncached) > 0 and are_alike and not (self._searches or self._drew_image)
+        if not (uncached and is_plain and self._usage.record_all(ids, spent[-1].payload.usage)):
             for record in spent:
                 self._dispatch_plainly(record)
             return
         times = parse_times([record.timestamp for record in spent], self._at)
-        self._events += [
-            self._tokens_spent(payload.usage, payload.model, at)
-            for payload, at in zip(payloads, times, strict=True)
-            if payload.usage.input_tokens or payload.usage.tokens().total
-        ]
+        like = self._tokens_spent(Usage(), models[0], 0)
+        self._events.append(
+            RequestRun(self._thread, times[-1], like, times, uncached, read, written, output, [0] * len(times))
+        )
         self._events += [ev.RequestEnded(self._thread, at) for at in times[-2:]]
 
     def _add_events(self, records: list[EventLine]) -> None:

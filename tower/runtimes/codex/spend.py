@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
 from tower.runtimes.codex.rollouts import creation_time
-from tower.runtimes.common.ledger import digest
+from tower.runtimes.common.ledger import digest, digests
 from tower.runtimes.common.records import RecentKeys
 
 _COPY_GAP_S = 1.0
@@ -116,7 +116,7 @@ class UsageCounter:
 
     def record_all(self, responses: Sequence[str], last: Usage) -> bool:
         """Notes many responses at once. Returns False, with nothing noted, unless all of them are new."""
-        is_new = all(responses) and self._responses.are_new(list(map(digest, responses)))
+        is_new = all(responses) and self._responses.are_new(digests(responses))
         if is_new:
             self._recorded = last
         return is_new
