@@ -99,3 +99,20 @@ def test_it_names_each_codex_profile_file_that_switches_hooks_off(home, doctor):
 
     assert f"features.hooks = false in {fast} switches all hooks off under `--profile fast`" in said
     assert (f"{quiet} switches tower's hooks off" in said, "harmless" in said) == (True, False)
+
+
+def test_attach_and_doctor_lead_with_one_line_for_each_runtime(home):
+    home.write(".claude/settings.json", '{"disableAllHooks": true}')
+    home.write(".dsh/cordis.patch.yml", "")
+    attached = home.tower("attach", "codex", "claude", "--yes").stdout.partition("\n\n")[0].splitlines()
+    assert [line.partition(", ")[0] for line in attached] == [
+        "Codex: add tower's hooks",
+        "Claude Code: add tower's hooks",
+    ]
+    examined = home.tower("doctor", env=home.env | {"PATH": ""}).stdout.partition("\n\n")[0].splitlines()
+    assert dict(map(str.strip, line.split(":", 1)) for line in examined) == {
+        "Codex": "attached; no hook has fired yet",
+        "Claude Code": "attached, but a setting is in the way: see below",
+        "OpenCode": "not installed",
+        "DeepSeek Harness": "watch only: run `tower attach dsh`",
+    }

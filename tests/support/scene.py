@@ -237,6 +237,39 @@ def busy(answerable=False):
     return scene
 
 
+def sessions():
+    """Five sessions: two at work, of which one is only watched, one that waits for its user, and two that are over."""
+    scene = Scene()
+    scene.hooks.append(replace(ATTACHED, runtime="opencode", title="OpenCode", attached=False))
+    scene.agent("lint", None, [12], label="site", task="Fix the lint errors.", branch="main")
+    scene.agent("audit", None, [30, 4], "claude", label="shop: audit", title="audit", branch="deps")
+    scene.agent("lockfile", "audit", [20, 45], "claude")
+    scene.agent("licences", "audit", [24], "claude")
+    scene.agent("billing", None, [25, 30], "claude", label="billing", task="Limit the rate.", branch="rate-limits")
+    scene.tell(ev.ThreadDescribed, "docs", "opencode", label="site", task="Translate the guide.", branch="korean")
+    scene.tell(ev.TurnStarted, "docs")
+    scene.agent("port", None, [40, 6, 5, 5, 6], label="shop", title="port to v2", branch="main")
+    scene.agent("orders", "port", [21, 26, 28, 30, 31])
+    scene.agent("auth", "port", [30, 62, 90, 94, 96])
+    scene.agent("payments", "port", [26, 12, 6])
+    scene.order("throttle audit 2")
+    scene.now = NOON + 250
+    scene.tell(ev.ToolStarted, "port", "wait", "wait for children", "wait")
+    scene.tell(ev.ToolStarted, "orders", "1", "pytest tests/orders")
+    scene.tell(ev.ThreadDescribed, "billing", task="Limit the login too.")
+    for name in ("lockfile", "payments"):
+        scene.tell(ev.FileWritten, name, f"{SHOP}/src/{name}.py")
+    scene.tell(ev.CheckRan, "payments", "pytest tests/payments", 1)
+    for name in ("lint", "lockfile", "licences", "audit", "payments"):
+        scene.tell(ev.TurnEnded, name, "done", answer="Done.")
+    scene.tell(ev.ProcessFound, "billing", ev.Process(4100, NOON))
+    scene.tell(ev.ClientChanged, "billing", 4100)
+    scene.tell(ev.TurnEnded, "billing", "done", answer="Both endpoints are limited. Add the header too?")
+    scene.tell(ev.UserAwaited, "billing", scene.now)
+    scene.wait(41)
+    return scene
+
+
 def in_waves():
     """A fan-out of 24 in its second wave, on a budget, beside a thread that loops."""
     scene = Scene()

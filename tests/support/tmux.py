@@ -1,9 +1,12 @@
 """This module runs programs on a tmux server that belongs to the scratch home."""
 
+import re
 import shlex
 import shutil
 
 from tests.support.home import missing, until
+
+_NAME_COLUMNS = 28
 
 
 class Pane:
@@ -43,12 +46,14 @@ class Pane:
 
     def select(self, label):
         """Moves tower's cursor to the row of a thread."""
-        self.shows(f" {label} ")
+        # The label of a session is followed by a colon and its title.
+        name = re.compile(f" {re.escape(label)}:? ")
+        until(lambda: name.search(self.screen()), lambda: f"{label} in\n{self.screen()}")
         self.press("g")
         self.shows("> all swarms")
-        while f" {label} " not in (row := self._selected()):
+        while not name.search(row := self._selected()[:_NAME_COLUMNS]):
             self.press("j")
-            until(lambda: self._selected()[:28] != row[:28], lambda: f"{label} in\n{self.screen()}")
+            until(lambda: self._selected()[:_NAME_COLUMNS] != row, lambda: f"{label} in\n{self.screen()}")
 
     def _selected(self):
         return until(lambda: next((line for line in self.screen().splitlines() if line.startswith(">")), None))

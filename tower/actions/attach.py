@@ -16,7 +16,7 @@ from tower.actions import profiles
 from tower.actions.profiles import AttachedProfile, AttachRecord
 from tower.core.control import HookStatus
 from tower.core.errors import TowerError
-from tower.core.text import line, listing
+from tower.core.text import count, line, listing
 from tower.paths import Paths
 from tower.runtimes.base import MEMO_LOST, Edit, Memo, Runtime
 from tower.system import files
@@ -33,12 +33,24 @@ class HookChange:
     edits: list[Edit]
     memo: Memo
 
-    def describe(self) -> list[str]:
-        lines = []
-        for path, edit in {edit.part_of or edit.path: edit for edit in self.edits}.items():
-            lines.append(f"{self.runtime.title}: {_verb(edit)} {path}")
+    @property
+    def summary(self) -> str:
+        if not self.edits:
+            return "nothing to change"
+        what = "add tower's hooks" if self.attach else "remove tower's hooks"
+        return f"{what}, which changes {count(len(self.edits), 'file')}"
+
+
+def describe(changes: Sequence[HookChange]) -> list[str]:
+    """Returns a line for each runtime, and then every edit. If there is no edit, it returns nothing."""
+    if not any(change.edits for change in changes):
+        return []
+    lines = [*(f"{change.runtime.title}: {change.summary}" for change in changes), ""]
+    for change in changes:
+        for edit in change.edits:
+            lines.append(f"{change.runtime.title}: {_verb(edit)} {edit.path}")
             lines += [f"  {summary}" for summary in edit.summary]
-        return lines
+    return lines
 
 
 class Attachments:

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from tower import config
-from tower.actions.attach import Attachments
+from tower.actions.attach import Attachments, describe
 from tower.cli.common import connections, consent
 from tower.core.errors import TowerError
 from tower.daemon import lifecycle
@@ -22,12 +22,12 @@ def change(names: list[str], attach: bool, yes: bool) -> None:
     else:
         connections.tolerate_bad_config()
     attachments = Attachments(paths, registry.load(os.environ))
-    lines = [line for change in attachments.prepare(names, attach) for line in change.describe()]
+    lines = describe(attachments.prepare(names, attach))
     if lines and attach and not yes:
         consent.ask(lines)
     elif lines:
         # Detaching only takes back what the user agreed to, so it shows the change and does not ask.
-        print(*lines, sep="\n")
+        print(*lines, "", sep="\n")
     asyncio.run(_carry_out(attachments, names, attach, paths))
 
 

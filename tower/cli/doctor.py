@@ -14,13 +14,14 @@ from tower.cli.common import connections
 from tower.core.control import HookStatus
 from tower.core.states import ENDED
 from tower.core.text import age, count, line
-from tower.core.view.types import View
+from tower.core.view.types import Row, View
 from tower.link import messages as msg
 from tower.runtimes import registry
 from tower.runtimes.base import Runtime
 from tower.runtimes.common.versions import installed, numbers
 
 _INDENT_COLUMNS = 11
+_TITLE_COLUMNS = 18
 
 
 def examine() -> None:
@@ -30,19 +31,44 @@ def examine() -> None:
         versions = list(pool.map(_describe_version, runtimes.values()))
     statuses = {status.runtime: status for status in view.overview.hooks}
     serving = any(status.listening_at for status in statuses.values())
-    print(f"daemon: {'running' if serving else 'not running; `tower daemon start` starts it'}")
+    for runtime, version in zip(runtimes.values(), versions, strict=True):
+        summary = _summary(runtime, statuses[runtime.name], view) if _is_present(runtime, version) else "not installed"
+        print(f"{runtime.title + ':':<{_TITLE_COLUMNS}}{summary}")
+    print(f"\ndaemon: {'running' if serving else 'not running; `tower daemon start` starts it'}")
     for runtime, version in zip(runtimes.values(), versions, strict=True):
         print(f"\n{runtime.title} ({runtime.name})")
         _print_finding("version", version or "not found on PATH")
         for folder in runtime.folders():
             _print_finding("logs", f"{folder}{'' if folder.exists() else ' (not there)'}")
-        if not (version or runtime.home.exists() or any(folder.exists() for folder in runtime.folders())):
+        if not _is_present(runtime, version):
             continue
         for finding in _hook_findings(runtime, statuses[runtime.name], view):
             _print_finding("hooks", finding)
         for limit in runtime.limits(Path.cwd()):
             _print_finding("limit", f"{limit.key} = {limit.value} ({limit.source})")
             _print_finding("", limit.meaning)
+
+
+def _is_present(runtime: Runtime, version: str | None) -> bool:
+    return bool(version) or runtime.home.exists() or any(folder.exists() for folder in runtime.folders())
+
+
+def _summary(runtime: Runtime, status: HookStatus, view: View) -> str:
+    """Says in a few words whether tower has control of the runtime, and if not, what to do."""
+    if not is_profile_attached(runtime):
+        return f"watch only: run `tower attach {runtime.name}`"
+    if status.listening_at is None:
+        return "watch only: run `tower daemon start`"
+    if any(runtime.obstacles(Path.cwd())):
+        return "attached, but a setting is in the way: see below"
+    if watched := _watched_threads(runtime, view):
+        return f"attached, but {count(len(watched), 'live thread')} can only be watched: see below"
+    return "under control" if status.heard_at else "attached; no hook has fired yet"
+
+
+def _watched_threads(runtime: Runtime, view: View) -> list[Row]:
+    rows = view.rows.values()
+    return [row for row in rows if row.runtime == runtime.name and row.state not in ENDED and row.control == "watch"]
 
 
 def _print_finding(topic: str, words: str) -> None:
@@ -79,8 +105,7 @@ def _hook_findings(runtime: Runtime, status: HookStatus, view: View) -> Iterator
     if is_profile_attached(runtime) and (missing := runtime.missing_until_attach()):
         yield f"they are from an earlier tower, so {missing}: run `tower attach {runtime.name}` again"
     if status.attached and status.listening_at:
-        live = [row for row in view.rows.values() if row.runtime == runtime.name and row.state not in ENDED]
-        reasons = [row.control_reason for row in live if row.control == "watch"]
+        reasons = [row.control_reason for row in _watched_threads(runtime, view)]
         for reason in dict.fromkeys(reasons):
             yield f"{count(reasons.count(reason), 'live thread')} can only be watched: {reason}"
     yield from runtime.obstacles(Path.cwd())

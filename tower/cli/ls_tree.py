@@ -14,8 +14,8 @@ from tower.core.view.totals import Branch, Outline
 from tower.core.view.types import View
 
 _STATE_STYLES = {
-    "running": "green", "asking": "bold magenta", "retrying": "yellow", "failed": "red", "killed": "red", "lost": "red",
-    "done": "dim", "your turn": "bold magenta", "idle": "", "waiting": "blue",
+    "running": "green", "asking": "bold magenta", "retrying": "yellow", "failed": "red", "lost": "red",
+    "done": "dim", "killed": "dim", "your turn": "bold magenta", "idle": "", "waiting": "blue",
 }  # fmt: skip
 _MAX_INDENT_DEPTH = 30
 """Deeper threads are all listed at this indent, so that their text stays on the screen."""
@@ -67,8 +67,9 @@ def _label(branch: Branch, id_length: int) -> Text:
         figures.append(count(branch.files, "file"))
     return Text.assemble(
         (qualified(row.host, line(bare(row.host, row.id))[-id_length:]), "dim"),
-        (f" {row.label}", "bold"),
+        (f" {line(row.caption, 80)}", "bold"),
         (f" {row.runtime}" if row.parent is None else "", "dim"),
+        (f" {line(row.branch, 40)}" if row.branch and row.parent is None else "", "dim"),
         (f"  {row.state_word}", _STATE_STYLES.get(row.state_word, "cyan")),
         " (watch only)" if row.control == "watch" and row.state not in ENDED and row.parent is None else "",
         f"  {', '.join(figures)}",

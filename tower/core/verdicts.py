@@ -25,6 +25,8 @@ WORDS: dict[Verdict, str] = {
 }
 GRAVE: frozenset[Verdict] = frozenset({"cut_off", "overwritten", "write_refused", "tests_failed", "no_answer"})
 """These verdicts mean that the work needs the operator's attention."""
+FLAWS: tuple[Verdict, ...] = ("cut_off", "overwritten", "tests_failed", "no_answer", "untested", "uncommitted")
+"""These verdicts find fault with the work, and the worst comes first."""
 
 
 class Ruling(NamedTuple):

@@ -1,5 +1,6 @@
 """This module follows attaches and detaches, whether the screen asks for them or another process has made them."""
 
+from tower.actions.attach import describe
 from tower.core.errors import TowerError
 from tower.core.orders.scope import EVERYTHING
 from tower.core.orders.types import Budget, of_kind
@@ -41,7 +42,7 @@ class AttachService:
 
     def preview(self, runtimes: list[str], attach: bool) -> list[str]:
         changes = self._monitor.attachments.prepare(runtimes, attach)
-        lines = [line for change in changes for line in change.describe()]
+        lines = describe(changes)
         if not lines:
             raise TowerError("already attached" if attach else "not attached")
         return ["Attach tower's hooks" if attach else "Detach tower's hooks", *lines]

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import ClassVar
 
+from textual import events
 from textual.app import App
 from textual.filter import LineFilter
 from textual.screen import Screen
+from textual.signal import Signal
 from textual.types import CSSPathType
 
 from tower.core.alerts.kinds import Alert
@@ -45,6 +47,8 @@ class TowerApp(App[str]):
             self._terminal_filters.append(filters.AsciiOnly())
         if preferences.colorless:
             self._terminal_filters.append(filters.Colorless())
+        self.key_pressed: Signal[None] = Signal(self, "key_pressed")
+        """This is published for each key, before the key has any effect."""
         self.set_class(preferences.colorless, "colorless", update=False)
         self.theme_switcher = ThemeSwitcher(self, preferences, self.warn)
 
@@ -53,6 +57,12 @@ class TowerApp(App[str]):
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._terminal_filters]
+
+    async def on_event(self, event: events.Event) -> None:
+        # A key that runs a priority binding never reaches a screen's handlers.
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            self.key_pressed.publish(None)
+        await super().on_event(event)
 
     def on_mount(self) -> None:
         self.set_keymap(textual_keymap(self.preferences.keys))

@@ -111,11 +111,11 @@ def _cached_hints(key_hints: tuple[KeyHint, ...], width: int, key_style: Style, 
     return Text(" ") + Text("  ").join(parts)
 
 
-def sparkline(values: Sequence[int]) -> str:
-    """Draws a bar for each value. Heights are rounded up, so that only zero gets the lowest bar."""
-    peak = max(values)
-    if not peak:
+def sparkline(values: Sequence[int], peak: int = 0) -> str:
+    """Draws a bar for each value, on a scale up to the peak. Heights are rounded up, so only zero gets the lowest."""
+    if not any(values):
         return ""
+    peak = max(peak, *values)
     steps = len(_BAR_GLYPHS) - 1
     return "".join(_BAR_GLYPHS[(value * steps + peak - 1) // peak] for value in values)
 
@@ -171,5 +171,9 @@ def activity(row: Row, now: float) -> Activity:
 
 def breadcrumb(branch: Branch, depth: int = 3) -> str:
     """Returns the thread's label after those of its nearest ancestors, as in `shop/search/reindex`."""
-    labels = [ancestor.row.label for ancestor in islice(branch.lineage(), depth)]
+    if branch.parent is None:
+        return branch.row.caption
+    rows = [ancestor.row for ancestor in islice(branch.lineage(), depth)]
+    # The title of a session would push the thread's own name out of sight.
+    labels = [row.label if row.parent else row.label.partition(": ")[0] for row in rows]
     return "/".join(reversed(labels))

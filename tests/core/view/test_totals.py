@@ -14,7 +14,8 @@ from tower.ui.tree.fold_sort import SORTS, Arrangement
 def picture(lines):
     def sums(branch):
         figures = [round(figure, 6) for figure in branch.figures]
-        return figures, +branch.states, branch.files, branch.conflicts, branch.conflicts_below
+        worst = branch.worst_below and branch.worst_below.row.id
+        return figures, +branch.states, branch.files, branch.conflicts, branch.conflicts_below, worst
 
     return [(line.key, line.guide, line.folded, line.title, sums(line.sums)) for line in lines]
 

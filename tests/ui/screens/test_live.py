@@ -44,10 +44,10 @@ def test_picture(snap_compare, size, name):
     ("name", "thread", "key", "words"),
     [
         ("tree", "migrate", "escape", "wave 2 of 6"),
-        ("draft", "migrate", "w", "Type N"),
+        ("form", "migrate", "w", "Waves on migrate"),
         ("load", "route-06", "enter enter", "peak"),
     ],
-    ids=["tree", "draft", "load"],
+    ids=["tree", "form", "load"],
 )
 def test_picture_of_waves(snap_compare, size, name, thread, key, words):
     async def arrive(pilot):
@@ -55,7 +55,7 @@ def test_picture_of_waves(snap_compare, size, name, thread, key, words):
         await pilot.press(*key.split())
         await shows(pilot, words)
         await settles(pilot)
-        if name == "draft":
+        if name == "form":
             await shows(pilot, "Starting the 16")
             pilot.app.focused.cursor_blink = False
 

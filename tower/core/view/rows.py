@@ -79,7 +79,7 @@ def row(
         title=thread.title,
         branch=thread.branch,
         cost_doubt=line(thread.cost_doubt),
-        prompt=_start_of(thread.prompt),
+        prompt=_start_of(unwrapped(thread.prompt)),
         first_prompt="" if position.has_parent or thread.task == thread.prompt else _start_of(thread.task),
         answer=_start_of(ending.answer or ending.error) if ending else "",
         active_at=max(thread.active_at, thread.born, since if state in ENDED else 0),
@@ -112,4 +112,5 @@ def texts(thread: Thread, classify: Callable[[Call], ToolClass | None]) -> Detai
         logs=tuple(line(log.path, 1000) for log in thread.logs.values()),
         commands=thread.commands,
         startup="",
+        prompt="" if thread.prompt == thread.task else unwrapped(thread.prompt),
     )

@@ -3,13 +3,14 @@
 from bisect import insort
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from heapq import nsmallest
 from operator import add, attrgetter, sub
 from typing import Any, get_args
 from weakref import ref
 
 from tower.core.conflicts import Conflict
 from tower.core.states import ENDED, State
-from tower.core.verdicts import GRAVE
+from tower.core.verdicts import FLAWS, GRAVE
 from tower.core.view.types import Row, View, differing
 
 _MAX_INCREMENTAL_ROWS = 100
@@ -18,6 +19,9 @@ _MAX_INCREMENTAL_ROWS = 100
 # Most threads have no children, and share these counters. So a branch's `states` is replaced, and never changed.
 _NO_STATES: Counter[State] = Counter()
 _SINGLE_STATES: dict[State, Counter[State]] = {state: Counter([state]) for state in get_args(State)}
+
+_BROKEN_OFF = "failed", "lost"
+_FLAWS_IN_ORDER = *_BROKEN_OFF, *FLAWS, ""
 
 _spawn_order = attrgetter("born", "id")
 _tree_position = attrgetter("parent", "born")
@@ -39,12 +43,24 @@ def _own_states(row: Row | None) -> Counter[State]:
     return _NO_STATES if row is None or row.unread else _SINGLE_STATES[row.state]
 
 
+def flaw(row: Row) -> str:
+    """Returns the worst that is known of a thread's work: a verdict, or else the state of one that broke off."""
+    if row.state in _BROKEN_OFF and "unfinished" in row.verdicts:
+        return row.state
+    return next((verdict for verdict in row.verdicts if verdict in FLAWS), "")
+
+
+def _by_flaw(branch: "Branch") -> tuple[int, float, str]:
+    return _FLAWS_IN_ORDER.index(flaw(branch.row)), branch.row.born, branch.row.id
+
+
 class Branch:
     """A Branch is one thread's row, with its children and the sums over its whole subtree."""
 
     __slots__ = (
         "__weakref__",
         "_paths",
+        "_worst_below",
         "children",
         "conflicts",
         "conflicts_below",
@@ -72,6 +88,8 @@ class Branch:
         """These are the hosts and paths of the files in conflict in the whole subtree, which a fold would hide."""
         self._paths: set[str] | None = None
         """The paths that the subtree has written are collected only once `files` is asked for."""
+        self._worst_below: list[Branch] | None = None
+        """This holds the result of `worst_below`, or nothing, once that has been asked for."""
 
     @property
     def tokens(self) -> int:
@@ -109,6 +127,21 @@ class Branch:
         if self.children and self._paths is None:
             self._paths = {file.path for branch in self.walk() for file in branch.row.files}
         return len(self.row.files if self._paths is None else self._paths)
+
+    @property
+    def worst_below(self) -> "Branch | None":
+        """This is the descendant whose work has the worst flaw, if any has one."""
+        if self._worst_below is None:
+            flawed = (branch for branch in self.walk()[1:] if branch.row.verdicts and flaw(branch.row))
+            self._worst_below = nsmallest(1, flawed, key=_by_flaw)
+        return self._worst_below[0] if self._worst_below else None
+
+    def _note_flaw(self, descendant: "Branch", is_flawed: bool) -> None:
+        """Takes the news that a descendant's flaw has changed."""
+        if self._worst_below is None or descendant in self._worst_below:
+            self._worst_below = None
+        elif is_flawed:
+            self._worst_below = nsmallest(1, [*self._worst_below, descendant], key=_by_flaw)
 
     @property
     def parent(self) -> "Branch | None":
@@ -279,7 +312,11 @@ class Outline:
         new_states = _own_states(new)
         old_paths = {file.path for file in old.files} if old else set()
         new_paths = {file.path for file in new.files} if new else set()
+        old_flaw = flaw(old) if old else ""
+        new_flaw = flaw(new) if new else ""
         for ancestor in branch.lineage():
+            if old_flaw != new_flaw and ancestor is not branch:
+                ancestor._note_flaw(branch, bool(new_flaw))
             ancestor.figures = tuple(map(add, ancestor.figures, difference))
             if old_states is not new_states:
                 ancestor.states = ancestor.states - old_states + new_states

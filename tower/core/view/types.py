@@ -96,6 +96,12 @@ class Row(Struct, frozen=True, gc=False):
     """This many messages have yet to reach it. A replay leaves it at 0."""
 
     @property
+    def caption(self) -> str:
+        """This is the label, to which a session adds its title or else the start of its latest prompt."""
+        about = "" if self.parent else self.title or self.prompt
+        return self.label if about[:40] in self.label else f"{self.label}: {about}"
+
+    @property
     def state_word(self) -> str:
         """This is the state as people are shown it, which tells an open session from one that has exited."""
         if self.state == "done" and self.is_open:
@@ -245,4 +251,6 @@ class Detail(Struct, frozen=True):
     commands: tuple[str, ...]
     startup: str
     """This says what it costs to start its children."""
+    prompt: str = ""
+    """This is the latest prompt, if there has been another since the task."""
     messages: tuple[AgentMessage, ...] = ()

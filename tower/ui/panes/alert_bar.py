@@ -6,11 +6,11 @@ from tower import keymap
 from tower.core.alerts.kinds import Alert, Kind
 from tower.core.text import age, line
 from tower.core.view.totals import Outline
-from tower.core.view.types import Overview
 from tower.ui.cells import breadcrumb, divider, fit, spread
 from tower.ui.keys import ActiveKeys
 from tower.ui.panes import hosts
 from tower.ui.theme.styles import Role, fg
+from tower.ui.tree.widget import ThreadTree
 
 _MAX_VISIBLE_ALERTS = 3
 _WIDE_MIN_WIDTH = 100
@@ -37,19 +37,17 @@ _TAGS: dict[Kind, tuple[str, Role]] = {
 }
 
 
-def lines(
-    overview: Overview, current: int | None, outline: Outline, keys: ActiveKeys, now: float, width: int
-) -> list[Text]:
+def lines(tree: ThreadTree, current: int | None, keys: ActiveKeys, now: float, width: int) -> list[Text]:
     """Draws the live bar. `current` is the index of the alert that the operator last jumped to, which stays visible."""
-    alerts = overview.alerts
+    alerts = tree.overview.alerts
     if not alerts:
         return []
     title = Text(f"NEEDS YOU {len(alerts)}", fg("attention", bold=True))
     bar = [divider(title, keys.hint(keymap.NEXT_ALERT, "{} next"), width)]
     conflict = current_conflict(alerts, current)
     for alert in _visible(alerts, current):
-        hints = _conflict_hints(alert, keys) if alert is conflict else _other_hints(alert, overview, keys)
-        bar.append(_alert_line(alert, hints, outline, now, width))
+        hints = _conflict_hints(alert, keys) if alert is conflict else _other_hints(alert, tree, keys)
+        bar.append(_alert_line(alert, hints, tree.outline, now, width))
     return bar
 
 
@@ -81,11 +79,15 @@ def _conflict_hints(conflict: Alert, keys: ActiveKeys) -> str:
     return " ".join(filter(None, hints))
 
 
-def _other_hints(alert: Alert, overview: Overview, keys: ActiveKeys) -> str:
+def _other_hints(alert: Alert, tree: ThreadTree, keys: ActiveKeys) -> str:
     if alert.answerable and keys.key(keymap.ANSWER):
-        return keys.hint(keymap.NEXT_ALERT, "{}, ") + keys.hint(keymap.ANSWER, "{} answers")
+        return keys.hint(keymap.ANSWER, "{} answers")
+    # These keys act on the selection, so they are offered only once that is the alert's session.
+    if alert.kind == "turn" and tree.targets() == [alert.thread]:
+        hints = [keys.hint(keymap.TELL, "{} reply"), keys.hint(keymap.DISMISS, "{} dismiss")]
+        return "  ".join(filter(None, hints))
     if alert.kind == "unreachable":
-        for link in overview.hosts:
+        for link in tree.overview.hosts:
             if link.host == alert.host:
                 return hosts.reconnect_hint(link, keys)
     return ""

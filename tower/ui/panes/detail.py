@@ -38,7 +38,7 @@ def lines(branch: Branch | None, detail: Detail | None, now: float, width: int, 
     recent_calls = detail.calls[-_MAX_PANE_CALLS:] if detail else ()
     fields = [
         ("State", _status(row, now)),
-        ("Task", Text(line(detail.task or "?") if detail else "")),
+        _latest_prompt(detail),
         ("Calls", Text("  ·  ", fg("faint")).join(_call(call, now) for call in reversed(recent_calls))),
         ("Wrote", _files(row)),
         _last_field(row, detail),
@@ -51,7 +51,7 @@ def above_transcript(branch: Branch, status: str, now: float, width: int) -> lis
     """Draws the pane's title, the state, and one line of what is unusual. Another height would cost a new layout."""
     row = branch.row
     title = cells.divider(cells.breadcrumb(branch), _title_note(branch, width, status or "enter: read"), width)
-    fields = [(label, value) for label, value in _unusual_fields(row) if value] or [("Folder", _folder(row))]
+    fields = [(label, value) for label, value in _unusual_fields(row) if value] or [("Folder", Text(_folder(row)))]
     facts = Text("  ").join(Text.assemble((f"{label} ", fg("faint")), value) for label, value in fields)
     return [title, Text(" ") + _status(row, now), Text(" ") + facts]
 
@@ -64,7 +64,7 @@ def heading(branch: Branch, badge: Text, now: float, width: int) -> list[Text]:
         ("State", _status(row, now)),
         ("Model", Text(f"{_model(row)}, ${money(row.cost, bool(row.cost_doubt))}")),
         ("Tokens", Text(_token_counts(row))),
-        ("Folder", _folder(row)),
+        ("Folder", Text(_folder(row))),
         *_unusual_fields(row),
     ]
     return [cells.spread(title, badge + Text(" "), width), *_field_lines(fields)]
@@ -85,12 +85,18 @@ def _unusual_fields(row: Row) -> list[tuple[str, Text]]:
     ]
 
 
-def _folder(row: Row) -> Text:
-    return Text(line(row.cwd or "?") + (f" on {line(row.branch)}" if row.branch else ""))
+def _latest_prompt(detail: Detail | None) -> tuple[str, Text]:
+    if detail and detail.prompt:
+        return "Prompt", Text(line(detail.prompt))
+    return "Task", Text(line(detail.task or "?") if detail else "")
 
 
 def _files(row: Row) -> Text:
     return Text(line(listing([relative(file.path, row.cwd) for file in row.files])))
+
+
+def _folder(row: Row) -> str:
+    return line(row.cwd or "?") + (f" on {line(row.branch)}" if row.branch else "")
 
 
 def _model(row: Row) -> str:
@@ -139,6 +145,7 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
         ("State", _status(row, now)),
         ("Error", Text(prose(detail.error), fg("danger")) if detail else ""),
         ("Task", prose(detail.task or "?") if detail else ""),
+        ("Prompt", prose(detail.prompt) if detail else ""),
         ("Answer", prose(detail.answer) if detail else ""),
         ("Model", _model(row)),
         ("Tokens", _token_counts(row)),
@@ -153,7 +160,7 @@ def page(branch: Branch, detail: Detail | None, now: float) -> RenderableType:
         ("Control", row.control_reason),
         ("Calls", Group(*calls) if calls else ""),
         ("Wrote", "\n".join(map(line, files))),
-        ("Folder", line(row.cwd or "?")),
+        ("Folder", _folder(row)),
         ("Log", "\n".join([size(row.log_bytes) + skipped, *logs])),
         ("Id", line(row.id) + (f"  in process {row.pid}" if row.pid else "")),
     ]

@@ -1,5 +1,9 @@
 """The header shows the totals in two lines. Lines for the hosts and for the limits follow where there are any."""
 
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.style import Style
 from rich.text import Text
 
 from tower import keymap
@@ -9,7 +13,7 @@ from tower.core.states import BRIEF
 from tower.core.text import count, line, money, short, size
 from tower.core.view.hosts import qualified
 from tower.core.view.totals import Outline
-from tower.core.view.types import Overview, View
+from tower.core.view.types import OrderStatus, Overview, View
 from tower.ui.cells import gauge, sparkline, spread
 from tower.ui.keys import ActiveKeys
 from tower.ui.panes import hosts
@@ -45,15 +49,24 @@ def _thread_counts(threads: int, outline: Outline, is_wide: bool, room: int) -> 
     text = Text.assemble((" tower ", fg("accent", bold=True)), f" {count(threads, 'thread')}")
     if not outline.roots:
         return text
-    states = outline.total.states
-    for state, abbreviation in BRIEF.items():
-        if not states[state]:
-            continue
-        words = f"  {states[state]} {state if is_wide else abbreviation}"
+    for words, style in _counts_by_state(outline, is_wide):
         if text.cell_len + len(words) >= room:
             break
-        text.append(words, state_style(state))
+        text.append(words, style)
     return text
+
+
+def _counts_by_state(outline: Outline, is_wide: bool) -> Iterator[tuple[str, Style]]:
+    """Open sessions are counted apart from the threads that are done, and right after the questions."""
+    open_sessions = Counter([root.row.state_word for root in outline.roots if root.row.is_open])
+    states = outline.total.states - Counter({"done": open_sessions["your turn"] + open_sessions["idle"]})
+    for state, abbreviation in BRIEF.items():
+        if state == "done" and open_sessions["idle"]:
+            yield f"  {open_sessions['idle']} idle", fg("text")
+        if states[state]:
+            yield f"  {states[state]} {state if is_wide else abbreviation}", state_style(state)
+        if state == "asking" and open_sessions["your turn"]:
+            yield f"  {open_sessions['your turn']} your turn", fg("attention", bold=True)
 
 
 def _spend(overview: Overview, outline: Outline, today: SpendTotal | None, is_wide: bool, room: int) -> Text:
@@ -120,7 +133,7 @@ def _notice(overview: Overview, outline: Outline, keys: ActiveKeys) -> Text:
     orders = {
         (status.target, status.order.key): status.order
         for status in overview.orders
-        if status.order.source != "default"
+        if status.order.source != "default" and not _is_on_ended_swarm(status, outline)
     }
     if len(orders) == 1:
         (order,) = orders.values()
@@ -132,3 +145,14 @@ def _notice(overview: Overview, outline: Outline, keys: ActiveKeys) -> Text:
     if overview.older:
         return Text(f"{count(overview.older, 'older swarm')}{keys.hint(keymap.OLDER, ' ({} shows)')} ", fg("faint"))
     return Text()
+
+
+def _is_on_ended_swarm(status: OrderStatus, outline: Outline) -> bool:
+    """Such an order stands on, since a thread can be resumed, but it is no news."""
+    if status.order.scope.kind != "thread":
+        return False
+    branch = outline.branches.get(status.target)
+    if branch is None:
+        return True
+    *_, root = branch.lineage()
+    return not (root.live or root.row.client)

@@ -71,15 +71,19 @@ class BaseScreen(Screen[None]):
     # Drawing
 
     def show_message(self, words: str, role: Role = "held") -> None:
-        """Shows the words above the footer for a few seconds."""
+        """Shows the words above the footer until the next key, or for a few seconds."""
         self._message = Text(line(words, 400), fg(role))
         self._message_expires_at = self._clock() + _MESSAGE_DURATION_S
         self._redraw()
 
+    def clear_message(self) -> None:
+        if self._current_message():
+            self._message_expires_at = self._clock()
+            self._redraw()
+
     def _current_message(self) -> Text | None:
         return self._message if self._clock() < self._message_expires_at else None
 
-    @cached_property
     def _footer_hints(self) -> list[cells.KeyHint]:
         hints = self.KEY_GUIDE.footer_hints(self.keys)
         if self._can_go_back:
@@ -92,7 +96,7 @@ class BaseScreen(Screen[None]):
             wrapped = message.wrap(self.app.console, width - 2)
             lines = [Text(" ") + part for part in wrapped[:_MAX_MESSAGE_LINES]]
         if self._prompt.mode is None:
-            lines.append(cells.hints(self._footer_hints, width))
+            lines.append(cells.hints(self._footer_hints(), width))
         return lines
 
     def _redraw(self) -> None:
@@ -103,6 +107,7 @@ class BaseScreen(Screen[None]):
             self.app.screen.redraw()
 
     def on_mount(self) -> None:
+        self.app.key_pressed.subscribe(self, lambda _: self.clear_message(), immediate=True)
         self._scroller.focus()
         self.set_interval(1, self._update_ages)
 

@@ -11,7 +11,6 @@ from tower.core.control import HookStatus
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.orders.parse import parse
-from tower.core.orders.types import Kind
 from tower.core.states import ENDED
 from tower.core.text import listing
 from tower.core.view.totals import Branch
@@ -24,7 +23,7 @@ from tower.ui.dialogs.inbox import Inbox, asking
 from tower.ui.dialogs.page import Page, message_page
 from tower.ui.dialogs.tell import KillReasonDialog, TellDialog
 from tower.ui.screens.base import BaseScreen
-from tower.ui.screens.drafts import SELECTION_TARGET
+from tower.ui.screens.order_forms import SELECTION_TARGET
 from tower.ui.tree.lines import ALL_TARGET
 from tower.ui.tree.widget import ThreadTree
 
@@ -46,11 +45,11 @@ class Controls:
     # Orders
 
     def toggle_pause(self) -> None:
-        is_stopped = self._selection_has_order("pause", "kill")
+        is_stopped = self._tree.selection_has_order("pause", "kill")
         self._give_to_selection(lambda target: Intent("resume" if is_stopped else "pause", target))
 
     def toggle_pause_all(self) -> None:
-        self.give(Intent("pause", ALL_TARGET, off=self._has_order(ALL_TARGET, "pause")))
+        self.give(Intent("pause", ALL_TARGET, off=self._tree.has_order(ALL_TARGET, "pause")))
 
     def step_throttle(self, step: int) -> None:
         self._give_to_selection(lambda target: Intent("throttle", target, by=step))
@@ -63,18 +62,18 @@ class Controls:
         self._give_to_selection(lambda target: Intent("throttle", target, off=is_auto, auto=not is_auto))
 
     def toggle_serialize(self) -> None:
-        is_serialized = self._selection_has_order("serialize")
+        is_serialized = self._tree.selection_has_order("serialize")
         self._give_to_selection(lambda target: Intent("serialize", target, off=is_serialized))
 
     def toggle_protect(self) -> None:
-        is_protected = self._selection_has_order("guard")
+        is_protected = self._tree.selection_has_order("guard")
         self._give_to_selection(lambda target: Intent("guard", target, off=is_protected))
 
     def give(self, *intents: Intent) -> None:
         self._start(self._send([msg.Give(intent) for intent in intents]))
 
-    def give_typed(self, text: str) -> None:
-        self._start(self._give_typed(text, self._tree.targets()))
+    def give_typed(self, text: str, selection: list[str]) -> None:
+        self._start(self._give_typed(text, selection))
 
     async def _give_typed(self, text: str, selection: list[str]) -> None:
         intent = parse(text)
@@ -103,15 +102,8 @@ class Controls:
             self._screen.show_message(_NO_SELECTION, "warning")
         return targets
 
-    def _has_order(self, target: str, *kinds: Kind) -> bool:
-        return any(status.order.kind in kinds for status in self._tree.orders_on(target))
-
     def _has_auto_throttle(self, target: str) -> bool:
         return any(status.order.is_adaptive for status in self._tree.orders_on(target))
-
-    def _selection_has_order(self, *kinds: Kind) -> bool:
-        """Says whether every selected target has an order of one of these kinds."""
-        return all(self._has_order(target, *kinds) for target in self._tree.targets())
 
     # Requests that open a dialog first
 

@@ -15,15 +15,15 @@ from tower.ui.keys import ActiveKeys
 from tower.ui.theme.styles import fg
 
 
-class _Labelled:
-    """A _Labelled entry lists the keys of one or more actions under one label, in place of their descriptions."""
+class Labelled:
+    """A Labelled entry lists the keys of one or more actions under one label, in place of their descriptions."""
 
     def __init__(self, label: str, *actions: Action) -> None:
         self.label = label
         self.actions = actions
 
 
-_Entries = Sequence[Action | _Labelled]
+_Entries = Sequence[Action | Labelled]
 
 
 class KeyGuide(NamedTuple):
@@ -34,10 +34,10 @@ class KeyGuide(NamedTuple):
     help_notes: str
 
     def footer_hints(self, keys: ActiveKeys) -> list[KeyHint]:
-        return _hints(self.footer, keys)
+        return hints(self.footer, keys)
 
     def help_page(self, keys: ActiveKeys) -> RenderableType:
-        columns = [hints for entries in self.help_columns if (hints := _hints(entries, keys))]
+        columns = [listed for entries in self.help_columns if (listed := hints(entries, keys))]
         table = Table.grid(padding=(0, 1))
         for _ in columns:
             table.add_column(style=fg("accent", bold=True), justify="right", no_wrap=True)
@@ -47,56 +47,49 @@ class KeyGuide(NamedTuple):
         return Group(table, Text(), Text(self.help_notes, fg("faint")))
 
 
-def _hints(entries: _Entries, keys: ActiveKeys) -> list[KeyHint]:
+def hints(entries: _Entries, keys: ActiveKeys) -> list[KeyHint]:
     """Leaves out each action that has no key. A shared label would then mislead, so the rest are listed singly."""
-    hints = []
+    found = []
     for entry in entries:
-        actions = entry.actions if isinstance(entry, _Labelled) else (entry,)
+        actions = entry.actions if isinstance(entry, Labelled) else (entry,)
         bound = [action for action in actions if keys.key(action)]
-        if isinstance(entry, _Labelled) and len(bound) == len(actions):
-            hints.append((" ".join(keys.key(action) for action in bound), entry.label))
+        if isinstance(entry, Labelled) and len(bound) == len(actions):
+            found.append((" ".join(keys.key(action) for action in bound), entry.label))
         else:
-            hints += [(keys.key(action), action.description) for action in bound]
-    return hints
+            found += [(keys.key(action), action.description) for action in bound]
+    return found
 
 
-_MOVE = _Labelled("down, up, top, bottom", k.DOWN, k.UP, k.TOP, k.BOTTOM)
-_FOLD = _Labelled("fold, unfold", k.FOLD, k.UNFOLD)
-_BACK = _Labelled("back", k.BACK)
+_MOVE = Labelled("down, up, top, bottom", k.DOWN, k.UP, k.TOP, k.BOTTOM)
+_FOLD = Labelled("fold, unfold", k.FOLD, k.UNFOLD)
+_BACK = Labelled("back", k.BACK)
 _APP_ACTIONS = (k.THEME, k.PALETTE, k.HELP, k.QUIT)
 
 LIVE = KeyGuide(
+    # What can be done to the selection comes before these: see `footer.py`.
     footer=(
-        _Labelled("pause", k.PAUSE),
-        _Labelled("throttle", k.SLOWER, k.FASTER),
-        _Labelled("serial", k.SERIALIZE),
-        _Labelled("kill", k.KILL),
-        _Labelled("waves", k.WAVES),
-        _Labelled("budget", k.BUDGET),
-        _Labelled("undo", k.UNDO),
-        _Labelled("pane", k.PANE),
-        _Labelled("diff", k.REVIEW),
-        _Labelled("files", k.FILES),
-        _Labelled("replay", k.REPLAY),
-        _Labelled("filter", k.FILTER),
-        _Labelled("orders", k.ORDERS),
-        _Labelled("sort", k.SORT),
-        _Labelled("older", k.OLDER),
-        _Labelled("quit", k.QUIT),
-        _Labelled("help", k.HELP),
+        Labelled("filter", k.FILTER),
+        Labelled("undo", k.UNDO),
+        Labelled("files", k.FILES),
+        Labelled("replay", k.REPLAY),
+        Labelled("orders", k.ORDERS),
+        Labelled("sort", k.SORT),
+        Labelled("older", k.OLDER),
+        Labelled("quit", k.QUIT),
+        Labelled("help", k.HELP),
     ),
     help_columns=(
         (
-            _Labelled("pause or resume: subtree, all", k.PAUSE, k.PAUSE_ALL),
-            _Labelled("throttle: fewer, more, off", k.SLOWER, k.FASTER, k.UNTHROTTLE),
+            Labelled("pause or resume: subtree, all", k.PAUSE, k.PAUSE_ALL),
+            Labelled("throttle: fewer, more, off", k.SLOWER, k.FASTER, k.UNTHROTTLE),
             k.AUTO,
             k.SERIALIZE,
-            _Labelled("kill, send a message", k.KILL, k.TELL),
+            Labelled("kill, send a message", k.KILL, k.TELL),
             k.WAVES,
             k.BUDGET,
             k.TOOLS,
             k.PROTECT,
-            _Labelled("conflict: protect, serial, merge", k.CONFLICT_PROTECT, k.CONFLICT_SERIALIZE, k.CONFLICT_MERGE),
+            Labelled("conflict: protect, serial, merge", k.CONFLICT_PROTECT, k.CONFLICT_SERIALIZE, k.CONFLICT_MERGE),
             k.UNDO,
             k.PROCESS,
             k.ANSWER,
@@ -110,10 +103,10 @@ LIVE = KeyGuide(
             k.NEXT_ALERT,
             k.DISMISS,
             k.PANE,
-            _Labelled("read; transcript on or off", k.DETAIL, k.TRANSCRIPT),
+            Labelled("read; transcript on or off", k.DETAIL, k.TRANSCRIPT),
             k.REVIEW,
-            _Labelled("files, orders, hosts", k.FILES, k.ORDERS, k.HOSTS),
-            _Labelled("past swarms, rewind, spend", k.REPLAY, k.REWIND, k.SPEND),
+            Labelled("files, orders, hosts", k.FILES, k.ORDERS, k.HOSTS),
+            Labelled("past swarms, rewind, spend", k.REPLAY, k.REWIND, k.SPEND),
             k.FILTER,
             k.SORT,
             k.OLDER,
@@ -123,37 +116,37 @@ LIVE = KeyGuide(
     ),
     help_notes="""\
 Figures are sums over each subtree. ? is unknown, !1 a write conflict.
-GATE: open (no order of its own), watch (no control), 2/3 (slots in use).
+GATE: watch (no control), 2/3 (slots in use), blank (no order of its own).
 Holds outlast a crash of the daemon, but not `tower daemon stop`.""",
 )
 
 REPLAY = KeyGuide(
     footer=(
-        _Labelled("play", k.PLAY),
-        _Labelled("seek", k.SEEK_BACK, k.SEEK_ON),
-        _Labelled("mark", k.NEXT_MARK),
-        _Labelled("lanes", k.LANES),
+        Labelled("play", k.PLAY),
+        Labelled("seek", k.SEEK_BACK, k.SEEK_ON),
+        Labelled("mark", k.NEXT_MARK),
+        Labelled("lanes", k.LANES),
         _BACK,
-        _Labelled("speed", k.PLAY_SLOWER, k.PLAY_FASTER),
-        _Labelled("step", k.STEP_BACK, k.STEP_ON),
-        _Labelled("idle", k.IDLE),
-        _Labelled("files", k.FILES),
-        _Labelled("orders", k.ORDERS),
-        _Labelled("filter", k.FILTER),
-        _Labelled("sort", k.SORT),
-        _Labelled("quit", k.QUIT),
-        _Labelled("help", k.HELP),
+        Labelled("speed", k.PLAY_SLOWER, k.PLAY_FASTER),
+        Labelled("step", k.STEP_BACK, k.STEP_ON),
+        Labelled("idle", k.IDLE),
+        Labelled("files", k.FILES),
+        Labelled("orders", k.ORDERS),
+        Labelled("filter", k.FILTER),
+        Labelled("sort", k.SORT),
+        Labelled("quit", k.QUIT),
+        Labelled("help", k.HELP),
     ),
     help_columns=(
         (
             k.PLAY,
-            _Labelled("seek back, forward; or click", k.SEEK_BACK, k.SEEK_ON),
-            _Labelled("seek by a tenth", k.LEAP_BACK, k.LEAP_ON),
-            _Labelled("go to the start, the end", k.START, k.END),
-            _Labelled("next mark, previous mark", k.NEXT_MARK, k.LAST_MARK),
+            Labelled("seek back, forward; or click", k.SEEK_BACK, k.SEEK_ON),
+            Labelled("seek by a tenth", k.LEAP_BACK, k.LEAP_ON),
+            Labelled("go to the start, the end", k.START, k.END),
+            Labelled("next mark, previous mark", k.NEXT_MARK, k.LAST_MARK),
             k.LANES,
-            _Labelled("slower, faster: 0.5x to 1000x", k.PLAY_SLOWER, k.PLAY_FASTER),
-            _Labelled("one event back, forward", k.STEP_BACK, k.STEP_ON),
+            Labelled("slower, faster: 0.5x to 1000x", k.PLAY_SLOWER, k.PLAY_FASTER),
+            Labelled("one event back, forward", k.STEP_BACK, k.STEP_ON),
             k.IDLE,
             _BACK,
         ),
@@ -163,30 +156,30 @@ REPLAY = KeyGuide(
 )
 
 _READ_FOOTER = (
-    _Labelled("details", k.DETAIL),
-    _Labelled("find", k.FILTER),
-    _Labelled("fold", k.TOGGLE_FOLD),
+    Labelled("details", k.DETAIL),
+    Labelled("find", k.FILTER),
+    Labelled("fold", k.TOGGLE_FOLD),
     _BACK,
-    _Labelled("follow", k.BOTTOM),
-    _Labelled("copy", k.COPY),
-    _Labelled("pager", k.PAGER),
-    _Labelled("match", k.NEXT_MATCH, k.LAST_MATCH),
-    _Labelled("unfold all", k.UNFOLD_ALL),
-    _Labelled("help", k.HELP),
+    Labelled("follow", k.BOTTOM),
+    Labelled("copy", k.COPY),
+    Labelled("pager", k.PAGER),
+    Labelled("match", k.NEXT_MATCH, k.LAST_MATCH),
+    Labelled("unfold all", k.UNFOLD_ALL),
+    Labelled("help", k.HELP),
 )
 _READ_HELP = (
-    _Labelled("down, up, start", k.DOWN, k.UP, k.TOP),
-    _Labelled("go to the end, and follow", k.BOTTOM),
-    _Labelled("find; esc clears", k.FILTER),
-    _Labelled("next match, previous match", k.NEXT_MATCH, k.LAST_MATCH),
-    _Labelled("fold, unfold, either", k.FOLD, k.UNFOLD, k.TOGGLE_FOLD),
+    Labelled("down, up, start", k.DOWN, k.UP, k.TOP),
+    Labelled("go to the end, and follow", k.BOTTOM),
+    Labelled("find; esc clears", k.FILTER),
+    Labelled("next match, previous match", k.NEXT_MATCH, k.LAST_MATCH),
+    Labelled("fold, unfold, either", k.FOLD, k.UNFOLD, k.TOGGLE_FOLD),
     k.UNFOLD_ALL,
     k.COPY,
     k.PAGER,
 )
 _READ_APP_HELP = (
-    _Labelled("details of the thread", k.DETAIL),
-    _Labelled("back", k.BACK, k.QUIT),
+    Labelled("details of the thread", k.DETAIL),
+    Labelled("back", k.BACK, k.QUIT),
     k.THEME,
     k.PALETTE,
     k.HELP,
@@ -199,23 +192,23 @@ READ = KeyGuide(
 )
 
 LIVE_READ = KeyGuide(
-    footer=(_Labelled("tell", k.TELL), _Labelled("answer", k.ANSWER), *_READ_FOOTER),
+    footer=(Labelled("tell", k.TELL), Labelled("answer", k.ANSWER), *_READ_FOOTER),
     help_columns=(_READ_HELP, (k.TELL, k.ANSWER, k.PANE, k.REVIEW, *_READ_APP_HELP)),
     help_notes="A search covers the whole log, with the output of every call.",
 )
 
 SWARM_LIST = KeyGuide(
     footer=(
-        _Labelled("replay", k.OPEN),
-        _Labelled("search", k.FILTER),
-        _Labelled("next match", k.NEXT_MATCH),
-        _Labelled("sort", k.SORT),
+        Labelled("replay", k.OPEN),
+        Labelled("search", k.FILTER),
+        Labelled("next match", k.NEXT_MATCH),
+        Labelled("sort", k.SORT),
         _BACK,
-        _Labelled("quit", k.QUIT),
-        _Labelled("help", k.HELP),
+        Labelled("quit", k.QUIT),
+        Labelled("help", k.HELP),
     ),
     help_columns=(
-        (k.OPEN, _MOVE, _Labelled("search; esc clears", k.FILTER), k.NEXT_MATCH, k.LAST_MATCH, k.SORT, _BACK),
+        (k.OPEN, _MOVE, Labelled("search; esc clears", k.FILTER), k.NEXT_MATCH, k.LAST_MATCH, k.SORT, _BACK),
         _APP_ACTIONS,
     ),
     help_notes="""\
@@ -225,14 +218,14 @@ agents' words, commands, paths and titles. The replay opens at the hit.""",
 
 SPEND = KeyGuide(
     footer=(
-        _Labelled("full tables", k.TABLES),
-        _Labelled("day, week, month", k.SORT),
-        _Labelled("filter", k.FILTER),
+        Labelled("full tables", k.TABLES),
+        Labelled("day, week, month", k.SORT),
+        Labelled("filter", k.FILTER),
         _BACK,
-        _Labelled("quit", k.QUIT),
-        _Labelled("help", k.HELP),
+        Labelled("quit", k.QUIT),
+        Labelled("help", k.HELP),
     ),
-    help_columns=((k.TABLES, _MOVE, _Labelled("by day, week or month", k.SORT), k.FILTER, _BACK), _APP_ACTIONS),
+    help_columns=((k.TABLES, _MOVE, Labelled("by day, week or month", k.SORT), k.FILTER, _BACK), _APP_ACTIONS),
     help_notes="""\
 Dollars are estimates from list prices, even under a subscription.
 A + means that the true cost may be higher, as when a model has no price.""",

@@ -27,12 +27,14 @@ from tower.core.view.totals import Branch
 from tower.core.view.types import Detail, Overview, Row
 from tower.link import messages as msg
 from tower.link.client import Past, Source
+from tower.ui.cells import KeyHint
 from tower.ui.dialogs import orders
 from tower.ui.dialogs.chooser import Chooser
+from tower.ui.dialogs.form import Form, FormDialog
 from tower.ui.dialogs.page import Page
 from tower.ui.keys import bind
 from tower.ui.panes import alert_bar, empty, hosts
-from tower.ui.screens import drafts, key_guides
+from tower.ui.screens import footer, key_guides, order_forms
 from tower.ui.screens.controls import Controls
 from tower.ui.screens.live_read import LiveReadScreen
 from tower.ui.screens.read import ReadScreen, ThreadFacts
@@ -83,7 +85,6 @@ class LiveScreen(TreeScreen):
         """This is the alert that the operator last jumped to."""
         self._detail: Detail | None = None
         self._detail_fetch: _DetailFetch | None = None
-        self._draft_kind: drafts.DraftKind | None = None
 
     # Drawing
 
@@ -107,7 +108,7 @@ class LiveScreen(TreeScreen):
         return self._today_total.total
 
     def _alert_lines(self, width: int) -> list[Text]:
-        return alert_bar.lines(self._overview, self._alert_index, self._tree.outline, self.keys, self._clock(), width)
+        return alert_bar.lines(self._tree, self._alert_index, self.keys, self._clock(), width)
 
     def _heading_notes(self) -> list[str]:
         notes = super()._heading_notes()
@@ -139,10 +140,8 @@ class LiveScreen(TreeScreen):
     def _new_read_screen(self, facts: Callable[[], ThreadFacts]) -> ReadScreen:
         return LiveReadScreen(facts, self._clock, self._tree, self._source)
 
-    def _current_message(self) -> Text | None:
-        if self._draft_kind:
-            return Text(self._draft(self._draft_kind).advice, fg("held"))
-        return super()._current_message()
+    def _footer_hints(self) -> list[KeyHint]:
+        return key_guides.hints(footer.for_selection(self._tree), self.keys) + super()._footer_hints()
 
     # Following the source
 
@@ -204,30 +203,32 @@ class LiveScreen(TreeScreen):
         # The row may have changed in the meantime.
         self._tree.post_message(self._tree.Moved())
 
-    # The prompt for orders
+    # Orders that take some typing
 
-    def _draft(self, kind: drafts.DraftKind) -> drafts.Draft:
+    def _open_form(self, make_form: Callable[[order_forms.Selection], Form]) -> None:
         tree = self._tree
-        target = tree.selected.target if tree.selected else None
-        own_orders = tree.orders_on(target) if target else []
-        selection = drafts.Selection(tree.branch_or_wave_parent, own_orders, self._selected_detail(), self._overview)
-        return drafts.draft(kind, selection)
+        branch = tree.branch_or_wave_parent
+        # The targets are read now, since the cursor's line may be gone by the time that the form is filled in.
+        targets = tree.targets() or ([branch.row.id] if branch else [])
+        if not targets:
+            self.show_message("select a thread first", "warning")
+            return
+        if tree.marks:
+            selection = order_forms.Selection(f"{len(tree.marks)} marked", None, [], None, self._overview)
+        else:
+            name = branch.row.label if branch else "all swarms"
+            own_orders = tree.orders_on(targets[0])
+            selection = order_forms.Selection(name, branch, own_orders, self._selected_detail(), self._overview)
 
-    def _open_draft(self, kind: drafts.DraftKind) -> None:
-        self._draft_kind = kind
-        self._open_order_prompt(self._draft(kind).text)
+        def give(order: str | None) -> None:
+            if order:
+                self._controls.give_typed(order, targets)
 
-    def _open_order_prompt(self, text: str) -> None:
-        self._prompt.open("order", text, _ORDER_PLACEHOLDER)
-        self._redraw()
+        self.app.push_screen(FormDialog(make_form(selection)), give)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if self._prompt.mode == "order" and event.value.strip():
-            self._controls.give_typed(event.value)
-
-    def _close_prompt(self) -> None:
-        self._draft_kind = None
-        super()._close_prompt()
+            self._controls.give_typed(event.value, self._tree.targets())
 
     # Keys that control
 
@@ -259,13 +260,13 @@ class LiveScreen(TreeScreen):
         await self._controls.tell()
 
     def action_waves(self) -> None:
-        self._open_draft("waves")
+        self._open_form(order_forms.waves)
 
     def action_budget(self) -> None:
-        self._open_draft("budget")
+        self._open_form(order_forms.budget)
 
     def action_tools(self) -> None:
-        self._open_draft("tools")
+        self._open_form(order_forms.tools)
 
     def action_protect(self) -> None:
         self._controls.toggle_protect()
@@ -302,7 +303,8 @@ class LiveScreen(TreeScreen):
         self._controls.dismiss_turns()
 
     def action_order(self) -> None:
-        self._open_order_prompt("")
+        self._prompt.open("order", "", _ORDER_PLACEHOLDER)
+        self._redraw()
 
     def action_attach(self) -> None:
         self._controls.attach_or_detach(self._overview.hooks)

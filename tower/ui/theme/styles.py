@@ -18,7 +18,7 @@ Role = Literal[
 _STATE_ROLES: dict[State, Role] = {
     "queued": "held", "running": "good", "waiting": "waiting", "asking": "attention", "retrying": "warning",
     "held": "held", "pausing": "warning", "paused": "warning", "stopping": "danger",
-    "done": "faint", "failed": "danger", "killed": "danger", "lost": "danger", "stale": "warning",
+    "done": "faint", "failed": "danger", "killed": "faint", "lost": "danger", "stale": "warning",
 }  # fmt: skip
 
 # A process draws to one terminal, so it has one theme. Only `use` changes it.

@@ -6,22 +6,26 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from tower.core.events import Load
 from tower.core.states import ENDED, State
 from tower.core.text import age, count, line, money, short, size
-from tower.core.verdicts import GRAVE
-from tower.core.view.totals import Branch
+from tower.core.verdicts import GRAVE, WORDS
+from tower.core.view.totals import Branch, flaw
 from tower.core.view.types import OrderStatus
 from tower.ui import cells
 from tower.ui.theme.styles import fg, state_style
 from tower.ui.tree.lines import Line
 
 _ACTIVITY_MIN_SCREEN_WIDTH = 72
-_DURATION_MIN_ACTIVITY_WIDTH = 30
-_MAX_NAME_WIDTH = 44
-_RUNTIME_AND_HOST_MIN_NAME_WIDTH = 28
+_DURATION_MIN_ACTIVITY_WIDTH = 28
+_MAX_NAME_WIDTH = 56
+_MIN_CAPTION_WIDTH = 16
+_MIN_REASON_WIDTH = 12
+_MAX_PLACE_WIDTH = 12
+_FLAW_WORDS = {str(verdict): words for verdict, words in WORDS.items()} | {"cut_off": "cut off", "untested": "untested"}
 
 
 class LineContent(NamedTuple):
@@ -34,6 +38,8 @@ class LineContent(NamedTuple):
     """The first cell shows this character, for the cursor or a mark."""
     is_growing: bool
     """This says that some of the line's logs are still to be read."""
+    trend_peak: int
+    """Every line draws its trend on the scale of this, the highest burn of any swarm."""
 
     @property
     def sums(self) -> Branch:
@@ -77,27 +83,34 @@ def _state_cell(content: LineContent) -> Text:
 
 
 def _gate_cell(content: LineContent) -> Text:
+    row = content.sums.row
+    is_at_work = row.state not in (*ENDED, "stale") or row.is_open
+    if content.line.kind == "thread" and row.control == "watch" and is_at_work:
+        # This comes first, since an order on such a thread does nothing.
+        return Text("watch", fg("warning"))
     # A line can have several throttles, with different hours. The lowest active one comes last, and so wins.
     by_limit = sorted(content.orders, key=lambda status: -(status.limit or 0))
     active = {status.order.kind: status for status in by_limit if status.active}
     if "kill" in active:
         return Text("kill", fg("danger"))
     if "pause" in active:
-        return Text("pause", fg("warning", bold=True))
+        return Text("pause", fg("warning"))
     if "serialize" in active:
-        return Text("serial", fg("held", bold=True))
+        return Text("serial", fg("held"))
     if throttle := active.get("throttle"):
-        return Text(f"{throttle.in_use}/{throttle.limit}", fg("held", bold=True))
+        return Text(f"{throttle.in_use}/{throttle.limit}", fg("held"))
     if active:
-        return Text(next(iter(active)), fg("held", bold=True))
-    row = content.sums.row
-    if content.line.kind != "thread" or row.state in (*ENDED, "stale") or row.control == "past":
-        return Text()
-    return Text("watch", fg("warning")) if row.control == "watch" else Text("open", fg("faint"))
+        return Text(next(iter(active)), fg("held"))
+    return Text()
 
 
 def _tokens_cell(content: LineContent) -> Text:
-    tokens = short(content.sums.tokens)
+    sums = content.sums
+    if not sums.tokens:
+        # Only a log gives tokens, and a thread that has not started has spent none.
+        is_unknown = not sums.log_bytes and sums.states.keys() != {"queued"}
+        return Text("?" if is_unknown else "0", fg("faint"))
+    tokens = short(sums.tokens)
     return Text(f"{tokens}+" if content.is_growing else tokens)
 
 
@@ -107,7 +120,12 @@ def _burn_cell(content: LineContent) -> Text:
 
 
 def _sparkline_cell(content: LineContent) -> Text:
-    return Text(cells.sparkline(content.sums.burn), fg("accent"))
+    return Text(_trend(content), fg("waiting" if content.sums.live else "faint"))
+
+
+def _trend(content: LineContent) -> str:
+    """The line for all swarms would be off the scale, and the header has its trend."""
+    return "" if content.line.kind == "all" else cells.sparkline(content.sums.burn, content.trend_peak)
 
 
 def _cost_cell(content: LineContent) -> Text:
@@ -148,15 +166,15 @@ def _files_cell(content: LineContent) -> Text:
 
 COLUMNS = (
     Column("STATE", width=9, min_screen_width=0, cell=_state_cell, right_aligned=False),
-    Column("GATE", width=6, min_screen_width=56, cell=_gate_cell, right_aligned=False),
-    Column("TOKENS", width=6, min_screen_width=66, cell=_tokens_cell),
-    Column("/MIN", width=5, min_screen_width=0, cell=_burn_cell),
+    Column("GATE", width=6, min_screen_width=0, cell=_gate_cell, right_aligned=False),
+    Column("TOKENS", width=6, min_screen_width=56, cell=_tokens_cell),
+    Column("/MIN", width=5, min_screen_width=90, cell=_burn_cell),
     Column("5 MIN", width=5, min_screen_width=100, cell=_sparkline_cell),
-    Column("~$", width=7, min_screen_width=108, cell=_cost_cell),
+    Column("~$", width=6, min_screen_width=108, cell=_cost_cell),
     Column("CTX", width=4, min_screen_width=116, cell=_context_cell),
     Column("CPU", width=4, min_screen_width=140, cell=_cpu_cell),
     Column("MEM", width=8, min_screen_width=140, cell=_memory_cell),
-    Column("FILES", width=6, min_screen_width=0, cell=_files_cell),
+    Column("FILES", width=5, min_screen_width=44, cell=_files_cell),
 )
 
 
@@ -166,7 +184,7 @@ class ColumnRenderer:
     def __init__(self, width: int) -> None:
         self._columns = [column for column in COLUMNS if width >= column.min_screen_width]
         free = width - 2 - sum(column.width + 1 for column in self._columns)
-        self._name_width = min(_MAX_NAME_WIDTH, free // 2 - 1) if width >= _ACTIVITY_MIN_SCREEN_WIDTH else free
+        self._name_width = min(_MAX_NAME_WIDTH, free // 2 + 1) if width >= _ACTIVITY_MIN_SCREEN_WIDTH else free
         self._activity_width = free - self._name_width - 2
         self._shows_duration = self._activity_width >= _DURATION_MIN_ACTIVITY_WIDTH
 
@@ -188,13 +206,13 @@ class ColumnRenderer:
             activity = age(now - sums.row.since)
         shape = entry.kind, entry.guide, entry.folded, entry.title
         figures = sums.row, sums.figures, sums.states, sums.files, sums.conflicts, sums.conflicts_below
-        return self, shape, content.orders, content.marker, content.is_growing, figures, activity
+        below = _trend(content), _flaw_below(entry)
+        return self, shape, content.orders, content.marker, content.is_growing, figures, activity, below
 
     def draw(self, content: LineContent, now: float) -> Text:
         reason, duration = _activity(content, now)
-        has_grave_verdict = content.line.kind == "thread" and not GRAVE.isdisjoint(content.sums.row.verdicts)
         activity = cells.spread(
-            Text(reason, fg("danger") if has_grave_verdict else ""),
+            _styled_reason(reason, content.line, self._activity_width - len(duration) - 2),
             Text(duration if self._shows_duration else "", fg("faint")),
             self._activity_width - 1,
         )
@@ -205,7 +223,7 @@ class ColumnRenderer:
             Text(),
             activity,
         ]
-        return Text(" ", fg("text" if content.sums.live else "faint")).join(parts)
+        return Text(" ", fg("text" if content.sums.live or _is_open(content.line) else "faint")).join(parts)
 
 
 @lru_cache(maxsize=4)
@@ -234,13 +252,16 @@ def name_cell(entry: Line, width: int) -> Text:
     if row.parent:
         return cells.fit(text.append(line(row.label)), width)
 
-    # A root also says where it runs, and a long label is cut to leave room for that.
-    place = line(row.host, 12) or row.runtime
-    if row.host and width >= _RUNTIME_AND_HOST_MIN_NAME_WIDTH:
-        place = f"{row.runtime} {place}"
-    label = Text(line(row.label), "bold")
-    label.truncate(max(4, width - len(place) - 3), overflow="ellipsis")
-    return cells.fit(text + label + Text(f" {place}", fg("faint")), width)
+    # A root also says where it runs. A long caption is cut for the host and the branch, but not for the runtime.
+    room = width - text.cell_len
+    caption = Text(line(row.caption), "bold")
+    places = [line(place, _MAX_PLACE_WIDTH) for place in (row.host, row.branch) if place]
+    needed = sum(cell_len(place) + 1 for place in places)
+    if min(caption.cell_len, 2 * _MIN_CAPTION_WIDTH) + needed + len(row.runtime) + 1 <= room:
+        places.insert(0, row.runtime)
+        needed += len(row.runtime) + 1
+    caption.truncate(max(room - needed, min(_MIN_CAPTION_WIDTH, room * 2 // 3)), overflow="ellipsis")
+    return cells.fit(text + caption + Text("".join(f" {place}" for place in places), fg("faint")), width)
 
 
 def _activity(content: LineContent, now: float) -> cells.Activity:
@@ -252,10 +273,44 @@ def _activity(content: LineContent, now: float) -> cells.Activity:
         return cells.Activity(_wave_summary(entry), "")
     activity = cells.activity(sums.row, now)
     has_waves_under_way = sums.row.fanout and sums.live
-    if entry.folded and sums.row.state in ("waiting", "done") and not has_waves_under_way:
+    if entry.folded and sums.row.state in ("waiting", "done") and not (has_waves_under_way or sums.row.is_open):
         # The hidden descendants say more than the thread's own reason does.
-        return cells.Activity(_state_counts(sums.states - Counter([sums.row.state])), activity.duration)
+        counts = _state_counts(sums.states - Counter([sums.row.state]))
+        return cells.Activity(f"{activity.reason}; {counts}" if flaw(sums.row) else counts, activity.duration)
     return activity
+
+
+def _is_open(entry: Line) -> bool:
+    return entry.kind == "thread" and entry.sums.row.is_open
+
+
+def _styled_reason(reason: str, entry: Line, room: int) -> Text:
+    """Colours what needs the operator. A root leads with the worst verdict below it, unless it needs them itself."""
+    row = entry.sums.row
+    if entry.kind != "thread":
+        return Text(reason)
+    if row.state == "asking" or row.is_your_turn:
+        own = Text(reason, fg("attention"))
+    else:
+        own = Text(reason, fg("danger") if not (GRAVE.isdisjoint(row.verdicts) or row.is_open) else "")
+    words, is_grave = _flaw_below(entry)
+    if not words or row.state == "asking":
+        return own
+    below = Text(words, fg("danger") if is_grave else "")
+    return Text.assemble(below, " · ", own) if below.cell_len + _MIN_REASON_WIDTH <= room else below
+
+
+def _flaw_below(entry: Line) -> tuple[str, bool]:
+    """Returns a root's words for the worst verdict below it, and whether that is grave."""
+    worst = entry.sums.worst_below if entry.kind == "thread" and entry.sums.parent is None else None
+    if worst is None:
+        return "", False
+    found = flaw(worst.row)
+    is_grave = found in GRAVE or found == worst.row.state
+    # A lesser flaw is news only once the swarm has ended.
+    if not is_grave and (entry.sums.live or entry.sums.row.is_open or flaw(entry.sums.row)):
+        return "", False
+    return f"{_FLAW_WORDS.get(found, found)}: {worst.row.label}", is_grave
 
 
 def _wave_summary(group: Line) -> str:

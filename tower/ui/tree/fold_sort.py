@@ -19,7 +19,7 @@ _MIN_ID_MATCH_LENGTH = 6
 # A parent can have tens of thousands of children, so the loops over them use these getters and run in C.
 _is_settled = attrgetter("is_settled")
 _has_conflicts = attrgetter("conflicts_below")
-_layout_fields = attrgetter("state", "unread", "verdicts", "wave", "fanout")
+_layout_fields = attrgetter("state", "unread", "verdicts", "wave", "fanout", "is_open")
 """Under the default sort and with no filter, only these fields of a row can move its line."""
 
 _STATES_BY_URGENCY: tuple[State, ...] = (
@@ -27,13 +27,20 @@ _STATES_BY_URGENCY: tuple[State, ...] = (
     "stale", "killed", "done",
 )  # fmt: skip
 
+
+def _urgency(branch: Branch) -> float:
+    rank = min(map(_STATES_BY_URGENCY.index, branch.states), default=len(_STATES_BY_URGENCY))
+    # A finished turn comes right after a question.
+    return min(rank, 0.5) if branch.row.is_your_turn else rank
+
+
 DEFAULT_SORT = "start"
 SORTS: dict[str, Callable[[Branch], Any]] = {
-    # This sorts only the roots, with the live ones first and the newest on top. Children stay in spawn order.
-    DEFAULT_SORT: lambda branch: (not branch.live, -branch.row.born),
+    # This sorts only the roots, with the live and open ones first and the newest on top. Children stay in spawn order.
+    DEFAULT_SORT: lambda branch: (not (branch.live or branch.row.is_open), -branch.row.born),
     "burn": lambda branch: -branch.burn[-1],
     "tokens": lambda branch: -branch.tokens,
-    "state": lambda branch: min(map(_STATES_BY_URGENCY.index, branch.states), default=len(_STATES_BY_URGENCY)),
+    "state": _urgency,
     "name": lambda branch: branch.row.label.casefold(),
 }
 
@@ -144,7 +151,10 @@ class Arrangement:
     # Building nodes
 
     def lines(self, outline: Outline, height: int, cursor: str | None) -> Lines:
-        """Returns the lines. Finished work is folded only if `height` is too small, and never from under the cursor."""
+        """Returns the lines. Finished swarms fold, and other finished work if `height` is too small.
+
+        Nothing is folded away from under the cursor.
+        """
         is_crowded = not self.query and _outgrows(outline, height)
         inputs = outline, is_crowded, self.query, self.sort
         if inputs != self._nodes_built_for:
@@ -201,7 +211,8 @@ class Arrangement:
         if self.query:
             return False
         is_above_cursor = entry is not self._selected and entry in self._selected_lineage
-        return self.folds.get(entry.row.id, is_crowded and not entry.live and not is_above_cursor)
+        folds_when_finished = is_crowded or entry.parent is None
+        return self.folds.get(entry.row.id, folds_when_finished and not entry.live and not is_above_cursor)
 
     def _filtered_and_sorted(self, siblings: list[Branch]) -> list[Branch]:
         keeps_spawn_order = self.sort == DEFAULT_SORT and siblings and siblings[0].parent_ref
@@ -219,8 +230,9 @@ def matches_query(query: str, folded_text: str, identifier: str) -> bool:
 
 def _search_text(row: Row) -> str:
     files = [file.path.removeprefix(row.cwd) for file in row.files]
-    words = row.label, row.state, row.reason, in_words(row.verdicts), row.runtime, row.host, row.model or ""
-    return " ".join((*words, *files)).casefold()
+    words = row.label, row.state, row.state_word, row.reason, in_words(row.verdicts), row.title, row.prompt
+    places = row.runtime, row.host, row.model or "", row.branch
+    return " ".join((*words, *places, *files)).casefold()
 
 
 def _outgrows(outline: Outline, height: int) -> bool:

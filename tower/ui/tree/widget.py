@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 from rich.text import Text
 
+from tower.core.orders.types import Kind
 from tower.core.view.totals import Branch, Outline
 from tower.core.view.types import OrderStatus, Overview, View
 from tower.slices import gc_suspended
@@ -34,6 +35,7 @@ class ThreadTree(Scroller):
         self._auto_folds = True
         self._room = 0
         self._logs_are_being_read = False
+        self._trend_peak = 0
         self._orders_by_target: dict[str, list[OrderStatus]] = {}
 
     # The selection
@@ -66,6 +68,13 @@ class ThreadTree(Scroller):
 
     def orders_on(self, target: str) -> list[OrderStatus]:
         return self._orders_by_target.get(target, [])
+
+    def has_order(self, target: str, *kinds: Kind) -> bool:
+        return any(status.order.kind in kinds for status in self.orders_on(target))
+
+    def selection_has_order(self, *kinds: Kind) -> bool:
+        """Says whether every selected target has an order of one of these kinds."""
+        return all(self.has_order(target, *kinds) for target in self.targets())
 
     # What the operator does
 
@@ -151,6 +160,7 @@ class ThreadTree(Scroller):
             self.arrangement.changed(changes, self.outline)
         self.overview = view.overview
         self._logs_are_being_read = view.overview.progress is not None
+        self._trend_peak = max([max(root.burn) for root in self.outline.roots], default=0)
         self._orders_by_target = {}
         for status in view.overview.orders:
             if status.order.source != "default":
@@ -223,4 +233,4 @@ class ThreadTree(Scroller):
         elif index == self.cursor:
             marker = ">"
         is_growing = self._logs_are_being_read and line.sums.has_unread_log
-        return LineContent(line, self.orders_on(line.key), marker, is_growing)
+        return LineContent(line, self.orders_on(line.key), marker, is_growing, self._trend_peak)
