@@ -16,6 +16,11 @@ def on(*agents):
     return pytest.mark.parametrize("agent", agents, indirect=True)
 
 
+def outside_ci(*agents):
+    """Marks these arguments of `on` as cases that only the whole matrix runs."""
+    return [pytest.param(agent, marks=pytest.mark.matrix_only) for agent in agents]
+
+
 def fan_out(*names, background=False):
     """Returns a script that spawns these children and waits for them."""
 

@@ -8,16 +8,12 @@ from contextlib import suppress
 import pytest
 
 from tests.live.model import Join, Raw, Shell, Spawn, Write, marker
-from tests.live.scripts import ALL, on
+from tests.live.scripts import ALL, on, outside_ci
 from tests.support.home import until
 from tests.support.tmux import Pane
 
 DIALOGS = {"claude": "Do you want to proceed?", "codex": "Would you like to run"}
 REASON = "Use the staging database instead"
-
-
-def outside_ci(*agents):
-    return [pytest.param(agent, marks=pytest.mark.matrix_only) for agent in agents]
 
 
 def append(name):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tower.core.errors import TowerError
-from tower.core.messages import AgentMessage
+from tower.core.messages import AgentMessage, QueuedSpawn
 from tower.core.orders.types import Kill, covering, of_kind
 from tower.core.text import line, listing
 from tower.core.thread import Thread
@@ -68,11 +68,30 @@ def _will_go_on(thread: Thread, snapshot: Snapshot) -> bool:
     return (thread.client is not None or snapshot.is_live(thread)) and not _is_killed(thread, snapshot)
 
 
+def queued_spawn(thread: Thread, tree: Tree) -> QueuedSpawn | None:
+    """Describes a stand-in by what its child will show, unless a sibling that is also queued would show the same."""
+    parent = tree.parent(thread)
+    if parent is None or not thread.is_stand_in:
+        return None
+    alike = [child for child in tree.unsorted_children(parent) if child.is_stand_in and child.label == thread.label]
+    return QueuedSpawn(parent.id, thread.label) if len(alike) == 1 else None
+
+
+def started_child(message: AgentMessage, tree: Tree) -> Thread | None:
+    """Finds the child that has come of a message's queued spawn. Only some runtimes name the spawn's call."""
+    if child := tree.spawned_by(message.thread):
+        return child
+    if message.spawn is None or message.thread in tree.threads or message.spawn.parent not in tree.threads:
+        return None
+    later = [child for child in tree.children(tree.threads[message.spawn.parent]) if child.born > message.sent_at]
+    return next((child for child in later if child.label == message.spawn.label and not child.is_stand_in), None)
+
+
 def why_stranded(name: str, snapshot: Snapshot) -> str:
     """Says why a message that waits for this thread will never be delivered. It is empty while it still may be."""
     thread = snapshot.tree.threads.get(name)
     if thread is None:
-        return "its thread is gone"
+        return "its thread is gone, or never began"
     if _is_killed(thread, snapshot):
         return "it was killed"
     return "" if _will_go_on(thread, snapshot) else "it ended first"

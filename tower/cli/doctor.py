@@ -44,6 +44,8 @@ def examine() -> None:
             continue
         for finding in _hook_findings(runtime, statuses[runtime.name], view):
             _print_finding("hooks", finding)
+        for gap in runtime.cannot:
+            _print_finding("cannot", gap)
         for limit in runtime.limits(Path.cwd()):
             _print_finding("limit", f"{limit.key} = {limit.value} ({limit.source})")
             _print_finding("", limit.meaning)

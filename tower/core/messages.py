@@ -25,6 +25,13 @@ MARK = "[tower] "
 _OPERATOR_PREFIX = f"{MARK}The user has an instruction for you. Follow it: "
 
 
+class QueuedSpawn(Struct, frozen=True):
+    """A QueuedSpawn describes a child that had no id yet when a message was sent to it."""
+
+    parent: Public
+    label: str
+
+
 class AgentMessage(Struct, frozen=True, omit_defaults=True):
     """An AgentMessage is a text for one thread's model, together with what has become of it.
 
@@ -40,6 +47,8 @@ class AgentMessage(Struct, frozen=True, omit_defaults=True):
     settled_at: float | None = None
     reason: str = ""
     """This says why the message is undeliverable, or why it may have to wait."""
+    spawn: QueuedSpawn | None = None
+    """If this is set, `thread` is the id of a stand-in until the child has begun."""
 
     def settled(self, state: MessageState, at: float, reason: str = "") -> Self:
         return replace(self, state=state, settled_at=at, reason=reason)

@@ -15,6 +15,7 @@ from tower.daemon.hooks import HookHandler
 from tower.daemon.messages import MessageService
 from tower.daemon.notifier import Notifier
 from tower.daemon.orders import OrderService
+from tower.daemon.panes import PaneNotifier
 from tower.daemon.recorder import Recorder
 from tower.daemon.scheduler import Scheduler
 from tower.host.changes import Tick
@@ -85,6 +86,7 @@ class Background:
         monitor = self._monitor
         folders = [*monitor.folders, *monitor.plans.folders()]
         notifier = Notifier(monitor)
+        panes = PaneNotifier(monitor)
         any_change = monitor.changed.subscribe()
         any_change.set()
         scheduler.forever(partial(watch, folders, self._file_changed, self._may_have_missed_logs.set))
@@ -97,6 +99,7 @@ class Background:
         scheduler.on(monitor.changed.subscribe(), self._recorder.follow_gate)
         scheduler.every(_TICK_S, self._tick, is_urgent=lambda: self._log_set.polls)
         scheduler.every(_TICK_S, self._messages.follow, is_urgent=self._messages.has_work)
+        scheduler.every(_TICK_S, panes.update, is_urgent=panes.has_work)
         scheduler.every(_INSPECT_S, self._inspect_work)
         scheduler.every(_SAMPLE_S, self._sample, is_urgent=lambda: bool(self._tree.select(_runs_a_command)))
         scheduler.every(_STORE_S, self._recorder.store)

@@ -13,13 +13,14 @@ from tower.core import events as ev
 from tower.core.effects import Effect
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
+from tower.daemon import child_models
 from tower.daemon.messages import MessageService
 from tower.daemon.prompts import HeldPrompts
 from tower.daemon.ticket_files import with_files
 from tower.host.changes import HookGone, Observed
 from tower.host.monitor import Monitor
 from tower.review.file_copies import FileCopier
-from tower.runtimes.base import BrokenRecord, HookCall, Runtime
+from tower.runtimes.base import BrokenRecord, HookAnswer, HookCall, Runtime
 from tower.runtimes.common.tool_call import ToolCall
 from tower.system import processes
 
@@ -62,9 +63,9 @@ class OpenCalls:
             call.decision.set_result(decision)
         return call is not None
 
-    def listeners(self) -> set[str]:
-        """Returns the threads that are held in a hook whose answer can carry a message."""
-        return {ticket.thread for ticket, call in self._calls.items() if call.listens}
+    def held_requests(self) -> dict[str, bool]:
+        """Says, of each thread that is held before a model request, whether that hook can carry a message."""
+        return {ticket.thread: call.listens for ticket, call in self._calls.items() if ticket.step == "model"}
 
     def tickets(self, runtime: str | None) -> list[Ticket]:
         return [ticket for ticket, call in self._calls.items() if runtime in (None, call.runtime)]
@@ -91,6 +92,7 @@ class HookHandler:
         # Hooks have workers of their own, so that they never queue behind a scan or a git command.
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="hook")
         self._callers: set[str] = set()
+        self._warnings: dict[str, str] = {}
         self._is_stopped = False
 
     async def answer(
@@ -114,12 +116,30 @@ class HookHandler:
         refusal = decision if isinstance(decision, Refused) else None
         if not refusal:
             await self._copier.wait_for(call.thread)
-        can_take_note = call.listens and not refusal and not reader.at_eof()
-        note = await self._messages.take(call.thread, lambda: not reader.at_eof()) if can_take_note else ""
-        writer.write(call.answer(refusal, note) + b"\n")
+        answer = HookAnswer(refusal) if refusal or reader.at_eof() else await self._directions(call, reader)
+        writer.write(call.answer(answer) + b"\n")
         # A write to a hook that has gone fails at once.
         if isinstance(decision, Granted) and writer.is_closing():
             self._driver.apply(HookGone(decision.ticket, was_granted=True))
+
+    async def _directions(self, call: HookCall, reader: asyncio.StreamReader) -> HookAnswer:
+        """Returns the answer to a hook that may go on. The note comes last, since it counts as delivered at once."""
+        thread = self._tree.threads.get(call.thread)
+        if thread is None:
+            return HookAnswer()
+        model = await child_models.for_child_of(thread, self._monitor) if call.chooses_model else ""
+        warning = self._new_warning(thread) if call.warns else ""
+        note = await self._messages.take(thread, lambda: not reader.at_eof()) if call.listens else ""
+        return HookAnswer(None, note, model, warning)
+
+    def _new_warning(self, thread: Thread) -> str:
+        """Says why the thread's next step may be held, unless its pane was last told the same."""
+        warning = self._monitor.model.hold_warning(thread)
+        if warning == self._warnings.get(thread.id, ""):
+            return ""
+        self._warnings = {name: words for name, words in self._warnings.items() if name in self._tree.threads}
+        self._warnings[thread.id] = warning
+        return warning
 
     def release(self, runtime: str | None = None) -> None:
         """Lets go of one runtime's held hooks. Without a runtime it lets go of all, and holds no later one."""

@@ -99,7 +99,7 @@ class Daemon:
         self._inspector = Inspector(driver, copy_store, troubles)
         self._recorder = Recorder(monitor, buffer, recordings)
         self._killer = Killer(monitor.runtimes, monitor.snapshot)
-        self._messages = MessageService(monitor, self._store, open_calls.listeners)
+        self._messages = MessageService(monitor, self._store, open_calls.held_requests)
         self._prompts = HeldPrompts(driver)
         self._hooks = HookHandler(monitor, open_calls, self._copier, self._messages, self._prompts)
         self._orders = OrderService(monitor, self._store, config, process.crash_flags)

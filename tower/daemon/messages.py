@@ -8,6 +8,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from tower.actions import tell
 from tower.core import messages
 from tower.core.errors import TowerError
 from tower.core.messages import AgentMessage, MessageChanged, Sender
+from tower.core.text import listing
 from tower.core.thread import Thread
 from tower.host.changes import Logged, Observed
 from tower.host.monitor import Monitor
@@ -26,18 +28,18 @@ _GRACE_S = 5.0
 _RETRY_S = 5.0
 """A direct call that has failed is made again after this long, or as soon as its thread begins or ends a turn."""
 _REPLY_TIMEOUT_S = 2.0
-"""The reply to the operator waits this long for the direct calls."""
+"""The reply to the operator waits this long for the direct calls, and for an idle session to take its message."""
 
 
 class MessageService:
     """A MessageService takes the operator's messages, hands them to their threads, and stores each outcome."""
 
-    def __init__(self, monitor: Monitor, store: Store, listeners: Callable[[], set[str]]) -> None:
-        """`listeners` gives the threads that are held in a hook whose answer can carry a message."""
+    def __init__(self, monitor: Monitor, store: Store, held_requests: Callable[[], dict[str, bool]]) -> None:
+        """`held_requests` says, of each thread that is held before a request, whether that hook can carry a message."""
         self._monitor = monitor
         self._tree = monitor.tree
         self._store = store
-        self._listeners = listeners
+        self._held_requests = held_requests
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         """A route holds its thread's lock while it carries messages, so that no other takes the same ones."""
         self._direct_calls: set[asyncio.Task[None]] = set()
@@ -56,27 +58,47 @@ class MessageService:
         text = messages.checked(text)
         audience = tell.audience(target, alone, await self._monitor.snapshot_with(target))
         caveats = tell.caveats(audience.reached, self._monitor.runtimes)
-        sent = [_new(thread.id, text, "operator", caveats[thread.id]) for thread in audience.reached]
+        sent = []
+        for thread in audience.reached:
+            spawn = tell.queued_spawn(thread, self._tree)
+            sent.append(replace(_new(thread.id, text, "operator"), reason=caveats[thread.id], spawn=spawn))
         for thread, obstacle in audience.missed.items():
             sent.append(_new(thread.id, text, "operator").settled("undeliverable", time.time(), obstacle))
+        held = self._held_requests()
         self._put(sent)
         await self._save()
-        if calls := self._call_directly():
-            await asyncio.wait(calls, timeout=_REPLY_TIMEOUT_S)
+        calls = self._call_directly()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_REPLY_TIMEOUT_S):
+                await asyncio.shield(asyncio.gather(*calls))
+                await self._until_taken([each for each in audience.reached if not (each.in_turn or caveats[each.id])])
         ids = {message.id for message in sent}
         current = [each for message in sent for each in self._tree.messages.to(message.thread) if each.id in ids]
-        return [*tell.report(current, self._tree), *filter(None, [self._caveat])]
+        lines = tell.report(current, self._tree)
+        if late := [thread.name for thread in audience.reached if held.get(thread.id) is False]:
+            lines.append(f"the request at which tower holds {listing(late)} is made up already, so the next one has it")
+        return [*lines, self._caveat] if self._caveat else lines
+
+    async def _until_taken(self, idle: Sequence[Thread]) -> None:
+        changed = self._monitor.changed.subscribe()
+        try:
+            while any(map(self._tree.waiting_messages, idle)):
+                await changed.wait()
+                changed.clear()
+        finally:
+            self._monitor.changed.unsubscribe(changed)
 
     def leave_notes(self, notes: Iterable[tuple[str, str]]) -> None:
         """Takes tower's own notes, each with its thread. A hook can carry them from now on."""
         self._put([_new(thread, text, "tower") for thread, text in notes])
 
-    async def take(self, name: str, is_connected: Callable[[], bool]) -> str:
+    async def take(self, thread: Thread, is_connected: Callable[[], bool]) -> str:
         """Returns the text for a hook's answer, which the caller must write at once. Mostly there is none."""
-        thread = self._tree.threads.get(name)
-        if thread is None or not self._tree.waiting_messages(thread):
+        if not thread.tokens.total:
+            self._readdress()
+        if not self._tree.waiting_messages(thread):
             return ""
-        async with self._lock(name):
+        async with self._lock(thread.id):
             batch = self._next_batch(thread)
             # The store hears of it first. Otherwise a crash just after the answer would have it sent again.
             await self._settle_as_delivered(batch)
@@ -107,8 +129,8 @@ class MessageService:
     def _readdress(self) -> None:
         """Moves the messages of a queued spawn to the child that has come of it."""
         for message in self._tree.messages.waiting():
-            if child := self._tree.spawned_by(message.thread):
-                self._put([replace(message, thread=child.id)])
+            if child := tell.started_child(message, self._tree):
+                self._put([replace(message, thread=child.id, spawn=None)])
 
     def _give_up_on_stranded(self) -> None:
         snapshot = self._monitor.snapshot()
@@ -126,12 +148,12 @@ class MessageService:
         now = time.monotonic()
         self._called_at = {key: at for key, at in self._called_at.items() if now - at < _RETRY_S}
         snapshot = self._monitor.snapshot()
-        listeners = self._listeners()
+        held = self._held_requests()
         due: dict[Thread, None] = {}
         for message in self._tree.messages.waiting():
             thread = self._tree.threads.get(message.thread)
             # A held hook comes before the next request, which a direct call would miss.
-            if thread is None or thread.id in listeners or (message.id, thread.in_turn) in self._called_at:
+            if thread is None or held.get(thread.id) or (message.id, thread.in_turn) in self._called_at:
                 continue
             if tell.takes_direct_call(thread, message, snapshot):
                 self._called_at[message.id, thread.in_turn] = now
@@ -181,5 +203,5 @@ class MessageService:
                     del self._unsaved[message.id]
 
 
-def _new(thread: str, text: str, sender: Sender, reason: str = "") -> AgentMessage:
-    return AgentMessage(secrets.token_hex(8), thread, text, time.time(), sender, reason=reason)
+def _new(thread: str, text: str, sender: Sender) -> AgentMessage:
+    return AgentMessage(secrets.token_hex(8), thread, text, time.time(), sender)

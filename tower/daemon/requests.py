@@ -6,8 +6,10 @@ from tower.core import messages, waiting
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent
 from tower.core.orders.resolve import resolve
+from tower.core.orders.types import ChildModel, of_kind
 from tower.core.text import listing
 from tower.core.view import parts
+from tower.daemon import child_models
 from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
 from tower.daemon.messages import MessageService
@@ -107,12 +109,15 @@ class RequestHandler:
     async def _give(self, intent: Intent) -> msg.TextReply:
         async with self._orders.lock:
             resolution = resolve(intent, await self._monitor.snapshot_with(intent.target))
+            notes: list[str] = []
+            for order in of_kind(resolution.change.placed, ChildModel):
+                notes += await child_models.check(order, self._monitor)
             for ref in resolution.approvals:
                 self._monitor.driver.apply(Answered(ref))
             change_id = await self._orders.make(resolution.change)
             # However briefly an order stands, it must be in the recording.
             await self._recorder.take_notes()
-        return msg.TextReply([resolution.words + self._orders.caveat], change_id=change_id)
+        return msg.TextReply([resolution.words + self._orders.caveat, *notes], change_id=change_id)
 
     async def _undo(self, change_id: str) -> msg.TextReply:
         async with self._orders.lock:
@@ -188,4 +193,7 @@ class RequestHandler:
         still_asking = await self._answers.deny_killed(order)
         report = await self._killer.carry_out(order, snapshot, self._messages.follow)
         lines = report.lines if order.scope.kind == "thread" else [*report.lines, resolution.words]
+        top = order.scope.top(snapshot.tree)
+        if intent.reason and top and snapshot.tree.session(top) is top:
+            lines.append(f"{top.name} has no parent to be told the reason")
         return msg.TextReply(lines + still_asking, report.needs_attention or bool(still_asking), change_id=change_id)

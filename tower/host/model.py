@@ -8,9 +8,11 @@ from msgspec.structs import replace
 from tower.core.changes import Cursor
 from tower.core.effects import Effect, RecordEvent
 from tower.core.events import Event
+from tower.core.gate import report
 from tower.core.gate.gate import Gate
 from tower.core.messages import Mailbox
 from tower.core.orders.types import Order
+from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.tree_writer import TreeWriter
 from tower.core.view.snapshot import Snapshot, Surroundings
@@ -56,6 +58,10 @@ class ReadOnlyModel:
     def blocked_threads(self) -> set[str]:
         """Returns the threads that wait in a hook."""
         return self._gate.queue.callers()
+
+    def hold_warning(self, thread: Thread) -> str:
+        """Says why the thread's next step will or may be held. It is empty if no order can hold that."""
+        return report.hold_warning(self._gate, thread)
 
     def threads_in_model_step(self) -> list[str]:
         return [name for name, lease in self._gate.leases.by_thread.items() if lease.model is not None]

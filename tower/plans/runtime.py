@@ -11,13 +11,14 @@ from tower import hook_client
 from tower.core import events as ev
 from tower.core.control import HookStatus
 from tower.core.text import line
-from tower.core.tickets import Refused, Step, Ticket
+from tower.core.tickets import Step, Ticket
 from tower.core.tree import Tree
 from tower.plans import journal
 from tower.plans.transcriber import JournalTranscriber
 from tower.runtimes.base import (
     BrokenRecord,
     Edit,
+    HookAnswer,
     HookCall,
     Log,
     Machine,
@@ -144,5 +145,5 @@ class PlanRuntime(Runtime):
         return iter(())
 
 
-def _answer(refusal: Refused | None, note: str) -> bytes:
-    return refusal.reason.encode() if refusal else b""
+def _answer(answer: HookAnswer) -> bytes:
+    return answer.refusal.reason.encode() if answer.refusal else b""

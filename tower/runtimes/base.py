@@ -145,7 +145,39 @@ class Transcript(Protocol):
     def end(self) -> int: ...
 
 
-def _no_opinion(refusal: Refused | None, note: str) -> bytes:
+class HookAnswer(NamedTuple):
+    """A HookAnswer is what tower has to say to one call of a hook. Mostly that is nothing."""
+
+    refusal: Refused | None = None
+    note: str = ""
+    """This is for the thread's model."""
+    child_model: str = ""
+    warning: str = ""
+    """This is for the person at the thread's pane."""
+
+
+class ModelChoice(NamedTuple):
+    """A ModelChoice is a model under the name that a runtime takes. It is empty if the runtime cannot use the model."""
+
+    model: str
+    note: str = ""
+    """This tells the operator why not, or how the choice differs from what was asked for."""
+
+
+PANE_NOTICE_LIFE_S = 4.0
+"""A pane drops a notice after this long, unless the daemon has renewed it."""
+
+
+class PaneNotice(NamedTuple):
+    """A PaneNotice is what a session's own pane should know. An empty one takes back the one before."""
+
+    hold: str = ""
+    """This says which of its threads tower holds, and why."""
+    has_reply: bool = False
+    """It is idle, and a message of the operator's waits for it."""
+
+
+def _no_opinion(answer: HookAnswer) -> bytes:
     """Answers a hook that has no way to refuse a step or to carry a note."""
     return b""
 
@@ -185,12 +217,16 @@ class HookCall:
     log: Path | None = None
     listens: bool = False
     """The answer can carry a note to the thread's model."""
-    answer: Callable[[Refused | None, str], bytes] = _no_opinion
-    """This encodes the gate's refusal, if any, and the note. An empty answer lets the runtime go on."""
+    answer: Callable[[HookAnswer], bytes] = _no_opinion
+    """This encodes tower's answer. An empty result lets the runtime go on."""
     tool_call: ToolCall | None = None
     """This is the tool call that the ticket is for."""
     cwd: str | None = None
     prompt: PromptCall | None = None
+    chooses_model: bool = False
+    """The answer can name the model of a child that the thread is starting."""
+    warns: bool = False
+    """The answer can show a line in the thread's pane, before a step that may be held."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -305,6 +341,8 @@ class Runtime(ABC):
     copies_requests: ClassVar[bool] = False
     """One request can be in several logs with no mark, so its reader counts each request in a ledger."""
 
+    cannot: ClassVar[tuple[str, ...]] = ()
+    """These say what the runtime gives tower no way to do. `tower doctor` lists them."""
     explains_kills: ClassVar[bool] = False
     """Its plugin adds the words on a kill to the child's result, so the parent needs no message."""
 
@@ -495,6 +533,14 @@ class Runtime(ABC):
     def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
         """Returns, by id, those of the threads that a message may reach late or never, each with the cause and cure."""
         return {}
+
+    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+        """Says what a child of this thread would use for the model that the operator has named."""
+        return ModelChoice("", f"{self.title} does not let tower choose a model")
+
+    async def show(self, session: Thread, notice: PaneNotice) -> None:
+        """Passes a notice to a session's own pane, if the runtime has a way to."""
+        return
 
     def missing_until_attach(self) -> str:
         """Says what hooks that an earlier release installed cannot do until they are attached again."""

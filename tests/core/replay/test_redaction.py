@@ -18,7 +18,7 @@ from tower.core.replay.redaction import redact
 
 IDS_PATHS_AND_NAMES = {
     "ThreadDescribed.likely_provider", "ThreadDescribed.default_provider", "TokensSpent.provider", "TokensSpent.doubt",
-    "Terms.tier", "Terms.region", "Terms.tool", "AgentMessage.id", "ChildModel.model",
+    "Terms.tier", "Terms.region", "Terms.tool", "AgentMessage.id", "QueuedSpawn.parent", "ChildModel.model",
     "thread", "victims", "Scope.name", "AgentLaunched.agent", "SpawnStarted.root", "StandInReplaced.stand_in",
     "ThreadDescribed.runtime", "ThreadDescribed.parent", "ThreadDescribed.root", "ThreadDescribed.spawn_call",
     "ThreadDescribed.cwd", "ThreadDescribed.provider", "ThreadDescribed.model", "TokensSpent.model",

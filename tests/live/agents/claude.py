@@ -14,6 +14,7 @@ class Claude(Agent):
     settings = ".claude/settings.json"
     needs_join = False
     provider = "anthropic"
+    other_model = "haiku"
     mode = "acceptEdits"
     allowed = "Bash,Read,Write,Edit,Agent,Workflow,SendMessage"
 

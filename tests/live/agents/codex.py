@@ -16,6 +16,7 @@ class Codex(Agent):
     needs_join = True
     provider = "scripted"
     model_name = "gpt-6.2-sol"
+    other_model = "gpt-5.6-terra"
 
     def configure(self, approval="never", sandbox="danger-full-access"):
         self.home.env["SCRIPTED_KEY"] = KEY
@@ -119,6 +120,7 @@ class CodexV1(Codex):
     """A CodexV1 is Codex with an older model, which gets version 1 of the multi-agent tools and no code mode."""
 
     model_name = "gpt-5.5"
+    other_model = "gpt-5.6-luna"
 
     def item(self, action):
         def call(name, namespace="multi_agent_v1", **arguments):

@@ -15,6 +15,7 @@ class Dsh(Claude):
     folder = "dsh/bin"
     needs_join = True
     provider = "deepseek-official"
+    other_model = "deepseek-v4-pro"
     settings = ".dsh/cordis.patch.yml"
 
     def configure(self, rows=""):

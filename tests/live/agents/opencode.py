@@ -16,6 +16,7 @@ class OpenCode(Agent):
     path = "/v1/chat/completions"
     needs_join = False
     provider = "scripted"
+    other_model = "small-scripted"
     settings = ".config/opencode/opencode.json"
 
     def options(self):
@@ -25,7 +26,9 @@ class OpenCode(Agent):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.model.url}/v1", "apiKey": KEY},
-            "models": {"glm-scripted": {"limit": {"context": 200_000, "output": 8000}}},
+            "models": {
+                name: {"limit": {"context": 200_000, "output": 8000}} for name in ("glm-scripted", self.other_model)
+            },
         }
         # It would add the schema by itself, and so edit the file.
         config = {"$schema": "https://opencode.ai/config.json"}

@@ -14,6 +14,7 @@ EXAMPLES = {
     "tools": ("tools all shared 1", "tools all external ask"),
     "guard": ("guard all protect",),
     "kill": ("kill 4f2a91c0", "kill 4f2a91c0 --reason 'Start it again on the v2 schema.'"),
+    "model": ("model 4f2a91c0 haiku", "model provider:zai glm-5-turbo", "model 4f2a91c0 off"),
     "tell": ("tell 4f2a91c0 'Keep password login.'", "tell all 'Do not push yet.'"),
     "ls": ("ls --all --json", "ls --at 2026-03-01T14:30"),
     "status": ("status",),

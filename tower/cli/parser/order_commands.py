@@ -122,6 +122,12 @@ def guard(target: Target, mode: Annotated[str, typer.Argument(metavar="warn|prot
 
 
 @app.command()
+def model(target: Target, name: Annotated[str, typer.Argument(metavar="NAME|off")], seconds: For = None) -> None:
+    """Have the children that are spawned from now on use this model."""
+    _give(["model", target, name], seconds)
+
+
+@app.command()
 def kill(
     target: Target,
     yes: Yes = False,

@@ -98,6 +98,9 @@ class Quotas:
             return None
         return wait_while(self._is_spent, _provider_name(candidate.thread))
 
+    def outage_for(self, thread: Thread) -> Obstacle | None:
+        return self._is_spent(_provider_name(thread))
+
     def _is_spent(self, name: str) -> Obstacle | None:
         outage = self._outage_of(name)
         if outage is None:

@@ -5,8 +5,9 @@ from math import inf
 from tower.core.gate.gate import Gate
 from tower.core.gate.queue import Waiter
 from tower.core.gate_status import Approval, GateStatus, LimitStatus, ThreadAtGate
-from tower.core.orders.types import Order, Rate, Serialize, Throttle, ToolLimit
+from tower.core.orders.types import Kill, Order, Pause, Rate, Serialize, Throttle, ToolLimit, first
 from tower.core.states import Hold
+from tower.core.text import listing
 from tower.core.thread import Thread
 
 _AT_REST = ThreadAtGate()
@@ -69,6 +70,17 @@ def thread_at_gate(gate: Gate, thread: Thread) -> ThreadAtGate:
         granted_at=gate.clock.to_wall(lease.granted_at) if lease else -inf,
         awaits_wave=thread.in_turn and gate.waves.awaits_wave(thread),
     )
+
+
+def hold_warning(gate: Gate, thread: Thread) -> str:
+    """Foretells a hold, for a runtime that can show a line only when a hook ends."""
+    orders = gate.orders.on(thread.id)
+    if stop := first(orders, Kill) or first(orders, Pause):
+        return f"tower holds this thread: {stop}"
+    if spent := gate.budgets.pause_of(thread) or gate.quotas.outage_for(thread):
+        return f"tower holds this thread: {spent.why}"
+    limits = [str(order) for order in orders if isinstance(order, Throttle | Rate | Serialize | ToolLimit)]
+    return f"tower may hold this thread's steps: {listing(limits)}" if limits else ""
 
 
 def _hold(gate: Gate, waiter: Waiter) -> Hold | None:

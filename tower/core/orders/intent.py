@@ -30,6 +30,7 @@ class Intent(Struct, frozen=True):
     caps: tuple[tuple[Measure, float | None], ...] = ()
     """A cap of None takes that measure out of the budget."""
     reason: str | None = None
+    model: str | None = None
 
     @classmethod
     def to_lift(cls, order: Order, target: str) -> "Intent":

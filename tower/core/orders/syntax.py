@@ -1,5 +1,6 @@
 """This module lists the kinds of order: how each is typed, and how the typed terms become an order."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast, get_args
 
@@ -16,6 +17,7 @@ from tower.core.text import line
 
 MEASURE_OPTIONS: dict[str, Measure] = {measure.replace("_", "-"): measure for measure in UNITS}
 _MAX_DIGITS = 9
+_MODEL_NAME = re.compile(r"\w[\w.:/@+~\[\]-]{0,150}")
 
 
 def _read_nothing(intent: Intent, words: list[str]) -> Intent | None:
@@ -65,6 +67,14 @@ def _read_budget(intent: Intent, words: list[str]) -> Intent | None:
     return replace(intent, off=True) if words == ["off"] else None
 
 
+def _read_model(intent: Intent, words: list[str]) -> Intent | None:
+    if len(words) != 1:
+        return None
+    if not _MODEL_NAME.fullmatch(words[0]):
+        raise TowerError(f"{line(words[0], 40)!r} is not the name of a model, such as haiku or zai/glm-5")
+    return replace(intent, off=True) if words == ["off"] else replace(intent, model=words[0])
+
+
 def _limit(text: str, intent: Intent) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) <= _MAX_DIGITS and int(text) > 0):
         usage = SYNTAX[intent.verb].usage
@@ -112,6 +122,7 @@ SYNTAX: dict[str, Syntax] = {
     "kill": Syntax(types.Kill, "kill TARGET", _read_nothing),
     "serialize": Syntax(types.Serialize, "serialize TARGET [off]", _read_off, can_be_rule=True),
     "guard": Syntax(types.Guard, "guard TARGET warn|protect", _read_guard, can_be_rule=True),
+    "model": Syntax(types.ChildModel, "model TARGET NAME|off", _read_model, can_be_rule=True),
     "throttle": Syntax(
         types.Throttle,
         f"throttle TARGET N|auto|off {_HOURS}",

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeVar, cast
 from msgspec import Struct
 
 from tower.core.events import ToolClass
-from tower.core.export_policy import KEPT, ExportContext, ExportPolicy
+from tower.core.export_policy import KEPT, ExportContext, ExportPolicy, Public
 from tower.core.orders.measures import Caps, amount
 from tower.core.orders.scope import EVERYTHING, Scope
 from tower.core.text import age
@@ -18,7 +18,7 @@ from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.units import Hours
 
-Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota", "guard"]
+Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota", "guard", "model"]
 
 Source = Literal["operator", "config", "default", "tower"]
 """This says who gave an order. Only the operator's orders are stored."""
@@ -251,7 +251,19 @@ class Budget(BaseOrder, frozen=True, tag="budget"):
         return {"budget": {measure: cap if measure == "usd" else int(cap) for measure, cap in self.caps}}
 
 
-Order = Pause | Kill | Serialize | Guard | QuotaHold | Throttle | Rate | Waves | ToolLimit | Budget
+class ChildModel(BaseOrder, frozen=True, tag="model"):
+    """A ChildModel names the model of each child that a thread in its scope spawns from now on. It holds nothing."""
+
+    model: Public = ""
+
+    def terms(self) -> str:
+        return f"model {self.model} for new children"
+
+    def json_terms(self) -> dict[str, object]:
+        return {"model": self.model}
+
+
+Order = Pause | Kill | Serialize | Guard | QuotaHold | Throttle | Rate | Waves | ToolLimit | Budget | ChildModel
 
 AnyKind = TypeVar("AnyKind", bound=BaseOrder)
 

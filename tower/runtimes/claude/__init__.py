@@ -18,6 +18,8 @@ from tower.runtimes.base import (
     Log,
     Machine,
     Memo,
+    ModelChoice,
+    PaneNotice,
     ProcessScan,
     Reader,
     Runtime,
@@ -35,6 +37,10 @@ from tower.runtimes.common.transcript import FileTranscript
 
 _STALL_SETTING = ("env", limits.STALL_VARIABLE)
 _RAISED_TIMEOUT_MS = str(HOOK_TIMEOUT_S * 1000)
+_MODEL_FAMILIES = ("haiku", "sonnet", "opus", "fable")
+"""The tool that spawns a child takes only these names. Any other fails the call."""
+_START_TIME_ERROR_S = 1.0
+"""The system gives the start of a process only about this exactly."""
 _MAX_REMEMBERED_SESSIONS = 1000
 
 
@@ -47,6 +53,7 @@ class Claude(Runtime):
     tested = ("2.1.358",)
     thread_variable = "CLAUDE_CODE_SESSION_ID"
     loads_hooks_live = True
+    cannot = ("choose the model of a fork, or of an agent that a workflow starts",)
     home_in_shell = "${CLAUDE_CONFIG_DIR:-$HOME/.claude}"
     archivable = True
     folders_without_logs = ("memory", "tool-results")
@@ -146,6 +153,7 @@ class Claude(Runtime):
     def attach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
         file.install(hooks.EVENTS, self.hook_command)
+        file.add_statuses(hooks.STATUS, self.hook_command)
         if file.get(_STALL_SETTING) is None:
             file.add(_STALL_SETTING, _RAISED_TIMEOUT_MS)
             file.summarize(
@@ -162,6 +170,34 @@ class Claude(Runtime):
             file.summarize(f"unset {limits.STALL_VARIABLE}")
         file.uninstall(self.hook_command)
         return file.edits() + mod.remove(self.home, self.launcher)
+
+    def missing_until_attach(self) -> str:
+        with suppress(TowerError):
+            if mod.install(self.home, self.launcher):
+                return "an idle session takes no reply, and a held session's pane does not say why"
+        return ""
+
+    def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
+        installed_at = mod.pane_installed_at(self.home)
+        caveats = {}
+        for thread in threads:
+            if thread.in_turn or thread.client is None or thread.process is None:
+                continue
+            if installed_at is None or thread.process.started < installed_at - _START_TIME_ERROR_S:
+                cure = "restart the session" if installed_at else "run `tower attach claude` and restart the session"
+                caveats[thread.id] = f"without tower's mod it goes with the next prompt. For later replies, {cure}"
+        return caveats
+
+    async def show(self, session: Thread, notice: PaneNotice) -> None:
+        await asyncio.to_thread(mod.leave_notice, self.launcher, session.id, notice)
+
+    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+        family = next((name for name in _MODEL_FAMILIES if name in wanted.casefold()), None)
+        if family is None:
+            return ModelChoice("", f"{self.title} has no model {wanted}: a child takes {', '.join(_MODEL_FAMILIES)}")
+        if family == wanted.casefold():
+            return ModelChoice(family)
+        return ModelChoice(family, f"{self.title} takes only a family of models for a child, so it gets {family}")
 
     def why_unanswerable(self, thread: Thread) -> str:
         if thread.parent is None:

@@ -4,6 +4,7 @@ No hook marks a model request. A request follows each prompt, each start of a ch
 hooks ask for the model. The reply's own line in the transcript gives the slot back.
 """
 
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from tower.core import events as ev
 from tower.core.thread import Thread
 from tower.core.tickets import Refused, Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes.base import HookCall
+from tower.runtimes.base import HookAnswer, HookCall
 from tower.runtimes.claude import commands, permissions, providers, tools, transcripts, unlogged
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S
 from tower.runtimes.claude.modes import SessionMode
@@ -29,6 +30,8 @@ EVENTS = (
     "UserPromptSubmit", "SubagentStart", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure",
     "PostToolBatch", "SubagentStop", "Stop", "StopFailure",
 )  # fmt: skip
+STATUS = dict.fromkeys(("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolBatch"), "waiting for tower")
+"""Claude Code shows these words while a hook that can be held is running."""
 _MAX_REMEMBERED_COMMANDS = 10_000
 
 
@@ -96,6 +99,9 @@ class SessionHooks:
                 return replace(call, events=[ev.SpawnStarted(thread, now, payload.session_id)])
             case "PreToolUse":
                 return self._before_tool(payload, tree, mode, now)
+            case "TowerReply" if known and not known.in_turn:
+                # Tower's mod makes this call. The prompt that it then submits passes the gate like any other.
+                return HookCall(thread, [], listens=True, answer=_answer_reply)
             case "PermissionRequest":
                 return permissions.translate(payload, known, mode, now)
             case "PostToolUse" | "PostToolUseFailure":
@@ -106,7 +112,9 @@ class SessionHooks:
             case "SubagentStop" | "Stop" if hook_payload.has_operator_message(thread, tree):
                 # The message keeps the turn going, and no other hook comes before the request that follows.
                 ticket = Ticket(thread, "model", now, deadline=now + _max_hold_s(payload, known, mode, attached_at))
-                return HookCall(thread, [], ticket, listens=True, answer=partial(_answer_stop, payload.hook_event_name))
+                return HookCall(
+                    thread, [], ticket, listens=True, answer=partial(_answer_with_note, payload.hook_event_name)
+                )
             case "SubagentStop" | "Stop" | "StopFailure":
                 return HookCall(thread, [ev.TurnYielded(thread, now)])
         return None
@@ -128,7 +136,8 @@ class SessionHooks:
         if spawn := started.spawn:
             # A child that is held here costs nothing and can be refused. Once started, it can only be kept waiting.
             events = [started, spawn.requested(thread, now)]
-            return HookCall(thread, events, make_ticket(spawn.id, "spawn"), answer=partial(_answer_tool, None))
+            answer = partial(_answer_spawn, tool_call.arguments)
+            return HookCall(thread, events, make_ticket(spawn.id, "spawn"), answer=answer, chooses_model=True)
         ticket = make_ticket(thread, step_of(started, tree), revives=self._addressee(payload, tree))
         tagged_input = None
         if tool_call.command and not self._claim(tool_call.command, thread, tree):
@@ -155,12 +164,10 @@ class SessionHooks:
         name = text_at(payload.tool_input, "to")
         return name if name in tree.threads else self._named.get(name, name)
 
-    def _answer_unlogged(
-        self, thread: str, answer: Callable[[Refused | None, str], bytes], refusal: Refused | None, note: str
-    ) -> bytes:
-        if refusal and refusal.final:
-            self._stopped[thread] = refusal
-        return answer(refusal, note)
+    def _answer_unlogged(self, thread: str, encode: Callable[[HookAnswer], bytes], answer: HookAnswer) -> bytes:
+        if answer.refusal and answer.refusal.final:
+            self._stopped[thread] = answer.refusal
+        return encode(answer)
 
 
 def _describe(payload: HookPayload, tree: Tree, mode: SessionMode, now: float) -> ev.ThreadDescribed:
@@ -200,22 +207,31 @@ def _stop_fields(refusal: Refused, suffix: str = "") -> dict[str, object]:
     return {"continue": False, "stopReason": refusal.reason + suffix} if refusal.final else {}
 
 
-def _answer_tool(tagged_input: dict[str, object] | None, refusal: Refused | None, note: str) -> bytes:
-    if refusal:
+def _answer_tool(tagged_input: dict[str, object] | None, answer: HookAnswer) -> bytes:
+    """A new input comes with no decision, so Claude Code applies its own permission rules to it."""
+    if refusal := answer.refusal:
         # `continue: false` alone would still run the tool.
         return hook_payload.denial(refusal.reason, _stop_fields(refusal))
     return hook_payload.answer("PreToolUse", updatedInput=tagged_input) if tagged_input else b""
 
 
-def _answer_request(event: str, refusal: Refused | None, note: str) -> bytes:
-    if refusal and event == "UserPromptSubmit":
+def _answer_spawn(given: dict[str, object], answer: HookAnswer) -> bytes:
+    return _answer_tool(given | {"model": answer.child_model} if answer.child_model else None, answer)
+
+
+def _answer_request(event: str, answer: HookAnswer) -> bytes:
+    if answer.refusal and event == "UserPromptSubmit":
         # This is read by the person who typed the prompt, and by no model.
-        return hook_payload.answer(event, _stop_fields(refusal, ": `tower orders` lists the kill"))
-    if refusal:
-        return hook_payload.answer(event, _stop_fields(refusal))
-    return hook_payload.answer(event, additionalContext=note) if note else b""
+        return hook_payload.answer(event, _stop_fields(answer.refusal, ": `tower orders` lists the kill"))
+    if answer.refusal:
+        return hook_payload.answer(event, _stop_fields(answer.refusal))
+    return _answer_with_note(event, answer)
 
 
-def _answer_stop(event: str, refusal: Refused | None, note: str) -> bytes:
-    """Context keeps the turn going, as a block would. A block would give the model its text twice."""
-    return hook_payload.answer(event, additionalContext=note) if note else b""
+def _answer_with_note(event: str, answer: HookAnswer) -> bytes:
+    """At a stop this keeps the turn going, as a block would. A block would give the model its text twice."""
+    return hook_payload.answer(event, additionalContext=answer.note) if answer.note else b""
+
+
+def _answer_reply(answer: HookAnswer) -> bytes:
+    return json.dumps({"prompt": answer.note}).encode() if answer.note else b""

@@ -17,6 +17,7 @@ from tower.runtimes.base import (
     Log,
     Machine,
     Memo,
+    ModelChoice,
     ProcessEvidence,
     ProcessScan,
     Reader,
@@ -25,12 +26,13 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, permissions, rollouts, trust
 from tower.runtimes.codex.approvals import AppServerPrompts
+from tower.runtimes.codex.models import CodexModels
 from tower.runtimes.codex.names import ThreadNames
 from tower.runtimes.codex.open_sessions import CodexSessionFinder
 from tower.runtimes.codex.reader import RolloutReader
 from tower.runtimes.codex.skimmer import RolloutSkimmer
 from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
-from tower.runtimes.common import caller, hook_payload
+from tower.runtimes.common import caller, hook_payload, models
 from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.settings import Limit
@@ -46,6 +48,7 @@ class Codex(Runtime):
     tested = ("0.177.3",)
     thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
+    cannot = ("start the next turn of an idle `codex --no-daemon`: a reply goes with the next prompt typed there",)
     answer_takes_reason = False
     home_in_shell = "${CODEX_HOME:-$HOME/.codex}"
     archivable = True
@@ -59,6 +62,7 @@ class Codex(Runtime):
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
         self._session_finder = CodexSessionFinder()
         self._names = ThreadNames(self.home / "session_index.jsonl")
+        self._models = CodexModels(environ)
         self._translator = hooks.CodexHookTranslator()
         self._prompts = AppServerPrompts(self._socket)
         self._default_provider: str | None = None
@@ -138,31 +142,31 @@ class Codex(Runtime):
         return self._translator.translate(hook_payload.read(payload), tree, self._default_provider, now)
 
     def is_attached(self) -> bool:
-        return self._has_hooks(hooks.GATE_EVENTS)
-
-    def _has_hooks(self, events: Sequence[str]) -> bool:
         with suppress(TowerError):
-            return not self._install(events, {})
+            return not self._install(hooks.GATE_EVENTS, {}, {})
         return False
 
     def attach(self, memo: Memo) -> list[Edit]:
-        return self._install(hooks.EVENTS, memo)
+        return self._install(hooks.EVENTS, hooks.STATUS, memo)
 
-    def _install(self, events: Sequence[str], memo: Memo) -> list[Edit]:
+    def _install(self, events: Sequence[str], statuses: Mapping[str, str], memo: Memo) -> list[Edit]:
         command = self.hook_command
         file = HookFile(self.home / "hooks.json", memo)
         config = trust.TrustFile(self.home / "config.toml", memo)
         file.install(events, command)
+        file.add_statuses(statuses, command)
         for event in events:
             position = file.position(event, command) or (0, 0)
-            config.grant(trust.key(file.path, event, position), trust.digest(event, command))
+            digest = trust.digest(event, command, file.status(event, command))
+            config.grant(trust.key(file.path, event, position), digest, replaces=trust.digest(event, command))
         return file.edits() + config.edits("record your trust in those hooks, and in no others")
 
     def detach(self, memo: Memo) -> list[Edit]:
         command = self.hook_command
         file = HookFile(self.home / "hooks.json", memo)
         config = trust.TrustFile(self.home / "config.toml", memo)
-        config.revoke({trust.digest(event, command) for event in hooks.EVENTS})
+        statuses = [*dict.fromkeys(hooks.EVENTS).items(), *hooks.STATUS.items()]
+        config.revoke({trust.digest(event, command, status) for event, status in statuses})
         for event in hooks.EVENTS:
             for old, new in file.shifts(event, command):
                 config.move(trust.key(file.path, event, old), trust.key(file.path, event, new))
@@ -207,7 +211,16 @@ class Codex(Runtime):
         return caveats
 
     def missing_until_attach(self) -> str:
-        return "" if self._has_hooks(hooks.EVENTS) else "a message cannot reach a child that is writing its last answer"
+        with suppress(TowerError):
+            if self.attach({}):
+                return "a message cannot reach a child in its last reply, and a held thread's pane does not say so"
+        return ""
+
+    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+        offered = await self._models.names(machine.command(parent.process.pid) if parent.process else None)
+        if not offered:
+            return ModelChoice(wanted, "Codex did not list its models. If it lacks this one, its spawns will fail")
+        return models.choose(wanted, offered, self.title)
 
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         model_option = ["--model", model] if model else []

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tower.core import events as ev
 from tower.core.text import prose
 from tower.core.thread import Call
-from tower.core.tickets import Refused, Ticket, step_of
+from tower.core.tickets import Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes.base import HookCall
+from tower.runtimes.base import HookAnswer, HookCall
 from tower.runtimes.codex import permissions, tools
 from tower.runtimes.codex.ephemeral import EphemeralThreads
 from tower.runtimes.common import hook_payload
@@ -24,6 +24,10 @@ GATE_EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse
 """Orders need only these hooks, and earlier releases installed no others."""
 MESSAGE_EVENTS = ("UserPromptSubmit", "Stop", "SubagentStop")
 EVENTS = GATE_EVENTS + MESSAGE_EVENTS
+STATUS = dict.fromkeys(("PreModelRequest", "PreToolUse"), "held by tower")
+"""Codex shows these words once a hook has run for a moment."""
+_OWN_SPAWN_TOOLS = ("spawn_agent", "collaborationspawn_agent", "multi_agent_v1spawn_agent")
+"""An MCP server's tool can have a name like these, and may need the user's approval."""
 _MAX_UNENDED_CALLS = 1000
 
 
@@ -81,6 +85,7 @@ class CodexHookTranslator:
 
     def _call(self, payload: HookPayload, tool_call: ToolCall, tree: Tree, now: float) -> HookCall | None:
         thread = payload.thread
+        with_note = partial(_answer_with_note, payload.hook_event_name)
         match payload.hook_event_name:
             case "PreModelRequest":
                 model = payload.model if isinstance(payload.model, str) else None
@@ -89,17 +94,15 @@ class CodexHookTranslator:
                 ticket = Ticket(thread, "model", now, refusable=False, deadline=now + hook_payload.MAX_HOLD_S)
                 return HookCall(thread, events, ticket)
             case "PostModelRequest":
-                return HookCall(thread, _after_request(payload, now))
+                return HookCall(thread, _after_request(payload, now), answer=with_note, warns=True)
             case "PreToolUse":
                 return self._before_tool(payload, tool_call, tree, now)
             case "PostToolUse":
                 self._unended.pop(payload.tool_use_id, None)
                 self._unended.pop(payload.parent_tool_use_id or "", None)
-                return HookCall(
-                    thread, _after_tool(payload, tree, now), listens=True, answer=partial(_with_note, "PostToolUse")
-                )
+                return HookCall(thread, _after_tool(payload, tree, now), listens=True, answer=with_note, warns=True)
             case "UserPromptSubmit" if thread in tree.threads:
-                return HookCall(thread, [], listens=True, answer=partial(_with_note, "UserPromptSubmit"))
+                return HookCall(thread, [], listens=True, answer=with_note, warns=True)
             case "Stop" | "SubagentStop" if hook_payload.has_operator_message(thread, tree):
                 return HookCall(thread, [], listens=True, answer=_answer_stop)
             case "PermissionRequest":
@@ -122,7 +125,9 @@ class CodexHookTranslator:
         if spawn := started.spawn:
             ticket = make_ticket(spawn.id, "spawn", replaces_stand_in=False, caller_waits=False)
             answer = partial(self._answer_spawn, payload, spawn.label)
-            return HookCall(thread, [spawn.requested(thread, now)], ticket, listens=True, answer=answer)
+            is_own = payload.tool_name in _OWN_SPAWN_TOOLS and isinstance(payload.tool_input, dict)
+            events: list[ev.Event] = [spawn.requested(thread, now)]
+            return HookCall(thread, events, ticket, listens=True, answer=answer, chooses_model=is_own)
         self._unended[payload.tool_use_id] = _UnendedCall(thread, tool_call.summary, now, tool_call.fingerprint)
         if len(self._unended) > _MAX_UNENDED_CALLS:
             del self._unended[next(iter(self._unended))]
@@ -135,10 +140,10 @@ class CodexHookTranslator:
         )
         return HookCall(thread, [], ticket, listens=True, answer=_answer_tool, tool_call=tool_call, cwd=payload.cwd)
 
-    def _answer_spawn(self, payload: HookPayload, label: str, refusal: Refused | None, note: str) -> bytes:
-        if refusal is None and payload.transcript_path is None:
+    def _answer_spawn(self, payload: HookPayload, label: str, answer: HookAnswer) -> bytes:
+        if answer.refusal is None and payload.transcript_path is None:
             self._ephemeral.note_spawn(payload, label, time.time())
-        return _answer_tool(refusal, note)
+        return _answer_with_model(payload.tool_input, answer) if answer.child_model else _answer_tool(answer)
 
 
 def _is_failure_of(unended: _UnendedCall, logged: Call) -> bool:
@@ -183,14 +188,27 @@ def _addressee(target: str, caller: str, tree: Tree) -> str | None:
     return found.id
 
 
-def _answer_tool(refusal: Refused | None, note: str) -> bytes:
-    return hook_payload.denial(refusal.reason) if refusal else _with_note("PreToolUse", refusal, note)
+def _answer_tool(answer: HookAnswer) -> bytes:
+    return hook_payload.denial(answer.refusal.reason) if answer.refusal else _answer_with_note("PreToolUse", answer)
 
 
-def _with_note(event: str, refusal: Refused | None, note: str) -> bytes:
-    return hook_payload.answer(event, additionalContext=note) if note else b""
+def _answer_with_note(event: str, answer: HookAnswer) -> bytes:
+    shown = {"systemMessage": answer.warning} if answer.warning else {}
+    return hook_payload.answer(event, shown, **_context(answer))
 
 
-def _answer_stop(refusal: Refused | None, note: str) -> bytes:
+def _context(answer: HookAnswer) -> dict[str, str]:
+    return {"additionalContext": answer.note} if answer.note else {}
+
+
+def _answer_with_model(given: dict[str, object], answer: HookAnswer) -> bytes:
+    """Codex takes a new input only together with `allow`. That approves nothing here, since it never asks to spawn."""
+    # The parent chose the effort for another model, and Codex fails a spawn whose model lacks it.
+    changed = {name: value for name, value in given.items() if name != "reasoning_effort"}
+    changed["model"] = answer.child_model
+    return hook_payload.answer("PreToolUse", None, permissionDecision="allow", updatedInput=changed, **_context(answer))
+
+
+def _answer_stop(answer: HookAnswer) -> bytes:
     """To block the stop is the only way to give a thread a note at the end of its turn."""
-    return hook_payload.answer("Stop", {"decision": "block", "reason": note}) if note else b""
+    return hook_payload.answer("Stop", {"decision": "block", "reason": answer.note}) if answer.note else b""

@@ -25,9 +25,9 @@ def key(hooks: Path, event: str, position: tuple[int, int]) -> str:
     return f"{hooks}:{_snake(event)}:{position[0]}:{position[1]}"
 
 
-def digest(event: str, command: str) -> str:
+def digest(event: str, command: str, status: str | None = None) -> str:
     """Returns the hash that Codex expects in the trust record of a hook."""
-    identity = {"event_name": _snake(event), "hooks": [handler(command) | {"async": False}]}
+    identity = {"event_name": _snake(event), "hooks": [handler(command, status) | {"async": False}]}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
@@ -61,13 +61,15 @@ class TrustFile:
         header = rf"^\[hooks\.state\.{re.escape(_quoted(name))}\]"
         return re.search(header + r"(?:\r?\n(?:trusted_hash|enabled) *=[^\r\n]*)*", self._text, re.MULTILINE)
 
-    def grant(self, name: str, value: str) -> None:
+    def grant(self, name: str, value: str, replaces: str) -> None:
+        """`replaces` is the hash of the same hook as an earlier release installed it."""
         if self.trusts(name, value):
             return
         table = f'[hooks.state.{_quoted(name)}]{self._newline}trusted_hash = "{value}"'
         if stale := self._table(name):
             # A hook that once stood in this position left its record behind. A detach puts it back.
-            self._memo[f"table {name}"] = stale.group()
+            if self._records.get(name, {}).get("trusted_hash") != replaces:
+                self._memo[f"table {name}"] = stale.group()
             self._text = self._text[: stale.start()] + table + self._text[stale.end() :]
         else:
             self._text += self._newline + table + self._newline

@@ -1,7 +1,7 @@
 """This module edits the JSON file of command hooks, whose layout Codex and Claude Code share."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from tower.runtimes.common.json_edit import Route
 HOOK_TIMEOUT_S = 86_400
 """A runtime waits this long for a hook, so no hold can last longer."""
 
+_STATUS_KEY = "statusMessage"
 _EMPTY_OBJECT = "{\n}\n"
 
 
@@ -28,8 +29,10 @@ def read_text(path: Path) -> str | None:
         raise TowerError(f"{path} is not UTF-8 text, so it was left as it is") from None
 
 
-def handler(command: str) -> dict[str, Any]:
-    return {"type": "command", "command": command, "timeout": HOOK_TIMEOUT_S}
+def handler(command: str, status: str | None = None) -> dict[str, Any]:
+    """The runtime shows `status` while the hook runs."""
+    plain = {"type": "command", "command": command, "timeout": HOOK_TIMEOUT_S}
+    return plain | {_STATUS_KEY: status} if status else plain
 
 
 def _hooks_in(group: Any) -> list[Any]:
@@ -100,6 +103,27 @@ class HookFile:
                 if isinstance(hook, dict) and hook.get("command") == command:
                     return index, place
         return None
+
+    def status(self, event: str, command: str) -> str | None:
+        """Returns the words that the runtime shows while tower's hook runs. Earlier releases installed none."""
+        position = self.position(event, command)
+        if position is None:
+            return None
+        index, place = position
+        status = self.get(("hooks", event))[index]["hooks"][place].get(_STATUS_KEY)
+        return status if isinstance(status, str) else None
+
+    def add_statuses(self, statuses: Mapping[str, str], command: str) -> None:
+        """Gives a status to each of tower's hooks that has none, by its event."""
+        added = []
+        for event, status in statuses.items():
+            position = self.position(event, command)
+            if position and _STATUS_KEY not in self.get(("hooks", event))[position[0]]["hooks"][position[1]]:
+                route = ("hooks", event, position[0], "hooks", position[1])
+                self._text = json_edit.append(self._text, route, status, _STATUS_KEY)
+                added.append(event)
+        if added:
+            self.summarize(f"say so in the agent's pane while tower holds {', '.join(added)}")
 
     def shifts(self, event: str, command: str) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
         """Yields the old and the new position of each hook that moves when tower's is taken out."""

@@ -67,7 +67,7 @@ def read(data: bytes) -> HookPayload:
 
 
 def answer(event: str, top: dict[str, Any] | None = None, **specific: Any) -> bytes:
-    """Encodes an answer. Only the operator's word makes it an `allow`, so the runtime's permissions stay in charge."""
+    """Encodes an answer. Only the operator's word allows a call that would ask, so permissions stay in charge."""
     fields = dict(top or {})
     if specific:
         fields["hookSpecificOutput"] = {"hookEventName": event, **specific}

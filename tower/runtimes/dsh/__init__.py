@@ -44,6 +44,7 @@ class Dsh(PluginRuntime):
     """Dsh is the runtime whose sessions are logs of zstd frames, one folder for each thread."""
 
     name = "dsh"
+    cannot = ("say in its own interface that a thread is held",)
     title = "DeepSeek Harness"
     tested = ("0.2.1",)
     variables = ("DSH_HOME",)

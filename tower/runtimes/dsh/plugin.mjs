@@ -3,7 +3,7 @@
 // It asks the gate before each model request and each tool call, and reports when they end. To what `link.thread`
 // knows of a thread it adds `granted`, which says that the gate has granted a request that has not been sent yet.
 import { randomUUID } from "node:crypto"
-import { link } from "./link.mjs"
+import { childModel, link } from "./link.mjs"
 import { answerPrompts } from "./prompts.mjs"
 
 function askForModel(id, { model, provider } = {}, signal, listens) {
@@ -37,6 +37,11 @@ export function apply(ctx) {
       else await agent?.cancel({ kind: "user" })
     },
     tell: async (id, text) => ctx.agents.get(id).steer(userMessage(text)),
+    models: async () => {
+      const llm = ctx.get("llm")
+      const lists = await Promise.all(llm.listProviders().map(({ id }) => llm.listModels(id).catch(() => [])))
+      return lists.flat().map(({ provider, id }) => `${provider}/${id}`)
+    },
   }
   /** These are the executions of tools that the gate was asked about, and whose end has not been reported. */
   const openCalls = new WeakSet()
@@ -75,7 +80,8 @@ export function apply(ctx) {
   // This is the one place where a step can be refused without a request being sent.
   ctx.on("agent/pre-step", async ({ agent, signal }, next) => {
     const thread = register(agent)
-    const answer = await askForModel(agent.id, agent.options, signal, true)
+    const route = (await childModel(agent.id)) ?? agent.options
+    const answer = await askForModel(agent.id, route, signal, true)
     if (answer.refusal) return { kind: "reject" }
     thread.granted = !answer.cancelled
     let decision
@@ -86,6 +92,15 @@ export function apply(ctx) {
       if (decision?.kind !== "enter") returnUnusedGrant(agent.id)
     }
     return answer.note && decision.kind === "enter" ? withNote(decision, answer.note) : decision
+  })
+
+  ctx.on("agent/request", async ({ agent }, next) => {
+    const config = await next()
+    const chosen = await childModel(agent.id)
+    if (!chosen || (chosen.model === config.model && chosen.provider === config.provider)) return config
+    // The effort was chosen for another model, which may be the only one to have it.
+    const { reasoningEffort, ...common } = config
+    return { ...common, ...chosen }
   })
 
   // Retries and compaction send more requests within one step. Each of them asks again.

@@ -35,6 +35,7 @@ class OpenCode(PluginRuntime):
     """
 
     name = "opencode"
+    cannot = ("say in the pane of version 2 that a thread is held",)
     explains_kills = True
     title = "OpenCode"
     tested = ("1.19.5", "2.2.5")

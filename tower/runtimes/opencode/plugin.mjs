@@ -8,7 +8,7 @@
 //   asked   is the time at which the thread last asked for the model.
 //   calls   maps the id of each tool call that has not ended to {parentCall, tool, input, askedAt, event, nestedCount}.
 //   prompt  is the user's message that the thread last worked on, in version 1.
-import { link } from "./link.mjs"
+import { childModel, link } from "./link.mjs"
 
 /** This header ties a request to its step on the way to `fetch`. It is removed before the request is sent. */
 const STEP_HEADER = "x-tower-ticket"
@@ -282,10 +282,19 @@ async function server({ client }) {
       const settings = { agent, model, variant: variant ?? model.variant, tools, system }
       await post(`/session/${id}/prompt_async`, { ...settings, parts: [{ type: "text", text }] })
     },
+    models: async () => {
+      const { data } = await client.config.providers()
+      return data.providers.flatMap(({ id, models }) => Object.keys(models).map((model) => `${id}/${model}`))
+    },
+    show: (message, seconds) => post("/tui/show-toast", { message, variant: "warning", duration: 1000 * seconds }),
   }
   link.hosts.add(plugin)
   wrapFetch()
   return {
+    "chat.message": async ({ sessionID }, { message }) => {
+      const chosen = await childModel(sessionID)
+      if (chosen) message.model = { providerID: chosen.provider, modelID: chosen.model }
+    },
     "chat.params": async ({ sessionID, agent, model, message }) => {
       if (agent === "title") return
       if (agent !== "compaction") link.thread(sessionID).prompt = message
@@ -411,6 +420,16 @@ function addKillNotesToMessages(messages) {
   }
 }
 
+/** Gives a child the model that an order names, before its first request. */
+async function switchToChildModel(ctx, sessionID) {
+  const thread = link.thread(sessionID)
+  if (thread.asked) return
+  // The event that names the parent may not have come yet.
+  thread.parent ??= (await ctx.session.get({ sessionID })).parentID
+  const chosen = await childModel(sessionID)
+  if (chosen) await ctx.session.switchModel({ sessionID, model: { providerID: chosen.provider, id: chosen.model } })
+}
+
 async function setup(ctx) {
   // Version 1 calls this too, after `server`.
   if (!ctx.session?.hook || !ctx.tool?.hook || shared.wrapped) return
@@ -422,8 +441,13 @@ async function setup(ctx) {
       link.cancel(sessionID)
     },
     tell: (sessionID, text) => ctx.session.prompt({ sessionID, text, delivery: "steer" }),
+    models: async () => {
+      const { data } = await ctx.model.list()
+      return data.map(({ providerID, id }) => `${providerID}/${id}`)
+    },
   }
   const stepOf = ({ sessionID, kind }) => (kind === "title" ? undefined : link.thread(sessionID).step)
+  await ctx.session.hook("prompt", ({ sessionID }) => switchToChildModel(ctx, sessionID).catch(() => {}))
   await ctx.session.hook("model.request", async ({ sessionID, kind, model }) => {
     if (kind === "title") return
     const step = await beginRequest(plugin, sessionID, { model: model?.id, provider: model?.providerID })

@@ -1,4 +1,4 @@
-"""This package installs tower's mods for Claude Code, which answer a child's prompt beside its open dialog.
+"""This package installs tower's mods for Claude Code, which do what its hooks cannot. Each module says what.
 
 Claude Code loads each folder of `skills/` that has a manifest, when a session starts. A mod can import nothing from
 outside its folder, so these are whole copies, and only another attach updates them.
@@ -6,14 +6,17 @@ outside its folder, so these are whole copies, and only another attach updates t
 
 import json
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
-from tower.runtimes.base import Edit
+from tower.runtimes.base import PANE_NOTICE_LIFE_S, Edit, PaneNotice
 from tower.runtimes.common.hook_file import read_text
 
-_DESCRIPTION = "Written by `tower attach`; `tower detach` removes it. It lets tower answer a sub-agent's prompt."
-_SUMMARY = "a mod that lets tower answer a sub-agent's prompt while its dialog is open, in sessions that start later"
-_MODULES = {"tower-answers": "answers.mjs", "tower-prompts": "prompts.mjs"}
+_DESCRIPTION = "Written by `tower attach`; `tower detach` removes it. It lets tower answer prompts and send replies."
+_SUMMARY = "mods that let tower answer a sub-agent's prompt, send a reply and explain a hold, in later sessions"
+_MODULES = {"tower-answers": "answers.mjs", "tower-pane": "pane.mjs", "tower-prompts": "prompts.mjs"}
 _MANIFEST = ".claude-plugin/plugin.json"
 _RETRY = "The user has approved this call in tower, but it has not run yet. Make the same call again."
 """The model reads this only if one mod has loaded and the other has not."""
@@ -21,6 +24,29 @@ _RETRY = "The user has approved this call in tower, but it has not run yet. Make
 
 def is_installed(home: Path) -> bool:
     return all((home / "skills" / name / _MANIFEST).exists() for name in _MODULES)
+
+
+def pane_installed_at(home: Path) -> float | None:
+    """Returns the time after which a session must have started to take replies."""
+    with suppress(OSError):
+        return (home / "skills" / "tower-pane" / _MANIFEST).stat().st_mtime
+    return None
+
+
+def leave_notice(launcher: Path, session: str, notice: PaneNotice) -> None:
+    """Writes the file that `pane.mjs` looks for. A failure costs only the notice."""
+    path = _notices(launcher) / f"{quote(session, safe='')}.json"
+    with suppress(OSError):
+        if notice == PaneNotice():
+            path.unlink()
+            return
+        path.parent.mkdir(exist_ok=True)
+        # The mod may read half of this. It then looks again a moment later.
+        path.write_text(json.dumps(notice._asdict() | {"until": time.time() + PANE_NOTICE_LIFE_S}))
+
+
+def _notices(launcher: Path) -> Path:
+    return launcher.with_suffix(".notices")
 
 
 def install(home: Path, launcher: Path) -> list[Edit]:
@@ -57,7 +83,7 @@ def _is_ours(folder: Path) -> bool:
 def _files(folder: Path, launcher: Path) -> dict[Path, str]:
     """The manifest comes first, since it marks the folder as tower's."""
     module = _MODULES[folder.name]
-    settings = {"HOOK": str(launcher), "RETRY": _RETRY}
+    settings = {"HOOK": str(launcher), "NOTICES": str(_notices(launcher)), "RETRY": _RETRY}
     return {
         folder / _MANIFEST: json.dumps({"name": folder.name, "version": "1.0.0", "description": _DESCRIPTION}) + "\n",
         folder / "hooks" / "settings.mjs": "".join(

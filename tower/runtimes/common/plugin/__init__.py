@@ -3,7 +3,7 @@
 import inspect
 import json
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,7 +16,8 @@ from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import KILLED
 from tower.core.tree import Tree
-from tower.runtimes.base import Edit, HookCall, Runtime
+from tower.runtimes.base import PANE_NOTICE_LIFE_S, Edit, HookCall, Machine, ModelChoice, PaneNotice, Runtime
+from tower.runtimes.common import models
 from tower.runtimes.common.hook_file import read_text
 from tower.runtimes.common.plugin import hooks
 from tower.runtimes.common.plugin.client import PluginClient, PluginReply
@@ -25,6 +26,8 @@ from tower.runtimes.common.tool_call import ToolCall
 
 _STUB_SIGNATURE = "// Written by `tower attach`; `tower detach` removes it.\n"
 _ACTION_TIMEOUT_S = 10.0
+_MODELS_TIMEOUT_S = 4.0
+_SHOW_TIMEOUT_S = 0.5
 
 
 class PluginRuntime(Runtime):
@@ -99,6 +102,26 @@ class PluginRuntime(Runtime):
 
     async def tell(self, thread: Thread, text: str) -> bool:
         return await self._command(thread, "tell", thread=thread.id, text=text)
+
+    def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
+        words = f"its {self.title} runs the plugin of an earlier tower, so it may not arrive until you restart that"
+        return {
+            thread.id: words for thread in threads if thread.process and self.plugins.is_outdated(thread.process.pid)
+        }
+
+    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+        pid = parent.process.pid if parent.process else None
+        reply = await self.plugins.command(pid, "models", _MODELS_TIMEOUT_S, thread=parent.id) if pid else None
+        if reply is None or reply.models is None:
+            return ModelChoice("", f"this {self.title} does not list its models: restart it, to load tower's plugin")
+        # Several providers may offer one model, and the parent's is the one that is known to work.
+        offered = sorted(reply.models, key=lambda model: model.partition("/")[0] != parent.provider)
+        return models.choose(wanted, offered, self.title)
+
+    async def show(self, session: Thread, notice: PaneNotice) -> None:
+        if notice.hold and session.process and session.client is not None:
+            shown = {"thread": session.id, "text": notice.hold, "seconds": PANE_NOTICE_LIFE_S}
+            await self.plugins.command(session.process.pid, "show", _SHOW_TIMEOUT_S, **shown)
 
     async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
         prompts = thread.question.prompts if thread.question else ()

@@ -43,6 +43,10 @@ class PluginReply(msgspec.Struct):
     """In these projects the plugin may have been loaded late, so it may not know all their threads."""
     questions: dict[str, PendingQuestion] = {}
     retries: dict[str, PendingRetry] = {}
+    models: list[str] | None = None
+    """These are the models that a child can be given, each as PROVIDER/NAME."""
+    takes_messages: bool = False
+    """A plugin of an earlier release leaves this out, and does not know the newer commands."""
 
 
 _REPLY_DECODER = msgspec.json.Decoder(PluginReply)
@@ -68,6 +72,11 @@ class PluginClient:
                     replies[pid] = reply
         self._last_replies = replies
         return replies
+
+    def is_outdated(self, pid: int) -> bool:
+        """Says whether the process still runs the plugin of an earlier release, by its last reply to `query_all`."""
+        reply = self._last_replies.get(pid)
+        return reply is not None and not reply.takes_messages
 
     def _query(self, path: Path, pid: int) -> PluginReply | None:
         with socket.socket(socket.AF_UNIX) as connection:

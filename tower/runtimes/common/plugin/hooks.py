@@ -9,9 +9,9 @@ import msgspec
 from tower.core import events as ev
 from tower.core.answers import OperatorAnswer, picked_options
 from tower.core.text import line, prose
-from tower.core.tickets import Refused, Ticket, step_of
+from tower.core.tickets import Ticket, step_of
 from tower.core.tree import Tree
-from tower.runtimes.base import HookCall, OwnDialog, PromptCall
+from tower.runtimes.base import HookAnswer, HookCall, OwnDialog, PromptCall
 from tower.runtimes.common import permissions
 from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode
@@ -22,6 +22,7 @@ class _Payload(msgspec.Struct, rename="camel"):
     """A _Payload is one hook call from a plugin.
 
     Its event is `model` or `tool` to ask the gate, and `returned`, `toolEnded` or `idle` to report an end.
+    With `child`, the thread asks which model its new child is to use.
     With `prompt`, the thread waits for a permission, or for the answers to its `questions`.
     """
 
@@ -58,6 +59,8 @@ def translate(data: bytes, describe: Callable[[str, Any], ToolCall], tree: Tree,
         return HookCall(thread, [_described(payload, now)], ticket, listens=payload.listens, answer=_answer)
     if payload.event == "tool":
         return _tool_call(payload, describe(payload.tool, payload.input), tree, now)
+    if payload.event == "child":
+        return HookCall(thread, [], answer=_answer, chooses_model=True) if thread in tree.threads else None
     if payload.event == "prompt":
         return HookCall(thread, [_described(payload, now)], prompt=_prompt_call(payload, describe, now))
     events = _reported_ends(payload, now)
@@ -141,7 +144,9 @@ def _reported_ends(payload: _Payload, now: float) -> list[ev.Event]:
     return []
 
 
-def _answer(refusal: Refused | None, note: str) -> bytes:
-    if refusal:
+def _answer(answer: HookAnswer) -> bytes:
+    if refusal := answer.refusal:
         return msgspec.json.encode({"refusal": refusal.reason, "final": refusal.final, "advice": refusal.advice})
-    return msgspec.json.encode({"note": note}) if note else b""
+    if answer.child_model:
+        return msgspec.json.encode({"model": answer.child_model})
+    return msgspec.json.encode({"note": answer.note}) if answer.note else b""

@@ -193,7 +193,10 @@ class CommandSocket {
 
 /** A Link is this process's connection to tower. It makes the hook calls of its threads and executes commands. */
 class Link {
-  /** This set has each loaded copy of the plugin, as {folder, interrupt(thread, reason, advice), tell(thread, text)}. */
+  /**
+   * This set has each loaded copy of the plugin, as {folder, interrupt(thread, reason, advice), tell(thread, text),
+   * models()}. One that can show a line in the agent's own pane also has show(text, seconds).
+   */
   hosts = new Set()
   /** This maps the id of each open question to {thread, call, prompts, answer({answers, picked, reason})}. */
   questions = new Map()
@@ -242,11 +245,18 @@ class Link {
     }
   }
 
-  async #execute({ command, thread, reason, advice, text, question, answers, picked }) {
+  /** Returns one copy of the plugin. If several acted on a command, a thread could get a message twice. */
+  #hostOf(id) {
+    const [anyHost] = this.hosts
+    return this.thread(id).host ?? anyHost
+  }
+
+  async #execute({ command, thread, reason, advice, text, seconds, question, answers, picked }) {
     switch (command) {
       case "hosted": {
         const seen = [...this.#threads].filter(([, known]) => known.seen).map(([id, known]) => [id, known.seen])
-        return { threads: Object.fromEntries(seen), folders: [...this.hosts].flatMap((host) => host.folder ?? []) }
+        const folders = [...this.hosts].flatMap((host) => host.folder ?? [])
+        return { threads: Object.fromEntries(seen), folders, takes_messages: true }
       }
       case "pending":
         return { questions: Object.fromEntries(this.questions), retries: Object.fromEntries(this.retries) }
@@ -256,12 +266,14 @@ class Link {
         const outcomes = await Promise.allSettled(candidates.map((host) => host.interrupt(thread, reason, advice)))
         return { done: outcomes.some((outcome) => outcome.status === "fulfilled") }
       }
-      case "tell": {
-        // Only one copy of the plugin may act, or the thread would get the text twice.
-        const [anyHost] = this.hosts
-        await (this.thread(thread).host ?? anyHost).tell(thread, text)
+      case "tell":
+        await this.#hostOf(thread).tell(thread, text)
         return { done: true }
-      }
+      case "models":
+        return { models: await this.#hostOf(thread).models() }
+      case "show":
+        await this.#hostOf(thread).show?.(text, seconds)
+        return { done: true }
       case "answer":
         await this.questions.get(question).answer({ answers, picked, reason })
         this.questions.delete(question)
@@ -272,3 +284,18 @@ class Link {
 
 /** The process has one link, however often the plugin is loaded. */
 export const link = (globalThis[Symbol.for(`tower.${runtime}`)] ??= new Link())
+
+/**
+ * Resolves to {provider, model} if an order names the model of this child, and otherwise to undefined.
+ * The daemon is asked once for each child, so a later order leaves it alone.
+ */
+export function childModel(id) {
+  const thread = link.thread(id)
+  if (!thread.parent) return undefined
+  thread.childModel ??= link.ask(thread.parent, { event: "child" }).then(({ model }) => {
+    if (!model) return undefined
+    const [provider, ...name] = model.split("/")
+    return { provider, model: name.join("/") }
+  })
+  return thread.childModel
+}
