@@ -7,12 +7,11 @@ milestone or frame, and get frames of their own only while the thread is not ste
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from heapq import heappop, heappush
-from itertools import accumulate, compress, groupby, repeat
+from itertools import accumulate, compress, groupby
 from math import inf, nextafter
-from operator import attrgetter, is_
-from typing import cast
+from operator import attrgetter
 
 from tower.core import events as ev
 from tower.core.alerts import loops, threads
@@ -21,7 +20,7 @@ from tower.core.effects import RecordEvent
 from tower.core.replay import marks, routine
 from tower.core.replay.backlog import Backlog
 from tower.core.replay.gate_log import Governed, Note, Restrained, Ruled
-from tower.core.replay.merge_streams import in_order
+from tower.core.replay.merge_streams import in_order, time_of
 from tower.core.replay.timeline import Frame, Lane, Series, Timeline
 from tower.core.states import ENDED, FREE, State, status
 from tower.core.thread import Thread
@@ -36,7 +35,6 @@ _HELD: frozenset[State] = frozenset({"held", "queued", "paused", "asking"})
 _PAST: tuple[Control, str] = "past", "this is a recording"
 _QUIET_EVENTS = frozenset({ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.WorkInspected})
 """These events make a moment of their own only where they change a state."""
-_ROUTINE_MOMENTS = routine.ROUTINE - _QUIET_EVENTS
 _MILESTONES_PER_STEP = 50
 
 
@@ -56,41 +54,28 @@ def build_timeline(timeline: Timeline, events: list[ev.Event]) -> Iterator[None]
         if number % _MILESTONES_PER_STEP == 0:
             yield
     yield from builder.advance(inf)
-    yield from _add_routine_work(timeline, backlogs)
+    for name, lane in timeline.lanes.items():
+        _add_routine_work(timeline, lane, backlogs[name])
+        yield
     for conflict in timeline.tree.writes.history():
         timeline.conflicts.setdefault(conflict.path, Series()).add(conflict.at, conflict)
     found = [*timeline.marks, *marks.conflicts(timeline), *marks.orders(timeline)]
     timeline.marks = sorted(found, key=lambda mark: mark.at)
 
 
-def _add_routine_work(timeline: Timeline, backlogs: Mapping[str, Backlog]) -> Iterator[None]:
-    """Adds the spend of every thread, and a moment for each of its routine events."""
-    moments = set(timeline.moments)
-    times: list[float] = []
-    amounts: list[int] = []
-    for name, lane in timeline.lanes.items():
-        backlog = backlogs[name]
-        lane.events = backlog.events
-        kinds = list(map(type, backlog.events))
-        moments.update(compress(backlog.times, map(_ROUTINE_MOMENTS.__contains__, kinds)))
-        is_spend = list(map(is_, kinds, repeat(ev.TokensSpent)))
-        spends = cast(list[ev.TokensSpent], list(compress(backlog.events, is_spend)))
-        totals = [spend.tokens.total for spend in spends]
-        lane.spent = Series(compress(backlog.times, is_spend), accumulate(totals))
-        times += lane.spent.times
-        amounts += totals
-        _add_spend_by_model(timeline, lane, spends, totals)
-        yield
-    timeline.moments = sorted(moments)
-    order = sorted(range(len(times)), key=times.__getitem__)
-    timeline.spent = Series(map(times.__getitem__, order), accumulate(map(amounts.__getitem__, order)))
-
-
-def _add_spend_by_model(timeline: Timeline, lane: Lane, spends: list[ev.TokensSpent], totals: list[int]) -> None:
+def _add_routine_work(timeline: Timeline, lane: Lane, backlog: Backlog) -> None:
+    """Adds a thread's events and its spend, once it has all its frames."""
+    lane.events = backlog.events
+    spends = backlog.spends
+    if not spends:
+        return
+    times = list(map(time_of, spends))
+    born = backlog.times[0]
+    lane.spent = Series(times if min(times) >= born else [max(at, born) for at in times], accumulate(backlog.totals))
     models = [spend.model or _model_at(lane, spend.at) for spend in spends]
     for model in dict.fromkeys(models):
         is_of_model = list(map(model.__eq__, models))
-        timeline.by_model[model] += sum(compress(totals, is_of_model))
+        timeline.by_model[model] += sum(compress(backlog.totals, is_of_model))
         costs = [timeline.cost_by_model.get(model, 0.0), *[spend.cost for spend in compress(spends, is_of_model)]]
         timeline.cost_by_model[model] = None if None in costs else sum(filter(None, costs))
 
@@ -225,7 +210,6 @@ class _TimelineBuilder:
                 self._add_frame(name, timeline.lanes[name])
         timeline.last = self._now
         if self._is_moment:
-            timeline.moments.append(self._now)
             timeline.working.add(self._now, self._working)
             timeline.live.add(self._now, len(self._parent_of_live))
         self._is_moment = False

@@ -24,7 +24,15 @@ class Backlog:
         if events and type(self.events[0]) not in BIRTHS:
             self.events = in_order(events)
             self.times = [max(event.at, self.events[0].at) for event in self.events]
-        starts = [event for event in self.events if type(event) is ev.ToolStarted]
+        starts: list[ev.ToolStarted] = []
+        self.spends: list[ev.TokensSpent] = []
+        for event in self.events:
+            if type(event) is ev.ToolStarted:
+                starts.append(event)
+            elif type(event) is ev.TokensSpent:
+                self.spends.append(event)
+        self.totals = [spend.tokens.total for spend in self.spends]
+        """These are the tokens of each of the spends."""
         is_reported_once = len({start.call for start in starts}) == len(starts)
         self._restarted = set() if is_reported_once else _started_after_end(self.events)
         self.may_loop = routine.may_loop(starts, loop_threshold)

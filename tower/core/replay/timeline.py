@@ -5,7 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from math import inf
+from operator import sub
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -27,6 +30,7 @@ from tower.core.view import rows
 from tower.core.view.types import Detail, Overview, Row, View
 
 T = TypeVar("T")
+_ROUTINE_MOMENTS = routine.ROUTINE - {ev.HookCalled}
 _OF_THE_GATE = frozenset({ev.StandInReplaced, ev.StandInDropped, *Note.__subclasses__()})
 
 
@@ -131,27 +135,52 @@ class Timeline:
         self.governance: dict[str, Series[Governed]] = {}
         self.rulings: list[Ruled] = []
         self.marks: list[Mark] = []
-        self.spent = Series[int]()
-        """This counts the tokens so far."""
         self.working = Series[int]()
         """This counts the threads that are in a step."""
         self.live = Series[int]()
-        """This counts the threads that have not ended."""
+        """This counts the threads that have not ended. It has an entry for each moment that is not routine."""
         self.by_model: Counter[str] = Counter()
         self.cost_by_model: dict[str, float | None] = {}
-        self.moments: list[float] = []
-        """These are the times at which a thread did something, or an order changed."""
         self.last = 0.0
         """This is the time of the last event of any kind. A verdict can come long after the swarm has ended."""
         self._alerts: dict[tuple[str, float], Alert] = {}
 
-    @property
-    def start(self) -> float:
-        return self.moments[0] if self.moments else self.last
+    # These are worked out on first use, from the filled timeline. Only the screen needs the longer ones.
 
     @property
+    def start(self) -> float:
+        return self.live.times[0] if self.live.times else self.last
+
+    @cached_property
     def end(self) -> float:
-        return self.moments[-1] if self.moments else self.last
+        latest = (
+            next((event.at for event in reversed(lane.events) if type(event) in _ROUTINE_MOMENTS), -inf)
+            for lane in self.lanes.values()
+        )
+        return max(self.live.times[-1], *latest) if self.live.times else self.last
+
+    @cached_property
+    def moments(self) -> list[float]:
+        """These are the times at which a thread did something, or an order changed."""
+        found = set(self.live.times)
+        for lane in self.lanes.values():
+            events = lane.events
+            times = {event.at for event in events if type(event) in _ROUTINE_MOMENTS}
+            # What a fork's log holds from before its birth counts from then, which is a moment already.
+            found |= times if not times or min(times) >= events[0].at else {at for at in times if at > events[0].at}
+        return sorted(found)
+
+    @cached_property
+    def spent(self) -> Series[int]:
+        """This counts the tokens so far."""
+        times: list[float] = []
+        amounts: list[int] = []
+        for lane in self.lanes.values():
+            totals = lane.spent.values
+            times += lane.spent.times
+            amounts += map(sub, totals, [0, *totals])
+        order = sorted(range(len(times)), key=times.__getitem__)
+        return Series(map(times.__getitem__, order), accumulate(map(amounts.__getitem__, order)))
 
     def prepare_seeks(self) -> Iterator[None]:
         """Works out ahead what the first seek into each thread's work would, in short steps that the caller drives."""
