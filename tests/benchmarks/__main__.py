@@ -8,7 +8,18 @@ import os
 import sys
 from pathlib import Path
 
-from tests.benchmarks import auto_throttle, decisions, gate, hosts, listing, many_files, replay, screen, transcript
+from tests.benchmarks import (
+    auto_throttle,
+    decisions,
+    gate,
+    hosts,
+    listing,
+    many_files,
+    opening,
+    replay,
+    screen,
+    transcript,
+)
 from tests.support.home import TOWER
 
 WHOLE_PROCESS = {
@@ -18,6 +29,7 @@ WHOLE_PROCESS = {
     "many_files": many_files,
     "hosts": hosts,
     "transcript": transcript,
+    "opening": opening,
 }
 """These use tower only from outside, so they can measure any installed version."""
 IN_PROCESS = {"replay": replay, "auto_throttle": auto_throttle, "decisions": decisions}

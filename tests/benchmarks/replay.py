@@ -40,14 +40,16 @@ def measure(home, truth):
     home.tower("daemon", "stop")
     stored, exported = ((place).stat().st_size for place in (home.state / "recordings.db", home.project / "copy.tower"))
     shutil.rmtree(home.path / ".codex")
-    began = time.perf_counter()
     timeline = asyncio.run(Archive(home.env, Config()).timeline(truth.root))
-    opening = time.perf_counter() - began
+    began = time.perf_counter()
+    for _ in timeline.prepare_seeks():
+        pass
+    preparing = time.perf_counter() - began
     assert (len(timeline.lanes), timeline.spent.values[-1]) == (truth.threads, truth.tokens)
     cuts = quantiles(asyncio.run(_seeks(timeline)), n=20)
     print(f"replay: {truth.threads} threads, {truth.log_bytes / 1e6:.0f} MB of logs")
     print(f"  recording {stored / truth.log_bytes:.2%} of the logs, export {exported / truth.log_bytes:.2%}")
-    print(f"  opening {opening:.1f} s; seek to paint p50 {1000 * cuts[9]:.0f} ms, p95 {1000 * cuts[18]:.0f} ms")
+    print(f"  preparing {preparing:.1f} s; seek to paint p50 {1000 * cuts[9]:.0f} ms, p95 {1000 * cuts[18]:.0f} ms")
 
 
 def report():

@@ -32,7 +32,8 @@ def _view(history: bool, at: str | None, source: Path | None) -> View:
     moment = None if at is None else recordings.parse_time(at)
     if source is None:
         return connections.ask(msg.Look(history, moment), msg.Update).onto(None)
-    timeline = recordings.timeline(exports.load(source))
+    events = exports.load(source)
+    timeline = recordings.timeline(events if moment is None else [event for event in events if event.at <= moment])
     return timeline.view(timeline.last if moment is None else moment)
 
 

@@ -60,6 +60,7 @@ def loads(data: bytes, name: str) -> list[Event]:
         raise TowerError(f"{name} is damaged ({error})") from None
     if not events:
         raise TowerError(f"{name} is damaged (it holds no event)")
-    if not all(0 <= event.at < _MAX_TIME_S for event in events):
+    times = [event.at for event in events]
+    if min(times) < 0 or max(times) >= _MAX_TIME_S:
         raise TowerError(f"{name} is damaged (a time is out of range)")
     return events

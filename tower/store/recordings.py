@@ -92,6 +92,7 @@ class Recordings:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._decompressor = zstandard.ZstdDecompressor()
         self._states: dict[EventStream, _WriteState] = {}
 
     async def add(self, batches: Sequence[PackedBatch], daemon: int) -> None:
@@ -170,7 +171,7 @@ class Recordings:
 
     def unpack(self, chunks: list[bytes]) -> list[Event]:
         with self._connection.explained():
-            return codec.decode(b"".join(map(zstandard.decompress, chunks)))
+            return codec.decode(b"".join(map(self._decompressor.decompress, chunks)))
 
 
 async def _insert_stream(sql: aiosqlite.Connection, stream: EventStream, daemon: int) -> _WriteState:

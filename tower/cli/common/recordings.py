@@ -34,4 +34,8 @@ def recording(swarm_or_file: str) -> tuple[str, list[Event]]:
 
 
 def timeline(events: list[Event]) -> Timeline:
-    return connections.run(timeline_of(events, connections.settings().alerts))
+    built = connections.run(timeline_of(events, connections.settings().alerts))
+    # To free a large recording takes a tenth of a command's time. A cycle is never freed, since `main` freezes it.
+    kept_until_exit: list[object] = [events, built]
+    kept_until_exit.append(kept_until_exit)
+    return built

@@ -68,8 +68,7 @@ class TimelineBar(Pane):
         self._full_axis = Axis(timeline, False)
         self._axis_without_idle = Axis(timeline, True)
         self._plots: dict[tuple[Axis, int], _Plot] = {}
-        totals = zip(timeline.spent.times, timeline.spent.values, strict=True)
-        self._peak_burn = max((total - (timeline.spent.at(at - 60) or 0) for at, total in totals), default=0)
+        self._peak_burn = _peak_burn(timeline)
         self._peak_threads = max(timeline.working.values, default=0)
 
     @property
@@ -141,6 +140,20 @@ def _plot(timeline: Timeline, axis: Axis, room: int) -> _Plot:
             if mark.kind == kind:
                 mark_kinds[axis.cell(mark.at, room)] = kind
     return _Plot(cells.bars(_burn_rates(timeline, edges)), cells.bars(_thread_peaks(timeline, edges)), mark_kinds)
+
+
+def _peak_burn(timeline: Timeline) -> int:
+    """Returns the most tokens that were spent within any one minute."""
+    times = timeline.spent.times.tolist()
+    totals = [0, *timeline.spent.values]
+    peak = 0
+    first = 0
+    for last, at in enumerate(times, 1):
+        while times[first] <= at - 60:
+            first += 1
+        if totals[last] - totals[first] > peak:
+            peak = totals[last] - totals[first]
+    return peak
 
 
 def _burn_rates(timeline: Timeline, edges: list[float]) -> list[float]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -114,13 +115,16 @@ class ReplayScreen(TreeScreen):
     def on_mount(self) -> None:
         self.set_interval(_FRAME_INTERVAL_S, self._play_frame)
         self._show_moment()
-        self.run_worker(in_slices(self._timeline.prepare_seeks()))
+        self.call_after_refresh(self._prepare_seeks)
         if self._rewound_from:
             self.seek_by(-_SEEK_SHARE)
             self._tree.go_to(self._rewound_from)
         if self._hit:
             self._tree.go_to(self._hit.thread)
             self.show_message(f"{self._hit.kind}: {self._hit.excerpt}")
+
+    def _prepare_seeks(self) -> None:
+        self.run_worker(partial(in_slices, self._timeline.prepare_seeks()))
 
     # Moving the playhead
 
