@@ -222,6 +222,9 @@ class Codex(Runtime):
             return ModelChoice(wanted, "Codex did not list its models. If it lacks this one, its spawns will fail")
         return models.choose(wanted, offered, self.title)
 
+    def origin_of(self, log: Log) -> str | None:
+        return rollouts.history_base(log.path)
+
     def headless(self, prompt: str, model: str | None, arguments: Sequence[str]) -> list[str]:
         model_option = ["--model", model] if model else []
         return [self.name, "exec", *model_option, *arguments, "--", prompt]
