@@ -99,7 +99,8 @@ class Catalog:
         if stored.modified != log.modified:
             return stored.daemon == self.daemon and stored.modified > log.modified
         try:
-            return stored.size == log.size()
+            # An archived log has kept its time, but not its size.
+            return stored.size == log.size() or log.log.path.is_relative_to(log.runtime.paths.archive)
         except OSError:
             return True
 

@@ -127,6 +127,7 @@ def _archive(paths: Paths, runtimes: list[Runtime], before: float, agreed: set[t
         if not durable.is_disk_full(error):
             raise
         return ["the disk is full, so nothing was archived.", _advice_on_room(paths)]
+    connections.run(connections.local().note_moved_logs())
     _report(moves, unlisted=len(agreed) - len(moves))
     failures = [_failure(move) for move in moves if move.failure]
     if any(move.failure == durable.DISK_FULL for move in moves):

@@ -26,6 +26,7 @@ def restore(target: str) -> None:
             # An archive is gone by now if it was the origin of an earlier one.
             if archive.folder.exists():
                 _restore(archive)
+    connections.run(connections.local().note_moved_logs())
 
 
 def _find(target: str) -> list[SwarmArchive]:

@@ -7,6 +7,7 @@ from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tower import config
+from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.orders.targets import UnknownTarget
 from tower.core.orders.types import with_rules
@@ -82,6 +83,12 @@ class LocalHost(Host):
         if started and welcome.warning:
             self._warn(welcome.warning)
         return welcome, started
+
+    async def note_moved_logs(self) -> None:
+        """Has a running daemon list the logs now. If it does not answer, it still does so at its next sweep."""
+        with suppress(TowerError):
+            if await lifecycle.greet(self._paths):
+                await self._daemon.ask(msg.Look(False), msg.Update)
 
     def _usable_config(self) -> config.Config:
         """Orders must work on a broken config. The command has already warned of it, or has failed."""

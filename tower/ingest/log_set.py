@@ -379,10 +379,11 @@ class LogSet:
         is_superseded = not follower.runtime.is_log(known.path)
         if is_superseded or known_size is None:
             follower.log = replace(known, path=found.path, framed=found.framed)
-        elif not (is_compressed(known.path) or is_compressed(found.path)):
+        elif is_compressed(known.path) == is_compressed(found.path) and not found.framed:
             # The log has been copied. While a file is being compressed both exist too, but then they are alike.
             main, copy = (found, known) if (size, found.path) > (known_size, known.path) else (known, found)
-            copies = {*known.copies, copy.path} - {main.path} if follower.runtime.copies_requests else ()
+            others = {*filter(Path.exists, known.copies), copy.path} - {main.path}
+            copies = others if follower.runtime.copies_requests else ()
             follower.log = replace(main, copies=tuple(sorted(copies)))
             is_superseded = (follower.log.path, follower.log.copies) != (known.path, known.copies)
         self._by_path.pop(known.path, None)

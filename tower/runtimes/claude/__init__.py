@@ -80,7 +80,7 @@ class Claude(Runtime):
         return transcripts.is_transcript(path, self._projects)
 
     def identify(self, path: Path) -> Log | None:
-        return transcripts.identify(path, self.name)
+        return transcripts.identify(path, self.name, self.home if path.is_relative_to(self.archive) else None)
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader

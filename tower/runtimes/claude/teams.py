@@ -13,20 +13,20 @@ _MAX_SEARCHED_SESSIONS = 50
 _CLOCK_SLACK_S = 60.0
 
 
-def lead_of(transcript: Path, team: str, name: str, born: float) -> str | None:
+def lead_of(transcript: Path, home: Path, team: str, name: str, born: float) -> str | None:
     """Returns the id of the lead's session. `transcript` is the teammate's, which began at the time `born`."""
     if named := _NAMED_AFTER_LEAD.fullmatch(team):
         pattern = f"{named[1]}*.jsonl*"
         # A teammate may work in another folder than its lead.
         found = sorted(transcript.parent.glob(pattern)) or sorted(transcript.parents[1].glob(f"*/{pattern}"))
-        return plain_path(found[0]).stem if found else _configured_lead(transcript, team, born)
-    return _configured_lead(transcript, team, born) or _spawner(transcript, team, name, born)
+        return plain_path(found[0]).stem if found else _configured_lead(home, team, born)
+    return _configured_lead(home, team, born) or _spawner(transcript, team, name, born)
 
 
-def _configured_lead(transcript: Path, team: str, born: float) -> str | None:
+def _configured_lead(home: Path, team: str, born: float) -> str | None:
     """Reads the team's own file. It is deleted with the team, and a later team may take the same name."""
     with suppress(OSError, ValueError):
-        config = loose((transcript.parents[2] / "teams" / Path(team).name / "config.json").read_bytes())
+        config = loose((home / "teams" / Path(team).name / "config.json").read_bytes())
         created_ms = config.get("createdAt")
         if not isinstance(created_ms, int | float) or created_ms / 1000 <= born + _CLOCK_SLACK_S:
             return text_at(config, "leadSessionId") or None

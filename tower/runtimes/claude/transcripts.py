@@ -52,7 +52,8 @@ def side_files(log: Log) -> list[Path]:
     return [plain.with_suffix(".meta.json" if plain.name.startswith("agent-") else "")]
 
 
-def identify(path: Path, runtime: str) -> Log | None:
+def identify(path: Path, runtime: str, home: Path | None = None) -> Log | None:
+    """`home` is the folder of the transcript's profile, if the transcript has been moved out of it."""
     plain = plain_path(path)
     with open_log(path) as file:
         head = file.read(_HEAD_BYTES)
@@ -71,7 +72,7 @@ def identify(path: Path, runtime: str) -> Log | None:
     if path.name.startswith("agent-"):
         about = _describe_child(path, runtime, session, born, head)
     else:
-        about = _describe_session(path, runtime, session, born, b"" if plain.name == SIDE_CALLS else head)
+        about = _describe_session(path, home, runtime, session, born, b"" if plain.name == SIDE_CALLS else head)
     lead = about.parent if about.is_session else None
     lacks_meta = about.root and not about.parent and not _meta_file(path).exists()
     return Log(
@@ -93,12 +94,18 @@ def _field(pattern: re.Pattern[bytes], head: bytes) -> str:
     return found[1].decode(errors="replace") if found else ""
 
 
-def _describe_session(path: Path, runtime: str, session: str, at: float, head: bytes) -> ev.ThreadDescribed:
+def _describe_session(
+    path: Path, home: Path | None, runtime: str, session: str, at: float, head: bytes
+) -> ev.ThreadDescribed:
     # Most transcripts name no team, and a plain search is many times faster than a pattern.
     team = _field(_TEAM, head) if b'"teamName"' in head else ""
     # A lead's lines name the team too, and any session can have an `agentName` in a record of its own.
     name = _field(_TEAMMATE, next(filter(_TEAM.search, head.split(b"\n")))) if team else ""
-    lead = teams.lead_of(path, team, name, at) if name not in ("", teams.LEAD_NAME) else session
+    lead = (
+        teams.lead_of(path, home or path.parent.parent.parent, team, name, at)
+        if name not in ("", teams.LEAD_NAME)
+        else session
+    )
     is_teammate = lead != session
     return ev.ThreadDescribed(
         session,
