@@ -12,7 +12,7 @@ import zstandard
 from msgspec.structs import replace
 
 from tests.support.archiving import ARCHIVE, agent_files, archives, candidates, clean, make_old, restore_all
-from tests.support.logs import Rollout, Transcript, rows
+from tests.support.logs import Rollout, Transcript, look, rows
 from tests.support.paths import CAPTURE_FOLDER, FORMATS
 from tower.archive import Archive
 from tower.clean.restore import restore_with_origins
@@ -27,9 +27,10 @@ CAPTURES = sorted(path.parent for path in CAPTURE_FOLDER.glob("*/expected.json")
 
 
 def figures(home):
+    """Returns what `tower ls` makes of the index."""
     return {
         row.id: (row.parent, row.label, row.state, row.tokens, row.cost, row.files, row.skipped_lines)
-        for row in rows(home).values()
+        for row in look(home).rows.values()
     }
 
 
@@ -85,6 +86,25 @@ def test_side_files_and_folders_keep_their_modes_and_times_and_the_archive_is_pr
     assert {stat.S_IMODE(path.stat().st_mode) for path in stored} == {0o600, 0o700}
     restore_all(tmp_path)
     assert (agent_files(tmp_path), folders()) == (files, before)
+
+
+def test_a_teammate_keeps_its_lead_and_a_session_in_two_folders_its_spend(tmp_path):
+    lead = Transcript(tmp_path, "lead").user("go").reply("a", 5)
+    (copy := lead.path.parents[1] / "-moved/lead.jsonl").parent.mkdir()
+    shutil.copy(lead.path, copy)
+    lead.reply("b", 20).user("thanks")
+    lead.path = copy
+    lead.reply("c", 300)
+    Transcript(tmp_path, "mate").user("help", teamName="crew", agentName="ann").reply("d", 7)
+    (team := tmp_path / ".claude/teams/crew").mkdir(parents=True)
+    (team / "config.json").write_text('{"leadSessionId": "lead"}')
+
+    clean(tmp_path)
+    for found in (rows(tmp_path), look(tmp_path).rows):
+        assert {row.id: (row.parent, row.tokens.total) for row in found.values()} == {
+            "lead": (None, 325),
+            "mate": ("lead", 7),
+        }
 
 
 def test_a_swarm_is_as_young_as_its_last_written_file(tmp_path):

@@ -99,6 +99,7 @@ def test_a_running_daemon_follows_logs_into_the_archive_and_out(home, old):
     home.daemon()
     assert home.ls()["threads"] == []
     home.tower(*CLEAN, "--yes")
+    assert "Done." in home.tower("log", "old-session").stdout
     archived = totals(home)
     assert {name: sum(tokens.values()) for name, (*_, tokens) in archived.items()} == {
         "old-root": 100,

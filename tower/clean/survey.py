@@ -33,6 +33,7 @@ class ListedSwarm:
     folders: dict[Path, os.stat_result] = field(default_factory=dict)
     obstacle: str = ""
     """This says why the swarm must stay where it is."""
+    _places: set[tuple[tuple[int, int], str]] = field(default_factory=set)
 
     @property
     def size(self) -> int:
@@ -53,12 +54,15 @@ class ListedSwarm:
 
     def _add(self, path: Path) -> Iterator[Path]:
         """Notes a file, or a folder with all that is in it, but no link. Yields the files that are new."""
-        if path in self.files or path in self.folders:
-            return
         try:
             status = path.lstat()
+            # A linked folder gives one file two paths.
+            place = _identity(path.parent.stat()), path.name
         except FileNotFoundError:
             return
+        if place in self._places:
+            return
+        self._places.add(place)
         if stat.S_ISDIR(status.st_mode):
             self.folders[path] = status
             for child in sorted(path.iterdir()):

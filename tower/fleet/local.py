@@ -88,7 +88,7 @@ class LocalHost(Host):
         """Has a running daemon list the logs now. If it does not answer, it still does so at its next sweep."""
         with suppress(TowerError):
             if await lifecycle.greet(self._paths):
-                await self._daemon.ask(msg.Look(False), msg.Update)
+                await self._daemon.ask(msg.Look(False, in_memory=True), msg.Update)
 
     def _usable_config(self) -> config.Config:
         """Orders must work on a broken config. The command has already warned of it, or has failed."""

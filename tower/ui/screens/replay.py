@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -124,7 +123,10 @@ class ReplayScreen(TreeScreen):
             self.show_message(f"{self._hit.kind}: {self._hit.excerpt}")
 
     def _prepare_seeks(self) -> None:
-        self.run_worker(partial(in_slices, self._timeline.prepare_seeks()))
+        async def prepare() -> None:
+            await in_slices(self._timeline.prepare_seeks())
+
+        self.run_worker(prepare)
 
     # Moving the playhead
 
