@@ -123,10 +123,7 @@ class ReplayScreen(TreeScreen):
             self.show_message(f"{self._hit.kind}: {self._hit.excerpt}")
 
     def _prepare_seeks(self) -> None:
-        async def prepare() -> None:
-            await in_slices(self._timeline.prepare_seeks())
-
-        self.run_worker(prepare)
+        self.run_worker(in_slices(self._timeline.prepare_seeks()))
 
     # Moving the playhead
 
