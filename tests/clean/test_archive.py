@@ -98,13 +98,11 @@ def test_a_teammate_keeps_its_lead_and_a_session_in_two_folders_its_spend(tmp_pa
     Transcript(tmp_path, "mate").user("help", teamName="crew", agentName="ann").reply("d", 7)
     (team := tmp_path / ".claude/teams/crew").mkdir(parents=True)
     (team / "config.json").write_text('{"leadSessionId": "lead"}')
+    listed = figures(tmp_path)
 
     clean(tmp_path)
-    for found in (rows(tmp_path), look(tmp_path).rows):
-        assert {row.id: (row.parent, row.tokens.total) for row in found.values()} == {
-            "lead": (None, 325),
-            "mate": ("lead", 7),
-        }
+    followed = {row.id: (row.parent, row.tokens.total) for row in rows(tmp_path).values()}
+    assert (followed, figures(tmp_path)) == ({"lead": (None, 325), "mate": ("lead", 7)}, listed)
 
 
 def test_a_swarm_is_as_young_as_its_last_written_file(tmp_path):

@@ -59,8 +59,8 @@ def may_loop(calls: list[ev.ToolStarted], threshold: int) -> bool:
     return False
 
 
-class Progress(NamedTuple):
-    """A Progress is the part of a steady thread's row that routine events change."""
+class SteadyProgress(NamedTuple):
+    """A SteadyProgress is the part of a steady thread's row that routine events change."""
 
     reason: str
     since: float
@@ -91,7 +91,7 @@ class Progress(NamedTuple):
         )
 
 
-def progress_of(events: list[ev.Event]) -> tuple[list[float], list[Progress]]:
+def progress_of(events: list[ev.Event]) -> tuple[list[float], list[SteadyProgress]]:
     """Plays one thread's events. Returns the time of each instant, and the thread's progress after it."""
     detached = DetachedThread(events[0].thread, events[0].at)
     thread = detached.thread
@@ -109,7 +109,7 @@ def progress_of(events: list[ev.Event]) -> tuple[list[float], list[Progress]]:
         _, reason, since = status(thread, FREE, 0)
         times.append(now)
         found.append(
-            Progress(
+            SteadyProgress(
                 reason, since, thread.active_at, thread.heard_at, thread.model, thread.tokens, rows.cost(thread),
                 thread.cost_doubt, thread.context, thread.context_window or thread.listed_window, files,
             )

@@ -22,7 +22,7 @@ from tower.core.conflicts import Conflict, overwritten
 from tower.core.detached_thread import DetachedThread
 from tower.core.replay import routine
 from tower.core.replay.gate_log import Governed, Note, Ruled
-from tower.core.replay.routine import Progress
+from tower.core.replay.routine import SteadyProgress
 from tower.core.states import ENDED, State, Status
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling, Verdict
@@ -92,13 +92,13 @@ class Lane:
     states: Series[State | None] = field(default_factory=Series)
     spent: Series[int] = field(default_factory=Series)
     events: list[ev.Event] = field(default_factory=list)
-    _progress: Series[Progress] | None = None
+    _progress: Series[SteadyProgress] | None = None
 
     def own_events(self) -> list[ev.Event]:
         """Returns the events that make a thread by themselves, with no tree and no gate."""
         return [event for event in self.events if type(event) not in _OF_THE_GATE]
 
-    def progress(self) -> Series[Progress]:
+    def progress(self) -> Series[SteadyProgress]:
         """This is worked out when it is first needed, since a view of the end does without it."""
         if self._progress is None:
             self._progress = Series(*routine.progress_of(self.own_events()))
