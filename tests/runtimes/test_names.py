@@ -71,6 +71,28 @@ def test_a_codex_thread_follows_its_name_in_the_session_index(tmp_path):
             assert [(row.label, row.title) for row in found.values()] == [(f"shop: {name}", name)]
 
 
+def test_a_session_that_logs_no_branch_has_the_one_that_its_folder_was_on(home):
+    def git_at(moment, *words):
+        home.env["GIT_COMMITTER_DATE"] = f"{moment} +0000"
+        home.git(*words)
+
+    start = 1_700_000_000
+    git_at(start, "init", "-q", "-b", "main")
+    git_at(start, "-c", "user.name=dev", "-c", "user.email=dev@example.com", "commit", "--allow-empty", "-m", "Start")
+    git_at(start + 100, "checkout", "--detach")
+    git_at(start + 200, "checkout", "-b", "fix/cart")
+    (home.project / "src").mkdir()
+    for later in (-50, 50, 150, 250):
+        Session(home.path, str(later), createdAt=(start + later) * 1000, cwd=str(home.project / "src"))
+    home.git("worktree", "add", "-b", "side", str(home.path / "side"))
+    database = Writer(home.path)
+    database.session("o", folder=str(home.path / "side"))
+    database.connection.close()
+
+    branches = {"-50": "", "50": "main", "150": "", "250": "fix/cart", "o": "side"}
+    assert {id: row.branch for id, row in rows(home.path).items()} == branches
+
+
 def test_an_export_holds_no_title_or_branch():
     (event,) = redact([ev.ThreadDescribed("s", 1, title="Secret", branch="secret")])
     assert (event.title, event.branch) == (None, None)

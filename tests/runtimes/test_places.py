@@ -1,10 +1,12 @@
 """Every folder that a runtime has written logs to is read, through links too."""
 
+import json
 import shutil
 
 import pytest
 
 from tests.runtimes.dsh.test_logs import Session
+from tests.runtimes.opencode.test_logs import Writer
 from tests.support.archiving import clean, make_old, restore_all
 from tests.support.home import until
 from tests.support.logs import Rollout, Transcript, look, rows
@@ -59,6 +61,39 @@ def test_claude_codes_former_folder_is_read_too(tmp_path):
 
     make_old(tmp_path)
     assert [move.swarm.root for move in clean(tmp_path)] == ["t"]
+
+
+def test_opencodes_former_files_are_read_unless_a_database_has_their_session(home):
+    def store(name, **fields):
+        home.write(f".local/share/opencode/storage/{name}.json", json.dumps(fields, indent=2))
+
+    database = Writer(home.path)
+    database.session("migrated")
+    database.message("migrated", "m", tokens={"input": 1}, finish="stop")
+    database.connection.close()
+    at = 1_700_000_000_000
+    for id, parent in (("old", None), ("child", "old"), ("migrated", None)):
+        store(f"session/shop/{id}", parentID=parent, directory="/shop", title="Cart", time={"created": at})
+        store(f"message/{id}/{id}1", role="user", time={"created": at})
+        store(f"part/{id}1/1", type="text", text="Add the tax.")
+        store(
+            f"message/{id}/{id}2", role="assistant", time={"created": at + 1, "completed": at + 9}, tokens={"input": 7}
+        )
+        write = {"status": "completed", "input": {"filePath": f"{id}.py"}}
+        store(f"part/{id}2/1", type="tool", tool="write", callID="c", state=write)
+        store(f"part/{id}2/2", type="text", text="Added.")
+    home.write(".local/share/opencode/storage/message/child/torn.json", '{"role": "assi')
+
+    assert tokens(home.path) == {"old": 7, "child": 7, "migrated": 1}
+    found = rows(home.path)
+    assert (found["old"].label, found["old"].state, found["old"].files[0].path) == (
+        "shop: Cart",
+        "done",
+        "/shop/old.py",
+    )
+    assert (found["child"].parent, found["child"].skipped_lines) == ("old", 1)
+    assert "Added." in home.tower("log", "old").stdout
+    assert {swarm["id"] for swarm in json.loads(home.tower("du", "--json").stdout)["swarms"]} == {"old", "migrated"}
 
 
 def test_a_daemon_follows_a_log_behind_a_link(home):

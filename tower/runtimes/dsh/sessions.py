@@ -7,6 +7,7 @@ from pathlib import Path
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import BrokenRecord, Log
+from tower.runtimes.common.branches import branch_at
 from tower.runtimes.common.records import COMPRESSED, decode, first_line
 from tower.runtimes.dsh.records import RECORD, Record
 
@@ -47,5 +48,8 @@ def identify(path: Path, runtime: str) -> Log | None:
     parent = header.parentSession if header.origin == "subagent" else None
     born = header.createdAt / 1000 if header.createdAt else path.stat().st_mtime
     label = None if parent else line(os.path.basename(header.cwd or ""), 80)
-    about = ev.ThreadDescribed(thread, born, runtime, parent, label, cwd=header.cwd, woken_by_children=True)
+    branch = branch_at(header.cwd or "", born)
+    about = ev.ThreadDescribed(
+        thread, born, runtime, parent, label, cwd=header.cwd, woken_by_children=True, branch=branch
+    )
     return Log(path, path.parent.name, about, parent or thread, framed=path.suffix == ".zstd")

@@ -18,6 +18,7 @@ from tower.runtimes.common.versions import installed, numbers
 from tower.runtimes.opencode import limits, process_scan, tools
 from tower.runtimes.opencode.database import SessionDatabase
 from tower.runtimes.opencode.open_sessions import OpenCodeSessionFinder
+from tower.runtimes.opencode.storage import FileStorage
 from tower.runtimes.opencode.transcript import SessionTranscript
 
 _STUB_PATH = Path("plugins", "tower.js")
@@ -54,6 +55,7 @@ class OpenCode(PluginRuntime):
         self._chosen_database = self._data / environ["OPENCODE_DB"] if environ.get("OPENCODE_DB") else None
         self._session_finder = OpenCodeSessionFinder()
         self._databases: dict[Path, SessionDatabase] = {}
+        self._storage = FileStorage(self._data / "storage", self.name, self._sessions_in_databases)
 
     def places(self) -> dict[str, str]:
         found = {"OPENCODE_DB": self._chosen_database, "OPENCODE_CONFIG_DIR": self.home}
@@ -71,7 +73,12 @@ class OpenCode(PluginRuntime):
             if path not in self._databases and path.is_file():
                 # Two threads may get here at once, and both must end up with the same object.
                 self._databases.setdefault(path, SessionDatabase(path, self.name))
-        return list(self._databases.values())
+        has_files = not self._chosen_database and (self._storage.path / "session").is_dir()
+        # The files come last, since they are listed without the sessions that the databases have.
+        return [*self._databases.values(), *([self._storage] if has_files else [])]
+
+    def _sessions_in_databases(self) -> set[str]:
+        return {session for database in list(self._databases.values()) for session in list(database.sessions)}
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         return SessionTranscript(log, brief)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tower.core import events as ev
 from tower.core.text import line
 from tower.runtimes.base import Log, TableReader
+from tower.runtimes.common.branches import branch_at
 from tower.runtimes.opencode import connection as db
 from tower.runtimes.opencode.reader import SessionRowReader
 
@@ -109,16 +110,24 @@ class SessionDatabase:
         return changed
 
     def _record_session(self, id: str, modified: float, row: tuple[object, ...]) -> Log:
-        *texts, created = row
-        parent, folder, title, agent = (value if isinstance(value, str) else "" for value in texts)
-        self.sessions[id] = Session(parent or None, folder, modified)
-        title, agent = _title_and_agent(title, agent)
-        who = " ".join(filter(None, ["" if parent else os.path.basename(folder), agent]))
-        label = line(": ".join(filter(None, [who, title])), 80)
-        about = ev.ThreadDescribed(
-            id, _seconds(created), self._runtime, parent or None, label, cwd=folder, woken_by_children=True, title=title
-        )
-        return Log(self.path, id, about, parent or id)
+        log = session_log(self.path, self._runtime, id, row)
+        self.sessions[id] = Session(log.about.parent, log.about.cwd or "", modified)
+        return log
+
+
+def session_log(path: Path, runtime: str, id: str, row: tuple[object, ...]) -> Log:
+    """Describes a session. `row` holds its parent, folder, title, agent and time of creation, as they were stored."""
+    *texts, created = row
+    parent, folder, title, agent = (value if isinstance(value, str) else "" for value in texts)
+    title, agent = _title_and_agent(title, agent)
+    who = " ".join(filter(None, ["" if parent else os.path.basename(folder), agent]))
+    label = line(": ".join(filter(None, [who, title])), 80)
+    born = _seconds(created)
+    branch = branch_at(folder, born)
+    about = ev.ThreadDescribed(
+        id, born, runtime, parent or None, label, cwd=folder, woken_by_children=True, title=title, branch=branch
+    )
+    return Log(path, id, about, parent or id)
 
 
 def _event_counters(connection: sqlite3.Connection) -> dict[str, object]:

@@ -37,6 +37,8 @@ class SessionEvents:
         """This says of each unfinished reply with tool calls what those mean for the turn."""
         self._last_text = ""
         self._last_text_message = ""
+        self._ends_in_words = False
+        """No call has begun since the last text. The oldest versions put all steps of a turn into one reply."""
         self._prompted_at: float | None = None
         self._turn_ended_at = 0.0
         self.compaction_is_automatic = False
@@ -57,6 +59,7 @@ class SessionEvents:
         if part.type == "text" and part.text:
             self._last_text = prose(part.text)
             self._last_text_message = message
+            self._ends_in_words = True
         state = part.state
         call = part.callID or part.id
         if part.type != "tool" or state is None or not call or state.status in ("pending", "streaming"):
@@ -68,6 +71,7 @@ class SessionEvents:
         events: list[ev.Event] = []
         if self._reach_stage(key, _BEGUN):
             self._call_outcomes.setdefault(message, "continues")
+            self._ends_in_words = False
             began = (times.start or times.created or at * 1000) / 1000
             events.append(tools.describe(tool, state.input).started(self._thread, began, call))
         if state.status in ("completed", "error") and self._reach_stage(key, _ENDED):
@@ -151,7 +155,7 @@ class SessionEvents:
         if calls == "declined":
             return [self.turn_ended(at, "killed", None, "a request of its was declined")]
         is_shell_escape = calls and message.finish is None and not self._counted.get(id)
-        if is_shell_escape or (message.finish in (None, "unknown") and not calls):
+        if is_shell_escape or (message.finish in (None, "unknown") and (not calls or self._ends_in_words)):
             # Older versions and some providers give no reason. Nor has a command that the user ran with `!`.
             return [ev.EndReported(self._thread, at, "", "done", if_gone=True)]
         if calls or message.finish in _TURN_GOES_ON or (is_compaction and self.compaction_is_automatic):
