@@ -147,3 +147,25 @@ def test_an_order_on_the_provider_of_its_model_holds_it_before_its_first_request
     home.tower("resume", "provider:zai")
     assert held.wait(60) == 0
     assert "root" in model.finished
+
+
+@on("Claude")
+def test_an_order_on_a_lead_holds_its_teammate_in_another_pane(agent, home):
+    model = agent.model
+
+    def lead():
+        yield [Raw("Agent", {"description": "check", "prompt": marker("mate"), "name": "checker"})]
+
+    def mate():
+        home.tower("pause", model.ids["root"])
+        yield [Shell("touch checked")]
+
+    model.scripts = {"root": lead, "mate": mate}
+    home.env["CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS"] = "1"
+    home.tower("attach", "claude", "--yes")
+    Pane(home, "agent", [*agent.interactive(marker("root")), "--teammate-mode", "tmux"])
+
+    home.until_state(agent.id("mate"), "paused")
+    assert not (home.project / "checked").exists()
+    home.tower("resume", model.ids["root"])
+    until((home.project / "checked").exists)

@@ -30,6 +30,7 @@ from tower.runtimes.common import hook_payload
         ({"ANTHROPIC_BASE_URL": "https://api.anthropic.com", "CLAUDE_CODE_USE_VERTEX": "0"}, "anthropic"),
         ({"ANTHROPIC_BASE_URL": "https://quiz.ai"}, None),
         ({"ANTHROPIC_BASE_URL": "http://[broken"}, None),
+        ({"CLAUDECODE": "1"}, "anthropic"),
         ({}, None),
     ],
 )

@@ -87,7 +87,14 @@ class Conversation:
     def routed(self, provider: str | None, at: float) -> list[ev.Event]:
         """Notes the provider that the log names for the requests that follow."""
         self._route = provider
-        return [ev.ThreadDescribed(self.thread, at, provider=provider)] if provider else []
+        return self._served_by(provider, at) if provider else []
+
+    def _served_by(self, provider: str | None, at: float) -> list[ev.Event]:
+        """A log may be older than the session's process, so what it says never overrules a hook."""
+        if provider == self._provider:
+            return []
+        self._provider = provider
+        return [ev.ThreadDescribed(self.thread, at, likely_provider=provider or providers.DEFAULT)]
 
     def assistant(self, record: Record, at: float) -> list[ev.Event]:
         message = decode(MESSAGE, record.message)
@@ -140,11 +147,8 @@ class Conversation:
         return events
 
     def _spent(self, message: Message, reply: int, at: float) -> list[ev.Event]:
-        events: list[ev.Event] = []
         provider = self._route or providers.of_reply(message.id, message.model)
-        if provider != self._provider:
-            self._provider = provider
-            events.append(ev.ThreadDescribed(self.thread, at, likely_provider=provider or providers.DEFAULT))
+        events = self._served_by(provider, at)
         if usage := message.usage:
             searches = max(0, usage.searches - self._searches)
             spent = spend.spent(self._ledger, reply, self.thread, at, usage, message.model, False, provider, searches)

@@ -54,8 +54,12 @@ def of_environment(variable: Callable[[str], str | None]) -> str | None:
     for switch, provider in _BY_SWITCH.items():
         if is_true(variable(switch)):
             return provider
+    endpoint = (variable("ANTHROPIC_BASE_URL") or "").strip()
+    if not endpoint:
+        # An environment that cannot be read looks empty, and lacks the mark that Claude Code gives its hooks.
+        return DEFAULT if variable("CLAUDECODE") else None
     with suppress(ValueError):
-        host = f".{urlsplit((variable('ANTHROPIC_BASE_URL') or '').strip()).hostname}"
+        host = f".{urlsplit(endpoint).hostname}"
         return next((provider for domain, provider in _BY_DOMAIN.items() if host.endswith(f".{domain}")), None)
     return None
 
