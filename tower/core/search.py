@@ -95,10 +95,11 @@ class Query:
         return [(_original_place(text, start), _original_place(text, end - 1) + 1) for start, end in found]
 
     def excerpt(self, text: str, lead: int = 30) -> str:
-        """Returns one line of a matching text, from about `lead` characters before the query's first word."""
+        """Returns one line of a matching text, from about `lead` characters before the first of the words."""
         flat = " ".join(unicodedata.normalize("NFC", harmless(text)).split())
-        found = self._patterns[0].search(_normalize(flat)) if self._patterns else None
-        start = max(0, _original_place(flat, found.start()) - lead) if found else 0
+        normalized = _normalize(flat)
+        first = min((found.start() for pattern in self._patterns if (found := pattern.search(normalized))), default=0)
+        start = max(0, _original_place(flat, first) - lead)
         if start > 0:
             # The cut moves back to the start of a word, if there is one nearby.
             space = flat.rfind(" ", max(0, start - lead), start)

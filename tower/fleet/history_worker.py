@@ -11,14 +11,13 @@ from math import inf
 from tower import config
 from tower.core.errors import TowerError
 from tower.core.replay.summaries import summarize
+from tower.core.view.types import View
 from tower.ingest.indexer import Progress
 from tower.link import messages as msg
 from tower.paths import Paths
 
 _PROGRESS_INTERVAL_S = 0.2
 _NEWEST_S = 3 * 86_400
-_NICENESS = 5
-"""The screen and the agents get the cores first."""
 
 
 def _send(reply: msg.Reply) -> None:
@@ -45,20 +44,27 @@ def _reporter(reply: Callable[[float], msg.Reply]) -> Progress:
     return report
 
 
-async def _list_swarms(settings: config.Config) -> msg.Listed:
+def _list_swarms(settings: config.Config) -> msg.Listed:
     """Sends the newest swarms ahead, since they are at the top of the list and a first reading of all takes seconds."""
-    from tower.archive import Archive
     from tower.host.look import look_once
     from tower.runtimes import registry
 
     runtimes = registry.load(os.environ)
-    since = time.time() - _NEWEST_S
-    newest = await look_once(os.environ, runtimes, settings, True, lambda done, total: None, history_since=since)
+
+    def look(since: float, progress: Progress) -> View:
+        # Each look has an event loop of its own. The threads of an earlier one would keep it from forking workers.
+        return asyncio.run(look_once(os.environ, runtimes, settings, True, progress, history_since=since))
+
+    newest = look(time.time() - _NEWEST_S, lambda done, total: None)
     swarms = summarize(newest, newest.rows)
     _send(msg.Listed(swarms, progress=0.0))
-    logged = await look_once(os.environ, runtimes, settings, True, _reporter(lambda share: msg.Listed(swarms, share)))
+    logged = look(-inf, _reporter(lambda share: msg.Listed(swarms, share)))
+    if not Paths(os.environ).recordings.exists():
+        return msg.Listed(summarize(logged, logged.rows))
+    from tower.archive import Archive
+
     archive = Archive(os.environ, settings)
-    complete = await archive.complete(logged)
+    complete = asyncio.run(archive.complete(logged))
     for warning in sorted(archive.warnings):
         _warn(warning)
     return msg.Listed(summarize(complete, logged.rows))
@@ -78,13 +84,12 @@ def _answer(request: msg.Request) -> msg.Reply:
             progress = _reporter(lambda share: msg.Found([], 0, share))
             return msg.Found(*search(os.environ, settings, request.text, request.limit, progress, _warn))
         case msg.ListSwarms():
-            return asyncio.run(_list_swarms(settings))
+            return _list_swarms(settings)
     raise TowerError("that request is not about the history")
 
 
 def main() -> None:
     gc.disable()
-    os.nice(_NICENESS)
     try:
         _send(_answer(msg.REQUEST.decode(sys.stdin.buffer.read())))
     except TowerError as error:

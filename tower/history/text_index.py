@@ -22,6 +22,7 @@ _POSITION_BITS = 42
 _MAX_POSITION = (1 << _POSITION_BITS) - 1
 _MAX_DEAD_SHARE = 0.25
 _SCHEMA = f"""
+    PRAGMA auto_vacuum = FULL;
     BEGIN;
     CREATE TABLE facts (fingerprint TEXT NOT NULL, digest TEXT NOT NULL, dead_rows INTEGER NOT NULL);
     CREATE TABLE logs (

@@ -76,17 +76,13 @@ class SwarmListScreen(BaseScreen):
         yield self._prompt
 
     def _heading_lines(self, width: int) -> list[Text]:
-        totals = self._totals_line(width)
-        if not self._listed.swarms:
-            is_over = self._listed.progress is None
-            words = "No log or recording of a swarm was found." if is_over else "Looking for past swarms…"
-            return [totals, Text(), Text(f"  {words}", fg("faint"))]
         notes = f"by {self._sort}"
         if self._query:
             notes = f"filter: {self._query} · {notes}"
-        lines = [totals, cells.divider("PAST SWARMS", notes, width), swarm_list.heading(width)]
-        if not (self._list.swarms or self._is_searching):
-            lines.append(Text("  Nothing matches.", fg("faint")))
+        lines = [self._totals_line(width), cells.divider("PAST SWARMS", notes, width), swarm_list.heading(width)]
+        if not (self._list.swarms or self._is_searching or self._listed.progress is not None):
+            words = "Nothing matches." if self._listed.swarms else "No log or recording of a swarm was found."
+            lines.append(Text(f"  {words}", fg("faint")))
         return lines
 
     def _totals_line(self, width: int) -> Text:
