@@ -32,7 +32,7 @@ class Paths:
         self.copy_store = self.state / "copies.db"
         self.recordings = self.state / "recordings.db"
         self.index = self.state / "index"
-        self.text_index = self.state / "search.db"
+        self.text_indexes = self.state / "search"
         self.plans = self.state / "plans"
         self.worktrees = self.state / "worktrees"
         self.log = self.state / "daemon.log"

@@ -35,7 +35,6 @@ async def test_a_swarm_is_listed_with_its_title_prompts_branch_verdict_and_answe
 
 async def test_a_question_that_is_given_up_leaves_no_process(home):
     Transcript(home.path, "root").user("Port the cart")
-    home.state.mkdir(parents=True)
 
     def workers():
         return [child for child in psutil.Process().children() if "tower.fleet.history_worker" in child.cmdline()]
@@ -43,11 +42,11 @@ async def test_a_question_that_is_given_up_leaves_no_process(home):
     async def search():
         return [reply async for reply in fleet(home).search("cart", 10)]
 
-    with (home.state / "search.lock").open("w") as lock:
+    assert [hit.excerpt for hit in (await search())[-1].hits] == ["Port the cart"]
+    with next(home.state.glob("search/*.lock")).open("w") as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX)
         asking = asyncio.create_task(search())
         await asyncio.to_thread(until, workers)
         asking.cancel()
         await asyncio.wait([asking])
         assert workers() == []
-    assert [hit.excerpt for hit in (await search())[-1].hits] == ["Port the cart"]

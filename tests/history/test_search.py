@@ -36,7 +36,8 @@ def places(folder, text, **options):
 
 
 def index_file(folder):
-    return Paths({"HOME": str(folder)}).text_index
+    (path,) = Paths({"HOME": str(folder)}).text_indexes.glob("*.db")
+    return path
 
 
 def say(log, text):
@@ -150,6 +151,21 @@ def test_a_reply_in_a_database_is_found_once_while_it_grows_and_afterwards(tmp_p
         assert places(tmp_path, "apple") == places(tmp_path, "melon") == [("s", "said")]
 
 
+def test_a_child_whose_lines_are_in_its_sessions_log_is_found_under_its_own_id(tmp_path):
+    log = Transcript(tmp_path, "root").user("Begin")
+    child = {"isSidechain": True, "agentId": "child"}
+    log.user("apple", **child).reply("r1", 1, blocks=[{"type": "text", "text": "melon"}], **child)
+    assert [(hit.thread, hit.swarm) for hit in find(tmp_path, "melon")[0]] == [("child", "root")]
+
+
+def test_a_log_that_cannot_be_read_is_named(tmp_path):
+    log = Transcript(tmp_path, "s").user("apple")
+    os.mkfifo(log.path.with_name("pipe.jsonl"))
+    warnings = []
+    assert places(tmp_path, "apple", warn=warnings.append) == [("s", "prompt")]
+    assert [warning.rpartition("/")[2] for warning in warnings] == ["pipe.jsonl: not a regular file"]
+
+
 def test_under_a_limit_each_log_gets_a_hit_before_any_gets_two(tmp_path):
     Transcript(tmp_path, "quiet", at=MORNING).user("apple")
     wordy = Transcript(tmp_path, "wordy", at=MORNING + 100)
@@ -189,7 +205,9 @@ def test_a_damaged_index_is_made_anew(tmp_path, kind):
 
 def test_an_index_that_cannot_be_stored_costs_only_time(tmp_path):
     Transcript(tmp_path, "s").user("apple")
-    index_file(tmp_path).mkdir(parents=True)
+    find(tmp_path, "apple")
+    (path := index_file(tmp_path)).unlink()
+    path.mkdir()
     warnings = []
     assert places(tmp_path, "apple", warn=warnings.append) == [("s", "prompt")]
     assert "so every log is read" in warnings[0]
@@ -203,7 +221,7 @@ def test_the_words_of_deleted_logs_leave_the_index_and_the_switch_removes_it(tmp
     assert places(tmp_path, "zucchini") == []
     assert b"zucchini" not in index_file(tmp_path).read_bytes()
     assert places(tmp_path, "apple", text_index=False) == [("kept", "prompt")]
-    assert not index_file(tmp_path).exists()
+    assert not Paths({"HOME": str(tmp_path)}).text_indexes.exists()
 
 
 def test_a_search_that_is_killed_at_its_work_harms_none_of_those_that_follow_together(home):

@@ -80,12 +80,22 @@ def test_a_span_is_exact_and_includes_the_days_that_name_its_ends(spend):
 
 def test_tokens_without_a_price_are_shown_as_such(spend):
     codex = next(row for row in json.loads(spend("runtime"))["rows"] if row["key"] == "codex")
-    assert (codex["cost_usd"], codex["priced_cost_usd"], codex["unpriced_tokens"]) == (None, 0.12, 3)
+    assert (codex["cost_usd"], codex["cost_estimate"]["usd"], codex["unpriced_tokens"]) == (None, 0.12, 3)
     table = spend("model", as_json=False)
     figures = {line.split()[0]: line.split()[5:] for line in table.splitlines() if line}
     assert (figures["ours"], figures["unheard-of"]) == (["120", "0.12"], ["3", "?", "3"])
     assert figures["total"][1].endswith("+")
     assert "3 tokens have no price: set one for unheard-of" in table
+
+
+def test_a_cost_that_is_only_an_estimate_is_counted_and_says_so(home, spend):
+    log = Transcript(home.path, "fast", at=utc("2026-04-01T10:00")).user("Hello")
+    for number in range(3):
+        log.reply(f"fast {number}", 100_000, counts={"speed": "unheard-of"})
+    (row,) = json.loads(spend(since="2026-04-01"))["rows"]
+    estimate = row["cost_estimate"]
+    assert (row["cost_usd"], estimate["usd"]) == (None, pytest.approx(rows(home.path)["fast"].cost))
+    assert f"+ The cost may be higher: {estimate['reason']}." in spend(as_json=False)
 
 
 @each_capture

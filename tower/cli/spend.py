@@ -58,14 +58,14 @@ def _expenses(since: float | None, until: float | None) -> tuple[list[Expense], 
 
 
 def _fields(total: SpendTotal) -> dict[str, Any]:
-    """As in `tower ls --json`, the cost is null unless all the tokens have a price."""
+    """As in `tower ls --json`, a cost that is not wholly known is null, and what is known of it is an estimate."""
     cost = round(float(total.priced_cost), 8)
-    return {
-        "tokens": total.tokens,
-        "cost_usd": None if total.unpriced else cost,
-        "unpriced_tokens": total.unpriced,
-        "priced_cost_usd": cost,
-    }
+    fields: dict[str, Any] = {"tokens": total.tokens, "cost_usd": cost, "unpriced_tokens": total.unpriced}
+    if total.unpriced or total.doubt:
+        fields["cost_usd"] = None
+        if total.cost is not None:
+            fields["cost_estimate"] = {"usd": cost, "reason": total.doubt or "some tokens have no price"}
+    return fields
 
 
 def _table(by: str, rows: list[tuple[str, SpendTotal]], total: SpendTotal) -> list[str]:

@@ -35,7 +35,7 @@ class SpendTotal(Struct, frozen=True):
     tokens: Tokens
     priced_cost: float
     unpriced: int
-    is_in_doubt: bool
+    doubt: str
 
     @classmethod
     def of(cls, expenses: list[Expense]) -> "SpendTotal":
@@ -47,12 +47,11 @@ class SpendTotal(Struct, frozen=True):
         )
         cost = sum(expense.cost for expense in expenses)
         unpriced = sum(expense.unpriced for expense in expenses)
-        return cls(tokens, cost, unpriced, any(expense.doubt for expense in expenses))
+        return cls(tokens, cost, unpriced, next((expense.doubt for expense in expenses if expense.doubt), ""))
 
     def __add__(self, other: "SpendTotal") -> "SpendTotal":
         cost = self.priced_cost + other.priced_cost
-        is_in_doubt = self.is_in_doubt or other.is_in_doubt
-        return SpendTotal(self.tokens + other.tokens, cost, self.unpriced + other.unpriced, is_in_doubt)
+        return SpendTotal(self.tokens + other.tokens, cost, self.unpriced + other.unpriced, self.doubt or other.doubt)
 
     @property
     def cost(self) -> float | None:
@@ -62,7 +61,11 @@ class SpendTotal(Struct, frozen=True):
     @property
     def dollars(self) -> str:
         """Shows the cost, with a plus if the true one may be higher."""
-        return money(self.cost, self.unpriced > 0 or self.is_in_doubt)
+        is_partial = bool(self.unpriced or self.doubt)
+        if self.cost is None or self.cost < 1:
+            return money(self.cost, is_partial)
+        # Unlike a cell of the tree, a sum of spend keeps its cents however large it is.
+        return f"{self.cost:.2f}{'+' if is_partial else ''}"
 
 
 def totals_by(expenses: Iterable[Expense], key: Callable[[Expense], K]) -> dict[K, SpendTotal]:

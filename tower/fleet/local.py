@@ -46,6 +46,7 @@ class LocalHost(Host):
         self._environ = environ
         self._paths = Paths(environ)
         self._warn = warn
+        self._warned: set[str] = set()
         self._daemon = Client(self._paths.socket)
         self._transcripts: TranscriptService | None = None
 
@@ -65,7 +66,7 @@ class LocalHost(Host):
                 self._transcripts = self._transcripts or await asyncio.to_thread(self._new_transcript_service)
                 yield await self._transcripts.read(request)
             case msg.ListSwarms() | msg.ListExpenses() | msg.Search():
-                async with aclosing(history_client.replies(request, self._environ, self._warn)) as replies:
+                async with aclosing(history_client.replies(request, self._environ, self._warn_once)) as replies:
                     async for reply in replies:
                         yield reply
             case _:
@@ -89,6 +90,12 @@ class LocalHost(Host):
         with suppress(TowerError):
             if await lifecycle.greet(self._paths):
                 await self._daemon.ask(msg.Look(False, in_memory=True), msg.Update)
+
+    def _warn_once(self, words: str) -> None:
+        """The screen asks about the history again and again, and gets the same warnings each time."""
+        if words not in self._warned:
+            self._warned.add(words)
+            self._warn(words)
 
     def _usable_config(self) -> config.Config:
         """Orders must work on a broken config. The command has already warned of it, or has failed."""

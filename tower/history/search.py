@@ -2,55 +2,57 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import cast
 
 from tower.config import Config
+from tower.core.errors import TowerError
 from tower.core.search import Hit, HitKind, Query
-from tower.core.text import count as counted
 from tower.core.text import line
 from tower.core.transcript import Entry
 from tower.history import text_index, text_indexer
-from tower.history.logs import with_logs
-from tower.history.text_index import open_text_index
+from tower.history.logs import Warn, warn_of_unread, with_logs
+from tower.history.text_indexer import TextSource
+from tower.ingest.index import profile_name, source_fingerprint
 from tower.ingest.indexer import Progress
-from tower.ingest.listing import IndexedLog, Listing
+from tower.ingest.listing import Listing
 from tower.paths import Paths
-from tower.runtimes import base
 from tower.runtimes.base import Rewritten
+
+Matches = dict[TextSource, list[int]]
+"""Matches are rows of the text index, by the transcript that they belong to."""
 
 _TITLE = -1
 """This stands for a thread's title among the rows that match in its log."""
 
 
 def search(
-    environ: Mapping[str, str], config: Config, text: str, limit: int, progress: Progress, warn: Callable[[str], None]
+    environ: Mapping[str, str], config: Config, text: str, limit: int, progress: Progress, warn: Warn
 ) -> tuple[list[Hit], int]:
     """Returns at most `limit` hits, newest first, and the number of further matches."""
     query = Query(text)
     if not query.words:
         return [], 0
-    listing = with_logs(environ, config, lambda _, listing: listing, progress)
-    matches = _Lookup(listing, query, progress, warn).run(Paths(environ), config.text_index)
-    rows: dict[IndexedLog, list[int]] = {}
-    for log in sorted(listing.logs, key=lambda log: -log.modified):
-        own = matches.get(text_indexer.name_of(log), []) if matches else []
+    profile, listing = with_logs(
+        environ, config, lambda index, _: profile_name(index.runtimes.values()), progress, warn
+    )
+    lookup = _Lookup(listing, query, progress, warn)
+    matches = lookup.on_disk(Paths(environ), profile) if config.text_index else lookup.in_memory()
+    for log in listing.logs:
         if log.title and query.matches(log.title):
-            own = [_TITLE, *own]
-        if own:
-            rows[log] = own
+            matches.setdefault(TextSource(log, log.thread), []).insert(0, _TITLE)
     hits: list[Hit] = []
-    untried = sum(map(len, rows.values()))
-    for log, row in _in_turns(rows):
+    untried = sum(map(len, matches.values()))
+    for source, row in _in_turns(matches):
         if len(hits) >= limit:
             break
         untried -= 1
-        root = listing.roots[log.thread]
-        for at, kind, found in _texts(log, row, query):
-            hits.append(Hit(log.thread, root, at, kind, query.excerpt(found), _title(root, listing)))
+        root = listing.roots[source.log.thread]
+        for at, kind, found in _texts(source, row, query):
+            hits.append(Hit(source.thread, root, at, kind, query.excerpt(found), _title(root, listing)))
     hits.sort(key=lambda hit: -hit.at)
     return hits[:limit], untried + len(hits[limit:])
 
@@ -58,58 +60,59 @@ def search(
 class _Lookup:
     """A _Lookup asks the text index one question, whatever state its file is in."""
 
-    def __init__(self, listing: Listing, query: Query, progress: Progress, warn: Callable[[str], None]) -> None:
-        self._listing = listing
+    def __init__(self, listing: Listing, query: Query, progress: Progress, warn: Warn) -> None:
+        self._sources = text_indexer.sources_of(listing)
+        self._digest = listing.digest
         self._query = query
         self._progress = progress
         self._warn = warn
 
-    def run(self, paths: Paths, keeps_index: bool) -> dict[bytes, list[int]]:
-        if keeps_index:
-            try:
-                return self._in_file(paths.text_index)
-            except (sqlite3.Error, OSError) as error:
-                self._warn(f"cannot use {paths.text_index}, so every log is read: {error}")
-        return self._in(None)
+    def in_memory(self) -> Matches:
+        return self._ask(None)
 
-    def _in_file(self, path: Path) -> dict[bytes, list[int]]:
-        with text_index.locked(path):
-            try:
-                return self._in(path)
-            except sqlite3.Error as error:
-                # A full disk is no reason to give up what has been indexed.
-                if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
-                    raise
-            text_index.remove(path)
-            return self._in(path)
+    def on_disk(self, paths: Paths, profile: str) -> Matches:
+        path = paths.text_indexes / f"{profile}.db"
+        try:
+            paths.prepare()
+            path.parent.mkdir(0o700, exist_ok=True)
+            with text_index.locked(path):
+                return self._ask_or_rebuild(path)
+        except (sqlite3.Error, OSError, TowerError) as error:
+            self._warn(f"cannot use {path}, so every log is read: {error}")
+        return self.in_memory()
 
-    def _in(self, path: Path | None) -> dict[bytes, list[int]]:
-        with open_text_index(path, _fingerprint()) as index:
-            if failures := text_indexer.catch_up(index, self._listing, self._progress):
-                self._warn(f"{counted(len(failures), 'log')} could not be searched: {failures[0]}")
-            return index.find(self._query.fts_expression())
+    def _ask_or_rebuild(self, path: Path) -> Matches:
+        try:
+            return self._ask(path)
+        except sqlite3.Error as error:
+            # A full disk is no reason to give up what has been indexed.
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
+                raise
+        text_index.remove(path)
+        return self._ask(path)
+
+    def _ask(self, path: Path | None) -> Matches:
+        with text_index.open_text_index(path, str(source_fingerprint())) as index:
+            warn_of_unread(text_indexer.catch_up(index, self._sources, self._digest, self._progress), self._warn)
+            found = index.find(self._query.fts_expression())
+        return {self._sources[name]: rows for name, rows in found.items() if name in self._sources}
 
 
-def _fingerprint() -> str:
-    """Returns a text that changes when tower is installed again, since its readers may then find other texts."""
-    return str(os.path.getmtime(base.__file__))
-
-
-def _in_turns(rows: dict[IndexedLog, list[int]]) -> Iterator[tuple[IndexedLog, int]]:
-    """Yields the first match of each log, then the second, and so on. One wordy log then crowds out no other."""
-    waiting = list(rows.items())
+def _in_turns(matches: Matches) -> Iterator[tuple[TextSource, int]]:
+    """Yields the first match of each log, newest log first, then the second, and so on. So none crowds out another."""
+    waiting = sorted(matches.items(), key=lambda item: -item[0].log.modified)
     for turn in count():
-        waiting = [(log, own) for log, own in waiting if turn < len(own)]
+        waiting = [(source, rows) for source, rows in waiting if turn < len(rows)]
         if not waiting:
             return
-        for log, own in waiting:
-            yield log, own[turn]
+        for source, rows in waiting:
+            yield source, rows[turn]
 
 
-def _texts(log: IndexedLog, row: int, query: Query) -> list[tuple[float, HitKind, str]]:
+def _texts(source: TextSource, row: int, query: Query) -> list[tuple[float, HitKind, str]]:
     """Fetches from the log what a row of the index stands for. Only what still matches is returned."""
     if row == _TITLE:
-        return [(log.log.about.at, "title", log.title)]
+        return [(source.log.log.about.at, "title", source.log.title)]
 
     def matching(entries: list[Entry]) -> list[Entry]:
         searched = (entry for entry in entries if entry.position == position and text_indexer.is_searched(entry))
@@ -118,7 +121,7 @@ def _texts(log: IndexedLog, row: int, query: Query) -> list[tuple[float, HitKind
     position = text_index.position_of(row)
     found = []
     with suppress(OSError, Rewritten):
-        transcript = log.runtime.transcript(log.log, brief=True)
+        transcript = source.open()
         # Some records can be understood only together with those before them, which takes a whole page.
         found = matching(transcript.entries_at(position)) or matching(transcript.after(position).entries)
     return [(entry.at, cast(HitKind, entry.kind), entry.text) for entry in found]

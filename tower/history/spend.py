@@ -1,16 +1,15 @@
 """This module lists what the logs of this machine have cost."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from math import inf
 
 from tower.config import Config
 from tower.core.errors import TowerError
 from tower.core.spend import Expense
-from tower.history.logs import with_logs
+from tower.history.logs import Warn, with_logs
 from tower.ingest import spend
-from tower.ingest.index import Index
 from tower.ingest.indexer import Progress
-from tower.ingest.listing import Listing
 from tower.paths import Paths
 
 
@@ -20,18 +19,15 @@ def expenses(
     since: float | None,
     until: float | None,
     progress: Progress,
-    warn: Callable[[str], None],
+    warn: Warn,
 ) -> list[Expense]:
     """Returns the expenses from `since` up to but not including `until`. They add up as `tower ls --all` does."""
     start = -inf if since is None else since
     end = inf if until is None else until
-
-    def read(index: Index, listing: Listing) -> tuple[list[spend.Spend], Listing]:
-        return spend.between(index, listing, start, end), listing
-
-    rows, listing = with_logs(environ, config, read, progress, start)
+    rows, listing = with_logs(environ, config, partial(spend.between, since=start, until=end), progress, warn, start)
     found = [
-        Expense(row.at, row.runtime, row.folder, row.model or "", row.tokens, row.cost, row.unpriced) for row in rows
+        Expense(row.at, row.runtime, row.folder, row.model or "", row.tokens, row.cost, row.unpriced, row.doubt)
+        for row in rows
     ]
     recordings = Paths(environ).recordings
     if recordings.exists():

@@ -1,6 +1,6 @@
 """This module brings the text index up to date. It reads logs as transcripts, so a runtime needs no code for it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import groupby
 from operator import attrgetter
@@ -10,7 +10,8 @@ from zlib import crc32
 from tower.core.search import searchable
 from tower.core.transcript import Entry
 from tower.history.text_index import Bookmark, TextIndex
-from tower.ingest import workers
+from tower.ingest import spend
+from tower.ingest.indexer import Progress
 from tower.ingest.listing import IndexedLog, Listing
 from tower.runtimes.base import Rewritten, Transcript
 
@@ -21,15 +22,31 @@ _COMMIT_CHARS = 4 << 20
 """The index is committed after this much text, so that a command which is interrupted loses little."""
 
 
-class _Job(NamedTuple):
-    """A _Job is a log to be read from its bookmark on."""
+class TextSource(NamedTuple):
+    """A TextSource is one thread's transcript in a log. Some old logs also hold those of the thread's children."""
 
     log: IndexedLog
+    thread: str
+
+    @property
+    def name(self) -> bytes:
+        """This is its name in the index, which stays the same when the log is archived or restored."""
+        guest = "" if self.thread == self.log.thread else f"\0{self.thread}"
+        return f"{self.log.runtime.name}/{self.log.key}{guest}".encode()
+
+    def open(self) -> Transcript:
+        return self.log.runtime.transcript(self.log.log, self.thread, brief=True)
+
+
+class _Job(NamedTuple):
+    """A _Job is a transcript to be read from its bookmark on."""
+
+    source: TextSource
     bookmark: Bookmark
 
     @property
     def size(self) -> int:
-        return max(1, self.log.size - self.bookmark.offset)
+        return max(1, self.source.log.size - self.bookmark.offset)
 
 
 class _Reading(NamedTuple):
@@ -42,25 +59,31 @@ class _Reading(NamedTuple):
     failure: str = ""
 
 
-def name_of(log: IndexedLog) -> bytes:
-    """Returns the name of a log in the index. It stays the same when the log is archived or restored."""
-    return f"{log.runtime.name}/{log.key}".encode(errors="surrogatepass")
+def sources_of(listing: Listing) -> dict[bytes, TextSource]:
+    """Returns each log's own transcript, and that of each thread which has spent tokens in it and has no log."""
+    sources = []
+    for log in listing.logs:
+        sources.append(TextSource(log, log.thread))
+        sources += [TextSource(log, thread) for thread in spend.spenders(log.header) if thread not in listing.roots]
+    return {source.name: source for source in sources}
 
 
 def is_searched(entry: Entry) -> bool:
     return entry.kind in _SEARCHED_KINDS
 
 
-def catch_up(index: TextIndex, listing: Listing, progress: Callable[[int, int], None]) -> list[str]:
+def catch_up(index: TextIndex, sources: dict[bytes, TextSource], digest: str, progress: Progress) -> list[str]:
     """Indexes what is new in the logs. Returns a line for each that could not be read, and will be tried again."""
-    if index.digest == listing.digest:
+    if index.digest == digest:
         return []
-    logs = {name_of(log): log for log in listing.logs}
+    # This takes longer to import than it takes to find that nothing has changed.
+    from tower.ingest import workers
+
     bookmarks = index.bookmarks()
-    index.drop(bookmarks.keys() - logs.keys())
+    index.drop(bookmarks.keys() - sources.keys())
     index.refuse_if_wasteful()
-    every_job = (_Job(log, bookmarks.get(name, Bookmark())) for name, log in logs.items())
-    jobs = [job for job in every_job if job.bookmark.stamp != job.log.stamp]
+    every_job = (_Job(source, bookmarks.get(name, Bookmark())) for name, source in sources.items())
+    jobs = [job for job in every_job if job.bookmark.stamp != job.source.log.stamp]
     total_bytes = sum(job.size for job in jobs)
     done_bytes = 0
     uncommitted_chars = 0
@@ -69,14 +92,14 @@ def catch_up(index: TextIndex, listing: Listing, progress: Callable[[int, int], 
         unfinished = []
         for job, reading in workers.run(_read, jobs, [job.size for job in jobs]):
             if reading.failure:
-                failures.append(f"{job.log.log.path}: {reading.failure}")
+                failures.append(f"{job.source.log.path}: {reading.failure}")
                 continue
             if reading.is_rewritten:
-                index.drop([name_of(job.log)])
-            index.add(name_of(job.log), reading.texts, reading.bookmark)
+                index.drop([job.source.name])
+            index.add(job.source.name, reading.texts, reading.bookmark)
             done_bytes += job.size
             if reading.has_more:
-                unfinished.append(_Job(job.log, reading.bookmark))
+                unfinished.append(_Job(job.source, reading.bookmark))
                 done_bytes -= unfinished[-1].size
             progress(done_bytes, total_bytes)
             uncommitted_chars += sum(len(text) for _, text in reading.texts)
@@ -84,19 +107,19 @@ def catch_up(index: TextIndex, listing: Listing, progress: Callable[[int, int], 
                 index.commit()
                 uncommitted_chars = 0
         jobs = unfinished
-    index.commit("" if failures else listing.digest)
+    index.commit("" if failures else digest)
     return failures
 
 
 def _read(job: _Job) -> _Reading:
     """This may run in a worker process."""
     try:
-        transcript = job.log.runtime.transcript(job.log.log, brief=True)
+        transcript = job.source.open()
         if _has_only_grown(job, transcript):
             with suppress(Rewritten):
-                return _read_on(job.log, transcript, job.bookmark)
-        transcript = job.log.runtime.transcript(job.log.log, brief=True)
-        return _read_on(job.log, transcript, Bookmark())._replace(is_rewritten=True)
+                return _read_on(job.source.log, transcript, job.bookmark)
+        transcript = job.source.open()
+        return _read_on(job.source.log, transcript, Bookmark())._replace(is_rewritten=True)
     except OSError as error:
         return _Reading([], job.bookmark, failure=error.strerror or str(error))
 
@@ -104,7 +127,7 @@ def _read(job: _Job) -> _Reading:
 def _has_only_grown(job: _Job, transcript: Transcript) -> bool:
     bookmark = job.bookmark
     # A file that has changed and kept its size was edited in place. A log in a database may have no size.
-    if bookmark.stamp and 0 < job.log.size == bookmark.size:
+    if bookmark.stamp and 0 < job.source.log.size == bookmark.size:
         return False
     return _checksum(transcript, bookmark.last_position) == bookmark.last_checksum
 

@@ -1,7 +1,7 @@
 """This module replaces the many events of a log by a few with sums. Only the thread's list of calls is lost by that."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -154,13 +154,11 @@ class Condenser:
         ]
         spent = singles[::-1]
         requests = list(map(_columns_of, spent))
-        groups = [(columns, columns.costs, "") for columns in self._summed] + list(self._grouped(self._spent))
-        for columns, costs, doubt in groups:
+        for columns in [*self._summed, *self._grouped(self._spent)]:
             requests.append(columns)
-            cost = None if costs is None else sum(costs)
-            spent.append(
-                ev.TokensSpent(self._thread, max(columns.times), columns.tokens(), side=True, cost=cost, doubt=doubt)
-            )
+            cost = None if columns.costs is None else sum(columns.costs)
+            at = max(columns.times)
+            spent.append(ev.TokensSpent(self._thread, at, columns.tokens(), side=True, cost=cost, doubt=columns.doubt))
         self.requests += requests
         at = max([self._at, *map(_TIME, spent)])
         before_last = self._replies[-2] if len(self._replies) > 1 else None
@@ -173,8 +171,8 @@ class Condenser:
             self._events.append(self._open_request)
         self._begin_run()
 
-    def _grouped(self, spent: list[ev.TokensSpent]) -> Iterator[tuple[RequestColumns, Sequence[float] | None, str]]:
-        """Prices single requests. Yields those that can be summed together, with their costs and the doubt in those."""
+    def _grouped(self, spent: list[ev.TokensSpent]) -> Iterator[RequestColumns]:
+        """Prices single requests. Yields those that can be summed together."""
         groups: dict[tuple[str | None, bool, str], list[tuple[Any, ...]]] = {}
         for each in spent:
             cost, doubt = self._prices.quote(each)
@@ -182,11 +180,7 @@ class Condenser:
         for (model, is_unpriced, doubt), rows in groups.items():
             times, uncached, read, written, output, costs = zip(*rows, strict=True)
             known = None if is_unpriced else costs
-            yield (
-                RequestColumns(self._thread, model, times, uncached, read, written, output, None if doubt else known),
-                known,
-                doubt,
-            )
+            yield RequestColumns(self._thread, model, times, uncached, read, written, output, known, doubt)
 
     def flush(self) -> list[ev.Event]:
         """Returns the condensed events of all that was added since the last flush. A LogRead stays the last."""
@@ -204,12 +198,11 @@ class Condenser:
 
 
 def _columns_of(spent: ev.TokensSpent) -> RequestColumns:
-    """Spend counts the tokens of a request whose cost is only an estimate as unpriced."""
     tokens = spent.tokens
-    costs = None if spent.cost is None or spent.doubt else [spent.cost]
+    costs = None if spent.cost is None else [spent.cost]
     return RequestColumns(
         spent.thread, spent.model, [spent.at], [tokens.input], [tokens.cache_read], [tokens.cache_write],
-        [tokens.output], costs,
+        [tokens.output], costs, spent.doubt,
     )  # fmt: skip
 
 

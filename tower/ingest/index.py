@@ -363,7 +363,18 @@ def _is_damage(error: Exception) -> bool:
 
 def index_file(paths: Paths, runtimes: Collection[Runtime], prices: Mapping[str, Price]) -> Path:
     """Returns the file of the index. Shells whose variables select other folders of logs have one each."""
+    fingerprint = ascii([source_fingerprint(), sorted(prices.items())])
+    return paths.index / f"{profile_name(runtimes)}-{crc32(fingerprint.encode()):08x}.db"
+
+
+def profile_name(runtimes: Collection[Runtime]) -> str:
+    """Returns a short name for the folders of logs that this shell's variables select."""
     folders = [str(folder) for runtime in runtimes if runtime.variables for folder in runtime.folders()]
+    return f"{crc32(ascii(folders).encode()):08x}"
+
+
+def source_fingerprint() -> int:
+    """Returns a number that changes with the code that reads logs, and with the price list."""
     price_list = find_spec("genai_prices")
     sources = [price_list.origin] if price_list and price_list.origin else []
     for package in _SOURCE_PACKAGES:
@@ -371,8 +382,7 @@ def index_file(paths: Paths, runtimes: Collection[Runtime], prices: Mapping[str,
             folders_below[:] = [name for name in folders_below if name != "__pycache__"]
             sources += [f"{top}/{name}" for name in names if name.endswith(".py")]
     versions = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, sorted(sources))]
-    fingerprint = ascii([sys.version, versions, sorted(prices.items())])
-    return paths.index / f"{crc32(ascii(folders).encode()):08x}-{crc32(fingerprint.encode()):08x}.db"
+    return crc32(ascii([sys.version, versions]).encode())
 
 
 def _create(paths: Paths, path: Path) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct, msgpack
 
 from tower.core.events import Tokens
-from tower.ingest.index import Index
+from tower.ingest.index import Header, Index
 from tower.ingest.listing import Listing
 from tower.ingest.packing import decompress
 
@@ -29,7 +29,8 @@ class RequestColumns(Struct, array_like=True, gc=False):
     cache_write: Sequence[int]
     output: Sequence[int]
     costs: Sequence[float] | None
-    """This is None if the requests have no price, or only an estimate."""
+    """This is None if the requests have no price."""
+    doubt: str = ""
 
     def tokens(self) -> Tokens:
         return Tokens(sum(self.input), sum(self.cache_read), sum(self.cache_write), sum(self.output))
@@ -41,7 +42,8 @@ class RequestColumns(Struct, array_like=True, gc=False):
             return list(compress(column, wanted))
 
         counts = kept(self.input), kept(self.cache_read), kept(self.cache_write), kept(self.output)
-        return RequestColumns(self.thread, self.model, kept(self.times), *counts, self.costs and kept(self.costs))
+        costs = self.costs and kept(self.costs)
+        return RequestColumns(self.thread, self.model, kept(self.times), *counts, costs, self.doubt)
 
 
 class Spend(NamedTuple):
@@ -57,6 +59,8 @@ class Spend(NamedTuple):
     cost: float
     """This is the cost of the tokens that have a price."""
     unpriced: int
+    doubt: str = ""
+    """This says why the cost is only an estimate."""
 
 
 class PeriodSum(Struct, array_like=True, gc=False):
@@ -69,6 +73,7 @@ class PeriodSum(Struct, array_like=True, gc=False):
     tokens: Tokens
     cost: float
     unpriced: int
+    doubt: str = ""
 
 
 _REQUESTS_DECODER = msgpack.Decoder(list[RequestColumns])
@@ -94,11 +99,17 @@ def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
             total.first_at = min(total.first_at, *part.times)
             total.last_at = max(total.last_at, *part.times)
             total.tokens += tokens
+            total.doubt = total.doubt or part.doubt
             if part.costs is None:
                 total.unpriced += tokens.total
             else:
                 total.cost += sum(part.costs)
     return list(sums.values())
+
+
+def spenders(header: Header) -> set[str]:
+    """Returns the threads whose requests a log holds."""
+    return {each.thread for each in _SUMS_DECODER.decode(header.spend)}
 
 
 def between(index: Index, listing: Listing, since: float = -inf, until: float = inf) -> list[Spend]:
@@ -126,6 +137,7 @@ def between(index: Index, listing: Listing, since: float = -inf, until: float = 
                         each.tokens,
                         each.cost,
                         each.unpriced,
+                        each.doubt,
                     )
                 )
     return found

@@ -55,5 +55,5 @@ class TodayTotal:
                     total = SpendTotal.of(reply.expenses) if reply.progress is None else None
         except TowerError:
             # The header already names a host that is down. Without it, the total is only a lower bound.
-            return total and replace(total, is_in_doubt=True)
+            return total and replace(total, doubt="a host did not answer")
         return total

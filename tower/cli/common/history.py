@@ -48,7 +48,7 @@ def ask(question: "Callable[[Fleet], AsyncGenerator[R, None]]") -> tuple[R, list
                     progress(round(reply.progress * _WHOLE), _WHOLE)
 
     try:
-        with reading() as progress:
+        with reading(counts_bytes=False) as progress:
             connections.run(collect(progress))
     except TowerError as error:
         if not replies:

@@ -17,7 +17,8 @@ _REDRAW_INTERVAL_S = 0.1
 class ReadingBar:
     """A ReadingBar is drawn only on a terminal, and is erased when the reading is done."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts_bytes: bool = True) -> None:
+        self._counts_bytes = counts_bytes
         self._progress: Progress | None = None
         self._draw_at = time.monotonic() + _DELAY_S
 
@@ -26,7 +27,7 @@ class ReadingBar:
             self.close()
         elif time.monotonic() >= self._draw_at and sys.stderr.isatty():
             self._draw_at = time.monotonic() + _REDRAW_INTERVAL_S
-            self._progress = self._progress or _start()
+            self._progress = self._progress or _start(self._counts_bytes)
             self._progress.update(self._progress.task_ids[0], completed=done, total=total, refresh=True)
 
     def close(self) -> None:
@@ -35,13 +36,13 @@ class ReadingBar:
             self._progress = None
 
 
-def _start() -> "Progress":
+def _start(counts_bytes: bool) -> "Progress":
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TaskProgressColumn
 
     # With `auto_refresh` Rich would start a thread, and a process that has one cannot fork its workers.
     progress = Progress(
-        "Reading logs", BarColumn(), TaskProgressColumn(), DownloadColumn(),
+        "Reading logs", BarColumn(), TaskProgressColumn(), DownloadColumn() if counts_bytes else "",
         console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False,
     )  # fmt: skip
     progress.add_task("")
@@ -50,9 +51,9 @@ def _start() -> "Progress":
 
 
 @contextmanager
-def reading() -> Iterator[Callable[[int, int], None]]:
+def reading(counts_bytes: bool = True) -> Iterator[Callable[[int, int], None]]:
     """Gives the function that a reading calls with the bytes that are done and their total."""
-    bar = ReadingBar()
+    bar = ReadingBar(counts_bytes)
     try:
         yield bar.show
     finally:

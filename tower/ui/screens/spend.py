@@ -159,4 +159,4 @@ def _caveat(period: Period) -> str:
         return line(
             f"+ {short(period.total.unpriced)} tokens unpriced: {listing(unpriced_models(period.expenses), 1)}", 56
         )
-    return next((line(f"+ {expense.doubt}", 56) for expense in period.expenses if expense.doubt), "")
+    return line(f"+ {period.total.doubt}", 56) if period.total.doubt else ""
