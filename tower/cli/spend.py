@@ -36,7 +36,7 @@ def show(by: str, since: str | None, until: str | None, as_json: bool) -> None:
     expenses, missed = _expenses(start, end)
     totals = totals_by(expenses, lambda expense: GROUPINGS[by](expense) or _UNKNOWN_KEY)
     rows = sorted(totals.items()) if by in _PERIODS else costliest_first(totals)
-    total = SpendTotal.of(expenses)
+    total = sum(totals.values(), SpendTotal.of([]))
     if as_json:
         print_json({"by": by, "rows": [{"key": key} | _fields(row) for key, row in rows], "total": _fields(total)})
     elif rows:

@@ -1,9 +1,11 @@
 """This module adds up what requests to models have cost."""
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from tower.core.events import Tokens
 from tower.core.text import money
@@ -39,15 +41,11 @@ class SpendTotal(Struct, frozen=True):
 
     @classmethod
     def of(cls, expenses: list[Expense]) -> "SpendTotal":
-        tokens = Tokens(
-            sum(expense.tokens.input for expense in expenses),
-            sum(expense.tokens.cache_read for expense in expenses),
-            sum(expense.tokens.cache_write for expense in expenses),
-            sum(expense.tokens.output for expense in expenses),
-        )
-        cost = sum(expense.cost for expense in expenses)
-        unpriced = sum(expense.unpriced for expense in expenses)
-        return cls(tokens, cost, unpriced, next((expense.doubt for expense in expenses if expense.doubt), ""))
+        counts = zip(*map(astuple, map(attrgetter("tokens"), expenses)), strict=True)
+        cost = sum(map(attrgetter("cost"), expenses))
+        unpriced = sum(map(attrgetter("unpriced"), expenses))
+        doubt = next(filter(None, map(attrgetter("doubt"), expenses)), "")
+        return cls(Tokens(*map(sum, counts)), cost, unpriced, doubt)
 
     def __add__(self, other: "SpendTotal") -> "SpendTotal":
         cost = self.priced_cost + other.priced_cost

@@ -61,8 +61,7 @@ class _Lookup:
     """A _Lookup asks the text index one question, whatever state its file is in."""
 
     def __init__(self, listing: Listing, query: Query, progress: Progress, warn: Warn) -> None:
-        self._sources = text_indexer.sources_of(listing)
-        self._digest = listing.digest
+        self._listing = listing
         self._query = query
         self._progress = progress
         self._warn = warn
@@ -93,9 +92,8 @@ class _Lookup:
 
     def _ask(self, path: Path | None) -> Matches:
         with text_index.open_text_index(path, str(source_fingerprint())) as index:
-            warn_of_unread(text_indexer.catch_up(index, self._sources, self._digest, self._progress), self._warn)
-            found = index.find(self._query.fts_expression())
-        return {self._sources[name]: rows for name, rows in found.items() if name in self._sources}
+            warn_of_unread(text_indexer.catch_up(index, self._listing, self._progress), self._warn)
+            return text_indexer.by_source(index.find(self._query.fts_expression()), self._listing)
 
 
 def _in_turns(matches: Matches) -> Iterator[tuple[TextSource, int]]:

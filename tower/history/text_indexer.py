@@ -59,7 +59,7 @@ class _Reading(NamedTuple):
     failure: str = ""
 
 
-def sources_of(listing: Listing) -> dict[bytes, TextSource]:
+def _every_source(listing: Listing) -> dict[bytes, TextSource]:
     """Returns each log's own transcript, and that of each thread which has spent tokens in it and has no log."""
     sources = []
     for log in listing.logs:
@@ -68,17 +68,30 @@ def sources_of(listing: Listing) -> dict[bytes, TextSource]:
     return {source.name: source for source in sources}
 
 
+def by_source(found: dict[bytes, list[int]], listing: Listing) -> dict[TextSource, list[int]]:
+    """Puts each transcript in the place of its name. This is much faster than to list them all."""
+    logs = {(log.runtime.name, log.key): log for log in listing.logs} if found else {}
+    sources = {}
+    for name, rows in found.items():
+        runtime, _, rest = name.decode().partition("/")
+        key, _, guest = rest.partition("\0")
+        if log := logs.get((runtime, key)):
+            sources[TextSource(log, guest or log.thread)] = rows
+    return sources
+
+
 def is_searched(entry: Entry) -> bool:
     return entry.kind in _SEARCHED_KINDS
 
 
-def catch_up(index: TextIndex, sources: dict[bytes, TextSource], digest: str, progress: Progress) -> list[str]:
+def catch_up(index: TextIndex, listing: Listing, progress: Progress) -> list[str]:
     """Indexes what is new in the logs. Returns a line for each that could not be read, and will be tried again."""
-    if index.digest == digest:
+    if index.digest == listing.digest:
         return []
     # This takes longer to import than it takes to find that nothing has changed.
     from tower.ingest import workers
 
+    sources = _every_source(listing)
     bookmarks = index.bookmarks()
     index.drop(bookmarks.keys() - sources.keys())
     index.refuse_if_wasteful()
@@ -107,7 +120,7 @@ def catch_up(index: TextIndex, sources: dict[bytes, TextSource], digest: str, pr
                 index.commit()
                 uncommitted_chars = 0
         jobs = unfinished
-    index.commit("" if failures else digest)
+    index.commit("" if failures else listing.digest)
     return failures
 
 
