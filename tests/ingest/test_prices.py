@@ -159,9 +159,10 @@ def test_a_cost_budget_counts_an_estimate_and_says_so():
     assert any("estimate" in words and "the tier x on m" in words for words in world.alerts("budget"))
 
 
-def test_a_doubt_about_one_request_among_many_outlasts_the_index(tmp_path):
+@pytest.mark.parametrize(("odd", "usd"), [({"speed": "odd"}, 7.2), ({"server_tool_use": {"odd_requests": 1}}, 6.0)])
+def test_a_doubt_about_one_request_among_many_outlasts_the_index(tmp_path, odd, usd):
     log = Transcript(tmp_path, "s").user("Go.")
-    for number, speed in enumerate(["standard", "standard", "ludicrous", "standard", "standard"]):
-        log.reply(f"reply {number}", 100_000, "tool_use", counts={"speed": speed})
+    for number, fields in enumerate([{}, {}, odd, {}, {}]):
+        log.reply(str(number), 100_000, "tool_use", counts={"input_tokens": 100_000} | fields, requestId=str(number))
     row = look(tmp_path).rows["s"]
-    assert (row.cost, "ludicrous" in row.cost_doubt) == (pytest.approx(6.0), True)
+    assert (row.cost, "odd" in row.cost_doubt) == (pytest.approx(usd), True)

@@ -61,6 +61,12 @@ def random_log(folder, name, parent, rng, age=None):
         for step in range(rng.randint(0, 12)):
             call, tokens = f"{turn}-{step}", rng.choice([5, 40_000, 41_000, 300_000])
             log.line("response_item", type="function_call", call_id=call, name="shell", arguments="{}")
+            if rng.random() < 0.2:
+                log.event("thread_settings_applied", thread_settings={"service_tier": rng.choice([None, "flex", "x"])})
+                log.event("thread_name_updated", thread_name=call)
+            if rng.random() < 0.2:
+                hosted = rng.choice(["web_search_call", "web_search_call", "image_generation_call"])
+                log.line("response_item", type=hosted, action={"type": rng.choice(["search", "open_page"])})
             if has_records:
                 log.line("token_usage_record", response_id=rng.choice([call, call, "again"]), usage=usage(tokens))
             script = rng.choice(["rg x", "rg x > out", "cat a.py", "pytest", "rm a.py"])

@@ -3,10 +3,17 @@
 import pytest
 
 from tests.runtimes.opencode.test_logs import Writer
-from tests.support.logs import Transcript, rows
+from tests.support.logs import Transcript, look, rows
 
 THINKING = [{"type": "thinking", "thinking": "Hm."}]
 INTERRUPTED = "[Request interrupted by user for tool use]"
+
+
+class Prompted(Transcript):
+    """A Prompted is a transcript whose replies count their prompts, so that the index can skim its steps."""
+
+    def reply(self, id, *given, **fields):
+        return super().reply(id, *given, counts={"input_tokens": 5}, requestId=id, **fields)
 
 
 def synthetic(log):
@@ -36,8 +43,8 @@ CLAUDE = {
 @pytest.mark.parametrize("how", CLAUDE)
 def test_how_a_claude_code_session_without_a_process_ended(tmp_path, how):
     write, state = CLAUDE[how]
-    write(Transcript(tmp_path, "s").user("Go."))
-    assert rows(tmp_path)["s"].state == state
+    write(Prompted(tmp_path, "s").user("Go."))
+    assert rows(tmp_path)["s"].state == look(tmp_path).rows["s"].state == state
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from tests.support.home import until
 from tests.support.logs import Rollout, Transcript, look, rows
 
 WRITERS = {
-    "claude": lambda home: Transcript(home, "s").user("Go.").reply("1", 7),
-    "codex": lambda home: Rollout(home, "s").start().spend("1", 7).finish(),
-    "dsh": lambda home: Session(home).spend(7),
+    "claude": lambda home, id="s": Transcript(home, id).user("Go.").reply("1", 7),
+    "codex": lambda home, id="s": Rollout(home, id).start().spend("1", 7).finish(),
+    "dsh": lambda home, id="s": Session(home, id).spend(7),
 }
 
 
@@ -30,17 +30,17 @@ def move_behind_link(folder, target):
 
 
 @pytest.mark.parametrize("level", range(3))
-@pytest.mark.parametrize("runtime", WRITERS)
-def test_any_folder_above_a_log_may_be_a_link(tmp_path, runtime, level):
-    move_behind_link(WRITERS[runtime](tmp_path).path.parents[level], tmp_path / "elsewhere")
-    assert tokens(tmp_path) == {"s": 7}
+def test_any_folder_above_a_log_may_be_a_link(tmp_path, level):
+    logs = {runtime: write(tmp_path, runtime).path for runtime, write in WRITERS.items()}
+    for runtime, log in logs.items():
+        move_behind_link(log.parents[level], tmp_path / f"{runtime} elsewhere")
+    assert tokens(tmp_path) == dict.fromkeys(WRITERS, 7)
 
     make_old(tmp_path)
     clean(tmp_path)
-    assert tokens(tmp_path) == {"s": 7}
+    assert tokens(tmp_path) == dict.fromkeys(WRITERS, 7)
     restore_all(tmp_path)
-    assert tokens(tmp_path) == {"s": 7}
-    assert any(path.is_file() for path in (tmp_path / "elsewhere").rglob("*"))
+    assert all(log.is_file() and log.parents[level].is_symlink() for log in logs.values())
 
 
 def test_links_that_repeat_loop_dangle_or_lead_upwards_add_nothing(tmp_path):

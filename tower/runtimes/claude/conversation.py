@@ -22,7 +22,7 @@ _LOCAL_INPUT = re.compile(
 _NOT_TYPED = re.compile(
     r"</?teammate-message[^>]*>|<(fork-boilerplate|system-reminder|ide_opened_file|ide_selection)>.*?</\1>", re.DOTALL
 )
-_INTERRUPTED = "[Request interrupted by user"
+INTERRUPTED = "[Request interrupted by user"
 _FINAL_STOP_REASONS = ("end_turn", "stop_sequence", "refusal")
 _CUT_OFF_STOP_REASONS = ("max_tokens", "model_context_window_exceeded")
 _OUTCOMES: dict[str, ev.Outcome] = {"completed": "done", "failed": "failed", "killed": "killed"}
@@ -177,7 +177,7 @@ class Conversation:
             if block.type == "tool_result":
                 events += self._result(block, record, at)
         text = message.text.strip()
-        if text.startswith(_INTERRUPTED):
+        if text.startswith(INTERRUPTED):
             return events + self.end(at, "killed", "interrupted")
         if not text or record.isMeta or record.isCompactSummary or _LOCAL_INPUT.match(text):
             return events
@@ -203,7 +203,7 @@ class Conversation:
         events: list[ev.Event] = [ev.ToolEnded(self.thread, at, block.tool_use_id, result)]
         if record.toolEndsTurn is True:
             events.append(ev.EndReported(self.thread, at, "", "done", if_gone=True))
-        elif failed and _INTERRUPTED in head:
+        elif failed and INTERRUPTED in head:
             # The oldest versions log an interrupt only as the result of the call that it cut short.
             events.append(ev.EndReported(self.thread, at, "", "killed", if_gone=True))
         if tool_call.name in tools.SPAWN_TOOLS and bytes(memoryview(record.toolUseResult)[:1]) == b"{":

@@ -63,10 +63,14 @@ class Usage(Struct):
     def has_advisor(self) -> bool:
         return any(step.type == "advisor_message" for step in self.iterations or ())
 
+    @property
+    def ran_server_tools(self) -> bool:
+        return self.server_tool_use is not None and any(self.server_tool_use.values())
+
     def terms(self) -> Terms | None:
         """Returns None for a request that was served in the standard way."""
         tier = self.service_tier if self.speed in _STANDARD else self.speed
-        tool = self._unpriced_tool() if self.server_tool_use and any(self.server_tool_use.values()) else ""
+        tool = self._unpriced_tool() if self.ran_server_tools else ""
         if tier in _STANDARD and self.inference_geo in _STANDARD and not tool:
             return None
         return Terms(_term(tier), _term(self.inference_geo), _term(tool))

@@ -18,7 +18,7 @@ from msgspec import Raw, Struct
 from tower.core import events as ev
 from tower.runtimes.base import Log, Skimmer
 from tower.runtimes.claude import providers, spend, tools
-from tower.runtimes.claude.conversation import MAX_ANSWER_CHARS, Conversation, PendingToolUse
+from tower.runtimes.claude.conversation import INTERRUPTED, MAX_ANSWER_CHARS, Conversation, PendingToolUse
 from tower.runtimes.claude.reader import TranscriptReader
 from tower.runtimes.claude.records import MESSAGE, Record, Usage, head_of
 from tower.runtimes.common.ledger import Ledger
@@ -66,6 +66,7 @@ class _Line(Struct, gc=False):
     isApiErrorMessage: bool | None = None
     forkedFrom: None = None
     toolDenialKind: None = None
+    toolEndsTurn: None = None
 
 
 _LINE = msgspec.json.Decoder(_Line)
@@ -117,6 +118,8 @@ class _SkimmedConversation(Conversation):
             if line.type == "user":
                 call = open_calls.get(block.tool_use_id)
                 if call is None or block.type != "tool_result" or call.name in tools.SPAWN_TOOLS:
+                    break
+                if block.is_error and INTERRUPTED in head_of(block.content):
                     break
                 del open_calls[block.tool_use_id]
                 run.results.append((call, block, line.timestamp))
@@ -190,7 +193,9 @@ class _SkimmedConversation(Conversation):
         provider = self._route or providers.of_reply(ids[0], model)
         if provider != self._provider or model == "<synthetic>" or len(set(map(_SERVICE, usages))) > 1:
             return None
-        if any(usage.searches or usage.has_advisor for usage in usages if usage.server_tool_use or usage.iterations):
+        if any(
+            usage.ran_server_tools or usage.has_advisor for usage in usages if usage.server_tool_use or usage.iterations
+        ):
             return None
         counts = list(map(_COUNTS, usages))
         uncached, read, written, output = zip(*counts, strict=True)
