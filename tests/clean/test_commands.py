@@ -1,6 +1,7 @@
 """`tower clean` and `tower restore`, as they are typed."""
 
 import json
+import re
 import shutil
 import time
 
@@ -9,9 +10,10 @@ import pytest
 from tests.support.archiving import ARCHIVE, agent_files, make_old
 from tests.support.home import until
 from tests.support.logs import Rollout, Transcript
-from tests.support.paths import CAPTURE_FOLDER
+from tests.support.paths import CAPTURE_FOLDER, FORMATS
 from tower.clean.swarm_archive import locked
 from tower.paths import Paths
+from tower.plans import journal
 
 CLEAN = "clean", "--older-than", "30d"
 
@@ -110,3 +112,21 @@ def test_a_running_daemon_follows_logs_into_the_archive_and_out(home, old):
     assert totals(home) == archived
     Transcript(home.path, "old-session").user("again").reply("later", 30)
     until(lambda: totals(home)["old-session"][2]["output"] == 35)
+
+
+def test_to_restore_a_plan_restores_the_sessions_of_its_agents(home, old):
+    plan, task, *rest = (FORMATS / "plan-journal-1.jsonl").read_text().splitlines()
+    launch = json.dumps(json.loads(task) | {"type": "agent", "agent": "old-session"})
+    name = json.loads(plan)["thread"]
+    home.write(f".local/state/tower/plans/port/{name}/{journal.FILE_NAME}", "\n".join([plan, task, launch, *rest, ""]))
+    home.tower(*CLEAN, "--yes")
+    home.tower("restore", name)
+    assert list(agent_files(home.path)) == [".claude/projects/-shop/old-session.jsonl"]
+
+
+def test_a_restore_that_would_fill_the_disk_is_not_begun(home, old):
+    home.tower(*CLEAN, "--yes")
+    manifest = home.path / ARCHIVE / "claude/old-session/manifest.json"
+    manifest.write_text(re.sub(r'"size": \d+', f'"size": {1 << 60}', manifest.read_text()))
+    refused = home.tower("restore", "old-session", check=False)
+    assert (refused.returncode, "has only" in refused.stderr, agent_files(home.path)) == (1, True, {})

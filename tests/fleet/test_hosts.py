@@ -271,3 +271,11 @@ def test_spend_and_search_cover_every_host_and_name_one_that_is_missing(home, ne
         ("box2", "far", "far"),
     ]
     assert home.tower("--host", "gpu1", "search", "cart", check=False).returncode == 1
+
+
+def test_a_clean_asks_here_and_archives_there(home, network):
+    near, far = (Rollout(machine.path, "t", 1000).start().finish().path for machine in (home, network.box2))
+    assert "Archived 1 swarm" in home.tower("--host", "box2", "clean", "--older-than", "0s", input="y\n").stdout
+    assert (near.exists(), far.exists()) == (True, False)
+    home.tower("--host", "box2", "restore", "t")
+    assert far.exists()

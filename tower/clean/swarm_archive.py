@@ -63,6 +63,9 @@ class SwarmArchive:
         """Returns the originals that an interrupted command has not removed, or has already restored."""
         return [file for file in self.originals() if os.path.lexists(file) or set_aside_path(file).exists()]
 
+    def bytes_to_restore(self) -> int:
+        return sum(self._entry(file).size for file in set(self.originals()).difference(self.left_in_place()))
+
     def stored_bytes(self, files: Iterable[Path]) -> int:
         return sum(self._copy_of(file).stat().st_size for file in files)
 

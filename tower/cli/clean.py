@@ -152,7 +152,8 @@ def _report(moves: list[Move], unlisted: int) -> None:
     removed = sum(move.swarm.size_of(move.removed) for move in moves)
     stored = sum(move.stored_bytes for move in moves)
     freed = size(max(0, removed - stored))
-    print(f"Archived {count(len(whole), 'swarm')}: {size(removed)} became {size(stored)}, which frees {freed}.")
+    if removed:
+        print(f"Archived {count(len(whole), 'swarm')}: {size(removed)} became {size(stored)}, which frees {freed}.")
 
 
 def _failure(move: Move) -> str:

@@ -13,6 +13,7 @@ from tower.core.orders import targets
 from tower.core.text import count, line, size
 from tower.paths import Paths
 from tower.runtimes import registry
+from tower.system import files
 
 
 def restore(target: str) -> None:
@@ -52,10 +53,15 @@ def _not_archived(target: str) -> TowerError:
 
 
 def _restore(archive: SwarmArchive) -> None:
+    swarm = line(archive.manifest.swarm)
+    needed = archive.bytes_to_restore()
+    # To fill the disk and then fail would harm the agents that are running.
+    for place, free in files.free_space([archive.runtime.home]).items():
+        if needed > free:
+            raise TowerError(f"{swarm} needs {size(needed)}, and {place} has only {size(free)} free")
     try:
         restored = restore_with_origins(archive)
     except OSError as error:
-        swarm = line(archive.manifest.swarm)
         raise TowerError(f"{swarm} was not restored in full, and is still archived: {durable.cause(error)}") from None
     for outcome in restored:
         _report(outcome)
@@ -65,9 +71,9 @@ def _restore(archive: SwarmArchive) -> None:
 
 def _report(outcome: Restored) -> None:
     manifest = outcome.archive.manifest
-    files = count(len(manifest.files) - len(outcome.missing), "file")
+    number = count(len(manifest.files) - len(outcome.missing), "file")
     amount = size(sum(entry.size for entry in manifest.files.values()))
     name = f"{manifest.swarm} ({manifest.label})" if manifest.label else manifest.swarm
-    print(line(f"Restored {name}: {files}, {amount}, in {outcome.archive.runtime.home}", 600))
+    print(line(f"Restored {name}: {number}, {amount}, in {outcome.archive.runtime.home}", 600))
     for file in outcome.missing:
         connections.operator.warn(f"{file} was not in the archive")
