@@ -61,6 +61,17 @@ def test_the_logs_of_one_thread_are_joined_in_order(home):
     assert log(home, "a") == log(home, "a", "--tail", "5") == [("prompt", "first"), ("prompt", "after the revert")]
 
 
+def test_a_child_that_an_old_version_wrote_into_its_sessions_log_has_its_own_transcript(home):
+    written = Transcript(home.path, "old").user("The root's prompt.", version="2.1.38")
+    inline = {"type": "user", "message": {"content": "The child's task."}}
+    written.line("progress", data={"type": "agent_progress", "agentId": "kid", "message": inline})
+
+    assert (log(home, "old"), log(home, "kid")) == (
+        [("prompt", "The root's prompt.")],
+        [("prompt", "The child's task.")],
+    )
+
+
 def test_a_log_that_is_gone_says_so_and_the_recording_stands_in(home):
     rollout = Rollout(home.path, "a", time.time() - 20).start().event("user_message", message="Fix the cart.")
     rollout.line("response_item", type="function_call", name="exec_command", call_id="c", arguments='{"cmd": "make"}')

@@ -197,6 +197,7 @@ def test_a_huge_output_is_cut_with_a_note_and_never_loaded(tmp_path):
     assert (text[:10], text[-9:], len(text) < 40_000) == ("first line", "last line", True)
     assert "MiB cut by tower" in text
     assert peak < len(output) / 2
+    assert forwards(transcript) == entries
 
 
 def test_escapes_are_removed_and_markup_stays(tmp_path):

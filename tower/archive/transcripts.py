@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -12,21 +12,20 @@ from msgspec.structs import replace
 
 from tower.archive.catalog import Catalog
 from tower.archive.transcript_chain import TranscriptChain
-from tower.config import Config
 from tower.core.errors import TowerError
 from tower.core.orders import targets
 from tower.core.text import line
 from tower.core.transcript import Entry, Excerpt
 from tower.core.view import recorded_transcript
 from tower.host import thread_logs
-from tower.host.look import look_once
 from tower.link import messages as msg
 from tower.link.client import Client, Unreachable
 from tower.paths import Paths
 from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.runtimes.base import Log, Rewritten
-from tower.slices import in_bulk, in_slices
+from tower.runtimes.common.records import READ_ERRORS
+from tower.slices import in_slices
 from tower.store.database import Store
 from tower.store.recordings import StoredStream, open_recordings
 
@@ -46,9 +45,8 @@ class _Opened:
 class TranscriptService:
     """A TranscriptService finds a thread's logs on this machine, with or without a daemon, and reads them."""
 
-    def __init__(self, environ: Mapping[str, str], config: Callable[[], Config]) -> None:
+    def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._config = config
         self._paths = Paths(environ)
         self._runtimes = registry.load(environ) | {PlanRuntime.name: PlanRuntime(environ)}
         self._opened: dict[str, _Opened] = {}
@@ -83,22 +81,12 @@ class TranscriptService:
         try:
             lineage = [targets.resolve(target, catalog.by_thread).name]
         except targets.UnknownTarget:
-            lineage = await self._lineage_of_thread_without_log(target)
+            lineage = await asyncio.to_thread(_guest_and_owner, target, catalog)
         swarms = [catalog.by_thread[name] for name in lineage if name in catalog.by_thread]
         logs = {name: [log for swarm in swarms[:1] for log in swarm.logs if log.thread == name] for name in lineage}
         found = msg.LogsFound(lineage[0], thread_logs.places(lineage, logs.__getitem__), [])
         self._listed[target] = self._listed[found.thread] = found
         return found
-
-    async def _lineage_of_thread_without_log(self, target: str) -> list[str]:
-        """A plan's task is named only inside its plan's log, so the logs must be read to find it."""
-        with in_bulk():
-            rows = (await look_once(self._environ, registry.load(self._environ), self._config(), history=True)).rows
-        try:
-            row = rows[targets.resolve(target, rows).name]
-        except targets.UnknownTarget:
-            raise targets.UnknownTarget(f"no thread matches {line(target)!r}: `tower ls --all` lists the ids") from None
-        return [row.id, row.parent] if row.parent else [row.id]
 
     async def _stored_streams(self) -> list[StoredStream]:
         if self._paths.recordings.exists():
@@ -127,13 +115,15 @@ class TranscriptService:
 
     def _excerpt(self, opened: _Opened, thread: str, request: msg.Read) -> Excerpt:
         with opened.lock:
-            if opened.chain is None:
-                parts = [self._runtimes[place.runtime].transcript(_log(place), thread) for place in opened.logs]
-                opened.chain = TranscriptChain(parts)
+            opened.chain = opened.chain or self._chain(opened.logs, thread)
             try:
                 return opened.chain.excerpt(request)
             except Rewritten:
+                opened.chain = self._chain(opened.logs, thread)
                 return opened.chain.excerpt(msg.Read(thread, forward=True))
+
+    def _chain(self, logs: list[msg.LogPlace], thread: str) -> TranscriptChain:
+        return TranscriptChain([self._runtimes[place.runtime].transcript(_log(place), thread) for place in logs])
 
     async def _recorded(self, found: msg.LogsFound, notice: str) -> msg.Transcribed:
         entries: list[Entry] = []
@@ -146,6 +136,20 @@ class TranscriptService:
             if notice == recorded_transcript.NO_LOG and any(stream.key for stream in streams):
                 notice = recorded_transcript.GONE
         return msg.Transcribed(found.thread, Excerpt(entries, 0, 0, False, False), notice, found.messages)
+
+
+def _guest_and_owner(target: str, catalog: Catalog) -> list[str]:
+    """Finds a thread that is named only inside another's log, as a plan's task is."""
+    owners: dict[str, str] = {}
+    for swarm in catalog.swarms.values():
+        for log in swarm.logs:
+            with suppress(*READ_ERRORS):
+                owners |= dict.fromkeys(log.runtime.guests(log.log), log.thread)
+    try:
+        guest = targets.resolve(target, owners).name
+    except targets.UnknownTarget:
+        raise targets.UnknownTarget(f"no thread matches {line(target)!r}: `tower ls --all` lists the ids") from None
+    return [guest, owners[guest]]
 
 
 def _log(place: msg.LogPlace) -> Log:

@@ -105,7 +105,7 @@ class LocalHost(Host):
         """This runs off the event loop, since the screen must not wait for its imports."""
         from tower.archive.transcripts import TranscriptService
 
-        return TranscriptService(self._environ, self._usable_config)
+        return TranscriptService(self._environ)
 
     @contextmanager
     def _archive(self) -> Iterator["Archive"]:

@@ -30,7 +30,7 @@ from tower.runtimes.base import (
     Transcript,
 )
 from tower.runtimes.common.ledger import Ledger
-from tower.runtimes.common.records import decode, first_line
+from tower.runtimes.common.records import decode, first_line, lines, loose, text_at
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.common.transcript import FileTranscript
@@ -84,6 +84,9 @@ class PlanRuntime(Runtime):
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         return journal.JournalReader(log.key, self.name)
+
+    def guests(self, log: Log) -> set[str]:
+        return {thread for text in lines(log.path) if (thread := text_at(loose(text), "thread"))}
 
     def has_transcript(self, log: Log, thread: str) -> bool:
         return True

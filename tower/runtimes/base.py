@@ -402,6 +402,10 @@ class Runtime(ABC):
         """Returns the reader for the index. It is worth making that a Skimmer only where a benchmark says so."""
         return self.reader(log, ledger)
 
+    def guests(self, log: Log) -> set[str]:
+        """Returns the other threads that may have lines in this log. It may raise any of `records.READ_ERRORS`."""
+        return set()
+
     def has_transcript(self, log: Log, thread: str) -> bool:
         """Says whether a log may hold the thread's transcript. It is the thread's own log, or else its parent's."""
         return log.about.thread == thread

@@ -27,7 +27,7 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.claude import commands, hooks, limits, mod, modes, sessions, transcripts
 from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
-from tower.runtimes.claude.transcriber import ClaudeTranscriber
+from tower.runtimes.claude.transcriber import ClaudeTranscriber, inline_children
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.ledger import Ledger
@@ -90,6 +90,9 @@ class Claude(Runtime):
         from tower.runtimes.claude.skimmer import TranscriptSkimmer
 
         return self.reader(log, ledger) if log.key.endswith(transcripts.SIDE_CALLS) else TranscriptSkimmer(log, ledger)
+
+    def guests(self, log: Log) -> set[str]:
+        return inline_children(log)
 
     def has_transcript(self, log: Log, thread: str) -> bool:
         return not log.key.endswith(transcripts.SIDE_CALLS)

@@ -6,8 +6,9 @@ from tower.core.transcript import Entry
 from tower.runtimes.base import Log
 from tower.runtimes.claude import tools
 from tower.runtimes.claude.records import ANY, MESSAGE, PROGRESS, RECORD, Block, Record
-from tower.runtimes.common.records import RecentKeys, decode, parse_time, text_at
+from tower.runtimes.common.records import RecentKeys, decode, lines, parse_time, text_at
 from tower.runtimes.common.transcript import entries
+from tower.runtimes.common.versions import numbers
 
 _BOOKKEEPING = (b'{"type":"api-request', b'{"type":"file-history')
 """Most of a log's bytes are in lines that begin like this."""
@@ -16,6 +17,11 @@ _WRAPPING = re.compile(
 )
 _LOCAL_TAGS = re.compile(r"</?(?:command|local-command|bash|tool_use)[-_]\w+>")
 _STOP_FEEDBACK = re.compile(r"\A(?:<system-reminder>\s*)?\w*Stop hook [^\n:]*:\s*|\s*</system-reminder>\Z")
+_VERSION = re.compile(rb'"version": ?"([0-9.]+)"')
+_FIRST_VERSION_WITHOUT_INLINE_CHILDREN = (2, 1, 101)
+"""The change came some time after 2.1.38. This is the oldest version that has been seen without them."""
+_INLINE_CHILD = re.compile(rb'"isSidechain": ?true|"type": ?"agent_progress"')
+_AGENT_ID = re.compile(rb'"agentId": ?"([\w-]+)"')
 
 
 class ClaudeTranscriber:
@@ -137,6 +143,21 @@ class ClaudeTranscriber:
             case "queued_command":
                 return self._prompt(entries.text_of(decode(ANY, attachment.prompt)))
         return []
+
+
+def inline_children(log: Log) -> set[str]:
+    """Returns the children that have lines in a session's log. Only the start of a newer version's log is read."""
+    children: set[str] = set()
+    if log.about.thread != log.swarm:
+        return children
+    for line in lines(log.path):
+        version = _VERSION.search(line)
+        if version and numbers(version[1].decode()) >= _FIRST_VERSION_WITHOUT_INLINE_CHILDREN:
+            break
+        if _INLINE_CHILD.search(line):
+            agent = _AGENT_ID.search(line)
+            children.add(agent[1].decode() if agent else f"{log.swarm}-sidechain")
+    return children
 
 
 def _tagged(text: str, tag: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from tower.runtimes.common.transcript.long_lines import LONG_LINE_BYTES, LineSho
 
 _BUFFER_BYTES = 1 << 16
 _ZEROS = bytes(LONG_LINE_BYTES)
+_MAX_LONG_LINES = 4
 _FRAME_MAGIC = b"\x28\xb5\x2f\xfd"
 _FEED_BYTES = 256
 """A decoder is given this much at a time, since even that can stand for 8 MiB of text."""
@@ -39,6 +41,8 @@ class LineFile:
         self._path = path
         self._sizes: dict[int, int] = {}
         """For a compressed file, this maps its size on disk to the size of its text."""
+        self._long_lines: deque[Span] = deque(maxlen=_MAX_LONG_LINES)
+        """These are kept in short, since to page or to bisect around one would read it again and again."""
 
     def size(self) -> int:
         stored = self._path.stat().st_size
@@ -60,6 +64,7 @@ class LineFile:
     def spans(self, start: int, until: int = sys.maxsize) -> Iterator[Span]:
         """Yields the lines that begin in this range. A line that is still being written is left out."""
         with self._opened() as raw:
+            start = next((span.end for span in self._long_lines if span.start < start < span.end), start)
             position = raw.seek(max(0, start - 1))
             file = io.BufferedReader(raw, _BUFFER_BYTES)  # type: ignore[type-var]
             if start > 0:
@@ -75,17 +80,40 @@ class LineFile:
                     line = record
                     if not line or position >= until:
                         continue
-                length = len(line)
                 if is_long:
-                    shortener = LineShortener(line)
-                    for piece in _pieces_of_line(file):
-                        shortener.feed(piece)
-                        length += len(piece)
-                    line = shortener.line()
-                if not (line.endswith(b"\n") or is_whole_record(line)):
+                    span = self._long_line(position, line, file)
+                else:
+                    span = Span(position, position + len(line), [line], len(line))
+                if not _is_complete(span):
                     return
-                yield Span(position, position + length, [line], len(line))
-                position += length
+                yield span
+                position = span.end
+
+    def _long_line(self, start: int, first_piece: bytes, file: BinaryIO) -> Span:
+        """Returns a long line in short, and leaves the file at its end."""
+        for span in self._long_lines:
+            if span.start == start and file.seekable():
+                file.seek(span.end)
+                return span
+        span = _shortened(start, first_piece, file)
+        if _is_complete(span):
+            self._long_lines.append(span)
+        return span
+
+
+def _is_complete(span: Span) -> bool:
+    return span.lines[0].endswith(b"\n") or is_whole_record(span.lines[0])
+
+
+def _shortened(start: int, first_piece: bytes, file: BinaryIO) -> Span:
+    """Reads the rest of a long line."""
+    shortener = LineShortener(first_piece)
+    end = start + len(first_piece)
+    for piece in _pieces_of_line(file):
+        shortener.feed(piece)
+        end += len(piece)
+    line = shortener.line()
+    return Span(start, end, [line], len(line))
 
 
 def _pieces_of_line(file: BinaryIO, most: int = sys.maxsize) -> Iterator[bytes]:
