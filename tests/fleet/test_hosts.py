@@ -75,6 +75,11 @@ def test_a_remote_threads_pane_is_named_and_its_events_and_status_come_through(h
     tower.shows("> ", "shop", "box2")
     tower.press("o")
     tower.shows("it is in tmux pane agent:0.0: ssh -t box2 tmux attach -t %0")
+    # The keys come at once, and those after enter must reach the transcript and not the tree.
+    tower.press("Enter", "/", "pxs", "Enter")
+    tower.shows("no match for 'pxs'")
+    log.event("user_message", message="Said over there.")
+    tower.shows("prompt", "Said over there.")
 
 
 def test_a_remote_threads_transcript_comes_through_with_or_without_its_host(home, network):

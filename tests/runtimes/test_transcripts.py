@@ -200,6 +200,12 @@ def test_a_huge_output_is_cut_with_a_note_and_never_loaded(tmp_path):
     assert forwards(transcript) == entries
 
 
+def test_a_line_that_claude_writes_again_is_shown_once(tmp_path):
+    Transcript(tmp_path, "s").reply("r", 1, uuid="u").reply("r", 90, uuid="u").reply("later", 1, uuid="v")
+
+    assert said(forwards(only(tmp_path))) == [("said", "Done.")] * 2
+
+
 def test_escapes_are_removed_and_markup_stays(tmp_path):
     Transcript(tmp_path, "s").user("\x1b]0;title\x07[bold]a[/bold] \x1b[31m<b>b</b>\u202e")
 

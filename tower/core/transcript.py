@@ -8,6 +8,8 @@ Kind = Literal["prompt", "said", "thought", "call", "result", "note"]
 Form = Literal["", "command", "diff", "message"]
 """A Form refines a kind. A call may run a `command` or make a `diff`, and a note may be the operator's `message`."""
 
+_LAST_TIME_S = 2e11
+
 
 class Entry(Struct, gc=False, omit_defaults=True):
     """An Entry is one item of a transcript. Its texts are harmless, and a very long one has its middle cut out."""
@@ -27,6 +29,10 @@ class Entry(Struct, gc=False, omit_defaults=True):
     """A page that is read from this position holds the entry again."""
     index: int = 0
     """This tells apart the entries that have the same position, and puts them in order."""
+
+    def __post_init__(self) -> None:
+        # A damaged log may give a time that no calendar can show.
+        self.at = min(max(self.at, 0.0), _LAST_TIME_S)
 
     @property
     def key(self) -> tuple[int, int]:

@@ -21,8 +21,9 @@ def bind(action: Action, method: Callable[[Any], object]) -> Binding:
         # `check_action` is given only the name, and would judge the method by another action's entry in the table.
         raise ValueError(f"the action {action.name!r} cannot be bound to {method.__name__}")
     # A priority binding runs before the next key is routed, so that letters typed right after `/` reach the prompt.
-    # The fixed keys, enter and esc, have none, since the prompt's input must see them first.
-    has_priority = action.name in keymap.REMAPPABLE
+    # So does the one that opens a transcript, or the keys meant for that could act as controls in the tree. The other
+    # fixed keys have none, since the prompt's input must see them first.
+    has_priority = action.name in keymap.REMAPPABLE or action is keymap.DETAIL
     return Binding(_key_list(action.keys), action.name, action.description, priority=has_priority, id=action.name)
 
 

@@ -44,8 +44,8 @@ class ClaudeTranscriber:
         if record.type == "progress" and not self._owns_log:
             progress = decode(PROGRESS, record.data)
             is_own = progress.type == "agent_progress" and progress.agentId == self._thread
-            return self._dispatch(decode(RECORD, progress.message)) if is_own else []
-        return self._dispatch(record) if self._is_own(record) else []
+            return self._new_entries(decode(RECORD, progress.message)) if is_own else []
+        return self._new_entries(record) if self._is_own(record) else []
 
     def _is_own(self, record: Record) -> bool:
         if not record.isSidechain:
@@ -54,10 +54,13 @@ class ClaudeTranscriber:
             return self._thread != self._session
         return self._thread == (record.agentId or f"{self._session}-sidechain")
 
+    def _new_entries(self, record: Record) -> list[Entry]:
+        """A line may be written again under the same uuid, with a larger count of tokens."""
+        found = self._dispatch(record)
+        identity = hash((record.uuid, *((entry.kind, entry.call, entry.text) for entry in found)))
+        return found if record.uuid is None or self._seen.is_new(identity) else []
+
     def _dispatch(self, record: Record) -> list[Entry]:
-        # A line may be written again with a larger count of tokens.
-        if record.uuid and not self._seen.is_new(hash(record.uuid)):
-            return []
         match record.type:
             case "assistant":
                 return self._assistant(record)

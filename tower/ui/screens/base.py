@@ -108,7 +108,8 @@ class BaseScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self.app.key_pressed.subscribe(self, lambda _: self.clear_message(), immediate=True)
-        self._scroller.focus()
+        # `Widget.focus` would wait for the next tick, and then take the focus from a prompt that has opened.
+        self.set_focus(self._scroller)
         self.set_interval(1, self._update_ages)
 
     def _update_ages(self) -> None:

@@ -36,18 +36,28 @@ def _for_several(tree: ThreadTree, which: str) -> Iterator[Labelled]:
     yield from _LIMITS
 
 
+def for_talking(branch: Branch, tree: ThreadTree) -> Iterator[Labelled]:
+    """Yields the ways to talk to a thread. Its own screen offers these too."""
+    row = branch.row
+    if row.state == "asking" or any(alert.answerable for alert in tree.overview.alerts if alert.thread == row.id):
+        yield Labelled("answer", k.ANSWER)
+    if _is_reachable(branch) and (row.is_open or branch.live):
+        yield Labelled("reply" if row.is_open else "tell", k.TELL)
+
+
+def _is_reachable(branch: Branch) -> bool:
+    return branch.row.control != "watch" and branch.row.state != "stale"
+
+
 def _for_thread(branch: Branch, tree: ThreadTree, is_folded: bool) -> Iterator[Labelled]:
     row = branch.row
     alerts = [alert for alert in tree.overview.alerts if alert.thread == row.id]
-    is_reachable = row.control != "watch" and row.state != "stale"
+    is_reachable = _is_reachable(branch)
     takes_orders = branch.live and is_reachable
 
-    if row.state == "asking" or any(alert.answerable for alert in alerts):
-        yield Labelled("answer", k.ANSWER)
     if any(alert.kind == "budget" for alert in alerts):
         yield Labelled("raise the budget", k.BUDGET)
-    if is_reachable and (row.is_open or branch.live):
-        yield Labelled("reply" if row.is_open else "tell", k.TELL)
+    yield from for_talking(branch, tree)
     if row.is_your_turn:
         yield Labelled("dismiss", k.DISMISS)
     yield Labelled("read", k.DETAIL)

@@ -192,7 +192,7 @@ READ = KeyGuide(
 )
 
 LIVE_READ = KeyGuide(
-    footer=(Labelled("tell", k.TELL), Labelled("answer", k.ANSWER), *_READ_FOOTER),
+    footer=_READ_FOOTER,
     help_columns=(_READ_HELP, (k.TELL, k.ANSWER, k.PANE, k.REVIEW, *_READ_APP_HELP)),
     help_notes="A search covers the whole log, with the output of every call.",
 )

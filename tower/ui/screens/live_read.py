@@ -7,8 +7,9 @@ from textual.binding import BindingType
 
 from tower import keymap
 from tower.link.client import Source
+from tower.ui.cells import KeyHint
 from tower.ui.keys import bind
-from tower.ui.screens import key_guides
+from tower.ui.screens import footer, key_guides
 from tower.ui.screens.controls import Controls
 from tower.ui.screens.read import ReadScreen, ThreadFacts
 from tower.ui.tree.widget import ThreadTree
@@ -27,6 +28,10 @@ class LiveReadScreen(ReadScreen):
         super().__init__(facts, clock)
         self._tree = tree
         self._controls = Controls(self, tree, source)
+
+    def _footer_hints(self) -> list[KeyHint]:
+        talking = list(footer.for_talking(self._facts().branch, self._tree))
+        return key_guides.hints(talking, self.keys) + super()._footer_hints()
 
     def _is_selected(self) -> bool:
         """The controls act on the tree's cursor, which moves on if this thread leaves the tree."""

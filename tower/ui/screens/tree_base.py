@@ -195,7 +195,7 @@ class TreeScreen(BaseScreen):
     def action_unfold(self) -> None:
         self._tree.unfold()
 
-    def action_detail(self) -> None:
+    async def action_detail(self) -> None:
         """Opens the selected thread's own screen. On a line that stands for a group, it unfolds the group."""
         opened = self._tree.branch
         if opened is None:
@@ -215,7 +215,7 @@ class TreeScreen(BaseScreen):
             self._redraw()
 
         self._read_screen = self._new_read_screen(facts)
-        self.app.push_screen(self._read_screen, closed)
+        await self.app.push_screen(self._read_screen, closed)
 
     def action_transcript(self) -> None:
         self._wants_transcript = not self._wants_transcript
@@ -223,8 +223,8 @@ class TreeScreen(BaseScreen):
         if self._wants_transcript and self._split.shares.position == "hidden":
             self.show_message("the tree leaves no room for the transcript: enter opens it in full")
 
-    def on_scroller_double_clicked(self) -> None:
-        self.action_detail()
+    async def on_scroller_double_clicked(self) -> None:
+        await self.action_detail()
 
     def action_files(self) -> None:
         def entries() -> list[tuple[files.Write, Text]]:

@@ -220,7 +220,7 @@ class TranscriptView(Scroller):
 
     def go_to_start(self) -> None:
         async def step(feed: Feed) -> None:
-            if feed.has_earlier:
+            if feed.has_earlier or not feed.is_loaded:
                 await feed.load_start()
             self._viewport.set_items(feed.items())
             self._viewport.go_to(Place(0, 0), 0)
@@ -272,6 +272,8 @@ class TranscriptView(Scroller):
     async def _find(self, feed: Feed, forward: bool, is_new: bool) -> str:
         """Returns what the operator should be told."""
         query = self.query_text
+        if not feed.is_loaded:
+            await feed.load_end()
         if self._go_to_match(forward, from_end=is_new and self._viewport.follows):
             return ""
         if await feed.find(query, forward, from_far_end=False) and self._go_to_match(forward, from_end=True):
