@@ -317,14 +317,15 @@ def test_children_that_ask_at_once_are_answered_in_any_order_after_a_restart_of_
     agent.model.scripts["root"] = lambda: iter([spawns])
     attach(agent, home)
     own = agent.open()
-    for name in names:
-        until_asked(home, agent.id(name), name)
+    # A teammate gives the model another id than its own.
+    until(lambda: len(home.alerts("asking")) == len(names), own.screen)
+    ids = {thread["label"]: thread["id"] for thread in home.ls()["threads"]}
     own.shows(DIALOGS["claude"])
     home.tower("daemon", "stop")
 
     for name, choice in (("three", "once"), ("one", "reject"), ("two", "once")):
-        until_asked(home, agent.id(name), name)
-        home.tower("answer", agent.id(name), choice)
+        until_asked(home, ids[name], name)
+        home.tower("answer", ids[name], choice)
 
     until(lambda: agent.model.finished >= set(names), own.screen)
     assert [runs(home, name) for name in names] == [0, 1, 1]

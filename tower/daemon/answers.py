@@ -33,7 +33,11 @@ class AnswerService:
 
     async def entry(self, target: str) -> InboxEntry | None:
         """Returns None if the thread asks nothing."""
-        thread, snapshot = await self._current(target)
+        snapshot = await self._monitor.snapshot_with(target)
+        thread = _one_thread(target, snapshot)
+        # To ask the runtimes takes a while. A question that is known is checked again when it is answered.
+        if snapshot.question(thread) is None:
+            thread, snapshot = await self._current(target)
         question = snapshot.question(thread) or _unanswerable_question(thread, snapshot)
         if question is None:
             return None

@@ -54,7 +54,7 @@ def test_permissions_and_questions_are_answered_from_tower(agent, home):
 
     tower.shows("ASK", "Which database?", "y answers")
     tower.press("n", "y")
-    tower.shows("SQLite")
+    tower.shows("│ SQLite")
     tower.press("j", "Enter")
     until(lambda: len(agent.model.requests("root")) == 2, own.screen)
     assert "SQLite" in json.loads(agent.model.requests("root")[-1].body)["messages"][-1]["content"]
