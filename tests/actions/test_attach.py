@@ -186,3 +186,15 @@ def test_the_command_asks_first_and_shows_the_change(home):
     assert not (home.path / ".codex").exists()
     home.tower("detach")
     assert users_files(home) == {}
+
+
+@pytest.mark.parametrize("theirs", [".claude/skills", ".claude/skills/tower-prompts/SKILL.md"])
+def test_mods_that_have_no_place_are_left_out_and_the_hooks_are_still_installed(home, theirs):
+    home.write(theirs, "mine")
+    before = users_files(home)
+
+    assert change(home, True, ["claude"]) == [True]
+
+    assert users_files(home).keys() - before.keys() == {home.path / ".claude/settings.json"}
+    change(home, False, ["claude"])
+    assert users_files(home) == before

@@ -48,6 +48,16 @@ def fleet(*hosts, **options):
     return Fleet(hosts[0], hosts[1:], Config().alerts, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "takes_prompts"),
+    [({}, True), ({"is_for_screen": False}, False), ({"read_only": True}, False), ({"holds_prompts": False}, False)],
+)
+async def test_only_a_screen_that_can_answer_makes_prompts_wait_for_it(here, options, takes_prompts):
+    async for _ in fleet(here, **{"is_for_screen": True} | options).views(False):
+        pass
+    assert here.received == [msg.Watch(False, takes_prompts)]
+
+
 async def test_an_undeclared_request_is_refused_when_read_only(here):
     with pytest.raises(TowerError, match="read-only"):
         await fleet(here, read_only=True).ask(Undeclared(), msg.TextReply)

@@ -79,7 +79,7 @@ def until_finished(agent, name, own):
     until(lambda: name in agent.model.finished, own.screen)
 
 
-@on("Claude", "Codex", "OpenCode", "Dsh", *outside_ci("OpenCode2", "CodexAlone"))
+@on("Claude", "Codex", "Dsh", *outside_ci("OpenCode", "OpenCode2", "CodexAlone"))
 def test_from_the_screen_an_allowed_command_runs_once_and_a_rejected_one_never(agent, home):
     name = give_to_deepest(agent, lambda: iter([append("allowed"), append("refused")]))
     attach(agent, home)

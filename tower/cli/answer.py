@@ -43,5 +43,7 @@ def _lines(entry: InboxEntry) -> Iterator[str]:
         yield prompt.text
         for option, description in zip_longest(prompt.options, prompt.descriptions, fillvalue=""):
             yield f"  {line(option)}  {line(description, 1000)}".rstrip()
+    if entry.caveat:
+        yield entry.caveat
     if question.ref:
         yield f"To answer only this prompt, add: --prompt {shlex.quote(line(question.ref))}"

@@ -36,6 +36,13 @@ class InboxEntry(Struct, frozen=True):
     obstacle: str = ""
     """If the question has no `ref`, this says why tower cannot answer it."""
 
+    @property
+    def caveat(self) -> str:
+        """Warns the operator if only the summary of a call is known."""
+        if self.permission is None and any(map(is_permission, self.question.prompts)):
+            return "Tower did not see the whole of this call. The agent's own pane shows it."
+        return ""
+
 
 class OperatorAnswer(NamedTuple):
     """An OperatorAnswer has one choice or text for each prompt of a question."""

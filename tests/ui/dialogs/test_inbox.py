@@ -84,3 +84,12 @@ async def test_a_prompt_that_tower_cannot_answer_says_so_and_takes_no_answer():
         await shows(pilot, "Tower cannot answer this: answer in its own pane")
         await pilot.press("y", "a", "enter")
         assert scene.performed == []
+
+
+async def test_the_inbox_warns_when_it_knows_only_the_summary_of_a_call():
+    scene = busy(answerable=True)
+    del scene.permissions["reindex"]
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "Tower did not see the whole of this call")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from msgspec.structs import replace
-
 from tower.core.answers import ONCE, REJECT
 from tower.core.events import Prompt, QuestionAsked
 from tower.core.gate_status import GateStatus
 from tower.core.text import sentence
 from tower.core.view.fanout import Fanout
+
+_ONCE_MEANS = "also answers the agent's own prompt, even one to leave its sandbox"
 
 
 def by_thread(gate: GateStatus, fanouts: Mapping[str, Fanout]) -> dict[str, QuestionAsked]:
@@ -21,8 +21,10 @@ def by_thread(gate: GateStatus, fanouts: Mapping[str, Fanout]) -> dict[str, Ques
 
 def _pending(gate: GateStatus, fanouts: Mapping[str, Fanout]) -> Iterator[QuestionAsked]:
     for approval in gate.approvals:
-        question = _question(approval.thread, approval.asked_at, approval.question, approval.ref, ONCE, REJECT)
-        yield replace(question, call=approval.call)
+        prompt = Prompt(approval.question, (ONCE, REJECT), descriptions=(_ONCE_MEANS, ""))
+        yield QuestionAsked(
+            approval.thread, approval.asked_at, approval.question, approval.call, approval.ref, (prompt,)
+        )
     for parent, progress in gate.waves.items():
         if progress.asked_at:
             fanout = fanouts[parent]

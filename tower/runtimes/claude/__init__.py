@@ -177,7 +177,10 @@ class Claude(Runtime):
     def missing_until_attach(self) -> str:
         with suppress(TowerError):
             if mod.install(self.home, self.launcher):
-                return "an idle session takes no reply, and a held session's pane does not say why"
+                return (
+                    "a child's prompt can be answered only while a screen is open, an idle session takes no reply, "
+                    "and a held session's pane does not say why"
+                )
         return ""
 
     def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:

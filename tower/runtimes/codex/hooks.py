@@ -24,7 +24,9 @@ GATE_EVENTS = ("PreModelRequest", "PostModelRequest", "PreToolUse", "PostToolUse
 """Orders need only these hooks, and earlier releases installed no others."""
 MESSAGE_EVENTS = ("UserPromptSubmit", "Stop", "SubagentStop")
 EVENTS = GATE_EVENTS + MESSAGE_EVENTS
-STATUS = dict.fromkeys(("PreModelRequest", "PreToolUse"), "held by tower")
+STATUS = dict.fromkeys(("PreModelRequest", "PreToolUse"), "held by tower") | {
+    "PermissionRequest": "asking in tower, where `o` brings the prompt here"
+}
 """Codex shows these words once a hook has run for a moment."""
 _OWN_SPAWN_TOOLS = ("spawn_agent", "collaborationspawn_agent", "multi_agent_v1spawn_agent")
 """An MCP server's tool can have a name like these, and may need the user's approval."""

@@ -10,6 +10,7 @@ from tower.core.tree import Tree
 from tower.runtimes.base import HookCall, PromptCall
 from tower.runtimes.common import hook_payload, permissions
 from tower.runtimes.common.hook_payload import HookPayload
+from tower.runtimes.common.records import text_at
 from tower.runtimes.common.tool_call import ToolCall
 
 _REVIEWER_KEY = b'"approvals_reviewer":'
@@ -38,12 +39,14 @@ def translate(payload: HookPayload, tool_call: ToolCall, call_id: str | None, tr
     # A new child's process may not be known yet, but it is that of its root.
     known = (tree.threads.get(name) for name in (payload.thread, payload.session_id))
     is_in_app_server = any(thread and thread.direct for thread in known)
+    # Codex gives a command a description only if it needs more than the sandbox allows.
+    has_justification = bool(text_at(payload.tool_input, "description"))
     prompt = PromptCall(
         permissions.approval(payload.thread, now, tool_call.summary, call_id),
         "later" if is_in_app_server else "hidden",
         _encode,
         tool_call,
-        partial(permissions.describe, tool_call, payload.cwd or ""),
+        partial(permissions.describe, tool_call, payload.cwd or "", leaves_sandbox=has_justification),
     )
     return HookCall(payload.thread, [], prompt=prompt)
 

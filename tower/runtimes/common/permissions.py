@@ -52,7 +52,9 @@ def identity(tool_call: ToolCall) -> str:
     return json.dumps([tool_call.tool, given], sort_keys=True)
 
 
-def describe(tool_call: ToolCall, cwd: str, purpose: str = "", always: str = SAME_CALL) -> Permission:
+def describe(
+    tool_call: ToolCall, cwd: str, purpose: str = "", always: str = SAME_CALL, leaves_sandbox: bool = False
+) -> Permission:
     """Returns the whole of what a call would do. This may read a file, so it must run off the event loop."""
     given = tool_call.arguments
     fields = given if isinstance(given, dict) else {}
@@ -60,8 +62,8 @@ def describe(tool_call: ToolCall, cwd: str, purpose: str = "", always: str = SAM
     # A command that applies a patch can do more than that, and a patch can quote its own last line.
     is_plain_patch = typed.startswith("*** Begin Patch") and typed.count("*** End Patch") <= 1
     if tool_call.command or (tool_call.files and typed and not is_plain_patch):
-        leaves_sandbox = fields.get("dangerouslyDisableSandbox") or fields.get("sandbox_permissions")
-        heading = run_heading(os.path.join(cwd, tool_call.workdir), bool(leaves_sandbox))
+        leaves_sandbox |= bool(fields.get("dangerouslyDisableSandbox") or fields.get("sandbox_permissions"))
+        heading = run_heading(os.path.join(cwd, tool_call.workdir), leaves_sandbox)
         return Permission(heading, typed, False, purpose or text_at(given, "justification", "description"), always)
     writes = any(touch != "read" for _, touch in tool_call.files)
     if writes and (diff := _overwrite_diff(tool_call, cwd) or proposed_diff(given)):

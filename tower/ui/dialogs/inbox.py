@@ -119,7 +119,9 @@ class Inbox(Dialog[str]):
                 self._thread = thread
                 self._show(entry)
                 return
-        self.dismiss(None)
+        # The operator may have closed the inbox in the meantime, and another screen would then go in its place.
+        if self.is_active:
+            self.dismiss(None)
 
     def redraw(self) -> None:
         if self._entry is None:

@@ -34,7 +34,10 @@ def page(entry: InboxEntry, part: int) -> RenderableType:
     prompts = entry.question.prompts
     number = f"({part + 1}/{len(prompts)}) " if len(prompts) > 1 else ""
     asked = prompts[part].text if prompts else entry.question.text
-    return Group(*parts, Text(number + prose(asked, _MAX_SHOWN_CHARS), "bold", overflow="fold"))
+    parts.append(Text(number + prose(asked, _MAX_SHOWN_CHARS), "bold", overflow="fold"))
+    if entry.caveat:
+        parts.append(Text(entry.caveat, fg("warning")))
+    return Group(*parts)
 
 
 def _permission(permission: Permission) -> list[RenderableType]:
