@@ -9,7 +9,7 @@ from string import ascii_letters, digits, punctuation
 from typing import NamedTuple
 
 from tower.core.errors import TowerError
-from tower.core.text import line
+from tower.core.text import line, suggestion
 
 Remapped = Mapping[str, tuple[str, ...]]
 """This holds the user's own keys, by the name of the action."""
@@ -119,7 +119,7 @@ STEP_ON = Action("step_on", (".",), "one event forward", is_control=False)
 IDLE = Action("idle", ("i",), "skip idle time, on or off", is_control=False)
 REPLAY_ACTIONS = (
     PLAY, SEEK_BACK, SEEK_ON, LEAP_BACK, LEAP_ON, START, END, NEXT_MARK, LAST_MARK, LANES, PLAY_SLOWER, PLAY_FASTER,
-    STEP_BACK, STEP_ON, IDLE,
+    STEP_BACK, STEP_ON, IDLE, REVIEW,
     *_TREE_ACTIONS, *_COMMON_ACTIONS,
 )  # fmt: skip
 
@@ -133,6 +133,12 @@ PAGER = Action("pager", ("v",), "open it all in $PAGER", is_control=False)
 READ_ACTIONS = (NEXT_MATCH, LAST_MATCH, FOLD, UNFOLD, TOGGLE_FOLD, UNFOLD_ALL, COPY, PAGER, DETAIL, *_COMMON_ACTIONS)
 LIVE_READ_ACTIONS = (TELL, ANSWER, PANE, REVIEW, *READ_ACTIONS)
 
+# These belong to the review screen.
+ACCEPT = Action("accept", ("a",), "accept the thread, or this file")
+REVERT = Action("revert", ("r",), "revert the thread, or this file")
+EDIT = Action("edit", ("e",), "open the file in $EDITOR")
+REVIEW_ACTIONS = (ACCEPT, REVERT, EDIT, TELL, CONFLICT_MERGE, UNDO, FOLD, UNFOLD, *_COMMON_ACTIONS)
+
 # This belongs to the list of past swarms.
 OPEN = Action("open", ("enter",), "replay the swarm", is_control=False)
 SWARM_LIST_ACTIONS = (OPEN, NEXT_MATCH, LAST_MATCH, *_COMMON_ACTIONS)
@@ -141,7 +147,14 @@ SWARM_LIST_ACTIONS = (OPEN, NEXT_MATCH, LAST_MATCH, *_COMMON_ACTIONS)
 TABLES = Action("tables", ("enter",), "every project and model", is_control=False)
 SPEND_ACTIONS = (TABLES, *_COMMON_ACTIONS)
 
-_ACTIONS_BY_SCREEN = (LIVE_ACTIONS, REPLAY_ACTIONS, LIVE_READ_ACTIONS, SWARM_LIST_ACTIONS, SPEND_ACTIONS)
+_ACTIONS_BY_SCREEN = (
+    LIVE_ACTIONS,
+    REPLAY_ACTIONS,
+    LIVE_READ_ACTIONS,
+    REVIEW_ACTIONS,
+    SWARM_LIST_ACTIONS,
+    SPEND_ACTIONS,
+)
 _ACTIONS_BY_NAME = {action.name: action for actions in _ACTIONS_BY_SCREEN for action in actions}
 REMAPPABLE = {name: action for name, action in _ACTIONS_BY_NAME.items() if action not in (DETAIL, OPEN, TABLES, BACK)}
 
@@ -170,11 +183,16 @@ def keys_of(action: Action, remapped: Remapped) -> tuple[str, ...]:
     return remapped.get(action.name, action.keys)
 
 
+def remappable(name: str) -> str:
+    """Returns a name from the config's `[keys]` table, or raises if no action that can be given a key has it."""
+    if name not in REMAPPABLE:
+        raise TowerError("unknown action" + (suggestion(name, REMAPPABLE) or "; `tower config` lists them"))
+    return name
+
+
 def checked(wanted: Mapping[str, Sequence[str]]) -> Remapped:
     """Validates the config's `[keys]` table, and returns the keys of every action that it changes."""
     for name, keys in wanted.items():
-        if name not in REMAPPABLE:
-            raise TowerError(f"{line(name, 60)}: unknown action; `tower config` lists them")
         for key in keys:
             if key not in ASSIGNABLE_KEYS:
                 raise TowerError(f'{name}: {line(key, 60)!r} cannot be assigned: write it like "p", "f5" or "ctrl+x"')

@@ -16,6 +16,8 @@ from tests.benchmarks import (
     listing,
     many_files,
     opening,
+    plans,
+    program_writes,
     replay,
     screen,
     transcript,
@@ -30,6 +32,8 @@ WHOLE_PROCESS = {
     "hosts": hosts,
     "transcript": transcript,
     "opening": opening,
+    "plans": plans,
+    "program_writes": program_writes,
 }
 """These use tower only from outside, so they can measure any installed version."""
 IN_PROCESS = {"replay": replay, "auto_throttle": auto_throttle, "decisions": decisions}

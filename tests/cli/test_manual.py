@@ -115,7 +115,7 @@ def test_each_link_leads_somewhere_and_the_readme_lists_each_page():
 
 def test_the_starter_file_holds_the_real_defaults_and_every_setting(tmp_path):
     uncommented = tomllib.loads(re.sub(r"^# (?=\w+ = )", "", starter.text(), flags=re.MULTILINE))
-    found, default = validate(uncommented, tmp_path), config.Config()
+    found, default = validate(uncommented, "", tmp_path), config.Config()
     assert uncommented == starter.in_force({})
     assert {name for name, value in vars(found).items() if value != getattr(default, name)} == {"keys", "tools"}
     assert (found.keys["pause"], any(found.tools.values())) == (("p",), False)

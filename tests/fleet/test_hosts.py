@@ -164,6 +164,14 @@ def test_the_past_of_a_host_and_its_own_commands(home, network):
     assert home.tower("--host", "box2", "run", check=False).returncode == 2
 
 
+def test_a_local_plan_is_sent_along_and_runs_in_the_same_folder_of_the_hosts_home(home, network):
+    network.connect("box2")
+    path = home.write("local.toml", 'isolate = "none"\n[[task]]\nname = "a"\ncommand = "touch made"\n')
+    assert "1 done" in home.tower("--host", "box2", "run", path).stdout
+    assert ((network.box2.project / "made").exists(), (home.project / "made").exists()) == (True, False)
+    assert json.loads(home.tower("--host", "box2", "report", path, "--json").stdout)["tasks"][0]["state"] == "done"
+
+
 @pytest.mark.parametrize(
     ("tools", "command", "words"),
     [

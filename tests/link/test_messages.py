@@ -29,6 +29,7 @@ REQUESTS = [
     msg.Rehook(),
     msg.Flush(),
     msg.Visit("t", 1, "/shop"),
+    msg.ExaminePast("t", 1.0),
     msg.ListSwarms(),
     msg.ListExpenses(0.0),
     msg.Search("login", 10),

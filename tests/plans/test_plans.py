@@ -1,6 +1,5 @@
 """`tower run` with shell commands for tasks, judged by the repository."""
 
-import json
 import shutil
 import signal
 import sys
@@ -9,33 +8,8 @@ import pytest
 
 from tests.support.home import until
 from tests.support.paths import FORMATS
-from tests.support.plans import tables
+from tests.support.plans import on_branch, plan, run
 from tower.plans.schedule import may_overlap
-
-
-@pytest.fixture
-def shop(home):
-    home.git("init", "-qb", "main")
-    home.write("shop/README", "shop\n")
-    home.git("add", ".")
-    home.git("commit", "-qm", "start")
-    return home
-
-
-def plan(home, top="", **tasks):
-    own = ({"name": name} | (task if isinstance(task, dict) else {"command": task}) for name, task in tasks.items())
-    return home.write("port.toml", f"{top}\n{tables(own)}")
-
-
-def run(home, path, *flags, **options):
-    done = home.tower("run", path, "--json", *flags, check=False, **options)
-    assert done.stdout, done.stderr
-    result = json.loads(done.stdout)
-    return done.returncode, {task["name"]: task["state"] for task in result["tasks"]}, result
-
-
-def on_branch(home, branch="tower/port"):
-    return home.git("ls-tree", "-r", "--name-only", branch).stdout.split()
 
 
 @pytest.mark.parametrize(
@@ -187,7 +161,7 @@ def test_limits_keep_the_tasks_of_one_wave_apart(shop, order):
             "a cycle: a needs b needs a",
         ),
         ("", {"a": {"command": "x", "needs": ["c"]}}, "task 'a' needs the unknown task 'c'"),
-        ("", {"a": {"comand": "x"}}, "task.2.comand: unknown key"),
+        ("", {"a": {"comand": "x"}}, "task.2.comand: unknown key on line 7; did you mean command?"),
         ("wave = 3", {}, "wave: unknown key"),
         ("wave_size = 0", {}, "wave_size: input should be greater"),
         ("version = 2", {}, "newer tower"),
@@ -196,6 +170,14 @@ def test_limits_keep_the_tasks_of_one_wave_apart(shop, order):
         ("", {"a": {"agent": "codex"}}, "has an agent but no prompt"),
         ("", {"a": {"agent": "codex", "prompt": "x", "command": "x"}}, "either an agent or a command"),
         ("[[task]]\nname = 'first'\ncommand = 'x'", {}, "is named twice"),
+        ("", {"a": {"command": "x", "wave_size": 2}}, "it belongs at the top"),
+        ("[defaults]\nretrys = 1", {}, "defaults.retrys: unknown key on line 2; did you mean retries?"),
+        ("", {"a": {"command": "x", "needs": "frist"}}, "did you mean first?"),
+        ("", {"a": {"command": "x", "timeout": "soon"}}, "'soon' is not a duration"),
+        ("", {"a": {"command": "x", "copy": ".venv"}}, "task 'a': cannot copy .venv"),
+        ("", {"a": {"command": "x", "copy": "../port.toml"}}, "is not one of the files in"),
+        ("", {"a": {"agent": "codex", "prompt_file": "a.md"}}, "a.md: no such file"),
+        ('budget = "--spawns 3"', {}, 'budget: write it like "--usd 20"'),
         ("wave_size =", {}, "not valid TOML"),
     ],
 )

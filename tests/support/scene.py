@@ -1,6 +1,7 @@
 """One fixed moment for the screen to draw, served by the real core in place of a daemon."""
 
 import asyncio
+from functools import partial
 from types import SimpleNamespace
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from tests.support.recorded import Recorded
 from tests.support.world import ATTACHED, World
 from tower.core import events as ev
 from tower.core.answers import InboxEntry, Permission
+from tower.core.conflicts import Conflict
 from tower.core.errors import TowerError
 from tower.core.orders.types import DEFAULT_BUDGET
 from tower.core.replay.summaries import Figures, Summary, summarize
@@ -16,7 +18,7 @@ from tower.core.search import Hit, Query
 from tower.core.spend import Expense
 from tower.core.transcript import Entry, Excerpt
 from tower.core.view.parts import detail
-from tower.core.view.review import FileReview, Review, ThreadReview
+from tower.core.view.review import ConflictReview, FileReview, Review, ThreadReview
 from tower.core.view.types import Overview
 from tower.link import messages as msg
 from tower.review.diff import diff
@@ -35,9 +37,20 @@ REVIEW = Review(
             "cart", "cart", SHOP, "done", ("tests_failed", "uncommitted"),
             (FileReview(f"{SHOP}/models.py", "there", False, diff("models.py", "models.py", _BEFORE, _AFTER)),),
             ev.CheckRan("cart", NOON, "pytest tests/cart", 1), "The cart is ported, and all tests pass.",
+            check_output="    assert total([]) == 0\nE   TypeError: no tax\nFAILED tests/cart/test_total.py",
         ),
     ),
     (f"{SHOP}/.env.example",),
+    (
+        ConflictReview(
+            Conflict(f"{SHOP}/src/models.py", "overwrite", ("orders", "cart"), NOON),
+            (
+                ("orders", diff("m", "m", b"A = 1\n", b"A = 1\nORDERS = 2\n")),
+                ("cart", diff("m", "m", b"A = 1\n", b"A = 1\nCART = 3\n")),
+            ),
+            diff("m", "m", b"A = 1\nCART = 3\n", b"A = 1\nCART = 3\nORDERS = 2\n"), "",
+        ),
+    ),
 )  # fmt: skip
 OLDER = [
     Summary("audit", "claude", "shop", SHOP, NOON - 50_000, NOON - 41_000, 76,
@@ -119,7 +132,12 @@ class Scene(Recorded, World):
             return self.timeline()
 
         return SimpleNamespace(
-            swarms=swarms, search=search, expenses=list_expenses, timeline=timeline, transcripts=lambda host: self.read
+            swarms=swarms,
+            search=search,
+            expenses=list_expenses,
+            timeline=timeline,
+            transcripts=lambda host: self.read,
+            reviews=lambda host: partial(self.answer, expected=msg.Reviewed),
         )
 
     def take(self, effects):
@@ -153,7 +171,7 @@ class Scene(Recorded, World):
             case msg.Undo():
                 self.undo()
                 return msg.TextReply(["undone"])
-            case msg.Examine():
+            case msg.Examine() | msg.ExaminePast():
                 return msg.Reviewed(REVIEW)
             case msg.Preview(action="revert" | "recover"):
                 return msg.TextReply(

@@ -15,6 +15,7 @@ from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.replay.timeline import Timeline
+from tower.core.view.review import Review
 from tower.core.view.totals import Outline
 from tower.core.view.types import View
 from tower.daemon import lifecycle
@@ -78,6 +79,11 @@ class Archive:
 
     async def timeline(self, target: str) -> Timeline:
         return await timeline_of(await self.recording(target), self._config.alerts)
+
+    async def review(self, target: str, until: float) -> Review:
+        """Shows a subtree's writes up to a moment, as far as their copies are still kept."""
+        async with self._opened(bulk=True) as (catalog, loader):
+            return await loader.review(catalog.find(target), target, until)
 
     async def view(self, moment: float, history: bool) -> View:
         """Shows each swarm that had begun by then. Without `history`, those that had ended long before are left out."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from itertools import compress, count, groupby
 from operator import attrgetter, not_
 
@@ -15,6 +15,8 @@ from tower.core.replay.gate_log import Note, Ruled, releases
 from tower.core.replay.merge_streams import in_order, join_streams, with_backdated_losses
 from tower.core.tree import Tree
 from tower.core.verdicts import Ruling
+from tower.core.view.review import Review
+from tower.core.view.snapshot import Surroundings
 from tower.host.changes import Logged
 from tower.host.model import HostModel
 from tower.host.process_matcher import ProcessMatcher
@@ -23,7 +25,7 @@ from tower.ingest.follower import Follower
 from tower.ingest.prices import Prices
 from tower.paths import Paths
 from tower.review import evidence
-from tower.review.copy_store import open_copy_store
+from tower.review.copy_store import CopyStore, open_copy_store
 from tower.runtimes.base import Rewritten
 from tower.slices import in_slices
 from tower.store.recordings import Recordings, StoredStream
@@ -68,6 +70,19 @@ class Loader:
         found = await self._probe(events)
         events += found
         return with_backdated_losses(events) if any(isinstance(event, ev.ProcessLost) for event in found) else events
+
+    async def review(self, swarm: ArchivedSwarm, target: str, until: float) -> Review:
+        model = HostModel(has_gate=False)
+        tree = await self._play([event for event in await self.events(swarm) if event.at <= until], model)
+        if target not in tree.threads:
+            raise TowerError("that thread had not begun at this moment")
+        threads = [thread for thread in tree.subtree(tree.threads[target]) if not thread.is_stand_in]
+        async with self._copy_store() as copy_store:
+            return await evidence.review(threads, model.snapshot(Surroundings(), until), copy_store, until)
+
+    def _copy_store(self) -> AbstractAsyncContextManager[CopyStore | None]:
+        path = self._paths.copy_store
+        return open_copy_store(path, self._config.copies) if path.exists() else nullcontext()
 
     async def _streams(self, swarm: ArchivedSwarm, alone: bool) -> list[list[ev.Event]]:
         streams = await self._own_streams(swarm)
@@ -158,12 +173,8 @@ class Loader:
         since = now - self._config.recent
         ended = [t for t in tree.threads.values() if t.files and not t.in_turn and t.active_at > since]
         found: list[ev.Event] = []
-        async with AsyncExitStack() as stack:
-            with suppress(TowerError):
-                copy_store = None
-                if self._paths.copy_store.exists():
-                    opening = open_copy_store(self._paths.copy_store, self._config.copies)
-                    copy_store = await stack.enter_async_context(opening)
+        with suppress(TowerError):
+            async with self._copy_store() as copy_store:
                 inspections = await evidence.inspect(ended, tree, now, copy_store)
                 found += [new for new in inspections if not evidence.agrees(tree.threads[new.thread].inspection, new)]
                 if copy_store:

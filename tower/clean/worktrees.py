@@ -10,7 +10,7 @@ from tower.core.errors import TowerError
 from tower.paths import Paths
 from tower.plans import progress
 from tower.system import processes
-from tower.system.worktrees import Repository
+from tower.system.repository import Repository
 
 
 class LeftWorktree(NamedTuple):

@@ -1,8 +1,10 @@
 """This module holds the commands that control agents: the orders, `kill`, `tell`, `process` and `undo`."""
 
-from tower.cli.common import connections, consent
+from tower.cli.common import connections, consent, unseen
 from tower.core import messages
+from tower.core.orders import targets
 from tower.core.orders.intent import Intent
+from tower.core.orders.scope import Scope
 from tower.core.text import line
 from tower.link import messages as msg
 
@@ -13,7 +15,11 @@ def _ask(request: msg.Request) -> list[str]:
 
 
 def give(intent: Intent) -> None:
-    print(*_ask(msg.Give(intent)), sep="\n")
+    print(*_ask(msg.Give(intent)), sep="\n", flush=True)
+    if not intent.off and intent.verb != "resume" and (scope := targets.broad(intent.target)):
+        unseen.warn_of([scope])
+    if intent.model:
+        unseen.warn_of([Scope("model", intent.model)], aliases=True)
 
 
 def tell(target: str, text: str, alone: bool) -> None:

@@ -127,6 +127,11 @@ def list_all(as_json: bool) -> None:
 
 def forward(words: list[str]) -> int:
     """Runs a command on each host that was named, one after the other. Returns the worst exit status."""
+    stdin = ""
+    if words[0] in ("run", "report"):
+        from tower.cli.plans import sending
+
+        words, stdin = sending.with_plan(words)
     worst = 0
     for host in invocation.hosts:
         if host == LOCAL:
@@ -134,18 +139,18 @@ def forward(words: list[str]) -> int:
         if len(invocation.hosts) > 1:
             print(f"{host}:", file=sys.stderr, flush=True)
         try:
-            worst = max(worst, connections.run(_run_on(host, words)))
+            worst = max(worst, connections.run(_run_on(host, words, stdin)))
         except TowerError as error:
             connections.operator.warn(f"{host}: {error}")
             worst = max(worst, 1)
     return worst
 
 
-async def _run_on(name: str, words: list[str]) -> int:
+async def _run_on(name: str, words: list[str], stdin: str = "") -> int:
     """Runs a command on a remote host, relays its output, and returns its exit status."""
     host = connections.host(name)
     tail = ""
-    async with aclosing(host.replies(msg.Run(name, words))) as replies:
+    async with aclosing(host.replies(msg.Run(name, words, stdin))) as replies:
         async for reply in replies:
             if isinstance(reply, msg.Exited):
                 return reply.status if reply.status >= 0 else 1

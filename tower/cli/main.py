@@ -70,8 +70,9 @@ def _run(words: list[str]) -> None:
         case _:
             gc.set_threshold(_GC_THRESHOLD_OBJECTS)
             from tower.cli.parser.commands import app
+            from tower.core.units import with_whole_values
 
-            app(prog_name="tower")
+            app(with_whole_values(words), prog_name="tower")
 
 
 def _spend_options(words: list[str]) -> dict[str, str] | None:

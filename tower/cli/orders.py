@@ -2,7 +2,7 @@
 
 import time
 
-from tower.cli.common import connections
+from tower.cli.common import connections, unseen
 from tower.cli.common.output import print_json
 from tower.core.text import age
 from tower.core.view.hosts import qualified
@@ -17,6 +17,7 @@ def print_orders(as_json: bool) -> None:
     connections.tolerate_bad_config()
     found = connections.ask(msg.ListOrders(), msg.Orders)
     _print(found.standing, found.enforced, as_json)
+    unseen.warn_of(status.order.scope for status in found.standing if not status.reaches)
     connections.report_missed(found.missed)
 
 

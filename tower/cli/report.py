@@ -1,14 +1,12 @@
 """This module is `tower report`, which prints a swarm's post-mortem as text, Markdown or JSON."""
 
-import re
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from rich.cells import cell_len
-
-from tower.cli.common import recordings
+from tower.cli.common import recordings, tables
 from tower.cli.common.output import host_field, print_json
+from tower.cli.common.tables import Section
 from tower.core.alerts.threads import party_names
 from tower.core.conflicts import Conflict
 from tower.core.errors import TowerError
@@ -20,17 +18,6 @@ from tower.link.documents import iso
 
 _MAX_TABLE_ROWS = 12
 """Text and Markdown cut a table off after this many rows. JSON has them all."""
-_MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&~#]")
-
-
-class _Section(NamedTuple):
-    """A _Section is one section of the report, ready to be printed as text or as Markdown."""
-
-    title: str
-    headings: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    numeric_columns: int
-    """This many columns, from the first, hold numbers and are aligned to the right."""
 
 
 def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
@@ -40,10 +27,9 @@ def report(swarm_or_file: str, as_json: bool, as_markdown: bool) -> None:
         raise TowerError("the recording holds no thread")
     if as_json:
         print_json(host_field(host) | _document(postmortem))
-    elif as_markdown:
-        print(*_markdown(postmortem), sep="\n")
-    else:
-        print(*_text(postmortem), sep="\n")
+        return
+    render = tables.as_markdown if as_markdown else tables.as_text
+    print(*render(line(postmortem.outline.roots[0].row.label), _facts(postmortem), _sections(postmortem)), sep="\n")
 
 
 def _share(tokens: int, postmortem: Postmortem) -> float:
@@ -91,7 +77,7 @@ def _facts(postmortem: Postmortem) -> list[tuple[str, str]]:
     ]
 
 
-def _tables(postmortem: Postmortem) -> Iterator[_Section]:
+def _sections(postmortem: Postmortem) -> Iterator[Section]:
     rows = postmortem.view.rows
     folder = postmortem.outline.roots[0].row.cwd
 
@@ -107,7 +93,12 @@ def _tables(postmortem: Postmortem) -> Iterator[_Section]:
     def spend(tokens: int) -> tuple[str, str]:
         return short(tokens), f"{_share(tokens, postmortem):.0%}"
 
-    subtrees = list(_subtrees(postmortem))
+    tree = postmortem.timeline.tree
+    # A plan's task stands for its agents, which would otherwise list each task twice.
+    launched = {name for name, thread in tree.threads.items() if tree.is_launched(thread)}
+    subtrees = [entry for entry in _subtrees(postmortem) if entry[0].row.id not in launched]
+    failed = (row for row in rows.values() if row.state == "failed" and row.id not in launched)
+    failures = [(name(row.id), line(row.reason, 400)) for row in failed if row.parent]
     # A parent costs at least as much as its child and comes first, so the costliest rows always form a tree.
     costliest = {branch for branch, _ in sorted(subtrees, key=lambda entry: -entry[0].tokens)[:_MAX_TABLE_ROWS]}
     subtrees.sort(key=lambda entry: entry[0] not in costliest)
@@ -132,52 +123,16 @@ def _tables(postmortem: Postmortem) -> Iterator[_Section]:
         for row in rows.values()
         if GRAVE.intersection(row.verdicts)
     ]
-    tables = (
-        _Section("Spend by subtree", ("Tokens", "Share", "~$", "Threads", "Subtree"), [*by_subtree], 4),
-        _Section("Spend by model", ("Tokens", "Share", "~$", "Model"), [*by_model], 3),
-        _Section("Loops", ("Tokens", "Share", "Thread", "Call"), [*loops], 2),
-        _Section("Time held", ("Held", "Thread"), [*held], 1),
-        _Section("Conflicts", ("Kind", "File", "Threads"), [*conflicts], 0),
-        _Section("Work that needs checking", ("Thread", "Verdict"), [*grave_verdicts], 0),
+    sections = (
+        Section("Spend by subtree", ("Tokens", "Share", "~$", "Threads", "Subtree"), [*by_subtree], range(4)),
+        Section("Spend by model", ("Tokens", "Share", "~$", "Model"), [*by_model], range(3)),
+        Section("Loops", ("Tokens", "Share", "Thread", "Call"), [*loops], range(2)),
+        Section("Time held", ("Held", "Thread"), [*held], range(1)),
+        Section("Failures", ("Thread", "Cause"), [*failures], range(0)),
+        Section("Conflicts", ("Kind", "File", "Threads"), [*conflicts], range(0)),
+        Section("Work that needs checking", ("Thread", "Verdict"), [*grave_verdicts], range(0)),
     )
-    return (table for table in tables if table.rows)
-
-
-def _overflow_note(table: _Section) -> list[str]:
-    """Returns a line that counts the rows that were cut off, or no line if none was."""
-    left_out = len(table.rows) - _MAX_TABLE_ROWS
-    return [f"and {left_out} more, which --json lists"] if left_out > 0 else []
-
-
-def _text(postmortem: Postmortem) -> Iterator[str]:
-    yield line(postmortem.outline.roots[0].row.label)
-    yield from (f"  {name:<10} {value}" for name, value in _facts(postmortem))
-    for table in _tables(postmortem):
-        rows = [tuple(map(str.upper, table.headings)), *table.rows[:_MAX_TABLE_ROWS]]
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        yield f"\n{table.title}"
-        for row in rows:
-            cells = []
-            for column, cell in enumerate(row):
-                padding = " " * (widths[column] - cell_len(cell))
-                cells.append(padding + cell if column < table.numeric_columns else cell + padding)
-            yield f"  {'  '.join(cells)}".rstrip()
-        yield from (f"  {words}" for words in _overflow_note(table))
-
-
-def _markdown(postmortem: Postmortem) -> Iterator[str]:
-    def escape(text: str) -> str:
-        return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", text)
-
-    yield f"# {escape(line(postmortem.outline.roots[0].row.label))}\n"
-    yield from (f"- **{name}:** {escape(value)}" for name, value in _facts(postmortem))
-    for table in _tables(postmortem):
-        ruler = tuple("--:" if column < table.numeric_columns else "---" for column in range(len(table.headings)))
-        yield f"\n## {table.title}\n"
-        yield from (
-            f"| {' | '.join(map(escape, row))} |" for row in (table.headings, ruler, *table.rows[:_MAX_TABLE_ROWS])
-        )
-        yield from (f"\n{words}" for words in _overflow_note(table))
+    return (section._replace(max_rows=_MAX_TABLE_ROWS) for section in sections if section.rows)
 
 
 def _document(postmortem: Postmortem) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from tower.core.view.review import ThreadReview
 from tower.link import messages as msg
 from tower.paths import Paths
 from tower.ui.dialogs import diffs
-from tower.ui.dialogs.review import page
+from tower.ui.review.page import page
 from tower.ui.theme import styles, theme_files
 
 _ON_DISK_VALUES = {"there": "yes", "partly": "partly", "gone": "no", None: None}

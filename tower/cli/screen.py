@@ -63,13 +63,14 @@ def replay(swarm_or_file: str | None) -> None:
 
     fleet = connections.fleet()
     timeline = None
-    read = None
+    read = examine = None
     if swarm_or_file is not None:
         host, events = recordings.recording(swarm_or_file)
-        read = fleet.transcripts(host) if host else None
+        if host:
+            read, examine = fleet.transcripts(host), fleet.reviews(host)
         timeline = recordings.timeline(events)
     _require_terminal()
-    _run_app(lambda: ReplayScreen(timeline, read=read) if timeline else SwarmListScreen(fleet))
+    _run_app(lambda: ReplayScreen(timeline, read=read, examine=examine) if timeline else SwarmListScreen(fleet))
 
 
 def demo() -> None:

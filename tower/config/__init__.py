@@ -80,29 +80,25 @@ def fall_back(paths: Paths, fault: TowerError) -> tuple[Config, str]:
 
 def parse(text: str, path: Path) -> Config:
     """Checks the text of a config file. The path is only for error messages."""
-    table = _parse_toml(text, path)
+    table = parse_toml(text, path)
     if not table:
         return Config()
     # pydantic takes longer to import than all the rest of a command, and most users have no file.
     from tower.config.schema import validate
 
-    return validate(table, path)
+    return validate(table, text, path)
 
 
 def read_text(path: Path) -> str:
     """Returns the text of a config file, which is empty if there is no file."""
     try:
-        return _read_text(path)
+        return read_file(path)
     except FileNotFoundError:
         return ""
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Reads any TOML file. Raises FileNotFoundError if it is missing, and TowerError for every other fault."""
-    return _parse_toml(_read_text(path), path)
-
-
-def _read_text(path: Path) -> str:
+def read_file(path: Path) -> str:
+    """Reads a text file. Raises FileNotFoundError if it is missing, and TowerError for every other fault."""
     try:
         return path.read_text("utf-8-sig")
     except FileNotFoundError:
@@ -113,7 +109,7 @@ def _read_text(path: Path) -> str:
         raise TowerError(f"{path}: not UTF-8 text") from None
 
 
-def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PlainValidator
 
 from tower import keymap
 from tower.config import Config, Price
-from tower.config.tables import Table, validated
+from tower.config.tables import Table, any_case, one_or_more, parsed_by, validated
 from tower.core import units
 from tower.core.alerts.kinds import URGENCY
 from tower.core.alerts.notify import Notify
@@ -18,11 +18,11 @@ from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.orders import parse
 from tower.core.replay.retention import Retention
+from tower.core.text import suggestion
 from tower.core.view.hosts import checked
 
 VERSION = 1
 
-T = TypeVar("T")
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -40,25 +40,9 @@ class _PriceTable(Table):
         return Price(self.input, read, write, self.output, write)
 
 
-def _parsed_by(read: Callable[[str], T], allow_integer: bool = False) -> PlainValidator:
-    """Returns a validator for a value that is written as on the command line."""
-
-    def validator(value: object) -> T:
-        if allow_integer and type(value) not in (str, int):
-            raise ValueError("must be text in quotes or a whole number")
-        if not allow_integer and not isinstance(value, str):
-            raise ValueError("must be text in quotes")
-        try:
-            return read(str(value))
-        except TowerError as error:
-            raise ValueError(str(error)) from None
-
-    return PlainValidator(validator)
-
-
 def _quantity_or_off(read: Callable[[str], float]) -> PlainValidator:
     """Returns a validator for a quantity that may also be "off", which gives zero."""
-    return _parsed_by(lambda text: 0 if text in ("off", "0") else read(text), allow_integer=True)
+    return parsed_by(lambda text: 0 if text in ("off", "0") else read(text), allow_integer=True)
 
 
 def _pattern(text: str) -> str:
@@ -71,6 +55,16 @@ def _switch(value: object) -> bool:
     if value not in ("on", "off") and not isinstance(value, bool):
         raise ValueError('must be "on" or "off"')
     return value in ("on", True)
+
+
+def _tool_class(text: str) -> str:
+    classes = get_args(ToolClass)
+    if text not in classes:
+        raise TowerError("unknown key" + (suggestion(text, classes) or f": choose from {', '.join(classes)}"))
+    return text
+
+
+_Patterns = Annotated[list[Annotated[str, parsed_by(_pattern)]], one_or_more]
 
 
 class _AlertsTable(Table):
@@ -92,7 +86,8 @@ class _RecordingsTable(Table):
 
 def _alert_kind(text: str) -> str:
     if text not in ("all", *URGENCY):
-        raise TowerError(f"no such kind of alert: choose from all, {', '.join(URGENCY)}")
+        hint = suggestion(text, URGENCY) or f": choose from all, {', '.join(URGENCY)}"
+        raise TowerError(f"no such kind of alert{hint}")
     return text
 
 
@@ -103,14 +98,14 @@ def _key_list(value: object) -> list[str]:
     return listed
 
 
-_AlertKind = Annotated[Any, _parsed_by(_alert_kind)]
+_AlertKind = Annotated[Any, parsed_by(_alert_kind)]
 
 
 class _NotifyTable(Table):
     """A _NotifyTable is the `[notify]` table, which says how each kind of alert calls the operator."""
 
-    bell: list[_AlertKind] = Field(default_factory=lambda: list(Notify().bell))
-    desktop: list[_AlertKind] = Field(default_factory=list)
+    bell: Annotated[list[_AlertKind], one_or_more] = Field(default_factory=lambda: list(Notify().bell))
+    desktop: Annotated[list[_AlertKind], one_or_more] = Field(default_factory=list)
     commands: dict[_AlertKind, str] = Field(default_factory=dict)
 
 
@@ -118,26 +113,28 @@ class _ConfigFile(Table):
     """A _ConfigFile is the top level of the config file."""
 
     version: int = VERSION
-    recent: Annotated[float, _parsed_by(units.duration)] = Config.recent
+    recent: Annotated[float, parsed_by(units.duration)] = Config.recent
     prices: dict[str, _PriceTable] = Field(default_factory=dict)
-    rules: list[Annotated[Any, _parsed_by(parse.rule)]] = Field(default_factory=list)
+    rules: Annotated[list[Annotated[Any, parsed_by(parse.rule)]], one_or_more] = Field(default_factory=list)
     default_budget: bool = True
     hold_prompts: bool = True
     copies: Annotated[int, _quantity_or_off(units.byte_count)] = Config.copies
     text_index: bool = True
-    tools: dict[ToolClass, list[Annotated[str, _parsed_by(_pattern)]]] = Field(default_factory=dict)
+    tools: dict[Annotated[ToolClass, parsed_by(_tool_class)], _Patterns] = Field(default_factory=dict)
     alerts: _AlertsTable = _AlertsTable()
     recordings: _RecordingsTable = _RecordingsTable()
-    hosts: list[Annotated[str, _parsed_by(checked)]] = Field(default_factory=list)
-    ssh: Literal["built-in", "system"] = "built-in"
+    hosts: Annotated[list[Annotated[str, parsed_by(checked)]], one_or_more] = Field(default_factory=list)
+    ssh: Annotated[Literal["built-in", "system"], any_case] = "built-in"
     theme: str = Config.theme
-    keys: dict[str, Annotated[list[str], PlainValidator(_key_list)]] = Field(default_factory=dict)
+    keys: dict[Annotated[str, parsed_by(keymap.remappable)], Annotated[list[str], PlainValidator(_key_list)]] = Field(
+        default_factory=dict
+    )
     notify: _NotifyTable = _NotifyTable()
 
 
-def validate(table: dict[str, Any], path: Path) -> Config:
+def validate(table: dict[str, Any], text: str, path: Path) -> Config:
     """Turns a parsed file into a Config, or raises a TowerError that names the first fault."""
-    file = validated(_ConfigFile, table, path, VERSION)
+    file = validated(_ConfigFile, table, text, path, VERSION)
     for index, rule in enumerate(file.rules):
         if any(rule.key == earlier.key for earlier in file.rules[:index]):
             raise TowerError(f"{path}: rules.{index + 1}: an earlier rule already sets {rule.kind} on {rule.label}")

@@ -22,7 +22,7 @@ from tower.core.export_policy import (
     replaced_by,
 )
 
-Outcome = Literal["done", "failed", "killed", "lost"]
+Outcome = Literal["done", "failed", "killed", "lost", "skipped"]
 Trouble = Literal["rate_limit", "quota"]
 """A Trouble is the reason for which a provider refused a request."""
 Role = Literal["work", "wait", "ask"]
@@ -30,6 +30,8 @@ Role = Literal["work", "wait", "ask"]
 ToolClass = Literal["read", "write", "shared", "external"]
 """A ToolClass says what a call can change: nothing, files of its own, what all threads share, or the world outside."""
 
+INTERRUPTED = "interrupted"
+"""The reason of a plan, or of its task, starts with this if a signal stopped the run."""
 CUT_OFF = "cut off at the output limit"
 """This is the reason of a turn whose last reply was longer than the model may write."""
 

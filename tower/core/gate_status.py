@@ -11,6 +11,8 @@ from tower.core.states import Hold
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 
+SPENT_QUOTA_PREFIX = "the quota of"
+"""The reason of a thread that is held for a spent quota starts with this."""
 QUOTA_PROBE_INTERVAL_S = 900.0
 """Where the time of a quota's reset is not known, one request is let through this often to find out."""
 

@@ -12,17 +12,20 @@ from tower.core.tree import Tree
 
 State = Literal[
     "queued", "running", "waiting", "asking", "retrying", "held", "pausing", "paused", "stopping",
-    "done", "failed", "killed", "lost", "stale",
+    "done", "failed", "killed", "lost", "stale", "skipped",
 ]  # fmt: skip
-ENDED: frozenset[State] = frozenset({"done", "failed", "killed", "lost"})
+ENDED: frozenset[State] = frozenset({"done", "failed", "killed", "lost", "skipped"})
 BRIEF: dict[State, str] = {
     "asking": "ask", "running": "run", "retrying": "retry", "stopping": "stopping", "pausing": "pausing",
     "paused": "paused", "held": "held", "queued": "queued", "failed": "failed", "lost": "lost", "killed": "killed",
-    "stale": "stale", "waiting": "wait", "done": "done",
+    "stale": "stale", "skipped": "skipped", "waiting": "wait", "done": "done",
 }  # fmt: skip
 """These short words are in order of interest, since a narrow screen drops the last ones."""
 
-_ENDINGS = {"done": "finished", "failed": "failed", "killed": "stopped", "lost": "its process went away in mid-turn"}
+_ENDINGS = {
+    "done": "finished", "failed": "failed", "killed": "stopped", "lost": "its process went away in mid-turn",
+    "skipped": "not run",
+}  # fmt: skip
 _WAKE_UP_S = 4.0
 """A runtime may take this long to wake a parent once its child has ended."""
 
@@ -88,6 +91,8 @@ def status(thread: Thread, restraint: Restraint, children: int) -> Status:
     if hold and hold.awaits_approval:
         return Status("asking", hold.why, hold.asked_at)
     if pause := restraint.pause:
+        if thread.is_planned and own.state == "running":
+            return Status("pausing", f"cannot be held until this command ends: {own.reason}", pause.placed_at)
         if has_stopped:
             return Status("paused", f"by your {pause}", pause.placed_at)
         return Status("pausing", f"after {own.reason}", pause.placed_at)

@@ -1,6 +1,7 @@
 """This module formats words and numbers for display. It is the one place that makes an agent's text harmless."""
 
 import re
+from collections.abc import Iterable
 from math import inf
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -47,6 +48,20 @@ def line(text: str, limit: int = 200) -> str:
         return " ".join(text.split())
     flat = " ".join(prose(text, 4 * limit).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+
+
+def nearest(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """Returns the known word that is most like a mistyped one, in any case, or an empty string if none is close."""
+    from difflib import get_close_matches
+
+    by_folded = {word.casefold(): word for word in known}
+    return next((by_folded[match] for match in get_close_matches(typed[:100].casefold(), by_folded, 1, cutoff)), "")
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """Returns the words that follow an error about a mistyped word. They are empty if no known word is close."""
+    match = nearest(typed, known, cutoff=0.5)
+    return f"; did you mean {line(match)}?" if match else ""
 
 
 def sentence(text: str) -> str:

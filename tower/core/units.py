@@ -1,17 +1,29 @@
 """This module parses quantities as people type them. Each parser raises TowerError with an example of the form."""
 
 import re
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from tower.core.errors import TowerError
 from tower.core.text import SECONDS, line
 
-_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd])\s*")
+_TIME_WORDS = {
+    "s": ("s", "sec", "secs", "second", "seconds"),
+    "m": ("m", "min", "mins", "minute", "minutes"),
+    "h": ("h", "hr", "hrs", "hour", "hours"),
+    "d": ("d", "day", "days"),
+}
+_SECONDS_BY_WORD = {word: SECONDS[unit] for unit, words in _TIME_WORDS.items() for word in words}
+_SECONDS_BY_WORD |= dict.fromkeys(("w", "week", "weeks"), 7 * SECONDS["d"])
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*(?:and\s+)?")
 _QUANTITY = re.compile(r"(\d{1,3}(?:[,_]\d{3})+|\d*\.?\d+)\s*([a-z]*)", re.ASCII)
+_COUNTED_THINGS = re.compile(r"\s*(tokens?|spawns?|(tool )?calls?)$", re.IGNORECASE)
+_CURRENCY = re.compile(r"^(\$|usd)\s*|\s*(\$|usd|dollars?)$", re.IGNORECASE)
 _HOURS = re.compile(r"(\d\d?)(?::([0-5]\d))?\s*[-\u2013]\s*(\d\d?)(?::([0-5]\d))?", re.ASCII)
 
 _COUNT_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
+_COUNT_SUFFIXES |= {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 _BYTE_SUFFIXES = {"": 1, "b": 1} | {
     prefix + ending: base**power
     for power, prefix in enumerate("kmgt", 1)
@@ -22,6 +34,7 @@ _MAX_QUANTITY = 2**53
 _MAX_DURATION_YEARS = 1000
 """The end of a duration has to be a date that can be printed, and those stop at the year 9999."""
 _MINUTES_PER_DAY = 24 * 60
+_MAX_VALUE_WORDS = 4
 
 
 class Hours(Struct, frozen=True):
@@ -42,11 +55,12 @@ class Hours(Struct, frozen=True):
 
 
 def duration(text: str) -> float:
-    """Returns the seconds in a text such as `90s`, `10m` or `1h30m`."""
+    """Returns the seconds in a text such as `90s`, `10 min`, `7 days` or `1h30m`."""
     typed = text.strip().lower()
-    seconds = sum(float(number) * SECONDS[unit] for number, unit in _DURATION_PART.findall(typed))
+    parts = _DURATION_PART.findall(typed)
+    seconds = sum(float(number) * _SECONDS_BY_WORD.get(unit, 0) for number, unit in parts)
     unparsed = _DURATION_PART.sub("", typed)
-    if unparsed or seconds <= 0:
+    if unparsed or seconds <= 0 or any(unit not in _SECONDS_BY_WORD for _, unit in parts):
         raise _not_a(text, "a duration: write it like 90s, 10m or 1h30m")
     if seconds > _MAX_DURATION_YEARS * 365 * SECONDS["d"]:
         raise TowerError(f"{line(text, 40)!r} is too long: a duration can be at most {_MAX_DURATION_YEARS} years")
@@ -61,9 +75,9 @@ def pause_length(text: str) -> float:
 
 
 def whole(text: str) -> int:
-    """Returns the whole number in a text such as `200`, `1.5k` or `5M`."""
+    """Returns the whole number in a text such as `200`, `1.5k` or `5m tokens`."""
     expected = "a whole number: write it like 200, 1.5k or 5M"
-    value = _quantity(text, _COUNT_SUFFIXES, expected)
+    value = _quantity(_COUNTED_THINGS.sub("", text.strip()), _COUNT_SUFFIXES, expected)
     if abs(value - round(value)) > 1e-3:
         raise _not_a(text, expected)
     return round(value)
@@ -74,7 +88,12 @@ def byte_count(text: str) -> int:
 
 
 def dollars(text: str) -> float:
-    return _quantity(text.strip().removeprefix("$"), _COUNT_SUFFIXES, "an amount of dollars: write it like 12.50")
+    amount = _CURRENCY.sub("", text.strip())
+    return _quantity(amount, _COUNT_SUFFIXES, "an amount of dollars: write it like 12.50")
+
+
+def names_dollars(text: str) -> bool:
+    return _CURRENCY.search(text.strip()) is not None
 
 
 def hours(text: str) -> Hours:
@@ -85,6 +104,33 @@ def hours(text: str) -> Hours:
         if start < _MINUTES_PER_DAY and end <= _MINUTES_PER_DAY and start != end:
             return Hours(start, end)
     raise _not_a(text, "a span of hours: write it like 13:00-18:00")
+
+
+def with_whole_values(words: list[str]) -> list[str]:
+    """Joins the words of an option's value that was typed without quotes, as in `--for 10 min`."""
+    joined: list[str] = []
+    rest = list(words)
+    while rest:
+        word = rest.pop(0)
+        option, equals, value = word.partition("=")
+        if read := _OPTION_READERS.get(option):
+            start = [value] if equals else rest[:1]
+            more = rest if equals else rest[1:]
+            length = next((n for n in range(_MAX_VALUE_WORDS, 0, -1) if _reads(read, start + more[:n])), 0)
+            if length:
+                joined += [option, " ".join(start + more[:length])]
+                rest = more[length:]
+                continue
+        joined.append(word)
+    return joined
+
+
+def _reads(read: Callable[[str], float], words: list[str]) -> bool:
+    try:
+        read(" ".join(words))
+    except TowerError:
+        return False
+    return True
 
 
 def _quantity(text: str, suffixes: dict[str, int], expected: str) -> float:
@@ -100,3 +146,11 @@ def _quantity(text: str, suffixes: dict[str, int], expected: str) -> float:
 
 def _not_a(text: str, expected: str) -> TowerError:
     return TowerError(f"{line(text, 40)!r} is not {expected}")
+
+
+_OPTION_READERS: dict[str, Callable[[str], float]] = {
+    **dict.fromkeys(("--for", "--gap", "--timeout", "--older-than", "--since", "--until"), duration),
+    **dict.fromkeys(("--tokens", "--spawns", "--tool-calls"), whole),
+    "--usd": dollars,
+    "--log-bytes": byte_count,
+}

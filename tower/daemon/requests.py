@@ -14,6 +14,7 @@ from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
 from tower.daemon.messages import MessageService
 from tower.daemon.orders import OrderService
+from tower.daemon.plan_tasks import PlanTaskService
 from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import ReviewService
 from tower.host import thread_logs
@@ -47,6 +48,7 @@ class RequestHandler:
         self._orders = orders
         self._attachments = attachments
         self._reviews = reviews
+        self._tasks = PlanTaskService(monitor)
         self._killer = killer
         self._messages = messages
         self._recorder = recorder
@@ -54,6 +56,8 @@ class RequestHandler:
 
     async def answer(self, request: msg.Request) -> msg.Reply:
         self._orders.follow_config()
+        if isinstance(request, msg.Preview | msg.Perform | msg.Tell) and (reply := await self._tasks.answer(request)):
+            return reply
         match request:
             case msg.Give() if request.intent.verb != "kill" or request.intent.off:
                 return await self._give(request.intent)
@@ -91,7 +95,7 @@ class RequestHandler:
             case msg.ListOrders():
                 return msg.Orders(list(parts.order_statuses(self._monitor.snapshot())))
             case msg.Examine():
-                return msg.Reviewed(await self._reviews.review(request))
+                return msg.Reviewed(await self._tasks.with_branch(await self._reviews.review(request)))
             case msg.Flush():
                 await self._monitor.logs.discover(self._monitor.since())
                 await self._monitor.logs.read(Priority.FIRST)

@@ -54,7 +54,7 @@ class ReviewService:
         if request.alone:
             threads = threads[:1]
         await self._inspector.inspect(threads)
-        return await evidence.review(threads, self._monitor.snapshot(), self._copy_store, request.until)
+        return await evidence.review(threads, self._monitor.snapshot(), self._copy_store)
 
     async def preview(self, verb: Verb, request: msg.Preview) -> msg.TextReply:
         repair = await self._work_out(verb, request.target, request.file)

@@ -124,6 +124,9 @@ class _BridgeServer:
             sys.executable, "-P", "-u", "-X", "utf8", "-m", "tower", "--as", request.host, *request.words,
             stdin=PIPE, stdout=PIPE, stderr=PIPE,
         )  # fmt: skip
+        if request.stdin:
+            self._feed_command(request.stdin)
+            self._feed_command("")
         try:
             await asyncio.gather(relay(command.stdout, False), relay(command.stderr, True))
             await self._send(number, msg.Exited(await command.wait()))

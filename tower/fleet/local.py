@@ -62,6 +62,10 @@ class LocalHost(Host):
                 from tower.actions.tmux_jump import visit
 
                 yield await asyncio.to_thread(visit, request, self._environ)
+            case msg.ExaminePast():
+                with self._archive() as archive:
+                    review = await archive.review(request.target, request.until)
+                yield msg.Reviewed(review)
             case msg.Read():
                 self._transcripts = self._transcripts or await asyncio.to_thread(self._new_transcript_service)
                 yield await self._transcripts.read(request)
@@ -74,6 +78,10 @@ class LocalHost(Host):
                     await self.start()
                 async with aclosing(self._daemon.replies(request)) as replies:
                     async for reply in replies:
+                        if isinstance(reply, msg.Delegated):
+                            from tower.fleet import delegated
+
+                            reply = await delegated.run(reply, self._environ)
                         yield reply
                         if not request.is_streamed:
                             return

@@ -16,7 +16,7 @@ from tower.fleet import gather, merge_replies, merge_views
 from tower.fleet.host import Host, Outcomes
 from tower.fleet.undo import UndoHistory
 from tower.link import messages as msg
-from tower.link.client import R, ReadTranscript, Unreachable
+from tower.link.client import ExaminePast, R, ReadTranscript, Unreachable
 
 
 class Fleet:
@@ -201,6 +201,9 @@ class Fleet:
 
     def transcripts(self, host: str) -> ReadTranscript:
         return partial(self.hosts.get(host, self._local).ask, expected=msg.Transcribed)
+
+    def reviews(self, host: str) -> ExaminePast:
+        return partial(self.hosts.get(host, self._local).ask, expected=msg.Reviewed)
 
     async def close(self) -> None:
         await asyncio.gather(*(host.close() for host in self.hosts.values()))

@@ -80,6 +80,10 @@ _REQUESTS_DECODER = msgpack.Decoder(list[RequestColumns])
 _SUMS_DECODER = msgpack.Decoder(list[PeriodSum])
 
 
+def models_of(header: Header) -> set[str]:
+    return {each.model for each in _SUMS_DECODER.decode(header.spend) if each.model}
+
+
 def unpack_requests(data: bytes) -> list[RequestColumns]:
     return _REQUESTS_DECODER.decode(decompress(data))
 

@@ -16,6 +16,7 @@ from tower.link import messages as msg
 
 R = TypeVar("R", bound=msg.Message)
 ReadTranscript = Callable[[msg.Read], Awaitable[msg.Transcribed]]
+ExaminePast = Callable[[msg.ExaminePast], Awaitable[msg.Reviewed]]
 
 _MAX_REPLY_BYTES = 1 << 30
 _REPLY_TIMEOUT_S = 60.0
@@ -46,6 +47,9 @@ class Past(Protocol):
 
     def transcripts(self, host: str) -> ReadTranscript:
         """Returns the way to read threads of this host by the ids that its timelines have."""
+
+    def reviews(self, host: str) -> ExaminePast:
+        """Returns the way to review threads of this host, by the same ids."""
 
 
 class Requester(ABC):

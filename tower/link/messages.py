@@ -177,8 +177,6 @@ class Examine(Request, frozen=True):
 
     target: str
     alone: bool = False
-    until: float | None = None
-    """Writes after this time are left out, as a replay needs."""
 
     is_control = False
     route = Route.BY_TARGET
@@ -365,6 +363,16 @@ class Read(Request, frozen=True):
     may_take_long = True
 
 
+class ExaminePast(Request, frozen=True):
+    """An ExaminePast asks for a review of a subtree as it was at a moment on the host's own clock."""
+
+    target: str
+    until: float
+
+    is_control = False
+    may_take_long = True
+
+
 class ListSwarms(Request, frozen=True):
     """A ListSwarms asks for the past swarms. A new list follows each time that more of them are known."""
 
@@ -412,6 +420,8 @@ class Run(Request, frozen=True):
 
     host: str
     words: list[str]
+    stdin: str = ""
+    """If there is any, this is all of the command's standard input."""
 
     is_streamed = True
 
@@ -546,6 +556,12 @@ class Outlook(Message, frozen=True):
     unfinished: int
 
 
+class Delegated(Message, frozen=True):
+    """A Delegated tells the daemon's client to carry out a request itself, by running tower with these words."""
+
+    words: list[str]
+
+
 class Visited(Message, frozen=True):
     """A Visited says in words where a process's tmux pane is."""
 
@@ -622,8 +638,7 @@ class Failed(Message, frozen=True):
 Reply = (
     Welcome | Update | Described | Reviewed | Orders | TextReply | Visited | Listed | Recorded | Pong | Printed | Exited
     | LogsFound | Transcribed | QuestionShown | Outlook
-    | Expenses | Found
-    | Failed
+    | Expenses | Found | Delegated | Failed
 )  # fmt: skip
 
 # The decoder takes the union of all the request classes above, so a new one needs no entry in a list.

@@ -13,11 +13,15 @@ from tower.runtimes.base import UnknownRecord
 from tower.runtimes.common.records import decode
 
 FILE_NAME = "run.jsonl"
-VERSION = 1
+VERSION = 2
+_COMMAND_RUNS_ON = "a task's shell command cannot be held, and runs on to its end"
 
 
 class JournalEntry(Struct, omit_defaults=True):
-    """A JournalEntry is one line of a journal. Its type is plan, task, start, step, step_end, check, agent or end."""
+    """A JournalEntry is one line of a journal.
+
+    Its type is plan, task, start, step, step_end, check, agent or end, and since version 2 also retry.
+    """
 
     type: str
     thread: str
@@ -25,7 +29,7 @@ class JournalEntry(Struct, omit_defaults=True):
     version: int = 0
     label: str = ""
     text: str = ""
-    """This is a prompt, a command or a reason, depending on the type."""
+    """This is the plan's file, a prompt, a command or a reason, depending on the type."""
     cwd: str = ""
     wave: int = 0
     call: str = ""
@@ -35,6 +39,16 @@ class JournalEntry(Struct, omit_defaults=True):
     """What a step printed lies between these offsets in its task's file."""
     agent: str = ""
     outcome: ev.Outcome = "done"
+    printed: str = ""
+    """This is the end of what the command printed on which a task failed."""
+    trouble: ev.Trouble | None = None
+    """A retry has this if the provider refused, and then it does not count as one of the task's `retries`."""
+    is_command: bool = False
+
+    @property
+    def true_outcome(self) -> ev.Outcome:
+        """Version 1 wrote a task that was skipped as killed."""
+        return "skipped" if self.outcome == "killed" and self.text.startswith("skipped: ") else self.outcome
 
 
 ENTRY_DECODER = msgspec.json.Decoder(JournalEntry)
@@ -58,6 +72,16 @@ class Journal:
 
     def close(self) -> None:
         self._file.close()
+
+
+def read_all(path: Path) -> list[JournalEntry]:
+    """Returns the entries of a journal. A line that a crash or a full disk has torn is left out."""
+    entries = []
+    with suppress(OSError):
+        for text in path.read_bytes().splitlines():
+            with suppress(msgspec.DecodeError):
+                entries.append(ENTRY_DECODER.decode(text))
+    return entries
 
 
 class JournalReader:
@@ -85,6 +109,7 @@ class JournalReader:
                     task=prose(entry.text),
                     cwd=entry.cwd,
                     planned_wave=entry.wave,
+                    hold_cost=_COMMAND_RUNS_ON if entry.is_command else None,
                 )
                 return [described]
             case "start":
@@ -93,12 +118,19 @@ class JournalReader:
                 role: ev.Role = "wait" if entry.waits else "work"
                 return [ev.ToolStarted(thread, at, entry.call, line(entry.text), role, entry.text)]
             case "step_end":
-                return [ev.ToolEnded(thread, at, entry.call, f"exit {entry.exit_code}")]
+                return [
+                    ev.ToolEnded(
+                        thread, at, entry.call, "failed" if entry.exit_code is None else f"exit {entry.exit_code}"
+                    )
+                ]
+            case "retry":
+                return [ev.RequestRetried(thread, at, prose(entry.text))]
             case "check":
                 return [ev.CheckRan(thread, at, line(entry.text), entry.exit_code)]
             case "agent":
                 return [ev.AgentLaunched(thread, at, entry.agent)]
             case "end":
-                error = prose(entry.text) if entry.outcome == "failed" else ""
-                return [ev.TurnEnded(thread, at, entry.outcome, line(entry.text), error=error)]
+                error = prose(f"{entry.text}\n{entry.printed}", 8000) if entry.outcome == "failed" else ""
+                reason = line(entry.text.removeprefix("skipped: "))
+                return [ev.TurnEnded(thread, at, entry.true_outcome, reason, error=error)]
         raise UnknownRecord(entry.type)

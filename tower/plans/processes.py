@@ -74,6 +74,11 @@ def end_all(variable: str, tasks: Container[str]) -> None:
         signals.end(list(members))
 
 
+def end_tree(pid: int) -> None:
+    with suppress(psutil.Error):
+        signals.end([member for member in processes.with_descendants(psutil.Process(pid)) if _may_end(member)])
+
+
 def _may_end(process: psutil.Process) -> bool:
     """Spares this process and tower's daemon. An agent's hook may have restarted that, and other swarms need it."""
     with suppress(psutil.Error):

@@ -1,5 +1,6 @@
-"""This module sorts a plan's tasks into waves."""
+"""This module decides when each task of a plan starts."""
 
+import asyncio
 import posixpath
 import re
 from collections.abc import Callable, Sequence
@@ -15,7 +16,8 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 def waves(tasks: Sequence[Task], size: int) -> list[list[Task]]:
     """Puts each task into the first wave that can take it, in the order of the file. There must be no cycle."""
     found: list[list[Task]] = []
-    placed: set[str] = set()
+    # A task that is needed and is not among these has had its turn in an earlier run.
+    placed = {need for task in tasks for need in task.needs} - {task.name for task in tasks}
     while waiting := [task for task in tasks if task.name not in placed]:
         wave: list[Task] = []
         for task in waiting:
@@ -27,26 +29,89 @@ def waves(tasks: Sequence[Task], size: int) -> list[list[Task]]:
     return found
 
 
+class TaskScheduler:
+    """A TaskScheduler starts each task as soon as its wave, its needs, its `writes` and a free slot allow.
+
+    An eager plan is a single wave that holds every task.
+    """
+
+    def __init__(self, in_waves: Sequence[Sequence[Task]], slots: int, wave_begins: Callable[[int], None]) -> None:
+        self._waves = in_waves
+        self._slots = slots
+        self._wave_begins = wave_begins
+        self._wave_number = 0
+        self._unfinished = {task.name for wave in in_waves for task in wave}
+        self._started: dict[str, Task] = {}
+        """These tasks have started and have not finished. One that waits to be merged has given up its slot."""
+        self._with_slot: set[str] = set()
+        self._turns = {name: asyncio.Event() for name in self._unfinished}
+
+    async def wait_for_turn(self, task: Task) -> None:
+        if not self._wave_number:
+            self._advance()
+        await self._turns[task.name].wait()
+
+    def give_slot(self, task: Task) -> None:
+        if task.name in self._started:
+            self._with_slot.discard(task.name)
+            self._advance()
+
+    async def take_slot(self, task: Task) -> None:
+        """Waits for a slot for a task that has to work again. It returns at once if the task still has one."""
+        if task.name not in self._with_slot:
+            self._turns[task.name].clear()
+            self._advance()
+            await self._turns[task.name].wait()
+
+    def finish(self, task: Task) -> None:
+        self._unfinished.remove(task.name)
+        self._with_slot.discard(task.name)
+        del self._started[task.name]
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._unfinished and not any(task.name in self._unfinished for task in self._wave):
+            self._wave_number += 1
+            self._wave_begins(self._wave_number)
+        # A task that works again comes first, since others may be waiting for it.
+        for task in (*self._started.values(), *self._wave):
+            if len(self._with_slot) < self._slots and not self._turns[task.name].is_set() and self._may_start(task):
+                self._started[task.name] = task
+                self._with_slot.add(task.name)
+                self._turns[task.name].set()
+
+    @property
+    def _wave(self) -> Sequence[Task]:
+        return self._waves[self._wave_number - 1] if self._wave_number else ()
+
+    def _may_start(self, task: Task) -> bool:
+        others = (other for other in self._started.values() if other is not task)
+        return self._unfinished.isdisjoint(task.needs) and not any(_may_write_same_file(task, each) for each in others)
+
+
 def _may_write_same_file(one: Task, other: Task) -> bool:
     return any(may_overlap(*pair) for pair in product(one.writes, other.writes))
 
 
+@cache
 def may_overlap(one: str, other: str) -> bool:
     """Says whether some path could match both patterns. Where that is hard to tell, it says yes."""
-    return any(
-        _sequences_overlap(*pair, "**", _names_overlap) for pair in product(_expansions(one), _expansions(other))
-    )
+    pairs = product(map(_names_along, expand_braces(one)), map(_names_along, expand_braces(other)))
+    return any(_sequences_overlap(*pair, "**", _names_overlap) for pair in pairs)
 
 
-def _expansions(pattern: str) -> list[list[str]]:
-    """Expands the braces in a pattern, and splits each result into the names along its path."""
+def expand_braces(pattern: str) -> list[str]:
     if found := _BRACES.search(pattern):
         head, tail = pattern[: found.start()], pattern[found.end() :]
-        return [parts for option in found[1].split(",") for parts in _expansions(head + option + tail)]
+        return [expanded for option in found[1].split(",") for expanded in expand_braces(head + option + tail)]
+    return [pattern]
+
+
+def _names_along(pattern: str) -> list[str]:
     # Case is ignored, as it is on a Mac's disk.
     parts = [part for part in posixpath.normpath(pattern).casefold().split("/") if part not in ("", ".")]
     may_be_folder = pattern.endswith("/") or not parts or "." not in parts[-1][1:]
-    return [[*parts, "**"] if may_be_folder else parts]
+    return [*parts, "**"] if may_be_folder else parts
 
 
 def _names_overlap(one: str, other: str) -> bool:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from tower.core.text import sentence
 from tower.core.transcript import Entry
 from tower.plans import journal
 from tower.plans.journal import JournalEntry
@@ -42,6 +43,8 @@ class JournalTranscriber:
             case "step_end" if not self._brief:
                 outcome = entries.exit_outcome(record.exit_code)
                 return [entries.result(record.at, record.call, self._output(record), outcome)]
+            case "retry":
+                return entries.words(record.at, "note", sentence(record.text))
             case "agent":
                 return entries.words(record.at, "note", f"Its agent is the thread {record.agent}.")
             case "end":

@@ -41,7 +41,7 @@ async def _review(
     names = dict(zip(conflict.threads, party_names(conflict, tree), strict=True))
     if conflict.lost_own_edit:
         names[OUTSIDE] = writer_name(tree, OUTSIDE)
-    name = relative(conflict.path, tree.threads[conflict.threads[0]].cwd)
+    name = relative(conflict.path, next(tree.threads[each].cwd for each in conflict.threads if each in tree.threads))
     history = [write for write in await copy_store.history(conflict.path) if until is None or write.at <= until]
     edits = await asyncio.to_thread(_edits, name, history, names)
     if until is not None:

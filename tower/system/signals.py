@@ -43,12 +43,14 @@ def _wait_until(processes: list[psutil.Process], reached: Callable[[str], bool])
 
 def end(processes: list[psutil.Process]) -> list[psutil.Process]:
     """Sends SIGTERM, and SIGKILL after a grace period. Returns the processes that outlast both."""
-    send(processes, signal.SIGTERM)
-    # A stopped process cannot act on the request until it runs again.
-    send(processes, signal.SIGCONT)
-    survivors = _wait_until(processes, lambda status: status == psutil.STATUS_ZOMBIE)
-    send(survivors, signal.SIGKILL)
-    return _wait_until(survivors, lambda status: status == psutil.STATUS_ZOMBIE)
+    survivors = processes
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        # A shell that saw its child die before it got its own signal would run its next command.
+        send(survivors, signal.SIGSTOP)
+        send(survivors, number)
+        send(survivors, signal.SIGCONT)
+        survivors = _wait_until(survivors, lambda status: status == psutil.STATUS_ZOMBIE)
+    return survivors
 
 
 def freeze(processes: list[psutil.Process]) -> list[psutil.Process]:

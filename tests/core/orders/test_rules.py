@@ -114,7 +114,7 @@ def test_a_rule_takes_hold_when_the_file_is_saved_and_a_broken_file_changes_noth
         ('rules = ["waves 01a2 3"]', "rules.1: a rule's target is all"),
         ('rules = ["waves all 3", "waves all 4"]', "rules.2: an earlier rule already sets waves"),
         ("rules = [3]", "rules.1: must be text"),
-        ('[tools]\nbuilds = ["make"]', "tools.builds: input should be 'read'"),
+        ('[tools]\nbuilds = ["make"]', "tools.builds: unknown key: choose from read, write, shared, external (line 2)"),
         ('[tools]\nread = ["it\'s"]', "tools.read.1: No closing quotation"),
         ('[alerts]\nsilence = "long"', "alerts.silence: 'long' is not a duration"),
         ("[alerts]\nloops = 3", "alerts.loops: unknown key"),

@@ -174,20 +174,6 @@ async def test_a_conflicts_alert_offers_its_remedies_for_the_threads_in_it_where
         assert scene.performed == [("recover", "/home/dev/shop/src/models.py")]
 
 
-async def test_a_review_accepts_at_once_and_reverts_only_after_showing_the_diff():
-    scene = busy()
-    async with scene.app().run_test() as pilot:
-        await select(pilot, "cart")
-        for key, words in (("d", "Verdict"), ("a", " done "), ("d", "Verdict"), ("r", "Revert?")):
-            await pilot.press(key)
-            await shows(pilot, words)
-        await shows(pilot, "-    return sum(items)")
-        assert scene.performed == [("accept", "cart")]
-        await pilot.press("y")
-        await shows(pilot, "done.")
-        assert scene.performed[1:] == [("revert", "cart")]
-
-
 async def test_a_minus_typed_into_the_prompt_is_no_order():
     scene = busy()
     async with scene.app().run_test() as pilot:

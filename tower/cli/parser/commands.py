@@ -50,6 +50,11 @@ _READ_ONLY_COMMANDS = (
 )
 """--read-only refuses every command that is not listed here."""
 _SWARM_HELP = "The id of any thread in the swarm, or a unique start or end of it. Or a file from `tower export`."
+PlanFolder = Annotated[
+    Path | None, typer.Option("--in", metavar="FOLDER", help="The folder of the plan's runs. By default, this one.")
+]
+Sent = Annotated[bool, typer.Option("--sent", hidden=True)]
+"""This says that a plan from another machine follows on standard input."""
 Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, every one found.")]
 
 
@@ -110,7 +115,8 @@ def _select_hosts(hosts: list[str], command: str | None) -> None:
         invocation.hosts = list(dict.fromkeys(map(checked, hosts)))
     except TowerError as error:
         raise typer.BadParameter(str(error)) from None
-    if command in _FORWARDED_COMMANDS and invocation.hosts != [LOCAL]:
+    is_forwarded = command in _FORWARDED_COMMANDS or (command == "report" and any(map(_is_plan, sys.argv)))
+    if is_forwarded and invocation.hosts != [LOCAL]:
         from tower.cli import host
 
         status = host.forward(_without_global_options(sys.argv[1:]))
@@ -253,16 +259,29 @@ def export(
 
 @app.command()
 def report(
-    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE", help=_SWARM_HELP)],
+    swarm: Annotated[str, typer.Argument(metavar="SWARM|FILE|PLAN.toml", help=f"{_SWARM_HELP} Or a plan.")],
     json: Json = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+    folder: PlanFolder = None,
+    sent: Sent = False,
 ) -> None:
-    """Print a post-mortem: where a swarm's tokens and time went."""
+    """Print a post-mortem: where a swarm's tokens and time went, or what became of each task of a plan."""
     if json and markdown:
         raise typer.BadParameter("choose --json or --markdown")
-    from tower.cli import report
+    if not _is_plan(swarm):
+        from tower.cli import report
 
-    report.report(swarm, json, markdown)
+        report.report(swarm, json, markdown)
+        return
+    from tower.cli.plans import report as plan_report
+    from tower.cli.plans import sending
+
+    plan, folder = sending.receive(Path(swarm), folder) if sent else (Path(swarm), folder)
+    plan_report.report(plan, folder, json, markdown)
+
+
+def _is_plan(name: str) -> bool:
+    return name.lower().endswith(".toml")
 
 
 @app.command()
@@ -435,15 +454,40 @@ def recover(path: Annotated[str, typer.Argument(help="A file that was overwritte
 
 @app.command()
 def run(
-    plan: Annotated[str, typer.Argument(metavar="PLAN.toml")],
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.toml")],
+    detach: Annotated[bool, typer.Option("--detach", help="Return at once. The run outlives the terminal.")] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="TASK", help="Run this task again, done or not. It can be repeated.")
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="With --only: go on from its work, with this note.")] = "",
+    accept: Annotated[
+        str | None, typer.Option(metavar="TASK", help="Verify and merge a task that you have fixed in its worktree.")
+    ] = None,
+    drop: Annotated[str | None, typer.Option(metavar="TASK", help="Revert a task on the plan's branch.")] = None,
+    folder: PlanFolder = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the waves, and start nothing.")] = False,
     restart: Annotated[bool, typer.Option("--restart", help="Run every task again, on a new branch.")] = False,
     json: Json = False,
+    sent: Sent = False,
+    started_fd: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Run a plan of tasks in waves. Each gets a git worktree of its own."""
-    from tower.cli import run
+    """Run a plan of tasks. Each gets a git worktree of its own, and is merged if the result passes its checks."""
+    if note and not only:
+        raise typer.BadParameter("a note is for the tasks that --only names")
+    if sum(map(bool, (only or dry_run or restart, accept, drop))) > 1:
+        raise typer.BadParameter("--accept and --drop go with neither each other, --only, --restart nor --dry-run")
+    from tower.cli.plans import run
 
-    raise typer.Exit(run.run(plan, dry_run, restart, json))
+    if sent:
+        from tower.cli.plans import sending
+
+        plan, folder = sending.receive(plan, folder)
+    options = run.RunOptions(dry_run, restart, json, only or [], note, accept, drop, started_fd)
+    if (detach or sent) and not dry_run:
+        from tower.cli.plans.detach import start
+
+        raise typer.Exit(start(plan, folder, options.flags(), json, follows=not detach))
+    raise typer.Exit(run.run(plan, folder, options))
 
 
 @app.command()

@@ -90,7 +90,7 @@ def waves(
 @app.command()
 def budget(
     target: Target,
-    word: Annotated[str | None, typer.Argument(metavar="[off|default]")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[off|default|5M tokens]")] = None,
     tokens: Annotated[str | None, typer.Option(metavar="N", help="Pause at this many tokens, such as 5M.")] = None,
     usd: Annotated[str | None, typer.Option(metavar="X", help="Pause at this cost in dollars.")] = None,
     spawns: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns past this many.")] = None,
@@ -101,7 +101,7 @@ def budget(
 ) -> None:
     """Set a budget. Limits that are not named stay as they are, and the value `off` removes one."""
     caps = {"tokens": tokens, "usd": usd, "spawns": spawns, "depth": depth}
-    _give(["budget", target, word], seconds, **caps, tool_calls=tool_calls, log_bytes=log_bytes)
+    _give(["budget", target, *(words or ())], seconds, **caps, tool_calls=tool_calls, log_bytes=log_bytes)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from tower.core.export_policy import PSEUDONYMIZED, WITHHELD, ExportContext, Exp
 
 Kind = Literal[
     "asking", "unreachable", "unguarded", "low_disk", "budget", "conflict", "quota", "log_growth", "loop", "rate_limit",
-    "write_refused", "turn", "no_answer", "orphan", "silent", "unreadable",
+    "write_refused", "task_failed", "plan_ended", "turn", "no_answer", "orphan", "silent", "unreadable",
 ]  # fmt: skip
 URGENCY: tuple[Kind, ...] = get_args(Kind)
 

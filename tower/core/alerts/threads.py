@@ -20,6 +20,8 @@ def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_
         yield Alert("asking", thread.id, status.reason, status.since, is_answerable, about=status.reason)
     if thread.parent and status.state == "done" and "no_answer" in verdicts:
         yield Alert("no_answer", thread.id, "ended without a final answer", status.since)
+    if thread.is_planned and status.state in ("done", "failed"):
+        yield from _of_plan(thread, status)
     if "write_refused" in verdicts:
         paths = listing([file_name(relative(write.path, thread.cwd)) for write in thread.refused_writes])
         yield Alert("write_refused", thread.id, line(f"ended after protect refused its write to {paths}"), status.since)
@@ -31,6 +33,15 @@ def of_thread(thread: Thread, status: Status, verdicts: tuple[Verdict, ...], is_
         if log.error or broken:
             cause = log.error or f"{count(broken, 'broken line')} skipped"
             yield Alert("unreadable", thread.id, line(f"{cause}: {log.path}", 400), thread.born)
+
+
+def _of_plan(thread: Thread, status: Status) -> Iterator[Alert]:
+    """A run that was interrupted raises nothing, since whoever did that knows."""
+    if thread.planned_wave and status.state == "failed":
+        yield Alert("task_failed", thread.id, status.reason, status.since)
+    elif not thread.planned_wave and not status.reason.startswith(ev.INTERRUPTED):
+        words = "every task is done" if status.state == "done" else status.reason
+        yield Alert("plan_ended", thread.id, f"the plan has ended; {words}", status.since)
 
 
 def of_finished_turn(thread: Thread, status: Status) -> Iterator[Alert]:

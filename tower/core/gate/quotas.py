@@ -6,7 +6,7 @@ from math import inf
 from tower.core import events as ev
 from tower.core.gate.clock import SteadyClock
 from tower.core.gate.waits import Candidate, Obstacle, Wait, wait_while
-from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, Outage, subscription_resets_at
+from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S, SPENT_QUOTA_PREFIX, Outage, subscription_resets_at
 from tower.core.orders.scope import Scope
 from tower.core.orders.types import QuotaHold
 from tower.core.thread import Thread
@@ -65,6 +65,9 @@ class Quotas:
         provider = self._providers[name]
         at = self._clock.from_wall(event.at)
         resets_at = event.resets_at or subscription_resets_at(self.subscription_usage.get(name), event.at)
+        if known := self._outage_of(name):
+            # A runtime may word the end of the turn itself, without the time that the provider's error gave.
+            resets_at = resets_at or known.resets_at
         predates_resume = (at if sent_at is None else sent_at) <= provider.resumed_at
         is_outdated = at <= provider.worked_at or (provider.outage is not None and at < provider.tried_at)
         may_be_over = resets_at is None and self._clock.now - at >= QUOTA_PROBE_INTERVAL_S
@@ -107,7 +110,7 @@ class Quotas:
             return None
         if outage.resets_at is None and self._clock.now - self._providers[name].tried_at >= QUOTA_PROBE_INTERVAL_S:
             return None
-        return Obstacle(outage.order, f"the quota of {outage.order.label} is spent")
+        return Obstacle(outage.order, f"{SPENT_QUOTA_PREFIX} {outage.order.label} is spent")
 
     def note_request(self, thread: Thread) -> None:
         if self._outage_of(_provider_name(thread)):

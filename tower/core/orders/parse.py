@@ -23,7 +23,7 @@ _SWITCHES = {"confirm": True, "no-confirm": False}
 def parse(text: str) -> Intent:
     words: list[str] = []
     options: dict[str, str | None] = {}
-    typed = iter(text.split())
+    typed = iter(units.with_whole_values(text.split()))
     for word in typed:
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")

@@ -10,7 +10,7 @@ from tower.core.orders.change import OrderChange
 from tower.core.orders.intent import Intent
 from tower.core.orders.scope import EVERYTHING, Scope
 from tower.core.orders.types import Budget, Guard, Kill, Kind, Order, Pause, Throttle, Waves, covering, of_kind
-from tower.core.text import age, count, line, listing
+from tower.core.text import age, count, line, listing, suggestion
 from tower.core.thread import Thread
 from tower.core.view.snapshot import Snapshot
 
@@ -119,10 +119,19 @@ def _place(order: Order, intent: Intent, snapshot: Snapshot) -> Resolution:
     words += f": reaches {count(len(reached), 'thread')}"
     if watched:
         words += f"; {len(watched)} can only be watched ({snapshot.control_reason(watched[0])})"
+    if not live:
+        words += _likely_typo(order.scope, snapshot)
     if notes := _notes(order, reached, snapshot):
         words += f". Note: {'; '.join(notes)}"
     replaced = (before,) if before and before.source == "operator" else ()
     return Resolution(OrderChange((order,), replaced), words)
+
+
+def _likely_typo(scope: Scope, snapshot: Snapshot) -> str:
+    if scope.kind not in ("provider", "model") or scope.members(snapshot.tree):
+        return ""
+    threads = snapshot.tree.threads.values()
+    return suggestion(scope.name, {name for each in threads if (name := getattr(each, scope.kind))})
 
 
 def _with_victims(order: Kill, top: Thread | None, reached: list[Thread], watched: list[Thread]) -> Kill:

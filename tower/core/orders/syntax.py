@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast, get_args
 
 from msgspec.structs import replace
 
+from tower.core import units
 from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.orders import types
@@ -64,6 +65,11 @@ def _read_budget(intent: Intent, words: list[str]) -> Intent | None:
         return _read_nothing(intent, words)
     if words == ["default"]:
         return replace(intent, verb="default budget")
+    amount = " ".join(words)
+    if units.names_dollars(amount):
+        return replace(intent, caps=(("usd", units.dollars(amount)),))
+    if amount.lower().endswith("tokens"):
+        return replace(intent, caps=(("tokens", units.whole(amount)),))
     return replace(intent, off=True) if words == ["off"] else None
 
 

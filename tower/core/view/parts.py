@@ -56,7 +56,9 @@ def alerts_of(thread: Thread, own: Row, snapshot: Snapshot, burn: int, limits: T
 
 def provider_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:
     enforced = snapshot.outages if snapshot.obeys(thread, "quota") else ()
-    return threads.of_provider_error(thread, enforced, snapshot.gate.subscription_usage, snapshot.now)
+    alerts = threads.of_provider_error(thread, enforced, snapshot.gate.subscription_usage, snapshot.now)
+    # A plan waits out a rate limit by itself, and says so if a task fails in the end.
+    return (alert for alert in alerts if alert.kind != "rate_limit" or not snapshot.tree.root(thread).is_planned)
 
 
 def wave_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:

@@ -1,6 +1,7 @@
 """This module colours a unified diff, with the syntax colours of each file's own language."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from rich.syntax import Syntax
 from rich.text import Text
@@ -19,21 +20,30 @@ def coloured(diff: str) -> Text:
 
 
 def coloured_lines(lines: list[str]) -> Iterator[Text]:
-    syntax = Syntax("", "text")
+    path = ""
     for index, line in enumerate(lines):
-        sign = line[:1]
         if _is_file_header(lines, index):
-            path = line[len("--- ") :]
-            if path != "/dev/null":
-                syntax = Syntax("", Syntax.guess_lexer(path), theme="ansi_dark" if is_dark() else "ansi_light")
+            name = line[len("--- ") :]
+            path = path if name == "/dev/null" else name
             yield Text(line, "bold")
-        elif sign not in _SIGN_ROLES:
-            yield Text(line, fg("accent"))
+        elif line[:1] in _SIGN_ROLES:
+            yield code_line(line, path if index < _MAX_HIGHLIGHTED_LINES else "")
         else:
-            code = Text(line[1:], fg("danger") if sign == "-" else "")
-            if sign != "-" and index < _MAX_HIGHLIGHTED_LINES:
-                code.spans = syntax.highlight(line[1:])[: len(code)].spans
-            yield Text.assemble((sign, fg(_SIGN_ROLES[sign], bold=True)), code)
+            yield Text(line, fg("accent"))
+
+
+def code_line(line: str, path: str) -> Text:
+    """Colours a line that starts with its sign. The path decides the language."""
+    sign = line[:1]
+    code = Text(line[1:], fg("danger") if sign == "-" else "")
+    if sign != "-" and path:
+        code.spans = _syntax(path, is_dark()).highlight(line[1:])[: len(code)].spans
+    return Text.assemble((sign, fg(_SIGN_ROLES.get(sign, "faint"), bold=True)), code)
+
+
+@lru_cache(maxsize=64)
+def _syntax(path: str, on_dark: bool) -> Syntax:
+    return Syntax("", Syntax.guess_lexer(path), theme="ansi_dark" if on_dark else "ansi_light")
 
 
 def _is_file_header(lines: list[str], index: int) -> bool:

@@ -29,6 +29,8 @@ _TAGS: dict[Kind, tuple[str, Role]] = {
     "rate_limit": ("RATE", "warning"),
     "log_growth": ("GROW", "danger"),
     "loop": ("LOOP", "warning"),
+    "task_failed": ("TASK", "danger"),
+    "plan_ended": ("PLAN", "attention"),
     "turn": ("TURN", "attention"),
     "no_answer": ("MUTE", "warning"),
     "orphan": ("STRAY", "warning"),

@@ -53,6 +53,9 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
         """Returns a value that stays equal as long as the line would be drawn the same. By default it never is."""
         return object()
 
+    def shows_cursor(self) -> bool:
+        return True
+
     # The cursor
 
     @property
@@ -135,6 +138,6 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
         style = base_style()
         if index >= self.length:
             return Strip.blank(self._width, style)
-        if index == self.cursor:
+        if index == self.cursor and self.shows_cursor():
             style += bg("cursor")
         return cells.strip(self.draw(index, self._width), style, self._width)

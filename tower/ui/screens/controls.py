@@ -1,7 +1,7 @@
 """The live screen's keys become typed requests here, and leave `ui/` through `Source.ask`."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -17,17 +17,19 @@ from tower.core.view.totals import Branch
 from tower.core.view.types import Row
 from tower.link import messages as msg
 from tower.link.client import Source
-from tower.ui.cells import KeyHint
-from tower.ui.dialogs import review
+from tower.ui import cells
 from tower.ui.dialogs.inbox import Inbox, asking
-from tower.ui.dialogs.page import Page, message_page
-from tower.ui.dialogs.tell import KillReasonDialog, TellDialog
+from tower.ui.dialogs.tell import TellDialog
 from tower.ui.screens.base import BaseScreen
+from tower.ui.screens.exchange import Exchange
+from tower.ui.screens.live_review import LiveReviewScreen
 from tower.ui.screens.order_forms import SELECTION_TARGET
 from tower.ui.tree.lines import ALL_TARGET
 from tower.ui.tree.widget import ThreadTree
 
 _NO_SELECTION = "select a thread first"
+_MAX_REVIEWED_THREADS = 300
+"""The review of a larger subtree would take long, and is of its top thread alone."""
 
 
 class Controls:
@@ -41,6 +43,7 @@ class Controls:
         self._screen = screen
         self._tree = tree
         self._source = source
+        self._exchange = Exchange(screen, source)
 
     # Orders
 
@@ -70,10 +73,10 @@ class Controls:
         self._give_to_selection(lambda target: Intent("guard", target, off=is_protected))
 
     def give(self, *intents: Intent) -> None:
-        self._start(self._send([msg.Give(intent) for intent in intents]))
+        self._exchange.start(self._exchange.send([msg.Give(intent) for intent in intents]))
 
     def give_typed(self, text: str, selection: list[str]) -> None:
-        self._start(self._give_typed(text, selection))
+        self._exchange.start(self._give_typed(text, selection))
 
     async def _give_typed(self, text: str, selection: list[str]) -> None:
         intent = parse(text)
@@ -81,16 +84,16 @@ class Controls:
         if not targets:
             raise TowerError(_NO_SELECTION)
         if intent.verb == "kill":
-            await self._confirm_and_perform("kill", targets)
+            await self._exchange.confirm_and_perform("kill", targets)
         else:
-            await self._send([msg.Give(replace(intent, target=target)) for target in targets])
+            await self._exchange.send([msg.Give(replace(intent, target=target)) for target in targets])
 
     def dismiss_turns(self) -> None:
         if targets := self._targets_or_warn():
-            self._start(self._send([msg.Dismiss(target) for target in targets]))
+            self._exchange.start(self._exchange.send([msg.Dismiss(target) for target in targets]))
 
     def undo(self) -> None:
-        self._start(self._send([msg.Undo()]))
+        self._exchange.start(self._exchange.send([msg.Undo()]))
 
     def _give_to_selection(self, intent_for: Callable[[str], Intent]) -> None:
         if targets := self._targets_or_warn():
@@ -109,20 +112,20 @@ class Controls:
 
     def kill(self) -> None:
         if targets := self._targets_or_warn():
-            self._start(self._confirm_and_perform("kill", targets))
+            self._exchange.start(self._exchange.confirm_and_perform("kill", targets))
 
     def remedy_conflict(self, intent: Intent) -> None:
-        self._start(self._remedy_conflict(intent))
+        self._exchange.start(self._remedy_conflict(intent))
 
     async def _remedy_conflict(self, intent: Intent) -> None:
         """No subtree holds the threads of two sessions, and an order on everything is not given without a question."""
         if intent.target.rpartition("/")[2] == ALL_TARGET:
             verb = "protect" if intent.verb == "guard" else intent.verb
             words = f"These threads are in different sessions, so this would {verb} every thread of every swarm."
-            if not await self._show_dialog(f"{verb.capitalize()} all?", [words], [("y", f"{verb} all")]):
+            if not await self._exchange.show_dialog(f"{verb.capitalize()} all?", [words], [("y", f"{verb} all")]):
                 self._screen.show_message("nothing was changed")
                 return
-        await self._send([msg.Give(intent)])
+        await self._exchange.send([msg.Give(intent)])
 
     async def tell(self, thread: str | None = None) -> None:
         """Opens the dialog before it returns, so that the letters typed next cannot act as keys of the screen."""
@@ -138,37 +141,32 @@ class Controls:
                 return
             chosen = _topmost(branches) if dialog.includes_below else branches
             requests = [msg.Tell(branch.row.id, text, alone=not dialog.includes_below) for branch in chosen]
-            self._start(self._send(requests or [msg.Tell(target, text) for target in targets]))
+            self._exchange.start(self._exchange.send(requests or [msg.Tell(target, text) for target in targets]))
 
         await self._screen.app.push_screen(dialog, send)
 
     def recover(self, conflict: Alert) -> None:
         """Merges the lines that an overwrite lost back into the file."""
         if conflict.lost_from:
-            self._start(self._confirm_and_perform("recover", [conflict.lost_from]))
+            self._exchange.start(self._exchange.confirm_and_perform("recover", [conflict.lost_from]))
         else:
             self._screen.show_message("this conflict has no lost lines to merge", "warning")
 
     def review(self) -> None:
-        self._start(self._review(self._tree.branch))
+        self._exchange.start(self._review(self._tree.branch))
 
     async def _review(self, branch: Branch | None) -> None:
         if branch is None:
             raise TowerError(_NO_SELECTION)
-        thread = branch.row.id
-        reply = await self._source.ask(msg.Examine(thread, alone=True), msg.Reviewed)
-        text = review.page(reply.review)
-        choices = [("a", "accept"), ("r", "revert")] if self._screen.keys.allows_control else []
-        key = await self._screen.app.push_screen_wait(Page("Review", lambda: text, choices))
-        if key == "a":
-            await self._send([msg.Perform("accept", thread)])
-        elif key == "r":
-            await self._confirm_and_perform("revert", [thread])
+        request = msg.Examine(branch.row.id, alone=branch.states.total() > _MAX_REVIEWED_THREADS)
+        review = (await self._source.ask(request, msg.Reviewed)).review
+        screen = LiveReviewScreen(cells.breadcrumb(branch), review, request, self._source, time.time)
+        await self._screen.app.push_screen(screen)
 
     def control_process(self) -> None:
         """Offers to freeze, thaw or end the whole process in which the selected thread runs."""
         branch = self._tree.branch
-        self._start(self._control_process(branch.row if branch else None))
+        self._exchange.start(self._control_process(branch.row if branch else None))
 
     async def _control_process(self, row: Row | None) -> None:
         if row is None or row.pid is None:
@@ -176,8 +174,8 @@ class Controls:
         actions: dict[str, msg.Action] = {"t": "thaw"} if row.frozen else {"f": "freeze"}
         actions["e"] = "end"
         warning = f"{row.label} runs in process {row.pid}. This affects every swarm in it; tower lists them first."
-        if key := await self._show_dialog("The whole process", [warning], list(actions.items())):
-            await self._confirm_and_perform(actions[key], [row.id])
+        if key := await self._exchange.show_dialog("The whole process", [warning], list(actions.items())):
+            await self._exchange.confirm_and_perform(actions[key], [row.id])
 
     def answer(self) -> None:
         """Opens the inbox at the selected thread if that asks, and otherwise at the first that tower can answer."""
@@ -193,27 +191,27 @@ class Controls:
 
     def _leave_inbox(self, to_pane_of: str | None) -> None:
         if to_pane_of:
-            self._start(self._jump_to_pane(self._tree.outline.branches.get(to_pane_of)))
+            self._exchange.start(self._jump_to_pane(self._tree.outline.branches.get(to_pane_of)))
 
     def attach_or_detach(self, runtimes: Sequence[HookStatus]) -> None:
-        self._start(self._attach_or_detach(runtimes))
+        self._exchange.start(self._attach_or_detach(runtimes))
 
     async def _attach_or_detach(self, runtimes: Sequence[HookStatus]) -> None:
         if not any(runtime.attached for runtime in runtimes):
-            await self._confirm_and_perform("attach", [""])
+            await self._exchange.confirm_and_perform("attach", [""])
             return
         actions: dict[str, msg.Action] = {}
         if not all(runtime.attached for runtime in runtimes):
             actions["a"] = "attach"
         actions["d"] = "detach"
         lines = [f"{runtime.title}: {'attached' if runtime.attached else 'not attached'}" for runtime in runtimes]
-        if key := await self._show_dialog("Hooks", lines, list(actions.items())):
-            await self._confirm_and_perform(actions[key], [""])
+        if key := await self._exchange.show_dialog("Hooks", lines, list(actions.items())):
+            await self._exchange.confirm_and_perform(actions[key], [""])
 
     # Requests that change nothing about an agent
 
     def jump_to_pane(self) -> None:
-        self._start(self._jump_to_pane(self._tree.branch))
+        self._exchange.start(self._jump_to_pane(self._tree.branch))
 
     async def _jump_to_pane(self, branch: Branch | None) -> None:
         if branch is None:
@@ -234,56 +232,7 @@ class Controls:
             self._screen.app.exit()
 
     def reconnect(self) -> None:
-        self._start(self._source.ask(msg.Hello(), msg.Welcome))
-
-    # The exchange with the source
-
-    def _start(self, exchange: Awaitable[object]) -> None:
-        self._screen.run_worker(self._report_errors(exchange))
-
-    async def _report_errors(self, exchange: Awaitable[object]) -> None:
-        try:
-            await exchange
-        except TowerError as error:
-            if not error.is_report:
-                self._screen.show_message(str(error), "danger")
-                return
-            # A report has a line for each host, and begins with those that were reached, if any were.
-            title = "Not done everywhere" if str(error).startswith("reached ") else "Not done"
-            await self._show_dialog(title, str(error).splitlines())
-
-    async def _send(self, requests: Sequence[msg.Request]) -> None:
-        replies = await asyncio.gather(*(self._source.ask(request, msg.TextReply) for request in requests))
-        self._screen.show_message("; ".join(line for reply in replies for line in reply.lines))
-
-    async def _confirm_and_perform(self, action: msg.Action, targets: Sequence[str]) -> None:
-        """Shows what the action would do to each target, and performs it only on a yes."""
-        previews = [await self._source.ask(msg.Preview(action, target), msg.TextReply) for target in targets]
-        preview_lines = [line for preview in previews for line in preview.lines]
-        diff = "".join(preview.diff for preview in previews)
-        choices = [("y", action), ("r", "kill with a reason")] if action == "kill" else [("y", action)]
-        key = await self._show_dialog(f"{action.capitalize()}?", preview_lines, choices, diff)
-        reason = await self._screen.app.push_screen_wait(KillReasonDialog()) if key == "r" else ""
-        if key is None or reason is None:
-            self._screen.show_message("nothing was changed")
-            return
-        self._screen.show_message(f"{action}: under way")
-        is_doubted = any(preview.grave for preview in previews)
-        requests = [msg.Perform(action, target, force=is_doubted, reason=reason) for target in targets]
-        reports = await asyncio.gather(*(self._source.ask(request, msg.TextReply) for request in requests))
-        lines: list[str] = []
-        for report in reports:
-            # A report with a diff repeats the preview after its first line.
-            lines += report.lines[:1] if report.diff else report.lines
-        self._screen.show_message(" ".join(line if line.endswith(":") else f"{line}." for line in lines))
-        if any(report.grave for report in reports):
-            await self._show_dialog("Left behind", lines)
-
-    async def _show_dialog(
-        self, title: str, lines: Sequence[str], choices: Sequence[KeyHint] = (), diff: str = ""
-    ) -> str | None:
-        """Returns the key of the choice that was made, or None if the dialog was closed without one."""
-        return await self._screen.app.push_screen_wait(message_page(title, lines, choices, diff))
+        self._exchange.start(self._source.ask(msg.Hello(), msg.Welcome))
 
 
 def _topmost(branches: list[Branch]) -> list[Branch]:

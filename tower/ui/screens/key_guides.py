@@ -150,7 +150,7 @@ REPLAY = KeyGuide(
             k.IDLE,
             _BACK,
         ),
-        (_MOVE, _FOLD, k.DETAIL, k.TRANSCRIPT, k.FILES, k.ORDERS, k.FILTER, k.SORT, *_APP_ACTIONS),
+        (_MOVE, _FOLD, k.DETAIL, k.TRANSCRIPT, k.REVIEW, k.FILES, k.ORDERS, k.FILTER, k.SORT, *_APP_ACTIONS),
     ),
     help_notes="This is the past. No key here can reach an agent.",
 )
@@ -195,6 +195,37 @@ LIVE_READ = KeyGuide(
     footer=_READ_FOOTER,
     help_columns=(_READ_HELP, (k.TELL, k.ANSWER, k.PANE, k.REVIEW, *_READ_APP_HELP)),
     help_notes="A search covers the whole log, with the output of every call.",
+)
+
+_HALVES = Labelled("files, diff", k.FOLD, k.UNFOLD)
+_REVIEW_HELP = (_MOVE, Labelled("to the files, to the diff; or tab", k.FOLD, k.UNFOLD), k.FILTER, _BACK)
+
+REVIEW = KeyGuide(
+    footer=(_HALVES, Labelled("filter", k.FILTER), _BACK, Labelled("help", k.HELP)),
+    help_columns=(_REVIEW_HELP, _READ_APP_HELP),
+    help_notes="These are the writes up to the moment that the replay shows.",
+)
+
+LIVE_REVIEW = KeyGuide(
+    footer=(
+        Labelled("accept", k.ACCEPT),
+        Labelled("revert", k.REVERT),
+        Labelled("edit", k.EDIT),
+        Labelled("comment", k.TELL),
+        _HALVES,
+        _BACK,
+        Labelled("undo", k.UNDO),
+        Labelled("filter", k.FILTER),
+        Labelled("help", k.HELP),
+    ),
+    help_columns=(
+        (k.ACCEPT, k.REVERT, k.EDIT, Labelled("comment on this line or file", k.TELL), k.CONFLICT_MERGE, k.UNDO),
+        (*_REVIEW_HELP, *_READ_APP_HELP),
+    ),
+    help_notes="""\
+A ? marks a change that is inferred, or that may be partly someone else's.
+On a plan's task, accept verifies and merges, revert drops it from the
+branch, and a comment sends it back.""",
 )
 
 SWARM_LIST = KeyGuide(

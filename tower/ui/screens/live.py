@@ -364,7 +364,13 @@ class LiveScreen(TreeScreen):
     async def _open_replay(self, root: Row, thread: str) -> None:
         try:
             timeline = await self._past.timeline(root.id)
-            replay = ReplayScreen(timeline, self._clock, self._past.transcripts(root.host), rewound_from=thread)
+            replay = ReplayScreen(
+                timeline,
+                self._clock,
+                self._past.transcripts(root.host),
+                rewound_from=thread,
+                examine=self._past.reviews(root.host),
+            )
         except TowerError as error:
             self.show_message(str(error), "danger")
         else:

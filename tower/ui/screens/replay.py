@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from tower import keymap
+from tower.core.errors import TowerError
 from tower.core.replay.playhead import Playhead
 from tower.core.replay.timeline import Timeline
 from tower.core.search import Hit
@@ -15,8 +16,10 @@ from tower.core.transcript import Entry
 from tower.core.view import recorded_transcript
 from tower.core.view.totals import Branch
 from tower.core.view.types import Detail
-from tower.link.client import ReadTranscript
+from tower.link import messages as msg
+from tower.link.client import ExaminePast, ReadTranscript
 from tower.slices import in_slices
+from tower.ui import cells
 from tower.ui.dialogs import orders
 from tower.ui.dialogs.page import Page
 from tower.ui.keys import bind
@@ -24,6 +27,7 @@ from tower.ui.panes import alert_bar
 from tower.ui.panes.pane import Pane
 from tower.ui.panes.timeline_bar import TimelineBar
 from tower.ui.screens import key_guides
+from tower.ui.screens.review import ReviewScreen
 from tower.ui.screens.tree_base import TreeScreen
 from tower.ui.theme.styles import fg
 from tower.ui.transcript.feed import Subject
@@ -48,6 +52,7 @@ class ReplayScreen(TreeScreen):
         read: ReadTranscript | None = None,
         rewound_from: str | None = None,
         hit: Hit | None = None,
+        examine: ExaminePast | None = None,
     ) -> None:
         """The replay opens at the end, which shows the outcome. A rewind opens just before it, on that thread.
 
@@ -56,6 +61,7 @@ class ReplayScreen(TreeScreen):
         super().__init__(clock)
         self._timeline = timeline
         self._read = read
+        self._examine = examine
         self._rewound_from = rewound_from
         self._hit = hit
         self._playhead = Playhead(timeline, hit.at if hit else timeline.end)
@@ -211,6 +217,20 @@ class ReplayScreen(TreeScreen):
             self.show_message("idle time is played and drawn in full")
         self._tree.repaint()
 
+    def action_review(self) -> None:
+        self.run_worker(self._open_review(), group="review", exclusive=True)
+
+    async def _open_review(self) -> None:
+        branch = self._tree.branch
+        try:
+            if branch is None or self._examine is None:
+                raise TowerError("select a thread first" if self._examine else "an export holds no copies of files")
+            review = (await self._examine(msg.ExaminePast(branch.row.id, self._moment))).review
+        except TowerError as error:
+            self.show_message(str(error), "danger")
+        else:
+            self.app.push_screen(ReviewScreen(cells.breadcrumb(branch), review, self._read, self._clock))
+
     def action_orders(self) -> None:
         def content() -> Text:
             lines = [text for _, text in orders.entries(self._overview.orders, self._view_time())]
@@ -234,4 +254,5 @@ class ReplayScreen(TreeScreen):
         bind(keymap.STEP_BACK, action_step_back),
         bind(keymap.STEP_ON, action_step_on),
         bind(keymap.IDLE, action_idle),
+        bind(keymap.REVIEW, action_review),
     ]

@@ -222,7 +222,8 @@ class SwarmListScreen(BaseScreen):
         self.show_message("")
         # A title belongs to no moment, so the replay then opens as it does without a search.
         moment = hit if hit and hit.kind != "title" else None
-        self.app.push_screen(ReplayScreen(timeline, self._clock, self._past.transcripts(swarm.host), hit=moment))
+        read, examine = self._past.transcripts(swarm.host), self._past.reviews(swarm.host)
+        self.app.push_screen(ReplayScreen(timeline, self._clock, read, hit=moment, examine=examine))
 
     BINDINGS: ClassVar[list[BindingType]] = [
         bind(keymap.OPEN, action_open),

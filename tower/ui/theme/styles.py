@@ -19,6 +19,7 @@ _STATE_ROLES: dict[State, Role] = {
     "queued": "held", "running": "good", "waiting": "waiting", "asking": "attention", "retrying": "warning",
     "held": "held", "pausing": "warning", "paused": "warning", "stopping": "danger",
     "done": "faint", "failed": "danger", "killed": "faint", "lost": "danger", "stale": "warning",
+    "skipped": "faint",
 }  # fmt: skip
 
 # A process draws to one terminal, so it has one theme. Only `use` changes it.

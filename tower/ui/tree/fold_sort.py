@@ -24,7 +24,7 @@ _layout_fields = attrgetter("state", "unread", "verdicts", "wave", "fanout", "is
 
 _STATES_BY_URGENCY: tuple[State, ...] = (
     "asking", "failed", "lost", "retrying", "stopping", "pausing", "running", "waiting", "paused", "held", "queued",
-    "stale", "killed", "done",
+    "stale", "killed", "skipped", "done",
 )  # fmt: skip
 
 

@@ -1,11 +1,11 @@
-"""This module writes a review as text, for the review dialog and for `tower review`."""
+"""This module writes a review as text, for `tower review`, and the parts of it that the screen shows too."""
 
 from collections.abc import Iterator
 
 from rich.style import Style
 from rich.text import Text
 
-from tower.core.text import file_name, line, prose, relative
+from tower.core.text import file_name, line, printable, prose, relative
 from tower.core.verdicts import GRAVE, WORDS, Verdict
 from tower.core.view.review import FileReview, Review, ThreadReview
 from tower.ui.dialogs.diffs import coloured
@@ -17,7 +17,7 @@ _ON_DISK_LABELS: dict[str, tuple[str, Role]] = {
     "gone": ("not on disk", "danger"),
 }
 _MAX_UNATTRIBUTED_FILES = 50
-_LABEL_WIDTH = 8
+_LABEL_WIDTH = 9
 
 
 def page(review: Review) -> Text:
@@ -32,12 +32,12 @@ def page(review: Review) -> Text:
 
 def _thread_lines(thread: ThreadReview) -> Iterator[Text]:
     yield Text.assemble((thread.label, "bold"), (f"  {line(thread.thread)[-8:]}  {thread.state}", fg("faint")))
-    verdicts = Text(", ").join(Text(WORDS[verdict], _verdict_style(verdict)) for verdict in thread.verdicts)
-    yield _field("Verdict", verdicts or "none until it has ended")
-    yield _field("Check", _check_result(thread))
-    yield _field("Answer", prose(thread.answer).replace("\n", "\n" + " " * _LABEL_WIDTH) or "none")
+    yield field("Verdict", verdicts(thread))
+    yield field("Check", check(thread))
+    yield from (field("", printable(text)) for text in thread.check_output.splitlines())
+    yield field("Answer", prose(thread.answer).replace("\n", "\n" + " " * _LABEL_WIDTH) or "none")
     for file in thread.files:
-        yield _field("File", _file_status(file, thread.cwd))
+        yield field("File", _file_status(file, thread.cwd))
     for file in thread.files:
         if file.diff:
             yield coloured(file.diff)
@@ -55,8 +55,19 @@ def _unattributed_lines(review: Review) -> Iterator[Text]:
             yield Text(f"  and {len(review.unattributed) - _MAX_UNATTRIBUTED_FILES} more")
 
 
-def _field(label: str, value: Text | str) -> Text:
+def field(label: str, value: Text | str) -> Text:
     return Text.assemble((label.ljust(_LABEL_WIDTH), fg("faint")), value)
+
+
+def verdicts(thread: ThreadReview) -> Text:
+    found = Text(", ").join(Text(WORDS[verdict], _verdict_style(verdict)) for verdict in thread.verdicts)
+    return found or Text("none until it has ended")
+
+
+def brief_verdict(thread: ThreadReview) -> Text:
+    if not thread.verdicts:
+        return Text(thread.state, fg("faint"))
+    return Text(thread.verdicts[0].replace("_", " "), _verdict_style(thread.verdicts[0]))
 
 
 def _verdict_style(verdict: Verdict) -> Style:
@@ -65,15 +76,15 @@ def _verdict_style(verdict: Verdict) -> Style:
     return fg("good" if verdict in ("tested", "accepted") else "warning")
 
 
-def _check_result(thread: ThreadReview) -> Text | str:
-    check = thread.check
-    if check is None:
+def check(thread: ThreadReview) -> Text | str:
+    ran = thread.check
+    if ran is None:
         return "it ran no test or build"
-    status = "exit status not known" if check.exit_code is None else f"exit {check.exit_code}"
-    return Text.assemble(f"{check.command}  ", (status, fg("good" if check.exit_code == 0 else "danger")))
+    status = "exit status not known" if ran.exit_code is None else f"exit {ran.exit_code}"
+    return Text.assemble(f"{ran.command}  ", (status, fg("good" if ran.exit_code == 0 else "danger")))
 
 
-def _file_status(file: FileReview, folder: str) -> Text:
+def file_facts(file: FileReview) -> list[tuple[str, Role]]:
     facts: list[tuple[str, Role]] = []
     if file.on_disk:
         facts.append(_ON_DISK_LABELS[file.on_disk])
@@ -85,5 +96,9 @@ def _file_status(file: FileReview, folder: str) -> Text:
         facts.append(("inferred", "warning"))
     if file.note:
         facts.append((file.note, "warning" if file.is_unsure else "faint"))
-    status = Text(", ").join(Text(words, fg(role)) for words, role in facts)
+    return facts
+
+
+def _file_status(file: FileReview, folder: str) -> Text:
+    status = Text(", ").join(Text(line(words, 400), fg(role)) for words, role in file_facts(file))
     return Text(f"{file_name(relative(file.path, folder))}  ") + status

@@ -1,0 +1,1 @@
+"""These modules are `tower run`, and `tower report` on a plan."""
