@@ -189,6 +189,7 @@ DAMAGE = {
     "garbage": lambda path: path.write_bytes(b"not a database" * 100),
     "cut": lambda path: os.truncate(path, path.stat().st_size // 2),
     "empty": lambda path: os.truncate(path, 0),
+    "word": lambda path: path.write_bytes(path.read_bytes().replace(b"apple", b"ample")),
     "pages": overwrite_the_middle,
     "newer": set_a_newer_version,
 }
@@ -199,6 +200,9 @@ def test_a_damaged_index_is_made_anew(tmp_path, kind):
     Transcript(tmp_path, "s").user("apple")
     find(tmp_path, "apple")
     DAMAGE[kind](index_file(tmp_path))
+    if kind != "word":
+        # These must be noticed even after a kill, which leaves no checksum.
+        index_file(tmp_path).with_suffix(".lock").write_bytes(b"")
     assert places(tmp_path, "apple") == [("s", "prompt")]
     assert b"apple" in index_file(tmp_path).read_bytes()
 

@@ -83,7 +83,7 @@ class _Lookup:
     def _ask_or_rebuild(self, path: Path) -> Matches:
         try:
             return self._ask(path)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             # A full disk is no reason to give up what has been indexed.
             if getattr(error, "sqlite_errorname", "") == "SQLITE_FULL":
                 raise

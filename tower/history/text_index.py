@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -21,6 +22,8 @@ _POSITION_BITS = 42
 """A position is an offset in a file, or else a time in milliseconds. This many bits last until the year 2109."""
 _MAX_POSITION = (1 << _POSITION_BITS) - 1
 _MAX_DEAD_SHARE = 0.25
+_BLOCK_BYTES = 1 << 17
+_HEADER_BYTES = 100
 _SCHEMA = f"""
     PRAGMA auto_vacuum = FULL;
     BEGIN;
@@ -131,11 +134,41 @@ def position_of(row_id: int) -> int:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keeps other processes from the index, so that none repeats this one's work or reads a file that it removes."""
-    # Unlike `flock`, this kind of lock is not handed down to forked workers, so it ends with its owner.
-    with path.with_suffix(".lock").open("ab") as file:
-        fcntl.lockf(file, fcntl.LOCK_EX)
+    """Keeps other processes from the index, and removes it first if it is not as the last of them left it.
+
+    SQLite does not notice most damage within a page, and a search would then miss words in silence. So the lock file
+    holds the index's checksum. It is empty while the index is in use, and after a kill SQLite's journal is trusted.
+    """
+    with path.with_suffix(".lock").open("a+b", buffering=0) as lock:
+        # Unlike `flock`, this kind of lock is not handed down to forked workers, so it ends with its owner.
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        lock.seek(0)
+        checksum = lock.read()
+        if checksum and checksum != _checksum(path):
+            remove(path)
+        lock.truncate(0)
+        revision = _revision(path)
         yield
+        with suppress(OSError):
+            lock.write(checksum if checksum and revision == _revision(path) else _checksum(path))
+
+
+def _checksum(path: Path) -> bytes:
+    checksum = 0
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            checksum = crc32(block, checksum)
+    return b"%08x" % checksum
+
+
+def _revision(path: Path) -> tuple[bytes, int] | None:
+    """Returns a value that changes with the file, and is far quicker to get than its checksum.
+
+    SQLite's header counts the commits, and the time tells a file that was made anew.
+    """
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(_HEADER_BYTES), path.stat().st_mtime_ns
+    return None
 
 
 @contextmanager

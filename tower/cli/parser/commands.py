@@ -216,7 +216,7 @@ def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", h
 
 @app.command(context_settings={"ignore_unknown_options": True})
 def search(
-    words: Annotated[list[str], typer.Argument(metavar="WORD...", help="Words, or their starts, in any case.")],
+    words: Annotated[list[str], typer.Argument(metavar="WORD", help="Words, or their starts, in any case.")],
     limit: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Print at most N hits, or all with 0. The default is 200.")
     ] = None,
