@@ -77,7 +77,9 @@ def _can_write(folder: Path) -> bool:
 
 
 def _is_ours(folder: Path) -> bool:
-    return "Written by `tower attach`" in (read_text(folder / _MANIFEST) or "")
+    with suppress(OSError):
+        return b"Written by `tower attach`" in (folder / _MANIFEST).read_bytes()
+    return False
 
 
 def _files(folder: Path, launcher: Path) -> dict[Path, str]:
