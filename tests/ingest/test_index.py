@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import sqlite3
+import subprocess
 import time
 from contextlib import closing, contextmanager
 from math import inf
@@ -16,9 +17,12 @@ from msgspec.structs import replace
 from tests.benchmarks import history, runaway
 from tests.ingest.test_skim_follower import FORMS, random_log
 from tests.runtimes.test_captures import CAPTURES, rewrite
+from tests.support.home import until
 from tests.support.logs import Rollout, Transcript, look, observe
 from tower.config import Config, Price
 from tower.core.events import Tokens
+from tower.host import look as look_module
+from tower.host import old_swarms
 from tower.ingest import index as index_module
 from tower.ingest import indexer, log_indexer, skim_follower, spend, tail
 from tower.ingest.index import with_index
@@ -28,8 +32,15 @@ from tower.runtimes.common import records
 
 
 def facts(view):
+    """Where a reply's count grows from line to line, a plain reading has only the last part of it in the context."""
     rows = [
-        replace(row, cost=row.cost and round(row.cost, 9), burn=sum(row.burn), log_growth=0)
+        replace(
+            row,
+            cost=row.cost and round(row.cost, 9),
+            burn=sum(row.burn),
+            log_growth=0,
+            context=row.context and row.context // 100,
+        )
         for row in view.rows.values()
     ]
     overview = view.overview
@@ -177,7 +188,9 @@ def test_an_index_that_has_followed_any_changes_equals_a_new_one(seed, tmp_path,
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_reading(seed, tmp_path):
+def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_reading(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(look_module, "_MANY_SWARMS", seed % 2 or 100)
+    monkeypatch.setattr(old_swarms, "_LOGS_PER_JOB", 1)
     rng = random.Random(seed)
     sessions = []
     for step in range(6):
@@ -186,6 +199,8 @@ def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_
         else:
             sessions.append(random_session(tmp_path, f"s{step}", rng, []))
         assert facts(look(tmp_path)) == plain(tmp_path)
+    forget(tmp_path)
+    assert facts(look(tmp_path)) == plain(tmp_path)
 
 
 def test_an_unchanged_log_is_not_opened_and_a_grown_one_is_read_from_its_offset(tmp_path, monkeypatch):
@@ -240,9 +255,8 @@ def test_a_recent_copy_of_an_old_session_is_not_charged_for_it(tmp_path):
 def test_a_copy_that_keeps_its_origins_session_id_loses_to_the_origin_that_went_on(tmp_path):
     origin = Transcript(tmp_path, "origin").user("Go.").reply("one", 100)
     Transcript(tmp_path, "copy").raw(origin.path.read_bytes()).user("On.").reply("two", 5)
-    origin.at += 100
-    origin.user("More.").reply("three", 20)
-    assert tokens(tmp_path) == {"origin": 120, "copy": 5}
+    origin.user("More.").reply("three", 10).user("Again.").reply("four", 10)
+    assert tokens(tmp_path) == tokens(tmp_path) == {"origin": 120, "copy": 5}
 
 
 def test_a_session_that_went_on_in_two_project_folders_has_the_requests_of_both(tmp_path):
@@ -317,6 +331,28 @@ def test_an_index_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
     with closing(sqlite3.connect(file, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert tokens(tmp_path) == {"s": 3}
+
+
+def test_commands_that_run_at_once_or_are_killed_leave_an_index_that_is_right(home):
+    truth = history.write(home.path, sessions=12, steps=4)
+    index = home.state / "index"
+    killed = home.start(home.program, "ls", "--all", "--json", stdout=subprocess.DEVNULL)
+    until(lambda: killed.poll() is not None or any(index.glob("*-wal")))
+    killed.kill()
+    commands = [home.start(home.program, "ls", "--all", "--json", stdout=subprocess.PIPE) for _ in range(3)]
+    for threads in [*(json.loads(each.communicate()[0])["threads"] for each in commands), home.ls("--all")["threads"]]:
+        assert (len(threads), sum(sum(each["tokens"].values()) for each in threads)) == (truth.threads, truth.tokens)
+
+
+def test_a_short_old_log_that_grows_is_read_again_once_and_then_from_its_offset(tmp_path, monkeypatch):
+    log = Transcript(tmp_path, "s", at=1e9).user("Go.").user("x" * 200_000).reply("one", 1)
+    os.utime(log.path, (log.at, log.at))
+    look(tmp_path)
+    log.user("More.").reply("two", 2)
+    assert tokens(tmp_path) == {"s": 3}
+    log.user("More.").reply("three", 4)
+    with bytes_read(monkeypatch) as counts:
+        assert (tokens(tmp_path), counts["s.jsonl"] < 10_000) == ({"s": 7}, True)
 
 
 def test_the_one_file_of_an_earlier_release_is_replaced(tmp_path):

@@ -8,7 +8,8 @@ import pytest
 import zstandard
 
 from tests.support.logs import Rollout, observe, refresh, rows
-from tower.ingest import tail
+from tests.support.reading import Reading
+from tower.ingest import log_set, tail
 from tower.runtimes.common import records
 
 
@@ -94,6 +95,21 @@ def test_a_damaged_archive_is_reported_and_the_rest_is_read(tmp_path, log):
     view = observe(tmp_path).view(True)
     assert list(view.rows) == ["t"]
     assert "damaged compressed data" in view.overview.alerts[0].message
+
+
+def test_sweeps_share_out_the_logs_and_find_one_that_no_watcher_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_set, "_FILES_PER_SWEEP", 2)
+    logs = [Rollout(tmp_path, name).start() for name in "abcde"]
+    for each in logs:
+        os.utime(each.path, (0, 0))
+    reading = Reading(tmp_path).update()
+    for each in logs:
+        each.spend("1", 5)
+    counts = []
+    for _ in range(3):
+        list(reading.log_set.sweep(reading.since))
+        counts.append(len(reading.read().tokens()))
+    assert counts == [2, 4, 5]
 
 
 def test_old_swarms_are_left_unread_but_a_recent_one_is_read_whole(tmp_path):

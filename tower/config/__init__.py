@@ -1,6 +1,5 @@
 """This package reads and edits the optional config file."""
 
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,7 +79,7 @@ def fall_back(paths: Paths, fault: TowerError) -> tuple[Config, str]:
 
 def parse(text: str, path: Path) -> Config:
     """Checks the text of a config file. The path is only for error messages."""
-    table = parse_toml(text, path)
+    table = parse_toml(text, path) if text else {}
     if not table:
         return Config()
     # pydantic takes longer to import than all the rest of a command, and most users have no file.
@@ -110,6 +109,8 @@ def read_file(path: Path) -> str:
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    import tomllib
+
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -111,11 +111,13 @@ class _PackedWrites:
         self._packed = event.writes
         self._by_path: dict[str, list[ev.FileWritten]] = {}
 
-    def take(self, path: str) -> list[ev.FileWritten]:
+    def take(self, file: ev.WrittenFile) -> list[ev.FileWritten]:
         for write in _PACKED_WRITES.decode(self._packed) if self._packed else ():
             self._by_path.setdefault(write.path, []).append(write)
         self._packed = b""
-        return self._by_path.pop(path, [])
+        return self._by_path.pop(file.path, None) or [
+            ev.FileWritten(self.thread, file.last_at, file.path, inferred=file.inferred)
+        ]
 
 
 class Writes:
@@ -180,7 +182,7 @@ class Writes:
 
     def _unpacked(self, key: str) -> list[ev.FileWritten]:
         for file, packed in self._packed.pop(key, ()):
-            self._writes.setdefault(key, []).extend([replace(write, shared=key) for write in packed.take(file.path)])
+            self._writes.setdefault(key, []).extend([replace(write, shared=key) for write in packed.take(file)])
         return self._writes.get(key, [])
 
     def _reads_by(self, thread: str) -> dict[str, list[float]]:

@@ -460,7 +460,7 @@ class FilesUsed(Event, frozen=True):
     reads: bytes = b""
     writes: bytes = b""
     is_brief: bool = False
-    """Some reads are missing, and the lines of some writes."""
+    """The single reads and writes were left out."""
 
 
 @recorded

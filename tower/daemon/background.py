@@ -23,6 +23,7 @@ from tower.host.inspector import Inspector
 from tower.host.monitor import Monitor
 from tower.ingest.read_queue import Priority
 from tower.ingest.watch import watch
+from tower.slices import in_slices
 
 _TICK_S = 0.5
 _INSPECT_S = 1.0
@@ -215,9 +216,11 @@ class Background:
             await self._monitor.runtimes[name].reload()
 
     async def _sweep(self) -> float:
-        """Does what is rarely needed. A watcher can miss a change, so every log is looked at too."""
+        """Does what is rarely needed. A watcher can miss a change, so the logs are looked at in turn too."""
         began = time.process_time()
-        await self._find_missed_logs()
+        await in_slices(self._log_set.sweep(self._monitor.since()))
+        await self._poll_databases()
+        self._monitor.hooks.refresh()
         if any(not thread.direct for thread in self._tree.select(is_in_turn)):
             await self._monitor.processes.open_running_swarms()
         await self._save_startups()

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from functools import partial
-from typing import assert_never, cast
+from typing import TYPE_CHECKING, assert_never, cast
 
 from tower.core.alerts.runaway import Thresholds
 from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.orders import targets
-from tower.core.replay.timeline import Timeline
 from tower.core.text import line, listing
 from tower.core.view.types import View
 from tower.fleet import gather, merge_replies, merge_views
@@ -17,6 +16,9 @@ from tower.fleet.host import Host, Outcomes
 from tower.fleet.undo import UndoHistory
 from tower.link import messages as msg
 from tower.link.client import ExaminePast, R, ReadTranscript, Unreachable
+
+if TYPE_CHECKING:
+    from tower.core.replay.timeline import Timeline
 
 
 class Fleet:
@@ -193,7 +195,7 @@ class Fleet:
                 raise
             raise TowerError(f"{host.name}: {error}") from None
 
-    async def timeline(self, target: str) -> Timeline:
+    async def timeline(self, target: str) -> "Timeline":
         from tower.archive import timeline_of
 
         _, events = await self.recording(target)

@@ -4,7 +4,7 @@ A record is used only while all that its rows depend on is as it was: the swarm'
 in conflict with, the operator's rulings, the state of its work on disk, and that no process runs it.
 """
 
-import os
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import inf
 
@@ -15,7 +15,6 @@ from tower.core import events as ev
 from tower.core.alerts.kinds import Alert
 from tower.core.burn import Burn
 from tower.core.conflicts import Conflict
-from tower.core.states import ENDED
 from tower.core.verdicts import Ruling
 from tower.core.view.types import Row
 from tower.ingest import packing
@@ -99,6 +98,17 @@ def rulings_on(parts: SwarmParts, rulings: Mapping[str, Ruling]) -> dict[str, Ru
     return {name: rulings[name] for name in (*(row.id for row in parts.rows), *in_conflicts) if name in rulings}
 
 
+def _merged(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Returns the stretches of time that these cover, in order."""
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted(set(spans)):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
 class EndedSwarms:
     """EndedSwarms are the records in the index, and those of them that still hold."""
 
@@ -140,16 +150,17 @@ class EndedSwarms:
         same in every worktree.
         """
         found = []
-        starts = [start for spans in writes.values() for start, _ in spans]
-        earliest = min(starts, default=inf)
+        lives = _merged(span for spans in writes.values() for span in spans)
         for root, record in self.valid.items() if writes else ():
-            if record.end < earliest and not record.has_conflicts:
+            begun = bisect_right(lives, (record.end, inf))
+            overlaps = begun > 0 and record.start <= lives[begun - 1][1]
+            if not (overlaps or record.has_conflicts):
                 continue
             parts = self.parts(root)
-            names = {os.path.basename(file.path) for row in parts.rows for file in row.files}
+            names = {file.path.rpartition("/")[2] for row in parts.rows for file in row.files}
             spans = [span for name in names & writes.keys() for span in writes[name]]
             # All the conflicts over one file are listed as one, whenever they were.
-            shares_conflict = any(os.path.basename(conflict.path) in writes for conflict in parts.conflicts)
+            shares_conflict = any(conflict.path.rpartition("/")[2] in writes for conflict in parts.conflicts)
             if shares_conflict or any(start <= record.end and record.start <= end for start, end in spans):
                 found.append(root)
         return found
@@ -159,7 +170,4 @@ class EndedSwarms:
         changed = {root: msgpack.encode(record) for root, record in records.items() if record != self._stored.get(root)}
         dropped = [root for root in rebuilt if root in self._stored and root not in records]
         self._index.keep_swarms(changed, [*dropped, *self._gone])
-
-
-def is_over(row: Row) -> bool:
-    return row.state in ENDED and row.pid is None and row.load is None
+        self._stored |= records

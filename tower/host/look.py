@@ -39,6 +39,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_MANY_SWARMS = 100
+_SURELY_SILENT_S = 3600
+"""A thread with no process that has been silent for this long is lost, however short `recent` is set."""
+
 
 async def look_once(
     environ: Mapping[str, str],
@@ -101,6 +105,14 @@ class OneLook:
         ended = EndedSwarms(self._index, listing, time.time())
         ended.discard(running)
         shown = [root for root in wanted if root not in ended.valid or ended.valid[root].end >= since]
+        unrecorded = [root for root in shown if root not in ended.valid and root not in running]
+        if len(unrecorded) >= _MANY_SWARMS:
+            from tower.host.old_swarms import record_old_swarms
+
+            before = min(recent, time.time() - _SURELY_SILENT_S)
+            hooks = self._overview().hooks
+            await self._blocking(lambda: record_old_swarms(self._index, listing, ended, unrecorded, before, hooks))
+            shown = [root for root in shown if root not in ended.valid or ended.valid[root].end >= since]
 
         async with AsyncExitStack() as stack:
             copy_store = await self._open_copy_store(stack)

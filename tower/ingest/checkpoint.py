@@ -6,6 +6,7 @@ user, is checked for damage, and is used only by the code that wrote it.
 
 import pickle
 from array import array
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -64,6 +65,11 @@ class LogLedger(Ledger):
         claim = self.claim_as_logged(request)
         return claim.usage if claim else self.disowned.get(request, Tokens())
 
+    @cached_property
+    def size(self) -> int:
+        """This is the number of requests in the log, once it has been read."""
+        return len({*self.counted, *self._as_logged, *self.disowned})
+
     def requests(self, thread: str) -> tuple[bytes, bytes]:
         """Returns the requests that this thread made, and all the others that are in the log, as arrays."""
         own = [request for request, claim in self.counted.items() if claim.owner == thread]
@@ -80,7 +86,6 @@ class Checkpoint(NamedTuple):
     reading: FileReading | None
     """A log in a database has no offset, and is read anew when it changes."""
     ledger: LogLedger
-    active_at: float
     calls: DetachedThread | None
     """This is the log's thread with its last calls, if those have ever been asked for."""
 

@@ -256,8 +256,8 @@ def _files_used(reads: list[ev.FileRead], writes: list[ev.FileWritten], is_brief
             shared = real_paths.shared(write.path)
             own = None if shared == write.path else shared
             written[write.path] = ev.WrittenFile(write.path, own, write.at, write.at, write.inferred)
-    packed_reads = msgpack.encode(list(map(_PATH_AND_TIME, reads))) if reads else b""
-    packed_writes = msgpack.encode(writes) if writes else b""
+    packed_reads = msgpack.encode(list(map(_PATH_AND_TIME, reads))) if reads and not is_brief else b""
+    packed_writes = msgpack.encode(writes) if writes and not is_brief else b""
     return ev.FilesUsed(
         accesses[0].thread, max(map(_TIME, accesses)), tuple(written.values()), packed_reads, packed_writes, is_brief
     )

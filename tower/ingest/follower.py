@@ -1,6 +1,7 @@
 """This module follows single logs. A log is a file of lines, or one thread's rows in a shared database."""
 
 import logging
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -200,7 +201,7 @@ class FileFollower(Follower):
 
     def written_after(self, moment: float) -> bool:
         try:
-            return self.log.path.stat().st_mtime >= moment
+            return os.stat(self.log.path).st_mtime >= moment
         except OSError:
             return False
 

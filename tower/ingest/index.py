@@ -38,6 +38,7 @@ PRAGMA user_version = 1;
 """
 _LOCK_TIMEOUT_S = 5.0
 _MAX_ATTEMPTS = 3
+_NAMES_PER_QUERY = 500
 _SOURCE_PACKAGES = ("core", "host", "ingest", "plans", "runtimes")
 """What the index holds is made by the code in these packages."""
 
@@ -78,8 +79,11 @@ class Header(Struct, array_like=True, gc=False):
     mark: bytes = b""
     digest: int = 0
     """This is a checksum of the log's events."""
+    first_at: float = 0.0
+    last_at: float = 0.0
     folder: str = ""
     title: str = ""
+    has_checkpoint: bool = False
     has_calls: bool = False
     has_claims: bool = False
     settled_with: int = 0
@@ -108,7 +112,7 @@ class Contents(NamedTuple):
     requests: bytes
     """This is the time, the usage and the cost of each request."""
     checkpoint: bytes
-    """This is what it takes to go on reading from the offset."""
+    """This is what it takes to go on reading from the offset. It may be empty."""
 
 
 class Claims(NamedTuple):
@@ -160,7 +164,8 @@ class Index:
             path or ":memory:", timeout=lock_timeout_s, isolation_level=None, check_same_thread=False
         )
         try:
-            self._sql.execute("PRAGMA synchronous = NORMAL")
+            # What a power cut may damage is found by its checksum, so no write waits for the disk.
+            self._sql.execute("PRAGMA synchronous = OFF")
             if self._sql.execute("PRAGMA user_version").fetchone() == (0,):
                 self._sql.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
         except BaseException:
@@ -193,6 +198,20 @@ class Index:
         if (row := self._sql.execute(query, (header.name,)).fetchone()) is None:
             raise MissingEntry
         return _unsealed(row[0])
+
+    def events(self, headers: Iterable[Header]) -> dict[bytes, bytes]:
+        """Returns the events of those of these logs that have been read, by name."""
+        names = [header.name for header in headers if header.read_stamp]
+        found: dict[bytes, bytes] = {}
+        for start in range(0, len(names), _NAMES_PER_QUERY):
+            some = names[start : start + _NAMES_PER_QUERY]
+            query = (
+                f"SELECT name, events FROM logs JOIN contents ON log = id WHERE name IN ({','.join('?' * len(some))})"
+            )
+            found |= {name: _unsealed(events) for name, events in self._sql.execute(query, some)}
+        if found.keys() != set(names):
+            raise MissingEntry
+        return found
 
     def contents(self, header: Header) -> Contents | None:
         query = "SELECT events, requests, checkpoint FROM logs JOIN contents ON log = id WHERE name = ?"

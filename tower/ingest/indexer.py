@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 """A Progress is told how many bytes of a long reading are done, and how many there are."""
 _ENTRIES_PER_TRANSACTION = 400
-_MAX_SETTLING_ROUNDS = 3
+_MAX_SETTLING_ROUNDS = 4
 _ASSUMED_DATABASE_LOG_BYTES = 1 << 17
 
 

@@ -18,6 +18,7 @@ from tower.ingest.follower import FileFollower, Follower, TableFollower
 from tower.ingest.index import Claims, Contents, Entry, Header
 from tower.ingest.listing import IndexedLog
 from tower.ingest.prices import Prices
+from tower.ingest.tail import CHUNK_BYTES
 from tower.runtimes.base import Log, Rewritten
 from tower.runtimes.common.ledger import LookUp
 from tower.runtimes.common.records import READ_ERRORS, cause
@@ -26,6 +27,7 @@ FLUSH_INTERVAL_BYTES = 16 << 20
 """The events found so far are given out each time that this much has been read."""
 _UNIDENTIFIED_RETRY_S = 60.0
 """A runtime may be waiting for the rest of a first line, so a newer file that names no thread is looked at again."""
+_MAY_GROW_S = 3 * 86_400
 _FAILED = "failed"
 """This read stamp matches no log, so the reading is tried again."""
 _UNSETTLED = -1
@@ -107,8 +109,9 @@ class LogIndexer:
         self._log = log = with_fields(log, awaited=None)
         self._earlier: list[ev.Event] = []
         self._new: list[ev.Event] = []
-        saved = Checkpoint.unpack(job.before.checkpoint) if job.before else None
+        saved = Checkpoint.unpack(job.before.checkpoint) if job.before and job.before.checkpoint else None
         with_calls = job.with_calls or bool(saved and saved.calls)
+        self._must_keep_checkpoint = with_calls or saved is not None or job.settlement is not None
         self.follower: Follower
         if listed.database:
             self.follower = TableFollower(listed.runtime, log, listed.modified, listed.database)
@@ -172,10 +175,13 @@ class LogIndexer:
         reading = self.follower.reading() if isinstance(self.follower, FileFollower) else None
         self.ledger.look_up = None
         own, held = self.ledger.requests(thread)
-        active_at = max([event.at for event in events])
+        times = [event.at for event in events]
+        active_at = max(times)
         resumable = None if report.error else reading
-        checkpoint = Checkpoint(self._log, self._listed.stamp, resumable, self.ledger, active_at, self._calls)
-        contents = Contents(packing.pack(events), packing.pack(self._condenser.requests), checkpoint.pack())
+        checkpoint = Checkpoint(self._log, self._listed.stamp, resumable, self.ledger, self._calls)
+        is_worth_keeping = self._must_keep_checkpoint or self.ledger.settlement or _may_grow_or_is_long(self._listed)
+        saved = checkpoint.pack() if is_worth_keeping else b""
+        contents = Contents(packing.pack(events), packing.pack(self._condenser.requests), saved)
         described = [e for e in (self._log.about, *events) if type(e) is ev.ThreadDescribed and e.thread == thread]
         header = replace(
             self._listed.header,
@@ -183,14 +189,22 @@ class LogIndexer:
             offset=reading.tail.offset if reading else 0,
             mark=reading.tail.mark if reading else b"",
             digest=self._listed.header.digest_of(contents.events),
+            first_at=min([self._log.about.at, *times]),
+            last_at=active_at,
             folder=next((each.cwd for each in described if each.cwd), ""),
             title=next((each.title for each in reversed(described) if each.title), ""),
+            has_checkpoint=bool(saved),
             has_calls=self._calls is not None,
             has_claims=bool(own or held),
             settled_with=_UNSETTLED if self.ledger.settlement else 0,
             spend=Raw(msgpack.encode(spend.by_period(self._condenser.requests))),
         )
         return Entry(header, contents, Claims(own, held, active_at) if own or held else None)
+
+
+def _may_grow_or_is_long(log: IndexedLog) -> bool:
+    """Checkpoints of short, old logs would be a third of the index, and save a millisecond each if such a log grew."""
+    return not log.database and (log.size > CHUNK_BYTES or time.time() - log.modified < _MAY_GROW_S)
 
 
 def _holds(saved: Checkpoint, job: Job, log: Log) -> bool:

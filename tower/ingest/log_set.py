@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from math import inf
 from pathlib import Path
 from stat import S_ISREG
@@ -17,6 +18,8 @@ from tower.ingest.read_queue import Priority, ReadQueue
 from tower.ingest.skim_follower import SkimFollower, SkimTableFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause, is_compressed
+
+_FILES_PER_SWEEP = 3000
 
 
 class _Header(NamedTuple):
@@ -52,7 +55,9 @@ class LogSet:
         self._index = index
         self._poller = DatabasePoller(self._runtimes)
         self._by_key: dict[tuple[str, str], Follower] = {}
-        self._by_path: dict[Path, Follower] = {}
+        self._by_path: dict[str, Follower] = {}
+        """Its keys are text, since to make a Path of each listed file would be most of a sweep."""
+        self._sweeping: Iterator[Follower | None] | None = None
         self._by_thread: dict[str, list[Follower]] = {}
         self._above: dict[str, str] = {}
         self._below: dict[str, set[str]] = {}
@@ -116,20 +121,35 @@ class LogSet:
         looks_further_back = since < self._last_since
         self._last_since = since
         recent = []
-        for runtime in self._runtimes:
-            for path in runtime.logs():
-                yield
-                known = self._by_path.get(path)
-                follower = known or self._register(runtime, path)
-                if follower is None:
-                    continue
-                if follower.thread in self._open:
-                    self._schedule(follower)
-                    continue
-                is_recent = (not known and follower.modified >= since) or follower.written_after(since)
-                if is_recent and (looks_further_back or not follower.is_unchanged_since_close()):
-                    recent.append(follower)
+        for follower in self._changed_since(since):
+            yield
+            if follower and (looks_further_back or not follower.is_unchanged_since_close()):
+                recent.append(follower)
         self._follow(recent)
+
+    def sweep(self, since: float) -> Iterator[None]:
+        """Works like `discover`, but stops after some thousand files. The next sweep goes on from there."""
+        self._sweeping = self._sweeping or self._changed_since(since)
+        count = 0
+        for count, follower in enumerate(islice(self._sweeping, _FILES_PER_SWEEP), 1):  # noqa: B007
+            if follower and not follower.is_unchanged_since_close():
+                self._follow([follower])
+            yield
+        if count < _FILES_PER_SWEEP:
+            self._sweeping = None
+
+    def _changed_since(self, since: float) -> Iterator[Follower | None]:
+        """Looks at every log file. It yields those of closed swarms that were written after `since`, and else None."""
+        for runtime in self._runtimes:
+            for name in runtime.candidates():
+                follower = self._by_path.get(name)
+                if follower is None and runtime.is_log(path := Path(name)):
+                    follower = self._register(runtime, path)
+                if follower and follower.thread in self._open:
+                    self._schedule(follower)
+                    yield None
+                else:
+                    yield follower if follower and follower.written_after(since) else None
 
     async def refresh(self, since: float) -> None:
         """Looks for changes in databases and titles, which no watcher reports. Both are read off the event loop."""
@@ -175,7 +195,7 @@ class LogSet:
 
     def notice(self, path: Path, runtime: Runtime | None = None) -> None:
         """Follows a file that may be new or longer. Its thread has been introduced when this returns."""
-        follower = self._by_path.get(path)
+        follower = self._by_path.get(str(path))
         if follower is None:
             owner = runtime or self._owner_of(path)
             if owner and owner.is_log(path):
@@ -331,11 +351,11 @@ class LogSet:
         def read_header() -> _Header:
             return self._read_header(runtime, path, None) if runtime.is_log(path) else _Header(None)
 
-        if path in self._by_path:
-            return self._by_path[path]
+        if str(path) in self._by_path:
+            return self._by_path[str(path)]
         header = await asyncio.to_thread(read_header)
         # The watcher may have found the file in the meantime.
-        return self._by_path.get(path) or self._admit_file(runtime, path, header)
+        return self._by_path.get(str(path)) or self._admit_file(runtime, path, header)
 
     def _read_header(self, runtime: Runtime, path: Path, index: IndexAccess | None) -> _Header:
         """Reads the start of a file. This changes nothing, so without an index it may run on any thread."""
@@ -365,7 +385,7 @@ class LogSet:
             self._relocate(known, header.log, header.size)
             return known
         follower = SkimFollower(runtime, header.log, header.modified, header.size)
-        self._by_path[path] = follower
+        self._by_path[str(path)] = follower
         self._admit(follower)
         return follower
 
@@ -386,8 +406,8 @@ class LogSet:
             copies = others if follower.runtime.copies_requests else ()
             follower.log = replace(main, copies=tuple(sorted(copies)))
             is_superseded = (follower.log.path, follower.log.copies) != (known.path, known.copies)
-        self._by_path.pop(known.path, None)
-        self._by_path[follower.log.path] = follower
+        self._by_path.pop(str(known.path), None)
+        self._by_path[str(follower.log.path)] = follower
         if is_superseded and follower.begun:
             self._read_from_start(follower)
         elif is_superseded:

@@ -32,6 +32,9 @@ class Settler:
 
     def corrections(self) -> dict[IndexedLog, Settlement]:
         """Returns the logs that must be read again, each with the settlement to read it under."""
+        if unknown := [log for log in self._shared if not log.header.has_checkpoint]:
+            # What these say of their requests was not kept.
+            return {log: {} for log in unknown}
         found = {log: self._settlement(log) for log in self._outdated()}
         return {log: settlement for log, settlement in found.items() if settlement != self._ledger(log).settlement}
 
@@ -77,8 +80,10 @@ class Settler:
                 settlement[request] = Claim(own.owner, largest)
         return settlement
 
-    def _rank(self, log: IndexedLog, request: int) -> tuple[bool, float, bool, float, str]:
-        """The original is the log that does not doubt its claim, began first, is no child, and was left first."""
-        checkpoint = self._checkpoint(log)
-        is_child = log.thread != log.header.swarm
-        return request in checkpoint.ledger.doubted, checkpoint.log.about.at, is_child, checkpoint.active_at, log.key
+    def _rank(self, log: IndexedLog, request: int) -> tuple[bool, float, bool, int, str]:
+        """The original is the log that does not doubt its claim, began first, is no child, and has fewest requests.
+
+        None of this depends on the settlement that the log was read under, or a correction could undo itself.
+        """
+        ledger, born = self._ledger(log), self._checkpoint(log).log.about.at
+        return request in ledger.doubted, born, log.thread != log.header.swarm, ledger.size, log.key

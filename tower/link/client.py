@@ -5,14 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import msgspec
 
 from tower.core.errors import TowerError
-from tower.core.replay.timeline import Timeline
 from tower.core.view.types import View
 from tower.link import messages as msg
+
+if TYPE_CHECKING:
+    from tower.core.replay.timeline import Timeline
 
 R = TypeVar("R", bound=msg.Message)
 ReadTranscript = Callable[[msg.Read], Awaitable[msg.Transcribed]]
@@ -43,7 +45,7 @@ class Past(Protocol):
 
     def search(self, text: str, limit: int) -> AsyncGenerator[msg.Found, None]: ...
 
-    async def timeline(self, target: str) -> Timeline: ...
+    async def timeline(self, target: str) -> "Timeline": ...
 
     def transcripts(self, host: str) -> ReadTranscript:
         """Returns the way to read threads of this host by the ids that its timelines have."""

@@ -1,6 +1,7 @@
 """This module builds the public JSON: what commands print with `--json`, and what a notification command is handed."""
 
-from datetime import UTC, datetime
+from datetime import datetime
+from time import gmtime, strftime
 from typing import Any
 
 from tower.core.alerts.kinds import Alert
@@ -18,7 +19,7 @@ Document = dict[str, Any]
 
 
 def iso(moment: float) -> str:
-    return datetime.fromtimestamp(min(max(moment, 0), _MAX_TIMESTAMP_S), UTC).isoformat(timespec="seconds")
+    return strftime("%Y-%m-%dT%H:%M:%S+00:00", gmtime(min(max(moment, 0), _MAX_TIMESTAMP_S)))
 
 
 def of_alert(alert: Alert) -> Document:

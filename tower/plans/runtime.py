@@ -14,7 +14,6 @@ from tower.core.text import line
 from tower.core.tickets import Step, Ticket
 from tower.core.tree import Tree
 from tower.plans import journal
-from tower.plans.transcriber import JournalTranscriber
 from tower.runtimes.base import (
     BrokenRecord,
     Edit,
@@ -33,7 +32,6 @@ from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.records import decode, first_line, lines, loose, text_at
 from tower.runtimes.common.settings import Limit
 from tower.runtimes.common.tool_call import ToolCall
-from tower.runtimes.common.transcript import FileTranscript
 
 
 class GateRequest(msgspec.Struct):
@@ -92,6 +90,9 @@ class PlanRuntime(Runtime):
         return True
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        from tower.plans.transcriber import JournalTranscriber
+        from tower.runtimes.common.transcript import FileTranscript
+
         return FileTranscript(log, lambda: JournalTranscriber(log, thread or log.about.thread, brief))
 
     def scan_processes(self, machine: Machine) -> ProcessScan:

@@ -311,7 +311,8 @@ MEMO_LOST = "lost"
 class Runtime(ABC):
     """A Runtime is tower's adapter for one agent program, in the profile that an environment selects.
 
-    It reads the tree and its threads, and never changes them: all that it learns leaves it as events.
+    It reads the tree and its threads, and never changes them: all that it learns leaves it as events. Most commands
+    load every runtime and read no log, so a runtime imports its readers only in the methods that make them.
     """
 
     name: ClassVar[str]

@@ -1,8 +1,6 @@
 """This module replaces files safely, and tells how much room is left for them."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +42,8 @@ def _write_at(descriptor: int, data: bytes, offset: int) -> None:
 
 
 def _write_and_rename(target: Path, content: bytes, durable: bool) -> None:
+    import tempfile
+
     target.parent.mkdir(0o700, parents=True, exist_ok=True)
     descriptor, scratch = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     try:
@@ -65,6 +65,8 @@ def _write_and_rename(target: Path, content: bytes, durable: bool) -> None:
 
 def free_space(places: Iterable[Path]) -> dict[Path, int]:
     """Returns the free bytes on each disk, under the first of these places that lies on it."""
+    import shutil
+
     disks: dict[int, tuple[Path, int]] = {}
     for place in places:
         with suppress(OSError):

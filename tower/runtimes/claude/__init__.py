@@ -26,14 +26,11 @@ from tower.runtimes.base import (
     Transcript,
 )
 from tower.runtimes.claude import commands, hooks, limits, mod, modes, sessions, transcripts
-from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
-from tower.runtimes.claude.transcriber import ClaudeTranscriber, inline_children
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
-from tower.runtimes.common.transcript import FileTranscript
 
 _STALL_SETTING = ("env", limits.STALL_VARIABLE)
 _RAISED_TIMEOUT_MS = str(HOOK_TIMEOUT_S * 1000)
@@ -83,6 +80,8 @@ class Claude(Runtime):
         return transcripts.identify(path, self.name, self.home if path.is_relative_to(self.archive) else None)
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
+        from tower.runtimes.claude.reader import SideCallReader, TranscriptReader
+
         kind = SideCallReader if plain_path(log.path).name == transcripts.SIDE_CALLS else TranscriptReader
         return kind(log, ledger)
 
@@ -92,12 +91,17 @@ class Claude(Runtime):
         return self.reader(log, ledger) if log.key.endswith(transcripts.SIDE_CALLS) else TranscriptSkimmer(log, ledger)
 
     def guests(self, log: Log) -> set[str]:
+        from tower.runtimes.claude.transcriber import inline_children
+
         return inline_children(log)
 
     def has_transcript(self, log: Log, thread: str) -> bool:
         return not log.key.endswith(transcripts.SIDE_CALLS)
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        from tower.runtimes.claude.transcriber import ClaudeTranscriber
+        from tower.runtimes.common.transcript import FileTranscript
+
         return FileTranscript(log, lambda: ClaudeTranscriber(log, thread or log.about.thread, brief))
 
     def scan_processes(self, machine: Machine) -> ProcessScan:

@@ -109,10 +109,10 @@ class Conversation:
         self.skips_next_reply = False
         if not self._has_own_reply:
             self._ledger.consult(reply, self.thread, at)
-        if copied or self._ledger.is_foreign(reply, self.thread):
-            return self._copy(record, message, reply, at)
         if record.sessionId != self._session and record.sessionId:
             self._ledger.doubted.add(reply)
+        if copied or self._ledger.is_foreign(reply, self.thread):
+            return self._copy(record, message, reply, at)
         self._has_own_reply = True
         self._request_digest = None
         if reply != self._current_reply:

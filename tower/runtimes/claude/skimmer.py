@@ -4,12 +4,12 @@ Nearly all lines are parts of a reply that calls a tool, or the results of such 
 pass, and give only their spend, their checks and the paths that they wrote. Any other line goes to the ordinary reader.
 """
 
+import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from io import BytesIO
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -20,17 +20,16 @@ from tower.runtimes.base import Log, Skimmer
 from tower.runtimes.claude import providers, spend, tools
 from tower.runtimes.claude.conversation import INTERRUPTED, MAX_ANSWER_CHARS, Conversation, PendingToolUse
 from tower.runtimes.claude.reader import TranscriptReader
-from tower.runtimes.claude.records import MESSAGE, Record, Usage, head_of
+from tower.runtimes.claude.records import MESSAGE, RECORD, Message, Record, Usage, head_of
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.records import decode, parse_time, read_each
 from tower.runtimes.common.request_run import RequestRun
 
 
 class _Block(Struct, gc=False):
-    """A _Block is a Block whose text is not decoded."""
+    """A _Block is a Block without its text."""
 
     type: Literal["text", "thinking", "tool_use", "tool_result"]
-    text: Raw = Raw(b'""')
     id: str = ""
     name: str = ""
     input: Any = None
@@ -55,13 +54,8 @@ class _Line(Struct, gc=False):
     type: Literal["assistant", "user"]
     timestamp: str
     message: _Message
-    uuid: str | None = None
-    cwd: str | None = None
-    gitBranch: str | None = None
-    version: str | None = None
-    sessionId: str | None = None
-    requestSessionId: str | None = None
     requestId: str | None = None
+    requestSessionId: str | None = None
     isSidechain: bool | None = None
     isApiErrorMessage: bool | None = None
     forkedFrom: None = None
@@ -69,9 +63,41 @@ class _Line(Struct, gc=False):
     toolEndsTurn: None = None
 
 
+class _MessageId(Struct, gc=False):
+    """A _MessageId says which reply a line belongs to."""
+
+    id: str
+
+
+class _Words(Struct, gc=False):
+    """_Words are a line with a reply's text or thoughts. The line of the reply's call has all else that is needed."""
+
+    timestamp: str
+    message: _MessageId
+
+
+class _Setting(Struct, gc=False):
+    """A _Setting is what each line repeats of where and how its session runs, and the line's own id."""
+
+    cwd: str | None = None
+    sessionId: str | None = None
+    version: str | None = None
+    gitBranch: str | None = None
+    uuid: Any = None
+
+
 _LINE = msgspec.json.Decoder(_Line)
-_TEXT = msgspec.json.Decoder(str)
-_SETTING = attrgetter("cwd", "gitBranch", "version", "sessionId", "isSidechain")
+_WORDS = msgspec.json.Decoder(_Words)
+_SETTING = msgspec.json.Decoder(_Setting)
+_DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
+_WORDS_MARK = b'"content":[{"type":"t'
+_CALL_MARK = b'"content":[{"type":"tool_'
+_SETTING_TEXT = re.compile(rb'"cwd":"[^"]*","sessionId":"[^"]*","version":"[^"]*","gitBranch":"[^"]*"')
+_MARK_SPAN_BYTES = 600
+_WORD_BLOCKS = ("text", "thinking")
+_USAGE = attrgetter("message.usage")
+_MESSAGE_ID = attrgetter("message.id")
+_REQUEST_ID = attrgetter("requestId")
 _SERVICE = attrgetter("speed", "service_tier", "inference_geo")
 _COUNTS = attrgetter("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
@@ -82,17 +108,18 @@ class _Run:
 
     open_calls: dict[str, Any]
     """These calls have no result by its end. Each is a _Block or a PendingToolUse."""
-    length: int = 0
-    replies: list[_Line] = field(default_factory=list)
-    """These are the first lines of its replies."""
-    usages: list[Usage] = field(default_factory=list)
-    """These are the final usages of those replies."""
-    last_reply: list[_Line] = field(default_factory=list)
-    ends: list[str] = field(default_factory=list)
-    """Its replies ended at these times."""
-    results: list[tuple[Any, _Block, str]] = field(default_factory=list)
-    """Each of these is a call, its result and the time of that."""
+    end: int
+    """This is the number of the first line after it."""
+    last_stamp: str = ""
+    calls_ended: int = 0
     is_answered: bool = False
+    replies: list[_Line] = field(default_factory=list)
+    """These are the last lines of its replies."""
+    stamps: list[str] = field(default_factory=list)
+    """The replies began at these times."""
+    last_reply_start: int = 0
+    results: list[tuple[Any, _Block, str]] = field(default_factory=list)
+    """Each of these is a call that was no read, its result and the time of that."""
 
 
 def _times(stamps: Iterable[str]) -> list[float]:
@@ -102,94 +129,107 @@ def _times(stamps: Iterable[str]) -> list[float]:
 class _SkimmedConversation(Conversation):
     """A _SkimmedConversation can also take a whole run of ordinary steps at once."""
 
-    def look_over(self, lines: list[_Line], is_usual: Callable[[_Line], bool]) -> _Run:
-        """Returns the run of ordinary steps that the lines begin with. It changes nothing."""
-        run = _Run(dict(self._open_calls))
-        open_calls, sessions = run.open_calls, (None, self._session)
-        setting = first = None
-        has_ended = False
-        for line in lines:
-            if _SETTING(line) != setting:
-                if not is_usual(line):
+    def __init__(self, thread: str, session: str, ledger: Ledger) -> None:
+        super().__init__(thread, session, ledger)
+        self._skimmed_reply: int | None = None
+        self._last_reply: list[bytes] = []
+        """These are the lines of the last reply, if it was skimmed."""
+
+    def look_over(self, texts: list[bytes], start: int, is_usual: Callable[[bytes], bool]) -> _Run:
+        """Returns the run of ordinary steps that begins at a line. It ends with a call or a result, or is empty.
+
+        This changes nothing. It is most of the time of a first listing, so each line is decoded into as little as
+        will do. The marks that choose how are only shortcuts: a line that lacks them is decoded into more.
+        """
+        run = _Run(dict(self._open_calls), start)
+        open_calls, replies = run.open_calls, run.replies
+        decode_line, decode_words = _LINE.decode, _WORDS.decode
+        is_child = self.thread != self._session
+        setting = b"\n\n"
+        words: _Words | _Line | None = None
+        for number in range(start, len(texts)):
+            text = texts[number]
+            try:
+                if text.rfind(setting) < 0:
+                    if not is_usual(text):
+                        break
+                    if found := _SETTING_TEXT.search(text, max(0, text.rfind(b'"cwd":'))):
+                        setting = found[0]
+                mark = text.find(_WORDS_MARK, 0, _MARK_SPAN_BYTES)
+                line = decode_words(text) if mark > 0 and not text.startswith(_CALL_MARK, mark) else decode_line(text)
+            except _DECODE_ERRORS:
+                break
+            if isinstance(line, _Words) or (block := line.message.content[0]).type in _WORD_BLOCKS:
+                if words and words.message.id != line.message.id:
                     break
-                setting = _SETTING(line)
-            message = line.message
-            (block,) = message.content
+                words = words or line
+                continue
+            if line.isSidechain and not is_child:
+                break
             if line.type == "user":
                 call = open_calls.get(block.tool_use_id)
-                if call is None or block.type != "tool_result" or call.name in tools.SPAWN_TOOLS:
+                if call is None or words or call.name in tools.SPAWN_TOOLS:
                     break
                 if block.is_error and INTERRUPTED in head_of(block.content):
                     break
                 del open_calls[block.tool_use_id]
-                run.results.append((call, block, line.timestamp))
+                if call.name != "Read":
+                    run.results.append((call, block, line.timestamp))
+                run.calls_ended += 1
                 run.is_answered = True
-                run.length += 1
-                continue
-            usage = message.usage
-            if usage is None or line.isApiErrorMessage or line.requestSessionId not in sessions:
-                break
-            if not (message.stop_reason or block.type == "tool_use" or self._logs_requests):
-                break
-            if first is None or message.id != first.message.id:
-                if first and message.model != first.message.model:
-                    break
-                first = line
-                run.replies.append(line)
-                run.usages.append(usage)
-                run.last_reply = [line]
-                run.is_answered = has_ended = False
             else:
-                is_repeat = line.uuid and line.uuid == run.last_reply[-1].uuid
-                if is_repeat or line.requestId != first.requestId or (run.is_answered and not line.requestId):
+                message = line.message
+                if not (message.usage and block.type == "tool_use") or (words and words.message.id != message.id):
                     break
-                if usage != run.usages[-1]:
-                    if usage.prompt != run.usages[-1].prompt or run.usages[-1].tokens().beyond(usage.tokens()).total:
+                if line.isApiErrorMessage or (line.requestSessionId and line.requestSessionId != self._session):
+                    break
+                if replies and message.id == replies[-1].message.id:
+                    if block.id in open_calls or not _goes_on(replies[-1], line):
                         break
-                    run.usages[-1] = usage
-                run.last_reply.append(line)
-                run.is_answered = False
-            if block.type == "tool_use":
+                    replies[-1] = line
+                elif replies and message.model != replies[-1].message.model:
+                    break
+                else:
+                    replies.append(line)
+                    run.stamps.append((words or line).timestamp)
+                    run.last_reply_start = run.end
                 open_calls[block.id] = block
-            if message.stop_reason and not has_ended:
-                has_ended = True
-                run.ends.append(line.timestamp)
-            run.length += 1
+                run.is_answered = False
+                words = None
+            run.last_stamp = line.timestamp
+            run.end = number + 1
         return run
 
-    def take(self, run: _Run) -> list[ev.Event] | None:
+    def take(self, run: _Run, texts: list[bytes]) -> list[ev.Event] | None:
         """Counts a run. Returns None, with nothing changed, if its lines must be read one by one after all."""
         try:
             events = self._files(run)
-            stamps = [stamp for _, _, stamp in run.results[-1:]]
-            stamps += [line.timestamp for line in run.last_reply if line.message.content[0].type == "tool_use"]
-            if stamps:
-                events.append(ev.StepsFolded(self.thread, max(_times(stamps)), calls=len(run.results)))
-            events += [ev.RequestEnded(self.thread, at) for at in _times(run.ends[-2:])]
+            events.append(ev.StepsFolded(self.thread, _times([run.last_stamp])[0], calls=run.calls_ended))
             requests = self._count_requests(run) if run.replies else []
-        except (ValueError, OverflowError, TypeError, msgspec.DecodeError):
+        except (ValueError, OverflowError, TypeError):
             return None
         if requests is None:
             return None
+        if run.replies:
+            self._last_reply = texts[run.last_reply_start : run.end]
         self._open_calls = {name: PendingToolUse(call.name, call.input) for name, call in run.open_calls.items()}
         self._requests.is_answered |= run.is_answered
         return requests + events
 
     def _files(self, run: _Run) -> list[ev.Event]:
         events: list[ev.Event] = []
-        for call, result, stamp in run.results:
-            if call.name != "Read":
-                at = datetime.fromisoformat(stamp).timestamp()
-                head = "" if call.name == "Edit" else head_of(result.content)
-                failed = result.is_error or False
-                events += tools.file_events(self.thread, at, call.name, call.input, self.cwd, head, failed, brief=True)
+        thread, cwd = self.thread, self.cwd
+        for (call, result, _), at in zip(run.results, _times([stamp for _, _, stamp in run.results]), strict=True):
+            head = "" if call.name == "Edit" else head_of(result.content)
+            events += tools.file_events(thread, at, call.name, call.input, cwd, head, result.is_error or False, True)
         return events
 
     def _count_requests(self, run: _Run) -> list[ev.Event] | None:
         """Counts the run's requests if all are new and alike. A null in the prompt's counts raises TypeError."""
-        usages = run.usages
-        model = run.replies[0].message.model
-        ids = [line.message.id for line in run.replies]
+        last = run.replies[-1]
+        usages: list[Usage] = list(map(_USAGE, run.replies))
+        ids = list(map(_MESSAGE_ID, run.replies))
+        model = last.message.model
         provider = self._route or providers.of_reply(ids[0], model)
         if provider != self._provider or model == "<synthetic>" or len(set(map(_SERVICE, usages))) > 1:
             return None
@@ -199,14 +239,14 @@ class _SkimmedConversation(Conversation):
             return None
         counts = list(map(_COUNTS, usages))
         uncached, read, written, output = zip(*counts, strict=True)
-        prompts = list(map(sum, zip(uncached, read, written, strict=True)))
-        long_written = [usage.long_cache_write for usage in usages]
+        prompts = list(map(add, map(add, uncached, read), written))
+        long_written = [
+            usage.cache_creation.ephemeral_1h_input_tokens or 0 if usage.cache_creation else 0 for usage in usages
+        ]
         if any(long_written):
             long_written = list(map(min, long_written, written))
-        times = _times([line.timestamp for line in run.replies])
-        blocks = [line.message.content[0] for line in run.last_reply]
-        answer = "\n".join(filter(None, [_TEXT.decode(block.text) for block in blocks if block.type == "text"]))
-        numbers = spend.unique_numbers(ids, [line.requestId for line in run.replies], prompts)
+        times = _times(run.stamps)
+        numbers = spend.unique_numbers(ids, list(map(_REQUEST_ID, run.replies)), prompts)
         if not (numbers and all(prompts)) or None in output:
             return None
         if not self._has_own_reply and self._ledger.consult(numbers[0], self.thread, times[0]):
@@ -215,20 +255,35 @@ class _SkimmedConversation(Conversation):
             return None
 
         # The conversation is left as the ordinary reading of the last reply would have left it.
-        self._requests.begin(numbers[-1], ids[-1], run.replies[-1].requestId, prompts[-1])
-        self._current_reply = numbers[-1]
-        self._ended_reply = numbers[-1] if any(line.message.stop_reason for line in run.last_reply) else None
-        self._answer = answer[:MAX_ANSWER_CHARS]
-        self._has_own_reply = True
-        self._reply_has_calls = any(block.type == "tool_use" for block in blocks)
+        self._requests.begin(numbers[-1], ids[-1], last.requestId, prompts[-1])
+        self._current_reply = self._skimmed_reply = numbers[-1]
+        self._ended_reply = numbers[-1] if last.message.stop_reason else None
+        self._answer = ""
+        self._has_own_reply = self._reply_has_calls = True
         self._request_digest = self._answered_at = None
         self._searches = 0
         like = ev.TokensSpent(self.thread, 0, ev.Tokens(), model, provider=provider, terms=usages[0].terms())
-        return [RequestRun(self.thread, times[-1], like, times, uncached, read, written, output, long_written)]
+        ends = [at for line, at in zip(run.replies[-2:], times[-2:], strict=True) if line.message.stop_reason]
+        requests = RequestRun(self.thread, times[-1], like, times, uncached, read, written, output, long_written)
+        return [requests, *(ev.RequestEnded(self.thread, at) for at in ends)]
+
+    def end(self, at: float, outcome: ev.Outcome, reason: str = "", error: str = "", *signs: object) -> list[ev.Event]:
+        """A turn may end with no further reply, and then the words of the last skimmed one are its answer."""
+        if self._last_reply and not self._answer:
+            records = [decode(RECORD, text) for text in self._last_reply]
+            said = [decode(MESSAGE, record.message).text for record in records if record.type == "assistant"]
+            self._answer = "\n".join(filter(None, said))[:MAX_ANSWER_CHARS]
+        self._last_reply = []
+        return super().end(at, outcome, reason, error, *signs)
+
+    def _spent(self, message: Message, reply: int, at: float) -> list[ev.Event]:
+        if reply != self._skimmed_reply:
+            self._last_reply = []
+        return super()._spent(message, reply, at)
 
     def assistant(self, record: Record, at: float) -> list[ev.Event]:
         """A line of an earlier step can only be a repeat. The reader cannot tell, since it has not seen the first."""
-        if record.uuid and self._has_own_reply:
+        if record.uuid and self._has_own_reply and b'"end_turn"' not in bytes(record.message):
             message = decode(MESSAGE, record.message)
             if (usage := message.usage) and message.stop_reason in (None, "tool_use"):
                 reply = spend.unique_number(message.id, record.requestId, usage.prompt)
@@ -237,6 +292,14 @@ class _SkimmedConversation(Conversation):
                         self._ledger, reply, self.thread, at, usage, message.model, False, self._provider
                     )
         return super().assistant(record, at)
+
+
+def _goes_on(before: _Line, line: _Line) -> bool:
+    """Says whether a line is certainly of the same request as the one before, with counts that are no smaller."""
+    if not (line.requestId and line.requestId == before.requestId and line.message.usage and before.message.usage):
+        return False
+    usage, earlier = line.message.usage, before.message.usage
+    return usage.prompt == earlier.prompt and not earlier.tokens().beyond(usage.tokens()).total
 
 
 class TranscriptSkimmer(TranscriptReader, Skimmer):
@@ -251,44 +314,26 @@ class TranscriptSkimmer(TranscriptReader, Skimmer):
     def skim(self, block: bytes, skipped: Callable[[Exception], None]) -> list[ev.Event]:
         events: list[ev.Event] = []
         texts = BytesIO(block).readlines()
-        remaining = iter(texts)
-        start = 0
-        while start < len(texts):
-            lines: list[_Line] = []
-            with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                lines.extend(map(_LINE.decode, remaining))
-            end = start + len(lines)
-            events += self._read_steps(lines, texts[start:end], skipped)
-            # This is the line that did not decode, if there is one.
-            events += read_each(self.read, texts[end : end + 1], skipped)
-            start = end + 1
-        return events
-
-    def _read_steps(
-        self, lines: list[_Line], texts: list[bytes], skipped: Callable[[Exception], None]
-    ) -> list[ev.Event]:
-        events: list[ev.Event] = []
         own = self._own
         start = 0
-        while start < len(lines):
-            length, taken = 1, None
+        while start < len(texts):
+            end, taken = start + 1, None
             if own.in_turn and not (own.skips_next_reply or self._lacks_meta or self._titles.waiting):
-                run = own.look_over(lines[start:], self._is_usual)
-                if run.length:
-                    length = run.length
-                    taken = own.take(run)
+                run = own.look_over(texts, start, self._is_usual)
+                if run.end > start:
+                    end = run.end
+                    taken = own.take(run, texts)
             if taken is None:
-                events += read_each(self.read, texts[start : start + length], skipped)
+                events += read_each(self.read, texts[start:end], skipped)
             else:
                 events += taken
-                last = lines[start + length - 1]
-                self._at = parse_time(last.timestamp, self._at)
-                self._last_message = last.uuid or self._last_message
-            start += length
+                self._at = parse_time(run.last_stamp, self._at)
+                self._last_message = _SETTING.decode(texts[end - 1]).uuid or self._last_message
+            start = end
         return events
 
-    def _is_usual(self, line: _Line) -> bool:
-        """Says whether a line is the thread's own, and tells nothing new about where and how the thread runs."""
-        is_inline_child = line.isSidechain and self._own.thread == self._session
-        is_known = (line.cwd, line.gitBranch, line.version) == (self._own.cwd, self._branch, self.version)
-        return is_known and not is_inline_child and line.sessionId in (None, self._session)
+    def _is_usual(self, text: bytes) -> bool:
+        """Says whether a line is of this session, and tells nothing new about where and how that runs."""
+        line = _SETTING.decode(text)
+        is_known = (line.cwd, line.gitBranch or None, line.version) == (self._own.cwd, self._branch, self.version)
+        return is_known and line.sessionId in (None, self._session)

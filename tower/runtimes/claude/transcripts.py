@@ -15,6 +15,7 @@ SIDE_CALLS = "calls.jsonl.record"
 
 _BACKGROUND_HOLD_COST = "`claude -p` gives up on background children 10 minutes after its last turn"
 _HEADLESS = re.compile(rb'"entrypoint"\s*:\s*"sdk-cli"')
+_USUAL_HEAD_BYTES = 1 << 12
 _HEAD_BYTES = 1 << 16
 _FIELD = rb'"%s"\s*:\s*"([^"\\]+)"'
 _TIME = re.compile(_FIELD % b"timestamp")
@@ -56,7 +57,11 @@ def identify(path: Path, runtime: str, home: Path | None = None) -> Log | None:
     """`home` is the folder of the transcript's profile, if the transcript has been moved out of it."""
     plain = plain_path(path)
     with open_log(path) as file:
-        head = file.read(_HEAD_BYTES)
+        head = file.read(_USUAL_HEAD_BYTES)
+        # The first message has the folder, and nothing after that line is needed.
+        folder = _CWD.search(head)
+        if not (folder and head.find(b"\n", folder.end()) > 0 and _TIME.search(head)):
+            head += file.read(_HEAD_BYTES - len(head))
     stamp = _field(_TIME, head)
     if not stamp and len(head) < _HEAD_BYTES:
         # A session that was opened and never used holds only settings.

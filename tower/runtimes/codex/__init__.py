@@ -29,14 +29,10 @@ from tower.runtimes.codex.approvals import AppServerPrompts
 from tower.runtimes.codex.models import CodexModels
 from tower.runtimes.codex.names import ThreadNames
 from tower.runtimes.codex.open_sessions import CodexSessionFinder
-from tower.runtimes.codex.reader import RolloutReader
-from tower.runtimes.codex.skimmer import RolloutSkimmer
-from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
 from tower.runtimes.common import caller, hook_payload, models
 from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.settings import Limit
-from tower.runtimes.common.transcript import FileTranscript
 
 
 class Codex(Runtime):
@@ -80,13 +76,20 @@ class Codex(Runtime):
         return self._names.current()
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
+        from tower.runtimes.codex.reader import RolloutReader
+
         return RolloutReader(log, partial(rollouts.totals_of, self.log_folders()))
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
+        from tower.runtimes.common.transcript import FileTranscript
+
         meta = first_record(log)
         return FileTranscript(log, lambda: CodexTranscriber(log, meta, brief))
 
     def skimmer(self, log: Log, ledger: Ledger) -> Reader:
+        from tower.runtimes.codex.skimmer import RolloutSkimmer
+
         return RolloutSkimmer(log, partial(rollouts.totals_of, self.log_folders()))
 
     def forget(self, thread: str) -> None:

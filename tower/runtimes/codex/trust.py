@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +46,8 @@ class TrustFile:
         self._records = self._parse("is not valid TOML")
 
     def _parse(self, complaint: str) -> dict[str, Any]:
+        import tomllib
+
         try:
             records = tomllib.loads(self._text.removeprefix("\ufeff")).get("hooks", {}).get("state", {})
             return {name: dict(record) for name, record in records.items()}

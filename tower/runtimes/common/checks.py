@@ -27,17 +27,22 @@ _HIDES_STATUS = re.compile(r"[|;\n]|(?<!&)&(?!&)")
 
 def events(thread: str, at: float, script: str, cwd: str, exit_code: int | None) -> list[ev.Event]:
     """Returns the events of a command that has ended: the files that it touched, and its result if it is a check."""
-    if UNEVENTFUL_COMMAND.fullmatch(script):
-        return []
-    found = shell.file_events(thread, at, script, cwd, not exit_code)
-    if _WORTH_PARSING.search(script):
-        is_check, has_own_status = _examine(script)
-        if is_check:
-            found.append(ev.CheckRan(thread, at, line(script), exit_code if has_own_status else None))
+    may_touch_files, check, has_own_status = _outline(script)
+    found = shell.file_events(thread, at, script, cwd, not exit_code) if may_touch_files else []
+    if check:
+        found.append(ev.CheckRan(thread, at, check, exit_code if has_own_status else None))
     return found
 
 
 @lru_cache(maxsize=64)
+def _outline(script: str) -> tuple[bool, str, bool]:
+    """Says whether a script may touch files, gives it as one line if it is a check, and says if its status counts."""
+    if UNEVENTFUL_COMMAND.fullmatch(script):
+        return False, "", False
+    is_check, has_own_status = _examine(script) if _WORTH_PARSING.search(script) else (False, False)
+    return shell.may_touch_files(script), line(script) if is_check else "", has_own_status
+
+
 def _examine(script: str) -> tuple[bool, bool]:
     """Says whether a script holds a check, and whether the script's exit status is that of the check."""
     commands = ([word or "" for word in words] for words in shell.commands(script) or ())

@@ -50,7 +50,7 @@ class Ledger:
         self.disowned: dict[int, Tokens] = {}
         """These requests were marked as copies, and their originals have not been met."""
         self.doubted: set[int] = set()
-        """These requests were counted although their lines look like another thread's. A better claim wins."""
+        """These requests have lines that look like another thread's. A better claim wins."""
         self.look_up: LookUp | None = None
         self._by_owner: dict[str, list[int]] = {}
 

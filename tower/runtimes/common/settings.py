@@ -1,7 +1,6 @@
 """This module reads a runtime's own settings files. Only the keys that a caller asks for ever leave it."""
 
 import json
-import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +28,8 @@ class Setting(NamedTuple):
 
 
 def _parse(path: Path, text: str) -> Any:
+    import tomllib
+
     if path.suffix == ".toml":
         return tomllib.loads(text)
     import json5

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from tower.core import events as ev
@@ -67,9 +66,13 @@ def _takes_script(program: str, flag: str) -> bool:
     return os.path.basename(program) in _SHELLS and re.fullmatch(r"-\w*c", flag) is not None
 
 
+def may_touch_files(command: str) -> bool:
+    return _WORTH_PARSING.search(command) is not None
+
+
 def accesses(command: str, cwd: str, depth: int = 0) -> list[Access]:
     """Returns the accesses in the order of the text, with absolute paths. It follows each `cd`."""
-    if len(command) > _MAX_SCRIPT_CHARS or depth > _MAX_NESTING or not _WORTH_PARSING.search(command):
+    if len(command) > _MAX_SCRIPT_CHARS or depth > _MAX_NESTING or not may_touch_files(command):
         return []
     found: list[Access] = []
     folder: str | None = cwd
@@ -147,6 +150,8 @@ def _inner_script(words: list[str | None]) -> str | None:
 
 @cache
 def _parser() -> Parser:
+    import tree_sitter_bash
+
     return Parser(Language(tree_sitter_bash.language()))
 
 

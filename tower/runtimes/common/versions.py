@@ -1,8 +1,6 @@
 """This module asks a runtime for its version, and makes versions comparable."""
 
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
@@ -11,6 +9,9 @@ _TIMEOUT_S = 60
 
 def installed(program: str, environ: Mapping[str, str], variables: Iterable[str]) -> str:
     """Returns the program's version, or nothing if it gives none. `variables` are those that move its files."""
+    import subprocess
+    import tempfile
+
     try:
         # dsh will not start without its variable, and none of them should write to its real folder for this.
         with tempfile.TemporaryDirectory() as scratch:

@@ -27,9 +27,8 @@ def _real(folder: str) -> str:
     return os.path.join(os.path.realpath(folder), "")
 
 
-def _walk(top: str, mark: str, skipped: Container[str], links: list[str]) -> list[str]:
-    """Returns the files below a folder, and adds the links to other folders to `links`."""
-    found = []
+def _walk(top: str, mark: str, skipped: Container[str], links: list[str]) -> Iterator[str]:
+    """Yields the files below a folder, and adds the links to other folders to `links`."""
     pending = [top]
     while pending:
         try:
@@ -45,5 +44,4 @@ def _walk(top: str, mark: str, skipped: Container[str], links: list[str]) -> lis
                 if entry.name not in skipped:
                     links.append(entry.path)
             elif mark in entry.name:
-                found.append(entry.path)
-    return found
+                yield entry.path

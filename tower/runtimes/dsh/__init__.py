@@ -12,10 +12,7 @@ from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.settings import Limit, Settings
 from tower.runtimes.common.tool_call import ToolCall
-from tower.runtimes.common.transcript import FileTranscript
 from tower.runtimes.dsh import patch_file, sessions, tools
-from tower.runtimes.dsh.reader import SessionLogReader
-from tower.runtimes.dsh.transcriber import DshTranscriber
 
 _EXPORTS = """\
 export const name = "tower"
@@ -78,9 +75,14 @@ class Dsh(PluginRuntime):
         return sessions.identify(path, self.name)
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
+        from tower.runtimes.dsh.reader import SessionLogReader
+
         return SessionLogReader(log)
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        from tower.runtimes.common.transcript import FileTranscript
+        from tower.runtimes.dsh.transcriber import DshTranscriber
+
         return FileTranscript(log, lambda: DshTranscriber(log, brief))
 
     def caveat(self, version: str | None, unknown: int) -> str:

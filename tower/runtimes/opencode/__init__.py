@@ -19,7 +19,6 @@ from tower.runtimes.opencode import limits, process_scan, tools
 from tower.runtimes.opencode.database import SessionDatabase
 from tower.runtimes.opencode.open_sessions import OpenCodeSessionFinder
 from tower.runtimes.opencode.storage import FileStorage
-from tower.runtimes.opencode.transcript import SessionTranscript
 
 _STUB_PATH = Path("plugins", "tower.js")
 _LEGACY_EXPORTS = 'export default tower?.default ?? { id: "tower", server: async () => ({}), setup: async () => {} }\n'
@@ -81,6 +80,8 @@ class OpenCode(PluginRuntime):
         return {session for database in list(self._databases.values()) for session in list(database.sessions)}
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
+        from tower.runtimes.opencode.transcript import SessionTranscript
+
         return SessionTranscript(log, brief)
 
     def describe(self, tool: str, given: Any) -> ToolCall:

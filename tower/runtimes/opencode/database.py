@@ -13,7 +13,6 @@ from tower.core.text import line
 from tower.runtimes.base import Log, TableReader
 from tower.runtimes.common.branches import branch_at
 from tower.runtimes.opencode import connection as db
-from tower.runtimes.opencode.reader import SessionRowReader
 
 _INVISIBLE_CHARACTERS = re.compile("[\u200b-\u200d\u2060\ufeff]")
 _SUBAGENT_SUFFIX = re.compile(r" \(@(.+) subagent\)$")
@@ -75,6 +74,8 @@ class SessionDatabase:
         return str(self._revisions.get(log.key))
 
     def reader(self, log: Log) -> TableReader:
+        from tower.runtimes.opencode.reader import SessionRowReader
+
         return SessionRowReader(self.path, log, partial(self._failed_reads.add, log.key))
 
     def size(self, log: Log) -> int:
