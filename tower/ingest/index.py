@@ -124,8 +124,8 @@ class Claims(NamedTuple):
     last_at: float
 
 
-class Entry(NamedTuple):
-    """An Entry is what the index keeps of one log. A log whose swarm was never asked for has only a header."""
+class IndexEntry(NamedTuple):
+    """An IndexEntry is what the index keeps of one log. A log whose swarm was never asked for has only a header."""
 
     header: Header
     contents: Contents | None = None
@@ -218,7 +218,7 @@ class Index:
         row = self._sql.execute(query, (header.name,)).fetchone()
         return Contents(*map(_unsealed, row)) if row else None
 
-    def store(self, entries: Collection[Entry]) -> None:
+    def store(self, entries: Collection[IndexEntry]) -> None:
         """Adds or replaces entries. An entry without contents keeps those that it had, unless it has no read stamp."""
         if not entries:
             return
@@ -226,7 +226,7 @@ class Index:
             changed = [self._store(entry) for entry in entries]
             self._note_change(any(changed))
 
-    def _store(self, entry: Entry) -> bool:
+    def _store(self, entry: IndexEntry) -> bool:
         """Returns whether the log's claims may have changed."""
         header, contents, claims = entry
         name = header.name

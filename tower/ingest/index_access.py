@@ -9,9 +9,9 @@ from typing import TypeVar
 from tower.core import events as ev
 from tower.core.events import Tokens
 from tower.ingest import packing
-from tower.ingest.index import INDEX_ERRORS, Entry, Header, Index, index_file, with_index
+from tower.ingest.index import INDEX_ERRORS, Header, Index, IndexEntry, index_file, with_index
 from tower.ingest.listing import IndexedLog, database_header, file_header
-from tower.ingest.log_indexer import Job, LogIndexer, identified
+from tower.ingest.log_indexer import IndexJob, LogIndexer, identified
 from tower.ingest.prices import Prices
 from tower.paths import Paths
 from tower.runtimes.base import Database, Log, Runtime
@@ -40,7 +40,7 @@ class IndexAccess:
         self.close()
         self._prices = prices
         self._path = index_file(self._paths, self._runtimes, prices.configured)
-        self._unsaved: list[Entry] = []
+        self._unsaved: list[IndexEntry] = []
 
     def close(self) -> None:
         if self._index:
@@ -103,9 +103,9 @@ class IndexAccess:
     def indexer(self, listed: IndexedLog, log: Log) -> LogIndexer:
         """Starts to index a log. Its copies of requests are told by the logs that were read before it."""
         if listed.runtime.copies_requests:
-            return LogIndexer(Job(listed, self._prices), log, listed.runtime.ledger.consult)
+            return LogIndexer(IndexJob(listed, self._prices), log, listed.runtime.ledger.consult)
         before = self._ask(lambda index: index.contents(listed.header))
-        return LogIndexer(Job(listed, self._prices, before=before), log)
+        return LogIndexer(IndexJob(listed, self._prices, before=before), log)
 
     def add(self, indexer: LogIndexer, runtime: Runtime) -> Header:
         """Keeps the entry of a log that has been indexed, and returns its header."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tower.ingest.index import Entry, Index
+from tower.ingest.index import Index, IndexEntry
 from tower.ingest.listing import IndexedLog, Listing, find_files, find_in_databases
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Indexer:
         self._run([log for log in found if not log.is_identified], since)
         self.listing = Listing(found, self._failures)
         if unused := [log.header for log in self.listing.unused if log.header.read_stamp]:
-            self.index.store([Entry(replace(header, read_stamp="", has_claims=False)) for header in unused])
+            self.index.store([IndexEntry(replace(header, read_stamp="", has_claims=False)) for header in unused])
         self.read(self.listing.written_since(since))
         return self.listing
 
@@ -111,7 +111,7 @@ class Indexer:
             return
         # These take longer to import than it takes to find that nothing has changed.
         from tower.ingest import price_list, workers
-        from tower.ingest.log_indexer import Job, index_log
+        from tower.ingest.log_indexer import IndexJob, index_log
         from tower.ingest.prices import Prices
 
         prices = Prices(self.index.prices)
@@ -120,17 +120,17 @@ class Indexer:
         for log in logs:
             is_wanted = log.modified >= since
             before = self.index.contents(log.header) if is_wanted and log.header.read_stamp else None
-            jobs.append(Job(log, prices, is_wanted, before, with_calls, settlements[log] if settlements else None))
+            jobs.append(IndexJob(log, prices, is_wanted, before, with_calls, settlements[log] if settlements else None))
             sizes.append(_bytes_to_read(log, is_wanted, is_resumed=not (with_calls or settlements)))
         size_of = dict(zip(logs, sizes, strict=True))
         done, total = 0, sum(sizes)
         if total >= workers.PARALLEL_THRESHOLD_BYTES and any(job.is_wanted for job in jobs):
             # Each worker would otherwise load the list for itself.
             price_list.load()
-        entries: list[Entry] = []
+        entries: list[IndexEntry] = []
         for job, outcome in workers.run(index_log, jobs, sizes):
             log = job.log
-            if isinstance(outcome, Entry):
+            if isinstance(outcome, IndexEntry):
                 log.header = outcome.header
                 log.is_identified = True
                 entries.append(outcome)

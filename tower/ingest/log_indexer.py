@@ -15,7 +15,7 @@ from tower.ingest import packing, spend
 from tower.ingest.checkpoint import Checkpoint, LogLedger, Settlement
 from tower.ingest.condenser import Condenser
 from tower.ingest.follower import FileFollower, Follower, TableFollower
-from tower.ingest.index import Claims, Contents, Entry, Header
+from tower.ingest.index import Claims, Contents, Header, IndexEntry
 from tower.ingest.listing import IndexedLog
 from tower.ingest.prices import Prices
 from tower.ingest.tail import CHUNK_BYTES
@@ -33,8 +33,8 @@ _FAILED = "failed"
 _UNSETTLED = -1
 
 
-class Job(NamedTuple):
-    """A Job asks for the entry of one log."""
+class IndexJob(NamedTuple):
+    """An IndexJob asks for the entry of one log."""
 
     log: IndexedLog
     prices: Prices
@@ -46,7 +46,7 @@ class Job(NamedTuple):
     """If this is given, the log is read again under it."""
 
 
-def index_log(job: Job) -> Entry | str:
+def index_log(job: IndexJob) -> IndexEntry | str:
     """Does a job. If there is no entry to store, it returns what is wrong with the file, or else an empty text."""
     listed = job.log
     try:
@@ -55,12 +55,12 @@ def index_log(job: Job) -> Entry | str:
             header = listed.header
             is_final = time.time() - header.modified > _UNIDENTIFIED_RETRY_S
             return (
-                Entry(Header(header.runtime, header.path, header.stamp, header.size, header.modified))
+                IndexEntry(Header(header.runtime, header.path, header.stamp, header.size, header.modified))
                 if is_final
                 else ""
             )
         if not job.is_wanted:
-            return Entry(listed.header)
+            return IndexEntry(listed.header)
         indexer = LogIndexer(job, log)
         try:
             return indexer.finish()
@@ -101,7 +101,7 @@ def identified(header: Header, log: Log) -> Header:
 class LogIndexer:
     """A LogIndexer is one reading of a log for the index. It goes on from the log's checkpoint if that still holds."""
 
-    def __init__(self, job: Job, log: Log, look_up: LookUp | None = None) -> None:
+    def __init__(self, job: IndexJob, log: Log, look_up: LookUp | None = None) -> None:
         """`look_up` names the owners of requests that the index may not know of yet."""
         listed = job.log
         self._listed = listed
@@ -160,12 +160,12 @@ class LogIndexer:
         self._new += events
         return events
 
-    def finish(self) -> Entry:
+    def finish(self) -> IndexEntry:
         for _ in self.steps():
             pass
         return self.entry()
 
-    def entry(self) -> Entry:
+    def entry(self) -> IndexEntry:
         """Makes the entry, after the last step. It raises FileNotFoundError if the log has gone."""
         report = self.follower.last_report
         if report is None:
@@ -199,7 +199,7 @@ class LogIndexer:
             settled_with=_UNSETTLED if self.ledger.settlement else 0,
             spend=Raw(msgpack.encode(spend.by_period(self._condenser.requests))),
         )
-        return Entry(header, contents, Claims(own, held, active_at) if own or held else None)
+        return IndexEntry(header, contents, Claims(own, held, active_at) if own or held else None)
 
 
 def _may_grow_or_is_long(log: IndexedLog) -> bool:
@@ -207,7 +207,7 @@ def _may_grow_or_is_long(log: IndexedLog) -> bool:
     return not log.database and (log.size > CHUNK_BYTES or time.time() - log.modified < _MAY_GROW_S)
 
 
-def _holds(saved: Checkpoint, job: Job, log: Log) -> bool:
+def _holds(saved: Checkpoint, job: IndexJob, log: Log) -> bool:
     """Says whether the job can go on from a checkpoint. The file must be the same one, and must have grown."""
     if job.settlement is not None or (job.with_calls and not saved.calls) or saved.log != log:
         return False

@@ -46,8 +46,8 @@ class RequestColumns(Struct, array_like=True, gc=False):
         return RequestColumns(self.thread, self.model, kept(self.times), *counts, costs, self.doubt)
 
 
-class Spend(NamedTuple):
-    """A Spend is the sum of one thread's requests to one model within one quarter of an hour."""
+class PeriodSpend(NamedTuple):
+    """A PeriodSpend is the sum of one thread's requests to one model within one quarter of an hour."""
 
     thread: str
     runtime: str
@@ -64,7 +64,7 @@ class Spend(NamedTuple):
 
 
 class PeriodSum(Struct, array_like=True, gc=False):
-    """A PeriodSum is a Spend as a log's header holds it."""
+    """A PeriodSum is a PeriodSpend as a log's header holds it."""
 
     thread: str
     model: str | None
@@ -116,7 +116,7 @@ def spenders(header: Header) -> set[str]:
     return {each.thread for each in _SUMS_DECODER.decode(header.spend)}
 
 
-def between(index: Index, listing: Listing, since: float = -inf, until: float = inf) -> list[Spend]:
+def between(index: Index, listing: Listing, since: float = -inf, until: float = inf) -> list[PeriodSpend]:
     """Returns the spend of the requests with `since <= time < until`. The listing must be up to date from `since`."""
     found = []
     for root, logs in listing.swarms.items():
@@ -132,7 +132,7 @@ def between(index: Index, listing: Listing, since: float = -inf, until: float = 
                 sums = by_period(columns.within(since, until) for columns in requests)
             for each in sums:
                 found.append(
-                    Spend(
+                    PeriodSpend(
                         each.thread,
                         header.runtime,
                         folder,
