@@ -18,6 +18,7 @@ from tests.benchmarks import (
     opening,
     plans,
     program_writes,
+    queries,
     replay,
     screen,
     transcript,
@@ -26,6 +27,7 @@ from tests.support.home import TOWER
 
 WHOLE_PROCESS = {
     "listing": listing,
+    "queries": queries,
     "screen": screen,
     "gate": gate,
     "many_files": many_files,

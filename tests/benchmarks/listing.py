@@ -21,7 +21,7 @@ def _ls(home, truth, first):
     return seconds, memory
 
 
-def _ccusage(home, runtime):
+def install_ccusage(home, runtime):
     """Installs ccusage, and returns the command of its native program, without the Node script that launches it."""
     with scratch_home() as installer:
         environment = os.environ | {"HOME": str(installer.path)}
@@ -34,7 +34,7 @@ def _ccusage(home, runtime):
 def _against_ccusage(tower, title, write, runtime):
     with scratch_home(tower) as home:
         truth = write(home.path)
-        ccusage = _ccusage(home, runtime)
+        ccusage = install_ccusage(home, runtime)
         rounds = [(timed(home, *ccusage), _ls(home, truth, True), _ls(home, truth, False)) for _ in range(ROUNDS)]
         stored = sum(file.stat().st_size for file in home.state.rglob("*") if file.is_file())
     assert json.loads(rounds[0][0][2])["totals"]["totalTokens"] == truth.tokens
