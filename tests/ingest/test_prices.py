@@ -1,5 +1,6 @@
 """What a request costs, by its model's spelling, its provider, its terms and its time."""
 
+import threading
 from datetime import datetime
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.logs import Rollout, Transcript, look, rows, usage
 from tests.support.world import World
 from tower.config import Price
 from tower.core import events as ev
+from tower.ingest import price_list
 from tower.ingest.prices import Prices
 from tower.link import documents
 
@@ -166,3 +168,11 @@ def test_a_doubt_about_one_request_among_many_outlasts_the_index(tmp_path, odd, 
         log.reply(str(number), 100_000, "tool_use", counts={"input_tokens": 100_000} | fields, requestId=str(number))
     row = look(tmp_path).rows["s"]
     assert (row.cost, "odd" in row.cost_doubt) == (pytest.approx(usd), True)
+
+
+def test_the_list_is_first_loaded_off_the_event_loop(tmp_path, monkeypatch):
+    load, callers = price_list.load, []
+    monkeypatch.setattr(price_list, "load", lambda: callers.append(threading.current_thread()) or load())
+    Rollout(tmp_path, "t").start().spend("1", 100_000)
+    assert rows(tmp_path)["t"].cost
+    assert callers[0] is not threading.main_thread()

@@ -29,8 +29,8 @@ def written(home):
 
 @pytest.mark.parametrize(("version", "skipped"), [("2.1.200", 1), ("2.1.358", 2), ("2.2.0", 2)])
 def test_claude_codes_bookkeeping_is_skipped_only_if_it_is_of_an_unknown_type_and_not_older(tmp_path, version, skipped):
-    log = Transcript(tmp_path, "s").user("Go.", version=version).line("frame-link", agentId=5).line("relocated")
-    log.line("some-bookkeeping").line("some-speaker", message={"content": "Hello."})
+    log = Transcript(tmp_path, "s").line("some-bookkeeping").user("Go.", version=version)
+    log.line("frame-link", agentId=5).line("relocated").line("some-speaker", message={"content": "Hello."})
     assert rows(tmp_path)["s"].skipped_lines == skipped
 
 
@@ -100,6 +100,21 @@ def test_a_dsh_write_without_diffs_lists_its_file(tmp_path):
         log.add("tool/call", callId=tool, name=tool, arguments=json.dumps({"file_path": f"{tool}.py"}))
         log.add("tool/result", message={"content": [{"toolCallId": tool}]})
     assert written(tmp_path) == ["/shop/edit.py", "/shop/write.py"]
+
+
+def test_dshs_other_and_former_types_of_record_are_read(tmp_path):
+    log = Session(tmp_path, version=1).add("compact/summary", usage={"inputTokens": 7})
+    log.add("tool/code-dispatch", name="write", arguments={"file_path": "tax.py"}, isError=False)
+    for kind in ("deliverables/presented", "developer/message", "model/selection", "team/task", "workspace/changes"):
+        log.add(kind)
+    row = rows(tmp_path)["s"]
+    assert (row.tokens.total, row.skipped_lines, row.files[0].path) == (7, 0, "/shop/tax.py")
+
+
+def test_a_null_in_a_block_does_not_cost_the_reply(tmp_path):
+    Transcript(tmp_path, "s").user("Go.").reply("1", 7, blocks=[{"type": "text", "text": "Done.", "id": None}])
+    row = rows(tmp_path)["s"]
+    assert (row.state, row.tokens.total, row.skipped_lines) == ("done", 7, 0)
 
 
 def test_a_models_own_allowance_does_not_hide_the_plans(tmp_path):

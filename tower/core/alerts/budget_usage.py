@@ -104,5 +104,5 @@ def _warnings(account: AccountStatus, usages: list[BudgetUsage], threads: list[T
         yield Alert("budget", account.top, words, account.order.placed_at or at, about="prices")
     doubts = sorted({thread.cost_doubt for thread in threads if thread.cost_doubt})
     if "usd" in account.caps and doubts:
-        words = f"the cost budget counts an estimate, which may be too low: {line(listing(doubts, 2), 300)}"
+        words = f"{line(listing(doubts, 2), 300)}, so the cost budget counts an estimate, which may be too low"
         yield Alert("budget", account.top, words, account.order.placed_at or at, about="estimates")

@@ -149,8 +149,10 @@ class TranscriptReader:
 
     def _is_older_bookkeeping(self, record: Record) -> bool:
         """Such a record names its session, and is no part of the conversation."""
-        is_older = () < numbers(self.version or "") < _TYPES_LISTED_FOR
-        return is_older and record.sessionId is not None and bytes(record.message) == b"null"
+        if record.sessionId is None or bytes(record.message) != b"null":
+            return False
+        # A transcript can begin with such records, before any line has named the version.
+        return () < numbers(self.version or transcripts.first_version(self._log.path)) < _TYPES_LISTED_FOR
 
     def _system(self, record: Record) -> list[ev.Event]:
         if record.subtype == "api_error":

@@ -21,6 +21,7 @@ _FIELD = rb'"%s"\s*:\s*"([^"\\]+)"'
 _TIME = re.compile(_FIELD % b"timestamp")
 _SESSION = re.compile(_FIELD % b"sessionId")
 _CWD = re.compile(_FIELD % b"cwd")
+_VERSION = re.compile(_FIELD % b"version")
 _TEAM = re.compile(_FIELD % b"teamName")
 _TEAMMATE = re.compile(_FIELD % b"agentName")
 _NAME_IN_AGENT_ID = re.compile(r"a(\w[\w-]*)-[0-9a-f]{6,}")
@@ -87,6 +88,12 @@ def identify(path: Path, runtime: str, home: Path | None = None) -> Log | None:
 
 def _meta_file(path: Path) -> Path:
     return beside(path, plain_path(path).with_suffix(".meta.json"))
+
+
+def first_version(path: Path) -> str:
+    with suppress(*READ_ERRORS), open_log(path) as file:
+        return _field(_VERSION, file.read(_HEAD_BYTES))
+    return ""
 
 
 def session_of(log: Log) -> str:

@@ -19,7 +19,10 @@ _type_info = cache(inspect.type_info)
 
 
 def mended(record: Any, shape: Any) -> Any:
-    """Returns a decoded JSON value in which each field that `shape` declares as a Count or as Dollars is valid."""
+    """Returns a decoded JSON value in which each field that `shape` declares as a Count or as Dollars is valid.
+
+    A field that is null is left out.
+    """
     return _mended(record, _type_info(shape))
 
 
@@ -31,8 +34,10 @@ def _mended(value: Any, kind: inspect.Type) -> Any:
         case inspect.FloatType(ge=0):
             return _amount(value)
         case inspect.StructType() if isinstance(value, dict):
-            present = [field for field in kind.fields if field.encode_name in value]
-            return value | {field.encode_name: _mended(value[field.encode_name], field.type) for field in present}
+            # Relays send null for a field that they mean to leave out.
+            given = {name: inner for name, inner in value.items() if inner is not None}
+            present = [field for field in kind.fields if field.encode_name in given]
+            return given | {field.encode_name: _mended(given[field.encode_name], field.type) for field in present}
         case inspect.ListType() if isinstance(value, list):
             return [_mended(item, kind.item_type) for item in value]
         case inspect.UnionType():

@@ -20,9 +20,10 @@ from tower.runtimes.dsh.records import ATTEMPT, FIELDS, MESSAGE, META, RECORD, R
 
 _KNOWN_TYPE_PREFIXES = frozenset(
     {
-        "agent", "agent-preset", "approval", "assistant", "command", "compaction", "feedback", "goal", "hook", "job",
-        "llm", "permission", "plan", "request", "sandbox", "schedule", "session", "session-log-deepseek", "step",
-        "subagent", "system", "todo", "tool", "tool-workflow", "turn", "user", "web", "working-directory",
+        "agent", "agent-preset", "approval", "assistant", "command", "compact", "compaction", "deliverables",
+        "developer", "feedback", "goal", "hook", "image", "job", "llm", "mode", "model", "permission", "plan",
+        "request", "sandbox", "schedule", "session", "session-log-deepseek", "steering", "step", "subagent", "system",
+        "team", "todo", "tool", "tool-workflow", "turn", "user", "web", "working-directory", "workspace",
     }
 )  # fmt: skip
 _OUTCOMES: dict[str, tuple[ev.Outcome, str]] = {
@@ -62,6 +63,7 @@ class SessionLogReader:
             "llm/retry": self._retry,
             "tool/call": self._call,
             "tool/ptc-dispatch": self._scripted_call,
+            "tool/code-dispatch": self._scripted_call,
             "job/settled": self._job_settled,
             "approval/asked": self._approval,
             "approval/decided": self._decision,
@@ -106,7 +108,7 @@ class SessionLogReader:
                 self._model = text_at(reply.message.source, "model") or self._model
                 spent = self._spent(reply.usage, self._model, side=False)
                 return [*spent, ev.RequestEnded(self._thread, self._at), *self._spawns(reply.message.content)]
-            case "compaction/summary":
+            case "compaction/summary" | "compact/summary":
                 reply = decode(REPLY, data)
                 return self._spent(reply.usage, reply.model or self._model, side=True)
             case "assistant/attempt":

@@ -44,7 +44,7 @@ class DshTranscriber:
                 thoughts = "" if self._brief else "\n".join(block.text for block in blocks if block.type == "reasoning")
                 said = "\n".join(block.text for block in blocks if block.type == "text")
                 return entries.words(self._at, "thought", thoughts) + entries.words(self._at, "said", said)
-            case "tool/call" | "tool/ptc-dispatch":
+            case "tool/call" | "tool/ptc-dispatch" | "tool/code-dispatch":
                 return [self._call(decode(FIELDS, record.data))]
             case "tool/result" if not self._brief:
                 return [self._result(decode(FIELDS, record.data)["message"])]
