@@ -63,7 +63,7 @@ def test_from_the_screen_one_child_gets_a_message_and_a_later_child_another_mode
     assert (agent.other_model in usual, agent.other_model in chosen) == (False, True)
 
 
-@on("Claude", *outside_ci("Codex", "OpenCode", "OpenCode2"))
+@on("Claude", *outside_ci("Codex", "CodexAlone", "OpenCode", "OpenCode2"))
 def test_a_reply_starts_the_next_turn_of_an_idle_session_whose_pane_says_why_it_is_held(agent, home):
     model = agent.model
     home.tower("attach", agent.name, "--yes")

@@ -47,8 +47,8 @@ def describe(changes: Sequence[HookChange]) -> list[str]:
         return []
     lines = [*(f"{change.runtime.title}: {change.summary}" for change in changes), ""]
     for change in changes:
-        for edit in change.edits:
-            lines.append(f"{change.runtime.title}: {_verb(edit)} {edit.path}")
+        for path, edit in {edit.part_of or edit.path: edit for edit in change.edits}.items():
+            lines.append(f"{change.runtime.title}: {_verb(edit)} {path}")
             lines += [f"  {summary}" for summary in edit.summary]
     return lines
 

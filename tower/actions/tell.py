@@ -56,8 +56,8 @@ def _is_killed(thread: Thread, snapshot: Snapshot) -> bool:
     return bool(covering(of_kind(snapshot.orders, Kill), snapshot.tree, thread))
 
 
-def takes_direct_call(thread: Thread, message: AgentMessage, snapshot: Snapshot) -> bool:
-    if thread.frozen or not thread.direct or not _will_go_on(thread, snapshot):
+def takes_direct_call(thread: Thread, message: AgentMessage, snapshot: Snapshot, runtime: Runtime) -> bool:
+    if thread.frozen or not runtime.can_tell(thread) or not _will_go_on(thread, snapshot):
         return False
     # Only the operator's word starts a turn.
     return thread.in_turn or message.sender == "operator"

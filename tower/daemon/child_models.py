@@ -6,7 +6,6 @@ from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.host.monitor import Monitor
 from tower.runtimes.base import ModelChoice
-from tower.system.processes import LocalMachine
 
 _BROAD_SCOPES = ("model", "provider", "all")
 """These come after every subtree, the narrowest first."""
@@ -47,4 +46,4 @@ async def _choose(order: ChildModel, parent: Thread, monitor: Monitor) -> ModelC
     if parent.process is None:
         # The process knows the models, and a session that has only just begun has not been matched to one yet.
         await monitor.processes.check()
-    return await monitor.runtimes[parent.runtime].child_model(order.model, parent, LocalMachine())
+    return await monitor.runtimes[parent.runtime].child_model(order.model, parent)

@@ -25,8 +25,8 @@ from tower.store.database import Store
 
 _GRACE_S = 5.0
 """A log shows a thread's end before its last hook has run, and a spawn's row can go before its child appears."""
-_RETRY_S = 5.0
-"""A direct call that has failed is made again after this long, or as soon as its thread begins or ends a turn."""
+_LOCK_TIMEOUT_S = 2.0
+"""A hook, or a daemon that is stopping, waits this long for a direct call that is under way."""
 _REPLY_TIMEOUT_S = 2.0
 """The reply to the operator waits this long for the direct calls, and for an idle session to take its message."""
 
@@ -43,7 +43,8 @@ class MessageService:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         """A route holds its thread's lock while it carries messages, so that no other takes the same ones."""
         self._direct_calls: set[asyncio.Task[None]] = set()
-        self._called_at: dict[tuple[str, bool], float] = {}
+        self._tried_in: dict[str, tuple[int, bool]] = {}
+        """A direct call that was refused is made again when its thread has begun or ended a turn."""
         self._stranded_at: dict[str, float] = {}
         self._unsaved: dict[str, AgentMessage] = {}
         self._saving = asyncio.Lock()
@@ -98,15 +99,21 @@ class MessageService:
             self._readdress()
         if not self._tree.waiting_messages(thread):
             return ""
-        async with self._lock(thread.id):
-            batch = self._next_batch(thread)
-            # The store hears of it first. Otherwise a crash just after the answer would have it sent again.
-            await self._settle_as_delivered(batch)
-            if is_connected():
-                return messages.wording(batch)
-            self._put(batch)
-            await self._save()
+        lock = self._lock(thread.id)
+        try:
+            await asyncio.wait_for(lock.acquire(), _LOCK_TIMEOUT_S)
+        except TimeoutError:
             return ""
+        try:
+            batch = self._next_batch(thread)
+            await self._store_as_delivered(batch)
+            if not is_connected():
+                await self._store_as_waiting(batch)
+                return ""
+            self._put([message.settled("delivered", time.time()) for message in batch])
+            return messages.wording(batch)
+        finally:
+            lock.release()
 
     def has_work(self) -> bool:
         return bool(self._unsaved or self._tree.messages.waiting())
@@ -122,8 +129,9 @@ class MessageService:
         await self._save()
 
     async def flush(self) -> None:
-        """Lets the direct calls end, since a later daemon could not tell whether one had worked."""
-        await asyncio.gather(*self._direct_calls, return_exceptions=True)
+        """Lets the direct calls end, since a later daemon would take a refused one for delivered."""
+        if self._direct_calls:
+            await asyncio.wait(self._direct_calls, timeout=_LOCK_TIMEOUT_S)
         await self._save()
 
     def _readdress(self) -> None:
@@ -145,18 +153,18 @@ class MessageService:
 
     def _call_directly(self) -> list[asyncio.Task[None]]:
         """Starts a call for each thread that has a message and can be reached, and returns those calls."""
-        now = time.monotonic()
-        self._called_at = {key: at for key, at in self._called_at.items() if now - at < _RETRY_S}
         snapshot = self._monitor.snapshot()
         held = self._held_requests()
+        waiting = self._tree.messages.waiting()
+        self._tried_in = {each.id: self._tried_in[each.id] for each in waiting if each.id in self._tried_in}
         due: dict[Thread, None] = {}
-        for message in self._tree.messages.waiting():
+        for message in waiting:
             thread = self._tree.threads.get(message.thread)
             # A held hook comes before the next request, which a direct call would miss.
-            if thread is None or held.get(thread.id) or (message.id, thread.in_turn) in self._called_at:
+            if thread is None or held.get(thread.id) or self._tried_in.get(message.id) == _phase(thread):
                 continue
-            if tell.takes_direct_call(thread, message, snapshot):
-                self._called_at[message.id, thread.in_turn] = now
+            if tell.takes_direct_call(thread, message, snapshot, self._monitor.runtimes[thread.runtime]):
+                self._tried_in[message.id] = _phase(thread)
                 due[thread] = None
         calls = [asyncio.create_task(self._call(thread)) for thread in due]
         for call in calls:
@@ -165,10 +173,20 @@ class MessageService:
         return calls
 
     async def _call(self, thread: Thread) -> None:
+        runtime = self._monitor.runtimes[thread.runtime]
         async with self._lock(thread.id):
-            batch = self._next_batch(thread)
-            if batch and await self._monitor.runtimes[thread.runtime].tell(thread, messages.wording(batch)):
-                await self._settle_as_delivered(batch)
+            while batch := self._next_batch(thread):
+                await self._store_as_delivered(batch)
+                outcome = await runtime.tell(thread, messages.wording(batch))
+                if outcome == "refused":
+                    await self._store_as_waiting(batch)
+                    return
+                if outcome == "taken":
+                    self._put([message.settled("delivered", time.time()) for message in batch])
+                else:
+                    doubt = f"{runtime.title} did not answer in time, so it may have arrived or not"
+                    self._put([message.settled("undeliverable", time.time(), doubt) for message in batch])
+        await self._save()
 
     def _next_batch(self, thread: Thread) -> list[AgentMessage]:
         batch = messages.first_batch(self._tree.waiting_messages(thread))
@@ -177,8 +195,13 @@ class MessageService:
     def _lock(self, thread: str) -> asyncio.Lock:
         return self._locks.setdefault(thread, asyncio.Lock())
 
-    async def _settle_as_delivered(self, batch: Sequence[AgentMessage]) -> None:
-        self._put([message.settled("delivered", time.time()) for message in batch])
+    async def _store_as_delivered(self, batch: Sequence[AgentMessage]) -> None:
+        """This comes before a handover. Otherwise a crash just after it would have the messages sent again."""
+        self._unsaved.update((message.id, message.settled("delivered", time.time())) for message in batch)
+        await self._save()
+
+    async def _store_as_waiting(self, batch: Sequence[AgentMessage]) -> None:
+        self._unsaved.update((message.id, message) for message in batch)
         await self._save()
 
     def _put(self, changed: Sequence[AgentMessage]) -> None:
@@ -201,6 +224,10 @@ class MessageService:
             for message in saving:
                 if self._unsaved[message.id] is message:
                     del self._unsaved[message.id]
+
+
+def _phase(thread: Thread) -> tuple[int, bool]:
+    return len(thread.lives), thread.in_turn
 
 
 def _new(thread: str, text: str, sender: Sender) -> AgentMessage:

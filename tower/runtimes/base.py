@@ -156,6 +156,10 @@ class HookAnswer(NamedTuple):
     """This is for the person at the thread's pane."""
 
 
+Handover = Literal["taken", "refused", "unknown"]
+"""A Handover is the outcome of giving a text to a runtime directly. Only a refused text may be given again."""
+
+
 class ModelChoice(NamedTuple):
     """A ModelChoice is a model under the name that a runtime takes. It is empty if the runtime cannot use the model."""
 
@@ -528,18 +532,19 @@ class Runtime(ABC):
         """
         return False
 
-    async def tell(self, thread: Thread, text: str) -> bool:
-        """Adds a text to the turn of a thread that can be reached directly, or starts a turn with it.
+    def can_tell(self, thread: Thread) -> bool:
+        """Says whether a text may reach the thread outside its hooks."""
+        return thread.direct
 
-        Returns whether that worked. If it did not, the thread must not have got the text.
-        """
-        return False
+    async def tell(self, thread: Thread, text: str) -> Handover:
+        """Adds a text to the thread's turn, or starts a turn with it."""
+        return "refused"
 
     def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
         """Returns, by id, those of the threads that a message may reach late or never, each with the cause and cure."""
         return {}
 
-    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+    async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
         """Says what a child of this thread would use for the model that the operator has named."""
         return ModelChoice("", f"{self.title} does not let tower choose a model")
 

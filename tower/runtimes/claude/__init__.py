@@ -201,7 +201,7 @@ class Claude(Runtime):
     async def show(self, session: Thread, notice: PaneNotice) -> None:
         await asyncio.to_thread(mod.leave_notice, self.launcher, session.id, notice)
 
-    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+    async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
         family = next((name for name in _MODEL_FAMILIES if name in wanted.casefold()), None)
         if family is None:
             return ModelChoice("", f"{self.title} has no model {wanted}: a child takes {', '.join(_MODEL_FAMILIES)}")

@@ -13,6 +13,7 @@ from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.runtimes.base import (
     Edit,
+    Handover,
     HookCall,
     Log,
     Machine,
@@ -26,9 +27,9 @@ from tower.runtimes.base import (
 )
 from tower.runtimes.codex import appserver, ephemeral, hooks, limits, permissions, rollouts, trust
 from tower.runtimes.codex.approvals import AppServerPrompts
-from tower.runtimes.codex.models import CodexModels
 from tower.runtimes.codex.names import ThreadNames
 from tower.runtimes.codex.open_sessions import CodexSessionFinder
+from tower.runtimes.codex.program import CodexProgram
 from tower.runtimes.common import caller, hook_payload, models
 from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.ledger import Ledger
@@ -44,7 +45,7 @@ class Codex(Runtime):
     tested = ("0.177.3",)
     thread_variable = "CODEX_THREAD_ID"
     loads_hooks_live = False
-    cannot = ("start the next turn of an idle `codex --no-daemon`: a reply goes with the next prompt typed there",)
+    cannot = ("add a message to a request that is already held: it arrives with the next one",)
     answer_takes_reason = False
     home_in_shell = "${CODEX_HOME:-$HOME/.codex}"
     archivable = True
@@ -58,7 +59,7 @@ class Codex(Runtime):
         self._socket = self.home / "app-server-control" / "app-server-control.sock"
         self._session_finder = CodexSessionFinder()
         self._names = ThreadNames(self.home / "session_index.jsonl")
-        self._models = CodexModels(environ)
+        self._program = CodexProgram(environ)
         self._translator = hooks.CodexHookTranslator()
         self._prompts = AppServerPrompts(self._socket)
         self._default_provider: str | None = None
@@ -99,6 +100,8 @@ class Codex(Runtime):
         locks = self.home / "thread-writer-locks"
         holders = machine.holders([locks, self.home / "sessions"])
         server = machine.socket_owner(self._socket) if holders else None
+        if holders and self._program.path is None:
+            self._program.learn_path(machine.command(holders[0][1]))
         process_scan = ProcessScan(complete=locks.is_dir(), by_swarm=False)
         for path, pid in holders:
             thread = path.stem if path.suffix == ".lock" else rollouts.thread_in_name(path)
@@ -190,28 +193,31 @@ class Codex(Runtime):
                 return stopped is not None
         return False
 
-    async def tell(self, thread: Thread, text: str) -> bool:
-        """A child of version 2 refuses both calls, and so is reached by its hooks."""
+    def can_tell(self, thread: Thread) -> bool:
+        return thread.direct or (thread.client is not None and not thread.in_turn)
+
+    async def tell(self, thread: Thread, text: str) -> Handover:
+        """A child of version 2 refuses the app-server's calls, and so is reached by its hooks."""
+        if not thread.direct:
+            return await self._program.queue(thread.id, text)
         said = [{"type": "text", "text": text}]
+        outcome: Handover = "refused"
         with suppress(appserver.AppServerError):
             async with appserver.connect(self._socket) as server:
-                if not thread.in_turn:
-                    return await server.call("turn/start", threadId=thread.id, input=said) is not None
-                turn = await server.current_turn(thread.id)
-                return await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said) is not None
-        return False
+                turn = await server.current_turn(thread.id) if thread.in_turn else None
+                outcome = "unknown"
+                if turn:
+                    result = await server.call("turn/steer", threadId=thread.id, expectedTurnId=turn, input=said)
+                else:
+                    result = await server.call("turn/start", threadId=thread.id, input=said)
+                outcome = "refused" if result is None else "taken"
+        return outcome
 
     def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
-        is_outdated = bool(self.missing_until_attach())
-        caveats = {}
-        for thread in threads:
-            if thread.direct and thread.parent is None:
-                continue
-            if is_outdated:
-                caveats[thread.id] = "it arrives only with a tool call, until you run `tower attach codex` again"
-            elif not (thread.in_turn or thread.direct):
-                caveats[thread.id] = "outside Codex's shared server, it goes with the next prompt that you type there"
-        return caveats
+        if not self.missing_until_attach():
+            return {}
+        words = "it arrives only with a tool call, until you run `tower attach codex` again"
+        return {thread.id: words for thread in threads if thread.parent or not self.can_tell(thread)}
 
     def missing_until_attach(self) -> str:
         with suppress(TowerError):
@@ -219,8 +225,8 @@ class Codex(Runtime):
                 return "a message cannot reach a child in its last reply, and a held thread's pane does not say so"
         return ""
 
-    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
-        offered = await self._models.names(machine.command(parent.process.pid) if parent.process else None)
+    async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
+        offered = await self._program.models()
         if not offered:
             return ModelChoice(wanted, "Codex did not list its models. If it lacks this one, its spawns will fail")
         return models.choose(wanted, offered, self.title)

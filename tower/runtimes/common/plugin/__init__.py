@@ -16,7 +16,7 @@ from tower.core.text import line, prose
 from tower.core.thread import Thread
 from tower.core.tickets import KILLED
 from tower.core.tree import Tree
-from tower.runtimes.base import PANE_NOTICE_LIFE_S, Edit, HookCall, Machine, ModelChoice, PaneNotice, Runtime
+from tower.runtimes.base import PANE_NOTICE_LIFE_S, Edit, Handover, HookCall, ModelChoice, PaneNotice, Runtime
 from tower.runtimes.common import models
 from tower.runtimes.common.hook_file import read_text
 from tower.runtimes.common.plugin import hooks
@@ -26,7 +26,8 @@ from tower.runtimes.common.tool_call import ToolCall
 
 _STUB_SIGNATURE = "// Written by `tower attach`; `tower detach` removes it.\n"
 _ACTION_TIMEOUT_S = 10.0
-_MODELS_TIMEOUT_S = 4.0
+_TELL_TIMEOUT_S = 60.0
+_MODELS_TIMEOUT_S = 10.0
 _SHOW_TIMEOUT_S = 0.5
 
 
@@ -100,8 +101,14 @@ class PluginRuntime(Runtime):
     async def interrupt(self, thread: Thread, advice: str) -> bool:
         return await self._command(thread, "interrupt", thread=thread.id, reason=KILLED, advice=advice)
 
-    async def tell(self, thread: Thread, text: str) -> bool:
-        return await self._command(thread, "tell", thread=thread.id, text=text)
+    async def tell(self, thread: Thread, text: str) -> Handover:
+        if thread.process is None:
+            return "refused"
+        reply = await self.plugins.command(thread.process.pid, "tell", _TELL_TIMEOUT_S, thread=thread.id, text=text)
+        if reply is None:
+            # A process that is only busy will still carry the command out.
+            return "unknown"
+        return "taken" if reply.done else "refused"
 
     def message_caveats(self, threads: Sequence[Thread]) -> dict[str, str]:
         words = f"its {self.title} runs the plugin of an earlier tower, so it may not arrive until you restart that"
@@ -109,7 +116,7 @@ class PluginRuntime(Runtime):
             thread.id: words for thread in threads if thread.process and self.plugins.is_outdated(thread.process.pid)
         }
 
-    async def child_model(self, wanted: str, parent: Thread, machine: Machine) -> ModelChoice:
+    async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
         pid = parent.process.pid if parent.process else None
         reply = await self.plugins.command(pid, "models", _MODELS_TIMEOUT_S, thread=parent.id) if pid else None
         if reply is None or reply.models is None:
