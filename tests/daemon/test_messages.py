@@ -10,9 +10,12 @@ import pytest
 
 from tests.support.home import until
 from tests.support.hooks import hook, orders
-from tests.support.logs import Rollout
+from tests.support.logs import Rollout, observe
 from tests.support.paths import FORMATS
+from tower.core import events as ev
 from tower.core.messages import MAX_BYTES
+from tower.daemon.messages import MessageService
+from tower.host.changes import Observed
 from tower.runtimes.codex.hooks import MESSAGE_EVENTS
 from tower.store import exports
 from tower.store.database import Store
@@ -116,3 +119,34 @@ def test_a_database_of_the_second_format_keeps_its_orders_and_takes_messages(hom
     home.tower("tell", "t", "Hello.")
     assert [kind for kind, _, _ in orders(home)] == ["waves", "throttle", "budget", "tools", "guard"]
     assert stored(home) == [("Hello.", "waiting")]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "state", "by_hook"),
+    [("taken", "delivered", False), ("unknown", "undeliverable", False), ("refused", "delivered", True)],
+)
+def test_a_hook_that_races_a_direct_call_gets_only_a_refused_text(tmp_path, monkeypatch, outcome, state, by_hook):
+    monkeypatch.setattr("tower.daemon.messages._LOCK_TIMEOUT_S", 60)
+    Rollout(tmp_path, "t", time.time() - 5).start()
+    monitor = observe(tmp_path)
+    monitor.driver.apply(Observed([ev.ProcessFound("t", time.time(), ev.Process(1, 0), direct=True)]))
+    store = Store(tmp_path / "tower.db")
+    service = MessageService(monitor, store, dict)
+    hooks = []
+
+    async def tell(thread, text):
+        assert [message.state for message in await store.load_messages()] == ["delivered"]
+        hooks.append(asyncio.create_task(service.take(thread, lambda: True)))
+        await asyncio.sleep(0)
+        return outcome
+
+    async def race():
+        await service.tell("t", "Keep it.", alone=False)
+        await service.flush()
+        said = await asyncio.gather(*hooks)
+        await service.follow()
+        return said, await store.load_messages()
+
+    monitor.runtimes["codex"].tell = tell
+    (said,), (kept,) = asyncio.run(race())
+    assert ("Keep it." in said, kept.state, len(hooks)) == (by_hook, state, 1)
