@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from tower.core.events import Tokens
+from tower.core.messages import MARK, unwrapped
 from tower.paths import Paths
 
 Script = Callable[["SimulatedAgent"], Awaitable[str]]
@@ -26,16 +27,24 @@ def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def _message_in(answer: dict[str, Any]) -> str:
+    """Returns the text that a hook's answer has for the model."""
+    if answer.get("decision") == "block" and "continue" not in answer:
+        return str(answer["reason"])
+    return str(answer.get("hookSpecificOutput", {}).get("additionalContext", ""))
+
+
 class SimulatedAgent(ABC):
     """A SimulatedAgent is a thread that follows a script. It writes its log and calls its hooks as a real one does."""
 
     runtime: ClassVar[str]
 
-    def __init__(self, home: Path, name: str = "", parent: Self | None = None) -> None:
+    def __init__(self, home: Path, name: str, parent: Self | None = None, project: str = "shop") -> None:
+        """The name of a root is its title."""
         self.home = home
         self.name = name
         self.parent = parent
-        self.project = home / "shop"
+        self.project: Path = parent.project if parent else home / project
         self.id = str(uuid.uuid4())
         self.root: SimulatedAgent = parent.root if parent else self
         self.random = random.Random(name)
@@ -43,12 +52,15 @@ class SimulatedAgent(ABC):
         self.log.parent.mkdir(parents=True, exist_ok=True)
         self._context_tokens = 0
         self._requests = 0
+        self._words: list[str] = []
+        self.has_been_told = False
+        """The operator has sent it a message."""
 
     @abstractmethod
     def log_path(self) -> Path: ...
 
     @abstractmethod
-    async def run_turn(self, script: Script, task: str = "") -> None:
+    async def run_turn(self, script: Script, task: str) -> None:
         """Runs the script as one whole turn, from the task to the final answer."""
 
     @abstractmethod
@@ -60,8 +72,26 @@ class SimulatedAgent(ABC):
         """Takes one step that writes a file of the project."""
 
     @abstractmethod
+    async def extend(self, name: str, lines: str) -> None:
+        """Takes one step that adds lines at the end of a file of the project."""
+
+    @abstractmethod
     async def delegate(self, tasks: dict[str, tuple[str, Script]]) -> None:
         """Spawns a child for each name, and waits for all."""
+
+    def say(self, words: str) -> None:
+        """Has the next reply begin with these words."""
+        self._words.append(words)
+
+    def take_words(self) -> str:
+        words = "\n\n".join(self._words)
+        self._words.clear()
+        return words
+
+    def hear(self, message: str) -> None:
+        """Takes a text that tower has passed on. A script cannot understand it, and so only repeats it."""
+        self.has_been_told = True
+        self.say(f"Understood, I will go by this:\n\n> {unwrapped(message).removeprefix(MARK)}")
 
     def append(self, record: dict[str, Any]) -> None:
         with self.log.open("a") as log:
@@ -75,15 +105,29 @@ class SimulatedAgent(ABC):
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec("/bin/sh", launcher, stdin=pipe, stdout=pipe, stderr=pipe)
         answer, _ = await process.communicate(json.dumps(payload).encode())
-        return dict(json.loads(answer or b"{}"))
+        decoded = dict(json.loads(answer or b"{}"))
+        if message := _message_in(decoded):
+            self.hear(message)
+        return decoded
 
-    async def shell(self, script: str, **variables: str) -> int:
+    async def finish(self, answer: str, reply: Callable[[str], Awaitable[None]]) -> str:
+        """Gives the final answer through `reply`, and again while the stop hook brings a message. Returns the last."""
+        self.say(answer)
+        while True:
+            words = self.take_words()
+            await reply(words)
+            if not _message_in(await self.hook("SubagentStop" if self.parent else "Stop")):
+                return words
+
+    async def shell(self, script: str, **variables: str) -> tuple[int, str]:
+        """Returns the exit code and the output."""
         process = await asyncio.create_subprocess_exec(
             "/bin/sh", "-c", script,
             cwd=self.project, env={**os.environ, **variables}, stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.DEVNULL, start_new_session=True,
+            stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, start_new_session=True,
         )  # fmt: skip
-        return await process.wait()
+        output, _ = await process.communicate()
+        return abs(await process.wait()), output.decode()
 
     async def simulate_request(self) -> Tokens:
         """Waits as long as a model request might take, and returns the tokens that it might use."""

@@ -24,8 +24,14 @@ _PROJECT_FILES = {
     "README.md": "# shop\n",
     "package.json": "{}\n",
 }
-_COMMAND_DURATIONS_S = {"pytest": 9, "npm": 4, "make": 3}
-"""The agents' commands are replaced by scripts that only sleep for this long."""
+_PROJECTS = "shop", "billing"
+_COMMANDS = {
+    "pytest": 'sleep 6; echo "$1 ............ [100%]"; echo "12 passed in 5.84s"',
+    "npm": 'sleep 4; echo "checked 212 packages"',
+    "make": 'sleep 3; echo "$1: done"',
+}
+"""The agents' commands are replaced by these scripts."""
+_RUNTIMES = ["claude", "codex"]
 
 
 def environment(home: Path) -> dict[str, str]:
@@ -54,15 +60,17 @@ def running_demo() -> Iterator[dict[str, str]]:
         yield environment(home)
 
 
-def supervise(home: Path, runtimes: list[str]) -> None:
-    """Starts the daemon and one simulated process for each runtime, and removes everything when the input closes."""
+def supervise(home: Path, sessions: list[str]) -> None:
+    """Starts the daemon and one simulated process for each session, and removes everything when the input closes."""
     from tower.system import processes, signals
 
     started = []
     try:
-        _create_project(home)
-        asyncio.run(_attach(runtimes))
-        started = [spawn(home, runtime) for runtime in runtimes]
+        _create_commands(home / "bin")
+        for name in _PROJECTS:
+            _create_project(home / name)
+        asyncio.run(_attach(_RUNTIMES))
+        started = [spawn(home, *session.split()) for session in sessions]
         print("ready", flush=True)
         sys.stdin.read()
     finally:
@@ -76,21 +84,26 @@ def supervise(home: Path, runtimes: list[str]) -> None:
         shutil.rmtree(home, ignore_errors=True)
 
 
-def _create_project(home: Path) -> None:
-    scripts = {f"../bin/{name}": f"#!/bin/sh\nsleep {seconds}\n" for name, seconds in _COMMAND_DURATIONS_S.items()}
-    for name, content in (_PROJECT_FILES | scripts).items():
-        path = home / "shop" / name
+def _create_commands(folder: Path) -> None:
+    folder.mkdir()
+    for name, script in _COMMANDS.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o700)
+
+
+def _create_project(folder: Path) -> None:
+    for name, content in _PROJECT_FILES.items():
+        path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)
-        path.chmod(0o700 if name in scripts else 0o600)
     try:
         import git
     except ImportError:
         raise TowerError("it needs git, which is not installed") from None
-    with git.Repo.init(home / "shop") as repository:
+    with git.Repo.init(folder) as repository:
         repository.index.add(list(_PROJECT_FILES))
         author = git.Actor("tower demo", "demo@example.invalid")
-        repository.index.commit("Open the shop", author=author, committer=author, skip_hooks=True)
+        repository.index.commit("Begin the project", author=author, committer=author, skip_hooks=True)
 
 
 async def _attach(runtimes: list[str]) -> None:

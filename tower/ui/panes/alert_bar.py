@@ -1,6 +1,7 @@
 """The alert bar lists what needs the operator above the tree, however deep in the tree the thread is."""
 
 from rich.text import Text
+from textual.geometry import Size
 
 from tower import keymap
 from tower.core.alerts.kinds import Alert, Kind
@@ -12,7 +13,8 @@ from tower.ui.panes import hosts
 from tower.ui.theme.styles import Role, fg
 from tower.ui.tree.widget import ThreadTree
 
-_MAX_VISIBLE_ALERTS = 3
+_MIN_VISIBLE_ALERTS = 3
+_SCREEN_LINES_PER_ALERT = 8
 _WIDE_MIN_WIDTH = 100
 _HINTS_MIN_WIDTH = 60
 _TAG_WIDTH = 6
@@ -39,15 +41,16 @@ _TAGS: dict[Kind, tuple[str, Role]] = {
 }
 
 
-def lines(tree: ThreadTree, current: int | None, keys: ActiveKeys, now: float, width: int) -> list[Text]:
+def lines(tree: ThreadTree, current: int | None, keys: ActiveKeys, now: float, screen: Size) -> list[Text]:
     """Draws the live bar. `current` is the index of the alert that the operator last jumped to, which stays visible."""
     alerts = tree.overview.alerts
     if not alerts:
         return []
+    width, height = screen
     title = Text(f"NEEDS YOU {len(alerts)}", fg("attention", bold=True))
     bar = [divider(title, keys.hint(keymap.NEXT_ALERT, "{} next"), width)]
-    conflict = current_conflict(alerts, current)
-    for alert in _visible(alerts, current):
+    conflict = current_conflict(alerts, current, height)
+    for alert in _visible(alerts, current, height):
         hints = _conflict_hints(alert, keys) if alert is conflict else _other_hints(alert, tree, keys)
         bar.append(_alert_line(alert, hints, tree.outline, now, width))
     return bar
@@ -61,17 +64,18 @@ def replay_lines(alerts: tuple[Alert, ...], outline: Outline, now: float, width:
     return [_alert_line(alerts[0], "", outline, now, width - more.cell_len) + more]
 
 
-def current_conflict(alerts: tuple[Alert, ...], current: int | None) -> Alert | None:
+def current_conflict(alerts: tuple[Alert, ...], current: int | None, screen_height: int) -> Alert | None:
     """Returns the conflict that the remedy keys act on: the one jumped to, or else the first visible one."""
     if current is not None and current < len(alerts) and alerts[current].kind == "conflict":
         return alerts[current]
-    return next((alert for alert in _visible(alerts, current) if alert.kind == "conflict"), None)
+    return next((alert for alert in _visible(alerts, current, screen_height) if alert.kind == "conflict"), None)
 
 
-def _visible(alerts: tuple[Alert, ...], current: int | None) -> tuple[Alert, ...]:
+def _visible(alerts: tuple[Alert, ...], current: int | None, screen_height: int) -> tuple[Alert, ...]:
+    most = max(_MIN_VISIBLE_ALERTS, screen_height // _SCREEN_LINES_PER_ALERT)
     must_show = min(current or 0, len(alerts) - 1)
-    start = max(0, must_show - _MAX_VISIBLE_ALERTS + 1)
-    return alerts[start : start + _MAX_VISIBLE_ALERTS]
+    start = max(0, must_show - most + 1)
+    return alerts[start : start + most]
 
 
 def _conflict_hints(conflict: Alert, keys: ActiveKeys) -> str:

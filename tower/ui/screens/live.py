@@ -108,7 +108,7 @@ class LiveScreen(TreeScreen):
         return self._today_total.total
 
     def _alert_lines(self, width: int) -> list[Text]:
-        return alert_bar.lines(self._tree, self._alert_index, self.keys, self._clock(), width)
+        return alert_bar.lines(self._tree, self._alert_index, self.keys, self._clock(), self.app.size)
 
     def _heading_notes(self) -> list[str]:
         notes = super()._heading_notes()
@@ -285,7 +285,7 @@ class LiveScreen(TreeScreen):
 
     def _current_conflict(self) -> Alert | None:
         """Returns the conflict whose alert offers the remedy keys, or tells the operator that there is none."""
-        conflict = alert_bar.current_conflict(self._overview.alerts, self._alert_index)
+        conflict = alert_bar.current_conflict(self._overview.alerts, self._alert_index, self.app.size.height)
         if conflict is None:
             self.show_message("no conflict alert is shown", "warning")
         return conflict
@@ -330,7 +330,10 @@ class LiveScreen(TreeScreen):
         self._redraw()
 
     def action_pane(self) -> None:
-        self._controls.jump_to_pane()
+        if self._is_simulated:
+            self.show_message("a real agent's tmux pane would come up now, but the demo's agents have none")
+        else:
+            self._controls.jump_to_pane()
 
     def action_review(self) -> None:
         self._controls.review()
