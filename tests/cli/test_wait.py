@@ -10,6 +10,7 @@ from tests.support.logs import Rollout
 from tests.support.world import World
 from tower.core import events as ev
 from tower.core import waiting
+from tower.core.messages import AgentMessage, MessageChanged
 
 
 def test_it_times_out_while_the_target_works_and_returns_when_it_ends(home):
@@ -62,3 +63,18 @@ def test_a_parent_that_its_last_child_will_wake_has_not_ended(world):
     assert (outlook(world, "root"), outlook(world, "b")) == (([], 1), ([], 0))
     world.wait(5)
     assert outlook(world, "root") == ([], 0)
+
+
+def test_a_session_that_has_just_been_sent_a_reply_is_about_to_go_on():
+    world = World()
+    world.start("s")
+    world.tell(ev.ClientChanged, "s", 7)
+    world.tell(ev.TurnEnded, "s", "done")
+    ended_at = world.now
+    assert outlook(world, "s") == ([], 1)
+    world.tell(ev.UserAwaited, "s", ended_at)
+    assert outlook(world, "s") == (["s"], 0)
+    world.tell(MessageChanged, "s", AgentMessage("1", "s", "Go on.", world.now))
+    assert outlook(world, "s") == ([], 1)
+    world.wait(11)
+    assert outlook(world, "s") == (["s"], 0)

@@ -76,3 +76,28 @@ def test_the_screen_says_when_it_has_lost_the_daemon_and_attaches_by_key(home):
     pane.press("y")
     pane.shows("Codex: detached")
     assert not (home.path / ".claude").exists()
+
+
+@pytest.mark.slow
+def test_a_thread_can_be_read_answered_and_told_and_a_finished_session_takes_a_reply(home):
+    pane = Pane(home, "tower", ["tower", "demo"], (160, 45))
+    pane.shows("TURN", "Add a Retry-After header too?")
+    pane.shows("ASK", "reindex")
+    pane.press("y")
+    pane.shows("The old tables are in the way")
+    pane.shows("y once")
+    until(lambda: "y once" not in pane.screen() or pane.press("y"), pane.screen)
+    until(lambda: "db-reset: done" in rollout(home, "reindex").read_text(), "the command to run")
+
+    pane.select("cart")
+    pane.shows("The old routes get in the way")
+    pane.press("m")
+    pane.shows("Tell cart")
+    pane.press("Keep them.", "Enter")
+    pane.select("billing")
+    pane.press("m")
+    pane.shows("Tell billing")
+    pane.press("Yes, add it.", "Enter")
+    pane.shows("TURN", "Anything else?")
+    pane.select("cart")
+    pane.shows("The old route stays")

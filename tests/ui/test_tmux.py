@@ -151,6 +151,9 @@ def test_ls_on_a_terminal_with_only_ascii(home):
 
 def test_the_screen_follows_a_resize_and_the_mouse(home):
     pane = Pane(home, "tower", ["tower", "demo"], (160, 40))
+    pane.shows("THREAD", "STATE")
+    # The transcript beside the tree takes the room of the last columns.
+    pane.press("L")
     pane.shows("THREAD", "MEM")
     pane.shows("ASK", "reindex")
     pane.resize(44, 20)

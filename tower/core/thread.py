@@ -177,10 +177,13 @@ class Thread:
         return self.ending is None and self.lost_at is None and not self.is_implied
 
     @property
-    def awaits_user(self) -> bool:
-        """Says whether the session has been left to its user after its last turn, who has not dismissed that."""
-        ending = self.ending
-        return ending is not None and self.awaited_turn == ending.at and self.dismissed_turn != ending.at
+    def is_awaiting_user(self) -> bool:
+        """Says whether it has become clear that the session will not go on by itself after its last turn."""
+        return self.ending is not None and self.awaited_turn == self.ending.at
+
+    @property
+    def is_dismissed(self) -> bool:
+        return self.ending is not None and self.dismissed_turn == self.ending.at
 
     @property
     def is_planned(self) -> bool:

@@ -8,6 +8,9 @@ from tower.core.states import ENDED, may_be_woken
 from tower.core.thread import Thread
 from tower.core.view.snapshot import Snapshot
 
+_REPLY_LAG_S = 10.0
+"""An idle session may take this long to show the turn that a reply starts."""
+
 
 class Need(Struct, frozen=True):
     """A Need is a thread that cannot go on without a person, and the reason."""
@@ -34,7 +37,7 @@ def _need_of(thread: Thread, snapshot: Snapshot) -> str:
         return snapshot.questions[thread.id].text
     if state == "paused" and (derived.restraint.spent or (hold and isinstance(hold.order, Budget))):
         return reason
-    if derived.is_open and thread.awaits_user:
+    if derived.is_open and not (thread.is_dismissed or _is_unfinished(thread, snapshot)):
         return f"your turn: {reason}"
     return ""
 
@@ -49,5 +52,15 @@ def _is_unfinished(thread: Thread, snapshot: Snapshot) -> bool:
     if derived.status.state not in ENDED:
         return True
     if derived.is_open:
-        return thread.awaited_turn != derived.status.since
+        return not thread.is_awaiting_user or _has_a_reply_coming(thread, snapshot)
     return thread.process is not None and may_be_woken(thread, snapshot.tree, snapshot.now)
+
+
+def _has_a_reply_coming(session: Thread, snapshot: Snapshot) -> bool:
+    """A script that tells a session something and then waits means the turn that follows."""
+    for message in snapshot.tree.messages.to(session.id):
+        at = message.settled_at or message.sent_at
+        may_start_turn = message.sender == "operator" and message.state != "undeliverable"
+        if may_start_turn and at > session.active_at and snapshot.now - at < _REPLY_LAG_S:
+            return True
+    return False

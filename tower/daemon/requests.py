@@ -140,7 +140,7 @@ class RequestHandler:
     async def _dismiss(self, target: str) -> msg.TextReply:
         snapshot = await self._monitor.snapshot_with(target)
         members = snapshot.scope_of(target).members(snapshot.tree)
-        sessions = [thread for thread in members if snapshot.statuses[thread.id].is_open and thread.awaits_user]
+        sessions = [thread for thread in members if snapshot.statuses[thread.id].is_open and not thread.is_dismissed]
         if not sessions:
             return msg.TextReply(["no session there is waiting for you"])
         await self._monitor.processes.dismiss(sessions)

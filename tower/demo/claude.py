@@ -52,9 +52,7 @@ class SimulatedClaude(SimulatedAgent):
             self._record("user", message={"content": task})
             if self.parent is None:
                 self._record("ai-title", aiTitle=self.name)
-            await self.finish(
-                await script(self), lambda text: self._reply([{"type": "text", "text": text}], "end_turn")
-            )
+            await self.finish(await script(self), self._answer)
         except StoppedByHook as stop:
             self._record("attachment", attachment={"type": "hook_stopped_continuation", "message": str(stop)})
 
@@ -160,7 +158,7 @@ class InteractiveClaude(SimulatedClaude):
     """An InteractiveClaude is a session that stays open after its turn, and takes the operator's replies."""
 
     entrypoint = "cli"
-    branch = "limits"
+    branch = "main"
 
     async def next_prompt(self) -> str:
         """Waits for a reply, in the way that tower's mod does inside a real session."""

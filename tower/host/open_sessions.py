@@ -61,10 +61,12 @@ class OpenSessions:
             if client != session.client:
                 events.append(ev.ClientChanged(session.id, now, client))
             ending = session.ending
-            if client and ending and session.awaited_turn != ending.at and self._has_settled(session, now):
+            if client is None or ending is None:
+                continue
+            if not session.is_awaiting_user and self._has_settled(session, now):
                 events.append(ev.UserAwaited(session.id, now, ending.at))
-                if self._dismissed.get(session.id) == ending.at:
-                    events.append(ev.TurnDismissed(session.id, now, ending.at))
+            if not session.is_dismissed and self._dismissed.get(session.id) == ending.at:
+                events.append(ev.TurnDismissed(session.id, now, ending.at))
         return events
 
     def _probe(self, sessions: list[Thread]) -> dict[str, int]:

@@ -19,6 +19,7 @@ time_of = attrgetter("at")
 
 _LOSS_NOTICED_WITHIN_S = 150.0
 """A daemon that is watching sees within this time that a thread has no process."""
+_TURN_KINDS = frozenset({ev.TurnStarted, ev.TurnEnded, ev.TurnYielded})
 _NO_SIGNS_OF_LIFE = frozenset({ev.ProcessFound, ev.ProcessLost, ev.WorkInspected})
 
 
@@ -35,7 +36,7 @@ def merge_streams(streams: Iterable[list[ev.Event]]) -> list[ev.Event]:
 def join_streams(streams: Iterable[list[ev.Event]]) -> list[ev.Event]:
     """Returns the events of one stream after those of another, each with the time at which a replay shows it."""
     events: list[ev.Event] = []
-    has_losses = False
+    seen: set[type[ev.Event]] = set()
     for stream in streams:
         kinds = list(map(type, stream))
         present = set(kinds)
@@ -43,8 +44,10 @@ def join_streams(streams: Iterable[list[ev.Event]]) -> list[ev.Event]:
             stream = _without_inherited_history(stream)
             kinds = list(map(type, stream))
         events += _with_dated_log_sizes(stream, kinds)
-        has_losses = has_losses or ev.ProcessLost in present
-    return with_backdated_losses(events) if has_losses else events
+        seen |= present
+    if ev.TurnYielded in seen:
+        _date_answers_by_hooks(events)
+    return with_backdated_losses(events) if ev.ProcessLost in seen else events
 
 
 def in_order(events: list[ev.Event]) -> list[ev.Event]:
@@ -75,6 +78,23 @@ def _without_inherited_history(stream: list[ev.Event]) -> list[ev.Event]:
             kept.append(event)
     kept.reverse()
     return kept
+
+
+def _date_answers_by_hooks(events: list[ev.Event]) -> None:
+    """Moves each answer on to the hook that reported the end of its turn. The list is changed in place.
+
+    Claude Code stamps an answer while the reply is still under way, and so before anyone could have read it.
+    """
+    indexes = compress(range(len(events)), map(_TURN_KINDS.__contains__, map(type, events)))
+    yielded_at: dict[str, float] = {}
+    for index in sorted(indexes, key=lambda index: events[index].at, reverse=True):
+        event = events[index]
+        if isinstance(event, ev.TurnYielded):
+            yielded_at[event.thread] = event.at
+        elif isinstance(event, ev.TurnStarted):
+            yielded_at.pop(event.thread, None)
+        elif isinstance(event, ev.TurnEnded) and event.answer and event.thread in yielded_at:
+            events[index] = replace(event, at=yielded_at[event.thread])
 
 
 def _with_dated_log_sizes(stream: list[ev.Event], kinds: list[type[ev.Event]]) -> list[ev.Event]:

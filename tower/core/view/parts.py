@@ -25,7 +25,7 @@ def row_of(thread: Thread, snapshot: Snapshot) -> Row:
         found = replace(found, waiting_messages=len(waiting))
     if thread.client is None:
         return found
-    is_your_turn = derived.is_open and thread.awaits_user
+    is_your_turn = derived.is_open and not thread.is_dismissed
     return replace(found, is_open=derived.is_open, is_your_turn=is_your_turn, client=thread.client)
 
 
@@ -43,7 +43,7 @@ def alerts_of(thread: Thread, own: Row, snapshot: Snapshot, burn: int, limits: T
     yield from provider_alerts(thread, snapshot)
     if status.state in ENDED:
         yield from runaway.orphans(thread, status)
-        if own.is_your_turn and limits.turn:
+        if own.is_your_turn and thread.is_awaiting_user and limits.turn:
             yield from threads.of_finished_turn(thread, status)
     else:
         yield from loops.loop(thread, status, snapshot.tree, burn, limits.loop, snapshot.now)

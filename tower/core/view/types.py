@@ -89,7 +89,7 @@ class Row(Struct, frozen=True, gc=False):
     is_open: bool = False
     """It is a session that has ended its turn, and that a person can give another prompt."""
     is_your_turn: bool = False
-    """It is open, it will not go on by itself, and the operator has not dismissed that."""
+    """It is open, and the operator has not dismissed its last turn."""
     client: int | None = None
     """This is the pid of the program in which a person has the session open."""
     waiting_messages: int = 0
