@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
-from tests.support.home import Home
+from tests.support.home import Home, until
 from tests.support.manual import TOP
 from tests.support.tmux import Pane
 from tower.ui.theme import theme_files
 
-SIZE = 120, 30
+SIZE = 160, 32
 
 
 def capture(home):
@@ -25,7 +25,12 @@ def capture(home):
     pane.press("-")
     pane.shows("throttle 1 on search")
     pane.select("cart")
-    pane.shows("Task", "cart")
+    pane.press("m")
+    pane.shows("Tell cart")
+    pane.press("Keep the old routes working.", "Enter")
+    pane.shows("The old route stays")
+    pane.press("j", "k")
+    until(lambda: "sent to cart" not in pane.screen() and "delivered" in pane.screen(), pane.screen)
     return pane.screen("-e", "-N")
 
 

@@ -10,7 +10,7 @@ from tower.system import tmux
 
 def visit(request: msg.Visit, environ: Mapping[str, str]) -> msg.Visited:
     """Switches to the pane if it is on tower's own tmux server. Otherwise the reply gives the command to reach it."""
-    panes = tmux.panes_of(request.pid, request.folder, environ)
+    panes = _likely_panes(request, environ)
     if not panes:
         raise TowerError(f"its process, {request.pid}, is in no tmux pane")
     pane = panes[0]
@@ -24,3 +24,13 @@ def visit(request: msg.Visit, environ: Mapping[str, str]) -> msg.Visited:
         return msg.Visited(f"it is in {where}: {pane.attach_command}")
     tmux.go_to(pane, environ)
     return msg.Visited(f"it is in {where}", is_covered=tmux.is_in_popup(environ))
+
+
+def _likely_panes(request: msg.Visit, environ: Mapping[str, str]) -> list[tmux.TmuxPane]:
+    """A client puts its session's title on its pane, which is better evidence than the time at which it started."""
+    panes = tmux.panes_of(request.pid, request.folder, environ)
+    titled = [pane for pane in panes if request.title and request.title in pane.title]
+    if len(titled) == 1:
+        return titled
+    of_client = tmux.panes_of(request.client, request.folder, environ) if request.client else []
+    return of_client or panes

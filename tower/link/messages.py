@@ -332,6 +332,9 @@ class Visit(Request, frozen=True):
     pid: int
     folder: str
     host: str = ""
+    client: int | None = None
+    """If the process is a shared server, this one is likely to show the session."""
+    title: str = ""
 
     is_control = False
     route = Route.BY_TARGET

@@ -74,10 +74,12 @@ def _front_end_sessions(server: psutil.Process, folder: str) -> list[int]:
     """Returns the session of each process that runs the same program as a shared server, in this folder."""
     if server.terminal() is not None:
         return []
+    # OpenCode's server is `opencode.exe`, on Linux too.
+    program = server.name().partition(".")[0]
     found = []
     for process in processes.of_this_user():
         with suppress(psutil.Error, OSError):
-            if process.name() == server.name() and process.cwd() == folder:
+            if process.name().partition(".")[0] == program and process.cwd() == folder:
                 found.append(os.getsid(process.pid))
     return found
 

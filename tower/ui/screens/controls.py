@@ -225,7 +225,8 @@ class Controls:
         if row is None or row.pid is None:
             raise TowerError(f"no process is known for {branch.row.label}")
         *_, session = (ancestor.row for ancestor in branch.lineage() if ancestor.row.pid == row.pid)
-        reply = await self._source.ask(msg.Visit(row.id, session.client or row.pid, row.cwd), msg.Visited)
+        request = msg.Visit(row.id, row.pid, row.cwd, client=session.client, title=session.title)
+        reply = await self._source.ask(request, msg.Visited)
         self._screen.show_message(reply.words)
         if reply.is_covered:
             # Tower runs in a tmux popup, which would hide the pane.
