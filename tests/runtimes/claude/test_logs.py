@@ -115,11 +115,11 @@ def test_a_pid_file_counts_only_for_the_process_that_wrote_it(home):
 
 
 def test_a_permission_prompt_goes_to_the_thread_whose_call_raised_it(home):
-    now = time.time()
     process = home.start("sleep", "300")
+    now = time.time()
     Transcript(home.path, "s", at=now - 20).user("Go").call("1", "Bash", command="make")
-    Transcript(home.path, "s", "c", now - 4, description="deep").user("Go").call("2", "Bash", command="rm x")
-    session_file(home, process, status="waiting", waitingFor="permission prompt", statusUpdatedAt=(now - 0.9) * 1000)
+    Transcript(home.path, "s", "c", now - 4.2, description="deep").user("Go").call("2", "Bash", command="rm x")
+    session_file(home, process, status="waiting", waitingFor="permission prompt", statusUpdatedAt=(now - 1.1) * 1000)
     assert {row.id: (row.state, row.reason) for row in rows(home.path).values()} == {
         "s": ("running", "make"),
         "c": ("asking", "approve `rm x`?"),
