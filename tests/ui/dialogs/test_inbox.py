@@ -41,7 +41,8 @@ async def test_a_prompt_that_was_answered_elsewhere_is_not_replaced_under_the_op
 
 async def test_all_of_a_long_command_can_be_read_and_none_of_it_is_hidden_or_markup():
     scene = busy(answerable=True)
-    ask(scene, "reindex", "echo [b]hi\x1b]0;\nrm secret\x07\n" + "true\n" * 20 + "the last line", "2")
+    steps = [f"step {number};" for number in range(30)]
+    ask(scene, "reindex", "echo [b]hi\x1b]0;\nrm secret\x07\n" + "\n".join(steps), "2")
     async with scene.app().run_test(size=(80, 24)) as pilot:
         await shows(pilot, "ASK")
         await pilot.press("y")
@@ -49,8 +50,14 @@ async def test_all_of_a_long_command_can_be_read_and_none_of_it_is_hidden_or_mar
         await shows(pilot, r"rm secret\x07")
         await shows(pilot, "pgdn more", "y once")
         assert any("│ reject" in line for line in lines(pilot))
-        await pilot.press("pagedown", "pagedown")
-        await shows(pilot, "the last line")
+        seen = ""
+        for _ in range(3):
+            seen += "".join(lines(pilot))
+            await pilot.press("pagedown")
+            await pilot.pause()
+        await shows(pilot, steps[-1])
+        seen += "".join(lines(pilot))
+        assert [step for step in steps if step not in seen] == []
 
 
 async def test_each_part_of_a_question_is_answered_by_choice_by_ticks_or_by_typing():

@@ -18,7 +18,7 @@ from tower.ui import cells
 T = TypeVar("T")
 
 _HINTS_WIDTH = 76
-FRAME_HEIGHT = 4
+_FRAME_HEIGHT = 4
 """The border and the hints take this many lines."""
 
 
@@ -43,7 +43,7 @@ class Dialog(ModalScreen[T | None]):
 
     def on_resize(self, event: events.Resize) -> None:
         # A stylesheet cannot subtract lines from the screen's height. A body that is taller than this scrolls.
-        self.query_one(".body").styles.max_height = max(1, event.size.height - FRAME_HEIGHT)
+        self.query_one(".body").styles.max_height = max(1, event.size.height - _FRAME_HEIGHT)
 
     def redraw(self) -> None:
         """The screen below calls this whenever it redraws, so that a dialog can show live content."""

@@ -21,7 +21,7 @@ from tower.link.client import Source
 from tower.ui import cells
 from tower.ui.cells import KeyHint
 from tower.ui.dialogs import inbox_text
-from tower.ui.dialogs.base import FRAME_HEIGHT, Dialog, Options
+from tower.ui.dialogs.base import Dialog, Options
 from tower.ui.theme.styles import fg
 from tower.ui.tree.widget import ThreadTree
 
@@ -69,15 +69,17 @@ class Inbox(Dialog[str]):
         self._answers: list[str] = []
         self._ticked: set[int] = set()
         self._text = Static()
-        self._scroll = VerticalScroll(self._text, can_focus=False)
         self._options = Options()
         self._input = Input(compact=True)
         self._notice = Static()
         self._options.display = self._input.display = self._notice.display = False
         self._is_typing = False
+        # The choices are docked, so that they stay in sight however long the text is.
+        choices = Vertical(self._options, self._input, self._notice, classes="choices")
+        self._scroll = VerticalScroll(self._text, choices, can_focus=False)
 
     def body(self) -> Widget:
-        return Vertical(self._scroll, self._options, self._input, self._notice)
+        return self._scroll
 
     def on_mount(self) -> None:
         self.watch(self._scroll, "virtual_size", self._draw_hints)
@@ -195,16 +197,9 @@ class Inbox(Dialog[str]):
         self._notice.update(notice)
         self._notice.display = bool(notice)
         self._draw_hints()
-        self.call_after_refresh(self._fit)
+        self.call_after_refresh(self._draw_hints)
 
     def on_resize(self, event: events.Resize) -> None:
-        self.call_after_refresh(self._fit)
-
-    def _fit(self) -> None:
-        """Gives the text the lines that the choices leave, so that those stay in sight however long it is."""
-        below = [widget for widget in (self._options, self._input, self._notice) if widget.display]
-        used = sum(widget.outer_size.height + widget.styles.margin.height for widget in below)
-        self._scroll.styles.max_height = max(1, self.size.height - FRAME_HEIGHT - used)
         self.call_after_refresh(self._draw_hints)
 
     def _draw_hints(self) -> None:
@@ -301,7 +296,8 @@ class Inbox(Dialog[str]):
             self._draw_hints()
 
     def action_page(self, direction: int) -> None:
-        self._scroll.scroll_relative(y=direction * max(1, self._scroll.size.height - 1), animate=False)
+        lines_in_sight = self._scroll.size.height - self.query_one(".choices").outer_size.height
+        self._scroll.scroll_relative(y=direction * max(1, lines_in_sight - 1), animate=False)
 
     def action_close(self) -> None:
         if self._is_typing and self._prompt and is_permission(self._prompt):
