@@ -189,15 +189,18 @@ def test_a_fault_is_named_before_anything_starts(shop, top, tasks, words):
     assert ((shop.path / "started").exists(), shop.git("branch").stdout) == (False, "* main\n")
 
 
-def test_the_progress_and_the_journal_of_format_1_still_open(home):
+@pytest.mark.parametrize(
+    ("version", "failed", "label", "wave"), [(1, "port-0a1b2c3d-1-schema", "schema", 1), (2, "api-a300b48d", "api", 2)]
+)
+def test_the_progress_and_the_journal_of_each_format_open(home, version, failed, label, wave):
     path = plan(home, 'isolate = "none"', schema="touch again; false", api="touch api")
     assert run(home, path)[1]["schema"] == "failed"
     (home.project / "again").unlink()
     (progress,), (journal,) = home.state.rglob("progress.json"), home.state.rglob("run.jsonl")
-    shutil.copy(FORMATS / "plan-progress-1.json", progress)
-    shutil.copy(FORMATS / "plan-journal-1.jsonl", journal)
+    shutil.copy(FORMATS / f"plan-progress-{version}.json", progress)
+    shutil.copy(FORMATS / f"plan-journal-{version}.jsonl", journal)
 
-    (task,) = [thread for thread in home.ls("--all")["threads"] if thread["id"] == "port-0a1b2c3d-1-schema"]
-    assert (task["label"], task["state"], task["wave"], task["skipped_lines"]) == ("schema", "failed", 1, 0)
+    (task,) = [thread for thread in home.ls("--all")["threads"] if thread["id"] == failed]
+    assert (task["label"], task["state"], task["wave"], task["skipped_lines"]) == (label, "failed", wave, 0)
     assert run(home, path)[1] == {"schema": "done", "api": "done"}
     assert not (home.project / "again").exists()
