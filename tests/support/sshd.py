@@ -71,8 +71,8 @@ class PortForwarder:
 class Sshd:
     """An Sshd is a server whose logins land in `home`. It is entered in the SSH config of the home `client`."""
 
-    def __init__(self, name, client, home, with_tower=True, login=""):
-        """`login` is shell code that runs before each command, as a profile would."""
+    def __init__(self, name, client, home, with_tower=True, login="", settings=""):
+        """`login` is shell code that runs before each command, as a profile would. `settings` are the server's."""
         if not SSHD.exists() or (os.geteuid() == 0 and not Path("/run/sshd").is_dir()):
             missing("openssh-server is not installed, or root lacks /run/sshd: see docs/development.md")
         self.name = name
@@ -94,7 +94,7 @@ class Sshd:
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/key\nAuthorizedKeysFile {self.authorized}\n"
             f"PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
-            f"PermitUserRC no\nSetEnv HOME={home.path}\nForceCommand exec /bin/sh {folder}/login\n"
+            f"PermitUserRC no\nSetEnv HOME={home.path}\nForceCommand exec /bin/sh {folder}/login\n{settings}"
         )
         home.start(SSHD, "-D", "-e", "-f", folder / "config")
         until(lambda: _listens(port), "sshd to listen")

@@ -1,14 +1,13 @@
 """This package reaches a host as the user's own `ssh` would."""
 
 import asyncio
-import shutil
 
+from tower.link.ssh import system
 from tower.link.ssh.base import AskOperator, PermanentlyUnreachable, Shell
-from tower.link.ssh.system import SystemShell
 
 
 async def shell(name: str, ask: AskOperator, use_system: bool) -> Shell:
-    """Returns a shell on a host. It uses asyncssh if that understands the user's config, and otherwise `ssh`."""
+    """Returns a shell on a host. It uses asyncssh if that reads the config as OpenSSH does, and otherwise `ssh`."""
     why = '`ssh = "system"` is set'
     if not use_system:
         # Importing asyncssh takes a quarter of a second, which must not hold up the screen.
@@ -19,6 +18,6 @@ async def shell(name: str, ask: AskOperator, use_system: bool) -> Shell:
             return await NativeShell.configured(name, ask)
         except UnsupportedConfig as error:
             why = f"tower cannot use your SSH config by itself ({error})"
-    if not shutil.which("ssh"):
+    if not system.is_installed():
         raise PermanentlyUnreachable(f"{why}, and there is no `ssh` on the PATH")
-    return SystemShell(name, ask)
+    return system.SystemShell(name, ask)

@@ -129,7 +129,7 @@ class Shell(ABC):
         self._deadline: asyncio.Timeout | None = None
 
     @abstractmethod
-    async def _start(self, command: str) -> Channel: ...
+    async def _start(self, remote_command: str) -> Channel: ...
 
     def _explain_failure(self, channel: Channel) -> Unreachable | None:
         """Returns the reason why a command never ran, for a client that reveals it only on standard error."""

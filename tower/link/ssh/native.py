@@ -2,16 +2,18 @@
 
 import asyncio
 import os
+import re
 import socket
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tower.core.text import line
 from tower.link.client import Unreachable
-from tower.link.ssh import system
+from tower.link.ssh import agreement, system
 from tower.link.ssh.base import (
     CONNECT_TIMEOUT_S,
     Address,
@@ -28,12 +30,19 @@ with warnings.catch_warnings():
     import asyncssh
 
 _DEFAULT_KEY_FILES = ("id_ed25519", "id_ecdsa", "id_rsa")
+_OWN_KNOWN_HOSTS = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2")
+_GLOBAL_KNOWN_HOSTS = ("/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2")
+_MARKED_LINE = re.compile(rb"^\s*@", re.MULTILINE)
 _MAX_JUMP_DEPTH = 8
 _MAX_ATTEMPTS = 3
 
 
 class UnsupportedConfig(Exception):
     """An UnsupportedConfig error says that the user's SSH config holds something that only OpenSSH understands."""
+
+
+class _LeftToOpenSSH(Exception):
+    """A _LeftToOpenSSH error says that a host's key is not plainly known, or that asyncssh lacks its ciphers."""
 
 
 class _Hop(NamedTuple):
@@ -60,10 +69,25 @@ def _hops(name: str, follow_jumps: bool = True, depth: int = 0) -> list[_Hop]:
     arguments["compression_algs"] = ["zlib@openssh.com", "none"]
     options = asyncssh.SSHClientConnectionOptions(**arguments)
     settings: Any = options.config
-    files = [Path(file).expanduser() for file in settings.get("UserKnownHostsFile") or [folder / "known_hosts"]]
-    files += map(Path, settings.get("GlobalKnownHostsFile") or ["/etc/ssh/ssh_known_hosts"])
+    own_files = [Path(file).expanduser() for file in settings.get("UserKnownHostsFile") or _OWN_KNOWN_HOSTS]
+    global_files = [Path(file) for file in settings.get("GlobalKnownHostsFile") or _GLOBAL_KNOWN_HOSTS]
+    reading = {
+        "hostname": options.host,
+        "port": str(options.port),
+        "user": options.username,
+        "proxyjump": options.tunnel if isinstance(options.tunnel, str) else "",
+        # OpenSSH gives this command to a shell and asyncssh does not, so no spelling of it counts as the same.
+        "proxycommand": "without a shell" if options.proxy_command else "",
+        "userknownhostsfile": " ".join(map(str, own_files)),
+        "globalknownhostsfile": " ".join(map(str, global_files)),
+    }
+    if setting := agreement.difference(name, reading):
+        raise ValueError(f"it has {setting}")
+    files = own_files + global_files
     # A file that asyncssh cannot parse raises here, while there is still time to fall back on `ssh`.
     _read_known_hosts(files)
+    if system.is_installed() and any(file.is_file() and _MARKED_LINE.search(file.read_bytes()) for file in files):
+        raise ValueError("a known host is revoked, or is a certificate authority")
     default_keys = [folder / key for key in _DEFAULT_KEY_FILES]
     identities = [Path(key).expanduser() for key in settings.get("IdentityFile") or default_keys]
     jumps = options.tunnel.split(",") if follow_jumps and isinstance(options.tunnel, str) else []
@@ -75,6 +99,12 @@ def _hops(name: str, follow_jumps: bool = True, depth: int = 0) -> list[_Hop]:
 
 def _read_known_hosts(files: list[Path]) -> asyncssh.SSHKnownHosts:
     return asyncssh.read_known_hosts([str(file) for file in files if file.is_file()])
+
+
+def _trusted_keys(known: asyncssh.SSHKnownHosts, host: str, address: str, port: int | None) -> Any:
+    """Looks a host up as OpenSSH does: by its name and never by its address, and with no DSA key."""
+    keys, authorities, revoked, *_ = known.match(host, "", port)
+    return [key for key in keys if key.get_algorithm() != "ssh-dss"], authorities, revoked
 
 
 class _LoginHandler(asyncssh.SSHClient):
@@ -140,12 +170,16 @@ def _needs_passphrase(path: Path) -> bool:
 
 
 class NativeShell(Shell):
-    """A NativeShell is a shell that connects with asyncssh. All its commands share one connection."""
+    """A NativeShell is a shell that connects with asyncssh. All its commands share one connection.
+
+    It trusts only a key that is known already. For any other it hands over to `ssh`, which asks, accepts or refuses.
+    """
 
     def __init__(self, name: str, ask: AskOperator, hops: list[_Hop]) -> None:
         super().__init__(name, ask)
         self._hops = hops
         self._connections: list[asyncssh.SSHClientConnection] = []
+        self._openssh: system.SystemShell | None = None
 
     @classmethod
     async def configured(cls, name: str, ask: AskOperator) -> "NativeShell":
@@ -154,13 +188,22 @@ class NativeShell(Shell):
         except (ValueError, OSError, ImportError) as error:
             raise UnsupportedConfig(line(str(error))) from None
 
-    async def _start(self, command: str) -> Channel:
+    async def start(self, script: str, marker: bytes) -> tuple[Channel, bytes | None]:
+        if self._openssh is None:
+            try:
+                return await super().start(script, marker)
+            except _LeftToOpenSSH:
+                await self.aclose()
+                self._openssh = system.SystemShell(self.name, self._ask_operator)
+        return await self._openssh.start(script, marker)
+
+    async def _start(self, remote_command: str) -> Channel:
         for hop in self._hops[len(self._connections) :]:
             self._connections.append(await self._connect(hop))
         self._restart_timeout(3 * CONNECT_TIMEOUT_S)
         try:
             process: asyncssh.SSHClientProcess[bytes] = await self._connections[-1].create_process(
-                command, encoding=None
+                remote_command, encoding=None
             )
         except (asyncssh.Error, OSError) as error:
             raise Unreachable(f"it would not run a command: {_cause(error)}") from None
@@ -176,38 +219,33 @@ class NativeShell(Shell):
         through = {"tunnel": self._connections[-1], "proxy_command": None} if self._connections else {"tunnel": None}
         self._restart_timeout(CONNECT_TIMEOUT_S)
         try:
-            known = _read_known_hosts(hop.known_hosts)
+            known = partial(_trusted_keys, _read_known_hosts(hop.known_hosts))
             return await asyncssh.connect(
                 **hop.arguments, **through, known_hosts=known, client_factory=lambda: client, login_timeout=0
             )
-        except asyncssh.HostKeyNotVerifiable as error:
+        except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed) as error:
+            if system.is_installed():
+                raise _LeftToOpenSSH from None
             if client.unknown_key is None:
-                raise PermanentlyUnreachable(f"{where}its host key was refused: {_cause(error)}") from None
+                cause = "its host key has changed or is revoked, or it shares no cipher with us"
+                raise PermanentlyUnreachable(f"{where}{cause}: {_cause(error)}") from None
         except asyncssh.PermissionDenied:
             raise PermanentlyUnreachable(f"{where}the login was refused: check that `ssh {hop.name}` works") from None
-        except asyncssh.KeyExchangeFailed as error:
-            raise PermanentlyUnreachable(
-                f"{where}its host key has changed, or it shares no cipher with us: {_cause(error)}"
-            ) from None
         except (asyncssh.Error, OSError, ValueError) as error:
             raise Unreachable(f"{where}cannot connect: {_cause(error)}") from None
         await self._add_host_key(hop, *client.unknown_key)
         return await self._connect(hop)
 
     async def _add_host_key(self, hop: _Hop, host: str, port: int, key: asyncssh.SSHKey) -> None:
-        """Adds a new host's key to the known hosts, if the config or the operator accepts it. Raises otherwise."""
+        """Adds a new host's key to the known hosts if the operator accepts it, on a machine that has no `ssh`."""
         entry = host if port == 22 else f"[{host}]:{port}"
         file = hop.known_hosts[0]
         if any(_read_known_hosts(hop.known_hosts).match(entry, "", None)[:2]):
             raise changed_key_error(entry)
         about = f"{entry} is not a known host. Its {key.get_algorithm()} key is {key.get_fingerprint()}"
-        policy = await system.setting(hop.name, "stricthostkeychecking")
-        if policy == "true":
-            raise PermanentlyUnreachable(f"{about}, and your SSH config allows no new hosts")
-        if policy not in ("accept-new", "false"):
-            answer = await self._ask(f"{about}. Trust it, and add it to {file}? (yes/no)", False)
-            if (answer or "").strip().lower() not in ("y", "yes"):
-                raise PermanentlyUnreachable(f"{about}, and it was not accepted")
+        answer = await self._ask(f"{about}. Trust it, and add it to {file}? (yes/no)", False)
+        if (answer or "").strip().lower() not in ("y", "yes"):
+            raise PermanentlyUnreachable(f"{about}, and it was not accepted")
         record = f"{entry} {key.export_public_key().decode()}"
         if not file.exists() or file.is_file():
             try:
@@ -220,11 +258,13 @@ class NativeShell(Shell):
                 return
             except OSError as error:
                 raise PermanentlyUnreachable(f"cannot add its host key to {file}: {error.strerror}") from None
-        raise PermanentlyUnreachable(f'its host key cannot be kept in {file}: set `ssh = "system"` for such a config')
+        raise PermanentlyUnreachable(f"its host key cannot be kept in {file}")
 
     async def aclose(self) -> None:
         while self._connections:
             self._connections.pop().abort()
+        if self._openssh:
+            await self._openssh.aclose()
 
 
 def _cause(error: Exception) -> str:

@@ -5,10 +5,11 @@ import os
 import pwd
 import re
 import shlex
+import shutil
 import signal
 import sys
 import tempfile
-from asyncio.subprocess import DEVNULL, PIPE
+from asyncio.subprocess import PIPE
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -39,37 +40,35 @@ _SSH_OPTIONS = (
     "ForwardAgent=no", "ForwardX11=no", "Compression=yes",
 )  # fmt: skip
 _CHANGED_KEY_PATTERN = re.compile(r"Host key for (\S+) has changed|ssh-keygen .*-R ['\"]?([^'\"\s]+)")
+_NO_COMMON_METHOD_PATTERN = re.compile(r"no matching [\w ]+ found")
 _CONNECT_FAILURE_PATTERN = re.compile(
     r"^(?:ssh: |kex_exchange|channel \d+: open failed|Connection (?:closed|reset|timed out)).*", re.M
 )
 
 
-def _command(name: str, *options: str) -> list[str]:
+def is_installed() -> bool:
+    return shutil.which("ssh") is not None
+
+
+def command(name: str, *options: str, config: str | None = None) -> list[str]:
+    """Returns the command line of `ssh` for a destination, by default with the user's config."""
     user, host, port = Address.parse(name)
     words = ["ssh", *options]
     if user:
         words += ["-l", user]
     if port:
         words += ["-p", str(port)]
-    with suppress(KeyError):
-        # OpenSSH finds the home folder in the password file, whereas tower takes it from HOME.
-        if Path.home() != Path(pwd.getpwuid(os.getuid()).pw_dir):
-            config = Path.home() / ".ssh/config"
-            words += ["-F", str(config) if config.exists() else os.devnull]
+    if config := config or _config_in_other_home():
+        words += ["-F", config]
     return [*words, "--", host]
 
 
-async def setting(name: str, key: str) -> str | None:
-    """Returns one setting for a host as OpenSSH reads the config, or None if OpenSSH is not installed."""
-    try:
-        ssh = await asyncio.create_subprocess_exec(*_command(name, "-G"), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
-    except OSError:
-        return None
-    output = (await ssh.communicate())[0]
-    for entry in output.decode(errors="replace").splitlines():
-        entry_key, _, value = entry.partition(" ")
-        if entry_key == key:
-            return value
+def _config_in_other_home() -> str | None:
+    """OpenSSH finds the home folder in the password file, whereas tower takes it from HOME."""
+    with suppress(KeyError):
+        if Path.home() != Path(pwd.getpwuid(os.getuid()).pw_dir):
+            config = Path.home() / ".ssh/config"
+            return str(config) if config.exists() else os.devnull
     return None
 
 
@@ -95,16 +94,18 @@ class SystemShell(Shell):
         question = prose((await reader.read()).decode(errors="replace"))
         is_choice = "yes/no" in question or "'yes'" in question
         answer = await self._ask(question, not is_choice)
+        if is_choice and (answer or "").strip().lower() == "y":
+            answer = "yes"
         if is_choice and not answer:
             answer = "no"
         if answer is not None:
             writer.write(answer.encode() + b"\n")
         writer.close()
 
-    async def _start(self, command: str) -> Channel:
+    async def _start(self, remote_command: str) -> Channel:
         askpass_variables = {"SSH_ASKPASS": str(await self._write_askpass()), "SSH_ASKPASS_REQUIRE": "force"}
         ssh = await asyncio.create_subprocess_exec(
-            *_command(self.name, *(f"-o{option}" for option in _SSH_OPTIONS)), command,
+            *command(self.name, *(f"-o{option}" for option in _SSH_OPTIONS)), remote_command,
             stdin=PIPE, stdout=PIPE, stderr=PIPE, env={"DISPLAY": ":0", **os.environ, **askpass_variables},
             # A session of its own keeps `ssh` away from the terminal, which the screen may be using.
             start_new_session=True,
@@ -130,10 +131,14 @@ class SystemShell(Shell):
         errors = channel.errors
         if changed := _CHANGED_KEY_PATTERN.search(errors):
             return changed_key_error(changed[1] or changed[2])
+        if "revoked" in errors.lower():
+            return PermanentlyUnreachable("its host key is revoked, so tower will not connect")
         if "Host key verification failed" in errors:
             return PermanentlyUnreachable(
                 f"its host key is not known, and was not accepted: `ssh {self.name}` shows it"
             )
+        if mismatch := _NO_COMMON_METHOD_PATTERN.search(errors):
+            return PermanentlyUnreachable(f"ssh and the host have {prose(mismatch[0])}")
         if "Permission denied (" in errors or "Too many authentication failures" in errors:
             return PermanentlyUnreachable(f"the login was refused: check that `ssh {self.name}` works")
         if "Bad configuration option" in errors or "bad configuration options" in errors:
