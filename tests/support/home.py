@@ -178,8 +178,10 @@ class Home:
 
     def close(self):
         # A held hook would otherwise start the daemon again.
-        for marker in self.top.rglob("armed"):
-            marker.unlink(missing_ok=True)
+        # Unlike `rglob`, a walk passes over a folder that a running agent removes meanwhile.
+        for folder, _, names in os.walk(self.top):
+            if "armed" in names:
+                Path(folder, "armed").unlink(missing_ok=True)
 
         def all_gone():
             for process in (left := self.processes()):
