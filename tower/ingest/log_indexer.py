@@ -106,7 +106,7 @@ class LogIndexer:
         listed = job.log
         self._listed = listed
         self.prices = job.prices
-        self._log = log = with_fields(log, awaited=None)
+        self._log = log = with_fields(log, awaited=None) if log.awaited else log
         self._earlier: list[ev.Event] = []
         self._new: list[ev.Event] = []
         saved = Checkpoint.unpack(job.before.checkpoint) if job.before and job.before.checkpoint else None
