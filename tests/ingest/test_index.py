@@ -7,6 +7,7 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing, contextmanager
 from math import inf
@@ -16,9 +17,11 @@ from msgspec.structs import replace
 
 from tests.benchmarks import history, runaway
 from tests.ingest.test_skim_follower import FORMS, random_log
+from tests.runtimes.claude.test_logs import session_file
 from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, Transcript, look, observe
+from tower.cli.common import progress
 from tower.config import Config, Price
 from tower.core.events import Tokens
 from tower.host import look as look_module
@@ -101,13 +104,11 @@ def test_on_real_logs_as_they_grow(capture, tmp_path):
     shutil.copytree(capture / "home", tmp_path, dirs_exist_ok=True)
     whole = {path: path.read_bytes() for path in sorted(tmp_path.rglob("*.jsonl*"))}
     rng = random.Random(capture.name)
-    expected = plain(tmp_path)
-    times = {path: path.stat().st_mtime for path in whole}
     for share in (0.3, 0.7, 1):
         for path, data in whole.items():
             path.write_bytes(data[: int(len(data) * min(1, share * rng.uniform(1, 1.2)))])
-            os.utime(path, (times[path], times[path]))
         view = look(tmp_path)
+    expected = plain(tmp_path)
     assert facts(view) == expected
     assert facts(look(tmp_path)) == expected, "from finished rows"
     total = sum((each.tokens for each in spent(tmp_path)), Tokens())
@@ -244,6 +245,26 @@ def test_a_meta_file_that_comes_late_names_the_child(tmp_path):
     assert look(tmp_path).rows["a"].label == "helper"
 
 
+def test_the_rows_of_a_recent_swarm_follow_the_disk(home):
+    home.run("git", "init", "-q")
+    file = home.project / "a.py"
+    file.write_text("a = 1\n")
+    log = Transcript(home.path, "s").user("Go.").call("1", "Write", file_path=str(file), content="a = 1").result("1")
+    log.reply("end", 1).path.write_text(log.path.read_text().replace('"/shop"', f'"{home.project}"'))
+    assert "uncommitted" in look(home.path).rows["s"].verdicts
+    home.run("git", "add", "a.py")
+    home.run("git", "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "Add a")
+    assert "uncommitted" not in look(home.path).rows["s"].verdicts
+
+
+def test_a_lost_thread_comes_back_when_a_process_runs_it(home):
+    log = Transcript(home.path, "s", at=time.time() - 9000).user("Go.").call("1", "Bash", command="make")
+    os.utime(log.path, (log.at, log.at))
+    assert look(home.path).rows["s"].state == "lost"
+    session_file(home, home.start("sleep", "300"))
+    assert look(home.path, history=False).rows["s"].reason == "make"
+
+
 def test_a_recent_copy_of_an_old_session_is_not_charged_for_it(tmp_path):
     origin = Transcript(tmp_path, "origin", at=time.time() - 90_000).user("Go.").reply("one", 100)
     os.utime(origin.path, (origin.at, origin.at))
@@ -353,6 +374,16 @@ def test_a_short_old_log_that_grows_is_read_again_once_and_then_from_its_offset(
     log.user("More.").reply("three", 4)
     with bytes_read(monkeypatch) as counts:
         assert (tokens(tmp_path), counts["s.jsonl"] < 10_000) == ({"s": 7}, True)
+
+
+def test_a_first_reading_shows_a_bar_on_a_terminal_only(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_DELAY_S", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    for is_terminal in (False, True):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda answer=is_terminal: answer)
+        with progress.reading() as show:
+            show(250, 1000)
+        assert ("25%" in capsys.readouterr().err) == is_terminal
 
 
 def test_the_one_file_of_an_earlier_release_is_replaced(tmp_path):

@@ -72,6 +72,8 @@ def index_log(job: IndexJob) -> IndexEntry | str:
         return cause(failure)
     except UnicodeEncodeError:
         return "its name is not valid text"
+    except OverflowError:
+        return "its token counts are too large to be true"
 
 
 def _identify(listed: IndexedLog) -> Log | None:

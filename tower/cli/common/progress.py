@@ -28,7 +28,7 @@ class ReadingBar:
         elif time.monotonic() >= self._draw_at and sys.stderr.isatty():
             self._draw_at = time.monotonic() + _REDRAW_INTERVAL_S
             self._progress = self._progress or _start(self._counts_bytes)
-            self._progress.update(self._progress.task_ids[0], completed=done, total=total, refresh=True)
+            self._progress.update(self._progress.task_ids[0], completed=done, total=total, visible=True, refresh=True)
 
     def close(self) -> None:
         if self._progress:
@@ -45,7 +45,7 @@ def _start(counts_bytes: bool) -> "Progress":
         "Reading logs", BarColumn(), TaskProgressColumn(), DownloadColumn() if counts_bytes else "",
         console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False,
     )  # fmt: skip
-    progress.add_task("")
+    progress.add_task("", total=None, visible=False)
     progress.start()
     return progress
 
