@@ -32,12 +32,12 @@ def _check(truth, spent, rare, common):
 def _open_list(home):
     """Returns the seconds from the key to the first swarms on the screen, and then to all of them."""
     terminal = Terminal(home, home.program)
-    terminal.until("today")
+    ready = terminal.until("today")
     first = terminal.until("Mend the", lambda: terminal.type("r"))
-    rest = terminal.until(f"{history.SESSIONS + 1} swarms", lambda: None, limit=300)
+    whole = terminal.until(f"{history.SESSIONS + 1} swarms", limit=300) - ready
     terminal.close()
     home.tower("daemon", "stop")
-    return first, first + rest
+    return first, whole
 
 
 def report(tower):
