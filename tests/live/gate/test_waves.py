@@ -135,13 +135,16 @@ def test_by_key_beside_an_agents_own_interface(agent, home):
 
     tower.shows("start wave 1 of")
     tower.press("g", "w")
-    tower.shows(": waves .")
+    tower.shows("Waves on")
     tower.press("3", "Enter")
     tower.shows("waves 3 (each on your word)")
     for number in (1, 2, 3):
         tower.shows(f"start wave {number} of")
         assert len(model.ids) == 3 * number - 2
-        tower.press("n", "y")
+        # The inbox is still open if this wave came to ask right after the last answer.
+        until(lambda: "╭" not in (screen := tower.screen()) or "enter answer" in screen, tower.screen)
+        if "enter answer" not in tower.screen():
+            tower.press("y")
         tower.shows("enter answer")
         tower.press("Enter")
     until(lambda: set(NINE) <= model.finished, tower.screen)
