@@ -12,10 +12,9 @@ def turns(home):
     return [alert["thread"] for alert in home.ls()["alerts"] if alert["kind"] == "turn"]
 
 
-def quit_session(pane):
-    pane.press("/exit")
-    pane.shows("/exit")
-    until(lambda: "exited" in pane.screen() or pane.press("Enter"), pane.screen)
+def press_enter(home, name):
+    """The pane may have closed by now."""
+    home.run("tmux", "send-keys", "-t", name, "Enter", check=False)
 
 
 @pytest.mark.shared_gate
@@ -47,6 +46,8 @@ def test_a_finished_session_calls_an_interrupted_one_waits_and_one_that_has_exit
         tower.press("Escape")
         tower.shows("all swarms")
 
-    quit_session(first)
-    until(lambda: "open" not in home.thread(agent.id("quick")), "the session to close", limit=20)
+    first.press("/exit")
+    first.shows("/exit")
+    # Codex's server unloads the session only after a minute, which must not be what closes it.
+    until(lambda: "open" not in home.thread(agent.id("quick")) or press_enter(home, "first"), "the exit", limit=40)
     assert (turns(home), home.thread(agent.id("slow"))["open"]) == ([], True)
