@@ -17,7 +17,7 @@ SIZE = 160, 32
 def capture(home):
     home.env["COLORTERM"] = "truecolor"
     pane = Pane(home, "demo", ["tower", "demo"], SIZE)
-    pane.shows("LOOP", "lockfile")
+    pane.shows("TURN", "billing")
     pane.select("lockfile")
     pane.press("p")
     pane.shows("lockfile", "paused")

@@ -139,7 +139,7 @@ class SimulatedCodex(SimulatedAgent):
             await self._call_tool("spawn_agent", given, partial(spawn, name, task, script))
         while not all(child.done() for child in children):
             await self._request()
-            await self._call_tool("wait_agent", {}, wait)
+            await self._call_tool("wait_agent", {"timeout_ms": 1000 * _WAIT_S}, wait)
 
 
 def _as_added(text: str) -> str:
