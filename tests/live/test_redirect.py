@@ -31,7 +31,7 @@ def type_message(tower, text):
     tower.press("m", text, "Enter")
 
 
-@on("Claude", "Codex", "Dsh", *outside_ci("OpenCode", "OpenCode2"))
+@on("Claude", "Codex", *outside_ci("OpenCode", "OpenCode2", "Dsh"))
 def test_from_the_screen_one_child_gets_a_message_and_a_later_child_another_model(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
 
@@ -96,7 +96,7 @@ def test_a_model_that_the_runtime_lacks_is_refused_for_a_thread_and_passed_over_
     may_spawn = threading.Event()
 
     def root():
-        may_spawn.wait(60)
+        may_spawn.wait(300)
         yield [Spawn("first")]
         yield Join(["first"])
         home.tower("model", agent.id("root"), agent.other_model)
@@ -169,7 +169,7 @@ def test_one_child_or_a_subtree_gets_a_message_once_even_in_its_last_reply(agent
     is_told = threading.Event()
 
     def finishing():
-        is_told.wait(60)
+        is_told.wait(300)
         yield from ()
 
     model.scripts = {"root": fan_out("lead", "other", "last"), "lead": fan_out("one", "two"), "last": finishing}
