@@ -2,12 +2,10 @@
 
 import asyncio
 import random
-import shutil
 import time
 from statistics import quantiles
 
-from tests.benchmarks import runaway
-from tests.benchmarks.measures import until_quiet
+from tests.benchmarks.opening import record
 from tests.support.home import Home
 from tower.archive import Archive
 from tower.config import Config
@@ -34,12 +32,9 @@ async def _seeks(timeline):
     return taken
 
 
-def measure(home, truth):
-    until_quiet(home.daemon())
-    home.tower("export", truth.root, "-o", "copy.tower", timeout=600)
-    home.tower("daemon", "stop")
-    stored, exported = ((place).stat().st_size for place in (home.state / "recordings.db", home.project / "copy.tower"))
-    shutil.rmtree(home.path / ".codex")
+def measure(home):
+    truth, export = record(home)
+    stored, exported = (place.stat().st_size for place in (home.state / "recordings.db", export))
     timeline = asyncio.run(Archive(home.env, Config()).timeline(truth.root))
     began = time.perf_counter()
     for _ in timeline.prepare_seeks():
@@ -55,6 +50,6 @@ def measure(home, truth):
 def report():
     home = Home()
     try:
-        measure(home, runaway.write(home.path))
+        measure(home)
     finally:
         home.close()

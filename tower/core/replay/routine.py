@@ -77,7 +77,7 @@ class SteadyProgress(NamedTuple):
     def onto(self, row: Row, burn: tuple[int, ...]) -> Row:
         return replace(
             row,
-            reason=line(self.reason),
+            reason=self.reason,
             since=self.since,
             active_at=max(self.active_at, row.born),
             model=self.model,
@@ -110,7 +110,7 @@ def progress_of(events: list[ev.Event]) -> tuple[list[float], list[SteadyProgres
         times.append(now)
         found.append(
             SteadyProgress(
-                reason, since, thread.active_at, thread.heard_at, thread.model, thread.tokens, rows.cost(thread),
+                line(reason), since, thread.active_at, thread.heard_at, thread.model, thread.tokens, rows.cost(thread),
                 thread.cost_doubt, thread.context, thread.context_window or thread.listed_window, files,
             )
         )  # fmt: skip
