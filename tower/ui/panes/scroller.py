@@ -36,6 +36,8 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     def __init__(self) -> None:
         super().__init__()
         self.cursor = 0
+        self.is_covered = False
+        """Another screen hides it. Textual would draw that screen whole for each line that is repainted here."""
         self._width = 0
         """The width is kept here because Textual looks a widget's size up each time, at some cost."""
         self._line_cache: dict[int, _CachedLine] = {}
@@ -113,6 +115,8 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
 
     def repaint(self) -> bool:
         """Repaints the visible lines that have changed. Returns whether any has."""
+        if self.is_covered:
+            return False
         top = self.scroll_offset.y
         width, height = self.size
         visible = range(top, top + height)

@@ -124,9 +124,13 @@ class TreeScreen(BaseScreen):
             self._transcript.show(None)
             self._read_screen.update()
             return
+        self._show_transcript()
         super()._redraw()
         if self._divide_room():
+            self._show_transcript()
             super()._redraw()
+
+    def _show_transcript(self) -> None:
         branch = self._tree.branch_or_wave_parent
         is_shown = self._split.shares.position != "hidden"
         self._transcript.show(self._subject(branch) if branch and is_shown else None)
@@ -212,9 +216,12 @@ class TreeScreen(BaseScreen):
 
         def closed(_: None) -> None:
             self._read_screen = None
+            self._tree.is_covered = False
+            self._tree.repaint()
             self._redraw()
 
         self._read_screen = self._new_read_screen(facts)
+        self._tree.is_covered = True
         await self.app.push_screen(self._read_screen, closed)
 
     def action_transcript(self) -> None:

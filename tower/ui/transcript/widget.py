@@ -58,6 +58,7 @@ class TranscriptView(Scroller):
         self._has_cursor = has_cursor
         self._viewport = Viewport(self._lines_of)
         self._rows: list[Text] = []
+        self._announced = "", ""
         self._failure = ""
         self._is_searching = False
         self._poll_interval_s = _MIN_POLL_INTERVAL_S
@@ -261,11 +262,12 @@ class TranscriptView(Scroller):
 
         async def step(feed: Feed) -> None:
             self._is_searching = True
-            self.post_message(self.Changed())
+            self._rearrange()
             try:
-                self.post_message(self.Changed(await self._find(feed, forward, is_new)))
+                words = await self._find(feed, forward, is_new)
             finally:
                 self._is_searching = False
+            self.post_message(self.Changed(words))
 
         self._fetch(step)
 
@@ -324,7 +326,9 @@ class TranscriptView(Scroller):
         if may_fetch and (self._is_near(end=False) or self._is_near(end=True)):
             self._news.set()
         self.repaint()
-        self.post_message(self.Changed())
+        if (self.status, self.query_text) != self._announced:
+            self._announced = self.status, self.query_text
+            self.post_message(self.Changed())
 
     def _notice_lines(self) -> list[Text]:
         feed = self.feed
