@@ -52,7 +52,6 @@ class Logged(Scene):
 def scene(tmp_path, monkeypatch):
     monkeypatch.setattr(paging, "PAGE_BYTES", 2800)
     monkeypatch.setattr(paging, "_CONTEXT_BYTES", 300)
-    monkeypatch.setattr(feed, "_MAX_ENTRIES", 80)
     return Logged(tmp_path)
 
 
@@ -108,13 +107,15 @@ async def test_it_opens_with_the_last_pages_only_and_follows_until_it_is_scrolle
         await shows(pilot, "following")
 
 
-async def test_paging_back_fetches_on_demand_and_forgets_what_is_far_away(scene):
+async def test_paging_back_fetches_on_demand_and_forgets_only_what_is_far_away(scene, monkeypatch):
+    monkeypatch.setattr(feed, "_MAX_ENTRIES", 1)
     async with reading(scene) as pilot:
         view = pilot.app.screen.query_one(TranscriptView)
         for page in range(1, 9):
             await pilot.press("pageup")
             await shows(pilot, ">", f"step {299 - page * view.page_length}.")
-        assert len(view.feed.items()) <= 80
+        assert len(view.feed.items()) <= 100
+        assert len([request for request in scene.requests if not request.forward]) < 15
         await pilot.press("pagedown")
         await shows(pilot, ">", f"step {299 - 7 * view.page_length}.")
         await pilot.press("g")

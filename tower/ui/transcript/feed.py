@@ -10,7 +10,7 @@ from tower.core.transcript import Entry, Excerpt
 from tower.core.view.woven_transcript import EntryStream, woven
 from tower.link import messages as msg
 from tower.link.client import ReadTranscript
-from tower.ui.transcript.items import Item, paired
+from tower.ui.transcript.items import Item, Key, paired
 
 _MAX_ENTRIES = 1200
 _MAX_CHARS = 4_000_000
@@ -44,6 +44,8 @@ class Feed:
         self.notice = ""
         """This says why the log is not shown, or is no longer followed."""
         self.is_loaded = False
+        self.in_use: set[Key] = set()
+        """A page with one of these entries is kept, or it would be fetched again at once."""
         self._pages: list[Excerpt] = []
         self._latest_messages: Sequence[AgentMessage] = ()
         self._loaded_until: float | None = None
@@ -170,6 +172,8 @@ class Feed:
             entries = self._entries()
             chars = sum(len(entry.text) + len(entry.detail) for entry in entries)
             if len(entries) <= _MAX_ENTRIES and chars <= _MAX_CHARS:
+                return
+            if any(entry.key in self.in_use for entry in self._pages[end].entries):
                 return
             del self._pages[end]
             if end == 0:

@@ -151,6 +151,7 @@ class TranscriptView(Scroller):
             await self._draw_ahead(feed.items())
             self._take_items()
             step = await self._next_step(feed)
+            feed.in_use = self._keys_near_window()
 
     async def _next_step(self, feed: Feed) -> Callable[[Feed], Awaitable[None]]:
         """Waits until there is something to fetch."""
@@ -187,6 +188,13 @@ class TranscriptView(Scroller):
             return not self._viewport.items
         beyond = len(self._viewport.items) - 1 - places[-1].item if end else places[0].item
         return beyond < (1 if self._viewport.follows else _ITEMS_IN_RESERVE)
+
+    def _keys_near_window(self) -> set[Key]:
+        places = self._viewport.places
+        if not places:
+            return set()
+        first = max(0, places[0].item - _ITEMS_IN_RESERVE)
+        return {item.key for item in self._viewport.items[first : places[-1].item + _ITEMS_IN_RESERVE + 1]}
 
     async def _draw_ahead(self, items: list[Item]) -> None:
         """Draws the items that are about to come into sight one by one, so that a key need not wait for all."""
