@@ -42,6 +42,8 @@ class Condenser:
         self._is_brief = is_brief
         self._keeps_steps = is_resumed
         """A step may be what answers a question or ends a retry, so the steps after one are kept until a reply ends."""
+        self._in_turn = False
+        self._described: ev.Event | None = None
         self._kept_calls: set[str] = set()
         self._events: list[ev.Event] = []
         self._reads: list[ev.FileRead] = []
@@ -77,6 +79,11 @@ class Condenser:
                 self._add_step(event)
             elif kind is ev.PlanUsed:
                 self._keep(event)
+            elif kind is ev.TurnStarted and self._in_turn:
+                # OpenCode repeats this and the model's name at each reply.
+                self._add_step(event)
+            elif type(event) is ev.ThreadDescribed and not event.task and replace(event, at=0) == self._described:
+                continue
             else:
                 self._end_run()
                 self._keep_own(event)
@@ -106,6 +113,10 @@ class Condenser:
 
     def _keep_own(self, event: ev.Event) -> None:
         match event:
+            case ev.TurnStarted() | ev.TurnEnded():
+                self._in_turn = isinstance(event, ev.TurnStarted)
+            case ev.ThreadDescribed():
+                self._described = replace(event, at=0)
             case ev.QuestionAsked() | ev.RequestRetried():
                 self._keeps_steps = True
             case ev.RequestEnded():
@@ -119,6 +130,7 @@ class Condenser:
                 # A file's name need not be valid text.
                 event = replace(event, path=harmless(event.path))
             case ev.HistoryInherited():
+                self._in_turn = False
                 self._reads, self._writes = [], []
                 self._check = None
                 if event.spend_too:
