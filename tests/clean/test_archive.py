@@ -275,3 +275,16 @@ def test_an_archive_of_format_1_is_read_and_restored(tmp_path):
     result = agent_files(tmp_path)[".claude/projects/-shop/s/tool-results/a.txt"]
     assert result == (b"3 passed\n", stat.S_IFREG | 0o640, 1_767_225_600 * 10**9)
     assert {row.id: (row.parent, row.tokens.total) for row in rows(tmp_path).values()} == listed
+
+
+@pytest.mark.parametrize("target", ["elsewhere", ".claude/projects/-renamed"])
+def test_a_session_in_a_linked_project_folder_is_archived_once_and_comes_back_through_the_link(tmp_path, target):
+    log = Transcript(tmp_path, "s").user("go").reply("r", 5).path
+    Transcript(tmp_path, "s", "kid", description="scout").user("look").reply("k", 7)
+    log.parent.symlink_to(log.parent.rename(tmp_path / target))
+    content, listed = log.read_bytes(), figures(tmp_path)
+
+    assert [move.failure for move in clean(tmp_path)] == [""]
+    assert (list((tmp_path / target).iterdir()), figures(tmp_path)) == ([], listed)
+    restore_all(tmp_path)
+    assert (log.parent.is_symlink(), log.read_bytes(), figures(tmp_path)) == (True, content, listed)
