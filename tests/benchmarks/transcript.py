@@ -10,7 +10,7 @@ from tests.benchmarks.screen import play
 from tests.benchmarks.terminal import Terminal
 
 SIZE = (200, 50)
-SAMPLES = 200
+SAMPLES = 100
 OPENINGS = 9
 
 

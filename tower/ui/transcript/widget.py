@@ -21,6 +21,8 @@ from tower.ui.transcript.viewport import Place, Viewport
 
 _SETTLE_S = 0.1
 """A new subject is fetched only after this long, so that a cursor that runs through the tree costs nothing."""
+_PAINT_FIRST_S = 0.025
+"""A fetch waits this long after a key, since its worker thread would hold up the frame that answers the key."""
 _STALE_AFTER_S = 0.3
 """The transcript of the subject before stays for at most this long, which avoids a flicker."""
 _MIN_POLL_INTERVAL_S = 0.15
@@ -167,6 +169,7 @@ class TranscriptView(Scroller):
             is_due_by_time = feed.subject.is_running or feed.has_later or self._failure
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), _MAX_POLL_INTERVAL_S if is_due_by_time else None)
+            await asyncio.sleep(_PAINT_FIRST_S)
             self._news.clear()
             if not feed.is_loaded:
                 return Feed.load_end
@@ -238,6 +241,7 @@ class TranscriptView(Scroller):
 
     def follow(self) -> None:
         async def step(feed: Feed) -> None:
+            await asyncio.sleep(_PAINT_FIRST_S)
             if feed.has_later or not feed.is_loaded:
                 await feed.load_end()
 
