@@ -10,6 +10,9 @@ from tests.live.scripts import ALL, Ticking, fan_out, on, outside_ci
 from tests.support.home import until
 from tests.support.tmux import Pane
 
+START_LIMIT_S = 240
+"""On a loaded machine, an agent's own interface can take over a minute to start."""
+
 
 def copies(model, name, words):
     """Counts how often the words are in an agent's latest request, which holds its whole history."""
@@ -45,7 +48,7 @@ def test_from_the_screen_one_child_gets_a_message_and_a_later_child_another_mode
     home.tower("attach", agent.name, "--yes")
     own = agent.open()
     tower = Pane(home, "tower", ["tower"], (80, 24))
-    until(lambda: {"one", "two"} <= model.ids.keys(), own.screen)
+    until(lambda: {"one", "two"} <= model.ids.keys(), own.screen, START_LIMIT_S)
 
     tower.select("one")
     type_message(tower, "Keep password login.")
@@ -68,6 +71,7 @@ def test_a_reply_starts_the_next_turn_of_an_idle_session_whose_pane_says_why_it_
     model = agent.model
     home.tower("attach", agent.name, "--yes")
     own = agent.open()
+    until(lambda: "root" in model.finished, own.screen, START_LIMIT_S)
     tower = Pane(home, "tower", ["tower"], (80, 24))
     tower.shows("TURN")
     tower.press("n")
