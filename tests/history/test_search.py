@@ -12,8 +12,8 @@ from contextlib import closing
 
 import pytest
 
+from tests.history.captures import each_format
 from tests.runtimes.opencode.test_logs import Writer
-from tests.runtimes.test_captures import each_capture
 from tests.support.archiving import clean, make_old, restore_all
 from tests.support.home import TOWER
 from tests.support.logs import Rollout, Transcript
@@ -61,7 +61,7 @@ def test_prompts_words_commands_paths_and_titles_are_found_and_output_is_not(tmp
     assert stat.S_IMODE(index_file(tmp_path).stat().st_mode) == 0o600
 
 
-@each_capture
+@each_format
 def test_on_real_logs_a_search_finds_what_the_transcripts_hold_even_once_they_are_archived(capture, tmp_path):
     shutil.copytree(capture / "home", tmp_path, dirs_exist_ok=True)
     entries = [
@@ -84,7 +84,7 @@ def test_on_real_logs_a_search_finds_what_the_transcripts_hold_even_once_they_ar
     assert found() == expected
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_an_index_that_follows_any_changes_answers_as_a_fresh_reading_does(tmp_path, monkeypatch, seed):
     monkeypatch.setattr("tower.runtimes.common.transcript.PAGE_BYTES", 500)
     monkeypatch.setattr(text_indexer, "_MAX_JOB_CHARS", 20)

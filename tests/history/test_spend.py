@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.runtimes.test_captures import each_capture
+from tests.history.captures import each_format
 from tests.support.archiving import clean, make_old
 from tests.support.logs import Rollout, Transcript, rows
 from tower import days
@@ -98,7 +98,7 @@ def test_a_cost_that_is_only_an_estimate_is_counted_and_says_so(home, spend):
     assert f"+ The cost may be higher: {estimate['reason']}." in spend(as_json=False)
 
 
-@each_capture
+@each_format
 def test_on_real_logs_the_total_is_that_of_the_tree_even_once_they_are_archived(capture, tmp_path):
     shutil.copytree(capture / "home", tmp_path, dirs_exist_ok=True)
 
