@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shlex
+import sys
 import time
 from contextlib import aclosing
 
@@ -292,3 +293,15 @@ def test_a_clean_asks_here_and_archives_there(home, network):
     assert (near.exists(), far.exists()) == (True, False)
     home.tower("--host", "box2", "restore", "t")
     assert far.exists()
+
+
+def test_wait_looks_on_every_host_and_never_takes_a_missing_one_for_ended(home, network):
+    log = Rollout(network.box2.path, "far", time.time() - 5).start()
+    with log.path.open("a") as held:
+        network.box2.start(sys.executable, "-c", "import time; time.sleep(300)", "exec", stdout=held)
+    assert "1 thread still at work" in home.tower("wait", "all", "--timeout", "0", check=False).stderr
+    log.finish()
+    assert home.tower("--host", "box2", "wait", "far").stdout == "far has ended\n"
+    network.connect("box2")
+    missed = home.tower("wait", "all", check=False)
+    assert (missed.returncode, "gpu1" in missed.stderr) == (1, True)
