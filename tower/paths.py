@@ -44,6 +44,7 @@ class Paths:
         self.restart_lock = self.state / "revive.lock"
         self.last_good_config = self.state / "last-good-config.toml"
         self.dismissals = self.state / "dismissals.json"
+        self.shared_memory = self.state / "shared.json"
         self.abandoned = self.state / "abandoned"
         self.hook_client = self.state / "hooks" / "hook_client.py"
         self.socket = self.state / "daemon.sock"

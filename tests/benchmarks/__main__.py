@@ -21,6 +21,7 @@ from tests.benchmarks import (
     queries,
     replay,
     screen,
+    shared_limits,
     transcript,
 )
 from tests.support.home import TOWER
@@ -38,7 +39,7 @@ WHOLE_PROCESS = {
     "program_writes": program_writes,
 }
 """These use tower only from outside, so they can measure any installed version."""
-IN_PROCESS = {"replay": replay, "auto_throttle": auto_throttle, "decisions": decisions}
+IN_PROCESS = {"replay": replay, "auto_throttle": auto_throttle, "decisions": decisions, "shared_limits": shared_limits}
 """These import tower's modules, so they always measure the checkout."""
 
 

@@ -30,7 +30,7 @@ def report(tower):
         # Outside a repository there is nothing to search, so this is the cost of all else.
         without = _share_of_a_core(home, player)
         home.git("init", "-q")
-        home.git("add", ".")
+        home.git("add", "src")
         home.git("commit", "-qm", "start")
         searching = _share_of_a_core(home, player)
         assert str(home.project / "generated") in home.thread("root")["files_written"]

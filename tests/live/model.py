@@ -113,6 +113,8 @@ class Model:
         self.crowd = 1_000
         self.capacity = 1_000
         """A request that comes while this many are being served gets a 429."""
+        self.headers = {}
+        """Each reply that is no error also has these."""
         self._names = {}
         self._running = {}
         self._pending = {}
@@ -238,7 +240,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def begin(self):
         self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
+        for name, value in {"content-type": "text/event-stream", **self.server.model.headers}.items():
+            self.send_header(name, str(value))
         self.end_headers()
 
     def event(self, kind, **fields):

@@ -21,7 +21,7 @@ MAX_POLL_INTERVAL_S = 0.4
 FORKED_COMMANDS = {
     "--host", "accept", "attach", "budget", "daemon", "detach", "du", "export", "guard", "ls", "orders", "pause",
     "rate", "recover", "replay", "report", "resume", "revert", "review", "serialize", "throttle", "tools", "undo",
-    "waves", "tell", "model", "clean", "restore", "search", "spend",
+    "waves", "tell", "model", "clean", "restore", "search", "spend", "quota",
 }  # fmt: skip
 """These commands end by themselves and signal no agent. The manual's tests run them in a new interpreter."""
 STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_", "TZ", "NO_COLOR")

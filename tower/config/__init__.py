@@ -45,6 +45,7 @@ class Config:
     recordings: Retention = field(default_factory=Retention)
     hosts: tuple[str, ...] = ()
     system_ssh: bool = False
+    shared_url: str = field(default="", repr=False)
     theme: str = "dark"
     keys: Remapped = field(default_factory=dict)
     notify: Notify = field(default_factory=Notify)

@@ -9,6 +9,7 @@ from pydantic import Field, PlainValidator
 
 from tower import keymap
 from tower.config import Config, Price
+from tower.config.shared_url import checked_url
 from tower.config.tables import Table, any_case, one_or_more, parsed_by, validated
 from tower.core import units
 from tower.core.alerts.kinds import URGENCY
@@ -109,6 +110,12 @@ class _NotifyTable(Table):
     commands: dict[_AlertKind, str] = Field(default_factory=dict)
 
 
+class _SharedTable(Table):
+    """A _SharedTable is the `[shared]` table, which names the server on which hosts share limits."""
+
+    url: Annotated[str, parsed_by(checked_url)] = ""
+
+
 class _ConfigFile(Table):
     """A _ConfigFile is the top level of the config file."""
 
@@ -130,6 +137,7 @@ class _ConfigFile(Table):
         default_factory=dict
     )
     notify: _NotifyTable = _NotifyTable()
+    shared: _SharedTable = _SharedTable()
 
 
 def validate(table: dict[str, Any], text: str, path: Path) -> Config:
@@ -157,6 +165,7 @@ def validate(table: dict[str, Any], text: str, path: Path) -> Config:
         recordings=Retention(file.recordings.size, file.recordings.age),
         hosts=tuple(dict.fromkeys(file.hosts)),
         system_ssh=file.ssh == "system",
+        shared_url=file.shared.url,
         theme=file.theme,
         keys=remapped,
         notify=Notify(tuple(file.notify.bell), tuple(file.notify.desktop), file.notify.commands),

@@ -5,6 +5,7 @@ import re
 import tomllib
 from typing import Any
 
+from tower.config.shared_url import without_secrets
 from tower.keymap import REMAPPABLE
 
 _SETTINGS = """\
@@ -22,6 +23,9 @@ ssh = "built-in"          # or "system", to reach them with the ssh command
 bell = ["all"]
 desktop = []              # through the terminal
 commands = {}             # such as { asking = "~/bin/page-me" }; it gets the alert as JSON on standard input
+
+[shared]
+url = ""                  # a Valkey or Redis server for limits across hosts, such as "redis://10.0.0.5:6379/0"
 
 [alerts]                  # "off" switches one off
 loop = 8                  # the same call this many times
@@ -63,11 +67,12 @@ def text() -> str:
 
 
 def in_force(own: dict[str, Any]) -> dict[str, Any]:
-    """Returns the user's own settings, with the defaults filled in."""
+    """Returns the user's own settings with the defaults filled in, but not the password of the shared server."""
     settings: dict[str, Any] = {"version": 1} | tomllib.loads(_default_settings())
     for name, value in own.items():
         if isinstance(value, dict):
             settings[name].update(value)
         else:
             settings[name] = value
+    settings["shared"]["url"] = without_secrets(settings["shared"]["url"].strip())
     return settings

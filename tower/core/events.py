@@ -23,6 +23,8 @@ from tower.core.export_policy import (
 )
 
 Outcome = Literal["done", "failed", "killed", "lost", "skipped"]
+_DEFAULT_WINDOW_MINUTES = 60
+
 Trouble = Literal["rate_limit", "quota"]
 """A Trouble is the reason for which a provider refused a request."""
 Role = Literal["work", "wait", "ask"]
@@ -347,6 +349,10 @@ class PlanUsed(Event, frozen=True):
     """
 
     windows: tuple[Window, ...]
+
+    def end_of(self, window: Window) -> float:
+        """Returns when a window is reset. If the provider does not say, that is a whole window after this report."""
+        return window.resets_at or self.at + 60 * (window.minutes or _DEFAULT_WINDOW_MINUTES)
 
 
 @recorded

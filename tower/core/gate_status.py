@@ -53,6 +53,7 @@ class AccountStatus(NamedTuple):
 
     order: Budget
     top: str
+    """This is empty for a daily budget on a broad target, which has one account for all swarms."""
     caps: Mapping[Measure, float]
     used: Mapping[Measure, float]
     denials: Mapping[Measure, Denials]
@@ -70,6 +71,8 @@ class AccountStatus(NamedTuple):
         return next((measure for measure in PAUSING if self.is_spent(measure)), None)
 
     def describe_cap(self, measure: Measure) -> str:
+        if self.order.per_day:
+            return f"at the daily budget of {amount(measure, self.caps[measure])}"
         return f"at its budget of {amount(measure, self.caps[measure])}"
 
 
@@ -91,7 +94,7 @@ class WaveProgress(NamedTuple):
 
 
 class Outage(NamedTuple):
-    """An Outage is a time in which a provider's quota is spent. `thread` is the one that was told so."""
+    """An Outage is a time in which a provider's quota is spent. `thread` was told so, unless another host was."""
 
     order: QuotaHold
     thread: str
@@ -127,6 +130,8 @@ class GateStatus(NamedTuple):
     outages: tuple[Outage, ...]
     subscription_usage: Mapping[str, ev.PlanUsed]
     """This is the latest word on each provider's subscription."""
+    quota_forecasts: Mapping[str, float]
+    """This says when each will run out, if that is before its reset."""
 
 
 def subscription_resets_at(usage: ev.PlanUsed | None, moment: float) -> float | None:
@@ -136,8 +141,15 @@ def subscription_resets_at(usage: ev.PlanUsed | None, moment: float) -> float | 
     return max((at for at in resets if at > moment), default=None)
 
 
+def account_top(budget: Budget, tree: Tree, thread: Thread) -> str:
+    """Returns the top of the subtree to whose account a budget charges the thread."""
+    if top := budget.scope.top(tree):
+        return top.id
+    return "" if budget.per_day else tree.root(thread).id
+
+
 def accounts_of(thread: Thread, tree: Tree, gate: GateStatus) -> list[AccountStatus]:
     """Returns the accounts that a thread is charged to."""
     budgets = covering(of_kind(gate.limits, Budget), tree, thread)
-    keys = [(budget, (budget.scope.top(tree) or tree.root(thread)).id) for budget in budgets]
+    keys = [(budget, account_top(budget, tree, thread)) for budget in budgets]
     return [gate.accounts[key] for key in keys if key in gate.accounts]

@@ -10,6 +10,7 @@ from msgspec import Struct
 from tower.core import events as ev
 from tower.core.burn import Burn
 from tower.core.export_policy import WITHHELD
+from tower.core.recent_spend import RecentSpend
 from tower.core.repeats import Streak
 from tower.core.text import line
 
@@ -118,6 +119,7 @@ class Thread:
     startup: Startup | None = None
     spent_at: float = 0.0
     cost: float = 0.0
+    recent_spend: RecentSpend = field(default_factory=RecentSpend)
     unpriced: bool = False
     cost_doubt: str = ""
     """This says why its cost is only an estimate."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tower.core import events as ev
 from tower.core.burn import Burn
 from tower.core.messages import MessageChanged
+from tower.core.recent_spend import RecentSpend
 from tower.core.repeats import Repeat, Streak
 from tower.core.thread import Call, Gauge, Life, Startup, Thread
 
@@ -184,6 +185,7 @@ def _drop_history(thread: Thread, event: ev.HistoryInherited) -> None:
         thread.unpriced = False
         thread.cost_doubt = ""
         thread.burn = Burn()
+        thread.recent_spend = RecentSpend()
 
 
 def _ignore(thread: Thread, event: ev.Event) -> None:
@@ -244,11 +246,14 @@ def _add_spend(thread: Thread, event: ev.TokensSpent) -> None:
 def _spend(thread: Thread, event: ev.TokensSpent) -> None:
     _add_spend(thread, event)
     thread.burn.add(event.at, event.tokens.total)
+    thread.recent_spend.add(event.at, event.at, event.tokens.total, event.cost or 0.0)
 
 
 def _add_folded_steps(thread: Thread, event: ev.StepsFolded) -> None:
     for spent in event.spent:
         _add_spend(thread, spent)
+        began = min(event.spent[0].at, spent.at) if spent.side else spent.at
+        thread.recent_spend.add(began, spent.at, spent.tokens.total, spent.cost or 0.0)
     if event.replied_at is not None:
         thread.replies = thread.replies[1], event.replied_at
     thread.burn.merge(event.burn)

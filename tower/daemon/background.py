@@ -78,6 +78,7 @@ class Background:
         self._next_log_to_check = 0
         self._last_hook_at = 0.0
         self._changed_threads = monitor.tree.cursor()
+        self._needed_since = monitor.needed_since()
         self._sampled_at = -inf
         self._had_work_at = -inf
         self._hooks_reloaded_for: set[str] = set()
@@ -149,11 +150,11 @@ class Background:
         return _LOW_PRIORITY_SLICE_S
 
     async def _poll_databases(self) -> None:
-        await self._log_set.refresh(self._monitor.since())
+        await self._log_set.refresh(self._monitor.needed_since())
         self._wake_jobs()
 
     async def _find_missed_logs(self) -> None:
-        await self._logs.discover(self._monitor.since())
+        await self._logs.discover(self._monitor.needed_since())
         self._monitor.hooks.refresh()
         self._wake_jobs()
 
@@ -167,6 +168,11 @@ class Background:
         self._log_set.reread(in_turn, Priority.CALLS)
         self._wake_jobs()
         await self._orders.tick()
+        needed_since = self._monitor.needed_since()
+        if needed_since < self._needed_since:
+            # A daily budget has come, or the config keeps more in view.
+            self._may_have_missed_logs.set()
+        self._needed_since = needed_since
 
     def _next_threads_in_turn(self) -> list[str]:
         """Goes round the threads that are in a turn, a few at each call."""

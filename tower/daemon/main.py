@@ -28,6 +28,7 @@ from tower.daemon.requests import RequestHandler
 from tower.daemon.reviews import ReviewService
 from tower.daemon.scheduler import Scheduler
 from tower.daemon.server import Server
+from tower.daemon.sharing import SharingService
 from tower.host.change_signal import ChangeSignal
 from tower.host.copies import COPIES, opened_copy_store
 from tower.host.driver import ModelDriver
@@ -45,6 +46,7 @@ from tower.store.database import Store
 from tower.store.recordings import Recordings
 
 _PROMPT_REVIEW_REST_S = 0.05
+_FOLLOW_CONFIG_S = 2.0
 _FIRST_READ_TIMEOUT_S = 0.6
 """Clients wait this long for the first reading of the live logs."""
 _FIRST_READ_UNDER_ORDERS_TIMEOUT_S = 2.0
@@ -103,12 +105,13 @@ class Daemon:
         self._prompts = HeldPrompts(driver)
         self._hooks = HookHandler(monitor, open_calls, self._copier, self._messages, self._prompts)
         self._orders = OrderService(monitor, self._store, config, process.crash_flags)
+        self._sharing = SharingService(environ, monitor, self._orders)
         self._attachments = AttachService(monitor, self._orders, self._hooks)
         self._file_changes = FileChanges(monitor, self._copier, keeper, program_writes)
         self._reviews = reviews = ReviewService(monitor, self._inspector, self._orders, self._file_changes, copy_store)
         requests = RequestHandler(
             monitor, self._inspector, self._orders, self._attachments, reviews, self._killer, self._messages,
-            self._recorder, AnswerService(monitor, self._prompts, self._messages),
+            self._recorder, AnswerService(monitor, self._prompts, self._messages), self._sharing,
         )  # fmt: skip
         welcome = msg.Welcome(os.getpid(), tuple(map(str, monitor.folders)), self._orders.report_lapse())
         self._server = Server(monitor, self._hooks, self._prompts, requests, config, welcome, process.stop)
@@ -125,6 +128,7 @@ class Daemon:
             work = group.create_task(self._work())
             await self._process.serve(self._server.handle_connection)
             work.cancel()
+        await self._sharing.leave()
         await self._server.release_hooks()
         await self._messages.flush()
         await self._save_startups()
@@ -141,6 +145,8 @@ class Daemon:
         with gc_suspended():
             await self._monitor.refresh(timeout_s=timeout_s, bulk=True)
             self._attachments.adopt_running_threads()
+        # This comes after the requests in flight are known, since the server takes this host's word for them.
+        await self._sharing.follow_config()
         self._server.ready.set()
         async with asyncio.TaskGroup() as jobs:
             scheduler = Scheduler(jobs)
@@ -150,6 +156,7 @@ class Daemon:
                 self._recorder, self._save_startups, scheduler,
             )  # fmt: skip
             background.start()
+            scheduler.every(_FOLLOW_CONFIG_S, self._sharing.follow_config)
             Scheduler(jobs).on(self._monitor.changed.subscribe(), self._prompts.review, _PROMPT_REVIEW_REST_S)
 
     async def _save_startups(self) -> None:

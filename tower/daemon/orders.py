@@ -48,6 +48,10 @@ class OrderService:
         await self._commit(change.onto(self._orders), [*self._history, change][-_UNDOABLE_CHANGES:])
         return change.id
 
+    async def take_over(self, change: OrderChange) -> None:
+        """Makes a change that was made on another host, and that therefore cannot be undone here."""
+        await self._commit(change.onto(self._orders), self._history)
+
     def change_of_repair(self, repair_id: str) -> str:
         """Returns the id under which a repair can be undone, or an empty string if it cannot."""
         return next((change.id for change in self._history if change.repair == repair_id), "")

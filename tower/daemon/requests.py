@@ -17,6 +17,7 @@ from tower.daemon.orders import OrderService
 from tower.daemon.plan_tasks import PlanTaskService
 from tower.daemon.recorder import Recorder
 from tower.daemon.reviews import ReviewService
+from tower.daemon.sharing import SharingService
 from tower.host import thread_logs
 from tower.host.changes import Answered
 from tower.host.inspector import Inspector
@@ -42,6 +43,7 @@ class RequestHandler:
         messages: MessageService,
         recorder: Recorder,
         answers: AnswerService,
+        sharing: SharingService,
     ) -> None:
         self._monitor = monitor
         self._inspector = inspector
@@ -53,6 +55,7 @@ class RequestHandler:
         self._messages = messages
         self._recorder = recorder
         self._answers = answers
+        self._sharing = sharing
 
     async def answer(self, request: msg.Request) -> msg.Reply:
         self._orders.follow_config()
@@ -111,6 +114,10 @@ class RequestHandler:
         raise TowerError("the daemon does not take that request")
 
     async def _give(self, intent: Intent) -> msg.TextReply:
+        if intent.shared:
+            await self._sharing.follow_config()
+            if not intent.off:
+                self._sharing.require_server()
         async with self._orders.lock:
             resolution = resolve(intent, await self._monitor.snapshot_with(intent.target))
             notes: list[str] = []
@@ -121,12 +128,15 @@ class RequestHandler:
             change_id = await self._orders.make(resolution.change)
             # However briefly an order stands, it must be in the recording.
             await self._recorder.take_notes()
-        return msg.TextReply([resolution.words + self._orders.caveat, *notes], change_id=change_id)
+        words = resolution.words + self._orders.caveat + await self._sharing.publish(resolution.change)
+        return msg.TextReply([words, *notes], change_id=change_id)
 
     async def _undo(self, change_id: str) -> msg.TextReply:
         async with self._orders.lock:
             undone = await self._orders.undo(change_id, self._reviews.undo)
-        return msg.TextReply([f"undone: {undone}" if undone else "that change is already undone, or too old to undo"])
+        if undone is None:
+            return msg.TextReply(["that change is already undone, or too old to undo"])
+        return msg.TextReply([f"undone: {undone}{await self._sharing.publish(undone)}"])
 
     async def _describe(self, name: str) -> msg.Described:
         thread = self._monitor.tree.threads.get(name)

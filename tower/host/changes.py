@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tower.core.events import Event, ToolClass
-from tower.core.orders.types import Order
+from tower.core.orders.types import Key, Order
+from tower.core.sharing import AdaptiveState, ProviderHold, SharedGrants
 from tower.core.thread import Call, Thread
 from tower.core.tickets import Ticket
 from tower.core.verdicts import Ruling
@@ -41,6 +42,21 @@ class OrdersSet:
 
     orders: Sequence[Order]
     utc_offset: float = 0.0
+
+
+@dataclass(slots=True)
+class SharesSet:
+    """SharesSet says what this host may use of the shared orders. None says that it names no server."""
+
+    grants: SharedGrants | None
+
+
+@dataclass(slots=True)
+class LearnedElsewhere:
+    """LearnedElsewhere is what other hosts have found out about providers. A hold of None has ended."""
+
+    adaptive: Mapping[Key, AdaptiveState]
+    holds: Mapping[str, ProviderHold | None]
 
 
 @dataclass(slots=True)
@@ -107,5 +123,5 @@ class Evicted:
 
 Change = (
     Logged | Observed | HookGone | OrdersSet | Answered | Tick | ClockStepped | Adopted | CallsRead | RulingsSet
-    | FileRepaired | Evicted
+    | FileRepaired | Evicted | SharesSet | LearnedElsewhere
 )  # fmt: skip

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from tower.core.changes import Cursor
 from tower.core.effects import Effect, RecordEvent
 from tower.core.events import Event
-from tower.core.gate import report
+from tower.core.gate import report, sharing
 from tower.core.gate.gate import Gate
 from tower.core.messages import Mailbox
 from tower.core.orders.types import Order
+from tower.core.sharing import SharedNeeds
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.tree_writer import TreeWriter
@@ -51,6 +52,9 @@ class ReadOnlyModel:
     def status_cursor(self) -> Cursor:
         """Returns a cursor that reports each thread whose status may differ between two snapshots."""
         return self._tracker.changes.cursor()
+
+    def shared_needs(self) -> SharedNeeds:
+        return sharing.needs(self._gate)
 
     def has_waiting_tickets(self) -> bool:
         return bool(self._gate.queue)
@@ -111,6 +115,11 @@ class HostModel(ReadOnlyModel):
                 self._gate.withdraw(change.ticket)
             case changes.OrdersSet():
                 self._gate.set_orders(change.orders, change.utc_offset)
+            case changes.SharesSet():
+                self._gate.set_grants(change.grants)
+            case changes.LearnedElsewhere():
+                self._gate.pacing.take_over(change.adaptive)
+                self._gate.quotas.take_over(change.holds)
             case changes.Answered():
                 self._gate.answer(change.ref, change.is_approved, change.reason)
             case changes.Tick():

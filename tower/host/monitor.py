@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import inf
 
+from tower import days
 from tower.actions.attach import Attachments
 from tower.config import Config
 from tower.core.alerts.kinds import Alert
@@ -99,6 +100,12 @@ class Monitor:
         """Returns the time after which a swarm must have been active to be shown."""
         return -inf if history else time.time() - self.config.recent
 
+    def needed_since(self) -> float:
+        """Returns the time after which a swarm must have been active to be read. A daily budget sums all of today."""
+        if any(order.variant == "day" for order in self.model.orders):
+            return min(self.since(), days.start_of(days.day_of(time.time())))
+        return self.since()
+
     # Keeping up to date
 
     async def refresh(
@@ -109,7 +116,7 @@ class Monitor:
         `timeout_s` limits the reading of logs. `find_running` also opens old swarms whose process is alive, which
         takes a look at every process of the user. `bulk` is faster, and keeps the event loop busy for longer.
         """
-        await self.logs.discover(self.since(), bulk)
+        await self.logs.discover(self.needed_since(), bulk)
         self.hooks.refresh()
         if find_running:
             await self.processes.open_running_swarms()
@@ -170,7 +177,7 @@ class Monitor:
         self._swarm_wanted_at = {root: at for root, at in self._swarm_wanted_at.items() if at > wanted_since}
         if self._history_readers or self._history_wanted_at > wanted_since or self.logs.log_set.queue:
             return
-        threads = evictable(self.snapshot(), self.since(), self._swarm_wanted_at, self.model.blocked_threads())
+        threads = evictable(self.snapshot(), self.needed_since(), self._swarm_wanted_at, self.model.blocked_threads())
         if threads:
             self.logs.close(threads)
         self.driver.apply(Evicted(threads))

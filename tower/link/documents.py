@@ -115,4 +115,6 @@ def of_order(status: OrderStatus) -> Document:
         "until": None if order.until is None else iso(order.until),
         "source": order.source,
         "note": status.note,
-    } | order.json_terms()
+        **order.json_terms(),
+        **({"shared": True} if order.is_shared else {}),
+    }

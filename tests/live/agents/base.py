@@ -21,12 +21,13 @@ class Agent:
     folder = "node_modules/.bin"
     logs_side_calls = False
 
-    def __init__(self, home):
+    def __init__(self, home, model=None):
+        """With a `model`, it calls the same provider as an agent on another machine."""
         self.home = home
         self.program = INSTALLED / self.folder / self.name
         if not self.program.exists():
             missing(f"{self.name} is not installed: see docs/development.md")
-        self.model = Model(self)
+        self.model = model or Model(self)
         # Anything that is not for the model goes to it as a proxy, and is refused there.
         home.env |= {"HTTPS_PROXY": self.model.url, "HTTP_PROXY": self.model.url, "NO_PROXY": "127.0.0.1,localhost"}
         home.git("init", "-q")

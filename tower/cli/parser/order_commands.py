@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tower.cli.parser.options import For, Hours, Target, Yes
+from tower.cli.parser.options import For, Hours, Shared, Target, Yes
 from tower.core.errors import TowerError
 from tower.core.text import line
 
@@ -22,6 +22,11 @@ def _parse_intent(words: list[str | None], seconds: str | None = None, **options
         return parse.intent([line(word) for word in words if word is not None], named)
     except TowerError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def _switch(is_given: bool) -> str | None:
+    """A switch is passed on as an option with an empty value."""
+    return "" if is_given else None
 
 
 def _give(words: list[str | None], seconds: str | None = None, **options: str | None) -> None:
@@ -47,18 +52,33 @@ def throttle(
     target: Target,
     limit: Annotated[str, typer.Argument(metavar="N|auto|off")],
     hours: Hours = None,
+    shared: Shared = False,
     seconds: For = None,
 ) -> None:
     """Let at most N threads call the model at once. With auto, N follows the provider's rate-limit replies."""
-    _give(["throttle", target, limit], seconds, hours=hours)
+    _give(["throttle", target, limit], seconds, hours=hours, shared=_switch(shared))
 
 
 @app.command()
 def rate(
-    target: Target, limit: Annotated[str, typer.Argument(metavar="N|off")], hours: Hours = None, seconds: For = None
+    target: Target,
+    limit: Annotated[str, typer.Argument(metavar="N|off")],
+    hours: Hours = None,
+    shared: Shared = False,
+    seconds: For = None,
 ) -> None:
     """Let at most N model requests go out in any minute."""
-    _give(["rate", target, limit], seconds, hours=hours)
+    _give(["rate", target, limit], seconds, hours=hours, shared=_switch(shared))
+
+
+@app.command()
+def quota(
+    target: Annotated[str, typer.Argument(metavar="provider:NAME")],
+    percent: Annotated[str, typer.Argument(metavar="PERCENT|off")],
+    seconds: For = None,
+) -> None:
+    """Hold a provider's threads once this much of its subscription is used, until that is reset."""
+    _give(["quota", target, percent], seconds)
 
 
 @app.command()
@@ -80,11 +100,8 @@ def waves(
     seconds: For = None,
 ) -> None:
     """Start each parent's children N at a time. The next N start when those have ended."""
-    switch = {}
-    if confirm is not None:
-        # A switch is passed on as an option with an empty value.
-        switch["confirm" if confirm else "no_confirm"] = ""
-    _give(["waves", target, size], seconds, gap=gap, **switch)
+    switches = {"confirm": _switch(confirm is True), "no_confirm": _switch(confirm is False)}
+    _give(["waves", target, size], seconds, gap=gap, **switches)
 
 
 @app.command()
@@ -97,11 +114,14 @@ def budget(
     depth: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns deeper than this.")] = None,
     tool_calls: Annotated[str | None, typer.Option(metavar="N", help="Hold tool calls past this many.")] = None,
     log_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Pause at this log size, such as 2GiB.")] = None,
+    per: Annotated[str | None, typer.Option(metavar="day", help="Sum all swarms in the target, each day.")] = None,
+    shared: Shared = False,
     seconds: For = None,
 ) -> None:
     """Set a budget. Limits that are not named stay as they are, and the value `off` removes one."""
     caps = {"tokens": tokens, "usd": usd, "spawns": spawns, "depth": depth}
-    _give(["budget", target, *(words or ())], seconds, **caps, tool_calls=tool_calls, log_bytes=log_bytes)
+    caps |= {"tool_calls": tool_calls, "log_bytes": log_bytes}
+    _give(["budget", target, *(words or ())], seconds, **caps, per=per, shared=_switch(shared))
 
 
 @app.command()

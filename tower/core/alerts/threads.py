@@ -53,18 +53,24 @@ def of_finished_turn(thread: Thread, status: Status) -> Iterator[Alert]:
         yield Alert("turn", thread.id, line(words, 400), ending.at, about=f"turn of {ending.at}")
 
 
+def of_outage(outage: Outage, now: float) -> Alert:
+    if outage.resets_at:
+        prospect = f"resets in {age(outage.resets_at - now)}"
+    else:
+        prospect = f"tried every {age(QUOTA_PROBE_INTERVAL_S)}"
+    words = f"{outage.order.label} is held, {prospect}: {line(outage.error, 400)}"
+    if outage.thread:
+        return Alert("quota", outage.thread, words, outage.order.placed_at, answerable=True)
+    return Alert("quota", None, words, outage.order.placed_at, about=outage.ref)
+
+
 def of_provider_error(
     thread: Thread, enforced_outages: Sequence[Outage], subscription_usage: Mapping[str, ev.PlanUsed], now: float
 ) -> Iterator[Alert]:
     """An outage is enforced if the thread's runtime obeys the gate, so that the hold on its provider is real."""
     outage = next((outage for outage in enforced_outages if outage.thread == thread.id), None)
     if outage:
-        if outage.resets_at:
-            prospect = f"resets in {age(outage.resets_at - now)}"
-        else:
-            prospect = f"tried every {age(QUOTA_PROBE_INTERVAL_S)}"
-        words = f"{outage.order.label} is held, {prospect}: {line(outage.error, 400)}"
-        yield Alert("quota", thread.id, words, outage.order.placed_at, answerable=True)
+        yield of_outage(outage, now)
         return
     error = thread.retry if thread.in_turn else thread.ending
     if error and error.trouble:

@@ -5,6 +5,8 @@ Latency is no signal here, since a model's latency grows with the length of its 
 
 from math import inf
 
+from tower.core.sharing import AdaptiveState
+
 INITIAL_LIMIT = 4
 _DECREASE_FACTOR = 0.7
 _ROUNDS_PER_INCREASE = 2
@@ -25,6 +27,19 @@ class AdaptiveLimit:
         """The limit has just been raised, and has not yet proved to work."""
         self._successes = 0
         self._successes_before_retry = _MIN_SUCCESSES_BEFORE_RETRY
+
+    def learned(self) -> AdaptiveState:
+        return AdaptiveState(self.limit, self._failed_limit, self._is_on_trial, self._successes_before_retry)
+
+    def take_over(self, state: AdaptiveState, now: float) -> None:
+        """Goes on from what another host has learned."""
+        if state.limit < self.limit:
+            self._decreased_at = now
+        if state.limit != self.limit:
+            self._move(state.limit, f"was {self.limit}: moved by another host")
+        self._failed_limit = state.failed_limit
+        self._is_on_trial = state.is_on_trial
+        self._successes_before_retry = state.successes_before_retry
 
     def note_demand(self) -> None:
         """Notes that work has had to wait. A limit that is not in full use proves nothing by succeeding."""

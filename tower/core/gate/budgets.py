@@ -12,10 +12,12 @@ from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.clock import SteadyClock
 from tower.core.gate.spawns import Spawns
 from tower.core.gate.waits import BRIEF_WAIT, Candidate, Obstacle, Wait
-from tower.core.gate_status import AccountStatus, Denials
-from tower.core.orders.measures import PAUSING, UNITS, Measure
+from tower.core.gate_status import AccountStatus, Denials, account_top
+from tower.core.orders.measures import DAILY, PAUSING, UNITS, Measure
 from tower.core.orders.scope import EVERYTHING
-from tower.core.orders.types import Budget, covering, of_kind
+from tower.core.orders.types import Budget, Key, covering, of_kind
+from tower.core.sharing import Amounts
+from tower.core.text import SECONDS
 from tower.core.thread import Thread
 from tower.core.tree import Tree
 
@@ -25,12 +27,14 @@ _BILL_TIMEOUT_S = 2.0
 
 @dataclass(slots=True, eq=False)
 class _Account:
-    """An _Account is one budget in one subtree. A budget on a broad target has an account for each swarm."""
+    """An _Account is one budget in one subtree. A budget on a broad target has one for each swarm, unless daily."""
 
     order: Budget
     top: str
     caps: dict[Measure, float]
     used: dict[Measure, float] = field(default_factory=lambda: dict.fromkeys(UNITS, 0.0))
+    elsewhere: Amounts = field(default_factory=dict)
+    """Other hosts have used this much of a shared budget."""
     expected_children: int = 0
     denied: dict[Measure, dict[str, float]] = field(default_factory=dict)
     """This says, for each cap, which spawns it turned away and when."""
@@ -38,12 +42,16 @@ class _Account:
     """These caps were reached when the account was last brought up to date."""
 
     def is_reached(self, measure: Measure) -> bool:
-        committed = self.used[measure] + (self.expected_children if measure == "spawns" else 0)
+        committed = self._total(measure) + (self.expected_children if measure == "spawns" else 0)
         return committed >= self.caps[measure]
+
+    def _total(self, measure: Measure) -> float:
+        return self.used[measure] + self.elsewhere.get(measure, 0)
 
     def status(self) -> AccountStatus:
         denials = {measure: Denials(len(times), min(times.values())) for measure, times in self.denied.items()}
-        return AccountStatus(self.order, self.top, self.caps, dict(self.used), denials)
+        used = {measure: self._total(measure) for measure in self.used} if self.elsewhere else dict(self.used)
+        return AccountStatus(self.order, self.top, self.caps, used, denials)
 
     def obstacle(self, measure: Measure) -> Obstacle:
         return Obstacle(self.order, self.status().describe_cap(measure))
@@ -54,6 +62,7 @@ class _Charge(NamedTuple):
 
     accounts: list[_Account]
     usage: dict[Measure, float]
+    usage_today: dict[Measure, float]
     expected_children: int
 
 
@@ -74,16 +83,54 @@ class Budgets:
         self._statuses: dict[tuple[Budget, str], AccountStatus] = {}
         self._unreported: set[_Account] = set()
         self._crossings = 0
+        self._has_daily = False
+        self.day = 0
+        """This is the local date, in days since 1970."""
+        self._midnight = 0.0
+        self._spent_elsewhere: Mapping[Key, Amounts] = {}
 
     def orders_changed(self) -> None:
         budgets = of_kind(self._orders.standing, Budget)
         if budgets != self._budgets:
             self._budgets = budgets
-            self._accounts = {}
-            self._charges = {}
-            self._statuses = {}
-            self._unreported = set()
-            self._uncharged = set(self._tree.threads) if budgets else set()
+            self._has_daily = any(budget.per_day for budget in budgets)
+            self._open_anew()
+
+    def follow_calendar(self, utc_offset: float) -> None:
+        day = int((self._clock.wall_now + utc_offset) // SECONDS["d"])
+        if day != self.day:
+            self.day = day
+            self._midnight = day * SECONDS["d"] - utc_offset
+            self._spent_elsewhere = {}
+            if self._has_daily:
+                self._open_anew()
+                self._crossings += 1
+
+    def _open_anew(self) -> None:
+        self._accounts = {}
+        self._charges = {}
+        self._statuses = {}
+        self._unreported = set()
+        self._uncharged = set(self._tree.threads) if self._budgets else set()
+        for order in self._budgets:
+            if order.per_day and order.scope.kind != "thread":
+                self._accounts[order, ""] = _Account(order, "", dict(order.caps))
+        self._add_other_hosts()
+
+    def set_spent_elsewhere(self, day: int, spent: Mapping[Key, Amounts]) -> None:
+        if day == self.day and spent != self._spent_elsewhere:
+            self._spent_elsewhere = spent
+            self._add_other_hosts()
+
+    def _add_other_hosts(self) -> None:
+        for order in self._budgets:
+            if account := self._accounts.get((order, "")):
+                account.elsewhere = self._spent_elsewhere.get(order.key, {})
+                self._update(account)
+
+    def spent_here(self, order: Budget) -> Amounts:
+        self._catch_up()
+        return {measure: self._accounts[order, ""].used[measure] for measure in DAILY}
 
     def thread_changed(self, name: str) -> None:
         if self._budgets:
@@ -191,11 +238,14 @@ class Budgets:
         while self._uncharged:
             changed.update(self._recharge(self._uncharged.pop()))
         for account in changed:
-            reached = tuple(measure for measure in account.caps if account.is_reached(measure))
-            if reached != account.reached:
-                account.reached = reached
-                self._crossings += 1
-        self._unreported |= changed
+            self._update(account)
+
+    def _update(self, account: _Account) -> None:
+        reached = tuple(measure for measure in account.caps if account.is_reached(measure))
+        if reached != account.reached:
+            account.reached = reached
+            self._crossings += 1
+        self._unreported.add(account)
 
     def _recharge(self, name: str) -> list[_Account]:
         """Replaces a thread's charge by the current one. Returns the accounts that this may have changed."""
@@ -212,7 +262,9 @@ class Budgets:
                 "tool_calls": max(self._calls_granted.get(name, 0), thread.calls_ended),
                 "log_bytes": thread.log_bytes,
             }
-            charge = self._charges[name] = _Charge(self._open_accounts(thread), usage, self._spawns.expected_of(name))
+            today = dict(zip(DAILY, thread.recent_spend.since(self._midnight), strict=True)) if self._has_daily else {}
+            charge = _Charge(self._open_accounts(thread), usage, today, self._spawns.expected_of(name))
+            self._charges[name] = charge
             _book(name, charge, 1)
             changed += charge.accounts
         return changed
@@ -221,10 +273,10 @@ class Budgets:
         root = self._tree.root(thread)
         accounts = []
         for order in covering(self._budgets, self._tree, thread):
-            top = order.scope.top(self._tree) or root
-            if (order, top.id) not in self._accounts:
-                self._accounts[order, top.id] = _Account(order, top.id, self._caps(order, root))
-            accounts.append(self._accounts[order, top.id])
+            top = account_top(order, self._tree, thread)
+            if (order, top) not in self._accounts:
+                self._accounts[order, top] = _Account(order, top, self._caps(order, root))
+            accounts.append(self._accounts[order, top])
         return accounts
 
     def _caps(self, order: Budget, root: Thread) -> dict[Measure, float]:
@@ -233,7 +285,8 @@ class Budgets:
         if order.source != "default":
             return caps
         for other in self._budgets:
-            if other is not order and (other.scope == EVERYTHING or other.scope.top(self._tree) is root):
+            covers_swarm = other.scope == EVERYTHING or other.scope.top(self._tree) is root
+            if other is not order and covers_swarm and not other.per_day:
                 if not other.caps:
                     return {}
                 for measure, _ in other.caps:
@@ -252,7 +305,7 @@ class Budgets:
 def _book(name: str, charge: _Charge, sign: int) -> None:
     for account in charge.accounts:
         account.expected_children += sign * charge.expected_children
-        for measure, value in charge.usage.items():
+        for measure, value in (charge.usage_today if account.order.per_day else charge.usage).items():
             # The top of a subtree is not one of its own spawns.
             if measure != "spawns" or name != account.top:
                 account.used[measure] += sign * value

@@ -1,21 +1,23 @@
 """This module decides who may call the model under a throttle or a rate, and who may work in a serialized scope."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.leases import Leases
 from tower.core.gate.pacing import Pacing
 from tower.core.gate.spawns import Spawns
-from tower.core.gate.waits import BRIEF_WAIT, Candidate, Obstacle, Wait, wait_while
+from tower.core.gate.waits import BRIEF_WAIT, Candidate, Condition, Obstacle, Wait, wait_while
 from tower.core.orders.scope import Scope
-from tower.core.orders.types import Rate, Serialize, Throttle, of_kind
+from tower.core.orders.types import Key, Rate, Serialize, Throttle, of_kind
+from tower.core.sharing import SlotGrant, SlotNeed
 from tower.core.thread import Thread
 from tower.core.tree import Origin, Tree
 
 
 class _Demand(NamedTuple):
-    """A _Demand is all the shared capacity that a ticket needs at once.
+    """A _Demand is all the capacity that a ticket needs at once.
 
     Tickets with the same demand wait in one line, whichever of its limits is full. Otherwise thousands of them would
     move from line to line each time that another limit became the tightest.
@@ -39,9 +41,8 @@ class Capacity:
         self._spawns = spawns
         self._in_flight: Counter[Throttle | Serialize] = Counter()
         self._counted_under: dict[str, list[Throttle | Serialize]] = {}
-
-    def in_flight(self, order: Throttle | Serialize) -> int:
-        return self._in_flight[order]
+        self.grants: Mapping[Key, SlotGrant] | None = None
+        """This is None on a host that names no server. A shared order is then a limit of its own."""
 
     def orders_changed(self) -> None:
         self._in_flight.clear()
@@ -115,13 +116,49 @@ class Capacity:
 
     def _shortage(self, demand: _Demand) -> Obstacle | None:
         for order in demand.slots:
-            if self._in_flight[order] - demand.has_own_slot >= self._pacing.limit(order):
-                # This is asked only on behalf of a ticket, so the limit is keeping work waiting.
-                self._pacing.note_demand(order)
+            if self._room(order) + demand.has_own_slot <= 0:
+                # This is asked only on behalf of a ticket. It may also be waiting for a free slot to reach this host.
+                if self.used(order) + self.used_elsewhere(order) >= self._pacing.limit(order):
+                    self._pacing.note_demand(order)
                 return Obstacle(order, ends_by_itself=True)
         for rate in demand.rates:
-            if self._pacing.sent_in_last_minute(rate) >= rate.limit:
+            if self._room(rate) <= 0:
                 return Obstacle(rate, ends_by_itself=True)
         if demand.spawn_turn and self._spawns.is_under_way_in(demand.spawn_turn):
             return BRIEF_WAIT
         return None
+
+    def used(self, order: Throttle | Serialize | Rate) -> int:
+        return self._pacing.sent_in_last_minute(order) if isinstance(order, Rate) else self._in_flight[order]
+
+    def used_elsewhere(self, order: Throttle | Serialize | Rate) -> int:
+        return self.grants[order.key].elsewhere if self.grants and order.key in self.grants else 0
+
+    def _room(self, order: Throttle | Serialize | Rate) -> int:
+        limit = self._pacing.limit(order)
+        if order.is_shared and self.grants is not None:
+            limit = min(limit, self.grants[order.key].slots) if order.key in self.grants else 0
+        return limit - self.used(order)
+
+    def shared_needs(self, lines: Iterable[tuple[Condition, int]]) -> dict[Throttle | Rate, SlotNeed]:
+        """Takes each condition that tickets wait on, with their number.
+
+        A ticket wants a shared slot only if its other limits have room. Of several shared limits, all hosts take them
+        in the same order, so that no two hosts each keep what the other lacks.
+        """
+        waiting: Counter[Throttle | Serialize | Rate] = Counter()
+        for (_, demand), tickets in lines:
+            if isinstance(demand, _Demand):
+                able = tickets
+                for order in sorted((*demand.rates, *demand.slots), key=_order_of_taking):
+                    waiting[order] += able
+                    able = min(able, max(self._room(order), 0))
+        shared = [order for order in self._orders.in_force if isinstance(order, Throttle | Rate) and order.shared]
+        return {
+            order: SlotNeed(self._pacing.limit(order), self.used(order), self.used(order) + waiting[order])
+            for order in shared
+        }
+
+
+def _order_of_taking(order: Throttle | Serialize | Rate) -> tuple[bool, str, str, str]:
+    return order.is_shared, order.kind, str(order.scope), str(order.variant)

@@ -25,6 +25,7 @@ from tower.core.gate.tools import Tools
 from tower.core.gate.waits import Candidate, Obstacle, Wait
 from tower.core.gate.waves import WaveScheduler
 from tower.core.orders.types import Kill, Order, Pause, Rate, Serialize, first, of_kind
+from tower.core.sharing import SharedGrants
 from tower.core.thread import Call, Thread
 from tower.core.tickets import KILLED, Dismissed, Granted, Refused, Ticket
 from tower.core.tree_writer import TreeWriter
@@ -54,7 +55,7 @@ class Gate:
         self.queue = WaitQueue(tree)
         self.leases = Leases(tree, self.clock)
         self.pacing = Pacing(self.orders, self.clock)
-        self.quotas = Quotas(self.clock)
+        self.quotas = Quotas(self.orders, self.clock)
         self.spawns = Spawns(tree, self.leases, self.clock)
         self.capacity = Capacity(tree, self.orders, self.leases, self.pacing, self.spawns)
         self.budgets = Budgets(tree, self.orders, self.spawns, self.clock)
@@ -77,6 +78,7 @@ class Gate:
     # What has changed
 
     def set_orders(self, orders: Iterable[Order], utc_offset: float) -> None:
+        self.budgets.follow_calendar(utc_offset)
         before = self.orders.standing
         if not self.orders.update(orders, self.clock.wall_now + utc_offset):
             return
@@ -85,7 +87,15 @@ class Gate:
         self.capacity.orders_changed()
         self.budgets.orders_changed()
         self.waves.orders_changed()
+        self.quotas.orders_changed()
         self.queue.wake_all()
+
+    def set_grants(self, grants: SharedGrants | None) -> None:
+        self.capacity.grants = grants.slots if grants else None
+        if grants:
+            self.budgets.set_spent_elsewhere(grants.day, grants.spent_elsewhere)
+        else:
+            self.budgets.set_spent_elsewhere(self.budgets.day, {})
 
     def observe(self, events: Sequence[ev.Event]) -> None:
         """Takes events that the tree has already applied."""

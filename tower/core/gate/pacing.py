@@ -1,7 +1,7 @@
 """Two limits depend on what came before: requests a minute, and throttles that follow the provider."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import inf
 
 from tower.core import events as ev
@@ -9,6 +9,7 @@ from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.adaptive_limit import INITIAL_LIMIT, AdaptiveLimit
 from tower.core.gate.clock import SteadyClock
 from tower.core.orders.types import Key, Order, Rate, Throttle, of_kind
+from tower.core.sharing import AdaptiveState
 
 _RATE_WINDOW_S = 61.0
 """This is a minute and a second to spare, since requests do not all take equally long to reach the provider."""
@@ -36,6 +37,13 @@ class Pacing:
 
     def limit(self, order: Order) -> int:
         return self._adaptive[order.key].limit if order.is_adaptive else order.fixed_limit or 1
+
+    def learned(self, order: Throttle) -> AdaptiveState:
+        return self._adaptive[order.key].learned()
+
+    def take_over(self, states: Mapping[Key, AdaptiveState]) -> None:
+        for key in states.keys() & self._adaptive.keys():
+            self._adaptive[key].take_over(states[key], self._clock.now)
 
     def last_move(self, order: Order) -> str:
         return self._adaptive[order.key].why if order.is_adaptive else ""

@@ -53,19 +53,21 @@ class _FairQueue:
         self.condition = condition
         self.obstacle = obstacle
         self._turns = turns
+        self._length = 0
         self._groups: dict[_Group, list[Waiter]] = {}
         self._heap: list[tuple[_Rank, _Group]] = []
         self._ranks_in_heap: dict[_Group, _Rank] = {}
         """An entry of the heap that is not listed here is out of date."""
 
-    def __bool__(self) -> bool:
-        return bool(self._groups)
+    def __len__(self) -> int:
+        return self._length
 
     def __iter__(self) -> Iterator[Waiter]:
         return (waiter for group in self._groups.values() for waiter in group)
 
     def add(self, waiter: Waiter) -> None:
         waiter.line = self
+        self._length += 1
         group = self._groups.setdefault(waiter.group, [])
         insort(group, waiter, key=_BY_SERIAL)
         if group[0] is waiter:
@@ -73,6 +75,7 @@ class _FairQueue:
 
     def remove(self, waiter: Waiter) -> None:
         waiter.line = None
+        self._length -= 1
         group = self._groups[waiter.group]
         del group[bisect_left(group, waiter.serial, key=_BY_SERIAL)]
         if not group:
@@ -132,6 +135,10 @@ class WaitQueue:
 
     def threads(self) -> Collection[str]:
         return self._by_thread.keys()
+
+    def lines(self) -> Iterator[tuple[Condition, int]]:
+        """Yields each condition that tickets wait on, with their number."""
+        return ((condition, len(line)) for condition, line in self._lines.items())
 
     def callers(self) -> set[str]:
         """Returns the threads that are blocked in a hook."""

@@ -24,7 +24,8 @@ def gate_status(gate: Gate) -> GateStatus:
         wave_numbers=dict(gate.waves.numbers),
         approvals=tuple(_approval(gate, ref, waiter) for ref, waiter in approvals),
         outages=tuple(gate.quotas.outages()),
-        subscription_usage=dict(gate.quotas.subscription_usage),
+        subscription_usage=dict(gate.quotas.subscriptions.latest),
+        quota_forecasts=gate.quotas.forecasts(),
     )
 
 
@@ -37,12 +38,10 @@ def _limit_status(gate: Gate, order: Order) -> LimitStatus:
 
 def _in_use(gate: Gate, order: Order) -> int | None:
     match order:
-        case Throttle():
-            return gate.capacity.in_flight(order)
+        case Throttle() | Rate():
+            return gate.capacity.used(order) + gate.capacity.used_elsewhere(order)
         case Serialize():
             return 1 if gate.leases.locks.get(order.scope) else 0
-        case Rate():
-            return gate.pacing.sent_in_last_minute(order)
         case ToolLimit():
             return gate.tools.in_use(order)
     return None

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from tower.core.events import ToolClass
 from tower.core.orders.measures import Measure
-from tower.core.orders.types import Budget, Kind, Order
+from tower.core.orders.types import Budget, Kind, Order, ToolLimit
 from tower.core.units import Hours
 
-Verb = Kind | Literal["resume", "next wave", "default budget"]
+Verb = Kind | Literal["resume", "next wave", "default budget", "end quota hold"]
 
 
 class Intent(Struct, frozen=True):
@@ -31,12 +31,17 @@ class Intent(Struct, frozen=True):
     """A cap of None takes that measure out of the budget."""
     reason: str | None = None
     model: str | None = None
+    per_day: bool | None = None
+    shared: bool | None = None
 
     @classmethod
     def to_lift(cls, order: Order, target: str) -> "Intent":
         """Returns the intent that lifts this order and no other."""
         if isinstance(order, Budget) and not order.caps:
             return cls("default budget", target)
-        if isinstance(order.variant, Hours):
-            return cls(order.kind, target, off=True, hours=order.variant)
-        return cls(order.kind, target, off=True, tool_class=order.variant)
+        if order.source == "tower":
+            return cls("end quota hold", target)
+        if isinstance(order, ToolLimit):
+            return cls(order.kind, target, off=True, tool_class=order.tool_class)
+        hours = order.variant if isinstance(order.variant, Hours) else None
+        return cls(order.kind, target, off=True, hours=hours, per_day=order.variant == "day", shared=order.is_shared)

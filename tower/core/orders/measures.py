@@ -9,6 +9,8 @@ from tower.core.text import money, short, size
 Measure = Literal["tokens", "usd", "spawns", "depth", "tool_calls", "log_bytes"]
 Caps = tuple[tuple[Measure, float], ...]
 
+DAILY: tuple[Measure, ...] = ("tokens", "usd")
+"""A daily budget can cap these."""
 PAUSING: tuple[Measure, ...] = ("tokens", "usd", "log_bytes")
 """A subtree pauses when it reaches its cap on one of these."""
 

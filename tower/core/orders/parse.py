@@ -18,6 +18,7 @@ from tower.core.text import line
 USAGE = {verb: syntax.usage for verb, syntax in SYNTAX.items()}
 
 _SWITCHES = {"confirm": True, "no-confirm": False}
+_WITHOUT_VALUE = (*_SWITCHES, "shared")
 
 
 def parse(text: str) -> Intent:
@@ -27,7 +28,7 @@ def parse(text: str) -> Intent:
     for word in typed:
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
-            options[name] = value if equals or name in _SWITCHES else next(typed, "")
+            options[name] = value if equals or name in _WITHOUT_VALUE else next(typed, "")
         else:
             words.append(word)
     return intent(words, options)
@@ -39,6 +40,8 @@ def rule(text: str) -> Order:
     verbs = [verb for verb, syntax in SYNTAX.items() if syntax.can_be_rule]
     if asked.verb not in verbs or asked.off or asked.seconds:
         raise TowerError(f"a rule sets one of {', '.join(verbs)}, and has no off, warn, next, default or --for")
+    if asked.shared:
+        raise TowerError("a shared order is kept on the server, and not in a config: give it once, as a command")
     scope = broad(asked.target)
     if scope is None:
         raise TowerError(f"a rule's target is all, provider:NAME or model:NAME, not {line(asked.target, 40)!r}")
@@ -65,6 +68,8 @@ def intent(words: list[str], options: Mapping[str, str | None]) -> Intent:
 def _with_options(verb: Verb, target: str, given: Mapping[str, str]) -> Intent:
     switches = [_SWITCHES[name] for name in given if name in _SWITCHES]
     caps = [(measure, _cap(measure, given[name])) for name, measure in MEASURE_OPTIONS.items() if name in given]
+    if given.get("per", "day").strip().lower() != "day":
+        raise TowerError("--per takes only day")
     return Intent(
         verb,
         target,
@@ -73,6 +78,8 @@ def _with_options(verb: Verb, target: str, given: Mapping[str, str]) -> Intent:
         gap=units.pause_length(given["gap"]) if "gap" in given else None,
         confirm=switches[-1] if switches else None,
         caps=tuple(caps),
+        per_day=True if "per" in given else None,
+        shared=True if "shared" in given else None,
     )
 
 

@@ -31,12 +31,12 @@ def resolve(intent: Intent, snapshot: Snapshot) -> Resolution:
     match intent.verb:
         case "resume":
             return _resume(scope, label, snapshot, lifts_stops=True)
-        case "quota":
+        case "end quota hold":
             return _resume(scope, label, snapshot, lifts_stops=False)
         case "next wave":
             return _next_wave(scope, label, snapshot)
         case "default budget":
-            lifted = tuple(of_kind(_given_to(scope, snapshot), Budget))
+            lifted = tuple(old for old in of_kind(_given_to(scope, snapshot), Budget) if not old.per_day)
             words = f"{label} has no budget of its own" + _remaining_rules("budget", scope, lifted, snapshot)
             return Resolution(OrderChange(lifted=lifted), words)
     order = syntax.new_order(intent, scope, label, snapshot.now)
@@ -59,22 +59,30 @@ def _remaining_rules(kind: Kind, scope: Scope, lifted: tuple[Order, ...], snapsh
 
 
 def _lift(order: Order, snapshot: Snapshot) -> Resolution:
-    """Without hours, the orders for every span of hours are lifted."""
+    """Without hours, the orders for every span of hours are lifted. A shared or a daily one has to be named as such."""
     same_kind = [old for old in _given_to(order.scope, snapshot) if old.kind == order.kind]
-    lifted = tuple(old for old in same_kind if order.variant in (None, old.variant))
-    if isinstance(order, Budget) and _waives_default(order, lifted, snapshot):
+    lifted = tuple(old for old in same_kind if _is_named(old, order))
+    others = [old for old in same_kind if old not in lifted and (old.is_shared or old.variant == "day")]
+    if isinstance(order, Budget) and not (order.per_day or others) and _waives_default(order, lifted, snapshot):
         way_back = f"`tower budget {order.scope} default` brings it back"
         words = f"no budget on {order.label}, not even the default one: {way_back}"
         return Resolution(OrderChange((order,), lifted), words)
     words = f"no {order.kind} stood on {order.label}"
     if lifted:
         words = f"lifted {listing([str(old) for old in lifted])}"
+    if others:
+        words += f"; still standing: {others[0]}, which `off {others[0].options}` lifts"
     if isinstance(order, Guard):
         if wider := _wider_guard(order, lifted, snapshot):
             words += f"; still standing: {wider}"
         elif not lifted:
             words = f"guard warn on {order.label}"
     return Resolution(OrderChange(lifted=lifted), words + _remaining_rules(order.kind, order.scope, lifted, snapshot))
+
+
+def _is_named(standing: Order, named: Order) -> bool:
+    covers_variant = named.variant == standing.variant or (named.variant is None and standing.variant != "day")
+    return covers_variant and named.is_shared == standing.is_shared
 
 
 def _waives_default(order: Budget, lifted: tuple[Order, ...], snapshot: Snapshot) -> bool:
@@ -218,7 +226,8 @@ def _stops_around(top: Thread, label: str, stops: list[Order], change: OrderChan
             raise TowerError(f"{label} is stopped by {above[0]}: resume {above[0].scope} instead")
         for account in snapshot.accounts_of(top):
             if measure := account.paused_at():
-                remedy = f"raise that, or lift it with `tower budget {account.order.scope} off`"
+                command = f"tower budget {account.order.scope} off {account.order.options}".strip()
+                remedy = f"raise that, or lift it with `{command}`"
                 raise TowerError(f"{label} is {account.describe_cap(measure)}: {remedy}")
     below = {thread.id for thread in snapshot.tree.subtree(top)}
     return above or [order for order in stops if order.scope.name in below]

@@ -11,7 +11,7 @@ from tower.core.errors import TowerError
 from tower.core.events import ToolClass
 from tower.core.orders import types
 from tower.core.orders.intent import Intent
-from tower.core.orders.measures import UNITS, Measure
+from tower.core.orders.measures import DAILY, UNITS, Measure
 from tower.core.orders.scope import Scope
 from tower.core.orders.types import Kind, Order, Source
 from tower.core.text import line
@@ -60,7 +60,20 @@ def _read_tools(intent: Intent, words: list[str]) -> Intent | None:
     return replace(intent, limit=min(limits, default=None), confirm=True if "ask" in terms else None)
 
 
+def _read_quota(intent: Intent, words: list[str]) -> Intent | None:
+    if not intent.target.rpartition("/")[2].startswith("provider:"):
+        return None
+    found = _read_number(intent, [word.removesuffix("%") for word in words if word != "%"])
+    if found and found.limit and found.limit > 100:
+        raise TowerError(f"{found.limit} is more than the whole quota: give a percent from 1 to 100")
+    return found
+
+
 def _read_budget(intent: Intent, words: list[str]) -> Intent | None:
+    if intent.shared and not intent.per_day:
+        raise TowerError("only a daily budget can be shared: add --per day")
+    if intent.per_day and (words == ["default"] or any(measure not in DAILY for measure, _ in intent.caps)):
+        raise TowerError("a daily budget takes --tokens, --usd or off")
     if intent.caps:
         return _read_nothing(intent, words)
     if words == ["default"]:
@@ -103,7 +116,8 @@ def _budget_terms(intent: Intent, order: Order) -> dict[str, Any]:
     """The caps that the intent does not name stay as they are."""
     caps: dict[Measure, float | None] = dict(cast(types.Budget, order).caps)
     caps.update(intent.caps)
-    return {"caps": tuple((measure, caps[measure]) for measure in UNITS if caps.get(measure) is not None)}
+    kept = tuple((measure, caps[measure]) for measure in UNITS if caps.get(measure) is not None)
+    return _given_terms(intent, order) | {"caps": kept}
 
 
 class Syntax(NamedTuple):
@@ -120,7 +134,7 @@ class Syntax(NamedTuple):
     """This returns the fields of the order that the intent changes."""
 
 
-_HOURS = "[--hours 13:00-18:00]"
+_HOURS = "[--hours 13:00-18:00] [--shared]"
 
 SYNTAX: dict[str, Syntax] = {
     "pause": Syntax(types.Pause, "pause TARGET", _read_nothing),
@@ -133,11 +147,14 @@ SYNTAX: dict[str, Syntax] = {
         types.Throttle,
         f"throttle TARGET N|auto|off {_HOURS}",
         _read_throttle,
-        options=("hours",),
+        options=("hours", "shared"),
         can_be_rule=True,
         terms=_throttle_terms,
     ),
-    "rate": Syntax(types.Rate, f"rate TARGET N|off {_HOURS}", _read_number, options=("hours",), can_be_rule=True),
+    "rate": Syntax(
+        types.Rate, f"rate TARGET N|off {_HOURS}", _read_number, options=("hours", "shared"), can_be_rule=True
+    ),
+    "quota": Syntax(types.QuotaHold, "quota provider:NAME PERCENT|off", _read_quota, can_be_rule=True),
     "waves": Syntax(
         types.Waves,
         "waves TARGET N|next|off [--gap 30s] [--confirm]",
@@ -150,9 +167,9 @@ SYNTAX: dict[str, Syntax] = {
     ),
     "budget": Syntax(
         types.Budget,
-        f"budget TARGET [off|default] {' '.join(f'--{name}' for name in MEASURE_OPTIONS)}",
+        f"budget TARGET [off|default] {' '.join(f'--{name}' for name in MEASURE_OPTIONS)} [--per day] [--shared]",
         _read_budget,
-        options=tuple(MEASURE_OPTIONS),
+        options=(*MEASURE_OPTIONS, "per", "shared"),
         can_be_rule=True,
         terms=_budget_terms,
     ),
@@ -163,6 +180,11 @@ def new_order(intent: Intent, scope: Scope, label: str, now: float, source: Sour
     """Returns the order that the intent asks for where none of its kind stands."""
     order_type = SYNTAX[cast(Kind, intent.verb)].order_type
     assert order_type, f"{intent.verb} places no order"
+    if intent.shared and scope.kind == "thread":
+        raise TowerError("a shared order's target is all, provider:NAME or model:NAME")
+    if intent.shared:
+        # Every host has to arrive at the same order, however its name was typed.
+        scope = Scope(scope.kind, scope.name.casefold())
     until = now + intent.seconds if intent.seconds else None
     return with_terms(order_type(scope, label, now, until, source), intent)
 

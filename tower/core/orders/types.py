@@ -23,10 +23,13 @@ Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools
 Source = Literal["operator", "config", "default", "tower"]
 """This says who gave an order. Only the operator's orders are stored."""
 
-Variant = Hours | ToolClass | None
+Variant = Hours | ToolClass | Literal["day"] | None
 """This tells apart the orders of one kind that may stand on one scope at the same time."""
 
-Key = tuple[Kind, Scope, Variant, bool]
+Layer = Literal["host", "shared", "default", "tower"]
+"""Orders of different layers stand side by side, so a host can have a stricter limit than the one that it shares."""
+
+Key = tuple[Kind, Scope, Variant, Layer]
 """A new order replaces the standing order that has the same key."""
 
 
@@ -55,11 +58,28 @@ class BaseOrder(Struct, frozen=True, cache_hash=True, tag_field="kind"):
 
     @property
     def key(self) -> Key:
-        return self.kind, self.scope, self.variant, self.source == "default"
+        return self.kind, self.scope, self.variant, self.layer
+
+    @property
+    def layer(self) -> Layer:
+        if self.source == "default" or self.source == "tower":
+            return self.source
+        return "shared" if self.is_shared else "host"
+
+    @property
+    def is_shared(self) -> bool:
+        """Says whether the limit is one for all hosts that name the same server."""
+        return False
 
     @property
     def variant(self) -> Variant:
         return None
+
+    @property
+    def options(self) -> str:
+        """Returns the options that a command needs in order to name a daily or a shared order."""
+        needed = {"--per day": self.variant == "day", "--shared": self.is_shared}
+        return " ".join(option for option, is_needed in needed.items() if is_needed)
 
     @property
     def fixed_limit(self) -> int | None:
@@ -91,9 +111,10 @@ class BaseOrder(Struct, frozen=True, cache_hash=True, tag_field="kind"):
         return {}
 
     def __str__(self) -> str:
+        words = f"{self.terms()} on {self.label}"
         if isinstance(self.variant, Hours):
-            return f"{self.terms()} on {self.label} at {self.variant}"
-        return f"{self.terms()} on {self.label}"
+            words += f" at {self.variant}"
+        return f"shared {words}" if self.is_shared else words
 
 
 class Pause(BaseOrder, frozen=True, tag="pause"):
@@ -133,10 +154,19 @@ class Guard(BaseOrder, frozen=True, tag="guard"):
 
 
 class QuotaHold(BaseOrder, frozen=True, tag="quota"):
-    """A QuotaHold stops a provider's requests while its quota is spent. Tower gives this order itself."""
+    """A QuotaHold stops a provider's requests while its quota is spent. Tower gives this order itself.
+
+    One that the user gives has a `limit`. It holds nothing itself, but makes the quota count as spent at that percent.
+    """
+
+    limit: int | None = None
+
+    @property
+    def fixed_limit(self) -> int | None:
+        return self.limit
 
     def terms(self) -> str:
-        return "quota hold"
+        return f"quota {self.limit}%" if self.limit else "quota hold"
 
 
 class Throttle(BaseOrder, frozen=True, tag="throttle"):
@@ -145,6 +175,11 @@ class Throttle(BaseOrder, frozen=True, tag="throttle"):
     limit: int | None = None
     auto: bool = False
     hours: Hours | None = None
+    shared: bool = False
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared
 
     @property
     def variant(self) -> Variant:
@@ -170,6 +205,11 @@ class Rate(BaseOrder, frozen=True, tag="rate"):
 
     limit: int = 1
     hours: Hours | None = None
+    shared: bool = False
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared
 
     @property
     def variant(self) -> Variant:
@@ -237,18 +277,34 @@ class ToolLimit(BaseOrder, frozen=True, tag="tools"):
 
 
 class Budget(BaseOrder, frozen=True, tag="budget"):
-    """A Budget caps what a subtree may use. One without caps switches the default budget off."""
+    """A Budget caps what a subtree may use. One without caps switches the default budget off.
+
+    A daily one caps what all threads in its scope use together on each local day.
+    """
 
     caps: Caps = ()
+    per_day: bool = False
+    shared: bool = False
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared
+
+    @property
+    def variant(self) -> Variant:
+        return "day" if self.per_day else None
 
     def terms(self) -> str:
         if not self.caps:
             return "no budget"
         caps = ", ".join(amount(measure, cap) for measure, cap in self.caps)
+        if self.per_day:
+            return f"budget of {caps} a day"
         return f"default budget of {caps}" if self.source == "default" else f"budget of {caps}"
 
     def json_terms(self) -> dict[str, object]:
-        return {"budget": {measure: cap if measure == "usd" else int(cap) for measure, cap in self.caps}}
+        caps = {measure: cap if measure == "usd" else int(cap) for measure, cap in self.caps}
+        return {"budget": caps, "per": "day"} if self.per_day else {"budget": caps}
 
 
 class ChildModel(BaseOrder, frozen=True, tag="model"):

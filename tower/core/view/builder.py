@@ -167,6 +167,7 @@ class ViewBuilder:
         alerts = [*base.alerts, *(alert for name, own in self._alerts.items() if name in rows for alert in own)]
         alerts += threads.of_versions([thread for thread in self._of_unknown_version.values() if thread.id in rows])
         alerts += totals.alerts
+        alerts += parts.shared_hold_alerts(snapshot)
         overview = replace(
             base,
             conflicts=conflicts,
@@ -191,7 +192,8 @@ class ViewBuilder:
         inputs: object,
     ) -> _OverviewSums:
         spenders = [thread for thread in dict.fromkeys(self._spenders(snapshot, shown)) if thread.id in rows]
-        budgets, alerts = budget_usage.review(spenders, snapshot.accounts_of, snapshot.is_live, snapshot.now)
+        daily = [account for account in snapshot.gate.accounts.values() if not account.top]
+        budgets, alerts = budget_usage.review(spenders, snapshot.accounts_of, snapshot.is_live, snapshot.now, daily)
         unsettled = (conflict for conflict in conflicts if not conflict.is_settled(snapshot.tree.rulings))
         alerts += [threads.of_conflict(conflict, snapshot.tree) for conflict in unsettled]
         alerts += providers.missed_by_orders(snapshot.orders, spenders, snapshot.tree, snapshot.is_live)

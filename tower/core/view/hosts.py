@@ -99,6 +99,7 @@ def overview_from(host: str, overview: Overview, clock_offset: float) -> Overvie
     subscriptions = (
         replace(
             subscription,
+            runs_out_at=subscription.runs_out_at and subscription.runs_out_at - clock_offset,
             windows=tuple(
                 replace(window, resets_at=window.resets_at and window.resets_at - clock_offset)
                 for window in subscription.windows
@@ -112,7 +113,8 @@ def overview_from(host: str, overview: Overview, clock_offset: float) -> Overvie
         alerts=tuple(map(translate_alert, overview.alerts)),
         orders=tuple(order_from(host, status, clock_offset) for status in overview.orders),
         budgets=tuple(
-            replace(usage, thread=qualify(usage.thread), target=qualify(usage.target)) for usage in overview.budgets
+            replace(usage, thread=usage.thread and qualify(usage.thread), target=qualify(usage.target))
+            for usage in overview.budgets
         ),
         subscriptions=tuple(subscriptions),
         hooks=tuple(

@@ -74,7 +74,13 @@ def wave_alerts(thread: Thread, snapshot: Snapshot) -> Iterator[Alert]:
 
 
 def subscription_usage(snapshot: Snapshot) -> Iterator[SubscriptionUsage]:
-    return SubscriptionUsage.current(snapshot.gate.subscription_usage, snapshot.now)
+    for usage in SubscriptionUsage.current(snapshot.gate.subscription_usage, snapshot.now):
+        yield replace(usage, runs_out_at=snapshot.gate.quota_forecasts.get(usage.provider))
+
+
+def shared_hold_alerts(snapshot: Snapshot) -> Iterator[Alert]:
+    """A quota hold that came from another host has no thread here to carry its alert."""
+    return (threads.of_outage(outage, snapshot.now) for outage in snapshot.outages if not outage.thread)
 
 
 def order_statuses(snapshot: Snapshot) -> tuple[OrderStatus, ...]:

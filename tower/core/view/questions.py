@@ -30,7 +30,7 @@ def _pending(gate: GateStatus, fanouts: Mapping[str, Fanout]) -> Iterator[Questi
             fanout = fanouts[parent]
             text = f"start wave {fanout.number + 1} of {fanout.total}? {sentence(fanout.forecast)}".strip()
             yield _question(parent, progress.asked_at, text, progress.ref, "start")
-    for outage in gate.outages:
+    for outage in (outage for outage in gate.outages if outage.thread):
         text = f"Let the work of {outage.order.label} go on? If its quota is still spent, requests will fail."
         yield _question(outage.thread, outage.order.placed_at, text, outage.ref, "resume")
 

@@ -22,8 +22,6 @@ from tower.core.thread import Gauge
 from tower.core.verdicts import Verdict
 from tower.core.view.fanout import Fanout
 
-_DEFAULT_WINDOW_MINUTES = 60
-
 
 class File(Struct, frozen=True, gc=False):
     """A File is a path that a thread wrote. It is inferred if a shell command is the only sign of the write."""
@@ -152,18 +150,15 @@ class SubscriptionUsage(Struct, frozen=True):
 
     provider: str
     windows: tuple[Window, ...]
+    runs_out_at: float | None = None
+    """At the present pace, it is used up or reaches the user's limit at this time, which is before its reset."""
 
     @classmethod
     def current(cls, reports: Mapping[str, PlanUsed], now: float) -> Iterator["SubscriptionUsage"]:
         """Takes each provider's last report. A window that has been reset since it was logged is left out."""
         for provider, usage in reports.items():
-            current = []
-            for window in usage.windows:
-                ends_at = window.resets_at or usage.at + 60 * (window.minutes or _DEFAULT_WINDOW_MINUTES)
-                if ends_at > now:
-                    current.append(window)
-            if current:
-                yield cls(provider, tuple(current))
+            if current := tuple(window for window in usage.windows if usage.end_of(window) > now):
+                yield cls(provider, current)
 
     def describe(self, now: float) -> str:
         fullest = max(self.windows, key=lambda window: window.percent)
@@ -172,7 +167,8 @@ class SubscriptionUsage(Struct, frozen=True):
             period = f" of {age(60 * window.minutes)}" if window.minutes else ""
             shares.append(f"{window.percent:.0f}%{period}")
         resets = f", resets in {age(fullest.resets_at - now)}" if fullest.resets_at else ""
-        return f"{self.provider} plan {', '.join(shares)}{resets}"
+        runs_out = f", runs out in {age(max(self.runs_out_at - now, 60))}" if self.runs_out_at else ""
+        return f"{self.provider} plan {', '.join(shares)}{runs_out}{resets}"
 
 
 class Overview(Struct, frozen=True):

@@ -20,6 +20,7 @@ from tower.runtimes.base import HookAnswer, HookCall
 from tower.runtimes.claude import commands, permissions, providers, tools, transcripts, unlogged
 from tower.runtimes.claude.limits import DEFAULT_STALL_TIMEOUT_S
 from tower.runtimes.claude.modes import SessionMode
+from tower.runtimes.claude.subscription import usage_events
 from tower.runtimes.common import hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S
 from tower.runtimes.common.hook_payload import HookPayload
@@ -102,6 +103,8 @@ class SessionHooks:
             case "TowerReply" if known and not known.in_turn:
                 # Tower's mod makes this call. The prompt that it then submits passes the gate like any other.
                 return HookCall(thread, [], listens=True, answer=_answer_reply)
+            case "TowerUsage" if known:
+                return HookCall(thread, usage_events(thread, payload.rate_limits, now))
             case "PermissionRequest":
                 return permissions.translate(payload, known, mode, now)
             case "PostToolUse" | "PostToolUseFailure":

@@ -50,6 +50,7 @@ class HookPayload(Caller):
     token_usage: msgspec.Raw = msgspec.Raw(b"null")
     last_assistant_message: Any = None
     permission_suggestions: Any = None
+    rate_limits: Any = None
     tower_mod: str = ""
     """Tower's mod for Claude Code adds this to the hooks that pass through it."""
 

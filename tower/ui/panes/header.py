@@ -100,7 +100,8 @@ def _fullest_budget(overview: Overview, outline: Outline, is_wide: bool) -> Text
     elif fullest.fill >= WARNING_FILL:
         role = "warning"
     bar = gauge(fullest.fill, 10 if is_wide else 5)
-    label = line(outline.branches[fullest.thread].row.label, 16) if is_wide else ""
+    name = outline.branches[fullest.thread].row.label if fullest.thread else fullest.target
+    label = line(name, 16) if is_wide else ""
     return Text.assemble((f" {bar}", fg(role)), f" {fullest}", (f"  {label}", fg("faint")))
 
 
@@ -113,7 +114,8 @@ def _provider_limits(overview: Overview, now: float, room: int) -> Text:
             parts.append(Text(f"{provider} cap {status.limit} ({status.note})", fg("held")))
     for subscription in overview.subscriptions:
         is_nearly_spent = any(window.percent >= 100 * WARNING_FILL for window in subscription.windows)
-        parts.append(Text(line(subscription.describe(now)), fg("warning" if is_nearly_spent else "faint")))
+        role: Role = "warning" if is_nearly_spent or subscription.runs_out_at else "faint"
+        parts.append(Text(line(subscription.describe(now)), fg(role)))
     if not parts:
         return Text()
     while len(parts) > 1 and sum(part.cell_len + 2 for part in parts) > room:

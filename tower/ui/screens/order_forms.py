@@ -83,7 +83,7 @@ def budget(selection: Selection) -> Form:
     """If a budget already covers the thread, the form changes the one that is nearest its limit."""
     branch = selection.branch
     lineage = {ancestor.row.id: ancestor.row for ancestor in branch.lineage()} if branch else {}
-    covering = [usage for usage in selection.overview.budgets if usage.thread in lineage]
+    covering = [usage for usage in selection.overview.budgets if usage.thread in lineage or not usage.thread]
     notable = [usage for usage in covering if usage.fill >= WARNING_FILL or not usage.default]
     if branch is None or not notable:
         about = "The threads pause when a limit is reached. An empty field changes nothing, and off lifts its limit."
@@ -97,9 +97,16 @@ def budget(selection: Selection) -> Form:
     about = "An empty field changes nothing, and off lifts its limit."
     if not is_own:
         about = f"This is the budget on {name}, which covers {selection.name}. {about}"
-    same_budget = [usage for usage in covering if (usage.thread, usage.target) == (fullest.thread, fullest.target)]
-    to_order = partial(_budget_order, SELECTION_TARGET if is_own else fullest.target)
+    same_budget = [usage for usage in covering if _budget_of(usage) == _budget_of(fullest)]
+    target = SELECTION_TARGET if is_own else fullest.target
+    if fullest.is_daily:
+        target += " --per day --shared" if fullest.is_shared else " --per day"
+    to_order = partial(_budget_order, target)
     return Form(f"Budget on {name}", about, _budget_fields(same_budget), to_order, list(UNITS).index(fullest.measure))
+
+
+def _budget_of(usage: BudgetUsage) -> tuple[str, str, bool, bool]:
+    return usage.thread, usage.target, usage.is_daily, usage.is_shared
 
 
 def _budget_fields(usages: list[BudgetUsage]) -> list[Field]:

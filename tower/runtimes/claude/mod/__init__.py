@@ -14,9 +14,9 @@ from urllib.parse import quote
 from tower.runtimes.base import PANE_NOTICE_LIFE_S, Edit, PaneNotice
 from tower.runtimes.common.hook_file import read_text
 
-_DESCRIPTION = "Written by `tower attach`; `tower detach` removes it. It lets tower answer prompts and send replies."
-_SUMMARY = "mods that let tower answer a sub-agent's prompt, send a reply and explain a hold, in later sessions"
-_MODULES = {"tower-answers": "answers.mjs", "tower-pane": "pane.mjs", "tower-prompts": "prompts.mjs"}
+_DESCRIPTION = "Written by `tower attach`; `tower detach` removes it. It does what a hook of tower's cannot."
+_SUMMARY = "mods that let tower answer a sub-agent, send a reply, explain a hold and see the quota, in later sessions"
+_MODULES = {f"tower-{name}": f"{name}.mjs" for name in ("answers", "pane", "prompts", "usage")}
 _MANIFEST = ".claude-plugin/plugin.json"
 _RETRY = "The user has approved this call in tower, but it has not run yet. Make the same call again."
 """The model reads this only if one mod has loaded and the other has not."""
