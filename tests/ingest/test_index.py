@@ -265,6 +265,12 @@ def test_a_lost_thread_comes_back_when_a_process_runs_it(home):
     assert look(home.path, history=False).rows["s"].reason == "make"
 
 
+def test_threads_whose_parents_form_a_cycle_are_all_listed(tmp_path):
+    for name, parent in {"a": "b", "b": "a", "c": "b"}.items():
+        Rollout(tmp_path, name, parent_thread_id=parent).start().spend("1", 1).finish()
+    assert tokens(tmp_path) == tokens(tmp_path) == {"a": 1, "b": 1, "c": 1}
+
+
 def test_a_recent_copy_of_an_old_session_is_not_charged_for_it(tmp_path):
     origin = Transcript(tmp_path, "origin", at=time.time() - 90_000).user("Go.").reply("one", 100)
     os.utime(origin.path, (origin.at, origin.at))

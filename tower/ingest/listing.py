@@ -95,7 +95,7 @@ class Listing:
         self.swarms: dict[str, list[IndexedLog]] = {}
         for log in self.logs:
             thread = log.header.thread
-            root = self.roots[thread] = ancestry.find_root(thread, above) if thread in above else thread
+            root = self.roots[thread] = _root(thread, above) if thread in above else thread
             self.roots[root] = root
             self.swarms.setdefault(root, []).append(log)
 
@@ -119,6 +119,14 @@ class Listing:
     def digest(self) -> str:
         """This text changes whenever any log does."""
         return f"{len(self.logs)} {sum(crc32(log.header.path + log.stamp.encode()) for log in self.logs)}"
+
+
+def _root(thread: str, above: Mapping[str, str]) -> str:
+    """Where parents form a cycle, all its threads must agree on one root, so that they are one swarm."""
+    cycle = [ancestry.find_root(thread, above)]
+    while (ancestor := above.get(cycle[-1])) and ancestor not in cycle:
+        cycle.append(ancestor)
+    return min(cycle)
 
 
 def file_header(
