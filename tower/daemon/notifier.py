@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import msgspec
 
+from tower.config import shared_url
 from tower.core.alerts.notify import NewAlertFilter
 from tower.core.text import line
 from tower.host.monitor import Monitor
@@ -57,8 +58,9 @@ class Notifier:
 
 async def _run(command: str, document: bytes) -> str:
     """Returns what went wrong, if anything did. The command's standard error goes to the daemon's log."""
+    environment = {name: value for name, value in os.environ.items() if name != shared_url.VARIABLE}
     process = await asyncio.create_subprocess_shell(
-        command, stdin=PIPE, stdout=DEVNULL, cwd=os.environ["HOME"], start_new_session=True
+        command, stdin=PIPE, stdout=DEVNULL, cwd=os.environ["HOME"], env=environment, start_new_session=True
     )
     try:
         await asyncio.wait_for(process.communicate(document), _COMMAND_TIMEOUT_S)

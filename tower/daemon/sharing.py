@@ -72,7 +72,7 @@ class SharingService:
             remembered = memory.ServerMemory(address=address, host=remembered.host)
 
         def report_trouble(trouble: str) -> None:
-            words = f"the shared server {address} is lost, so this host keeps to its even share: {trouble}"
+            words = f"the shared server is lost, so this host keeps to its even share: {address}: {trouble}"
             alert = Alert("unreachable", None, words, time.time(), about=_PART) if trouble else None
             self._monitor.troubles.set(_PART, alert)
 

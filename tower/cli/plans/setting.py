@@ -8,6 +8,7 @@ from tower import config
 from tower.archive import Archive
 from tower.archive.plan_report import PlanReport
 from tower.cli.common import connections, invocation
+from tower.config import shared_url
 from tower.core.errors import TowerError
 from tower.core.orders.types import Pause, Waves
 from tower.core.text import line
@@ -104,7 +105,10 @@ def ensure_orders_apply(setting: RunSetting, jobs: list[Job]) -> list[str]:
         if on_agents:
             raise TowerError(f"nothing was started: {on_agents[0]} cannot apply to {runtime.title} {remedy}")
         notes.append(f"Tower cannot pause or limit {runtime.title} {remedy}.")
-    if orders or setting.plan.budget or connections.settings().notify.commands:
+    settings = connections.settings()
+    # Only the daemon can learn which shared orders stand.
+    shares_limits = settings.shared_url or os.environ.get(shared_url.VARIABLE)
+    if orders or shares_limits or setting.plan.budget or settings.notify.commands:
         try:
             _, is_new = connections.run(local.start())
         except TowerError as error:

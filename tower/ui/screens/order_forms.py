@@ -84,7 +84,8 @@ def budget(selection: Selection) -> Form:
     branch = selection.branch
     lineage = {ancestor.row.id: ancestor.row for ancestor in branch.lineage()} if branch else {}
     covering = [usage for usage in selection.overview.budgets if usage.thread in lineage or not usage.thread]
-    notable = [usage for usage in covering if usage.fill >= WARNING_FILL or not usage.default]
+    # A default or a daily budget always stands, and must not keep a thread from getting one of its own.
+    notable = [usage for usage in covering if usage.fill >= WARNING_FILL or not (usage.default or usage.is_daily)]
     if branch is None or not notable:
         about = "The threads pause when a limit is reached. An empty field changes nothing, and off lifts its limit."
         if branch:
