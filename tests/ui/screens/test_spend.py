@@ -55,3 +55,12 @@ async def test_todays_total_follows_the_tokens_in_view_and_starts_again_at_midni
         await shows(pilot, "today $9.53+")
         scene.now += 86_400
         await shows(pilot, "today $0.00")
+
+
+async def test_todays_total_grows_between_two_counts(monkeypatch):
+    monkeypatch.setattr(today, "_CHECK_INTERVAL_S", 0.01)
+    scene = spending()
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "today $8.53+")
+        scene.tell(ev.TokensSpent, "cart", ev.Tokens(1000), "gpt-5.5", cost=1.0)
+        await shows(pilot, "today $9.53+")

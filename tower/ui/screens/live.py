@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -147,7 +147,10 @@ class LiveScreen(TreeScreen):
 
     def on_mount(self) -> None:
         self._subscribe()
-        self.run_worker(self._today_total.follow(self._activity), group="today")
+        self.run_worker(self._today_total.follow(self._activity, self._rows_in_view), group="today")
+
+    def _rows_in_view(self) -> Iterable[Row]:
+        return self._view.rows.values() if self._view else ()
 
     def _activity(self) -> object:
         """Returns a value that changes with the spend in view. It is None while logs load, or if there are none."""
