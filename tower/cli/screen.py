@@ -25,14 +25,26 @@ def _require_terminal() -> None:
         raise TowerError("the screen needs a terminal: `tower ls` prints the tree without one")
 
 
-def _run_app(first_screen: "Callable[[], Screen[None]]") -> str | None:
-    """Runs the screen until it closes. Returns the command that the operator chose to run next, if any."""
+def _run_app(first_screen: "Callable[[], Screen[None]]", configured: Fleet | None = None) -> str | None:
+    """Runs the screen until it closes. Returns the command that the operator chose to run next, if any.
+
+    Meanwhile the `configured` fleet gains and loses hosts as the config does.
+    """
     from tower.cli import screen_preferences
     from tower.ui.app import TowerApp
 
     app = TowerApp(first_screen, screen_preferences.of_user())
+
+    async def run() -> str | None:
+        following = configured and asyncio.create_task(connections.follow_configured_hosts(configured))
+        try:
+            return await app.run_async()
+        finally:
+            if following:
+                following.cancel()
+
     with connections.operator.using(app):
-        next_command = connections.run(app.run_async())
+        next_command = connections.run(run())
     if app.return_code:
         sys.exit(app.return_code)
     return next_command
@@ -45,7 +57,7 @@ def _run_live(local: LocalHost, fleet: Fleet, simulated: bool) -> str | None:
     connections.run(start_daemon_and_import_screen())
     from tower.ui.screens.live import LiveScreen
 
-    return _run_app(lambda: LiveScreen(fleet, fleet, simulated))
+    return _run_app(lambda: LiveScreen(fleet, fleet, simulated), None if simulated else fleet)
 
 
 def live() -> None:

@@ -1,7 +1,9 @@
 """This module sends each request to the hosts that its class declares, and hands back one reply."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, assert_never, cast
 
@@ -10,6 +12,7 @@ from tower.core.errors import TowerError
 from tower.core.events import Event
 from tower.core.orders import targets
 from tower.core.text import line, listing
+from tower.core.view.hosts import bare
 from tower.core.view.types import View
 from tower.fleet import gather, merge_replies, merge_views
 from tower.fleet.host import Host, Outcomes
@@ -43,13 +46,32 @@ class Fleet:
         self.hosts = {host.name: host for host in (local, *remotes)}
         self._local = local
         self._thresholds = thresholds
-        self._selected = list(selected or self.hosts.values())
+        self._named_selection = list(selected)
         self._read_only = read_only
         self._is_for_screen = is_for_screen
         self._takes_prompts = holds_prompts and is_for_screen and not read_only
-        self._watchers = [merge_views.HostWatcher(host) for host in self.hosts.values()]
-        self._order_locks = {host: asyncio.Lock() for host in self.hosts.values()}
+        self._watchers = {host: merge_views.HostWatcher(host) for host in self.hosts.values()}
+        self._waits_for_view: set[asyncio.Timeout] = set()
+        self._order_locks: defaultdict[Host, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._undo_history = UndoHistory()
+
+    async def set_remotes(self, remotes: Sequence[Host]) -> None:
+        """Replaces the remote hosts, and closes those that go. An open stream of views goes on with the new ones."""
+        removed = [host for host in self.hosts.values() if host is not self._local and host not in remotes]
+        # With no remote host this machine's watcher is not in use, so its view is out of date.
+        kept = {} if self._is_local_only else self._watchers
+        self.hosts = {host.name: host for host in (self._local, *remotes)}
+        self._watchers = {host: kept.get(host) or merge_views.HostWatcher(host) for host in self.hosts.values()}
+        for wait in self._waits_for_view:
+            if not wait.expired():
+                wait.reschedule(0)
+        for host in removed:
+            self._undo_history.forget(host)
+        await asyncio.gather(*(host.close() for host in removed))
+
+    @property
+    def _selected(self) -> list[Host]:
+        return self._named_selection or list(self.hosts.values())
 
     @property
     def _is_local_only(self) -> bool:
@@ -59,10 +81,37 @@ class Fleet:
     def _named_hosts(self) -> dict[str, Host]:
         return {"": self._local} if self._is_local_only else self.hosts
 
-    def views(self, history: bool) -> AsyncGenerator[View, None]:
+    async def views(self, history: bool) -> AsyncGenerator[View, None]:
+        is_first_stream = True
+        while True:
+            hosts = self.hosts
+            async with aclosing(self._views_of_present_hosts(history)) as views:
+                while hosts is self.hosts:
+                    view = await self._next_view(views)
+                    if hosts is not self.hosts:
+                        break
+                    if view is None:
+                        return
+                    # The threads of this machine must not leave the screen for a moment because a host was added.
+                    if is_first_stream or self._is_local_only or not self._watchers[self._local].link.is_connecting:
+                        yield view
+            is_first_stream = False
+
+    async def _next_view(self, views: AsyncGenerator[View, None]) -> View | None:
+        """Returns None if the stream ends, or if `set_remotes` cuts the wait short."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as wait:
+                self._waits_for_view.add(wait)
+                try:
+                    return await anext(views, None)
+                finally:
+                    self._waits_for_view.remove(wait)
+        return None
+
+    def _views_of_present_hosts(self, history: bool) -> AsyncGenerator[View, None]:
         if self._is_local_only:
             return self._local.views(history, self._takes_prompts)
-        return merge_views.views(self._watchers, msg.Watch(history, self._takes_prompts))
+        return merge_views.views(list(self._watchers.values()), msg.Watch(history, self._takes_prompts))
 
     async def ask(self, request: msg.Request, expected: type[R]) -> R:
         if self._read_only and request.is_control:
@@ -73,7 +122,8 @@ class Fleet:
             outcomes = await self._undo_history.record(partial(self._send, request, expected), request.is_ordered)
         else:
             outcomes = await self._send(request, expected)
-        if not self._is_local_only:
+        # The last remote host may have been removed while it was being asked.
+        if not self._is_local_only or list(outcomes) != [self._local]:
             return cast(R, merge_replies.merge(request, outcomes))
         outcome = outcomes[self._local]
         if isinstance(outcome, TowerError):
@@ -84,7 +134,7 @@ class Fleet:
         recipients, request = await self._address(request)
         outcomes = await self._ask_each(dict.fromkeys(recipients, request), expected)
         if request.reconnects:
-            for watcher in self._watchers:
+            for watcher in self._watchers.values():
                 watcher.retry_now()
         return outcomes
 
@@ -97,7 +147,7 @@ class Fleet:
             outcomes = await self._ask_each(requests, msg.TextReply)
             for host, outcome in outcomes.items():
                 if not isinstance(outcome, TowerError):
-                    del change_ids[host]
+                    change_ids.pop(host, None)
             return outcomes
 
     async def _undo_hosts_newest(self) -> Outcomes:
@@ -125,7 +175,7 @@ class Fleet:
 
     async def _address(self, request: msg.Request) -> tuple[list[Host], msg.Request]:
         """Returns the hosts that get a request, and the request with its target as those hosts spell it."""
-        if self._is_local_only:
+        if self._is_local_only and request.route is not msg.Route.BY_TARGET:
             return [self._local], request
         match request.route:
             case msg.Route.EVERY_HOST:
@@ -144,7 +194,8 @@ class Fleet:
     async def _resolve(self, target: str) -> tuple[list[Host], str]:
         """Returns the hosts that a target means, and the target without its host name."""
         if self._is_local_only:
-            return [self._local], target
+            # A dialog may have been opened before the last remote host was removed.
+            return [self._local], bare(self._local.name, target)
         name, slash, rest = target.partition("/")
         if slash and name in self.hosts:
             return [self.hosts[name]], rest

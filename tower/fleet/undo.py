@@ -47,6 +47,11 @@ class UndoHistory:
         finally:
             entry.answered.set()
 
+    def forget(self, host: Host) -> None:
+        """Drops the changes on a host that has left the fleet, which would otherwise block every earlier one."""
+        for entry in self._entries:
+            entry.change_ids.pop(host, None)
+
     @asynccontextmanager
     async def newest(self) -> AsyncIterator[dict[Host, str]]:
         """Yields the change ids of the newest request that has any, or an empty dict.

@@ -6,6 +6,7 @@ Each is made once and lasts for the whole command, so a passphrase is asked for 
 import asyncio
 import os
 from collections.abc import Coroutine
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,6 +23,8 @@ from tower.link.client import R
 from tower.paths import Paths
 
 T = TypeVar("T")
+
+_CONFIG_POLL_INTERVAL_S = 1.0
 
 
 operator = Operator()
@@ -69,11 +72,13 @@ def local() -> LocalHost:
 
 @cache
 def host(name: str) -> Host:
-    if name == LOCAL:
-        return local()
+    return local() if name == LOCAL else _new_remote(name, settings().system_ssh)
+
+
+def _new_remote(name: str, system_ssh: bool) -> Host:
     from tower.fleet.remote import RemoteHost
 
-    remote = RemoteHost(name, operator.ask, settings().system_ssh, operator.warn)
+    remote = RemoteHost(name, operator.ask, system_ssh, operator.warn)
     # Cleanups run in reverse, so the loop is registered first in order to be still open when the link is closed.
     _runner()
     invocation.cleanup.callback(lambda: run(remote.close()))
@@ -102,6 +107,27 @@ def fleet(for_screen: bool = False) -> Fleet:
         is_for_screen=for_screen,
         holds_prompts=settings().hold_prompts,
     )
+
+
+async def follow_configured_hosts(fleet: Fleet) -> None:
+    """Keeps a fleet's remote hosts those of the config until it is cancelled. Hosts named with --host stay."""
+    if invocation.hosts or invocation.seen_as:
+        return
+    path = Paths(os.environ).config
+    applied_text = None
+    while True:
+        await asyncio.sleep(_CONFIG_POLL_INTERVAL_S)
+        # A broken file changes nothing. The daemon has an alert for it.
+        with suppress(TowerError):
+            text = config.read_text(path)
+            if text == applied_text:
+                continue
+            applied_text = text
+            saved = await asyncio.to_thread(config.parse, text, path)
+            names = [name for name in dict.fromkeys(saved.hosts) if name != LOCAL]
+            if [LOCAL, *names] != list(fleet.hosts):
+                remotes = [fleet.hosts.get(name) or _new_remote(name, saved.system_ssh) for name in names]
+                await fleet.set_remotes(remotes)
 
 
 def ask(request: msg.Request, expected: type[R]) -> R:

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tower.core.alerts.kinds import Alert, Kind
+from tower.core.view.hosts import LOCAL, bare
 from tower.core.view.types import View
 
 Kinds = Kind | Literal["all"]
@@ -34,8 +35,9 @@ def of_kinds(alerts: list[Alert], kinds: Container[Kinds]) -> list[Alert]:
 
 def identity(alert: Alert) -> Identity:
     """An alert has no id. Most messages hold an age or a count, and a conflict passes from one writer to the next."""
-    who = "" if alert.kind == "conflict" else alert.thread or ""
-    return alert.host, alert.kind, who, alert.about or ("" if who else alert.message)
+    # This machine's ids gain their host's name when the first remote host is added, and its alerts stay the same.
+    who = "" if alert.kind == "conflict" else bare(alert.host, alert.thread or "")
+    return alert.host or LOCAL, alert.kind, who, alert.about or ("" if who else alert.message)
 
 
 def in_words(alert: Alert, view: View) -> str:

@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 
 from rich.text import Text
 
 from tower.core.orders.types import Kind
+from tower.core.view.hosts import LOCAL, bare, qualified
 from tower.core.view.totals import Branch, Outline
 from tower.core.view.types import OrderStatus, Overview, View
 from tower.slices import gc_suspended
@@ -152,6 +154,12 @@ class ThreadTree(Scroller):
         # The lines are built lazily from the outline, so the selection has to be read before that changes.
         previous = self.selected
         fallbacks = self._selected_lineage()
+        if bool(view.overview.hosts) != bool(self.overview.hosts):
+            # The first remote host has come or the last has gone, so this machine's ids gain or lose its name.
+            respell = partial(qualified if view.overview.hosts else bare, LOCAL)
+            fallbacks = list(map(respell, fallbacks))
+            self.marks = dict.fromkeys(map(respell, self.marks))
+            self.arrangement.folds.update({respell(key): fold for key, fold in self.arrangement.folds.items()})
         changes = self.outline.follow(view)
         if changes is None:
             with gc_suspended() if len(view.rows) > _LARGE_VIEW_ROWS else nullcontext():
