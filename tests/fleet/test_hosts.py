@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shlex
 import sys
 import time
 from contextlib import aclosing
@@ -21,31 +20,6 @@ from tower.fleet.remote import RemoteHost
 from tower.fleet.router import Fleet
 from tower.link import messages as msg
 from tower.link import ssh
-
-
-class Network:
-    def __init__(self, home, homes):
-        self._home, self.box2, self.gpu1 = home, homes(), homes()
-        self._script = home.write("bin/ssh", "")
-        self._script.chmod(0o700)
-        home.env["PATH"] = f"{self._script.parent}:{home.env['PATH']}"
-        home.write(".config/tower/config.toml", 'ssh = "system"\nhosts = ["box2", "gpu1"]\n')
-        self.connect("box2", "gpu1")
-
-    def connect(self, *names):
-        cases = ""
-        for name in names:
-            far = getattr(self, name)
-            variables = shlex.join(f"{key}={value}" for key, value in far.env.items())
-            cases += f'{name}) cd {far.path}; echo Welcome; exec env -i {variables} /bin/sh -c "$2";; '
-        self._script.write_text(
-            f'#!/bin/sh\nshift $(($# - 2))\ncase $1 in {cases} esac\necho "ssh: $1: No route to host" >&2; exit 255\n'
-        )
-
-
-@pytest.fixture
-def network(home, homes):
-    return Network(home, homes)
 
 
 def test_a_remote_prompt_waits_for_the_screen_here_and_is_answered_over_the_link(home, network):

@@ -9,11 +9,11 @@ from tower.paths import Paths
 _REPLY_TIMEOUT_S = 2.0
 
 
-def show() -> None:
-    print(f"tower: {_read_status(Paths(os.environ))}")
+def show(is_local_only: bool = False) -> None:
+    print(f"tower: {_read_status(Paths(os.environ), is_local_only)}")
 
 
-def _read_status(paths: Paths) -> str:
+def _read_status(paths: Paths, is_local_only: bool) -> str:
     try:
         # Another user could have taken the place of a socket that lies under /tmp.
         if paths.socket.stat().st_uid != os.getuid():
@@ -21,7 +21,7 @@ def _read_status(paths: Paths) -> str:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(_REPLY_TIMEOUT_S)
             connection.connect(str(paths.socket))
-            connection.sendall(b"status\n")
+            connection.sendall(b"status local\n" if is_local_only else b"status\n")
             status, _, warning = connection.makefile(encoding="utf-8").read().partition("\n")
         if warning:
             print(f"tower: {warning.strip()}", file=sys.stderr)

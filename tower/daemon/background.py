@@ -17,6 +17,7 @@ from tower.daemon.notifier import Notifier
 from tower.daemon.orders import OrderService
 from tower.daemon.panes import PaneNotifier
 from tower.daemon.recorder import Recorder
+from tower.daemon.remote_hosts import RemoteHosts
 from tower.daemon.scheduler import Scheduler
 from tower.host.changes import Tick
 from tower.host.inspector import Inspector
@@ -52,6 +53,7 @@ class Background:
         killer: Killer,
         messages: MessageService,
         recorder: Recorder,
+        remote_hosts: RemoteHosts,
         save_startups: Callable[[], Awaitable[None]],
         scheduler: Scheduler,
     ) -> None:
@@ -65,6 +67,7 @@ class Background:
         self._killer = killer
         self._messages = messages
         self._recorder = recorder
+        self._remote_hosts = remote_hosts
         self._save_startups = save_startups
         self._scheduler = scheduler
 
@@ -87,7 +90,7 @@ class Background:
         scheduler = self._scheduler
         monitor = self._monitor
         folders = [*monitor.folders, *monitor.plans.folders()]
-        notifier = Notifier(monitor)
+        notifier = Notifier(monitor, self._remote_hosts.alerts)
         panes = PaneNotifier(monitor)
         any_change = monitor.changed.subscribe()
         any_change.set()
@@ -108,6 +111,7 @@ class Background:
         scheduler.every(_NOTIFY_S, notifier.look)
         scheduler.forever(notifier.deliver)
         scheduler.forever(self._sweep, after_s=_SHORTEST_SWEEP_S)
+        self._remote_hosts.start(scheduler)
 
     def _file_changed(self, path: Path) -> None:
         self._log_set.notice(path)

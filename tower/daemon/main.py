@@ -24,6 +24,7 @@ from tower.daemon.orders import OrderService
 from tower.daemon.process import DaemonProcess
 from tower.daemon.prompts import HeldPrompts
 from tower.daemon.recorder import Recorder, opened_recordings
+from tower.daemon.remote_hosts import RemoteHosts
 from tower.daemon.requests import RequestHandler
 from tower.daemon.reviews import ReviewService
 from tower.daemon.scheduler import Scheduler
@@ -114,7 +115,8 @@ class Daemon:
             self._recorder, AnswerService(monitor, self._prompts, self._messages), self._sharing,
         )  # fmt: skip
         welcome = msg.Welcome(os.getpid(), tuple(map(str, monitor.folders)), self._orders.report_lapse())
-        self._server = Server(monitor, self._hooks, self._prompts, requests, config, welcome, process.stop)
+        self._remotes = remotes = RemoteHosts(environ, monitor)
+        self._server = Server(monitor, self._hooks, self._prompts, requests, config, remotes, welcome, process.stop)
 
     async def serve(self) -> None:
         self._monitor.attachments.refresh()
@@ -153,7 +155,7 @@ class Daemon:
             self._file_changes.start(scheduler)
             background = Background(
                 self._monitor, self._inspector, self._orders, self._hooks, self._killer, self._messages,
-                self._recorder, self._save_startups, scheduler,
+                self._recorder, self._remotes, self._save_startups, scheduler,
             )  # fmt: skip
             background.start()
             scheduler.every(_FOLLOW_CONFIG_S, self._sharing.follow_config)

@@ -5,13 +5,17 @@ import os
 import signal
 import time
 from asyncio.subprocess import DEVNULL, PIPE
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from tower.config import shared_url
+from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import NewAlertFilter
 from tower.core.text import line
+from tower.daemon.spawn import SSH_AGENT_VARIABLE
 from tower.host.monitor import Monitor
 from tower.link import documents
 
@@ -25,8 +29,9 @@ _NOTIFY = "notify"
 class Notifier:
     """A Notifier looks for new alerts, and hands each to the command that the config gives for its kind."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, host_alerts: Callable[[], list[Alert]]) -> None:
         self._monitor = monitor
+        self._host_alerts = host_alerts
         self._new_alerts = NewAlertFilter(monitor.listening_at or time.time())
         self._due = asyncio.Queue[tuple[str, bytes]](_MAX_QUEUED_COMMANDS)
 
@@ -37,6 +42,7 @@ class Notifier:
             return
         await self._monitor.prepare(for_view=True)
         view = self._monitor.quick_view(history=False)
+        view = replace(view, overview=replace(view.overview, alerts=(*view.overview.alerts, *self._host_alerts())))
         for alert in self._new_alerts.take(view):
             command = notify.command(alert)
             if command and not self._due.full():
@@ -58,7 +64,8 @@ class Notifier:
 
 async def _run(command: str, document: bytes) -> str:
     """Returns what went wrong, if anything did. The command's standard error goes to the daemon's log."""
-    environment = {name: value for name, value in os.environ.items() if name != shared_url.VARIABLE}
+    withheld = (shared_url.VARIABLE, SSH_AGENT_VARIABLE)
+    environment = {name: value for name, value in os.environ.items() if name not in withheld}
     process = await asyncio.create_subprocess_shell(
         command, stdin=PIPE, stdout=DEVNULL, cwd=os.environ["HOME"], env=environment, start_new_session=True
     )

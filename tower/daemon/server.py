@@ -16,6 +16,7 @@ from tower.core.view.types import View
 from tower.daemon.config_watcher import ConfigWatcher
 from tower.daemon.hooks import HEARTBEAT_S, HookHandler
 from tower.daemon.prompts import HeldPrompts
+from tower.daemon.remote_hosts import RemoteHosts
 from tower.daemon.requests import RequestHandler
 from tower.host.monitor import Monitor
 from tower.link import messages as msg
@@ -42,6 +43,7 @@ class Server:
         prompts: HeldPrompts,
         requests: RequestHandler,
         config: ConfigWatcher,
+        remote_hosts: RemoteHosts,
         welcome: msg.Welcome,
         stop: Callable[[], None],
     ) -> None:
@@ -50,6 +52,7 @@ class Server:
         self._prompts = prompts
         self._requests = requests
         self._config = config
+        self._remote_hosts = remote_hosts
         self._welcome = msgspec.structs.replace(welcome, protocol=msg.PROTOCOL)
         self._stop = stop
         self._unanswered_hooks: set[asyncio.Task[object]] = set()
@@ -72,8 +75,8 @@ class Server:
                 await self._hook(opening, reader, writer)
             elif opening == msg.GREETING:
                 await self._request(msg.REQUEST.decode(await reader.readline()), reader, writer)
-            elif opening == msg.STATUS:
-                writer.write(self._status().encode(errors="replace"))
+            elif opening in (msg.STATUS, msg.LOCAL_STATUS):
+                writer.write(self._status(with_remotes=opening == msg.STATUS).encode(errors="replace"))
             elif opening == msg.STOP:
                 self._stop()
             elif opening.startswith(b"tower "):
@@ -90,9 +93,10 @@ class Server:
         finally:
             writer.close()
 
-    def _status(self) -> str:
+    def _status(self, with_remotes: bool) -> str:
         """Returns the status line, and below it a warning if the config is broken."""
-        status = one_line(self._monitor.quick_view(False)) if self.ready.is_set() else "starting"
+        remotes = self._remote_hosts.statuses() if with_remotes else []
+        status = one_line(self._monitor.quick_view(False), remotes) if self.ready.is_set() else "starting"
         if alert := self._config.trouble:
             return f"{status}\n{alert.message}\n"
         return f"{status}\n"
@@ -131,6 +135,8 @@ class Server:
         if isinstance(request, msg.Watch):
             if request.takes_prompts:
                 self._prompts.count_screen(until=asyncio.ensure_future(_hangup(reader)))
+                # An operator who opens a screen may have mended a login, as with `ssh-add`.
+                self._remote_hosts.retry_now()
             with self._monitor.history_open() if request.history else nullcontext():
                 await self._stream(request.history, writer)
         else:

@@ -11,7 +11,9 @@ from tower.daemon import log_file
 from tower.paths import Paths
 from tower.runtimes.common.variables import PATH_VARIABLES
 
-_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", "TOWER_SHARED_URL")
+SSH_AGENT_VARIABLE = "SSH_AUTH_SOCK"
+"""The daemon needs the SSH agent to watch the remote hosts."""
+_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", "TOWER_SHARED_URL", SSH_AGENT_VARIABLE)
 _spawned_ahead: dict[str, "subprocess.Popen[bytes]"] = {}
 """These are the daemons that `spawn_ahead` started and `spawn` has not yet returned, by the path of their socket."""
 
@@ -21,7 +23,7 @@ def daemon_command(python: str) -> list[str]:
 
 
 def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    """Keeps only the variables that locate files or the shared server. The daemon has no use for a shell's keys."""
+    """Keeps only the variables that locate files, the shared server or the SSH agent, and none that holds an API key."""
     kept = {name: value for name, value in environ.items() if name in _KEPT_VARIABLES or name.startswith("XDG_")}
     if any(name in environ for name in PATH_VARIABLES):
         from tower.runtimes import registry

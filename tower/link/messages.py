@@ -33,6 +33,7 @@ PROTOCOL = 5
 GREETING = b"tower %d\n" % PROTOCOL
 STOP = b"stop\n"
 STATUS = b"status\n"
+LOCAL_STATUS = b"status local\n"
 
 Action = Literal["kill", "freeze", "thaw", "end", "attach", "detach", "accept", "revert", "recover"]
 
