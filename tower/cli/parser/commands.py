@@ -42,6 +42,7 @@ _READ_ONLY_COMMANDS = (
     "review",
     "doctor",
     "status",
+    "metrics",
     "events",
     "log",
     "wait",
@@ -165,10 +166,19 @@ def ls(
 
 @app.command()
 def status() -> None:
-    """Print one line for tmux's status bar. It starts no daemon."""
+    """Print one line on all hosts, for tmux's status bar. It starts no daemon."""
     from tower.cli import status
 
-    status.show()
+    # A command that came over SSH, or has `--host local`, is meant for this machine alone.
+    status.show(is_local_only=bool(invocation.seen_as or invocation.hosts))
+
+
+@app.command()
+def metrics() -> None:
+    """Print Prometheus text, for a textfile collector. It opens no port and starts no daemon."""
+    from tower.cli import metrics
+
+    metrics.show()
 
 
 @app.command()

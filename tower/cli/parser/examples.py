@@ -19,6 +19,7 @@ EXAMPLES = {
     "tell": ("tell 4f2a91c0 'Keep password login.'", "tell all 'Do not push yet.'"),
     "ls": ("ls --all --json", "ls --at 2026-03-01T14:30"),
     "status": ("status",),
+    "metrics": ("metrics > tower.prom.new && mv tower.prom.new tower.prom",),
     "events": ("events --json",),
     "log": ("log 4f2a91c0", "log 4f2a91c0 --follow --json"),
     "config": ("config --init",),
