@@ -135,3 +135,19 @@ async def test_a_screen_says_so_when_it_undoes_a_change_that_it_did_not_make(her
     await screen.ask(msg.Give(parse("pause all")), msg.TextReply)
     assert (await screen.ask(msg.Undo(), msg.TextReply)).lines == ["done"]
     assert "not made on this screen" in (await screen.ask(msg.Undo(), msg.TextReply)).lines[0]
+
+
+async def test_a_change_on_a_removed_host_does_not_block_the_undo_of_an_earlier_one(here, there):
+    hosts = fleet(here, there, is_for_screen=True)
+    await hosts.ask(msg.Give(parse("pause local/all")), msg.TextReply)
+    await hosts.ask(msg.Give(parse("pause box2/all")), msg.TextReply)
+    await hosts.set_remotes([])
+    await hosts.ask(msg.Undo(), msg.TextReply)
+    assert (here.received[1:], len(there.received)) == ([msg.Undo("local-1")], 1)
+
+
+async def test_a_target_from_before_the_last_host_was_removed_still_names_its_thread(here, there):
+    hosts = fleet(here, there)
+    await hosts.set_remotes([])
+    await hosts.ask(msg.Give(parse("pause local/t")), msg.TextReply)
+    assert here.received == [msg.Give(parse("pause t"))]

@@ -23,7 +23,7 @@ def daemon_command(python: str) -> list[str]:
 
 
 def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    """Keeps only the variables that locate files, the shared server or the SSH agent, and none that holds an API key."""
+    """Keeps only the variables that locate files, the shared server or the SSH agent, and so no API key."""
     kept = {name: value for name, value in environ.items() if name in _KEPT_VARIABLES or name.startswith("XDG_")}
     if any(name in environ for name in PATH_VARIABLES):
         from tower.runtimes import registry
