@@ -106,5 +106,5 @@ def test_a_plans_task_shows_each_step_with_its_own_output(home):
     ]
     assert log(home, ids["port"])[:2] == [
         ("call", "task api\necho built"),
-        ("result", "api: verify exited 3: echo no; exit 3\n[failed]"),
+        ("result", "api: verify exited 3: echo no; exit 3: no\n[failed]"),
     ]

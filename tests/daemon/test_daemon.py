@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import aclosing, closing
+from datetime import datetime
 
 import pytest
 
@@ -42,11 +43,15 @@ def test_the_json_of_a_thread(home):
     Rollout(home.path, "t").start().spend("1", 1000, model="unheard-of").finish()
     (thread,) = home.ls()["threads"]
     assert thread.pop("log_bytes") > 0
+    started, active, ended = (
+        datetime.fromisoformat(thread.pop(f"{name}_at")) for name in ("started", "active", "ended")
+    )
+    assert started < active == ended
     assert thread == {
         "host": "local", "id": "t", "parent": None, "runtime": "codex", "label": "shop", "state": "done",
         "reason": "finished", "controllable": False, "model": "unheard-of", "cost_usd": None, "files_written": [],
         "tokens": {"input": 1000, "cache_read": 0, "cache_write": 0, "output": 0}, "skipped_lines": 0,
-        "verdict": "no_changes", "verdicts": ["no_changes"],
+        "verdict": "no_changes", "verdicts": ["no_changes"], "folder": "/shop", "branch": None, "title": None,
     }  # fmt: skip
 
 

@@ -136,6 +136,9 @@ def test_the_caps_drop_the_oldest_ended_swarms_and_never_a_live_one_or_an_order(
         _swarm(home, name, days_old, live=name == "live")
     spent = tokens(home)
     home.tower("throttle", "all", "2")
+    # The daemon reads an old swarm, and so records it, only when it is asked about it.
+    for name in ("old", "newer", "newest"):
+        home.tower("resume", name)
     record(home)
     whole = json.loads(home.tower("du", "--json").stdout)["recordings"]["bytes"]
     home.write(".config/tower/config.toml", "[recordings]\n" + caps.replace("SIZE", f"size = {whole * 6 // 10}"))

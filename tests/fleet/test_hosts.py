@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from contextlib import aclosing
+from pathlib import Path
 
 import asyncssh
 import pytest
@@ -218,7 +219,7 @@ async def test_a_one_time_code_is_asked_for(tmp_path):
         def validate_kbdint_response(self, username, responses):
             return responses == ["123456"]
 
-    asked, answers = [], iter(["yes", "000000", "123456"])
+    asked, answers = [], iter(["yes", "000000", "123456", "000000", "123456"])
 
     async def ask(question, secret):
         asked.append((question, secret))
@@ -228,11 +229,16 @@ async def test_a_one_time_code_is_asked_for(tmp_path):
     options = {"server_host_keys": [key], "process_factory": lambda process: process.stdout.write("mark in\n")}
     async with asyncssh.create_server(Server, "127.0.0.1", 0, **options) as server:
         name = f"dev@127.0.0.1:{server.get_port()}"
-        async with aclosing(await ssh.shell(name, ask, use_system=False)) as shell:
-            channel, said = await shell.start("true", b"mark")
-            await channel.close()
-    assert (said, key.get_fingerprint() in asked[0][0]) == (b"in", True)
-    assert asked[1:] == [(f"{name} asks: Code:", True)] * 2
+        # A new key is left to `ssh`. The second login finds it known, and so is asyncssh's.
+        for _ in range(2):
+            async with aclosing(await ssh.shell(name, ask, use_system=False)) as shell:
+                channel, said = await shell.start("true", b"mark")
+                await channel.close()
+            assert said == b"in"
+    assert key.get_fingerprint() in asked[0][0]
+    assert [(question.endswith("Code:"), secret) for question, secret in asked[1:3]] == [(True, True)] * 2
+    assert asked[3:] == [(f"{name} asks: Code:", True)] * 2
+    assert "127.0.0.1" in (Path.home() / ".ssh/known_hosts").read_text()
 
 
 def test_an_order_reaches_every_host_when_the_configs_at_both_ends_are_broken(home, network):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -45,7 +46,8 @@ def test_after_a_crash_an_agent_goes_on_from_its_work_and_finished_work_is_not_d
     running.kill()
     running.wait()
     for process in shop.processes():
-        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     shop.write("go", "")
     assert (run(shop, path)[0], text_on_branch(shop, "agent")) == (0, "step\nstep\n")
     assert ((shop.path / "runs").read_text(), "go on from there" in prompts(shop)[1]) == ("ran\n", True)

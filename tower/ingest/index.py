@@ -348,12 +348,17 @@ class IndexOpener:
         self._recover(failure)
 
     def _open(self) -> Index:
-        while self._failures < _MAX_ATTEMPTS and (self._path.exists() or _create(self._paths, self._path)):
+        while self._failures < _MAX_ATTEMPTS and (self._path.exists() or self._create()):
             try:
                 return Index(self._path, self._runtimes, self._prices)
             except sqlite3.Error as error:
                 self._recover(error)
         return Index(None, self._runtimes, self._prices)
+
+    def _create(self) -> bool:
+        """A look at a machine that has no logs leaves nothing behind."""
+        has_logs = any(folder.exists() for runtime in self._runtimes for folder in runtime.log_folders())
+        return has_logs and _create(self._paths, self._path)
 
     def _recover(self, error: Exception) -> None:
         self._failures += 1

@@ -90,10 +90,14 @@ async def test_a_rewind_has_no_key_that_reaches_an_agent():
         await pilot.press("[")
         await shows(pilot, "REPLAY")
         await shows(pilot, ">", "route-5")
-        await pilot.press(*sorted(set(string.ascii_letters + string.digits + "-+=:") - set("qfO")), "?")
+        keys = sorted(set(string.ascii_letters + string.digits + "-+=:") - set("qfOd"))
+        await pilot.press("d")
+        await shows(pilot, "REVIEW")
+        await pilot.press("a", "r", "e", "m", "u", "3", "escape")
+        await pilot.press(*keys, "?")
         await shows(pilot, "No key here can reach an agent")
         assert not any("kill" in line or "serial" in line for line in lines(pilot))
-        assert set(asked) <= {"Describe", "Read"}
+        assert set(asked) <= {"Describe", "Read", "ExaminePast"}
         await pilot.press("escape", "escape")
         await shows(pilot, "LIVE")
         await pilot.press("P")

@@ -13,6 +13,7 @@ AskOperator = Callable[[str, bool], Awaitable[str | None]]
 """Such a function takes a question, and whether its answer is secret. It returns None if the operator gives none."""
 
 CONNECT_TIMEOUT_S = 10.0
+DEFAULT_KEY_FILES = ("id_ed25519", "id_ecdsa", "id_rsa")
 _START_TIMEOUT_S = 40.0
 """This bounds the login and the wait for a program's marker. The time that the operator takes to type is not in it."""
 _STDERR_TIMEOUT_S = 2.0

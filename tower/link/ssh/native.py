@@ -16,6 +16,7 @@ from tower.link.client import Unreachable
 from tower.link.ssh import agreement, system
 from tower.link.ssh.base import (
     CONNECT_TIMEOUT_S,
+    DEFAULT_KEY_FILES,
     Address,
     AskOperator,
     Channel,
@@ -29,7 +30,6 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     import asyncssh
 
-_DEFAULT_KEY_FILES = ("id_ed25519", "id_ecdsa", "id_rsa")
 _OWN_KNOWN_HOSTS = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2")
 _GLOBAL_KNOWN_HOSTS = ("/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2")
 _MARKED_LINE = re.compile(rb"^\s*@", re.MULTILINE)
@@ -88,7 +88,7 @@ def _hops(name: str, follow_jumps: bool = True, depth: int = 0) -> list[_Hop]:
     _read_known_hosts(files)
     if system.is_installed() and any(file.is_file() and _MARKED_LINE.search(file.read_bytes()) for file in files):
         raise ValueError("a known host is revoked, or is a certificate authority")
-    default_keys = [folder / key for key in _DEFAULT_KEY_FILES]
+    default_keys = [folder / key for key in DEFAULT_KEY_FILES]
     identities = [Path(key).expanduser() for key in settings.get("IdentityFile") or default_keys]
     jumps = options.tunnel.split(",") if follow_jumps and isinstance(options.tunnel, str) else []
     if depth > _MAX_JUMP_DEPTH:

@@ -17,6 +17,7 @@ from tower.core.text import prose
 from tower.link.client import Unreachable
 from tower.link.ssh.base import (
     CONNECT_TIMEOUT_S,
+    DEFAULT_KEY_FILES,
     Address,
     AskOperator,
     Channel,
@@ -63,13 +64,31 @@ def command(name: str, *options: str, config: str | None = None) -> list[str]:
     return [*words, "--", host]
 
 
-def _config_in_other_home() -> str | None:
+def _has_other_home() -> bool:
     """OpenSSH finds the home folder in the password file, whereas tower takes it from HOME."""
     with suppress(KeyError):
-        if Path.home() != Path(pwd.getpwuid(os.getuid()).pw_dir):
-            config = Path.home() / ".ssh/config"
-            return str(config) if config.exists() else os.devnull
-    return None
+        return Path.home() != Path(pwd.getpwuid(os.getuid()).pw_dir)
+    return False
+
+
+def _config_in_other_home() -> str | None:
+    if not _has_other_home():
+        return None
+    config = Path.home() / ".ssh/config"
+    return str(config) if config.exists() else os.devnull
+
+
+def _write_defaults_of_other_home(folder: Path) -> str | None:
+    """Writes a config that is the user's own, followed by the usual files of HOME in place of the account's."""
+    if not _has_other_home():
+        return None
+    own = Path.home() / ".ssh"
+    lines = [f'Include "{own / "config"}"', f'UserKnownHostsFile "{own / "known_hosts"}" "{own / "known_hosts2"}"']
+    lines += [f'IdentityFile "{own / name}"' for name in DEFAULT_KEY_FILES]
+    with suppress(OSError):
+        own.mkdir(0o700, exist_ok=True)
+    (folder / "config").write_text("\n".join(lines) + "\n")
+    return str(folder / "config")
 
 
 class SystemShell(Shell):
@@ -79,9 +98,7 @@ class SystemShell(Shell):
         super().__init__(name, ask)
         self._stack = AsyncExitStack()
 
-    async def _write_askpass(self) -> Path:
-        # The folder is not under TMPDIR, whose path can be too long for a socket.
-        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tower-ssh-", dir="/tmp")))
+    async def _write_askpass(self, folder: Path) -> Path:
         server = await asyncio.start_unix_server(self._relay_question, folder / "sock")
         self._stack.callback(server.close)
         client = shlex.join([sys.executable, "-I", "-S", "-c", _ASKPASS_SOURCE, str(folder / "sock")])
@@ -103,9 +120,12 @@ class SystemShell(Shell):
         writer.close()
 
     async def _start(self, remote_command: str) -> Channel:
-        askpass_variables = {"SSH_ASKPASS": str(await self._write_askpass()), "SSH_ASKPASS_REQUIRE": "force"}
+        # The folder is not under TMPDIR, whose path can be too long for a socket.
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tower-ssh-", dir="/tmp")))
+        askpass_variables = {"SSH_ASKPASS": str(await self._write_askpass(folder)), "SSH_ASKPASS_REQUIRE": "force"}
+        options = [f"-o{option}" for option in _SSH_OPTIONS]
         ssh = await asyncio.create_subprocess_exec(
-            *command(self.name, *(f"-o{option}" for option in _SSH_OPTIONS)), remote_command,
+            *command(self.name, *options, config=_write_defaults_of_other_home(folder)), remote_command,
             stdin=PIPE, stdout=PIPE, stderr=PIPE, env={"DISPLAY": ":0", **os.environ, **askpass_variables},
             # A session of its own keeps `ssh` away from the terminal, which the screen may be using.
             start_new_session=True,

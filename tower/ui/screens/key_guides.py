@@ -198,11 +198,12 @@ LIVE_READ = KeyGuide(
 )
 
 _HALVES = Labelled("files, diff", k.FOLD, k.UNFOLD)
-_REVIEW_HELP = (_MOVE, Labelled("to the files, to the diff; or tab", k.FOLD, k.UNFOLD), k.FILTER, _BACK)
+_REVIEW_HELP = (_MOVE, Labelled("to the files, to the diff; or tab", k.FOLD, k.UNFOLD), k.FILTER)
+_REVIEW_APP_HELP = _READ_APP_HELP[1:]
 
 REVIEW = KeyGuide(
     footer=(_HALVES, Labelled("filter", k.FILTER), _BACK, Labelled("help", k.HELP)),
-    help_columns=(_REVIEW_HELP, _READ_APP_HELP),
+    help_columns=(_REVIEW_HELP, _REVIEW_APP_HELP),
     help_notes="These are the writes up to the moment that the replay shows.",
 )
 
@@ -220,7 +221,7 @@ LIVE_REVIEW = KeyGuide(
     ),
     help_columns=(
         (k.ACCEPT, k.REVERT, k.EDIT, Labelled("comment on this line or file", k.TELL), k.CONFLICT_MERGE, k.UNDO),
-        (*_REVIEW_HELP, *_READ_APP_HELP),
+        (*_REVIEW_HELP, *_REVIEW_APP_HELP),
     ),
     help_notes="""\
 A ? marks a change that is inferred, or that may be partly someone else's.
