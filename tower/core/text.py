@@ -12,7 +12,7 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 def harmless(text: str) -> str:
     """Removes all that could control a terminal. Tabs and line breaks stay."""
-    return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
+    return text if text.isprintable() else _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
 def escaped(text: str) -> str:

@@ -77,7 +77,8 @@ class Claude(Runtime):
         return transcripts.is_transcript(path, self._projects)
 
     def identify(self, path: Path) -> Log | None:
-        return transcripts.identify(path, self.name, self.home if path.is_relative_to(self.archive) else None)
+        is_archived = str(path).startswith(f"{self.archive}/")
+        return transcripts.identify(path, self.name, self.home if is_archived else None)
 
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         from tower.runtimes.claude.reader import SideCallReader, TranscriptReader

@@ -74,7 +74,8 @@ class Conversation:
         self._request_digest = None
         self._answered_at = None
         answer = prose(self._answer) if outcome == "done" else ""
-        return [ev.TurnEnded(self.thread, at, outcome, line(reason), answer, prose(error), classify(*signs))]
+        trouble = classify(*signs) if signs else None
+        return [ev.TurnEnded(self.thread, at, outcome, line(reason), answer, prose(error), trouble)]
 
     def request(self, record: Record, at: float) -> list[ev.Event]:
         """Reads the record of a request. A child logs no error when it retries: the same request just comes again."""

@@ -15,13 +15,13 @@ _PRICED_TOOLS = ("web_search_requests", "web_fetch_requests", "tool_search_reque
 _STANDARD = (None, "", "standard", "not_available", "global", "default", "auto")
 
 
-class CacheWrites(Struct):
+class CacheWrites(Struct, gc=False):
     """CacheWrites splits a reply's cache writes by their lifetime, which decides their price."""
 
     ephemeral_1h_input_tokens: Count = 0
 
 
-class Usage(Struct):
+class Usage(Struct, gc=False):
     """A Usage holds the token counts of one reply. Its input count excludes both cache counts."""
 
     input_tokens: Count = 0
@@ -118,7 +118,9 @@ class Message(Struct):
 
     @property
     def text(self) -> str:
-        return "\n".join(block.text for block in self.blocks if block.type == "text")
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join([block.text for block in self.content or () if block.type == "text"])
 
 
 class SideCall(Struct):

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from io import BytesIO
-from operator import add, attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, final
 
 import msgspec
 from msgspec import Raw, Struct
@@ -69,6 +68,7 @@ class _MessageId(Struct, gc=False):
     id: str
 
 
+@final
 class _Words(Struct, gc=False):
     """_Words are a line with a reply's text or thoughts. The line of the reply's call has all else that is needed."""
 
@@ -95,11 +95,6 @@ _CALL_MARK = b'"content":[{"type":"tool_'
 _SETTING_TEXT = re.compile(rb'"cwd":"[^"]*","sessionId":"[^"]*","version":"[^"]*","gitBranch":"[^"]*"')
 _MARK_SPAN_BYTES = 600
 _WORD_BLOCKS = ("text", "thinking")
-_USAGE = attrgetter("message.usage")
-_MESSAGE_ID = attrgetter("message.id")
-_REQUEST_ID = attrgetter("requestId")
-_SERVICE = attrgetter("speed", "service_tier", "inference_geo")
-_COUNTS = attrgetter("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 
 
 @dataclass(slots=True)
@@ -145,21 +140,22 @@ class _SkimmedConversation(Conversation):
         open_calls, replies = run.open_calls, run.replies
         decode_line, decode_words = _LINE.decode, _WORDS.decode
         is_child = self.thread != self._session
-        setting = b"\n\n"
+        setting = ending = b"\n\n"
         words: _Words | _Line | None = None
         for number in range(start, len(texts)):
             text = texts[number]
             try:
-                if text.rfind(setting) < 0:
+                if not text.endswith(ending) and text.rfind(setting) < 0:
                     if not is_usual(text):
                         break
                     if found := _SETTING_TEXT.search(text, max(0, text.rfind(b'"cwd":'))):
-                        setting = found[0]
-                mark = text.find(_WORDS_MARK, 0, _MARK_SPAN_BYTES)
+                        setting, ending = found[0], text[found.start() :]
+                # While a call is open, the next line is nearly always its result.
+                mark = -1 if open_calls else text.find(_WORDS_MARK, 0, _MARK_SPAN_BYTES)
                 line = decode_words(text) if mark > 0 and not text.startswith(_CALL_MARK, mark) else decode_line(text)
             except _DECODE_ERRORS:
                 break
-            if isinstance(line, _Words) or (block := line.message.content[0]).type in _WORD_BLOCKS:
+            if type(line) is _Words or (block := line.message.content[0]).type in _WORD_BLOCKS:
                 if words and words.message.id != line.message.id:
                     break
                 words = words or line
@@ -219,34 +215,34 @@ class _SkimmedConversation(Conversation):
     def _files(self, run: _Run) -> list[ev.Event]:
         events: list[ev.Event] = []
         thread, cwd = self.thread, self.cwd
-        for (call, result, _), at in zip(run.results, _times([stamp for _, _, stamp in run.results]), strict=True):
-            head = "" if call.name == "Edit" else head_of(result.content)
+        for call, result, stamp in run.results:
+            at = datetime.fromisoformat(stamp).timestamp()
+            head = head_of(result.content) if call.name in tools.SHELL_TOOLS else ""
             events += tools.file_events(thread, at, call.name, call.input, cwd, head, result.is_error or False, True)
         return events
 
     def _count_requests(self, run: _Run) -> list[ev.Event] | None:
         """Counts the run's requests if all are new and alike. A null in the prompt's counts raises TypeError."""
         last = run.replies[-1]
-        usages: list[Usage] = list(map(_USAGE, run.replies))
-        ids = list(map(_MESSAGE_ID, run.replies))
+        usages: list[Any] = [line.message.usage for line in run.replies]
+        ids = [line.message.id for line in run.replies]
         model = last.message.model
         provider = self._route or providers.of_reply(ids[0], model)
-        if provider != self._provider or model == "<synthetic>" or len(set(map(_SERVICE, usages))) > 1:
+        if provider != self._provider or model == "<synthetic>" or not _are_alike(usages):
             return None
-        if any(
-            usage.ran_server_tools or usage.has_advisor for usage in usages if usage.server_tool_use or usage.iterations
-        ):
-            return None
-        counts = list(map(_COUNTS, usages))
+        counts = [
+            (usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens, usage.output_tokens)
+            for usage in usages
+        ]
         uncached, read, written, output = zip(*counts, strict=True)
-        prompts = list(map(add, map(add, uncached, read), written))
+        prompts = [new + cached + added for new, cached, added, _ in counts]
         long_written = [
             usage.cache_creation.ephemeral_1h_input_tokens or 0 if usage.cache_creation else 0 for usage in usages
         ]
         if any(long_written):
             long_written = list(map(min, long_written, written))
         times = _times(run.stamps)
-        numbers = spend.unique_numbers(ids, list(map(_REQUEST_ID, run.replies)), prompts)
+        numbers = spend.unique_numbers(ids, [line.requestId for line in run.replies], prompts)
         if not (numbers and all(prompts)) or None in output:
             return None
         if not self._has_own_reply and self._ledger.consult(numbers[0], self.thread, times[0]):
@@ -292,6 +288,18 @@ class _SkimmedConversation(Conversation):
                         self._ledger, reply, self.thread, at, usage, message.model, False, self._provider
                     )
         return super().assistant(record, at)
+
+
+def _are_alike(usages: list[Usage]) -> bool:
+    """Says whether requests were all served on the same terms, with no tool or advisor on the provider's side."""
+    first = usages[0]
+    speed, tier, region = first.speed, first.service_tier, first.inference_geo
+    for usage in usages:
+        if usage.speed != speed or usage.service_tier != tier or usage.inference_geo != region:
+            return False
+        if (usage.server_tool_use and usage.ran_server_tools) or (usage.iterations and usage.has_advisor):
+            return False
+    return True
 
 
 def _goes_on(before: _Line, line: _Line) -> bool:

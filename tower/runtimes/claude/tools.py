@@ -12,7 +12,7 @@ from tower.runtimes.common.records import first_question, text_at
 from tower.runtimes.common.tool_call import ToolCall, file_call, spawn_call, with_fingerprint
 
 SPAWN_TOOLS = frozenset({"Agent", "Task"})
-_SHELL_TOOLS = frozenset({"Bash", "PowerShell", "Monitor"})
+SHELL_TOOLS = frozenset({"Bash", "PowerShell", "Monitor"})
 _WAIT_TOOLS = frozenset({"TaskOutput", "AgentOutputTool"})
 _FILE_TOOLS: dict[str, Touch] = {
     "Read": "read", "Write": "replace", "Edit": "edit", "MultiEdit": "edit", "NotebookEdit": "edit",
@@ -31,7 +31,7 @@ _PATH_KEYS = ("file_path", "notebook_path")
 @with_fingerprint
 def describe(name: str, given: Any) -> ToolCall:
     # A Monitor may watch a WebSocket instead, and then has no command.
-    if name in _SHELL_TOOLS and (command := text_at(given, "command")):
+    if name in SHELL_TOOLS and (command := text_at(given, "command")):
         return ToolCall(line(command), command=command, lasting=_runs_in_background(name, given))
     if name in SPAWN_TOOLS:
         return spawn_call(text_at(given, "name", "description"), text_at(given, "prompt"))
@@ -61,7 +61,7 @@ def file_events(
     thread: str, at: float, name: str, given: Any, cwd: str, result: str, failed: bool, brief: bool = False
 ) -> list[ev.Event]:
     """Returns what a finished call did to files. `result` is the start of its output. `brief` leaves out the lines."""
-    if name in _SHELL_TOOLS and (command := text_at(given, "command")):
+    if name in SHELL_TOOLS and (command := text_at(given, "command")):
         if failed:
             # A failure without an exit code means that the command never ran.
             code = exit_code(result)

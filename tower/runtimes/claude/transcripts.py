@@ -32,7 +32,7 @@ def is_transcript(path: Path, projects: Path) -> bool:
     path = plain_path(path)
     if path.name == SIDE_CALLS:
         return "subagents" in path.parts
-    return path.suffix == ".jsonl" and (path.name.startswith("agent-") or path.parent.parent.name == projects.name)
+    return path.suffix == ".jsonl" and (path.name.startswith("agent-") or path.parts[-3:-2] == (projects.name,))
 
 
 def home_of(transcript: str | None) -> Path | None:
@@ -61,21 +61,24 @@ def identify(path: Path, runtime: str, home: Path | None = None) -> Log | None:
         head = file.read(_USUAL_HEAD_BYTES)
         # The first message has the folder, and nothing after that line is needed.
         folder = _CWD.search(head)
-        if not (folder and head.find(b"\n", folder.end()) > 0 and _TIME.search(head)):
+        stamp = _field(_TIME, head)
+        if not (folder and stamp and head.find(b"\n", folder.end()) > 0):
             head += file.read(_HEAD_BYTES - len(head))
-    stamp = _field(_TIME, head)
+            stamp = _field(_TIME, head)
     if not stamp and len(head) < _HEAD_BYTES:
         # A session that was opened and never used holds only settings.
         return None
     born = parse_time(stamp, 0) or path.stat().st_mtime
-    if "subagents" in path.parts[-4:]:
-        session = next(folder.parent.name for folder in path.parents if folder.name == "subagents")
-    elif path.name.startswith("agent-") and (named := _field(_SESSION, head)):
+    is_child = path.name.startswith("agent-")
+    upwards = path.parts[::-1]
+    if "subagents" in upwards[:4]:
+        session = upwards[upwards.index("subagents") + 1]
+    elif is_child and (named := _field(_SESSION, head)):
         # In the oldest layout children lie beside their session.
         session = named
     else:
         session = plain.stem
-    if path.name.startswith("agent-"):
+    if is_child:
         about = _describe_child(path, runtime, session, born, head)
     else:
         about = _describe_session(path, home, runtime, session, born, b"" if plain.name == SIDE_CALLS else head)

@@ -70,7 +70,7 @@ def beside(log: Path, file: Path) -> Path:
 
 
 def is_compressed(path: Path) -> bool:
-    return path.suffix in (COMPRESSED, ".zstd")
+    return path.name.endswith((COMPRESSED, ".zstd"))
 
 
 def open_log(path: Path, whole_reads: bool = True) -> BinaryIO:
