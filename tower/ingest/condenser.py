@@ -37,6 +37,8 @@ class Condenser:
     ) -> None:
         self.requests = requests
         """Each request is added to this list."""
+        self.has_turn_ended = False
+        """This says that a turn has ended, and that no other has begun since."""
         self._thread = thread
         self._prices = prices
         self._is_brief = is_brief
@@ -115,6 +117,7 @@ class Condenser:
         match event:
             case ev.TurnStarted() | ev.TurnEnded():
                 self._in_turn = isinstance(event, ev.TurnStarted)
+                self.has_turn_ended = not self._in_turn
             case ev.ThreadDescribed():
                 self._described = replace(event, at=0)
             case ev.QuestionAsked() | ev.RequestRetried():

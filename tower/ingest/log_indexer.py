@@ -181,8 +181,7 @@ class LogIndexer:
         active_at = max(times)
         resumable = None if report.error else reading
         checkpoint = Checkpoint(self._log, self._listed.stamp, resumable, self.ledger, self._calls)
-        is_worth_keeping = self._must_keep_checkpoint or self.ledger.settlement or _may_grow_or_is_long(self._listed)
-        saved = checkpoint.pack() if is_worth_keeping else b""
+        saved = checkpoint.pack() if self._is_checkpoint_worth_keeping() else b""
         contents = Contents(packing.pack(events), packing.pack(self._condenser.requests), saved)
         described = [e for e in (self._log.about, *events) if type(e) is ev.ThreadDescribed and e.thread == thread]
         header = replace(
@@ -203,10 +202,14 @@ class LogIndexer:
         )
         return IndexEntry(header, contents, Claims(own, held, active_at) if own or held else None)
 
-
-def _may_grow_or_is_long(log: IndexedLog) -> bool:
-    """Checkpoints of short, old logs would be a third of the index, and save a millisecond each if such a log grew."""
-    return not log.database and (log.size > CHUNK_BYTES or time.time() - log.modified < _MAY_GROW_S)
+    def _is_checkpoint_worth_keeping(self) -> bool:
+        """Checkpoints of short logs would be a third of the index, and save a millisecond each if such a log grew."""
+        if self._must_keep_checkpoint or self.ledger.settlement:
+            return True
+        listed = self._listed
+        is_finished_child = self._log.about.parent is not None and self._condenser.has_turn_ended
+        may_grow = time.time() - listed.modified < _MAY_GROW_S and not is_finished_child
+        return not listed.database and (may_grow or listed.size > CHUNK_BYTES)
 
 
 def _holds(saved: Checkpoint, job: IndexJob, log: Log) -> bool:
