@@ -133,8 +133,9 @@ class Prices:
         columns = run.input, run.cache_read, run.cache_write, run.output, run.long_cache_write
         step = rates.steps[0]
         if len(rates.steps) > 1:
-            prompts = list(map(sum, zip(*columns[:3], strict=True)))
-            step = next(step for step in rates.steps if max(prompts) > step.above)
+            prompts = [new + read + written for new, read, written in zip(*columns[:3], strict=True)]
+            longest = max(prompts)
+            step = next(step for step in rates.steps if longest > step.above)
             if min(prompts) <= step.above:
                 return None
         uncached, cache_read, cache_write, output, long_cache_write = step.price

@@ -1,6 +1,6 @@
 """This module adds up what the indexed logs spent, by thread, model and time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from math import inf
 from typing import NamedTuple, TypeVar
@@ -92,16 +92,14 @@ def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
     """Adds up the requests of each thread to each model in each quarter of an hour."""
     sums: dict[tuple[str, str | None, float], PeriodSum] = {}
     for columns in requests:
-        periods = {at // _PERIOD_S for at in columns.times}
-        for period in periods:
-            part = columns if len(periods) == 1 else columns.within(period * _PERIOD_S, (period + 1) * _PERIOD_S)
+        for period, part, first_at, last_at in _split_by_period(columns):
             key = part.thread, part.model, period
             total = sums.get(key) or sums.setdefault(
                 key, PeriodSum(part.thread, part.model, inf, -inf, Tokens(), 0.0, 0)
             )
             tokens = part.tokens()
-            total.first_at = min(total.first_at, *part.times)
-            total.last_at = max(total.last_at, *part.times)
+            total.first_at = min(total.first_at, first_at)
+            total.last_at = max(total.last_at, last_at)
             total.tokens += tokens
             total.doubt = total.doubt or part.doubt
             if part.costs is None:
@@ -109,6 +107,19 @@ def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
             else:
                 total.cost += sum(part.costs)
     return list(sums.values())
+
+
+def _split_by_period(columns: RequestColumns) -> Iterator[tuple[float, RequestColumns, float, float]]:
+    """Yields each quarter of an hour with its requests, and the times of the first and the last of those."""
+    if not columns.times:
+        return
+    first_at, last_at = min(columns.times), max(columns.times)
+    if first_at // _PERIOD_S == last_at // _PERIOD_S:
+        yield first_at // _PERIOD_S, columns, first_at, last_at
+        return
+    for period in {at // _PERIOD_S for at in columns.times}:
+        part = columns.within(period * _PERIOD_S, (period + 1) * _PERIOD_S)
+        yield period, part, min(part.times), max(part.times)
 
 
 def spenders(header: Header) -> set[str]:

@@ -1,9 +1,9 @@
 """This package is the adapter for the Codex CLI."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from tower.core import events as ev
@@ -30,6 +30,7 @@ from tower.runtimes.codex.approvals import AppServerPrompts
 from tower.runtimes.codex.names import ThreadNames
 from tower.runtimes.codex.open_sessions import CodexSessionFinder
 from tower.runtimes.codex.program import CodexProgram
+from tower.runtimes.codex.records import Usage
 from tower.runtimes.common import caller, hook_payload, models
 from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.ledger import Ledger
@@ -79,7 +80,7 @@ class Codex(Runtime):
     def reader(self, log: Log, ledger: Ledger) -> Reader:
         from tower.runtimes.codex.reader import RolloutReader
 
-        return RolloutReader(log, partial(rollouts.totals_of, self.log_folders()))
+        return RolloutReader(log, self._totals_of)
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         from tower.runtimes.codex.transcriber import CodexTranscriber, first_record
@@ -91,7 +92,11 @@ class Codex(Runtime):
     def skimmer(self, log: Log, ledger: Ledger) -> Reader:
         from tower.runtimes.codex.skimmer import RolloutSkimmer
 
-        return RolloutSkimmer(log, partial(rollouts.totals_of, self.log_folders()))
+        return RolloutSkimmer(log, self._totals_of)
+
+    @cached_property
+    def _totals_of(self) -> Callable[[str], set[Usage] | None]:
+        return partial(rollouts.totals_of, self.log_folders())
 
     def forget(self, thread: str) -> None:
         self._translator.under_review.discard(thread)

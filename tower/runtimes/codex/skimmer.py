@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
-from operator import attrgetter, sub
 from typing import Any
 
 import msgspec
@@ -22,10 +21,7 @@ from tower.runtimes.common import checks, shell
 from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
 from tower.runtimes.common.request_run import RequestRun
 
-_ACTIVITY_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE})
-"""The plain reader always finds an event in a record of these types."""
-_SUMMABLE_TYPES = _ACTIVITY_TYPES | {"reasoning", "token_count", "item_completed"}
-_COLUMNS = attrgetter(*(f"usage.{name}" for name in Usage.__struct_fields__), "response_id", "thread_id", "model")
+_SUMMABLE_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE, "reasoning", "token_count", "item_completed"})
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -75,20 +71,18 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         self._events += read_each(self.read, [line], self._failures.append)
 
     def _read_records(self, records: list[Any]) -> None:
-        kinds = [record.payload.type for record in records]
         position = 0
-        run_ends = [index for index, kind in enumerate(kinds) if kind not in _SUMMABLE_TYPES]
-        for end in [*run_ends, len(kinds)]:
-            while position <= end and position < len(kinds):
-                if position < end and self._usage.turn_has_records:
-                    self._add_up(records[position:end], kinds[position:end])
-                    position = end
-                    continue
-                if kinds[position] in CALL_TYPES or kinds[position] in OUTPUT_TYPES:
-                    self._add_up([records[position]], [kinds[position]])
-                else:
-                    self._dispatch_plainly(records[position])
-                position += 1
+        while position < len(records):
+            record = records[position]
+            kind = record.payload.type
+            if kind in _SUMMABLE_TYPES and self._usage.turn_has_records:
+                position += self._add_up(records, position)
+                continue
+            if kind in CALL_TYPES or kind in OUTPUT_TYPES:
+                self._add_up([record], 0)
+            else:
+                self._dispatch_plainly(record)
+            position += 1
 
     def _dispatch_plainly(self, record: Any) -> None:
         self._at = parse_time(record.timestamp, self._at)
@@ -102,55 +96,96 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         if events and self._last_line_in_turn_at is not None:
             self._last_line_in_turn_at = max(self._last_line_in_turn_at, self._at)
 
-    def _add_up(self, run: list[Any], kinds: list[str]) -> None:
-        if spent := [record for record in run if type(record) is UsageLine]:
+    def _add_up(self, records: list[Any], start: int) -> int:
+        """Reads the run of ordinary steps that begins with this record, and returns its length."""
+        spent: list[UsageLine] = []
+        counts: list[EventLine] = []
+        items: list[EventLine] = []
+        calls = 0
+        has_spoken = False
+        # The plain reader always finds an event in a call, an output or a usage record, but not in the others.
+        last_active = None
+        end = len(records)
+        for place in range(start, end):
+            record = records[place]
+            kind = record.payload.type
+            line_type = type(record)
+            if line_type is EventLine and kind == "token_count":
+                counts.append(record)
+            elif line_type is EventLine and kind == "item_completed":
+                items.append(record)
+            elif line_type is UsageLine and kind == USAGE:
+                spent.append(record)
+                last_active = record
+            elif kind in OUTPUT_TYPES:
+                calls += 1
+                last_active = record
+            elif kind in CALL_TYPES:
+                has_spoken = True
+                last_active = record
+            elif kind == "reasoning":
+                has_spoken = True
+            elif kind not in _SUMMABLE_TYPES:
+                end = place
+                break
+        if spent:
             self._add_requests(spent)
-        self._add_events([record for record in run if type(record) is EventLine])
-        self._usage.model_has_spoken |= "reasoning" in kinds or not CALL_TYPES.isdisjoint(kinds)
-        if timed := next((record for record in reversed(run) if record.payload.type in _ACTIVITY_TYPES), None):
-            self._at = parse_time(timed.timestamp, self._at)
-            self._add([ev.StepsFolded(self._thread, self._at, calls=sum(map(kinds.count, OUTPUT_TYPES)))])
-        self._at = parse_time(run[-1].timestamp, self._at)
+        self._add_counts(counts)
+        self._add_items(items)
+        self._usage.model_has_spoken |= has_spoken
+        if last_active:
+            self._at = parse_time(last_active.timestamp, self._at)
+            self._add([ev.StepsFolded(self._thread, self._at, calls=calls)])
+        self._at = parse_time(records[end - 1].timestamp, self._at)
+        return end - start
 
     def _add_requests(self, spent: list[UsageLine]) -> None:
-        columns = zip(*[_COLUMNS(record.payload) for record in spent], strict=True)
-        prompts, read, written, output, ids, threads, models = columns
-        uncached = (
-            None if None in prompts + read + written + output else list(map(sub, map(sub, prompts, read), written))
-        )
-        are_alike = len(set(models)) == 1 and {None, self._thread}.issuperset(threads)
-        is_plain = uncached and min(uncached) > 0 and are_alike and not (self._searches or self._drew_image)
-        if not (uncached and is_plain and self._usage.record_all(ids, spent[-1].payload.usage)):
+        payloads = [record.payload for record in spent]
+        usages = [payload.usage for payload in payloads]
+        # Any count may be null, which stands for 0.
+        read = [usage.cached_input_tokens or 0 for usage in usages]
+        written = [usage.cache_write_input_tokens or 0 for usage in usages]
+        output = [usage.output_tokens or 0 for usage in usages]
+        uncached = [
+            (usage.input_tokens or 0) - (usage.cached_input_tokens or 0) - (usage.cache_write_input_tokens or 0)
+            for usage in usages
+        ]
+        model = payloads[0].model
+        own = self._thread
+        unlike = [each for each in payloads if each.model != model or each.thread_id not in (own, None)]
+        is_plain = min(uncached) > 0 and not (unlike or self._searches or self._drew_image)
+        if not (is_plain and self._usage.record_all([payload.response_id for payload in payloads], usages[-1])):
             for record in spent:
                 self._dispatch_plainly(record)
             return
         times = parse_times([record.timestamp for record in spent], self._at)
-        like = self._tokens_spent(Usage(), models[0], 0)
-        self._events.append(
-            RequestRun(self._thread, times[-1], like, times, uncached, read, written, output, [0] * len(times))
-        )
-        self._events += [ev.RequestEnded(self._thread, at) for at in times[-2:]]
+        like = self._tokens_spent(Usage(), model, 0)
+        self._events.append(RequestRun(own, times[-1], like, times, uncached, read, written, output, [0] * len(times)))
+        self._events += [ev.RequestEnded(own, at) for at in times[-2:]]
 
-    def _add_events(self, records: list[EventLine]) -> None:
+    def _add_counts(self, records: list[EventLine]) -> None:
+        self._pending_totals += [record.payload.info.copy() for record in records]
+        for record in records:
+            if record.payload.rate_limits != self._limits:
+                self._at = parse_time(record.timestamp, self._at)
+                self._add(self._rate_limits(record.payload.rate_limits))
+
+    def _add_items(self, records: list[EventLine]) -> None:
         is_uneventful = checks.UNEVENTFUL_COMMAND.fullmatch
         for record in records:
-            payload = record.payload
-            if payload.type == "token_count":
-                self._pending_totals.append(payload.info.copy())
-                if payload.rate_limits != self._limits:
-                    self._at = parse_time(record.timestamp, self._at)
-                    self._add(self._rate_limits(payload.rate_limits))
-            elif (item := payload.item) and payload.type == "item_completed":
-                words = item.command
-                if words and words[:-1] == self._shell and is_uneventful(words[-1]) and not item.changes:
-                    continue
-                if isinstance(words, list) and len(words) >= 3 and shell.script_of(words) is words[-1]:
-                    self._shell = words[:-1]
-                self._at = parse_time(record.timestamp, self._at)
-                try:
-                    self._add(self._item(item))
-                except Exception as failure:
-                    self._failures.append(failure)
+            item = record.payload.item
+            if item is None:
+                continue
+            words = item.command
+            if words and words[:-1] == self._shell and is_uneventful(words[-1]) and not item.changes:
+                continue
+            if isinstance(words, list) and len(words) >= 3 and shell.script_of(words) is words[-1]:
+                self._shell = words[:-1]
+            self._at = parse_time(record.timestamp, self._at)
+            try:
+                self._add(self._item(item))
+            except Exception as failure:
+                self._failures.append(failure)
 
     def _token_count(self, info: Totals) -> list[ev.Event]:
         while self._pending_totals:
