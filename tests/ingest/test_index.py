@@ -382,6 +382,19 @@ def test_a_short_old_log_that_grows_is_read_again_once_and_then_from_its_offset(
         assert (tokens(tmp_path), counts["s.jsonl"] < 10_000) == ({"s": 7}, True)
 
 
+def test_a_finished_child_has_no_checkpoint_until_it_goes_on(tmp_path):
+    def with_checkpoint():
+        environ = {"HOME": str(tmp_path)}
+        headers = with_index(Paths(environ), registry.load(environ).values(), {}, index_module.Index.headers)
+        return {header.thread for header in headers.values() if header.has_checkpoint}
+
+    Rollout(tmp_path, "root").start().spend("one", 1).finish()
+    child = Rollout(tmp_path, "child", parent_thread_id="root").start().spend("two", 2).finish()
+    assert (tokens(tmp_path), with_checkpoint()) == ({"root": 1, "child": 2}, {"root"})
+    child.start().spend("three", 4).finish()
+    assert (tokens(tmp_path), with_checkpoint()) == ({"root": 1, "child": 6}, {"root", "child"})
+
+
 def test_a_first_reading_shows_a_bar_on_a_terminal_only(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_DELAY_S", 0)
     monkeypatch.setenv("TERM", "xterm")

@@ -114,6 +114,7 @@ class LogIndexer:
         saved = Checkpoint.unpack(job.before.checkpoint) if job.before and job.before.checkpoint else None
         with_calls = job.with_calls or bool(saved and saved.calls)
         self._must_keep_checkpoint = with_calls or saved is not None or job.settlement is not None
+        self._was_read_before = job.before is not None
         self.follower: Follower
         if listed.database:
             self.follower = TableFollower(listed.runtime, log, listed.modified, listed.database)
@@ -207,7 +208,8 @@ class LogIndexer:
         if self._must_keep_checkpoint or self.ledger.settlement:
             return True
         listed = self._listed
-        is_finished_child = self._log.about.parent is not None and self._condenser.has_turn_ended
+        # A child that was given a second turn may well get a third.
+        is_finished_child = self._log.about.parent and self._condenser.has_turn_ended and not self._was_read_before
         may_grow = time.time() - listed.modified < _MAY_GROW_S and not is_finished_child
         return not listed.database and (may_grow or listed.size > CHUNK_BYTES)
 

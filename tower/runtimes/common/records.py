@@ -85,6 +85,8 @@ def lines(path: Path) -> Iterator[bytes]:
     It never reads ahead into the next frame, whose damage would hide the lines before it.
     """
     with io.BufferedReader(open_log(path, whole_reads=False), 1 << 15) as file:  # type: ignore[type-var]
+        # In a buffer that is already filled, `readline` finds the end of a long first line several times faster.
+        file.peek()
         while text := file.readline(MAX_FIRST_LINE_BYTES):
             if not text.isspace():
                 yield text
