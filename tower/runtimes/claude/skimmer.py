@@ -150,8 +150,8 @@ class _SkimmedConversation(Conversation):
                         break
                     if found := _SETTING_TEXT.search(text, max(0, text.rfind(b'"cwd":'))):
                         setting, ending = found[0], text[found.start() :]
-                # While a call is open, the next line is nearly always its result.
-                mark = -1 if open_calls else text.find(_WORDS_MARK, 0, _MARK_SPAN_BYTES)
+                # Mostly, words are followed by a call, and a call by its result.
+                mark = -1 if words or open_calls else text.find(_WORDS_MARK, 0, _MARK_SPAN_BYTES)
                 line = decode_words(text) if mark > 0 and not text.startswith(_CALL_MARK, mark) else decode_line(text)
             except _DECODE_ERRORS:
                 break
@@ -179,11 +179,12 @@ class _SkimmedConversation(Conversation):
                     break
                 if line.isApiErrorMessage or (line.requestSessionId and line.requestSessionId != self._session):
                     break
-                if replies and message.id == replies[-1].message.id:
+                before = replies[-1].message if replies else None
+                if before and message.id == before.id:
                     if block.id in open_calls or not _goes_on(replies[-1], line):
                         break
                     replies[-1] = line
-                elif replies and message.model != replies[-1].message.model:
+                elif before and message.model != before.model:
                     break
                 else:
                     replies.append(line)
