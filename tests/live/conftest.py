@@ -17,24 +17,31 @@ Codex meets the main cases through its variants, and dsh starts faster than eith
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.path.is_relative_to(Path(__file__).parent):
-            item.add_marker("live")
-            if item.path.name.startswith("test_ssh"):
-                item.add_marker("ssh")
-            if _repeats_a_ci_case(item):
-                item.add_marker("matrix_only")
+    live = [item for item in items if item.path.is_relative_to(Path(__file__).parent)]
+    on_opencode_2 = {item.function for item in live if _parameters(item).get("agent") == "OpenCode2"}
+    for item in live:
+        item.add_marker("live")
+        if item.path.name.startswith("test_ssh"):
+            item.add_marker("ssh")
+        if _repeats_a_ci_case(item, on_opencode_2):
+            item.add_marker("matrix_only")
 
 
-def _repeats_a_ci_case(item):
-    if not item.get_closest_marker("shared_gate"):
-        return False
-    name = item.callspec.params["agent"]
-    # The run without the order only shows that the test can fail, and one runtime is enough for that.
-    if item.callspec.params.get("ordered") is False:
-        return name != CI_HOOK_AGENT
+def _parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def _repeats_a_ci_case(item, on_opencode_2):
+    name = _parameters(item).get("agent")
+    # The run without the order only shows that the test can fail, which no change to tower can alter.
+    if _parameters(item).get("ordered") is False:
+        return True
+    # OpenCode 1 is the slowest to start, and shares most of its plugin with version 2.
+    if name == "OpenCode" and item.function in on_opencode_2:
+        return True
     # A variant such as CodexInServer is not in ALL. It is a runtime's own case, and so stays in the CI set.
-    return name in ALL and name not in (CI_HOOK_AGENT, CI_PLUGIN_AGENT)
+    is_shared = item.get_closest_marker("shared_gate") is not None
+    return is_shared and name in ALL and name not in (CI_HOOK_AGENT, CI_PLUGIN_AGENT)
 
 
 @pytest.fixture

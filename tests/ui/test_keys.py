@@ -156,6 +156,7 @@ def test_a_control_cannot_be_bound_under_the_name_of_a_harmless_action():
         bind(keymap.HELP, LiveScreen.action_kill)
 
 
+@pytest.mark.slow
 async def test_every_assignable_key_can_be_given_to_an_action_and_none_acts_in_the_prompt():
     scene, undone = busy(), []
     answer = scene.answer

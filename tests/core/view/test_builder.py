@@ -44,6 +44,7 @@ def in_any_order(overview):
     return alerts, set(overview.budgets), overview.orders, overview.conflicts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)
 def test_on_random_swarms_under_random_orders(seeds):
     for seed in seeds:

@@ -50,6 +50,7 @@ class Drawn(Simulation):
         assert list(map(lines.find, self.keys)) == list(range(len(lines)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [range(25), range(25, 50)], ids=str)
 def test_on_random_swarms_under_random_orders(seeds):
     assert sum(Drawn(seed).run().followed for seed in seeds) > 500
