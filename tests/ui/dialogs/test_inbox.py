@@ -2,6 +2,7 @@ from tests.support.scene import busy
 from tests.support.screen import lines, shows
 from tower.core import events as ev
 from tower.core.answers import Permission
+from tower.ui.dialogs.inbox import Inbox
 
 OPTIONS = ("once", "always", "reject")
 
@@ -100,3 +101,18 @@ async def test_the_inbox_warns_when_it_knows_only_the_summary_of_a_call():
         await shows(pilot, "ASK")
         await pilot.press("y")
         await shows(pilot, "Tower did not see the whole of this call")
+
+
+async def test_a_redraw_that_comes_while_the_app_closes_leaves_the_dialog_alone(monkeypatch):
+    redrawn = []
+
+    def redraw_below(inbox):
+        inbox.app.screen_stack[0]._redraw()
+        redrawn.append(inbox)
+
+    monkeypatch.setattr(Inbox, "on_unmount", redraw_below, raising=False)
+    async with busy(answerable=True).app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "y once")
+    assert len(redrawn) == 1

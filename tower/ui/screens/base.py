@@ -100,10 +100,13 @@ class BaseScreen(Screen[None]):
         return lines
 
     def _redraw(self) -> None:
+        # While the app closes, the screens above lose their widgets before this one's timers and streams stop.
+        if not self.app.is_running:
+            return
         for pane in self.walk_children(Pane):
             if pane.redraw():
                 self._unchanged_s = 0
-        if isinstance(self.app.screen, Dialog):
+        if isinstance(self.app.screen, Dialog) and self.app.screen.is_mounted:
             self.app.screen.redraw()
 
     def on_mount(self) -> None:

@@ -120,6 +120,8 @@ class TreeScreen(BaseScreen):
         return shares != before
 
     def _redraw(self) -> None:
+        if not self.app.is_running:
+            return
         if self._read_screen:
             self._transcript.show(None)
             self._read_screen.update()
