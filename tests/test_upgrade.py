@@ -115,7 +115,6 @@ def test_an_upgrade_in_place_loses_nothing(home, wheels, released):
     assert call.poll() is None
     assert home.alerts("unguarded") + home.alerts("unreadable") == []
     assert printed_json(home, "orders") == standing
-    assert home.tower("attach", "codex", "claude", "opencode", "dsh", "--yes").stdout.count("already attached") == 4
     assert {path: path.read_bytes() for path in user_files} == user_files
 
     home.tower("undo")
@@ -124,7 +123,9 @@ def test_an_upgrade_in_place_loses_nothing(home, wheels, released):
     assert orders(home) == [("throttle", "model:m", 4)]
 
     assert printed_json(home, "report", "past")["tokens"] == 1234
-    assert printed_json(home, "ls", "--from", export)["threads"] == exported_tree
+    # Fields may be added, and each of the release's must keep its value.
+    (reopened,), (exported,) = printed_json(home, "ls", "--from", export)["threads"], exported_tree
+    assert {field: reopened[field] for field in exported} == exported
     assert home.thread("ann")["cost_usd"] == 2
     home.tower("revert", "ann", "--yes")
     assert cart.read_text() == "one\ntwo\n"
@@ -134,8 +135,12 @@ def test_an_upgrade_in_place_loses_nothing(home, wheels, released):
     assert home.git("ls-tree", "--name-only", "tower/port").stdout.split() == ["cart", "first", "second"]
     assert (home.path / "runs").read_text() == "ran\n"
 
+    # All of that worked on the release's hooks. Codex and Claude Code have gained some, which only an attach adds.
+    assert {path: path.read_bytes() for path in user_files} == user_files
+    attach = "attach", "codex", "claude", "opencode", "dsh", "--yes"
+    assert [home.tower(*attach).stdout.count("already attached") for _ in range(2)] == [2, 4]
     home.tower("detach")
-    assert [name for name in hook_settings if (home.path / name).exists()] == []
+    assert [name for name in (*hook_settings, ".claude/skills") if (home.path / name).exists()] == []
 
 
 def test_the_releases_hook_and_plugin_stay_held_through_an_upgrade_into_another_environment(home, released):
