@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-_PERIOD_S = 900
+PERIOD_S = 900
 """Every time zone's midnight falls on a quarter of an hour."""
-_KEPT_PERIODS = 26 * 3600 // _PERIOD_S
+_KEPT_PERIODS = 26 * 3600 // PERIOD_S
 """The day on which summer time ends has 25 hours."""
 
 
@@ -16,7 +16,7 @@ class RecentSpend:
     """Each key is the first and the last period of a span. Only a skimmed log gives spans of more than one."""
 
     def add(self, began: float, ended: float, tokens: int, cost: float) -> None:
-        span = int(began // _PERIOD_S), int(ended // _PERIOD_S)
+        span = int(began // PERIOD_S), int(ended // PERIOD_S)
         if known := self._sums.get(span):
             self._sums[span] = known[0] + tokens, known[1] + cost
             return
@@ -26,7 +26,7 @@ class RecentSpend:
 
     def since(self, moment: float) -> tuple[float, float]:
         """Returns the tokens and the dollars from a moment on. A span around that moment is divided by time."""
-        start = int(moment // _PERIOD_S)
+        start = int(moment // PERIOD_S)
         all_tokens = all_cost = 0.0
         for (first, last), (tokens, cost) in self._sums.items():
             if last >= start:

@@ -33,7 +33,7 @@ _MAX_QUANTITY = 2**53
 """A float holds every whole number up to this one exactly."""
 _MAX_DURATION_YEARS = 1000
 """The end of a duration has to be a date that can be printed, and those stop at the year 9999."""
-_MINUTES_PER_DAY = 24 * 60
+MINUTES_PER_DAY = 24 * 60
 _MAX_VALUE_WORDS = 4
 
 
@@ -45,8 +45,8 @@ class Hours(Struct, frozen=True):
 
     def include(self, local_time: float) -> bool:
         """Tells whether a time, in seconds since the epoch plus the zone's offset, lies in the span."""
-        minutes_since_start = (local_time // 60 - self.start) % _MINUTES_PER_DAY
-        length = (self.end - self.start) % _MINUTES_PER_DAY
+        minutes_since_start = (local_time // 60 - self.start) % MINUTES_PER_DAY
+        length = (self.end - self.start) % MINUTES_PER_DAY
         is_whole_day = length == 0
         return is_whole_day or minutes_since_start < length
 
@@ -101,7 +101,7 @@ def hours(text: str) -> Hours:
         start_hour, start_minute, end_hour, end_minute = map(int, found.groups("0"))
         start = start_hour * 60 + start_minute
         end = end_hour * 60 + end_minute
-        if start < _MINUTES_PER_DAY and end <= _MINUTES_PER_DAY and start != end:
+        if start < MINUTES_PER_DAY and end <= MINUTES_PER_DAY and start != end:
             return Hours(start, end)
     raise _not_a(text, "a span of hours: write it like 13:00-18:00")
 

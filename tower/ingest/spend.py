@@ -8,14 +8,12 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct, msgpack
 
 from tower.core.events import Tokens
+from tower.core.recent_spend import PERIOD_S
 from tower.ingest.index import Header, Index
 from tower.ingest.listing import Listing
 from tower.ingest.packing import decompress
 
 T = TypeVar("T")
-
-_PERIOD_S = 900
-"""Every time zone's midnight falls on a quarter of an hour."""
 
 
 class RequestColumns(Struct, array_like=True, gc=False):
@@ -114,11 +112,11 @@ def _split_by_period(columns: RequestColumns) -> Iterator[tuple[float, RequestCo
     if not columns.times:
         return
     first_at, last_at = min(columns.times), max(columns.times)
-    if first_at // _PERIOD_S == last_at // _PERIOD_S:
-        yield first_at // _PERIOD_S, columns, first_at, last_at
+    if first_at // PERIOD_S == last_at // PERIOD_S:
+        yield first_at // PERIOD_S, columns, first_at, last_at
         return
-    for period in {at // _PERIOD_S for at in columns.times}:
-        part = columns.within(period * _PERIOD_S, (period + 1) * _PERIOD_S)
+    for period in {at // PERIOD_S for at in columns.times}:
+        part = columns.within(period * PERIOD_S, (period + 1) * PERIOD_S)
         yield period, part, min(part.times), max(part.times)
 
 

@@ -14,6 +14,7 @@ from tower.core.orders.measures import DAILY
 from tower.core.orders.types import Budget, Order, Rate, Throttle
 from tower.core.sharing import AdaptiveState, ProviderHold, SharedNeeds
 from tower.core.text import line
+from tower.core.units import MINUTES_PER_DAY
 
 SharedOrder = Throttle | Rate | Budget
 Content = SharedOrder | AdaptiveState | ProviderHold
@@ -23,7 +24,6 @@ ORDER, ADAPTIVE, HOLD = "order ", "auto ", "hold "
 _MAX_NAME_LENGTH = 200
 _MAX_LIMIT = 10**9
 _LAST_MOMENT = 10**11
-_MINUTES_PER_DAY = 24 * 60
 
 
 def name_of(order: Order, prefix: str = ORDER) -> str:
@@ -64,7 +64,7 @@ def _is_sound(order: SharedOrder) -> bool:
     if isinstance(order, Budget):
         has_sound_caps = all(measure in DAILY and isfinite(cap) and cap >= 0 for measure, cap in order.caps)
         return order.per_day and bool(order.caps) and has_sound_caps
-    if order.hours and not all(0 <= minute <= _MINUTES_PER_DAY for minute in (order.hours.start, order.hours.end)):
+    if order.hours and not all(0 <= minute <= MINUTES_PER_DAY for minute in (order.hours.start, order.hours.end)):
         return False
     return order.is_adaptive or 1 <= (order.limit or 0) <= _MAX_LIMIT
 

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from math import inf
 
-from tower.core.orders.types import Budget, Rate, Throttle
+from tower.core.orders.types import RATE_WINDOW_S, Budget, Rate, Throttle
 from tower.core.sharing import Amounts, SharedGrants, SharedNeeds, SlotGrant, SlotNeed
 from tower.shared.memory import ServerMemory
 from tower.shared.protocol import LEASE_S, DaySums, ServerReply, SlotClaim, SpendReport
 from tower.shared.records import name_of
 
-_RATE_WINDOW_S = 61.0
 _CENT_FRACTIONS = 6
 """The server's JSON keeps 14 digits, so a sum is rounded to fewer, and then comes back as it was sent."""
 
@@ -89,7 +88,7 @@ class HostShares:
         for order, need in needs.slots.items():
             most = self._even_share(need.limit) if is_settling else need.limit
             held = max(need.used, grants.slots[order.key].slots)
-            kept_s = _RATE_WINDOW_S if isinstance(order, Rate) else LEASE_S
+            kept_s = RATE_WINDOW_S if isinstance(order, Rate) else LEASE_S
             found[name_of(order)] = SlotClaim(need.limit, held, min(need.wanted, most), int(1000 * kept_s))
         return found
 

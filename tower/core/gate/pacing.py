@@ -8,11 +8,8 @@ from tower.core import events as ev
 from tower.core.gate.active_orders import ActiveOrders
 from tower.core.gate.adaptive_limit import INITIAL_LIMIT, AdaptiveLimit
 from tower.core.gate.clock import SteadyClock
-from tower.core.orders.types import Key, Order, Rate, Throttle, of_kind
+from tower.core.orders.types import RATE_WINDOW_S, Key, Order, Rate, Throttle, of_kind
 from tower.core.sharing import AdaptiveState
-
-_RATE_WINDOW_S = 61.0
-"""This is a minute and a second to spare, since requests do not all take equally long to reach the provider."""
 
 
 class Pacing:
@@ -54,7 +51,7 @@ class Pacing:
 
     def sent_in_last_minute(self, rate: Rate) -> int:
         sent = self._sent[rate.key]
-        while sent and self._clock.now - sent[0] >= _RATE_WINDOW_S:
+        while sent and self._clock.now - sent[0] >= RATE_WINDOW_S:
             sent.popleft()
         return len(sent)
 

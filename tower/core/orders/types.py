@@ -18,6 +18,9 @@ from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.core.units import Hours
 
+RATE_WINDOW_S = 61.0
+"""This is a minute and a second to spare, since requests do not all take equally long to reach the provider."""
+
 Kind = Literal["pause", "throttle", "serialize", "kill", "rate", "waves", "tools", "budget", "quota", "guard", "model"]
 
 Source = Literal["operator", "config", "default", "tower"]
