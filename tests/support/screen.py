@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from textual import events
 
 from tower.ui.transcript.widget import TranscriptView
 
@@ -30,6 +31,12 @@ async def shows(pilot, *words):
         # A snapshot's app would never notice pytest.fail.
         raise AssertionError(f"no {words} in\n" + "\n".join(lines(pilot))) from None
     return found[0]
+
+
+def type_ahead(pilot, *keys):
+    """Sends the keys all at once, as a terminal does with keys that were typed while the app was busy."""
+    for key in keys:
+        pilot.app.post_message(events.Key(key, key if len(key) == 1 else None))
 
 
 async def select(pilot, name):

@@ -5,7 +5,7 @@ import pytest
 from tests.support.home import until
 from tests.support.players import Player
 from tests.support.scene import busy
-from tests.support.screen import select, shows
+from tests.support.screen import select, shows, type_ahead
 from tests.support.tmux import Pane
 
 
@@ -28,6 +28,15 @@ async def test_a_thread_is_accepted_at_once_and_a_conflict_is_merged_only_after_
         assert scene.performed == [("recover", "/home/dev/shop/src/models.py"), ("accept", "cart")]
 
 
+async def test_keys_that_are_typed_ahead_move_in_the_diff_of_the_newly_selected_item():
+    async with busy().app().run_test(size=(80, 24)) as pilot:
+        await select(pilot, "cart")
+        await pilot.press("d")
+        await shows(pilot, "FAILED tests/cart")
+        type_ahead(pilot, "j", "l", "G")
+        await shows(pilot, "│>", "with tax")
+
+
 @pytest.mark.slow
 def test_one_file_is_edited_commented_on_and_reverted_and_a_replay_shows_the_past(home):
     home.tower("attach", "codex", "--yes")
@@ -42,7 +51,7 @@ def test_one_file_is_edited_commented_on_and_reverted_and_a_replay_shows_the_pas
     pane.shows("b.py", "+1 -0")
 
     pane.press("j")
-    pane.shows(">", "a $(x).py")
+    pane.shows(">  a $(x).py")
     pane.press("l", "G")
     pane.shows(">", "2 +two")
     pane.press("e")
@@ -57,7 +66,7 @@ def test_one_file_is_edited_commented_on_and_reverted_and_a_replay_shows_the_pas
 
     ann.finish()
     pane.press("h", "j")
-    pane.shows(">", "b.py")
+    pane.shows(">  b.py")
     pane.press("r")
     pane.shows("-new")
     pane.press("y")

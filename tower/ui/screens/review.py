@@ -108,6 +108,9 @@ class ReviewScreen(BaseScreen):
         return thread.check_output or self._check_outputs.get(thread.thread, "")
 
     def on_scroller_moved(self) -> None:
+        self._show_selected_item()
+
+    def _show_selected_item(self) -> None:
         item = self._list.selected
         if item is not self._shown:
             is_same = item is not None and self._shown is not None and item.key == self._shown.key
@@ -156,10 +159,15 @@ class ReviewScreen(BaseScreen):
         self.set_focus(self._list)
 
     def action_unfold(self) -> None:
+        # Keys that were typed ahead come before the list's message, and must not act on the item that was left.
+        self._show_selected_item()
         self.set_focus(self._diff)
 
     def action_switch_half(self) -> None:
-        self.set_focus(self._list if self.focused is self._diff else self._diff)
+        if self.focused is self._diff:
+            self.action_fold()
+        else:
+            self.action_unfold()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._prompt.mode is None if action == "switch_half" else super().check_action(action, parameters)
