@@ -34,7 +34,7 @@ async def test_keys_that_are_typed_ahead_move_in_the_diff_of_the_newly_selected_
         await pilot.press("d")
         await shows(pilot, "FAILED tests/cart")
         type_ahead(pilot, "j", "l", "G")
-        await shows(pilot, "│>", "with tax")
+        await shows(pilot, ">   with tax")
 
 
 @pytest.mark.slow
