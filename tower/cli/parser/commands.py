@@ -10,9 +10,10 @@ import typer
 from tower.cli.common import invocation
 from tower.cli.parser import examples, groups, order_commands
 from tower.cli.parser.options import Json, Target, Yes
+from tower.cli.parser.sections import SectionedGroup
 from tower.core.errors import TowerError
 
-app = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(cls=SectionedGroup, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(order_commands.app)
 app.add_typer(groups.host_app, name="host")
 app.add_typer(groups.daemon_app, name="daemon")
@@ -56,7 +57,7 @@ PlanFolder = Annotated[
 ]
 Sent = Annotated[bool, typer.Option("--sent", hidden=True)]
 """This says that a plan from another machine follows on standard input."""
-Runtimes = Annotated[list[str] | None, typer.Argument(metavar="[RUNTIME]...", help="By default, every one found.")]
+Runtimes = Annotated[list[str] | None, typer.Argument(metavar="RUNTIME", help="By default, every one found.")]
 
 
 class ProcessAction(StrEnum):
@@ -90,7 +91,7 @@ def screen(
     read_only: Annotated[bool, typer.Option("--read-only", help="Watch only, with every control disabled.")] = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """A control tower for swarms of coding agents. With no command, it opens the live screen."""
+    """Watch and control coding agents and their sub-agents. With no command, tower opens the live screen."""
     invocation.seen_as = seen_as
     invocation.read_only = read_only
     if read_only and context.invoked_subcommand not in (None, *_READ_ONLY_COMMANDS):
@@ -166,7 +167,7 @@ def ls(
 
 @app.command()
 def status() -> None:
-    """Print one line on all hosts, for tmux's status bar. It starts no daemon."""
+    """Print a one-line summary of all hosts, for tmux's status bar. It starts no daemon."""
     from tower.cli import status
 
     # A command that came over SSH, or has `--host local`, is meant for this machine alone.
@@ -183,7 +184,7 @@ def metrics() -> None:
 
 @app.command()
 def events(json: Json = False) -> None:
-    """Print what happens, and each alert, until interrupted."""
+    """Print changes and alerts as they happen, until interrupted."""
     from tower.cli import events
 
     events.follow(json)
@@ -199,7 +200,7 @@ def log(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Print a thread's transcript: its prompts, its words, and its calls with their output."""
+    """Print a thread's transcript. It has the prompts, the replies, and the tool calls with their output."""
     from tower.cli import log
 
     log.show(thread, follow, tail, json)
@@ -217,7 +218,7 @@ def config(init: Annotated[bool, typer.Option("--init", help="Write a commented 
 
 
 @app.command()
-def replay(swarm: Annotated[str | None, typer.Argument(metavar="[SWARM|FILE]", help=_SWARM_HELP)] = None) -> None:
+def replay(swarm: Annotated[str | None, typer.Argument(metavar="SWARM|FILE", help=_SWARM_HELP)] = None) -> None:
     """Play a past swarm. With no argument, list them."""
     from tower.cli import screen
 
@@ -242,7 +243,7 @@ def search(
 def spend(
     by: Annotated[Grouping, typer.Option(help="What each row stands for.")] = Grouping.day,
     since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Count from 2026-03-01, 2026-03-01T14:30, today or 7d ago.")
+        str | None, typer.Option(metavar="TIME", help="Count from 2026-03-01, 2026-03-01T14:30, today or 7d.")
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Count up to then. A day is included.")] = None,
     json: Json = False,
@@ -275,7 +276,7 @@ def report(
     folder: PlanFolder = None,
     sent: Sent = False,
 ) -> None:
-    """Print a post-mortem: where a swarm's tokens and time went, or what became of each task of a plan."""
+    """Print a report on a swarm or a plan. It shows where the tokens and time went, and what became of each task."""
     if json and markdown:
         raise typer.BadParameter("choose --json or --markdown")
     if not _is_plan(swarm):
@@ -313,7 +314,7 @@ def detach(runtimes: Runtimes = None, yes: Yes = False) -> None:
 @app.command()
 def process(
     signal: ProcessAction,
-    thread: Annotated[str, typer.Argument(help="Any thread that runs in the process.")],
+    thread: Annotated[str, typer.Argument(metavar="THREAD", help="Any thread that runs in the process.")],
     yes: Yes = False,
 ) -> None:
     """Freeze, thaw or end the whole process that a thread runs in. This needs no hooks."""
@@ -324,7 +325,7 @@ def process(
 
 @app.command()
 def orders(json: Json = False) -> None:
-    """List the standing orders."""
+    """List the orders and rules in force."""
     from tower.cli import orders
 
     orders.print_orders(json)
@@ -346,7 +347,7 @@ def clean(
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be done.")] = False,
 ) -> None:
-    """Archive old logs, and remove spent plan worktrees. It lists them and asks."""
+    """Archive old logs, and remove old plan worktrees. It lists them and asks."""
     from tower.cli import clean
 
     clean.clean(older_than, yes, dry_run)
@@ -366,9 +367,10 @@ def restore(
 
 @app.command()
 def answer(
-    thread: Annotated[str, typer.Argument(help="A thread that is asking.")],
+    thread: Annotated[str, typer.Argument(metavar="THREAD", help="A thread that is asking.")],
     answers: Annotated[
-        list[str] | None, typer.Argument(help="For a permission: once, always or reject. Otherwise one per question.")
+        list[str] | None,
+        typer.Argument(metavar="ANSWER", help="For a permission: once, always or reject. Otherwise one per question."),
     ] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="With reject: tell the agent why.")] = "",
     prompt: Annotated[
@@ -402,7 +404,7 @@ def wait(
 
 @app.command()
 def dismiss(target: Target) -> None:
-    """Take the finished turns of open sessions out of what needs you."""
+    """Dismiss the "your turn" alert of sessions that wait for a prompt."""
     from tower.cli import wait
 
     wait.dismiss(target)
@@ -443,7 +445,7 @@ def accept(
 
 @app.command()
 def revert(
-    thread: Annotated[str, typer.Argument(help="The thread to revert. The changes of its children stay.")],
+    thread: Annotated[str, typer.Argument(metavar="THREAD", help="The thread to revert, without its children.")],
     file: Annotated[str, typer.Option(metavar="PATH", help="Revert only the thread's change to this file.")] = "",
     yes: Yes = False,
     force: Annotated[bool, typer.Option("--force", help="With --yes, also revert what may be someone else's.")] = False,
@@ -455,7 +457,9 @@ def revert(
 
 
 @app.command()
-def recover(path: Annotated[str, typer.Argument(help="A file that was overwritten.")], yes: Yes = False) -> None:
+def recover(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A file that was overwritten.")], yes: Yes = False
+) -> None:
     """Show a file's overwritten lines, and merge them back."""
     from tower.cli import review
 

@@ -37,7 +37,7 @@ def _give(words: list[str | None], seconds: str | None = None, **options: str | 
 
 @app.command()
 def pause(target: Target, seconds: For = None) -> None:
-    """Stop each thread at its next step."""
+    """Pause each thread before its next step."""
     _give(["pause", target], seconds)
 
 
@@ -83,7 +83,7 @@ def quota(
 
 @app.command()
 def serialize(
-    target: Target, off: Annotated[str | None, typer.Argument(metavar="[off]")] = None, seconds: For = None
+    target: Target, off: Annotated[str | None, typer.Argument(metavar="off")] = None, seconds: For = None
 ) -> None:
     """Let one thread work at a time."""
     _give(["serialize", target, off], seconds)
@@ -107,7 +107,7 @@ def waves(
 @app.command()
 def budget(
     target: Target,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[off|default|5M tokens]")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="off|default|5M tokens")] = None,
     tokens: Annotated[str | None, typer.Option(metavar="N", help="Pause at this many tokens, such as 5M.")] = None,
     usd: Annotated[str | None, typer.Option(metavar="X", help="Pause at this cost in dollars.")] = None,
     spawns: Annotated[str | None, typer.Option(metavar="N", help="Refuse spawns past this many.")] = None,
@@ -143,7 +143,7 @@ def guard(target: Target, mode: Annotated[str, typer.Argument(metavar="warn|prot
 
 @app.command()
 def model(target: Target, name: Annotated[str, typer.Argument(metavar="NAME|off")], seconds: For = None) -> None:
-    """Have the children that are spawned from now on use this model."""
+    """Set the model of the children that are spawned from now on."""
     _give(["model", target, name], seconds)
 
 
@@ -152,7 +152,7 @@ def kill(
     target: Target,
     yes: Yes = False,
     reason: Annotated[
-        str, typer.Option(metavar="TEXT", help="Tell the parent this, in place of: do not restart or replace it.")
+        str, typer.Option(metavar="TEXT", help="Tell the parent this, instead of telling it not to restart the child.")
     ] = "",
     seconds: For = None,
 ) -> None:
