@@ -105,7 +105,8 @@ def test_the_hooks_of_an_earlier_release_still_work_and_tower_says_what_they_lac
     path.write_text(json.dumps({"hooks": {event: installed[event] for event in installed.keys() - MESSAGE_EVENTS}}))
     assert "`tower attach codex` again" in attached.tower("tell", "t", "Keep password login.").stdout
     assert "Keep password login." in answer(attached, "t")
-    assert "from an earlier tower" in attached.tower("doctor").stdout
+    summary, _, details = attached.tower("doctor").stdout.partition("\n")
+    assert (summary.endswith("`tower attach codex` again"), "from an earlier tower" in details) == (True, True)
     attached.tower("attach", "codex", "--yes")
     assert "attach" not in attached.tower("tell", "t", "Thank you.").stdout
 

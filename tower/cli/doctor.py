@@ -65,6 +65,8 @@ def _summary(runtime: Runtime, status: HookStatus, view: View) -> str:
         return "attached, but a setting is in the way: see below"
     if watched := _watched_threads(runtime, view):
         return f"attached, but {count(len(watched), 'live thread')} can only be watched: see below"
+    if runtime.missing_until_attach():
+        return f"attached by an earlier tower: run `tower attach {runtime.name}` again"
     return "under control" if status.heard_at else "attached; no hook has fired yet"
 
 
