@@ -30,7 +30,9 @@ def test_no_two_public_classes_share_a_name(classes):
     for path, node in classes:
         # A runtime's records take the names that its own log format gives them.
         is_log_record = path.match("runtimes/*/records.py") and path.parent.name != "common"
-        if not (node.name.startswith("_") or is_log_record):
+        # Programs spell the SDK's classes as `sdk.Thread`, and nothing else in tower uses them.
+        is_in_sdk = path.parts[0] == "sdk"
+        if not (node.name.startswith("_") or is_log_record or is_in_sdk):
             paths_by_name[node.name].append(str(path))
 
     assert {name: paths for name, paths in paths_by_name.items() if len(paths) > 1} == {}

@@ -34,6 +34,7 @@ class Paths:
         self.index = self.state / "index"
         self.text_indexes = self.state / "search"
         self.plans = self.state / "plans"
+        self.sdk = self.state / "sdk"
         self.worktrees = self.state / "worktrees"
         self.log = self.state / "daemon.log"
         self.lock = self.state / "daemon.lock"

@@ -12,8 +12,8 @@ from tests.support.home import until
 from tests.support.logs import Rollout, Transcript
 from tests.support.paths import CAPTURE_FOLDER, FORMATS
 from tower.clean.swarm_archive import locked
+from tower.journals import journal
 from tower.paths import Paths
-from tower.plans import journal
 
 CLEAN = "clean", "--older-than", "30d"
 

@@ -10,7 +10,7 @@ from tower.core.orders import targets
 from tower.core.text import harmless, line
 from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
-from tower.plans.runtime import PlanRuntime
+from tower.journals import runtime as journals
 from tower.runtimes import registry
 from tower.store.recordings import StoredStream
 
@@ -53,7 +53,7 @@ class Catalog:
     """A Catalog is the index of all the swarms that have a log or a recording on this host."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self.runtimes = [*registry.load(environ).values(), PlanRuntime(environ)]
+        self.runtimes = [*registry.load(environ).values(), *journals.load(environ).values()]
         self._log_set = LogSet.for_listing(self.runtimes)
         self.swarms: dict[str, ArchivedSwarm] = {}
         self.by_thread: dict[str, ArchivedSwarm] = {}

@@ -14,7 +14,7 @@ from tower.core.replay.gate_log import Governed
 from tower.core.replay.timeline import Timeline
 from tower.core.text import line
 from tower.core.view.types import OrderStatus
-from tower.plans.journal import JournalEntry
+from tower.journals.journal import JournalEntry
 from tower.plans.task_work import PastRun, TaskWork
 from tower.system.repository import Diffstat
 

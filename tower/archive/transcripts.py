@@ -18,10 +18,10 @@ from tower.core.text import line
 from tower.core.transcript import Entry, Excerpt
 from tower.core.view import recorded_transcript
 from tower.host import thread_logs
+from tower.journals import runtime as journals
 from tower.link import messages as msg
 from tower.link.client import Client, Unreachable
 from tower.paths import Paths
-from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.runtimes.base import Log, Rewritten
 from tower.runtimes.common.records import READ_ERRORS
@@ -48,7 +48,7 @@ class TranscriptService:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
         self._paths = Paths(environ)
-        self._runtimes = registry.load(environ) | {PlanRuntime.name: PlanRuntime(environ)}
+        self._runtimes = {**registry.load(environ), **journals.load(environ)}
         self._opened: dict[str, _Opened] = {}
         self._listed: dict[str, msg.LogsFound] = {}
         """These targets were found without the daemon, which takes a listing of every log."""

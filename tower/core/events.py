@@ -175,6 +175,8 @@ class ThreadDescribed(Event, frozen=True):
     """This is a guess from a model's name or the like. It never replaces a provider that was named."""
     default_provider: Public | None = None
     """The runtime calls this provider unless it is set up otherwise."""
+    is_program: bool | None = None
+    """The user's own code drives the thread, rather than the loop of an agent program."""
 
 
 @recorded
@@ -294,6 +296,9 @@ class RequestEnded(Event, frozen=True):
 
 class RequestReturned(Event, frozen=True):
     """A RequestReturned event is a hook's report that a request is over, with or without a reply."""
+
+    call: str = ""
+    """This says which request it is, where a thread may have several in flight."""
 
 
 class Terms(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -169,6 +169,10 @@ def _in_turn(thread: Thread, calls: list[Call], restraint: Restraint, children: 
         return Status("waiting", _on_children(children), thread.active_at)
     if not thread.lives and not restraint.busy:
         return Status("queued", "not started", thread.born)
+    if thread.is_program and thread.requested_at is None and not restraint.busy:
+        if children:
+            return Status("waiting", _on_children(children), thread.active_at)
+        return Status("running", "between steps", thread.active_at)
     return Status("running", "model reply", thread.requested_at or thread.active_at or thread.born)
 
 

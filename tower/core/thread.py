@@ -97,6 +97,8 @@ class Thread:
     """It is known only as the parent that other threads name, because its own log is missing."""
     is_session: bool = False
     """It has a parent, but is a session with a process of its own."""
+    is_program: bool = False
+    """The user's own code drives it. So it may take several steps at once, and may wait for anything between them."""
     spawn_call: str | None = None
     planned_wave: int | None = None
 

@@ -69,6 +69,7 @@ def _describe(thread: Thread, event: ev.ThreadDescribed) -> None:
     thread.branch = event.branch or thread.branch
     thread.is_implied = False
     thread.is_session = event.is_session or thread.is_session
+    thread.is_program = event.is_program or thread.is_program
     thread.hold_cost = event.hold_cost or thread.hold_cost
     thread.default_provider = event.default_provider or thread.default_provider
     if event.provider:

@@ -78,6 +78,11 @@ class Ticket:
     """Another tool's hook may still block the prompt. If it does not, the log will show the start of a turn."""
     may_outlast: bool = False
     """The command can still be running when its thread takes the next step, and a hook will say when it ends."""
+    has_begun: bool = False
+    """The step began before the gate could be asked. It is granted whatever stands, so that it is counted."""
+    provider: str = ""
+    model: str = ""
+    """A program's request may name these two, since its thread may be calling other models at the same time."""
 
     @property
     def needs_slots(self) -> bool:

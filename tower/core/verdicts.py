@@ -61,13 +61,14 @@ def verdicts(thread: Thread, state: str, lost_a_write: bool, ruling: Ruling | No
     overwritten = lost_a_write
     if inspection is not None and inspection.intact is not None:
         overwritten = not inspection.intact
+    owes_answer = not (thread.is_planned or thread.is_program)
     applies: dict[Verdict, bool] = {
         "cut_off": cut_off,
         "overwritten": overwritten,
         "write_refused": bool(thread.refused_writes),
         "tests_failed": failed,
         "unfinished": not finished and not cut_off,
-        "no_answer": finished and ending is not None and ending.answer == "" and not thread.is_planned,
+        "no_answer": finished and ending is not None and ending.answer == "" and owes_answer,
         "untested": bool(thread.files) and not (passed or failed),
         "uncommitted": inspection is not None and inspection.uncommitted,
         "tested": passed,

@@ -26,7 +26,8 @@ class AttachService:
         self._attached |= attached
         snapshot = self._monitor.snapshot()
         threads = [thread for swarm in snapshot.by_root.values() for thread in swarm.live.values()]
-        names = [thread.id for thread in threads if thread.runtime in new and snapshot.obeys(thread, "throttle")]
+        unheard = [thread for thread in threads if thread.runtime in new or thread.is_program]
+        names = [thread.id for thread in unheard if snapshot.obeys(thread, "throttle")]
         self._monitor.driver.apply(Adopted(names, self._monitor.classify))
 
     async def follow(self) -> None:

@@ -89,7 +89,7 @@ class Background:
     def start(self) -> None:
         scheduler = self._scheduler
         monitor = self._monitor
-        folders = [*monitor.folders, *monitor.plans.folders()]
+        folders = [folder for runtime in monitor.runtimes.values() for folder in runtime.folders()]
         notifier = Notifier(monitor, self._remote_hosts.alerts)
         panes = PaneNotifier(monitor)
         any_change = monitor.changed.subscribe()

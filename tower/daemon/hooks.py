@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from tower.daemon.prompts import HeldPrompts
 from tower.daemon.ticket_files import with_files
 from tower.host.changes import HookGone, Observed
 from tower.host.monitor import Monitor
+from tower.journals.runtime import PlanRuntime
 from tower.review.file_copies import FileCopier
 from tower.runtimes.base import BrokenRecord, HookAnswer, HookCall, Runtime
 from tower.runtimes.common.tool_call import ToolCall
@@ -105,9 +106,8 @@ class HookHandler:
         if call is None:
             writer.write(b"\n")
             return
-        self._callers.add(call.thread)
         with self._prompts.at_gate(call):
-            decision = await self._decide(runtime_name, call, reader, writer)
+            decision = await self._decide(runtime_name, call, lambda due: _wait_while_connected(due, reader, writer))
         if call.prompt:
             with self._prompts.hold(runtime_name, call.prompt) as output:
                 await _wait_while_connected(output, reader, writer)
@@ -116,20 +116,34 @@ class HookHandler:
         refusal = decision if isinstance(decision, Refused) else None
         if not refusal:
             await self._copier.wait_for(call.thread)
-        answer = HookAnswer(refusal) if refusal or reader.at_eof() else await self._directions(call, reader)
+        answer = HookAnswer(refusal) if refusal or reader.at_eof() else await self._directions(call, reader.at_eof)
         writer.write(call.answer(answer) + b"\n")
         # A write to a hook that has gone fails at once.
         if isinstance(decision, Granted) and writer.is_closing():
             self._driver.apply(HookGone(decision.ticket, was_granted=True))
 
-    async def _directions(self, call: HookCall, reader: asyncio.StreamReader) -> HookAnswer:
+    async def answer_program(self, runtime_name: str, call: HookCall) -> HookAnswer:
+        """Answers a completed call from a lasting connection. To cancel this takes the ticket or its grant back."""
+        decision = await self._decide(runtime_name, call, asyncio.shield)
+        if not isinstance(decision, Granted):
+            return HookAnswer(decision if isinstance(decision, Refused) else None)
+        try:
+            await self._copier.wait_for(call.thread)
+            return await self._directions(call, lambda: False)
+        except asyncio.CancelledError:
+            self._driver.apply(HookGone(decision.ticket, was_granted=True))
+            raise
+
+    async def _directions(self, call: HookCall, is_gone: Callable[[], bool]) -> HookAnswer:
         """Returns the answer to a hook that may go on. The note comes last, since it counts as delivered at once."""
         thread = self._tree.threads.get(call.thread)
         if thread is None:
             return HookAnswer()
-        model = await child_models.for_child_of(thread, self._monitor) if call.chooses_model else ""
+        # A program's child asks for its own start, where any other is asked for by its parent.
+        parent = self._tree.parent(thread) if thread.is_program else thread
+        model = await child_models.for_child_of(parent, self._monitor) if parent and call.chooses_model else ""
         warning = self._new_warning(thread) if call.warns else ""
-        note = await self._messages.take(thread, lambda: not reader.at_eof()) if call.listens else ""
+        note = await self._messages.take(thread, lambda: not is_gone()) if call.listens else ""
         return HookAnswer(None, note, model, warning)
 
     def _new_warning(self, thread: Thread) -> str:
@@ -156,7 +170,6 @@ class HookHandler:
         return callers
 
     async def _translate(self, runtime: Runtime, payload: bytes, client_pid: int | None) -> HookCall | None:
-        """Returns the call with all that only this machine can add to it."""
         try:
             process = await runtime.identify_caller(payload, self._tree, processes.LocalMachine(), client_pid)
             now = time.time()
@@ -166,12 +179,16 @@ class HookHandler:
             return None
         if call is None:
             return None
+        if process:
+            call = replace(call, events=[ev.ProcessFound(call.thread, now, process), *call.events])
+        return await self.complete(runtime, call, client_pid, now)
+
+    async def complete(self, runtime: Runtime, call: HookCall, client_pid: int | None, now: float) -> HookCall:
+        """Returns the call with all that only this machine can add to it."""
         self._monitor.hooks.note_call(runtime.name, now)
         # A new thread's log names its parent, and so the orders that cover it.
         await self._monitor.logs.log_set.identify(runtime, call.thread, call.log)
         events: list[ev.Event] = [ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)]
-        if process:
-            events.append(ev.ProcessFound(call.thread, now, process))
         events += call.events
         if task := await self._task_that_launched(call.thread, client_pid):
             events.append(ev.AgentLaunched(task, now, call.thread))
@@ -185,11 +202,12 @@ class HookHandler:
         thread = self._tree.threads.get(name)
         if (thread and (thread.hooked_at or thread.is_planned)) or not self._tree.select(_is_running_plan):
             return None
-        return await self._in_worker(partial(processes.inherited, client_pid, self._monitor.plans.thread_variable))
+        return await self._in_worker(partial(processes.inherited, client_pid, PlanRuntime.thread_variable))
 
     async def _decide(
-        self, runtime: str, call: HookCall, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, runtime: str, call: HookCall, wait: Callable[[asyncio.Future[Decision]], Awaitable[object]]
     ) -> Decision | None:
+        self._callers.add(call.thread)
         events, ticket = call.events, call.ticket
         if ticket is None:
             self._driver.apply(Observed(events))
@@ -205,7 +223,11 @@ class HookHandler:
         try:
             self._driver.apply(Observed(events, ticket))
             if not decision.done():
-                await _wait_while_connected(decision, reader, writer)
+                await wait(decision)
+        except asyncio.CancelledError:
+            if decision.done() and isinstance(decision.result(), Granted):
+                self._driver.apply(HookGone(ticket, was_granted=True))
+            raise
         finally:
             self._withdraw(ticket)
         return decision.result()

@@ -1,4 +1,4 @@
-"""This module serves the connections on the daemon's socket: hook calls, requests, and streams of views."""
+"""This module serves the connections on the daemon's socket: hook calls, programs, requests, and streams of views."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from tower.core.errors import TowerError
 from tower.core.view.builder import ROW_REFRESH_S
 from tower.core.view.status_line import one_line
 from tower.core.view.types import View
+from tower.daemon import programs
 from tower.daemon.config_watcher import ConfigWatcher
 from tower.daemon.hooks import HEARTBEAT_S, HookHandler
 from tower.daemon.prompts import HeldPrompts
@@ -73,6 +74,8 @@ class Server:
                 opening = await reader.readline()
             if opening.startswith(b"hook "):
                 await self._hook(opening, reader, writer)
+            elif opening.startswith(programs.OPENING):
+                await programs.serve(opening, reader, writer, self._monitor, self._hooks, self.ready)
             elif opening == msg.GREETING:
                 await self._request(msg.REQUEST.decode(await reader.readline()), reader, writer)
             elif opening in (msg.STATUS, msg.LOCAL_STATUS):

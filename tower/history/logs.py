@@ -9,8 +9,8 @@ from tower.core.text import count
 from tower.ingest.index import Index, with_index
 from tower.ingest.indexer import Progress, update
 from tower.ingest.listing import Listing
+from tower.journals import runtime as journals
 from tower.paths import Paths
-from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def with_logs(
         listing = update(index, since, progress)
         return work(index, listing), listing
 
-    runtimes = [*registry.load(environ).values(), PlanRuntime(environ)]
+    runtimes = [*registry.load(environ).values(), *journals.load(environ).values()]
     result, listing = with_index(paths, runtimes, config.prices, update_and_work)
     warn_of_unread([f"{path}: {why}" for path, why in listing.failures.items()], warn)
     return result, listing

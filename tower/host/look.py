@@ -29,8 +29,8 @@ from tower.host.troubles import Troubles
 from tower.ingest.index import Index, IndexOpener
 from tower.ingest.indexer import Indexer, Progress
 from tower.ingest.listing import Listing
+from tower.journals import runtime as journals
 from tower.paths import Paths
-from tower.plans.runtime import PlanRuntime
 from tower.runtimes.base import Runtime
 from tower.system.processes import LocalMachine
 
@@ -57,7 +57,7 @@ async def look_once(
 
     A caller that gives `progress` has nothing else to do, so the logs are read on its event loop, with every core.
     """
-    runtimes = [*agents.values(), PlanRuntime(environ)]
+    runtimes = [*agents.values(), *journals.load(environ).values()]
     opener = IndexOpener(Paths(environ), runtimes, config.prices)
     while True:
         with opener.attempt() as index:

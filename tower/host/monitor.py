@@ -29,8 +29,8 @@ from tower.host.log_scanner import LogScanner
 from tower.host.process_scanner import ProcessScanner
 from tower.host.troubles import Troubles
 from tower.ingest.read_queue import Priority
+from tower.journals import runtime as journals
 from tower.paths import Paths
-from tower.plans.runtime import PlanRuntime
 from tower.runtimes import registry
 from tower.runtimes.base import Runtime
 from tower.runtimes.common.classifier import Classifier
@@ -58,8 +58,8 @@ class Monitor:
         """`listening_at` is when the daemon started, or None if this is no daemon. `agents` may be loaded already."""
         paths = Paths(environ)
         agents = dict(agents or registry.load(environ))
-        self.plans = PlanRuntime(environ)
-        self.runtimes = agents | {self.plans.name: self.plans}
+        self.built_in = journals.load(environ)
+        self.runtimes: dict[str, Runtime] = {**agents, **self.built_in}
         self.folders = [folder for runtime in agents.values() for folder in runtime.folders()]
         self.listening_at = listening_at
         self.config = config
@@ -189,9 +189,8 @@ class Monitor:
         return self.model.snapshot(self._surroundings(), time.time())
 
     def _surroundings(self) -> Surroundings:
-        return Surroundings(
-            [*self.hooks.statuses, self.plans.hook_status(self.listening_at)], self.rules, self._startups
-        )
+        built_in = [runtime.hook_status(self.listening_at) for runtime in self.built_in.values()]
+        return Surroundings([*self.hooks.statuses, *built_in], self.rules, self._startups)
 
     async def prepare(self, for_view: bool) -> None:
         """Does the work of the next snapshot or view in slices. All at once, it could keep hooks waiting."""

@@ -9,10 +9,10 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.gate_status import QUOTA_PROBE_INTERVAL_S
 from tower.core.text import file_name, line, listing, span
+from tower.journals.journal import JournalEntry
 from tower.plans import output
 from tower.plans.daemon_link import DaemonLink, PlanBudget
 from tower.plans.job import Agent, Job, StepFailed
-from tower.plans.journal import JournalEntry
 from tower.plans.merge_queue import MergeQueue
 from tower.plans.progress import Progress
 from tower.plans.schedule import TaskScheduler

@@ -10,13 +10,14 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.orders.measures import Measure
 from tower.core.text import listing
+from tower.journals import journal
+from tower.journals.journal import Journal, JournalEntry
 from tower.paths import Paths
-from tower.plans import journal, schedule
+from tower.plans import schedule
 from tower.plans.attempts import Attempts, BudgetSpent, RunParts
 from tower.plans.daemon_link import DaemonLink, PlanBudget
 from tower.plans.file import Plan
 from tower.plans.job import Job, State, StepFailed, TaskStopped, new_id
-from tower.plans.journal import Journal, JournalEntry
 from tower.plans.merge_queue import MergeQueue
 from tower.plans.progress import Progress
 from tower.plans.steps import Steps
@@ -125,6 +126,7 @@ class Runner:
             for helper in helpers:
                 helper.cancel()
             await asyncio.wait(helpers)
+            self._steps.close()
             self._close()
 
     def _write_plan(self) -> None:

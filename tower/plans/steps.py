@@ -7,16 +7,18 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from tower.core.text import span
-from tower.core.tickets import Step
+from tower.core.tickets import KILLED
+from tower.gate_client import GateClient
+from tower.journals.journal import Journal, JournalEntry
+from tower.journals.runtime import PlanRuntime
+from tower.paths import Paths
 from tower.plans import output, processes
 from tower.plans.daemon_link import DaemonLink
 from tower.plans.file import Task
 from tower.plans.job import Agent, Job, StepFailed, TaskStopped
-from tower.plans.journal import Journal, JournalEntry
-from tower.plans.runtime import GateRequest, PlanRuntime
 from tower.runtimes.base import Runtime
 
 _LOOK_INTERVAL_S = 0.25
@@ -59,7 +61,8 @@ class Steps:
         self._plan = plan
         self._environ = {name: value for name, value in environ.items() if name not in _GIT_LOCATION_VARIABLES}
         self._link = link
-        self._runtime = PlanRuntime(environ)
+        paths = Paths(environ)
+        self._gate = GateClient(str(paths.state), str(paths.socket), PlanRuntime.name)
         self._git_lock = asyncio.Lock()
         self._first_agent_started: dict[Runtime, asyncio.Event] = {}
         self._calls: Counter[tuple[str, str]] = Counter()
@@ -74,13 +77,25 @@ class Steps:
             finally:
                 await asyncio.wait([running])
 
-    async def ask_gate(self, job: Job, step: Step | None, call: str, command: str = "") -> None:
+    async def ask_gate(self, job: Job, step: Literal["spawn", "tool", "wait"], call: str, command: str = "") -> None:
         """Waits until the gate grants the step, and raises TaskStopped if it refuses."""
-        request = GateRequest(
-            str(self.journal.path), self._plan, job.id, step, call, command, str(job.workplace.folder)
-        )
-        if refusal := await self._runtime.ask(request):
-            raise TaskStopped(refusal)
+        message = {
+            "type": "task" if step == "spawn" else "step", "thread": job.id, "parent": self._plan, "call": call,
+            "text": command, "waits": step == "wait", "cwd": str(job.workplace.folder), "log": str(self.journal.path),
+        }  # fmt: skip
+        try:
+            answer = await self._gate.ask(message, lasts=step == "tool").wait_async()
+        except asyncio.CancelledError:
+            self._end_at_gate(job, call)
+            raise
+        if answer.killed or answer.refused:
+            raise TaskStopped(answer.refused or KILLED)
+
+    def _end_at_gate(self, job: Job, call: str) -> None:
+        self._gate.end({"type": "step_end", "thread": job.id, "call": call})
+
+    def close(self) -> None:
+        self._gate.close()
 
     async def shell(self, job: Job, kind: str, script: str, owner: Task, variables: Mapping[str, str]) -> Exit:
         """Runs a script in the job's folder. `owner` is the task that the script belongs to."""
@@ -112,7 +127,7 @@ class Steps:
             self.running_agents -= 1
 
     async def end_processes(self, tasks: set[str]) -> None:
-        await asyncio.to_thread(processes.end_all, self._runtime.thread_variable, tasks)
+        await asyncio.to_thread(processes.end_all, PlanRuntime.thread_variable, tasks)
 
     async def _run(self, job: Job, command: _Command, check: Check | None) -> Exit:
         self._calls[job.id, command.kind] += 1
@@ -137,7 +152,7 @@ class Steps:
         finally:
             printed = start, log.stat().st_size if log.exists() else 0
             self.journal.write(JournalEntry("step_end", job.id, call=call, exit_code=code, output=printed))
-            await self.ask_gate(job, None, call)
+            self._end_at_gate(job, call)
         if code:
             # If a kill is what ended the command, the gate refuses this and gives the reason.
             await self.ask_gate(job, "wait", "exit")
@@ -146,7 +161,7 @@ class Steps:
     async def _run_process(self, job: Job, command: _Command, log: Path, check: Check | None, agents: list[str]) -> int:
         """Returns the exit status as a shell would report it. It raises TimeoutError when the task's time is up."""
         folder = job.workplace.folder
-        environ = {**self._environ, **command.variables, self._runtime.thread_variable: job.id, "PWD": str(folder)}
+        environ = {**self._environ, **command.variables, PlanRuntime.thread_variable: job.id, "PWD": str(folder)}
         began = time.time()
         with log.open("ab") as file:
             starting = asyncio.ensure_future(

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tower.core.errors import TowerError
-from tower.plans import journal
-from tower.plans.journal import JournalEntry
+from tower.journals import journal
+from tower.journals.journal import JournalEntry
 from tower.plans.progress import SavedProgress, TaskRecord, read_saved
 from tower.system.repository import Diffstat, FileChange, Repository
 from tower.system.worktree import Worktree

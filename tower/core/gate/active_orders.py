@@ -1,8 +1,10 @@
 """This module holds the orders as every part of the gate sees them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from tower.core.orders.types import AnyKind, Order, covering, of_kind
+from tower.core.thread import Thread
 from tower.core.tree import Tree
 
 
@@ -26,6 +28,16 @@ class ActiveOrders:
         thread = self._tree.threads.get(name)
         return covering(self.in_force, self._tree, thread) if thread else []
 
+    def on_thread(self, thread: Thread) -> list[Order]:
+        return covering(self.in_force, self._tree, thread)
+
     def of_kind_on(self, name: str, kind: type[AnyKind]) -> list[AnyKind]:
         thread = self._tree.threads.get(name)
         return covering(of_kind(self.in_force, kind), self._tree, thread) if thread else []
+
+
+def as_caller_of(thread: Thread, provider: str, model: str) -> Thread:
+    """Returns the thread as orders see it in one request. It is a copy if the thread has called another model since."""
+    if provider in ("", thread.provider) and model in ("", thread.model):
+        return thread
+    return replace(thread, provider=provider or thread.provider, model=model or thread.model)

@@ -145,7 +145,7 @@ class Budgets:
         caller = candidate.caller
         if candidate.ticket.step == "model":
             self._unbilled_since[caller.id] = self._clock.now
-        else:
+        elif not (candidate.ticket.step == "spawn" and candidate.thread.is_program):
             # Logs lag, and the last call that a budget allows must be the last one granted.
             self._calls_granted[caller.id] = max(self._calls_granted.get(caller.id, 0), caller.calls_ended) + 1
         self.thread_changed(caller.id)

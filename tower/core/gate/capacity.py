@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tower.core.gate.active_orders import ActiveOrders
+from tower.core.gate.active_orders import ActiveOrders, as_caller_of
 from tower.core.gate.leases import Leases
 from tower.core.gate.pacing import Pacing
 from tower.core.gate.spawns import Spawns
@@ -40,7 +40,7 @@ class Capacity:
         self._pacing = pacing
         self._spawns = spawns
         self._in_flight: Counter[Throttle | Serialize] = Counter()
-        self._counted_under: dict[str, list[Throttle | Serialize]] = {}
+        self._counted_under: dict[str, Counter[Throttle | Serialize]] = {}
         self.grants: Mapping[Key, SlotGrant] | None = None
         """This is None on a host that names no server. A shared order is then a limit of its own."""
 
@@ -53,12 +53,19 @@ class Capacity:
     def thread_changed(self, name: str) -> None:
         if name in self._counted_under:
             self._in_flight.subtract(self._counted_under.pop(name))
+        lease = self._leases.by_thread.get(name)
+        thread = self._tree.threads.get(name)
         # A frozen thread would keep its slot for ever.
-        if self._leases.in_model_step(name) and not self._tree.is_frozen(name):
-            limits = [order for order in self._orders.on(name) if isinstance(order, Throttle | Serialize)]
-            if limits:
-                self._counted_under[name] = limits
-                self._in_flight.update(limits)
+        if not (lease and lease.calls_model and thread and self._orders.in_force) or thread.frozen:
+            return
+        limits: Counter[Throttle | Serialize] = Counter()
+        for (provider, model), requests in lease.requests_by_model().items():
+            for order in self._orders.on_thread(as_caller_of(thread, provider, model)):
+                if isinstance(order, Throttle | Serialize):
+                    limits[order] += requests
+        if limits:
+            self._counted_under[name] = limits
+            self._in_flight.update(limits)
 
     def wait_for_locks(self, candidate: Candidate) -> Wait | None:
         if not candidate.ticket.needs_slots:

@@ -2,8 +2,9 @@
 
 Why no mix of orders can deadlock: the lease of a model step or a tool call ends by itself, whatever else is held.
 A thread keeps a serialized scope's lock only while it waits for one of those, and gives up all its locks for any
-other wait: its children, a person, a pause, a wave, or another lock. A wave waits only for siblings and their
-descendants, and none of those waits for a later wave.
+other wait: its children, a person, a pause, a wave, or another lock. The thread of a user's program may wait for
+anything between its steps, so it also gives them up when it takes no step for a moment. A wave waits only for siblings
+and their descendants, and none of those waits for a later wave.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -11,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from tower.core import events as ev
 from tower.core.effects import Effect, RecordEvent
 from tower.core.errors import TowerError
-from tower.core.gate.active_orders import ActiveOrders
+from tower.core.gate.active_orders import ActiveOrders, as_caller_of
 from tower.core.gate.budgets import Budgets
 from tower.core.gate.capacity import Capacity
 from tower.core.gate.clock import SteadyClock
@@ -68,7 +69,7 @@ class Gate:
             self.waves.wait,
             self.quotas.wait,
             self.tools.wait,
-            self.budgets.wait_for_bill,
+            self._wait_for_bill,
             self.capacity.wait_for_locks,
             self.capacity.wait_for_slots,
             self.guard.wait,
@@ -125,6 +126,7 @@ class Gate:
                 self.guard.note_question(thread.id)
             case ev.ProcessLost():
                 self.spawns.note_return(event)
+                self.leases.end_wait_for(thread)
             case ev.RequestEnded() | ev.RequestRetried() | ev.TurnEnded():
                 sent_at = self.pacing.sent_at(event)
                 self.budgets.observe(event)
@@ -133,6 +135,10 @@ class Gate:
                     self.pacing.observe(event, sent_at)
                 if isinstance(event, ev.TurnEnded):
                     self.spawns.note_return(event)
+                    self.leases.end_wait_for(thread)
+            case ev.RequestStarted() if thread.is_program:
+                # A program says itself which requests it has in flight.
+                pass
             case ev.RequestStarted() if thread.hooked_at is not None and thread.lost_at is None:
                 self.leases.assume_model_step(thread.id, self.clock.from_wall(event.at))
             case ev.TurnStarted() if thread.in_turn:
@@ -152,7 +158,11 @@ class Gate:
         self.leases.end_assumed_calls(caller.id)
         if ticket.hides_reply_end:
             self.leases.hide_reply_end(caller.id)
-        if ticket.step == "model":
+        if caller.is_program and ticket.step in ("model", "spawn"):
+            # A request inside which another one or a child begins is taken to be over, or they might wait for its slot.
+            self.leases.end_request(caller.id, ticket.parent_call)
+            has_inherited = False
+        if ticket.step == "model" and not caller.is_program:
             self.leases.finish_step(caller.id)
             # Codex goes back to the model while its spawn is held. It is still waiting for that child.
             for spawn in self.queue.spawns_of(caller.id):
@@ -187,8 +197,12 @@ class Gate:
         is_alive = thread.process and thread.lives and thread.in_turn
         if not is_alive or thread.question or self.queue.of_thread(thread.id):
             return
+        # A program that has reached the gate has said itself what it is running.
+        if thread.is_program and thread.hooked_at:
+            return
         calls = thread.open_calls()
-        if not calls:
+        awaits_reply = thread.requested_at is not None and not thread.retry if thread.is_program else not calls
+        if awaits_reply:
             self.leases.assume_model_step(thread.id, self.clock.from_wall(thread.active_at))
         for call in calls:
             if tool_class := classify(call):
@@ -262,7 +276,11 @@ class Gate:
             self._dismiss(waiter)
             return
         caller = self._caller(ticket, thread)
-        candidate = Candidate(ticket, waiter.asked_at, waiter.deadline, thread, caller, self.orders.on(thread.id))
+        thread = as_caller_of(thread, ticket.provider, ticket.model)
+        candidate = Candidate(ticket, waiter.asked_at, waiter.deadline, thread, caller, self.orders.on_thread(thread))
+        if ticket.has_begun:
+            self._grant(waiter, candidate)
+            return
         denial = self.budgets.deny_child(candidate)
         if refusal := self._refusal(candidate, denial):
             self._refuse(waiter, refusal)
@@ -312,11 +330,16 @@ class Gate:
 
     def _wait_for_own_call(self, candidate: Candidate) -> Wait | None:
         """Codex goes back to the model when a call of its script is held. That would only spend tokens on waiting."""
-        if candidate.ticket.step == "model":
+        if candidate.ticket.step == "model" and not candidate.thread.is_program:
             for other in self.queue.of_thread(candidate.thread.id):
                 if other.ticket.call and other.obstacle and other.obstacle.order:
                     return Wait(other.obstacle)
         return None
+
+    def _wait_for_bill(self, candidate: Candidate) -> Wait | None:
+        """No bill is due yet for a request that is still in flight, as one of a program's thread may be."""
+        lease = self.leases.by_thread.get(candidate.caller.id)
+        return None if lease and lease.requests else self.budgets.wait_for_bill(candidate)
 
     def _hold(self, waiter: Waiter, wait: Wait) -> None:
         name = waiter.ticket.thread

@@ -1,5 +1,6 @@
 """The gate decides who gets a slot. This module knows who occupies each, and when it is given back."""
 
+from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from math import inf
@@ -17,6 +18,8 @@ HIDDEN_REPLY_S = 3.0
 """Where the end of a reply is hidden, it is taken to be over this long after the reply's last tool call."""
 NO_TURN_TIMEOUT_S = 5.0
 """A lease lapses when this long after its thread's last hook the log still shows no open turn."""
+IDLE_LOCK_S = 2.0
+"""A program's thread gives up its serial locks this long after a step, since it may be waiting for another thread."""
 _COMMAND_START_S = 3.0
 """A command may take this long after its grant to show up among the processes."""
 
@@ -42,6 +45,8 @@ class Lease:
     pid: int | None = None
     is_for_prompt: bool = False
     model: float | None = None
+    requests: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """A program's thread may have several in flight. This maps the call of each to its provider and its model."""
     hidden_since: float | None = None
     """This is the time of its last tool call, if that hides the end of the model step."""
     tools: dict[str, float] = field(default_factory=dict)
@@ -52,9 +57,17 @@ class Lease:
     """These calls were open in the log when the gate took the thread up. It never granted them."""
 
     @property
+    def calls_model(self) -> bool:
+        return self.model is not None or bool(self.requests)
+
+    def requests_by_model(self) -> Counter[tuple[str, str]]:
+        """Counts the requests in flight by provider and model. Where those are empty, the thread's own apply."""
+        return Counter(self.requests.values() if self.model is None else [*self.requests.values(), ("", "")])
+
+    @property
     def is_busy(self) -> bool:
         """A call whose nested call waits is itself only waiting."""
-        return self.model is not None or bool(self.tools.keys() - self.waits.values())
+        return self.calls_model or bool(self.tools and self.tools.keys() - self.waits.values())
 
     def end_call(self, call: str) -> None:
         self.tools.pop(call, None)
@@ -104,6 +117,10 @@ class Leases:
             lease.tools[ticket.call] = now
         elif ticket.step == "wait":
             lease.waits[ticket.call] = ticket.parent_call
+        elif ticket.step == "model" and self._is_program(ticket.thread):
+            # A program names every request that it has in flight, so none has to be assumed any more.
+            lease.model = None
+            lease.requests[ticket.call] = ticket.provider, ticket.model
         elif ticket.needs_slots:
             lease.model = now
         if ticket.tool_class:
@@ -136,10 +153,19 @@ class Leases:
                 lease.end_call(lease.assumed_calls.pop())
 
     def await_child(self, parent: str, spawn: Ticket) -> None:
+        if parent == spawn.thread:
+            return
         lease = self._open(parent, self._clock.now)
         if spawn.call not in lease.waits:
-            lease.waits[spawn.call] = spawn.parent_call
+            within = spawn.parent_call
+            if not within and lease.tools and self._is_program(parent):
+                # A child in another process cannot name the call that started it and now waits for it.
+                within = max(lease.tools.keys() - lease.waits.values(), key=lease.tools.__getitem__, default="")
+            lease.waits[spawn.call] = within
             self._changed(parent)
+
+    def _is_program(self, name: str) -> bool:
+        return name in self._tree.threads and self._tree.threads[name].is_program
 
     def hide_reply_end(self, name: str) -> None:
         self._open(name, self._clock.now).hidden_since = self._clock.now
@@ -168,10 +194,22 @@ class Leases:
         self._unconfirmed.discard(name)
         if lease := self.by_thread.get(name):
             lease.model = None
+            lease.requests.clear()
             lease.hidden_since = None
             lease.waits.clear()
             lease.end_calls_until(inf)
             self._tree.touch(name)
+
+    def end_request(self, name: str, call: str) -> None:
+        """Ends one request of a program's thread, if it has that one in flight."""
+        if (lease := self.by_thread.get(name)) and lease.requests.pop(call, None):
+            self._changed(name)
+
+    def end_wait_for(self, child: Thread) -> None:
+        """A program's thread has no call that ends with its child, so its wait goes by the child's id."""
+        if child.parent and (lease := self.by_thread.get(child.parent)) and child.id in lease.waits:
+            del lease.waits[child.id]
+            self._tree.touch(child.parent)
 
     def give_back(self, ticket: Ticket) -> None:
         """Ends what a ticket was granted, because its step will never be taken."""
@@ -181,6 +219,7 @@ class Leases:
             lease.end_call(ticket.call)
         else:
             lease.model = None
+            lease.requests.pop(ticket.call, None)
         if not lease.is_busy:
             self.release_locks(ticket.thread)
         self._tree.touch(ticket.thread)
@@ -222,6 +261,8 @@ class Leases:
                 if not event.commands:
                     self._end_left_commands(lease, at)
                 return
+            case ev.RequestReturned() if event.call in lease.requests:
+                self.end_request(name, event.call)
             case ev.RequestEnded() | ev.RequestReturned() if lease.model is not None and at >= lease.model:
                 lease.model = None
                 self._changed(name)
@@ -276,6 +317,9 @@ class Leases:
                     self.finish_step(name)
                 elif not thread.frozen:
                     self.release(name)
+            elif thread.is_program and not (lease.is_busy or name in held):
+                if self._clock.now - lease.heard_at > IDLE_LOCK_S:
+                    self.release_locks(name)
             elif self._is_hidden_reply_over(lease) and (lease.waits or thread.question or name in held):
                 # The thread will log nothing more until it is let go or answered.
                 lease.model = None
@@ -296,7 +340,7 @@ class Leases:
 
     def _is_silent(self, lease: Lease) -> bool:
         """A tool may run for hours without a word, so a thread that is only running tools is never silent."""
-        runs_only_tools = lease.model is None and bool(lease.tools or lease.assumed_calls)
+        runs_only_tools = not lease.calls_model and bool(lease.tools or lease.assumed_calls)
         return self._clock.now - lease.heard_at > SILENCE_TIMEOUT_S and not runs_only_tools
 
     def _is_hidden_reply_over(self, lease: Lease) -> bool:

@@ -138,7 +138,8 @@ class WaveScheduler:
         return False
 
     def awaits_wave(self, child: Thread) -> bool:
-        has_begun = child.tokens.total or child.id in self._begun or (child.is_planned and child.lives)
+        asks_before_turn = child.is_planned or child.is_program
+        has_begun = child.tokens.total or child.id in self._begun or (asks_before_turn and child.lives)
         is_placed = child.id in self.numbers or child.id in self._spawns.expected
         return not (has_begun or is_placed or self._tree.is_launched(child))
 

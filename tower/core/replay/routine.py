@@ -38,7 +38,8 @@ def is_steady(thread: Thread, state: State, restraint: Restraint) -> bool:
     is_pending = thread.question or thread.retry or thread.report or thread.refused_writes
     if state != "running" or not thread.lives or is_pending or restraint.hold or restraint.spawning:
         return False
-    return all(call.role == "work" for call in thread.open_calls())
+    # Between its steps, a program's thread is waiting if it has children.
+    return not thread.is_program and all(call.role == "work" for call in thread.open_calls())
 
 
 def may_loop(calls: list[ev.ToolStarted], threshold: int) -> bool:

@@ -33,6 +33,8 @@ def statements(tool_call: ToolCall, cwd: str) -> Iterator[tuple[str, Statement]]
     """Yields each write of the call in order, with its absolute path. One file may come several times."""
     if tool_call.command:
         yield from _of_command(tool_call.command, os.path.join(cwd, tool_call.workdir))
+        listed = (os.path.join(cwd, path) for path, touch in tool_call.files if touch != "read")
+        yield from ((path, Statement((OpaqueWrite(),))) for path in listed)
     elif tool_call.patch:
         yield from _of_patch(tool_call.patch, cwd)
     else:

@@ -34,7 +34,7 @@ class ToolCall(NamedTuple):
     lasting: bool = False
     """The command goes on in the background after the call has returned."""
     files: tuple[tuple[str, Touch], ...] = ()
-    """The paths are as the call spells them. A command lists none here, since they are in its text."""
+    """The paths are as the call spells them. Those in the text of a command are not listed."""
     patch: str = ""
     tool: str = ""
     fingerprint: int = 0
@@ -46,8 +46,9 @@ class ToolCall(NamedTuple):
 
     def touches(self, cwd: str) -> list[tuple[str, Touch]]:
         """Returns each file that the call visibly reads or writes, with paths taken from `cwd`."""
+        listed = [(os.path.join(cwd, path), touch) for path, touch in self.files if path]
         if not self.command:
-            return [(os.path.join(cwd, path), touch) for path, touch in self.files if path]
+            return listed
         found: list[tuple[str, Touch]] = []
         captured_paths: set[str] = set()
         for path, touch, by_shell, captured, *_ in shell.accesses(self.command, os.path.join(cwd, self.workdir)):
@@ -56,7 +57,7 @@ class ToolCall(NamedTuple):
             found.append((path, "edit" if is_rewrite else touch))
             if captured:
                 captured_paths.add(path)
-        return found
+        return found + listed
 
     def started(
         self, thread: str, at: float, call: str, place: int | None = None, stand_in: str = ""

@@ -1,11 +1,11 @@
-"""This module turns the lines of a plan's journal into the transcript of the plan, or of one of its tasks."""
+"""This module turns the lines of a journal into the transcript of a thread, of a plan, or of one of its tasks."""
 
 from contextlib import suppress
 
 from tower.core.text import sentence
-from tower.core.transcript import Entry
-from tower.plans import journal
-from tower.plans.journal import JournalEntry
+from tower.core.transcript import Entry, Kind
+from tower.journals import journal
+from tower.journals.journal import JournalEntry
 from tower.runtimes.base import Log
 from tower.runtimes.common.records import decode
 from tower.runtimes.common.transcript import entries
@@ -13,10 +13,12 @@ from tower.runtimes.common.transcript.long_lines import cut_mark
 
 _KEPT_OUTPUT_BYTES = 1 << 16
 """This much is read from each end of a step's output."""
+_TEXT_KINDS: dict[str, Kind] = {"": "said", "said": "said", "prompt": "prompt", "thought": "thought"}
+_TOOL_OUTCOMES = {"failed": "failed", "killed": "cut short", "skipped": "refused"}
 
 
 class JournalTranscriber:
-    """A JournalTranscriber shows a task as its prompt and its steps, and the plan as one call for each task."""
+    """A JournalTranscriber shows a thread as its prompt and its steps, and a plan as one call for each task."""
 
     def __init__(self, log: Log, thread: str, brief: bool) -> None:
         self._log = log
@@ -32,9 +34,16 @@ class JournalTranscriber:
 
     def _own(self, record: JournalEntry) -> list[Entry]:
         match record.type:
-            case "task":
+            case "task" | "thread":
                 return entries.words(record.at, "prompt", record.text)
-            case "start":
+            case "text" if not (self._brief and record.kind == "thought"):
+                return entries.words(record.at, _TEXT_KINDS.get(record.kind, "note"), record.text)
+            case "tool":
+                return [self._tool_call(record)]
+            case "tool_end" if not self._brief:
+                outcome = entries.exit_outcome(record.exit_code) or _TOOL_OUTCOMES.get(record.outcome, "")
+                return [entries.result(record.at, record.call, record.printed, outcome)]
+            case "start" if record.cwd:
                 return entries.words(record.at, "note", f"The task started in {record.cwd}.")
             case "step" if record.waits:
                 return [Entry(record.at, "call", entries.clipped(record.text), record.call)]
@@ -50,6 +59,15 @@ class JournalTranscriber:
             case "end":
                 return entries.words(record.at, "note", f"Ended as {record.outcome}. {record.text}")
         return []
+
+    def _tool_call(self, record: JournalEntry) -> Entry:
+        files = ", ".join(dict.fromkeys((*record.writes, *record.reads)))
+        details = "" if self._brief else entries.clipped(record.arguments)
+        if record.text:
+            return Entry(record.at, "call", entries.clipped(record.text), record.call, details, "command")
+        if files:
+            return Entry(record.at, "call", entries.clipped(f"{record.tool} {files}"), record.call, details)
+        return Entry(record.at, "call", entries.clipped(f"{record.tool} {record.arguments}"), record.call)
 
     def _task_of_plan(self, record: JournalEntry) -> list[Entry]:
         if record.type == "task":

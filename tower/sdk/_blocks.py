@@ -1,0 +1,525 @@
+"""This module defines threads, requests and tool calls. Each is a block that opens once the gate has granted it."""
+
+import atexit
+import os
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from tower.gate_client import VERSION, Fields, GateAnswer, PendingAnswer
+from tower.sdk import _journal
+from tower.sdk._journal import StrPath, ThreadJournal
+from tower.sdk._program import THREAD_VARIABLE, Program, this_program
+
+if TYPE_CHECKING:
+    from asyncio import Task
+
+_innermost: "ContextVar[_Block | None]" = ContextVar("tower.sdk", default=None)
+
+
+class Killed(Exception):
+    """Killed is raised in a thread that the operator has killed. Its text has the reason, for the parent."""
+
+
+class Refused(Exception):
+    """Refused is raised for a child or a tool call that an order does not allow. The thread that asked may go on."""
+
+
+class _Block(ABC):
+    """A _Block is something that a thread begins with the gate's consent, and later ends. It is used once."""
+
+    _thread: "Thread"
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._pending: PendingAnswer | None = None
+        self._is_granted = False
+        self._is_closed = False
+        self._outer: _Block | None = None
+        self._task: Task[Any] | None = None
+
+    def open(self) -> Self:
+        """Waits for the gate, and may raise Killed or Refused. Unlike `with`, it leaves the context alone."""
+        with self._closing_on_failure():
+            for block in self._unopened():
+                block._take(block._ask_once().wait())
+        return self
+
+    async def aopen(self) -> Self:
+        """Works like `open`, but lets other tasks run while it waits."""
+        with self._closing_on_failure():
+            for block in self._unopened():
+                block._take(await block._ask_once().wait_async())
+        return self
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Ends it, as failed or cancelled if there is an error. It never blocks or raises, and may be called again."""
+        with self._program.lock:
+            if not (self._is_closed or self._program.is_inherited):
+                self._is_closed = True
+                if self._pending:
+                    self._end(error)
+
+    def __enter__(self) -> Self:
+        self.open()
+        self._enter()
+        return self
+
+    async def __aenter__(self) -> Self:
+        await self.aopen()
+        self._enter()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _innermost.set(self._outer)
+        self._thread._release_task(self._task)
+        killed = self._thread._kill_in_place_of(error, again=self is not self._thread)
+        self.close(error)
+        if killed:
+            raise killed from error
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def _enter(self) -> None:
+        self._outer = _innermost.get()
+        _innermost.set(self)
+        self._task = self._thread._watch_task()
+
+    @contextmanager
+    def _closing_on_failure(self) -> Iterator[None]:
+        if self._is_closed and not self._thread.killed:
+            raise RuntimeError(f"this {type(self).__name__} has ended: make a new one")
+        try:
+            yield
+        except BaseException as error:
+            killed = self._thread._kill_in_place_of(error, again=True)
+            self.close(error)
+            if killed:
+                raise killed from error
+            raise
+
+    def _unopened(self) -> "list[_Block]":
+        """Returns the threads above this block that have not been opened, outermost first, and then the block."""
+        blocks: list[_Block] = [self]
+        above = self._thread._parent if self is self._thread else self._thread
+        while above and not above._is_granted:
+            blocks.append(above)
+            above = above._parent
+        return blocks[::-1]
+
+    def _ask_once(self) -> PendingAnswer:
+        with self._program.lock:
+            if self._pending is None:
+                self._pending = self._program.ask(self._begin())
+            return self._pending
+
+    def _take(self, answer: GateAnswer) -> None:
+        if answer.killed and self._thread._note_kill(answer.killed):
+            self._thread._cancel_tasks()
+        if self._thread.killed or answer.refused:
+            error = Killed(self._thread._kill_reason) if self._thread.killed else Refused(answer.refused)
+            self.close(error)
+            raise error
+        with self._program.lock:
+            if not (self._is_granted or self._is_closed):
+                self._is_granted = True
+                self._start(answer)
+
+    @abstractmethod
+    def _begin(self) -> Fields:
+        """Returns the message that asks the gate."""
+
+    @abstractmethod
+    def _start(self, answer: GateAnswer) -> None:
+        """Notes the grant."""
+
+    @abstractmethod
+    def _end(self, error: BaseException | None) -> None:
+        """Reports the end, whether the block was granted or not."""
+
+    def _outcome(self, error: BaseException | None) -> tuple[str, str]:
+        """Returns how the block ended, and why."""
+        if self._thread.killed:
+            return "killed", self._thread._kill_reason
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            return "done", ""
+        if isinstance(error, Refused) and not self._is_granted:
+            return "skipped", str(error)
+        if isinstance(error, Exception | SystemExit | BaseExceptionGroup):
+            return "failed", _describe(error)
+        return "killed", "interrupted" if isinstance(error, KeyboardInterrupt) else "cancelled"
+
+
+class Thread(_Block):
+    """A Thread is one agent. `sdk.thread` makes one. If it is never opened, its first step or child opens it."""
+
+    id: str
+    """This is its id in tower's commands."""
+    name: str
+    model: str
+    """Once it is open, this is the model that `tower model` has chosen for it, or else an empty string."""
+
+    def __init__(self, name: str, task: str, parent: "Thread | str", within: str) -> None:
+        self._parent = parent if isinstance(parent, Thread) and not parent._program.is_inherited else None
+        super().__init__(self._parent._program if self._parent else this_program())
+        self.id = os.urandom(8).hex()
+        self.name = _journal.name(name)
+        self.model = ""
+        self._thread = self
+        self._task_text = _journal.text(task)
+        self._parent_id = parent.id if isinstance(parent, Thread) else _journal.name(parent)
+        self._within = within
+        self._journal: ThreadJournal | None = None
+        self._calls = count(1)
+        self._steps: dict[_Step, None] = {}
+        self._children: set[Thread] = set()
+        self._runner: object = None
+        """This is the task, or else the thread of the operating system, that runs its block."""
+        self._unread_message = ""
+        self._kill_reason = ""
+        self._has_raised_kill = False
+        self._tasks: Counter[Task[Any]] = Counter()
+        """These tasks are inside one of its blocks, so a kill cancels them."""
+        self._cancelled_tasks: set[Task[Any]] = set()
+        self._told_tasks: set[Task[Any]] = set()
+
+    @property
+    def killed(self) -> bool:
+        """Says whether the operator has killed it. Code that blocks for long can look here, and stop early."""
+        return bool(self._kill_reason)
+
+    def log(self, text: str, kind: Literal["said", "prompt", "thought", "note"] = "said") -> None:
+        """Adds to its transcript. What it said last is its answer."""
+        self._write(self._entry("text", kind=_journal.name(kind), text=_journal.text(text)))
+
+    @contextmanager
+    def use(self) -> Iterator[Self]:
+        """Makes it the current thread, and lets a kill cancel the running task. It neither opens nor closes it."""
+        outer = _innermost.get()
+        _innermost.set(self)
+        task = self._watch_task()
+        try:
+            if self.killed:
+                raise Killed(self._kill_reason)
+            yield self
+        except BaseException as error:
+            if killed := self._kill_in_place_of(error, again=False):
+                raise killed from error
+            raise
+        else:
+            if killed := self._kill_in_place_of(None, again=False):
+                raise killed
+        finally:
+            _innermost.set(outer)
+            self._release_task(task)
+
+    def _enter(self) -> None:
+        super()._enter()
+        self._runner = self._task or threading.current_thread()
+        if threading.current_thread() is threading.main_thread():
+            with self._program.lock:
+                if self._parent is None:
+                    self._program.main_roots.add(self)
+                self._program.export_main_thread()
+
+    def _entry(self, type: str, **fields: object) -> Fields:
+        return _journal.entry(type, self.id, **fields)
+
+    def _header(self) -> Fields:
+        return self._entry("thread", version=VERSION, label=self.name, parent=self._parent_id, within=self._within)
+
+    def _open_journal(self) -> ThreadJournal:
+        with self._program.lock:
+            if self._journal is None:
+                self._journal = ThreadJournal(self._program.journal_path(self.id))
+                header = self._header() | {"text": self._task_text, "cwd": _journal.working_folder()}
+                self._journal.begin(header)
+            return self._journal
+
+    def _write(self, entry: Fields) -> None:
+        if not (self._program.is_inherited or self._open_journal().write(entry)):
+            self._program.report(entry | {"unlogged": True})
+
+    def _begin(self) -> Fields:
+        self._program.threads[self.id] = self
+        if self._parent:
+            self._parent._children.add(self)
+        return self._header() | {"log": self._open_journal().path, "cwd": _journal.working_folder()}
+
+    def _start(self, answer: GateAnswer) -> None:
+        self.model = answer.model
+        self._write(self._entry("start"))
+
+    def _end(self, error: BaseException | None) -> None:
+        for step in list(self._steps):
+            step.close(error)
+        outcome, reason = self._outcome(error)
+        ended = self._entry("end", outcome=outcome, text=reason)
+        self._write(ended)
+        self._program.end(ended)
+        del self._program.threads[self.id]
+        self._program.main_roots.discard(self)
+        if self._parent:
+            self._parent._children.discard(self)
+        self._program.export_main_thread()
+
+    # A kill cancels the tasks that are inside the thread's blocks. The innermost block turns that into Killed.
+
+    def _watch_task(self) -> "Task[Any] | None":
+        if task := _current_task():
+            with self._program.lock:
+                self._tasks[task] += 1
+            if self.killed:
+                self._cancel_tasks()
+        return task
+
+    def _release_task(self, task: "Task[Any] | None") -> None:
+        if task:
+            with self._program.lock:
+                self._tasks[task] -= 1
+                if not self._tasks[task]:
+                    del self._tasks[task]
+
+    def _note_kill(self, reason: str) -> bool:
+        """Returns True the first time. The daemon repeats a kill until the thread has ended."""
+        with self._program.lock:
+            is_news = not self._kill_reason
+            self._kill_reason = self._kill_reason or reason
+            return is_news
+
+    def _cancel_tasks(self) -> None:
+        with self._program.lock:
+            tasks = list(self._tasks)
+        for task in tasks:
+            with suppress(RuntimeError):
+                task.get_loop().call_soon_threadsafe(self._cancel, task)
+
+    def _cancel(self, task: "Task[Any]") -> None:
+        """Each task is interrupted once, so that its own clean-up can run."""
+        if task in self._tasks and task not in self._told_tasks:
+            self._told_tasks.add(task)
+            self._cancelled_tasks.add(task)
+            task.cancel()
+
+    def _kill_in_place_of(self, error: BaseException | None, again: bool) -> Killed | None:
+        """Returns what a block must raise as it ends. Without `again`, a Killed that was caught is not repeated."""
+        if not self.killed:
+            return None
+        if task := _current_task():
+            self._told_tasks.add(task)
+            if task in self._cancelled_tasks:
+                self._cancelled_tasks.remove(task)
+                task.uncancel()
+        was_caught = error is None and self._has_raised_kill and not again
+        self._has_raised_kill = True
+        if was_caught or isinstance(error, Killed | KeyboardInterrupt | SystemExit | GeneratorExit):
+            return None
+        return Killed(self._kill_reason)
+
+
+class _Step(_Block):
+    """A _Step is a request or a tool call of one thread."""
+
+    def __init__(self, thread: Thread | None) -> None:
+        self._thread = _thread_for_step(thread)
+        super().__init__(self._thread._program)
+        self._call = str(next(self._thread._calls))
+        self._within = _enclosing_call(self._thread)
+
+    def _entry(self, type: str, **fields: object) -> Fields:
+        return self._thread._entry(type, call=self._call, **fields)
+
+    def _report_end(self, ended: Fields, is_logged: bool) -> None:
+        thread = self._thread
+        del thread._steps[self]
+        if is_logged:
+            thread._write(ended)
+        self._program.end(ended)
+        if thread is self._program.default_thread and not thread._steps:
+            idle = thread._entry("idle")
+            thread._write(idle)
+            self._program.report(idle)
+
+
+class Request(_Step):
+    """A Request is one call of a model. `sdk.request` makes one."""
+
+    message: str
+    """Once it is open, this is what tower has to tell the thread's model, as after `tower tell`. It is mostly empty."""
+
+    def __init__(self, model: str, provider: str, thread: Thread | None) -> None:
+        super().__init__(thread)
+        self.message = ""
+        self._model = _journal.name(model)
+        self._provider = _journal.name(provider)
+        self._is_rejected = False
+
+    def usage(
+        self,
+        *,
+        input: int | None = 0,
+        output: int | None = 0,
+        cache_read: int | None = 0,
+        cache_write: int | None = 0,
+        model: str = "",
+    ) -> None:
+        """Adds tokens to its bill. `input` is without the cached ones, and `model` names the one that replied."""
+        given = {"input": input, "output": output, "cache_read": cache_read, "cache_write": cache_write}
+        tokens = {name: number for name, value in given.items() if (number := _journal.tokens(value))}
+        if tokens:
+            self._is_rejected = False
+            model = _journal.name(model) or self._model
+            self._thread._write(self._entry("usage", tokens=tokens, model=model, provider=self._provider))
+
+    def rate_limited(self, message: str = "") -> None:
+        """Reports that the provider refused it, as with a 429. Its `message` tells a spent quota from a rate limit."""
+        self._report_failure(_journal.text(message) or "rate limited", "rate_limit")
+
+    def _report_failure(self, words: str, trouble: str | None) -> None:
+        self._is_rejected = True
+        failure = self._entry("retry", text=words, trouble=trouble, model=self._model, provider=self._provider)
+        self._thread._write(failure)
+        self._program.report(failure)
+
+    def _begin(self) -> Fields:
+        self._thread._steps[self] = None
+        return self._entry("request", model=self._model, provider=self._provider, within=self._within)
+
+    def _start(self, answer: GateAnswer) -> None:
+        self.message = "\n".join(filter(None, [self._thread._unread_message, answer.message]))
+        self._thread._unread_message = ""
+        self._thread._write(self._entry("request", model=self._model, provider=self._provider))
+
+    def _end(self, error: BaseException | None) -> None:
+        outcome, reason = self._outcome(error)
+        if not self._is_granted and self._pending and (answer := self._pending.answer):
+            # It was cancelled just as the grant came, and the daemon takes the message for delivered.
+            self._thread._unread_message = "\n".join(filter(None, [self._thread._unread_message, answer.message]))
+        if outcome == "failed" and self._is_granted and not self._is_rejected:
+            self._report_failure(reason, None)
+        ended = self._entry("request_end", outcome="failed" if self._is_rejected else outcome)
+        self._report_end(ended, is_logged=self._is_granted)
+
+
+class Tool(_Step):
+    """A Tool is one call of a tool. `sdk.tool` makes one."""
+
+    def __init__(self, description: Fields, thread: Thread | None) -> None:
+        super().__init__(thread)
+        self._description = description
+        self._printed = ""
+        self._exit_code: int | None = None
+
+    def result(self, text: str = "", *, exit_code: int | None = None) -> None:
+        """Sets what the transcript shows as its result. Call this before it ends."""
+        self._printed = _journal.text(text)
+        self._exit_code = exit_code if isinstance(exit_code, int) and abs(exit_code) < 2**32 else None
+
+    def _begin(self) -> Fields:
+        self._thread._steps[self] = None
+        called = self._entry("tool", within=self._within, cwd=_journal.working_folder(), **self._description)
+        self._thread._write(called)
+        return called
+
+    def _start(self, answer: GateAnswer) -> None:
+        """The journal has had the call since it was asked for."""
+
+    def _end(self, error: BaseException | None) -> None:
+        outcome, reason = self._outcome(error)
+        outcome = outcome if self._is_granted else "skipped"
+        ended = self._entry("tool_end", outcome=outcome, exit_code=self._exit_code)
+        self._thread._write(ended | {"printed": self._printed or reason})
+        self._report_end(ended, is_logged=False)
+
+
+def thread(name: str, *, task: str = "", parent: Thread | str | None = None) -> Thread:
+    """Makes an agent. `task` is its first prompt. `parent` may be an id, and is by default the current thread."""
+    above = parent or current() or this_program().outer_thread
+    return Thread(name, task, above, _enclosing_call(above))
+
+
+def request(*, model: str = "", provider: str = "", thread: Thread | None = None) -> Request:
+    """Makes a call of a model, by default for the current thread."""
+    return Request(model, provider, thread)
+
+
+def tool(
+    name: str,
+    *,
+    command: str = "",
+    reads: StrPath | Iterable[StrPath] = (),
+    writes: StrPath | Iterable[StrPath] = (),
+    arguments: object = None,
+    thread: Thread | None = None,
+) -> Tool:
+    """Makes a call of a tool, by default for the current thread. `command` is the shell command that it runs.
+
+    A file that is in both `reads` and `writes` is edited. One that is only in `writes` is replaced as a whole.
+    """
+    description = {
+        "tool": _journal.name(name) or "tool",
+        "text": _journal.text(command),
+        "reads": _journal.paths(reads),
+        "writes": _journal.paths(writes),
+        "arguments": _journal.arguments(arguments),
+    }
+    return Tool(description, thread)
+
+
+def current() -> Thread | None:
+    """Returns the thread whose block the caller is in."""
+    if block := _innermost.get():
+        return block._thread
+    return None if threading.current_thread() is threading.main_thread() else this_program().main_thread()
+
+
+def environ() -> dict[str, str]:
+    """Returns the environment for a subprocess whose threads are to be children of the current one."""
+    parent = current()
+    return {**os.environ, THREAD_VARIABLE: parent.id} if parent else dict(os.environ)
+
+
+def _thread_for_step(given: Thread | None) -> Thread:
+    """Work that has outlived its thread goes to the nearest one above it, unless that thread was killed."""
+    found = given or current()
+    while found and found._is_closed and not found.killed:
+        found = found._parent
+    if found and not found._program.is_inherited:
+        return found
+    program = this_program()
+    with program.lock:
+        if program.default_thread is None or (program.default_thread._is_closed and not program.default_thread.killed):
+            name = os.path.basename(sys.argv[0]) if sys.argv and sys.argv[0] not in ("", "-", "-c") else "python"
+            program.default_thread = Thread(name, "", found or program.outer_thread, "")
+            atexit.register(program.default_thread.close)
+        return program.default_thread
+
+
+def _enclosing_call(thread: Thread | str) -> str:
+    block = _innermost.get()
+    return block._call if isinstance(block, _Step) and block._thread is thread and not block._is_closed else ""
+
+
+def _current_task() -> "Task[Any] | None":
+    if "asyncio" not in sys.modules:
+        return None
+    import asyncio
+
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
+def _describe(error: BaseException) -> str:
+    """The status is included because tower tells a rate limit by it."""
+    words = ": ".join(filter(None, [type(error).__name__, _journal.text(error, 4000)]))
+    status = getattr(error, "status_code", None)
+    return f"{words} (HTTP {status})" if isinstance(status, int) and str(status) not in words else words
