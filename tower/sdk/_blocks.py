@@ -47,6 +47,8 @@ class _Block(ABC):
     def open(self) -> Self:
         """Waits for the gate, and may raise Killed or Refused. Unlike `with`, it leaves the context alone."""
         with self._closing_on_failure():
+            if self._thread.killed:
+                raise Killed(self._thread._kill_reason)
             for block in self._unopened():
                 block._take(block._ask_once().wait())
         return self
@@ -54,6 +56,12 @@ class _Block(ABC):
     async def aopen(self) -> Self:
         """Works like `open`, but lets other tasks run while it waits."""
         with self._closing_on_failure():
+            if self._thread.killed:
+                import asyncio
+
+                # A loop that retries on any exception must not keep the other tasks from running.
+                await asyncio.sleep(0)
+                raise Killed(self._thread._kill_reason)
             for block in self._unopened():
                 block._take(await block._ask_once().wait_async())
         return self
@@ -79,7 +87,7 @@ class _Block(ABC):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _innermost.set(self._outer)
         self._thread._release_task(self._task)
-        killed = self._thread._kill_in_place_of(error, again=self is not self._thread)
+        killed = self._thread._kill_in_place_of(error, self._task, again=self is not self._thread)
         self.close(error)
         if killed:
             raise killed from error
@@ -99,7 +107,7 @@ class _Block(ABC):
         try:
             yield
         except BaseException as error:
-            killed = self._thread._kill_in_place_of(error, again=True)
+            killed = self._thread._kill_in_place_of(error, _current_task(), again=True)
             self.close(error)
             if killed:
                 raise killed from error
@@ -210,11 +218,11 @@ class Thread(_Block):
                 raise Killed(self._kill_reason)
             yield self
         except BaseException as error:
-            if killed := self._kill_in_place_of(error, again=False):
+            if killed := self._kill_in_place_of(error, task, again=False):
                 raise killed from error
             raise
         else:
-            if killed := self._kill_in_place_of(None, again=False):
+            if killed := self._kill_in_place_of(None, task, again=False):
                 raise killed
         finally:
             _innermost.set(outer)
@@ -308,11 +316,11 @@ class Thread(_Block):
             self._cancelled_tasks.add(task)
             task.cancel()
 
-    def _kill_in_place_of(self, error: BaseException | None, again: bool) -> Killed | None:
+    def _kill_in_place_of(self, error: BaseException | None, task: "Task[Any] | None", again: bool) -> Killed | None:
         """Returns what a block must raise as it ends. Without `again`, a Killed that was caught is not repeated."""
         if not self.killed:
             return None
-        if task := _current_task():
+        if task:
             self._told_tasks.add(task)
             if task in self._cancelled_tasks:
                 self._cancelled_tasks.remove(task)
@@ -521,5 +529,5 @@ def _current_task() -> "Task[Any] | None":
 def _describe(error: BaseException) -> str:
     """The status is included because tower tells a rate limit by it."""
     words = ": ".join(filter(None, [type(error).__name__, _journal.text(error, 4000)]))
-    status = getattr(error, "status_code", None)
+    status = getattr(error, "status_code", None) or getattr(error.__cause__, "status_code", None)
     return f"{words} (HTTP {status})" if isinstance(status, int) and str(status) not in words else words
