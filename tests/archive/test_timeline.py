@@ -13,9 +13,14 @@ from tests.support.simulation import Simulation
 from tower.archive import Archive
 from tower.config import Config
 from tower.core import events as ev
+from tower.core.orders.scope import EVERYTHING
+from tower.core.orders.types import Kill
 from tower.core.replay import routine
-from tower.core.replay.gate_log import Note
+from tower.core.replay.gate_log import Governed, Note
 from tower.core.replay.playhead import Playhead
+from tower.core.view.types import OrderStatus
+
+KILL = Kill(EVERYTHING, "all", 2, victims=("a",))
 
 
 class Watched(Recorded, Simulation):
@@ -163,3 +168,21 @@ def test_a_parent_whose_log_is_missing_has_a_row_as_it_does_live():
     rows = timeline.view(timeline.last).rows
     assert {row.id: row.parent for row in rows.values()} == {"gone": None, "a": "gone", "b": "gone"}
     assert timeline.detail("gone", timeline.last).calls == ()
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ([], ("killed", "stopped")),
+        ([ev.ClientChanged("a", 2, 4100)], ("done", "interrupted")),
+        ([ev.TurnStarted("a", 9)], ("done", "interrupted")),
+        ([ev.TurnStarted("a", 9), Governed("a", 2, (OrderStatus.unenforced(KILL, "a"),))], ("killed", "stopped")),
+    ],
+    ids=["exited", "seen open", "went on", "killed by the operator"],
+)
+def test_a_stopped_turn_of_a_session_that_stayed_open_was_interrupted(more, expected):
+    events = [ev.ThreadDescribed("a", 1), ev.TurnStarted("a", 1), ev.TurnEnded("a", 3, "killed"), *more]
+    timeline = timeline_of(sorted(events, key=lambda event: event.at))
+    row = timeline.view(5).rows["a"]
+    assert (row.state, row.reason) == expected
+    assert any(mark.kind == "failure" for mark in timeline.marks) == (row.state == "killed")

@@ -17,12 +17,13 @@ from tower.core import events as ev
 from tower.core.alerts import loops, threads
 from tower.core.control import Control
 from tower.core.effects import RecordEvent
+from tower.core.orders.types import Kill, covering, of_kind
 from tower.core.replay import marks, routine
 from tower.core.replay.backlog import Backlog
 from tower.core.replay.gate_log import Governed, Note, Restrained, Ruled
 from tower.core.replay.merge_streams import in_order, time_of
 from tower.core.replay.timeline import Frame, Lane, Series, Timeline
-from tower.core.states import ENDED, FREE, State, status
+from tower.core.states import ENDED, FREE, State, status, when_open
 from tower.core.thread import Thread
 from tower.core.verdicts import Ruling, Verdict, verdicts
 from tower.core.view import fanout, rows
@@ -33,7 +34,9 @@ from tower.host.model import HostModel
 _WORKING: frozenset[State | None] = frozenset({"running", "retrying", "pausing", "stopping"})
 _HELD: frozenset[State] = frozenset({"held", "queued", "paused", "asking"})
 _PAST: tuple[Control, str] = "past", "this is a recording"
-_QUIET_EVENTS = frozenset({ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.WorkInspected})
+_QUIET_EVENTS = frozenset(
+    {ev.HookCalled, ev.LogRead, ev.ProcessFound, ev.ProcessLost, ev.ClientChanged, ev.WorkInspected}
+)
 """These events make a moment of their own only where they change a state."""
 _MILESTONES_PER_STEP = 50
 
@@ -258,6 +261,8 @@ class _TimelineBuilder:
         restraint = note.restraint if note else FREE
         wave, own_fanout = self._waves(thread, note)
         found = status(thread, restraint, self._live_children[name])
+        if found.state == "killed" and self._was_interrupted(thread):
+            found = when_open(thread, found)
         found = fanout.explain(found, own_fanout, self._fanouts.get(thread.parent or ""), wave)
         if_intact: tuple[Verdict, ...] = ()
         if_overwritten: tuple[Verdict, ...] = ()
@@ -281,6 +286,16 @@ class _TimelineBuilder:
         if not backlog.is_steady and backlog.next_time < inf:
             heappush(self._due, (backlog.next_time, name))
         return Frame(row, alerts, heard_at, if_overwritten, is_held, backlog.next_time if backlog.is_steady else inf)
+
+    def _was_interrupted(self, thread: Thread) -> bool:
+        """Says whether a stopped turn left its session open, as Esc does. Without a daemon, a later turn shows that."""
+        if thread.parent is not None or thread.is_planned:
+            return False
+        governance = self._timeline.governance.get(thread.id)
+        orders = [entry.order for entry in governance.values[-1].orders] if governance else []
+        if covering(of_kind(orders, Kill), self._tree, thread):
+            return False
+        return thread.client is not None or self._backlogs[thread.id].has_turn_after(self._now)
 
     def _waves(self, thread: Thread, note: Restrained | None) -> tuple[int | None, Fanout | None]:
         """Returns the thread's wave, and the progress of its children's. A plan's waves come from its journal."""

@@ -570,6 +570,7 @@ class ProcessLost(Event, frozen=True):
     """A ProcessLost event says that no process runs the thread any more."""
 
 
+@recorded
 class ClientChanged(Event, frozen=True):
     """A ClientChanged event names the process in which a person has the session open, or None if there is none."""
 

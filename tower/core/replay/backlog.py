@@ -43,6 +43,10 @@ class Backlog:
     def next_time(self) -> float:
         return self.times[self._position] if self._position < len(self.times) else inf
 
+    def has_turn_after(self, moment: float) -> bool:
+        later = range(bisect_right(self.times, moment), len(self.events))
+        return any(type(self.events[index]) is ev.TurnStarted for index in later)
+
     def take_before(self, milestone: ev.Event, known_calls: Container[str]) -> list[ev.Event]:
         """Returns the routine events that come before this one, and moves past it."""
         index = bisect_left(self.times, milestone.at, self._position)
