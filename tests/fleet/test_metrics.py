@@ -26,9 +26,10 @@ def test_metrics_cover_each_host_with_or_without_a_daemon_and_hold_no_agents_tex
     window = {"used_percent": 97.0, "window_minutes": 300, "resets_at": now + 7200}
     near.event("token_count", info=None, rate_limits={"primary": window})
     near.spend("1", 600).spend("2", 100).finish()
-    Rollout(box2.path, "t", now - 5).start()
-    box2.write(".config/tower/config.toml", 'rules = ["throttle all 5"]\n')
+    Rollout(box2.path, "t", now - 5).start().spend("1", 250)
+    box2.write(".config/tower/config.toml", 'rules = ["throttle all 5", "budget all --tokens 1000"]\n')
     box2.tower("attach", "codex", "--yes")
+    box2.tower("budget", "all", "--usd", "20", "--per", "day")
     box2.tower("pause", "t")
     hook(box2)
     box2.until_state("t", "paused")
@@ -45,12 +46,15 @@ def test_metrics_cover_each_host_with_or_without_a_daemon_and_hold_no_agents_tex
         ("tower_tokens", "local", "input", "codex"): 700,
         ("tower_holds", "box2", "pause"): 1,
         ("tower_limit", "box2", "throttle", "all"): 5,
+        ("tower_budget_limit", "box2", "usd", "false", "all"): 20,
+        ("tower_budget_used_ratio", "box2", "tokens"): 0.25,
         ("tower_alerts", "box2", "rate_limit"): 0,
         ("tower_quota_used_ratio", "local", "openai", "300"): 0.97,
         ("tower_quota_reset_timestamp_seconds", "local", "openai", "300"): now + 7200,
     }
     assert {key: found.get(key) for key in expected} == expected
     assert found["tower_cost_usd", "local", "codex"] == pytest.approx(700 * 5 / 1e6)
+    assert ("tower_budget_used", "box2", "usd", "false", "all") in found
     assert {key: value for key, value in found.items() if "gpu1" in key} == {("tower_host_up", "gpu1"): 0}
     assert "gpu1: cannot connect" in printed.stderr
     assert not any(words in printed.stdout for words in ("secret", "near-id", "shop"))

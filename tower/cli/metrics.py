@@ -15,6 +15,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from tower.cli.common import connections
+from tower.core.alerts.budget_usage import BudgetUsage
 from tower.core.alerts.kinds import URGENCY
 from tower.core.errors import TowerError
 from tower.core.orders.types import Kind, QuotaHold, Rate, Throttle
@@ -35,6 +36,9 @@ _HELP = {
     "holds": "Threads that are held at the gate, by the kind of order that holds them.",
     "limit": "The strictest throttle (requests in flight) or rate (requests a minute) in force on a target.",
     "limit_in_use": "How much of tower_limit is in use.",
+    "budget_limit": "The cap of a daily budget on all threads, a provider or a model, in tokens or US dollars.",
+    "budget_used": "How much of tower_budget_limit has been used today. A shared budget counts every host's spend.",
+    "budget_used_ratio": "The used part of the fullest budget of each measure, daily or not. At 1 it is spent.",
     "quota_held": "1 for each target that is held because its quota is spent.",
     "quota_used_ratio": "The part of a subscription's window that is used, from 0 to 1.",
     "quota_reset_timestamp_seconds": "When that window resets.",
@@ -101,6 +105,7 @@ def _samples(view: View, clock_offset: float) -> Iterator[_Sample]:
         yield _Sample("alerts", alerts[kind], {"kind": kind})
     yield from _of_orders(view.overview.orders)
     yield from _of_limits(view.overview.orders)
+    yield from _of_budgets(view.overview.budgets)
     yield from _of_quotas(view.overview, clock_offset)
 
 
@@ -134,6 +139,19 @@ def _of_limits(statuses: Sequence[OrderStatus]) -> Iterator[_Sample]:
         limit, in_use = min(in_force)
         yield _Sample("limit", limit, {"kind": kind, "target": target})
         yield _Sample("limit_in_use", in_use, {"kind": kind, "target": target})
+
+
+def _of_budgets(usages: Sequence[BudgetUsage]) -> Iterator[_Sample]:
+    """The budget of one subtree has no series of its own, since its label would be a thread's id."""
+    fullest: dict[str, float] = {}
+    for usage in usages:
+        fullest[usage.measure] = max(usage.fill, fullest.get(usage.measure, 0))
+        if not usage.thread:
+            labels = {"target": usage.target, "measure": usage.measure, "shared": str(usage.is_shared).lower()}
+            yield _Sample("budget_limit", usage.cap, labels)
+            yield _Sample("budget_used", usage.used, labels)
+    for measure, fill in fullest.items():
+        yield _Sample("budget_used_ratio", fill, {"measure": measure})
 
 
 def _of_quotas(overview: Overview, clock_offset: float) -> Iterator[_Sample]:
