@@ -71,6 +71,13 @@ def test_an_open_screen_gains_its_first_remote_host_and_loses_it_again(home, net
     tower.shows("> ", "two", "local")
     status_becomes(home, "3 run")
 
+    home.write(CONFIG, 'ssh = "system"\nhosts = ["box2"]\nwatch_hosts = false\n')
+    status_becomes(home, "2 run")
+    until(lambda: not with_word(home, "tower.fleet.watch_worker"), "the watcher to end")
+    tower.shows("afar", "box2")
+    home.write(CONFIG, 'ssh = "system"\nhosts = ["box2"]\n')
+    status_becomes(home, "3 run")
+
     home.tower("host", "remove", "box2")
     until(lambda: "box2" not in tower.screen(), tower.screen)
     tower.shows("> ", "two")

@@ -44,6 +44,8 @@ class Config:
     alerts: Thresholds = field(default_factory=Thresholds)
     recordings: Retention = field(default_factory=Retention)
     hosts: tuple[str, ...] = ()
+    watch_hosts: bool = True
+    """Without it, the daemon opens no link to the hosts. Screens and commands still open their own."""
     system_ssh: bool = False
     shared_url: str = field(default="", repr=False)
     theme: str = "dark"

@@ -131,6 +131,7 @@ class _ConfigFile(Table):
     alerts: _AlertsTable = _AlertsTable()
     recordings: _RecordingsTable = _RecordingsTable()
     hosts: Annotated[list[Annotated[str, parsed_by(checked)]], one_or_more] = Field(default_factory=list)
+    watch_hosts: bool = True
     ssh: Annotated[Literal["built-in", "system"], any_case] = "built-in"
     theme: str = Config.theme
     keys: dict[Annotated[str, parsed_by(keymap.remappable)], Annotated[list[str], PlainValidator(_key_list)]] = Field(
@@ -164,6 +165,7 @@ def validate(table: dict[str, Any], text: str, path: Path) -> Config:
         alerts=alerts,
         recordings=Retention(file.recordings.size, file.recordings.age),
         hosts=tuple(dict.fromkeys(file.hosts)),
+        watch_hosts=file.watch_hosts,
         system_ssh=file.ssh == "system",
         shared_url=file.shared.url,
         theme=file.theme,

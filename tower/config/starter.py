@@ -17,6 +17,7 @@ copies = "256MiB"         # room for copies of written files, or "off"
 text_index = true         # keep an index of the words in the logs, which makes a search fast
 rules = []                # standing orders, such as "throttle provider:zai 8" or "waves all 8"
 hosts = []                # shown beside this machine; `tower host add` writes this
+watch_hosts = true        # the daemon keeps a link to each, for `tower status` and to alert when one is down
 ssh = "built-in"          # or "system", to reach them with the ssh command
 
 [notify]                  # for each new alert, by kind: "asking", "conflict", "budget" and so on, or "all"

@@ -46,7 +46,8 @@ class RemoteHosts:
 
     @property
     def _names(self) -> list[str]:
-        return [name for name in dict.fromkeys(self._monitor.config.hosts) if name != LOCAL]
+        config = self._monitor.config
+        return [name for name in config.hosts if name != LOCAL] if config.watch_hosts else []
 
     def statuses(self) -> list[RemoteStatus]:
         return [self._reported.get(name) or RemoteStatus(name) for name in self._names]
