@@ -49,6 +49,17 @@ class Valkey:
         self._process.wait()
 
 
+class CountingMember(Member):
+    """A CountingMember is a Member that counts its exchanges with the server."""
+
+    exchanges = 0
+
+    async def _exchange(self, server, report):
+        settled = await super()._exchange(server, report)
+        self.exchanges += 1
+        return settled
+
+
 class SmallHost:
     """A SmallHost is a real gate and a real member of a server, with coroutines in the place of agents."""
 
@@ -58,7 +69,8 @@ class SmallHost:
         self._waiting = {}
         self.driver = ModelDriver(ChangeSignal(), [self._answer])
         self.driver.apply(changes.OrdersSet([]))
-        self.member = Member(url, ServerMemory(host=name), folder / name, self.driver, self, self._note_trouble)
+        memory = ServerMemory(host=name)
+        self.member = CountingMember(url, memory, folder / name, self.driver, self, self._note_trouble)
         self._task = asyncio.create_task(self.member.run())
 
     def _note_trouble(self, words):

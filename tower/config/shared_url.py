@@ -4,7 +4,6 @@ from urllib.parse import urlsplit
 
 from tower.core.errors import TowerError
 
-VARIABLE = "TOWER_SHARED_URL"
 _SCHEMES = ("redis", "rediss", "valkey", "valkeys")
 
 

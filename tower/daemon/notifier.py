@@ -11,11 +11,10 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from tower.config import shared_url
 from tower.core.alerts.kinds import Alert
 from tower.core.alerts.notify import NewAlertFilter
 from tower.core.text import line
-from tower.daemon.spawn import SSH_AGENT_VARIABLE
+from tower.daemon.spawn import SHARED_URL_VARIABLE, SSH_AGENT_VARIABLE
 from tower.host.monitor import Monitor
 from tower.link import documents
 
@@ -64,7 +63,7 @@ class Notifier:
 
 async def _run(command: str, document: bytes) -> str:
     """Returns what went wrong, if anything did. The command's standard error goes to the daemon's log."""
-    withheld = (shared_url.VARIABLE, SSH_AGENT_VARIABLE)
+    withheld = (SHARED_URL_VARIABLE, SSH_AGENT_VARIABLE)
     environment = {name: value for name, value in os.environ.items() if name not in withheld}
     process = await asyncio.create_subprocess_shell(
         command, stdin=PIPE, stdout=DEVNULL, cwd=os.environ["HOME"], env=environment, start_new_session=True

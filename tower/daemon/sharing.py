@@ -11,6 +11,7 @@ from tower.core.alerts.kinds import Alert
 from tower.core.errors import TowerError
 from tower.core.orders.change import OrderChange
 from tower.daemon.orders import OrderService
+from tower.daemon.spawn import SHARED_URL_VARIABLE
 from tower.host.changes import SharesSet
 from tower.host.monitor import Monitor
 from tower.paths import Paths
@@ -29,7 +30,7 @@ class SharingService:
         self._monitor = monitor
         self._orders = orders
         self._file = Paths(environ).shared_memory
-        self._from_environment = environ.get(shared_url.VARIABLE, "")
+        self._from_environment = environ.get(SHARED_URL_VARIABLE, "")
         self._url = ""
         self._member: Member | None = None
         self._task: asyncio.Task[None] | None = None
@@ -55,7 +56,7 @@ class SharingService:
             return shared_url.checked_url(self._from_environment) or self._monitor.config.shared_url
         except TowerError as error:
             self._from_environment = ""
-            self._monitor.troubles.report(shared_url.VARIABLE, f"{shared_url.VARIABLE} is ignored, since it {error}")
+            self._monitor.troubles.report(SHARED_URL_VARIABLE, f"{SHARED_URL_VARIABLE} is ignored, since it {error}")
             return self._monitor.config.shared_url
 
     async def _join(self, url: str) -> None:
@@ -91,7 +92,7 @@ class SharingService:
         if self._member is None:
             raise TowerError(
                 "a shared order needs a server: set `url` under [shared] in the config, or restart the daemon with "
-                f"{shared_url.VARIABLE} set"
+                f"{SHARED_URL_VARIABLE} set"
             )
 
     async def publish(self, change: OrderChange) -> str:

@@ -11,9 +11,11 @@ from tower.daemon import log_file
 from tower.paths import Paths
 from tower.runtimes.common.variables import PATH_VARIABLES
 
+SHARED_URL_VARIABLE = "TOWER_SHARED_URL"
+"""This names the shared server, and wins over the config."""
 SSH_AGENT_VARIABLE = "SSH_AUTH_SOCK"
 """The daemon needs the SSH agent to watch the remote hosts."""
-_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", "TOWER_SHARED_URL", SSH_AGENT_VARIABLE)
+_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", SHARED_URL_VARIABLE, SSH_AGENT_VARIABLE)
 _spawned_ahead: dict[str, "subprocess.Popen[bytes]"] = {}
 """These are the daemons that `spawn_ahead` started and `spawn` has not yet returned, by the path of their socket."""
 

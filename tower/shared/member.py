@@ -58,7 +58,6 @@ class Member:
         self._saved_at = 0.0
         self._exchanged = asyncio.Condition()
         self.trouble = ""
-        self.exchanges = 0
         self._grant()
 
     async def run(self) -> None:
@@ -125,7 +124,6 @@ class Member:
         self._has_news = False
         sent = self._records.edits()
         reply = await server.exchange(report)
-        self.exchanges += 1
         self._shares.take(reply, report.day, time.monotonic())
         self._grant()
         if reply.records is not None:

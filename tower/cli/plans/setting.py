@@ -8,10 +8,10 @@ from tower import config
 from tower.archive import Archive
 from tower.archive.plan_report import PlanReport
 from tower.cli.common import connections, invocation
-from tower.config import shared_url
 from tower.core.errors import TowerError
 from tower.core.orders.types import Pause, Waves
 from tower.core.text import line
+from tower.daemon.spawn import SHARED_URL_VARIABLE
 from tower.link import messages as msg
 from tower.paths import Paths
 from tower.plans import file
@@ -107,7 +107,7 @@ def ensure_orders_apply(setting: RunSetting, jobs: list[Job]) -> list[str]:
         notes.append(f"Tower cannot pause or limit {runtime.title} {remedy}.")
     settings = connections.settings()
     # Only the daemon can learn which shared orders stand.
-    shares_limits = settings.shared_url or os.environ.get(shared_url.VARIABLE)
+    shares_limits = settings.shared_url or os.environ.get(SHARED_URL_VARIABLE)
     if orders or shares_limits or setting.plan.budget or settings.notify.commands:
         try:
             _, is_new = connections.run(local.start())
