@@ -24,6 +24,7 @@ from tower.ui.keys import textual_keymap
 from tower.ui.preferences import Preferences
 from tower.ui.theme import filters
 from tower.ui.theme.switcher import ThemeSwitcher
+from tower.ui.type_ahead import TypeAhead, Typed
 
 _WARNING_DURATION_S = 10
 
@@ -49,6 +50,7 @@ class TowerApp(App[str]):
             self._terminal_filters.append(filters.Colorless())
         self.key_pressed: Signal[None] = Signal(self, "key_pressed")
         """This is published for each key, before the key has any effect."""
+        self.type_ahead = TypeAhead(self)
         self.set_class(preferences.colorless, "colorless", update=False)
         self.theme_switcher = ThemeSwitcher(self, preferences, self.warn)
 
@@ -59,8 +61,10 @@ class TowerApp(App[str]):
         return [*super().get_line_filters(), *self._terminal_filters]
 
     async def on_event(self, event: events.Event) -> None:
-        # A key that runs a priority binding never reaches a screen's handlers.
-        if isinstance(event, events.Key) and not event.is_forwarded:
+        if isinstance(event, Typed) and not event.is_forwarded:
+            if not self.type_ahead.admit(event):
+                return
+            # A key that runs a priority binding never reaches a screen's handlers.
             self.key_pressed.publish(None)
         await super().on_event(event)
 

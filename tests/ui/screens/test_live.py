@@ -192,3 +192,17 @@ async def test_older_swarms_are_a_key_away():
         await shows(pilot, "show 1 older swarm")
         await pilot.press("a")
         assert "done" in await shows(pilot, "ancient", "codex")
+
+
+@pytest.mark.parametrize("key", ["?", "$"])
+async def test_the_tree_follows_a_terminal_that_was_resized_while_it_was_covered(key):
+    async def picture(first_size):
+        async with busy().app().run_test(size=first_size) as pilot:
+            await select(pilot, "cart")
+            await pilot.press(key)
+            await pilot.resize_terminal(170, 30)
+            await pilot.press("escape")
+            await shows(pilot, "reindex", "asking", "│")
+            return pilot.app.screen._tree.size, pilot.app.screen._tree._width
+
+    assert await picture((80, 24)) == await picture((170, 30))

@@ -1,11 +1,12 @@
 """The inbox puts the threads' prompts to the operator, one after the other."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events
+from textual import events, getters
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.widget import Widget
@@ -19,6 +20,7 @@ from tower.core.text import line
 from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import cells
+from tower.ui.app import TowerApp
 from tower.ui.cells import KeyHint
 from tower.ui.dialogs import inbox_text
 from tower.ui.dialogs.base import Dialog, Options
@@ -28,6 +30,7 @@ from tower.ui.tree.widget import ThreadTree
 _PAUSE_AFTER_ANSWER_S = 0.3
 """The next prompt comes up after this time, so that a key that was pressed twice cannot answer it unseen."""
 _ANSWERED_ELSEWHERE = "This was answered elsewhere, or has been withdrawn."
+_TYPED_UNSEEN = "That key was typed before this came up, so nothing is answered yet."
 
 
 def asking(tree: ThreadTree) -> list[Alert]:
@@ -39,6 +42,8 @@ class Inbox(Dialog[str]):
 
     A prompt is never replaced unless the operator has pressed a key, so a key cannot land on one that was not read.
     """
+
+    app = getters.app(TowerApp)
 
     # A priority binding runs before the next key is routed, so that the letters of a reason cannot act as keys.
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -66,6 +71,7 @@ class Inbox(Dialog[str]):
         self._is_open = False
         """The entry on the screen still waits for an answer."""
         self._is_busy = True
+        self._shown_at = 0.0
         self._answers: list[str] = []
         self._ticked: set[int] = set()
         self._text = Static()
@@ -165,6 +171,7 @@ class Inbox(Dialog[str]):
         self._is_open = True
         self._is_busy = False
         self._answers = []
+        self._shown_at = time.monotonic()
         self._draw_title()
         self._draw_part()
 
@@ -247,6 +254,9 @@ class Inbox(Dialog[str]):
             self._is_typing = self.focused is self._input
             self._draw_hints()
 
+    def is_ready_for(self, key: str) -> bool:
+        return not self._is_busy or key in ("escape", "q")
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return not self._is_typing or action in ("close", "switch", "page")
 
@@ -324,6 +334,9 @@ class Inbox(Dialog[str]):
 
     def _answer(self, choice: str, reason: str = "") -> None:
         assert self._entry
+        if self.app.type_ahead.was_typed_before(self._shown_at):
+            self._say(Text(_TYPED_UNSEEN, fg("warning")))
+            return
         question = self._entry.question
         self._answers.append(choice)
         if len(self._answers) < len(question.prompts):

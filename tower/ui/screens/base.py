@@ -30,6 +30,7 @@ _MESSAGE_DURATION_S = 8.0
 _MAX_MESSAGE_LINES = 3
 _IDLE_AFTER_S = 3
 _IDLE_REDRAW_INTERVAL_S = 5
+_ACTIONS_WITHOUT_DATA = {action.name for action in (keymap.FILTER, keymap.BACK, keymap.HELP, keymap.QUIT)}
 
 
 class BaseScreen(Screen[None]):
@@ -129,6 +130,10 @@ class BaseScreen(Screen[None]):
     def on_resize(self) -> None:
         self._redraw()
 
+    def on_screen_resume(self) -> None:
+        # The terminal may have been resized while another screen covered this one.
+        self._redraw()
+
     def on_scroller_moved(self) -> None:
         self._redraw()
 
@@ -154,6 +159,17 @@ class BaseScreen(Screen[None]):
         self._redraw()
 
     # Keys
+
+    @property
+    def _is_loading(self) -> bool:
+        """Says whether the lines on which the keys act are still to come."""
+        return False
+
+    def is_ready_for(self, key: str) -> bool:
+        if not self._is_loading or self._prompt.mode is not None:
+            return True
+        active = self.active_bindings.get(key)
+        return active is None or active.binding.action in _ACTIONS_WITHOUT_DATA
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Textual asks this before it runs an action of the screen, whether a key or the palette calls for it."""

@@ -159,7 +159,8 @@ class Controls:
         if branch is None:
             raise TowerError(_NO_SELECTION)
         request = msg.Examine(branch.row.id, alone=branch.states.total() > _MAX_REVIEWED_THREADS)
-        review = (await self._source.ask(request, msg.Reviewed)).review
+        with self._screen.app.type_ahead.opening():
+            review = (await self._source.ask(request, msg.Reviewed)).review
         screen = LiveReviewScreen(cells.breadcrumb(branch), review, request, self._source, time.time)
         await self._screen.app.push_screen(screen)
 

@@ -39,7 +39,9 @@ class Exchange:
 
     async def confirm_and_perform(self, action: msg.Action, targets: Sequence[str], file: str = "") -> None:
         """Shows what the action would do to each target, and performs it only on a yes."""
-        previews = [await self._source.ask(msg.Preview(action, target, file=file), msg.TextReply) for target in targets]
+        questions = [msg.Preview(action, target, file=file) for target in targets]
+        with self._screen.app.type_ahead.opening():
+            previews = [await self._source.ask(question, msg.TextReply) for question in questions]
         preview_lines = [line for preview in previews for line in preview.lines]
         diff = "".join(preview.diff for preview in previews)
         choices = [("y", action), ("r", "kill with a reason")] if action == "kill" else [("y", action)]

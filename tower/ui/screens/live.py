@@ -369,7 +369,8 @@ class LiveScreen(TreeScreen):
 
     async def _open_replay(self, root: Row, thread: str) -> None:
         try:
-            timeline = await self._past.timeline(root.id)
+            with self.app.type_ahead.opening():
+                timeline = await self._past.timeline(root.id)
             replay = ReplayScreen(
                 timeline,
                 self._clock,

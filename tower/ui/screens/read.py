@@ -114,6 +114,10 @@ class ReadScreen(BaseScreen):
 
     # Other keys
 
+    @property
+    def _is_loading(self) -> bool:
+        return self._transcript.is_opening or self._transcript.is_seeking
+
     def action_top(self) -> None:
         self._transcript.go_to_start()
 

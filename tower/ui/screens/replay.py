@@ -225,7 +225,8 @@ class ReplayScreen(TreeScreen):
         try:
             if branch is None or self._examine is None:
                 raise TowerError("select a thread first" if self._examine else "an export holds no copies of files")
-            review = (await self._examine(msg.ExaminePast(branch.row.id, self._moment))).review
+            with self.app.type_ahead.opening():
+                review = (await self._examine(msg.ExaminePast(branch.row.id, self._moment))).review
         except TowerError as error:
             self.show_message(str(error), "danger")
         else:

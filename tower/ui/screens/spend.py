@@ -137,6 +137,10 @@ class SpendScreen(BaseScreen):
 
     # Keys
 
+    @property
+    def _is_loading(self) -> bool:
+        return not self._expenses and self._progress is not None
+
     def action_sort(self) -> None:
         names = list(UNITS)
         self._unit = names[(names.index(self._unit) + 1) % len(names)]

@@ -192,6 +192,13 @@ class SwarmListScreen(BaseScreen):
 
     # Keys
 
+    @property
+    def _is_loading(self) -> bool:
+        """A search that reports progress is building the index. That takes too long for the listed swarms to wait."""
+        if not self._list.swarms:
+            return self._is_searching or self._listed.progress is not None
+        return self._is_searching and self._found.progress is None
+
     def action_next_match(self) -> None:
         self._step_through_hits(1)
 
@@ -215,7 +222,8 @@ class SwarmListScreen(BaseScreen):
 
     async def _open_replay(self, swarm: Summary, hit: Hit | None) -> None:
         try:
-            timeline = await self._past.timeline(swarm.id)
+            with self.app.type_ahead.opening():
+                timeline = await self._past.timeline(swarm.id)
         except TowerError as error:
             self.show_message(str(error), "danger")
             return

@@ -63,6 +63,8 @@ class TranscriptView(Scroller):
         self._announced = "", ""
         self._failure = ""
         self._is_searching = False
+        self.is_seeking = False
+        """The cursor is on its way to a place that may have to be fetched first."""
         self._poll_interval_s = _MIN_POLL_INTERVAL_S
         self._all_folded: bool | None = None
         """This is None while each kind of item is folded or not as it is at first."""
@@ -127,10 +129,11 @@ class TranscriptView(Scroller):
 
     # Fetching
 
-    def _fetch(self, first_step: Callable[[Feed], Awaitable[None]]) -> None:
+    def _fetch(self, first_step: Callable[[Feed], Awaitable[None]], is_seek: bool = False) -> None:
         """Gives up whatever is being fetched, takes this step, and then keeps the window filled."""
         if self._fetching:
             self._fetching.cancel()
+        self.is_seeking = is_seek and self.feed is not None
         if self.feed:
             self._fetching = asyncio.create_task(self._keep_filled(self.feed, first_step))
 
@@ -152,6 +155,7 @@ class TranscriptView(Scroller):
                 self._failure = str(error)
             await self._draw_ahead(feed.items())
             self._take_items()
+            self.is_seeking = False
             step = await self._next_step(feed)
             feed.in_use = self._keys_near_window()
 
@@ -237,7 +241,7 @@ class TranscriptView(Scroller):
             self._viewport.set_items(feed.items())
             self._viewport.go_to(Place(0, 0), 0)
 
-        self._fetch(step)
+        self._fetch(step, is_seek=True)
 
     def follow(self) -> None:
         async def step(feed: Feed) -> None:
@@ -248,7 +252,7 @@ class TranscriptView(Scroller):
         self._viewport.follows = True
         self._news.set()
         self._rearrange()
-        self._fetch(step)
+        self._fetch(step, is_seek=bool(self.feed and self.feed.has_later))
 
     def set_folded(self, is_folded: bool | None) -> None:
         """Folds or unfolds the item under the cursor. None changes it to the other."""
@@ -281,7 +285,7 @@ class TranscriptView(Scroller):
                 self._is_searching = False
             self.post_message(self.Changed(words))
 
-        self._fetch(step)
+        self._fetch(step, is_seek=True)
 
     async def _find(self, feed: Feed, forward: bool, is_new: bool) -> str:
         """Returns what the operator should be told."""
