@@ -1,6 +1,5 @@
-"""This module declares the global options and the commands that are neither an order nor part of a group."""
+"""This module declares the commands that are neither an order nor part of a group."""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,49 +7,17 @@ from typing import Annotated
 import typer
 
 from tower.cli.common import invocation
-from tower.cli.parser import examples, groups, order_commands
+from tower.cli.parser import examples, global_options, groups, order_commands
 from tower.cli.parser.options import Json, Target, Yes
 from tower.cli.parser.sections import SectionedGroup
 from tower.core.errors import TowerError
 
 app = typer.Typer(cls=SectionedGroup, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.callback(invoke_without_command=True)(global_options.apply)
 app.add_typer(order_commands.app)
 app.add_typer(groups.host_app, name="host")
 app.add_typer(groups.daemon_app, name="daemon")
 
-_FORWARDED_COMMANDS = (
-    "attach",
-    "detach",
-    "doctor",
-    "du",
-    "clean",
-    "restore",
-    "daemon",
-    "run",
-    "recover",
-    "status",
-    "config",
-)
-"""With --host, these commands run on that host as they were typed. The others send requests through the fleet."""
-_READ_ONLY_COMMANDS = (
-    "demo",
-    "ls",
-    "replay",
-    "export",
-    "report",
-    "orders",
-    "du",
-    "review",
-    "doctor",
-    "status",
-    "metrics",
-    "events",
-    "log",
-    "wait",
-    "search",
-    "spend",
-)
-"""--read-only refuses every command that is not listed here."""
 _SWARM_HELP = "The id of any thread in the swarm, or a unique start or end of it. Or a file from `tower export`."
 PlanFolder = Annotated[
     Path | None, typer.Option("--in", metavar="FOLDER", help="The folder of the plan's runs. By default, this one.")
@@ -78,60 +45,6 @@ class Grouping(StrEnum):
     model = "model"
     runtime = "runtime"
     host = "host"
-
-
-@app.callback(invoke_without_command=True)
-def screen(
-    context: typer.Context,
-    hosts: Annotated[
-        list[str] | None,
-        typer.Option("--host", metavar="HOST", help="Reach this host by SSH. It can be repeated."),
-    ] = None,
-    seen_as: Annotated[str | None, typer.Option("--as", hidden=True)] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Watch only, with every control disabled.")] = False,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """Watch and control coding agents and their sub-agents. With no command, tower opens the live screen."""
-    invocation.seen_as = seen_as
-    invocation.read_only = read_only
-    if read_only and context.invoked_subcommand not in (None, *_READ_ONLY_COMMANDS):
-        raise typer.BadParameter(f"{context.invoked_subcommand} can change things, so --read-only does not allow it")
-    if hosts:
-        _select_hosts(hosts, context.invoked_subcommand)
-    if version:
-        from importlib.metadata import version as installed
-
-        print(f"tower {installed('swarm-tower')}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        from tower.cli import screen
-
-        screen.live()
-
-
-def _select_hosts(hosts: list[str], command: str | None) -> None:
-    """Notes the hosts of --host. A forwarded command runs on the remote ones now, and here only if `local` is named."""
-    from tower.core.view.hosts import LOCAL, checked
-
-    try:
-        invocation.hosts = list(dict.fromkeys(map(checked, hosts)))
-    except TowerError as error:
-        raise typer.BadParameter(str(error)) from None
-    is_forwarded = command in _FORWARDED_COMMANDS or (command == "report" and any(map(_is_plan, sys.argv)))
-    if is_forwarded and invocation.hosts != [LOCAL]:
-        from tower.cli import host
-
-        status = host.forward(_without_global_options(sys.argv[1:]))
-        if status or LOCAL not in hosts:
-            raise typer.Exit(status)
-        invocation.hosts = [LOCAL]
-
-
-def _without_global_options(words: list[str]) -> list[str]:
-    while words[0].startswith("--"):
-        takes_value = words[0] == "--host"
-        words = words[2:] if takes_value else words[1:]
-    return words
 
 
 @app.command(hidden=True)
@@ -279,7 +192,7 @@ def report(
     """Print a report on a swarm or a plan. It shows where the tokens and time went, and what became of each task."""
     if json and markdown:
         raise typer.BadParameter("choose --json or --markdown")
-    if not _is_plan(swarm):
+    if not global_options.is_plan(swarm):
         from tower.cli import report
 
         report.report(swarm, json, markdown)
@@ -289,10 +202,6 @@ def report(
 
     plan, folder = sending.receive(Path(swarm), folder) if sent else (Path(swarm), folder)
     plan_report.report(plan, folder, json, markdown)
-
-
-def _is_plan(name: str) -> bool:
-    return name.lower().endswith(".toml")
 
 
 @app.command()

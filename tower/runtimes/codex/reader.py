@@ -264,7 +264,7 @@ class RolloutReader:
                 return []
             texts = (text_at(part, "text", "encrypted_content") for part in parts)
             task = "".join(texts).partition("Payload:\n")[2]
-            return self._task("(encrypted by the provider)" if _CIPHERTEXT.fullmatch(task) else task)
+            return self._task(readable(task))
         return []
 
     def _end_call(self, payload: Payload) -> list[ev.Event]:
@@ -301,3 +301,8 @@ def _is_of_no_use(record: dict[str, Any]) -> bool:
         return "record_type" in record or {"id", "timestamp"} <= record.keys()
     event = text_at(record.get("payload"), "type") if record["type"] == "event_msg" else ""
     return text_at(record, "type") in _IGNORED_TYPES or (event != "" and event not in _USED_EVENTS)
+
+
+def readable(payload: str) -> str:
+    """Returns the text of a message between agents, or a note if the provider has encrypted it."""
+    return "(encrypted by the provider)" if _CIPHERTEXT.fullmatch(payload) else payload

@@ -7,7 +7,7 @@ from typing import Any
 from tower.core.transcript import Entry, Kind
 from tower.runtimes.base import BrokenRecord, Log
 from tower.runtimes.codex import tools
-from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES
+from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES, readable
 from tower.runtimes.codex.records import ANY, RECORD, Change, Item, Payload, Record
 from tower.runtimes.codex.rollouts import creation_time
 from tower.runtimes.common import shell
@@ -22,7 +22,6 @@ _OUTPUT_HEADER = re.compile(
 )
 _EXIT_CODE = re.compile(r"(?:exited with code|Exit code:) (-?\d{1,9})")
 _QUOTED_PATCH = re.compile(r'"\*\*\* Begin Patch(?:[^"\\]|\\.)*+"')
-_CIPHERTEXT = re.compile(r"[\w+/=-]{60,}", re.ASCII)
 _MAX_RECENT_CALLS = 32
 _MAX_COPY_S = 60.0
 """A fork has written the history that it copies within this long after its first line."""
@@ -144,8 +143,7 @@ class CodexTranscriber:
         parts = content if isinstance(content, list) else []
         text = "".join(text_at(part, "text", "encrypted_content") for part in parts)
         header, _, body = text.partition("Payload:\n")
-        if _CIPHERTEXT.fullmatch(body):
-            body = "(encrypted by the provider)"
+        body = readable(body)
         if "NEW_TASK" in header:
             return self._once("prompt", body, "message")
         sender = header.partition("Sender: ")[2].partition("\n")[0]

@@ -16,7 +16,7 @@ from tower.runtimes.common.numbers import as_count
 from tower.runtimes.common.records import decode
 from tower.runtimes.opencode import connection as db
 from tower.runtimes.opencode.events import SessionEvents
-from tower.runtimes.opencode.records import MESSAGE, PART, Message, Part
+from tower.runtimes.opencode.records import MESSAGE, PART, USER_ROLE, Message, Part
 from tower.runtimes.opencode.spend import SessionTotal, SpendReconciler
 
 T = TypeVar("T")
@@ -24,7 +24,6 @@ T = TypeVar("T")
 _MAX_VALUE_BYTES = 32 << 20
 _HEAD_BYTES = 512
 _ROWS_PER_STEP = 200
-_USER_ROLE = re.compile(rb'"role"\s*:\s*"user"')
 _IGNORED_PARTS = ("agent", "file", "patch", "reasoning", "retry", "snapshot", "step-start", "subtask")
 _IGNORED_PART_HEAD = re.compile(rb'\{\s*"type"\s*:\s*"(?:%s)"' % "|".join(_IGNORED_PARTS).encode())
 _IGNORED_MESSAGES = (
@@ -246,7 +245,7 @@ class SessionRowReader:
 
 def _user_message(head: bytes) -> Message | None:
     """Recognizes a user's message by its head. Nothing in one is needed, and its diffs of the worktree can be huge."""
-    return Message("user") if _USER_ROLE.search(head) else None
+    return Message("user") if USER_ROLE.search(head) else None
 
 
 def _ignored_part(head: bytes) -> Part | None:

@@ -1,5 +1,6 @@
 """This module describes the JSON in the rows of both versions. Fields that tower does not use are never decoded."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -108,3 +109,5 @@ class Message(Struct):
 
 MESSAGE = msgspec.json.Decoder(Message)
 PART = msgspec.json.Decoder(Part)
+USER_ROLE = re.compile(rb'"role"\s*:\s*"user"')
+"""This finds a user's message by the start of a row that is too large to decode."""

@@ -1,6 +1,5 @@
 """This module reads one session's rows as a transcript, in the tables of either version."""
 
-import re
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -15,10 +14,10 @@ from tower.runtimes.common.transcript import PAGE_BYTES, entries
 from tower.runtimes.common.transcript.long_lines import LONG_LINE_BYTES, LineShortener
 from tower.runtimes.opencode import connection as db
 from tower.runtimes.opencode import tools
+from tower.runtimes.opencode.records import USER_ROLE
 
 _LOCK_TIMEOUT_S = 2.0
 _HEAD_BYTES = 512
-_USER_ROLE = re.compile(rb'"role"\s*:\s*"user"')
 _SLOTS_PER_MESSAGE = 10_000
 """Each part has two fixed indexes in this range, so that an entry keeps its key when a later one appears."""
 
@@ -180,7 +179,7 @@ def _load(connection: sqlite3.Connection, table: str, row: int) -> tuple[dict[st
     with connection.blobopen(table, "data", row, readonly=True) as blob:
         head = blob.read(_HEAD_BYTES)
         # In version 1 a user's message has its text in parts, and its own diffs of the worktree can be huge.
-        if table == "message" and _USER_ROLE.search(head):
+        if table == "message" and USER_ROLE.search(head):
             return {"role": "user"}, len(head)
         shortener = LineShortener(head)
         while piece := blob.read(LONG_LINE_BYTES):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -24,7 +24,7 @@ from tower.core.transcript import Entry
 from tower.core.view import recorded_transcript
 from tower.core.view.hosts import bare
 from tower.core.view.totals import Branch
-from tower.core.view.types import Detail, Overview, Row
+from tower.core.view.types import Detail, Row
 from tower.link import messages as msg
 from tower.link.client import Past, Source
 from tower.ui.cells import KeyHint
@@ -36,6 +36,7 @@ from tower.ui.keys import bind
 from tower.ui.panes import alert_bar, empty, hosts
 from tower.ui.screens import footer, key_guides, order_forms
 from tower.ui.screens.controls import Controls
+from tower.ui.screens.detail_follower import DetailFollower
 from tower.ui.screens.live_read import LiveReadScreen
 from tower.ui.screens.read import ReadScreen, ThreadFacts
 from tower.ui.screens.replay import ReplayScreen
@@ -47,19 +48,7 @@ from tower.ui.today import TodayTotal
 from tower.ui.transcript.feed import Subject
 
 _RECONNECT_INTERVAL_S = 0.5
-_MIN_DETAIL_INTERVAL_S = 0.4
-_MAX_DETAIL_INTERVAL_S = 3.0
-_DETAIL_INTERVAL_FACTOR = 20
-"""Within those bounds, the next fetch of a thread's detail waits this many times as long as the last one took."""
 _ORDER_PLACEHOLDER = "throttle provider:openai 8, waves all 4, pause . (the selection)"
-
-
-class _DetailFetch(NamedTuple):
-    """A _DetailFetch is a request for a thread's detail, with the row and the overview that it was made for."""
-
-    row: Row
-    overview: Overview
-    task: asyncio.Task[None]
 
 
 class LiveScreen(TreeScreen):
@@ -77,14 +66,13 @@ class LiveScreen(TreeScreen):
         self._past = past
         self._is_simulated = simulated
         self._controls = Controls(self, self._tree, source)
+        self._details = DetailFollower(self._tree, source, self._redraw)
         self._today_total = TodayTotal(past, clock, self._redraw)
         self._new_alerts = NewAlertFilter(clock())
         self._shows_older = False
         self._is_disconnected = False
         self._alert_index: int | None = None
         """This is the alert that the operator last jumped to."""
-        self._detail: Detail | None = None
-        self._detail_fetch: _DetailFetch | None = None
 
     # Drawing
 
@@ -123,13 +111,11 @@ class LiveScreen(TreeScreen):
 
     def _selected_detail(self) -> Detail | None:
         branch = self._tree.branch
-        if branch and self._detail and self._detail.thread == branch.row.id:
-            return self._detail
-        return None
+        return self._details.of(branch.row.id) if branch else None
 
     def _subject(self, branch: Branch) -> Subject:
         row = branch.row
-        detail = self._detail if self._detail and self._detail.thread == row.id else None
+        detail = self._details.of(row.id)
 
         def known() -> list[Entry]:
             return recorded_transcript.from_detail(row, detail) if detail else []
@@ -161,8 +147,7 @@ class LiveScreen(TreeScreen):
         return tokens, [link.is_up for link in overview.hosts]
 
     def on_unmount(self) -> None:
-        if self._detail_fetch:
-            self._detail_fetch.task.cancel()
+        self._details.stop()
 
     def _subscribe(self) -> None:
         self.run_worker(self._receive_views(), group="views", exclusive=True)
@@ -182,29 +167,7 @@ class LiveScreen(TreeScreen):
             await asyncio.sleep(_RECONNECT_INTERVAL_S)
 
     def on_scroller_moved(self) -> None:
-        """Fetches the selected thread's detail if the selection or its row has changed."""
-        if self._tree.branch is None:
-            return
-        row = self._tree.branch.row
-        if last := self._detail_fetch:
-            if (row, self._overview) == (last.row, last.overview):
-                return
-            if last.row.id == row.id and not last.task.done():
-                return
-            # The cursor may have left a thread whose host is slow to answer.
-            last.task.cancel()
-        self._detail_fetch = _DetailFetch(row, self._overview, asyncio.create_task(self._fetch_detail(row.id)))
-
-    async def _fetch_detail(self, thread: str) -> None:
-        began = time.monotonic()
-        with suppress(TowerError):
-            self._detail = (await self._source.ask(msg.Describe(thread), msg.Described)).detail
-        self._redraw()
-        # A busy row changes with every view, and the parent of thousands is costly for the daemon to describe.
-        interval = _DETAIL_INTERVAL_FACTOR * (time.monotonic() - began)
-        await asyncio.sleep(min(max(_MIN_DETAIL_INTERVAL_S, interval), _MAX_DETAIL_INTERVAL_S))
-        # The row may have changed in the meantime.
-        self._tree.post_message(self._tree.Moved())
+        self._details.update()
 
     # Orders that take some typing
 
