@@ -52,3 +52,9 @@ async def settles(pilot):
         while screen._tree.branch and screen._selected_detail() is None:
             await pilot.pause()
     await pilot.pause()
+
+
+async def until(pilot, condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await pilot.pause()

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.scene import busy, night
-from tests.support.screen import select, shows, type_ahead
+from tests.support.screen import select, shows, type_ahead, until
 from tower.core.errors import TowerError
 from tower.link import messages as msg
 from tower.ui import type_ahead as queue
@@ -35,7 +35,7 @@ async def test_the_letters_of_a_kills_reason_are_no_controls_and_the_key_after_i
         await shows(pilot, "all swarms")
         type_ahead(pilot, "slash", *"search", "enter", "x", "r", *"stop", "enter", "O")
         await shows(pilot, "Standing orders")
-        await pilot.app.workers.wait_for_complete([each for each in pilot.app.workers if each.group == "default"])
+        await until(pilot, lambda: scene.performed)
         assert scene.performed == [msg.Perform("kill", "search", reason="stop")]
         assert orders(scene) == before
 
