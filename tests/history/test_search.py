@@ -257,7 +257,8 @@ def test_the_command_prints_hits_by_swarm_and_takes_any_text(home):
     Rollout(home.path, "t", MORNING).start().event("user_message", message="Never push --force \x1b[2Jhere").finish()
     hit = {"host": "local", "thread": "t", "swarm": "t", "at": "2026-03-01T09:00:04+00:00", "kind": "prompt"}
     expected = {"version": 1, "hits": [hit | {"excerpt": "Never push --force here"}], "more": 0}
-    for words in (["search", "PUSH"], ["--read-only", "search", "push", "--force", "--limit", "5"]):
+    with_dashes = ["search", "push", "--force", "--limit", "5"]
+    for words in (["search", "PUSH"], with_dashes, ["--read-only", *with_dashes]):
         assert json.loads(home.tower(*words, "--json").stdout) == expected
     lines = home.tower("search", "never").stdout.splitlines()
     assert (lines[0], lines[1][-31:], lines[3]) == ("t  shop", "prompt  Never push --force here", "1 hit in 1 swarm.")

@@ -61,11 +61,11 @@ def _run(words: list[str]) -> None:
 
             spend.show(options.get("--by", "day"), options.get("--since"), options.get("--until"), "--json" in rest)
             _exit_at_once()
-        case ["search", *rest] if _are_plain_words(words := [word for word in rest if word != "--json"]):
+        case ["search", *rest] if _are_plain_words(sought := [word for word in rest if word != "--json"]):
             gc.disable()
             from tower.cli import search
 
-            search.show(words, None, as_json="--json" in rest)
+            search.show(sought, None, as_json="--json" in rest)
             _exit_at_once()
         case _:
             gc.set_threshold(_GC_THRESHOLD_OBJECTS)
