@@ -190,3 +190,8 @@ def test_du_adds_up_each_swarm_of_every_runtime_and_touches_nothing(home):
     )
     assert len(home.tower("du").stdout.splitlines()) > len(swarms)
     assert files() == before
+
+
+@pytest.mark.parametrize("text", ["model all OFF", "Throttle all Auto", "tools all Shared ASK", "budget all --usd Off"])
+def test_keywords_mean_the_same_in_any_case(text):
+    assert parse.parse(text) == parse.parse(text.lower())

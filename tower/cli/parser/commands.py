@@ -154,7 +154,7 @@ def search(
 
 @app.command()
 def spend(
-    by: Annotated[Grouping, typer.Option(help="What each row stands for.")] = Grouping.day,
+    by: Annotated[Grouping, typer.Option(case_sensitive=False, help="What each row stands for.")] = Grouping.day,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="Count from 2026-03-01, 2026-03-01T14:30, today or 7d.")
     ] = None,

@@ -10,7 +10,7 @@ from tower.core import units
 from tower.core.errors import TowerError
 from tower.core.orders.intent import Intent, Verb
 from tower.core.orders.measures import UNITS, Measure
-from tower.core.orders.syntax import MEASURE_OPTIONS, SYNTAX, new_order
+from tower.core.orders.syntax import KEYWORDS, MEASURE_OPTIONS, SYNTAX, new_order
 from tower.core.orders.targets import broad
 from tower.core.orders.types import Order
 from tower.core.text import line
@@ -50,16 +50,17 @@ def rule(text: str) -> Order:
 
 def intent(words: list[str], options: Mapping[str, str | None]) -> Intent:
     """`options` are keyed by their names without the dashes. One that is None was not given."""
-    if not words or words[0] not in SYNTAX:
+    if not words or words[0].lower() not in SYNTAX:
         raise TowerError(f"type one of {', '.join(SYNTAX)}, then a target, as in: throttle all 4")
-    verb = cast(Verb, words[0])
+    verb = cast(Verb, words[0].lower())
     syntax = SYNTAX[verb]
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - {"for", *syntax.options}:
         raise TowerError(f"{verb} has no option --{line(min(unknown), 40)}")
     found = None
     if len(words) > 1:
-        found = syntax.read(_with_options(verb, words[1], given), words[2:])
+        terms = [word.lower() if word.lower() in KEYWORDS else word for word in words[2:]]
+        found = syntax.read(_with_options(verb, words[1], given), terms)
     if found is None:
         raise TowerError(f"write it as: {syntax.usage}")
     return found
@@ -84,4 +85,4 @@ def _with_options(verb: Verb, target: str, given: Mapping[str, str]) -> Intent:
 
 
 def _cap(measure: Measure, text: str) -> float | None:
-    return None if text == "off" else UNITS[measure].parse(text)
+    return None if text.lower() == "off" else UNITS[measure].parse(text)

@@ -17,7 +17,10 @@ from tower.core.orders.types import Kind, Order, Source
 from tower.core.text import line
 
 MEASURE_OPTIONS: dict[str, Measure] = {measure.replace("_", "-"): measure for measure in UNITS}
+KEYWORDS = frozenset({"off", "auto", "next", "default", "warn", "protect", "ask", *get_args(ToolClass)})
+"""These words may be typed in any case. Otherwise `model all OFF` would name a model."""
 _MAX_DIGITS = 9
+_PERCENT = re.compile(r"100|[1-9][0-9]?")
 _MODEL_NAME = re.compile(r"\w[\w.:/@+~\[\]-]{0,150}")
 
 
@@ -63,10 +66,10 @@ def _read_tools(intent: Intent, words: list[str]) -> Intent | None:
 def _read_quota(intent: Intent, words: list[str]) -> Intent | None:
     if not intent.target.rpartition("/")[2].startswith("provider:"):
         return None
-    found = _read_number(intent, [word.removesuffix("%") for word in words if word != "%"])
-    if found and found.limit and found.limit > 100:
-        raise TowerError(f"{found.limit} is more than the whole quota: give a percent from 1 to 100")
-    return found
+    terms = [word.removesuffix("%") for word in words if word != "%"]
+    if len(terms) == 1 and terms != ["off"] and not _PERCENT.fullmatch(terms[0]):
+        raise TowerError(f"{line(terms[0], 40)!r} is not a part of the quota: give a whole percent from 1 to 100")
+    return _read_number(intent, terms)
 
 
 def _read_budget(intent: Intent, words: list[str]) -> Intent | None:
