@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from tower.runtimes.registry import RUNTIMES
+
 
 @pytest.fixture
 def doctor(home):
@@ -20,7 +22,11 @@ def program(home, name, script):
 
 def test_with_nothing_installed_it_says_where_it_looked(home, doctor):
     said = doctor()
-    assert (said.count("not found on PATH"), "opencode.db (not there)" in said, "limit" in said) == (4, True, False)
+    assert (said.count("not found on PATH"), "opencode.db (not there)" in said, "limit" in said) == (
+        len(RUNTIMES),
+        True,
+        False,
+    )
     assert home.processes() == []
 
 
@@ -115,4 +121,5 @@ def test_attach_and_doctor_lead_with_one_line_for_each_runtime(home):
         "Claude Code": "attached, but a setting is in the way: see below",
         "OpenCode": "not installed",
         "DeepSeek Harness": "watch only: run `tower attach dsh`",
+        "Copilot CLI": "not installed",
     }

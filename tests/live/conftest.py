@@ -39,6 +39,9 @@ def _repeats_a_ci_case(item, on_opencode_2):
     # OpenCode 1 is the slowest to start, and shares most of its plugin with version 2.
     if name == "OpenCode" and item.function in on_opencode_2:
         return True
+    # Each of Copilot's steps costs three hook processes, so CI has only the few tests in its own file.
+    if name == "Copilot":
+        return item.path.name != "test_copilot.py"
     # A variant such as CodexInServer is not in ALL. It is a runtime's own case, and so stays in the CI set.
     is_shared = item.get_closest_marker("shared_gate") is not None
     return is_shared and name in ALL and name not in (CI_HOOK_AGENT, CI_PLUGIN_AGENT)

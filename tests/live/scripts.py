@@ -7,7 +7,7 @@ import pytest
 from tests.live.model import Join, Shell, Spawn
 from tests.support.home import until
 
-ALL = ("Codex", "Claude", "OpenCode", "OpenCode2", "Dsh")
+ALL = ("Codex", "Claude", "OpenCode", "OpenCode2", "Dsh", "Copilot")
 with_and_without = pytest.mark.parametrize("ordered", [True, False], ids=["ordered", "control"])
 
 

@@ -51,6 +51,8 @@ class Ticket:
     call: str = ""
     refusable: bool = True
     """Where the runtime ignores a refusal, a killed thread is held instead."""
+    refusal_ends_thread: bool = True
+    """Where a refusal only fails this call and the thread goes back to its model, a killed thread is held instead."""
     deadline: float = inf
     """The gate lets the ticket go at this time, just before the runtime would fail the thread for waiting."""
     revives: str | None = None
@@ -74,6 +76,8 @@ class Ticket:
     """If the call runs a command, this is where."""
     parent_call: str = ""
     """This is the running call of the same thread that made this one. A call never waits for its parent's slot."""
+    follows_call: str = ""
+    """This call of the same thread was granted, but cannot start before this one is. So the two share a slot."""
     is_for_prompt: bool = False
     """Another tool's hook may still block the prompt. If it does not, the log will show the start of a turn."""
     may_outlast: bool = False
@@ -83,6 +87,10 @@ class Ticket:
     provider: str = ""
     model: str = ""
     """A program's request may name these two, since its thread may be calling other models at the same time."""
+
+    @property
+    def shares_slot_with(self) -> str:
+        return self.parent_call or self.follows_call
 
     @property
     def needs_slots(self) -> bool:

@@ -14,6 +14,7 @@ from tower.core.thread import Thread
 from tower.core.view.snapshot import Snapshot
 from tower.daemon.messages import MessageService
 from tower.daemon.prompts import HeldPrompts
+from tower.host import thread_logs
 from tower.host.changes import Answered, Observed
 from tower.host.monitor import Monitor
 from tower.link import messages as msg
@@ -116,11 +117,12 @@ class AnswerService:
         return await asyncio.to_thread(describe) if describe else None
 
     async def _last_words(self, thread: Thread) -> str:
-        followers = self._monitor.logs.log_set.followers_of([thread.id])
+        log_set = self._monitor.logs.log_set
+        followers = log_set.followers_of([thread.id, *thread_logs.owners_above(thread, self._monitor.tree, log_set)])
         logs = [follower for follower in followers if follower.runtime.has_transcript(follower.log, thread.id)]
         if newest := max(logs, key=lambda follower: follower.log.about.at, default=None):
             with suppress(OSError, Rewritten):
-                transcript = newest.runtime.transcript(newest.log, brief=True)
+                transcript = newest.runtime.transcript(newest.log, thread.id, brief=True)
                 return line(await asyncio.to_thread(last_words, transcript), _MAX_SAID_CHARS)
         return ""
 

@@ -9,13 +9,14 @@ from contextlib import suppress
 from tower.core.errors import TowerError
 from tower.daemon import log_file
 from tower.paths import Paths
-from tower.runtimes.common.variables import PATH_VARIABLES
 
 SHARED_URL_VARIABLE = "TOWER_SHARED_URL"
 """This names the shared server, and wins over the config."""
 SSH_AGENT_VARIABLE = "SSH_AUTH_SOCK"
 """The daemon needs the SSH agent to watch the remote hosts."""
 _KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", SHARED_URL_VARIABLE, SSH_AGENT_VARIABLE)
+_PLACE_SUFFIXES = ("_HOME", "_DIR", "_DB")
+"""Each variable that moves a runtime's files has such a name. With none set, a command need not load the runtimes."""
 _spawned_ahead: dict[str, "subprocess.Popen[bytes]"] = {}
 """These are the daemons that `spawn_ahead` started and `spawn` has not yet returned, by the path of their socket."""
 
@@ -27,7 +28,7 @@ def daemon_command(python: str) -> list[str]:
 def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
     """Keeps only the variables that locate files, the shared server or the SSH agent, and so no API key."""
     kept = {name: value for name, value in environ.items() if name in _KEPT_VARIABLES or name.startswith("XDG_")}
-    if any(name in environ for name in PATH_VARIABLES):
+    if any(name.endswith(_PLACE_SUFFIXES) for name in environ.keys() - kept.keys()):
         from tower.runtimes import registry
 
         for runtime in registry.load(environ).values():

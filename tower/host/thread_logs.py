@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from tower.core.orders import targets
+from tower.core.thread import Thread
 from tower.core.tree import Tree
 from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
@@ -13,13 +14,21 @@ def find(target: str, tree: Tree, log_set: LogSet) -> msg.LogsFound:
     name = target
     if name not in tree.threads:
         name = targets.resolve(target, [*tree.threads, *log_set.threads()]).name
-    lineage = [name]
     thread = tree.threads.get(name)
-    # An agent that calls hooks is new enough to write a log of its own, if it writes any.
-    if thread and thread.parent and (thread.is_planned or not (thread.is_stand_in or thread.hooked_at)):
-        lineage.append(thread.parent)
+    lineage = [name, *owners_above(thread, tree, log_set)] if thread else [name]
     logs = places(lineage, lambda owner: log_set.followers_of([owner]))
     return msg.LogsFound(name, logs, tree.messages.to(name))
+
+
+def owners_above(thread: Thread, tree: Tree, log_set: LogSet) -> list[str]:
+    """Returns the ancestor in whose logs a thread may have its lines, if there is one."""
+    if thread.parent is None or thread.is_stand_in:
+        return []
+    session = tree.session(thread).id
+    if any(follower.runtime.logs_whole_swarm for follower in log_set.followers_of([session])):
+        return [session]
+    # An agent that calls hooks is new enough to write a log of its own, if it writes any.
+    return [thread.parent] if thread.is_planned or not thread.hooked_at else []
 
 
 def places(lineage: Sequence[str], logs_of: Callable[[str], Iterable[Follower]]) -> list[msg.LogPlace]:

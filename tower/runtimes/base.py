@@ -343,6 +343,8 @@ class Runtime(ABC):
     """Folders of these names lie among its logs, and are not searched."""
     skims_briefly: ClassVar[bool] = False
     """Its skimmer leaves out reads, and the lines of writes. A log is read in full if a conflict may turn on those."""
+    logs_whole_swarm: ClassVar[bool] = False
+    """A session's one log holds every thread below it too."""
     copies_requests: ClassVar[bool] = False
     """One request can be in several logs with no mark, so its reader counts each request in a ledger."""
 
@@ -412,8 +414,8 @@ class Runtime(ABC):
         return set()
 
     def has_transcript(self, log: Log, thread: str) -> bool:
-        """Says whether a log may hold the thread's transcript. It is the thread's own log, or else its parent's."""
-        return log.about.thread == thread
+        """Says whether a log may hold the thread's transcript. It is the thread's own log, or else an ancestor's."""
+        return log.about.thread == thread or self.logs_whole_swarm
 
     def transcript(self, log: Log, thread: str | None = None, brief: bool = False) -> Transcript:
         """Opens the transcript of the log's thread, or of another `thread` that has no log but lines in this one.

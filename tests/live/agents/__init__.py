@@ -2,7 +2,19 @@
 
 from tests.live.agents.claude import Claude
 from tests.live.agents.codex import Codex, CodexAlone, CodexInServer, CodexV1
+from tests.live.agents.copilot import Copilot
 from tests.live.agents.dsh import Dsh
 from tests.live.agents.opencode import OhMyOpenAgent, OpenCode, OpenCode2
 
-__all__ = ["Claude", "Codex", "CodexAlone", "CodexInServer", "CodexV1", "Dsh", "OhMyOpenAgent", "OpenCode", "OpenCode2"]
+__all__ = [
+    "Claude",
+    "Codex",
+    "CodexAlone",
+    "CodexInServer",
+    "CodexV1",
+    "Copilot",
+    "Dsh",
+    "OhMyOpenAgent",
+    "OpenCode",
+    "OpenCode2",
+]

@@ -282,7 +282,8 @@ class Gate:
             self._grant(waiter, candidate)
             return
         denial = self.budgets.deny_child(candidate)
-        if refusal := self._refusal(candidate, denial):
+        refusal = self._refusal(candidate, denial)
+        if refusal and (ticket.refusal_ends_thread or not refusal.final):
             self._refuse(waiter, refusal)
             return
         wait = self._wait(candidate, denial)

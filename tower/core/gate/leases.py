@@ -124,7 +124,7 @@ class Leases:
         elif ticket.needs_slots:
             lease.model = now
         if ticket.tool_class:
-            lease.slots[ticket.call] = ToolSlot(ticket.tool_class, now, ticket.may_outlast, ticket.parent_call)
+            lease.slots[ticket.call] = ToolSlot(ticket.tool_class, now, ticket.may_outlast, ticket.shares_slot_with)
         for scope in locks:
             holders = self.locks.setdefault(scope, [])
             if ticket.thread not in holders:

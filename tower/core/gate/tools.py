@@ -66,7 +66,7 @@ class Tools:
         origin = self._tree.origin(thread)
         lease = self._leases.by_thread.get(thread.id)
         if lease and lease.slots:
-            return _Asker(origin, thread.id, candidate.ticket.parent_call)
+            return _Asker(origin, thread.id, candidate.ticket.shares_slot_with)
         return _Asker(origin, None, "")
 
     def _is_full(self, subject: tuple[ToolLimit, _Asker, bool]) -> Obstacle | None:
@@ -95,7 +95,7 @@ class Tools:
         is_asker = asker is not None and asker.slot_holder == name
         # A call passes its slot on to the call that is nested in it, and has none while the nested one waits.
         nested_in = [slot.parent_call for slot in lease.slots.values() if slot.tool_class == order.tool_class]
-        nested_in += [waiter.ticket.parent_call for waiter in held]
+        nested_in += [waiter.ticket.shares_slot_with for waiter in held]
         nested_in += lease.waits.values()
         if asker and is_asker:
             nested_in.append(asker.parent_call)

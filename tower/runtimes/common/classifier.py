@@ -86,7 +86,7 @@ class Classifier:
         if (commands := shell.commands(script)) is None:
             return "external" if _EXTERNAL_WORD.search(script) else "shared"
         written = (access.path for access in shell.accesses(script, "/") if access.kind != "read")
-        return max([*map(self._command, commands), of_files(written)], key=_CLASSES_NARROWEST_FIRST.index)
+        return max([*map(self.of_command, commands), of_files(written)], key=_CLASSES_NARROWEST_FIRST.index)
 
     def _by_pattern(self, words: Sequence[str | None]) -> ToolClass | None:
         for name, pattern in self._patterns:
@@ -95,7 +95,8 @@ class Classifier:
                     return name
         return None
 
-    def _command(self, words: list[str | None]) -> ToolClass:
+    def of_command(self, words: list[str | None]) -> ToolClass:
+        """Returns the class of one simple command, as `shell.commands` gives it."""
         if words == [">"]:
             return "write"
         return self._by_pattern(words) or _default_class(

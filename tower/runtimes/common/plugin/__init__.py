@@ -83,11 +83,15 @@ class PluginRuntime(Runtime):
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
         return hooks.translate(payload, self.describe, tree, now)
 
+    def plugin_pid(self, thread: Thread) -> int | None:
+        """Returns the process in which the plugin serves this thread."""
+        return thread.process.pid if thread.process else None
+
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
         by_pid: dict[int, list[Thread]] = {}
         for thread in threads:
-            if thread.direct and thread.in_turn and thread.process:
-                by_pid.setdefault(thread.process.pid, []).append(thread)
+            if thread.direct and thread.in_turn and (pid := self.plugin_pid(thread)):
+                by_pid.setdefault(pid, []).append(thread)
         replies = {pid: await self.plugins.command(pid, "pending") for pid in by_pid}
         events: list[ev.Event] = []
         for pid, pending in replies.items():
@@ -102,9 +106,9 @@ class PluginRuntime(Runtime):
         return await self._command(thread, "interrupt", thread=thread.id, reason=KILLED, advice=advice)
 
     async def tell(self, thread: Thread, text: str) -> Handover:
-        if thread.process is None:
+        if (pid := self.plugin_pid(thread)) is None:
             return "refused"
-        reply = await self.plugins.command(thread.process.pid, "tell", _TELL_TIMEOUT_S, thread=thread.id, text=text)
+        reply = await self.plugins.command(pid, "tell", _TELL_TIMEOUT_S, thread=thread.id, text=text)
         if reply is None:
             # A process that is only busy will still carry the command out.
             return "unknown"
@@ -116,19 +120,24 @@ class PluginRuntime(Runtime):
             thread.id: words for thread in threads if thread.process and self.plugins.is_outdated(thread.process.pid)
         }
 
-    async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
-        pid = parent.process.pid if parent.process else None
+    async def offered_models(self, parent: Thread) -> list[str] | None:
+        """Asks the plugin which models a child of this thread can be given."""
+        pid = self.plugin_pid(parent)
         reply = await self.plugins.command(pid, "models", _MODELS_TIMEOUT_S, thread=parent.id) if pid else None
-        if reply is None or reply.models is None:
+        return reply.models if reply else None
+
+    async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
+        offered = await self.offered_models(parent)
+        if offered is None:
             return ModelChoice("", f"this {self.title} does not list its models: restart it, to load tower's plugin")
         # Several providers may offer one model, and the parent's is the one that is known to work.
-        offered = sorted(reply.models, key=lambda model: model.partition("/")[0] != parent.provider)
+        offered = sorted(offered, key=lambda model: model.partition("/")[0] != parent.provider)
         return models.choose(wanted, offered, self.title)
 
     async def show(self, session: Thread, notice: PaneNotice) -> None:
-        if notice.hold and session.process and session.client is not None:
+        if notice.hold and session.client is not None and (pid := self.plugin_pid(session)):
             shown = {"thread": session.id, "text": notice.hold, "seconds": PANE_NOTICE_LIFE_S}
-            await self.plugins.command(session.process.pid, "show", _SHOW_TIMEOUT_S, **shown)
+            await self.plugins.command(pid, "show", _SHOW_TIMEOUT_S, **shown)
 
     async def answer(self, thread: Thread, ref: str, answer: OperatorAnswer) -> bool:
         prompts = thread.question.prompts if thread.question else ()
@@ -136,9 +145,9 @@ class PluginRuntime(Runtime):
 
     async def _command(self, thread: Thread, /, command: str, **fields: object) -> bool:
         """Sends a command to the thread's process, and says whether it was carried out."""
-        if thread.process is None:
+        if (pid := self.plugin_pid(thread)) is None:
             return False
-        reply = await self.plugins.command(thread.process.pid, command, _ACTION_TIMEOUT_S, **fields)
+        reply = await self.plugins.command(pid, command, _ACTION_TIMEOUT_S, **fields)
         return reply is not None and reply.done
 
 
