@@ -1,7 +1,8 @@
 """An effect is what a host's model asks its caller to do after a change. The model itself does no I/O."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from tower.core.events import Event
 from tower.core.statements import Statement
@@ -17,23 +18,20 @@ unknown   nothing was heard of it, as after an abort
 """
 
 
-@dataclass(frozen=True, slots=True)
-class RecordEvent:
+class RecordEvent(Struct, frozen=True):
     """A RecordEvent asks for an event that no log holds to be added to the recording of a session."""
 
     session: str
     event: Event
 
 
-@dataclass(frozen=True, slots=True)
-class ReadStarted:
+class ReadStarted(Struct, frozen=True):
     """A ReadStarted asks for a look at a file that a thread is about to read. The thread does not wait for it."""
 
     path: str
 
 
-@dataclass(frozen=True, slots=True)
-class WriteStarted:
+class WriteStarted(Struct, frozen=True):
     """A WriteStarted asks for a copy of a file before the thread is let go to write it."""
 
     thread: str
@@ -41,8 +39,7 @@ class WriteStarted:
     statement: Statement = field(default_factory=Statement)
 
 
-@dataclass(frozen=True, slots=True)
-class WriteEnded:
+class WriteEnded(Struct, frozen=True):
     """A WriteEnded asks for a copy of a file now that the thread has written it."""
 
     thread: str
@@ -56,8 +53,7 @@ class WriteEnded:
     outcome: CallOutcome = "ended"
 
 
-@dataclass(frozen=True, slots=True)
-class CommandStarted:
+class CommandStarted(Struct, frozen=True):
     """A CommandStarted says that a thread was let go to run a command that may write files which it does not name."""
 
     thread: str
@@ -66,8 +62,7 @@ class CommandStarted:
     folder: str
 
 
-@dataclass(frozen=True, slots=True)
-class CommandEnded:
+class CommandEnded(Struct, frozen=True):
     """A CommandEnded asks for a search for the files that changed while the command ran."""
 
     thread: str

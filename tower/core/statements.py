@@ -1,6 +1,6 @@
 """A statement is what a tool call says that it will do to a file. It tells the call's change from anyone else's."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 UNKNOWN_FILE = "?"
 """This stands for the other end of a move or a copy, where only running the shell could tell it."""
@@ -10,8 +10,7 @@ class Unpredictable(Exception):
     """Unpredictable is raised where a statement does not say what the file will hold."""
 
 
-@dataclass(frozen=True, slots=True)
-class SetText:
+class SetText(Struct, frozen=True):
     """A SetText replaces the whole file. Without text, it deletes the file."""
 
     text: str | None
@@ -20,8 +19,7 @@ class SetText:
         return self.text
 
 
-@dataclass(frozen=True, slots=True)
-class AppendText:
+class AppendText(Struct, frozen=True):
     """An AppendText adds to the end of the file."""
 
     text: str
@@ -30,8 +28,7 @@ class AppendText:
         return (content or "") + self.text
 
 
-@dataclass(frozen=True, slots=True)
-class ReplaceText:
+class ReplaceText(Struct, frozen=True):
     """A ReplaceText puts one piece of text in the place of another."""
 
     old: str
@@ -46,8 +43,7 @@ class ReplaceText:
         return content.replace(self.old, self.new, -1 if self.everywhere else 1)
 
 
-@dataclass(frozen=True, slots=True)
-class ReplaceLines:
+class ReplaceLines(Struct, frozen=True):
     """A ReplaceLines is one hunk of a patch. It is looked for below the line `anchor`, if there is one."""
 
     old: str
@@ -68,8 +64,7 @@ class ReplaceLines:
         return (above + below.replace("\n" + self.old, "\n" + self.new))[1:]
 
 
-@dataclass(frozen=True, slots=True)
-class OpaqueWrite:
+class OpaqueWrite(Struct, frozen=True):
     """An OpaqueWrite changes the file in a way that the call does not spell out."""
 
     def apply(self, content: str | None) -> str | None:
@@ -79,8 +74,7 @@ class OpaqueWrite:
 Operation = SetText | AppendText | ReplaceText | ReplaceLines | OpaqueWrite
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(Struct, frozen=True):
     """A Statement is all that one call, or several that overlap, say of one file."""
 
     operations: tuple[Operation, ...] = ()

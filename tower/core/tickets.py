@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
+from msgspec import Struct
+
 from tower.core.events import ToolClass, ToolStarted
 from tower.core.statements import Statement
 from tower.core.tree import Tree
@@ -99,22 +101,19 @@ class Ticket:
         return self.step != "wait"
 
 
-@dataclass(frozen=True, slots=True)
-class Granted:
+class Granted(Struct, frozen=True):
     """Granted is the decision that a ticket may go on. The ticket then holds a lease on the slots that it needs."""
 
     ticket: Ticket
 
 
-@dataclass(frozen=True, slots=True)
-class Dismissed:
+class Dismissed(Struct, frozen=True):
     """Dismissed is the decision on a ticket whose thread or spawn is gone. Its hook is let go, and it gets no lease."""
 
     ticket: Ticket
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
+class Refused(Struct, frozen=True):
     """Refused is the decision that a ticket may not go on.
 
     With `final` the caller stops too. Without it, only this one call fails.

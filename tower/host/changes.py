@@ -1,7 +1,8 @@
 """A host's model accepts these changes. There is no other way to alter its tree or its gate."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tower.core.events import Event, ToolClass
 from tower.core.orders.types import Key, Order
@@ -11,8 +12,7 @@ from tower.core.tickets import Ticket
 from tower.core.verdicts import Ruling
 
 
-@dataclass(slots=True)
-class Logged:
+class Logged(Struct):
     """Logged is a batch of events from a log or from a recording."""
 
     events: Sequence[Event]
@@ -20,47 +20,41 @@ class Logged:
     """The logs of these threads are read again from the start, so what was known of them is dropped first."""
 
 
-@dataclass(slots=True)
-class Observed:
+class Observed(Struct):
     """Observed is a batch of events that no log holds, from a hook or a probe, and perhaps the hook's ticket."""
 
     events: Sequence[Event]
     ticket: Ticket | None = None
 
 
-@dataclass(slots=True)
-class HookGone:
+class HookGone(Struct):
     """HookGone says that a ticket's hook ended without its answer, so that its step will not be taken."""
 
     ticket: Ticket
     was_granted: bool = False
 
 
-@dataclass(slots=True)
-class OrdersSet:
+class OrdersSet(Struct):
     """OrdersSet replaces the standing orders and rules."""
 
     orders: Sequence[Order]
     utc_offset: float = 0.0
 
 
-@dataclass(slots=True)
-class SharesSet:
+class SharesSet(Struct):
     """SharesSet says what this host may use of the shared orders. None says that it names no server."""
 
     grants: SharedGrants | None
 
 
-@dataclass(slots=True)
-class LearnedElsewhere:
+class LearnedElsewhere(Struct):
     """LearnedElsewhere is what other hosts have found out about providers. A hold of None has ended."""
 
     adaptive: Mapping[Key, AdaptiveState]
     holds: Mapping[str, ProviderHold | None]
 
 
-@dataclass(slots=True)
-class Answered:
+class Answered(Struct):
     """Answered is the operator's word on a question of the gate: a call, a wave or a spent quota."""
 
     ref: str
@@ -68,8 +62,7 @@ class Answered:
     reason: str = ""
 
 
-@dataclass(slots=True)
-class Tick:
+class Tick(Struct):
     """A Tick lets time pass, so that leases expire and the hours of an order begin and end."""
 
     utc_offset: float = 0.0
@@ -77,45 +70,39 @@ class Tick:
     """While logs are still unread, a log that shows no turn proves nothing."""
 
 
-@dataclass(slots=True)
-class ClockStepped:
+class ClockStepped(Struct):
     """ClockStepped says that the wall clock jumped by some seconds, because it was set or the machine slept."""
 
     by: float
 
 
-@dataclass(slots=True)
-class Adopted:
+class Adopted(Struct):
     """Adopted names threads that were working before the gate could be asked. Their steps count from now on."""
 
     threads: Collection[str]
     classify: Callable[[Call], ToolClass | None]
 
 
-@dataclass(slots=True)
-class CallsRead:
+class CallsRead(Struct):
     """CallsRead brings the single calls of a thread whose log had only been skimmed."""
 
     reread: Thread
 
 
-@dataclass(slots=True)
-class RulingsSet:
+class RulingsSet(Struct):
     """RulingsSet replaces the record of the operator's accepts, reverts and recoveries."""
 
     rulings: Mapping[str, Ruling]
 
 
-@dataclass(slots=True)
-class FileRepaired:
+class FileRepaired(Struct):
     """FileRepaired says that the operator changed a file, so that no thread has seen its content."""
 
     path: str
     repair: str
 
 
-@dataclass(slots=True)
-class Evicted:
+class Evicted(Struct):
     """Evicted names all threads of some ended swarms, which are dropped from memory."""
 
     threads: Collection[str]
