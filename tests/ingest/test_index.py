@@ -204,6 +204,42 @@ def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_
     assert facts(look(tmp_path)) == plain(tmp_path)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_swarm_that_is_played_while_it_is_read_equals_a_plain_reading(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(look_module, "_MANY_LOGS", 2)
+    monkeypatch.setattr(indexer, "_LOGS_PER_YIELD", 2)
+    rng = random.Random(seed)
+    random_log(tmp_path, "other", None, rng)
+    for name in "abc":
+        random_log(tmp_path, name, None if name == "a" else "a", rng)
+    assert facts(look(tmp_path)) == plain(tmp_path)
+    for name in "de":
+        random_log(tmp_path, name, "b", rng)
+    expected = plain(tmp_path)
+    assert facts(look(tmp_path)) == expected, "with some logs from the index"
+    assert facts(look(tmp_path)) == expected
+
+
+def test_a_log_that_goes_while_its_swarm_is_played_leaves_no_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(look_module, "_MANY_LOGS", 2)
+    Rollout(tmp_path, "root").start().spend("1", 1).finish()
+    gone = Rollout(tmp_path, "gone", parent_thread_id="root").start().spend("2", 2).finish()
+    Rollout(tmp_path, "last", parent_thread_id="root").start().spend("3", 4).finish()
+    monkeypatch.setattr(look_module, "_running_swarms", lambda listing: gone.path.unlink() or set())
+    assert tokens(tmp_path) == {"root": 1, "last": 4}
+
+
+def test_to_read_an_unchanged_log_for_its_calls_settles_nothing_again(tmp_path, monkeypatch):
+    Transcript(tmp_path, "live", at=time.time() - 10).user("Go.").reply("one", 1).user("More.").call("1", "Bash")
+    settlings = []
+    shared_requests = index_module.Index.shared_requests
+    monkeypatch.setattr(
+        index_module.Index, "shared_requests", lambda self: settlings.append(1) or shared_requests(self)
+    )
+    assert look(tmp_path).rows["live"].state == "running"
+    assert len(settlings) == 1
+
+
 def test_an_unchanged_log_is_not_opened_and_a_grown_one_is_read_from_its_offset(tmp_path, monkeypatch):
     grown = Transcript(tmp_path, "grown").user("Go.").user("x" * 500_000).reply("one", 1)
     Transcript(tmp_path, "same").user("Go.").reply("two", 2)

@@ -9,22 +9,23 @@ import pytest
 
 from tests.benchmarks import runaway
 from tests.support.home import until
+from tower.ingest import workers
 
 LISTING = """
 import os, pathlib, signal, sys, time
 from tower.cli.main import main
 from tower.ingest import log_indexer, workers
 
-index_log, workers.PARALLEL_THRESHOLD_BYTES, parent = log_indexer.index_log, 1, os.getpid()
+index_logs, workers.PARALLEL_THRESHOLD_BYTES, parent = log_indexer.index_logs, 1, os.getpid()
 
-def faulty(job):
+def faulty(jobs):
     if os.getpid() != parent:
         pathlib.Path(f"worker-{os.getpid()}").touch()
-        if ROOT in job.log.path.name:
+        if any(ROOT in job.log.path.name for job in jobs):
             FAULT
-    return index_log(job)
+    return index_logs(jobs)
 
-log_indexer.index_log = faulty
+log_indexer.index_logs = faulty
 sys.argv[1:] = ["ls", "--all", "--json"]
 main()
 """
@@ -63,3 +64,9 @@ def test_no_worker_outlives_its_parent(home, swarm, cause):
     parent.send_signal(cause)
     until(lambda: not home.processes(), home.processes)
     assert parent.stderr.read() == b""
+
+
+def test_the_largest_jobs_come_first_and_the_others_keep_their_order():
+    sizes = [1] * 200 + [50] + [1] * 200 + [90]
+    done = [job for job, _ in workers.run(str, range(len(sizes)), sizes)]
+    assert done == [401, 200, *range(200), *range(201, 401)]

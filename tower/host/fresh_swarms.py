@@ -1,6 +1,7 @@
 """This module builds the rows of swarms from their events in the index, and makes records of those that have ended."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from tower.config import Config
@@ -10,11 +11,12 @@ from tower.core.view.types import View
 from tower.host.change_signal import ChangeSignal
 from tower.host.changes import CallsRead, Evicted, Logged
 from tower.host.driver import ModelDriver
-from tower.host.ended_swarms import EndedSwarms
+from tower.host.ended_swarms import EndedSwarms, stamp_of
 from tower.host.inspector import Inspector
 from tower.host.monitor import Monitor
-from tower.host.swarm_records import events_of, records_of
+from tower.host.swarm_records import events_of, in_playing_order, records_of
 from tower.host.troubles import Troubles
+from tower.ingest import packing
 from tower.ingest.checkpoint import Checkpoint
 from tower.ingest.indexer import Indexer
 from tower.ingest.listing import IndexedLog
@@ -44,6 +46,26 @@ class FreshSwarms:
         self._with_calls: set[str] = set()
         self._loaded: dict[str, int] = {}
         """This gives the stamp of each swarm that is in the model, or 0 if its events are not those listed."""
+
+    def play_while_reading(self, root: str) -> None:
+        """Has a large swarm's logs read, and plays each as it comes. The other cores would otherwise wait for this."""
+        if root in self._loaded:
+            return
+        driver = self._monitor.driver
+        described = in_playing_order(self._listing.swarms[root])
+        driver.apply(Logged([about for about, _ in described]))
+        logs = [log for _, log in described]
+        agents = []
+        for packed in self._indexer.read_in_order(logs):
+            events = list(chain.from_iterable(map(packing.unpack_events, packed)))
+            driver.apply(Logged(events))
+            agents += _launched_in(events)
+        if stamp := stamp_of(logs):
+            self._loaded[root] = stamp
+        else:
+            # A log could not be read, so the swarm is played again without it.
+            self._evict({root})
+        self._load([root, *(self._listing.roots[agent] for agent in agents if agent in self._listing.roots)])
 
     async def view(
         self,
@@ -93,8 +115,12 @@ class FreshSwarms:
         for root in sorted(roots):
             events, self._loaded[root] = events_of(self._listing.swarms[root], packed)
             self._monitor.driver.apply(Logged(events))
-            agents += [event.agent for event in events if type(event) is ev.AgentLaunched]
+            agents += _launched_in(events)
         return agents
+
+    def _evict(self, roots: Collection[str]) -> None:
+        threads = [name for name, thread in self._tree.threads.items() if self._root_of(thread) in roots]
+        self._monitor.driver.apply(Evicted(threads))
 
     def _complete_writes(self) -> None:
         """Reads in full the logs that a conflict may turn on, and loads their swarms again."""
@@ -103,8 +129,7 @@ class FreshSwarms:
             return
         self._indexer.read_calls(log for log in self._listing.logs if log.thread in names)
         roots = {self._listing.roots[name] for name in names}
-        threads = [name for name, thread in self._tree.threads.items() if self._root_of(thread) in roots]
-        self._monitor.driver.apply(Evicted(threads))
+        self._evict(roots)
         self._play(roots)
 
     def _load_calls(self, threads: Iterable[Thread]) -> None:
@@ -126,3 +151,7 @@ class FreshSwarms:
             for path in thread.files:
                 spans.setdefault(path.rpartition("/")[2], []).append((thread.born, thread.active_at))
         return spans
+
+
+def _launched_in(events: list[ev.Event]) -> list[str]:
+    return [event.agent for event in events if type(event) is ev.AgentLaunched]

@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
+from functools import cache, partial
 from math import inf
 from typing import TYPE_CHECKING, TypeVar
 
@@ -28,18 +29,20 @@ from tower.host.ended_swarms import EndedSwarms, SwarmParts, rulings_on
 from tower.host.troubles import Troubles
 from tower.ingest.index import Index, IndexOpener
 from tower.ingest.indexer import Indexer, Progress
-from tower.ingest.listing import Listing
+from tower.ingest.listing import IndexedLog, Listing
 from tower.journals import runtime as journals
 from tower.paths import Paths
 from tower.runtimes.base import Runtime
 from tower.system.processes import LocalMachine
 
 if TYPE_CHECKING:
+    from tower.host.fresh_swarms import FreshSwarms
     from tower.review.copy_store import CopyStore
 
 T = TypeVar("T")
 
 _MANY_SWARMS = 100
+_MANY_LOGS = 500
 _SURELY_SILENT_S = 3600
 """A thread with no process that has been silent for this long is lost, however short `recent` is set."""
 
@@ -96,16 +99,17 @@ class OneLook:
     async def view(self, history: bool, from_daemon: View | None, history_since: float) -> View:
         recent = time.time() - self._config.recent
         since = history_since if history else recent
-        listing = await self._blocking(lambda: self._indexer.update(since))
+        listing = await self._blocking(lambda: self._indexer.list_logs(since))
         running = await self._blocking(lambda: _running_swarms(listing))
-        await self._blocking(lambda: self._indexer.read(running))
-        wanted = {*listing.written_since(since), *running}
-        if from_daemon:
-            wanted -= _left_to_daemon(listing, from_daemon)
+        current = dict.fromkeys([*listing.written_since(since), *running])
+        wanted = set(current) - _left_to_daemon(listing, from_daemon) if from_daemon else set(current)
+        large = sorted(root for root in wanted if _is_played_while_read(listing.swarms[root]))
+        await self._blocking(lambda: self._indexer.read(root for root in current if root not in large))
         ended = EndedSwarms(self._index, listing, time.time())
         ended.discard(running)
         shown = [root for root in wanted if root not in ended.valid or ended.valid[root].end >= since]
-        unrecorded = [root for root in shown if root not in ended.valid and root not in running]
+        passed_over = {*ended.valid, *running, *large}
+        unrecorded = [root for root in shown if root not in passed_over]
         if len(unrecorded) >= _MANY_SWARMS:
             from tower.host.old_swarms import record_old_swarms
 
@@ -113,6 +117,17 @@ class OneLook:
             hooks = self._overview().hooks
             await self._blocking(lambda: record_old_swarms(self._index, listing, ended, unrecorded, before, hooks))
             shown = [root for root in shown if root not in ended.valid or ended.valid[root].end >= since]
+
+        @cache
+        def fresh() -> "FreshSwarms":
+            # The model and its gate take longer to import than a listing of ended swarms takes to make.
+            from tower.host.fresh_swarms import FreshSwarms
+
+            return FreshSwarms(self._environ, self._agents, self._config, self._indexer, ended, self._troubles)
+
+        # This must come before the copy store is opened, since a process with a second thread cannot fork workers.
+        for root in large:
+            await self._blocking(partial(fresh().play_while_reading, root))
 
         async with AsyncExitStack() as stack:
             copy_store = await self._open_copy_store(stack)
@@ -122,11 +137,7 @@ class OneLook:
             ended.discard(outdated + await _with_changed_work(ended, kept, recent, rulings, copy_store))
             views = [from_daemon] if from_daemon else []
             if missing := [root for root in shown if root not in ended.valid]:
-                # The model and its gate take longer to import than a listing of ended swarms takes to make.
-                from tower.host.fresh_swarms import FreshSwarms
-
-                fresh = FreshSwarms(self._environ, self._agents, self._config, self._indexer, ended, self._troubles)
-                views.append(await fresh.view(missing, running, history, copy_store, self._blocking))
+                views.append(await fresh().view(missing, running, history, copy_store, self._blocking))
 
         now = time.time()
         base = views[0].overview if views else self._overview()
@@ -168,6 +179,13 @@ def _running_swarms(listing: Listing) -> set[str]:
         live = {each for each in evidence if machine.process(each.pid, each.started_by, each.start_ticks)}
         threads.update(scan.unplaced, (name for name, each in scan.evidence.items() if each in live))
     return {listing.roots[name] for name in threads if name in listing.roots}
+
+
+def _is_played_while_read(logs: list[IndexedLog]) -> bool:
+    """Where requests are copied, a log's events are final only once all the others have been read."""
+    if len(logs) < _MANY_LOGS or any(log.runtime.copies_requests for log in logs):
+        return False
+    return sum([not log.is_read for log in logs]) >= _MANY_LOGS
 
 
 def _left_to_daemon(listing: Listing, view: View) -> set[str]:

@@ -23,16 +23,22 @@ _LONGEST_QUOTA_S = 32 * 86_400
 """The alert on a spent quota counts down to its reset, which lies no further ahead than this."""
 
 
+def in_playing_order(logs: list[IndexedLog]) -> list[tuple[ev.ThreadDescribed, IndexedLog]]:
+    """Returns a swarm's logs, each with the event that describes its thread. A model takes all those events first."""
+    described = [(log.header.described(), log) for log in logs]
+    return sorted(described, key=lambda pair: (pair[0].at, pair[1].header.modified))
+
+
 def events_of(logs: list[IndexedLog], packed: Mapping[bytes, bytes]) -> tuple[list[ev.Event], int]:
     """Returns a swarm's events and its stamp. `packed` has the events of its logs, by their names in the index.
 
     The stamp is 0 if the events are not those that were listed, because another command has just read a log again.
     """
-    described = [(log.header.described(), log.header) for log in logs if log.header.read_stamp]
-    described.sort(key=lambda pair: (pair[0].at, pair[1].modified))
+    described = in_playing_order([log for log in logs if log.header.read_stamp])
     events: list[ev.Event] = [about for about, _ in described]
     stamp = stamp_of(logs)
-    for _, header in described:
+    for _, log in described:
+        header = log.header
         own = packed[header.name]
         if header.digest_of(own) != header.digest:
             stamp = 0

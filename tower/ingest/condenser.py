@@ -12,7 +12,7 @@ from tower.core import events as ev
 from tower.core.burn import BUCKET_S, WINDOW_MINUTES
 from tower.core.text import harmless
 from tower.ingest import real_paths
-from tower.ingest.enrich import enrich, priced
+from tower.ingest.enrich import enriched, priced
 from tower.ingest.prices import Prices
 from tower.ingest.spend import RequestColumns
 from tower.runtimes.common.request_run import RequestRun
@@ -108,7 +108,7 @@ class Condenser:
             self._calls += event.calls
 
     def _keep(self, event: ev.Event) -> None:
-        (event,) = enrich([event], self._prices)
+        event = enriched(event, self._prices)
         self._events.append(event)
         if isinstance(event, ev.TokensSpent):
             self.requests.append(_columns_of(event))
@@ -143,8 +143,8 @@ class Condenser:
     def _add_run(self, run: RequestRun) -> None:
         """Takes the first and the last request like any others, and sums those between them at once."""
         count = len(run.times)
-        costs = self._prices.costs(run) if count > _SHORTEST_SUMMED_RUN else None
-        if costs is None:
+        price = self._prices.price_of(run) if count > _SHORTEST_SUMMED_RUN else None
+        if price is None:
             self._spent += map(run.single, range(count))
             return
         self._spent += run.single(0), run.single(-1)
@@ -152,7 +152,8 @@ class Condenser:
         self._summed.append(
             RequestColumns(
                 run.thread, run.like.model, run.times[between], run.input[between], run.cache_read[between],
-                run.cache_write[between], run.output[between], costs[between],
+                run.cache_write[between], run.output[between], price=price,
+                long_cache_write=run.long_cache_write[between],
             )
         )  # fmt: skip
 
@@ -171,9 +172,9 @@ class Condenser:
         requests = list(map(_columns_of, spent))
         for columns in [*self._summed, *self._grouped(self._spent)]:
             requests.append(columns)
-            cost = None if columns.costs is None else sum(columns.costs)
+            tokens, cost = columns.sums()
             at = max(columns.times)
-            spent.append(ev.TokensSpent(self._thread, at, columns.tokens(), side=True, cost=cost, doubt=columns.doubt))
+            spent.append(ev.TokensSpent(self._thread, at, tokens, side=True, cost=cost, doubt=columns.doubt))
         self.requests += requests
         at = max([self._at, *map(_TIME, spent)])
         before_last = self._replies[-2] if len(self._replies) > 1 else None
@@ -226,11 +227,11 @@ def _burn(requests: list[RequestColumns], last_at: float) -> dict[int, int]:
     horizon = time.time() - 60 * WINDOW_MINUTES - BUCKET_S
     burn: dict[int, int] = {}
     for each in requests if last_at > horizon else ():
-        counts = zip(each.input, each.cache_read, each.cache_write, each.output, strict=True)
-        for at, tokens in zip(each.times, map(sum, counts), strict=True):
+        rows = zip(each.times, each.input, each.cache_read, each.cache_write, each.output, strict=True)
+        for at, uncached, read, written, output in rows:
             if at > horizon:
                 bucket = int(at // BUCKET_S)
-                burn[bucket] = burn.get(bucket, 0) + tokens
+                burn[bucket] = burn.get(bucket, 0) + uncached + read + written + output
     return burn
 
 

@@ -12,10 +12,12 @@ _ENRICHED_TYPES = frozenset({ev.TokensSpent, ev.FileWritten, ev.FileRead, ev.Req
 
 def enrich(events: list[ev.Event], prices: Prices) -> list[ev.Event]:
     """Returns the events with their costs, their files' real paths, and the times at which spent quotas reset."""
-    return [_enriched(event, prices) if type(event) in _ENRICHED_TYPES else event for event in events]
+    return [enriched(event, prices) if type(event) in _ENRICHED_TYPES else event for event in events]
 
 
-def _enriched(event: ev.Event, prices: Prices) -> ev.Event:
+def enriched(event: ev.Event, prices: Prices) -> ev.Event:
+    if type(event) not in _ENRICHED_TYPES:
+        return event
     if isinstance(event, ev.FileWritten):
         path = real_paths.real(event.path)
         return replace(event, path=path, shared=real_paths.shared(path))

@@ -12,10 +12,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 from zlib import crc32
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Struct, msgpack
 
 from tower.config import Price
 from tower.core import events as ev
@@ -69,7 +69,8 @@ class Header(Struct, array_like=True, gc=False):
     swarm: str = ""
     framed: bool = False
     is_in_database: bool = False
-    about: Raw = Raw(b"\xc0")
+    about: bytes = b""
+    """This is the event that describes the log's thread, encoded."""
     awaited: bytes = b""
     """The log is described anew once this file exists."""
     read_stamp: str = ""
@@ -88,7 +89,8 @@ class Header(Struct, array_like=True, gc=False):
     has_claims: bool = False
     settled_with: int = 0
     """This is a checksum of the logs that had requests in common with this one when it was last settled."""
-    spend: Raw = Raw(b"\x90")
+    spend: bytes = msgpack.encode([])
+    """These are its sums for each quarter of an hour, encoded."""
 
     @property
     def name(self) -> bytes:
@@ -100,17 +102,21 @@ class Header(Struct, array_like=True, gc=False):
     def log(self, copies: tuple[Path, ...] = ()) -> Log:
         return Log(Path(os.fsdecode(self.path)), self.key, self.described(), self.swarm, self.framed, copies)
 
+    def needs_no_settling_after(self, before: "Header") -> bool:
+        """Says whether this is from a second reading of an unchanged log that has no request in common with another."""
+        return self.read_stamp == before.read_stamp and not (self.settled_with or before.settled_with)
+
     def digest_of(self, events: bytes) -> int:
         return crc32(events, crc32(self.about))
 
 
 class Contents(NamedTuple):
-    """Contents are the large parts of a log's entry, each one compressed."""
+    """Contents are the large parts of a log's entry."""
 
     events: bytes
-    """These are its events, condensed."""
+    """These are its events, condensed and compressed."""
     requests: bytes
-    """This is the time, the usage and the cost of each request."""
+    """This is the time, the usage and the cost of each request. Such numbers hardly compress."""
     checkpoint: bytes
     """This is what it takes to go on reading from the offset. It may be empty."""
 
@@ -131,7 +137,16 @@ class IndexEntry(NamedTuple):
     contents: Contents | None = None
     claims: Claims | None = None
 
+    def __reduce__(self) -> tuple[Callable[[bytes], "IndexEntry"], tuple[bytes]]:
+        # Workers send thousands of entries, and pickle takes several times as long over their parts.
+        return _decoded_entry, (msgpack.encode(self),)
 
+
+def _decoded_entry(data: bytes) -> IndexEntry:
+    return _ENTRY_DECODER.decode(data)
+
+
+_ENTRY_DECODER = msgpack.Decoder(IndexEntry)
 _HEADER_DECODER = msgpack.Decoder(Header)
 _ABOUT_DECODER = msgpack.Decoder(ev.ThreadDescribed)
 
@@ -230,15 +245,15 @@ class Index:
         """Returns whether the log's claims may have changed."""
         header, contents, claims = entry
         name = header.name
-        log, stored = self._sql.execute("SELECT id, header FROM logs WHERE name = ?", (name,)).fetchone() or (
-            None,
-            None,
-        )
+        row = self._sql.execute("SELECT id, header FROM logs WHERE name = ?", (name,)).fetchone()
+        log: Any = row and row[0]
+        stored = _HEADER_DECODER.decode(_unsealed(row[1])) if row else None
         keeps_contents = header.read_stamp and not contents
-        if keeps_contents and not (stored and _HEADER_DECODER.decode(_unsealed(stored)).digest == header.digest):
+        if keeps_contents and not (stored and stored.digest == header.digest):
             # Another command has replaced the contents that this header describes.
             return False
-        had_claims = log is not None and not keeps_contents and self._drop_contents(log)
+        is_still_settled = stored is not None and header.needs_no_settling_after(stored) and self._claims(log) == claims
+        had_claims = stored is not None and not keeps_contents and self._drop_contents(log)
         values = log, name, _sealed(msgpack.encode(header))
         log = self._sql.execute("INSERT OR REPLACE INTO logs VALUES (?, ?, ?)", values).lastrowid
         if contents:
@@ -246,7 +261,11 @@ class Index:
         if claims:
             values = log, _sealed(claims.own), _sealed(claims.held)
             self._sql.execute("INSERT INTO claims VALUES (?, ?, ?, ?)", (*values, claims.last_at))
-        return had_claims or claims is not None
+        return (had_claims or claims is not None) and not is_still_settled
+
+    def _claims(self, log: int) -> Claims | None:
+        row = self._sql.execute("SELECT own, held, last_at FROM claims WHERE log = ?", (log,)).fetchone()
+        return Claims(_unsealed(row[0]), _unsealed(row[1]), row[2]) if row else None
 
     def _drop_contents(self, log: int) -> bool:
         """Returns whether the log had claims."""

@@ -1,14 +1,15 @@
 """This module brings the index up to date. It opens only the logs that have changed since they were last read."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from math import inf
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import ceil, inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tower.ingest.index import Index, IndexEntry
+from tower.ingest.index import Contents, Header, Index, IndexEntry
 from tower.ingest.listing import IndexedLog, Listing, find_files, find_in_databases
 
 if TYPE_CHECKING:
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 """A Progress is told how many bytes of a long reading are done, and how many there are."""
 _ENTRIES_PER_TRANSACTION = 400
+_IDENTIFIED_PER_JOB = 1200
+"""A worker has enough to do with this many while its parent loads the price list."""
+_HEAD_BYTES = 1 << 14
+"""To identify a log takes about as long as to read this much of it."""
+_LOGS_PER_YIELD = 50
 _MAX_SETTLING_ROUNDS = 4
 _ASSUMED_DATABASE_LOG_BYTES = 1 << 17
 
@@ -38,19 +44,58 @@ class Indexer:
         self._has_new_claims = False
 
     def update(self, since: float) -> Listing:
+        self.read(self.list_logs(since).written_since(since))
+        return self.listing
+
+    def list_logs(self, since: float) -> Listing:
+        """Finds every log's swarm. The caller is expected to read the logs that were written at or after `since`."""
         known = self.index.headers()
         found: list[IndexedLog] = []
         for runtime in self.index.runtimes.values():
             found += find_files(runtime, known, self._failures)
             found += find_in_databases(runtime, known, self._failures)
         self.index.drop([name for name, header in known.items() if header.runtime in self.index.runtimes])
-        # A log that is itself recent is identified and read in one go. Only then are the swarms known.
-        self._run([log for log in found if not log.is_identified], since)
+        identified = self._identify([log for log in found if not log.is_identified], since)
         self.listing = Listing(found, self._failures)
-        if unused := [log.header for log in self.listing.unused if log.header.read_stamp]:
-            self.index.store([IndexEntry(replace(header, read_stamp="", has_claims=False)) for header in unused])
-        self.read(self.listing.written_since(since))
+        unused = set(self.listing.unused)
+        # The header of a log that is about to be read is stored with its contents.
+        unread = [log for log in identified if log.modified < since or log in unused or not log.key]
+        self.index.store([IndexEntry(log.header) for log in unread])
+        outdated = [log.header for log in self.listing.unused if log.header.read_stamp]
+        self.index.store([IndexEntry(replace(header, read_stamp="", has_claims=False)) for header in outdated])
         return self.listing
+
+    def _identify(self, logs: list[IndexedLog], since: float) -> list[IndexedLog]:
+        """Gives these files the headers that their starts call for, and returns those that have got one."""
+        if not logs:
+            return []
+        # These take longer to import than it takes to find that nothing has changed.
+        from tower.ingest import price_list, workers
+        from tower.ingest.log_indexer import identify
+
+        count = ceil(len(logs) / _IDENTIFIED_PER_JOB)
+        jobs = [logs[start::count] for start in range(count)]
+        sizes = [sum([min(log.size, _HEAD_BYTES) for log in job]) for job in jobs]
+        meanwhile = price_list.load if any(log.modified >= since for log in logs) else None
+        identified = []
+        done = 0
+        for job, outcomes in workers.run(lambda job: list(map(identify, job)), jobs, sizes, meanwhile):
+            for log, outcome in zip(job, outcomes, strict=True):
+                if isinstance(outcome, Header):
+                    log.header = outcome
+                    log.is_identified = True
+                    identified.append(log)
+                else:
+                    self._note_failure(log, outcome)
+            done += len(job)
+            if self._progress:
+                self._progress(sum(sizes) * done // len(logs), sum(sizes))
+        return identified
+
+    def _note_failure(self, log: IndexedLog, why: str) -> None:
+        log.header = replace(log.header, key="", read_stamp="")
+        if why:
+            self._failures[log.path] = why
 
     def read(self, roots: Iterable[str]) -> None:
         """Reads what is new in the logs of these swarms, and settles the copies of their requests."""
@@ -59,6 +104,23 @@ class Indexer:
             logs += self._possible_origins(logs)
         self._run([log for log in logs if not log.is_read])
         self._settle()
+
+    def read_in_order(self, logs: list[IndexedLog]) -> Iterator[list[bytes]]:
+        """Reads what is new in these logs, and meanwhile yields their packed events in order, for some logs at a time.
+
+        Their runtime must not copy requests. It yields nothing from the first log on that cannot be read.
+        """
+        stored = self.index.events([log.header for log in logs if log.is_read])
+        events = {log: stored[log.header.name] for log in logs if log.is_read}
+        waiting = deque(logs)
+        ready: list[bytes] = []
+        for log, contents in self._reading([log for log in logs if not log.is_read]):
+            events[log] = contents.events
+            while waiting and waiting[0] in events:
+                ready.append(events.pop(waiting.popleft()))
+            if len(ready) >= _LOGS_PER_YIELD or not waiting:
+                yield ready
+                ready = []
 
     def read_calls(self, logs: Iterable[IndexedLog]) -> None:
         """Has the entries of these logs hold their threads' last calls too, from now on."""
@@ -102,55 +164,57 @@ class Indexer:
     def _run(
         self,
         logs: list[IndexedLog],
-        since: float = -inf,
         with_calls: bool = False,
         settlements: Mapping[IndexedLog, "Settlement"] | None = None,
     ) -> None:
-        """Identifies these logs, reads those that were written at or after `since`, and stores their entries."""
+        for _ in self._reading(logs, with_calls, settlements):
+            pass
+
+    def _reading(
+        self,
+        logs: list[IndexedLog],
+        with_calls: bool = False,
+        settlements: Mapping[IndexedLog, "Settlement"] | None = None,
+    ) -> Iterator[tuple[IndexedLog, Contents]]:
+        """Reads these logs and stores their entries. Yields each log that could be read, in any order."""
+        logs = [log for log in logs if log.key]
         if not logs:
             return
-        # These take longer to import than it takes to find that nothing has changed.
         from tower.ingest import price_list, workers
-        from tower.ingest.log_indexer import IndexJob, index_log
+        from tower.ingest.log_indexer import IndexJob, index_logs
         from tower.ingest.prices import Prices
 
         prices = Prices(self.index.prices)
         jobs = []
-        sizes = []
         for log in logs:
-            is_wanted = log.modified >= since
-            before = self.index.contents(log.header) if is_wanted and log.header.read_stamp else None
-            jobs.append(IndexJob(log, prices, is_wanted, before, with_calls, settlements[log] if settlements else None))
-            sizes.append(_bytes_to_read(log, is_wanted, is_resumed=not (with_calls or settlements)))
-        size_of = dict(zip(logs, sizes, strict=True))
-        done, total = 0, sum(sizes)
-        if total >= workers.PARALLEL_THRESHOLD_BYTES and any(job.is_wanted for job in jobs):
+            before = self.index.contents(log.header) if log.header.read_stamp else None
+            jobs.append(IndexJob(log, prices, before, with_calls, settlements[log] if settlements else None))
+        sizes = {log: _bytes_to_read(log, is_resumed=not (with_calls or settlements)) for log in logs}
+        done, total = 0, sum(sizes.values())
+        if total >= workers.PARALLEL_THRESHOLD_BYTES:
             # Each worker would otherwise load the list for itself.
             price_list.load()
         entries: list[IndexEntry] = []
-        for job, outcome in workers.run(index_log, jobs, sizes):
+        for job, outcome in workers.run_in_batches(index_logs, jobs, [sizes[log] for log in logs]):
             log = job.log
-            if isinstance(outcome, IndexEntry):
-                log.header = outcome.header
-                log.is_identified = True
+            if isinstance(outcome, str):
+                self._note_failure(log, outcome)
+            elif outcome.contents:
+                header = outcome.header
+                self._has_new_claims |= header.has_claims and not header.needs_no_settling_after(log.header)
+                log.header = header
                 entries.append(outcome)
-                self._has_new_claims |= outcome.header.has_claims and outcome.contents is not None
-            else:
-                log.header = replace(log.header, key="", read_stamp="")
-                if outcome:
-                    self._failures[log.path] = outcome
+                yield log, outcome.contents
             if len(entries) >= _ENTRIES_PER_TRANSACTION:
                 self.index.store(entries)
                 entries = []
-            done += size_of[log]
+            done += sizes[log]
             if self._progress:
                 self._progress(done, total)
         self.index.store(entries)
 
 
-def _bytes_to_read(log: IndexedLog, is_wanted: bool, is_resumed: bool) -> int:
+def _bytes_to_read(log: IndexedLog, is_resumed: bool) -> int:
     if log.database:
         return _ASSUMED_DATABASE_LOG_BYTES
-    if not is_wanted:
-        return min(log.size, 1 << 14)
     return max(log.size - log.header.offset, 0) if is_resumed else log.size

@@ -7,7 +7,7 @@ from pathlib import Path
 from stat import S_ISREG
 from zlib import crc32
 
-from msgspec import Raw, msgpack
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from tower.core import ancestry
@@ -183,5 +183,5 @@ def database_header(runtime: Runtime, database: Database, log: Log, modified: fl
     about = msgpack.encode(log.about)
     return Header(
         runtime.name, os.fsencode(log.path), f"{database.revision(log)} {crc32(about)}", 0, modified,
-        log.key, log.about.thread, log.swarm, is_in_database=True, about=Raw(about),
+        log.key, log.about.thread, log.swarm, is_in_database=True, about=about,
     )  # fmt: skip

@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterator
-from dataclasses import replace as with_fields
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from msgspec import Raw, msgpack
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from tower.core import events as ev
@@ -31,6 +31,8 @@ _MAY_GROW_S = 3 * 86_400
 _FAILED = "failed"
 """This read stamp matches no log, so the reading is tried again."""
 _UNSETTLED = -1
+_READ_AHEAD_BYTES = 1 << 20
+_FAILURES = (*READ_ERRORS, UnicodeEncodeError, OverflowError)
 
 
 class IndexJob(NamedTuple):
@@ -38,50 +40,70 @@ class IndexJob(NamedTuple):
 
     log: IndexedLog
     prices: Prices
-    is_wanted: bool = True
-    """The log is read, and not only identified."""
     before: Contents | None = None
     with_calls: bool = False
     settlement: Settlement | None = None
     """If this is given, the log is read again under it."""
 
 
-def index_log(job: IndexJob) -> IndexEntry | str:
-    """Does a job. If there is no entry to store, it returns what is wrong with the file, or else an empty text."""
-    listed = job.log
+def identify(listed: IndexedLog) -> Header | str:
+    """Returns a file's header with what its start says. A file that is no log gets a header without a key.
+
+    If there is no header to store, it returns what is wrong with the file, or else an empty text.
+    """
+    header, path = listed.header, listed.path
     try:
-        log = listed.log if listed.is_identified and listed.key else _identify(listed)
-        if log is None:
-            header = listed.header
-            is_final = time.time() - header.modified > _UNIDENTIFIED_RETRY_S
-            return (
-                IndexEntry(Header(header.runtime, header.path, header.stamp, header.size, header.modified))
-                if is_final
-                else ""
-            )
-        if not job.is_wanted:
-            return IndexEntry(listed.header)
-        indexer = LogIndexer(job, log)
-        try:
-            return indexer.finish()
-        except Rewritten:
-            return LogIndexer(job._replace(before=None), log).finish()
-    except FileNotFoundError:
+        if listed.runtime.is_log(path) and (log := listed.runtime.identify(path)):
+            return identified(header, log)
+    except _FAILURES as failure:
+        return _what_is_wrong(failure)
+    if time.time() - header.modified <= _UNIDENTIFIED_RETRY_S:
         return ""
-    except READ_ERRORS as failure:
-        return cause(failure)
-    except UnicodeEncodeError:
-        return "its name is not valid text"
-    except OverflowError:
-        return "its token counts are too large to be true"
+    return Header(header.runtime, header.path, header.stamp, header.size, header.modified)
 
 
-def _identify(listed: IndexedLog) -> Log | None:
-    path = listed.path
-    log = listed.runtime.identify(path) if listed.runtime.is_log(path) else None
-    if log:
-        listed.header = identified(listed.header, log)
-    return log
+def index_logs(jobs: Sequence[IndexJob]) -> list[IndexEntry | str]:
+    """Returns the entry of each job's log. In the place of one that cannot be made, it gives a text as `identify` does.
+
+    Each stage is done for all the jobs before the next begins. The bytes of one log push all else out of the
+    processor's caches, so code that ran only once between two logs would take half as long again.
+    """
+    outcomes: list[IndexEntry | str] = [""] * len(jobs)
+    for results in zip_longest(*map(_in_stages, jobs)):
+        for place, result in enumerate(results):
+            if result is not None:
+                outcomes[place] = result
+    return outcomes
+
+
+def _in_stages(job: IndexJob) -> Iterator[IndexEntry | str | None]:
+    """Yields None between the stages of a job, and its outcome last."""
+    try:
+        log = job.log.log
+        indexer = LogIndexer(job, log)
+        yield None
+        try:
+            indexer.read_ahead()
+            yield None
+            indexer.read_rest()
+        except Rewritten:
+            indexer = LogIndexer(job._replace(before=None), log)
+            indexer.read_rest()
+        yield None
+        yield indexer.entry()
+    except _FAILURES as failure:
+        yield _what_is_wrong(failure)
+
+
+def _what_is_wrong(failure: Exception) -> str:
+    match failure:
+        case FileNotFoundError():
+            return ""
+        case UnicodeEncodeError():
+            return "its name is not valid text"
+        case OverflowError():
+            return "its token counts are too large to be true"
+    return cause(failure)
 
 
 def identified(header: Header, log: Log) -> Header:
@@ -95,7 +117,7 @@ def identified(header: Header, log: Log) -> Header:
         swarm=log.swarm,
         framed=log.framed,
         title=log.about.title or header.title,
-        about=Raw(msgpack.encode(log.about)),
+        about=msgpack.encode(log.about),
         awaited=os.fsencode(log.awaited) if log.awaited else b"",
     )
 
@@ -108,7 +130,7 @@ class LogIndexer:
         listed = job.log
         self._listed = listed
         self.prices = job.prices
-        self._log = log = with_fields(log, awaited=None) if log.awaited else log
+        self._log = log = replace(log, awaited=None) if log.awaited else log
         self._earlier: list[ev.Event] = []
         self._new: list[ev.Event] = []
         saved = Checkpoint.unpack(job.before.checkpoint) if job.before and job.before.checkpoint else None
@@ -141,12 +163,22 @@ class LogIndexer:
         self.follower.ledger = self.ledger
         is_brief = listed.runtime.skims_briefly and not with_calls
         self._condenser = Condenser(log.about.thread, job.prices, requests, bool(self._earlier), is_brief)
+        self._polled = self.follower.poll()
+        self._read_ahead: list[list[ev.Event]] = []
+
+    def read_ahead(self) -> None:
+        """Reads a short file, or the start of a long one, and leaves its events to `steps`. It may raise Rewritten."""
+        end = self.follower.position + _READ_AHEAD_BYTES
+        for events in () if self._listed.database else self._polled:
+            self._read_ahead.append(events)
+            if self.follower.position >= end:
+                return
 
     def steps(self) -> Iterator[list[ev.Event]]:
         """Yields all the log's events, condensed, in short steps of which most are empty. It may raise Rewritten."""
         earlier = self._earlier
         next_flush = self.follower.position + FLUSH_INTERVAL_BYTES
-        for events in self.follower.poll():
+        for events in chain(self._read_ahead, self._polled):
             self._condenser.add(events)
             if self._calls:
                 self._calls.add(event for event in events if event.thread == self._log.about.thread)
@@ -163,10 +195,9 @@ class LogIndexer:
         self._new += events
         return events
 
-    def finish(self) -> IndexEntry:
+    def read_rest(self) -> None:
         for _ in self.steps():
             pass
-        return self.entry()
 
     def entry(self) -> IndexEntry:
         """Makes the entry, after the last step. It raises FileNotFoundError if the log has gone."""
@@ -183,7 +214,7 @@ class LogIndexer:
         resumable = None if report.error else reading
         checkpoint = Checkpoint(self._log, self._listed.stamp, resumable, self.ledger, self._calls)
         saved = checkpoint.pack() if self._is_checkpoint_worth_keeping() else b""
-        contents = Contents(packing.pack(events), packing.pack(self._condenser.requests), saved)
+        contents = Contents(packing.pack(events), msgpack.encode(self._condenser.requests), saved)
         described = [e for e in (self._log.about, *events) if type(e) is ev.ThreadDescribed and e.thread == thread]
         header = replace(
             self._listed.header,
@@ -199,7 +230,7 @@ class LogIndexer:
             has_calls=self._calls is not None,
             has_claims=bool(own or held),
             settled_with=_UNSETTLED if self.ledger.settlement else 0,
-            spend=Raw(msgpack.encode(spend.by_period(self._condenser.requests))),
+            spend=msgpack.encode(spend.by_period(self._condenser.requests)),
         )
         return IndexEntry(header, contents, Claims(own, held, active_at) if own or held else None)
 

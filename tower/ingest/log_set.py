@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 from math import inf
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple, NoReturn
+
+from msgspec.structs import replace
 
 from tower.core import ancestry
 from tower.ingest import skim_follower

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from operator import add
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from tower.config import Price
 from tower.core import events as ev
 from tower.ingest import price_list
 from tower.ingest.price_list import ListPrice, Step
+from tower.ingest.spend import cost_of
 from tower.runtimes.common.request_run import RequestRun
 
 _DAY_S = 86_400
@@ -114,7 +116,7 @@ class Prices:
         steps, search_usd, doubt = tariff.at(spent.at)
         for above, price in steps:
             if spent.prompt > above:
-                usd = _cost_of_tokens(spent, price)
+                usd = cost_of(spent.tokens, spent.long_cache_write, price)
                 if not spent.searches:
                     return usd, doubt
                 if search_usd is None:
@@ -122,34 +124,20 @@ class Prices:
                 return usd + spent.searches * search_usd, doubt
         return None, ""
 
-    def costs(self, run: RequestRun) -> list[float] | None:
-        """Returns the cost of each request of a run, or None unless all have one price of which there is no doubt."""
+    def price_of(self, run: RequestRun) -> Price | None:
+        """Returns the price of a run's requests, or None unless all have the same one, of which there is no doubt."""
         if not run.like.model or run.like.doubt:
             return None
         tariff = self._tariff(run.like.model, run.like)
         rates = tariff.at(min(run.times))
         if rates is not tariff.at(max(run.times)) or rates.doubt or not rates.steps:
             return None
-        columns = run.input, run.cache_read, run.cache_write, run.output, run.long_cache_write
-        step = rates.steps[0]
-        if len(rates.steps) > 1:
-            prompts = [new + read + written for new, read, written in zip(*columns[:3], strict=True)]
-            longest = max(prompts)
-            step = next(step for step in rates.steps if longest > step.above)
-            if min(prompts) <= step.above:
-                return None
-        uncached, cache_read, cache_write, output, long_cache_write = step.price
-        return [
-            (
-                new * uncached
-                + read * cache_read
-                + (written - long) * cache_write
-                + out * output
-                + long * long_cache_write
-            )
-            / 1e6
-            for new, read, written, out, long in zip(*columns, strict=True)
-        ]
+        if len(rates.steps) == 1:
+            return rates.steps[0].price
+        prompts = list(map(add, map(add, run.input, run.cache_read), run.cache_write))
+        longest = max(prompts)
+        step = next(step for step in rates.steps if longest > step.above)
+        return step.price if min(prompts) > step.above else None
 
     def context_window(self, spent: ev.TokensSpent) -> int | None:
         return self._tariff(spent.model, spent).context_window if spent.model else None
@@ -159,19 +147,6 @@ class Prices:
         if key not in self._tariffs:
             self._tariffs[key] = _Tariff(model, spent.provider, spent.terms or _STANDARD, self.configured)
         return self._tariffs[key]
-
-
-def _cost_of_tokens(spent: ev.TokensSpent, price: Price) -> float:
-    tokens = spent.tokens
-    uncached, cache_read, cache_write, output, long_cache_write = price
-    micro_usd = (
-        tokens.input * uncached
-        + tokens.cache_read * cache_read
-        + (tokens.cache_write - spent.long_cache_write) * cache_write
-        + tokens.output * output
-        + spent.long_cache_write * long_cache_write
-    )
-    return micro_usd / 1e6
 
 
 def _doubt(what: str, model: str) -> str:

@@ -3,17 +3,28 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Struct, msgpack
 
+from tower.config import Price
 from tower.core.events import Tokens
 from tower.core.recent_spend import PERIOD_S
 from tower.ingest.index import Header, Index
 from tower.ingest.listing import Listing
-from tower.ingest.packing import decompress
 
-T = TypeVar("T")
+
+def cost_of(tokens: Tokens, long_cache_write: int, price: Price) -> float:
+    """Returns dollars. `long_cache_write` is the part of the cache writes that is kept for an hour."""
+    uncached, cache_read, cache_write, output, long_write = price
+    micro_usd = (
+        tokens.input * uncached
+        + tokens.cache_read * cache_read
+        + (tokens.cache_write - long_cache_write) * cache_write
+        + tokens.output * output
+        + long_cache_write * long_write
+    )
+    return micro_usd / 1e6
 
 
 class RequestColumns(Struct, array_like=True, gc=False):
@@ -26,22 +37,31 @@ class RequestColumns(Struct, array_like=True, gc=False):
     cache_read: Sequence[int]
     cache_write: Sequence[int]
     output: Sequence[int]
-    costs: Sequence[float] | None
-    """This is None if the requests have no price."""
+    costs: Sequence[float] | None = None
     doubt: str = ""
+    price: Price | None = None
+    """Requests that all have one price keep that and their long cache writes, in the place of their costs."""
+    long_cache_write: Sequence[int] = ()
 
     def tokens(self) -> Tokens:
         return Tokens(sum(self.input), sum(self.cache_read), sum(self.cache_write), sum(self.output))
 
+    def sums(self) -> tuple[Tokens, float | None]:
+        """Returns the tokens and the cost of all the requests. The cost is None if they have no price."""
+        tokens = self.tokens()
+        if self.price:
+            return tokens, cost_of(tokens, sum(self.long_cache_write), self.price)
+        return tokens, None if self.costs is None else sum(self.costs)
+
     def within(self, since: float, until: float) -> "RequestColumns":
         wanted = [since <= at < until for at in self.times]
-
-        def kept(column: Sequence[T]) -> list[T]:
-            return list(compress(column, wanted))
-
-        counts = kept(self.input), kept(self.cache_read), kept(self.cache_write), kept(self.output)
-        costs = self.costs and kept(self.costs)
-        return RequestColumns(self.thread, self.model, kept(self.times), *counts, costs, self.doubt)
+        columns = self.times, self.input, self.cache_read, self.cache_write, self.output, self.long_cache_write
+        kept: list[list[Any]] = [list(compress(column, wanted)) for column in columns]
+        times, uncached, read, written, output, long_written = kept
+        costs = self.costs and list(compress(self.costs, wanted))
+        return RequestColumns(
+            self.thread, self.model, times, uncached, read, written, output, costs, self.doubt, self.price, long_written
+        )
 
 
 class PeriodSpend(NamedTuple):
@@ -83,7 +103,7 @@ def models_of(header: Header) -> set[str]:
 
 
 def unpack_requests(data: bytes) -> list[RequestColumns]:
-    return _REQUESTS_DECODER.decode(decompress(data))
+    return _REQUESTS_DECODER.decode(data)
 
 
 def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
@@ -91,19 +111,20 @@ def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
     sums: dict[tuple[str, str | None, float], PeriodSum] = {}
     for columns in requests:
         for period, part, first_at, last_at in _split_by_period(columns):
+            tokens, cost = part.sums()
+            unpriced = tokens.total if cost is None else 0
             key = part.thread, part.model, period
-            total = sums.get(key) or sums.setdefault(
-                key, PeriodSum(part.thread, part.model, inf, -inf, Tokens(), 0.0, 0)
-            )
-            tokens = part.tokens()
-            total.first_at = min(total.first_at, first_at)
-            total.last_at = max(total.last_at, last_at)
-            total.tokens += tokens
-            total.doubt = total.doubt or part.doubt
-            if part.costs is None:
-                total.unpriced += tokens.total
+            if total := sums.get(key):
+                total.first_at = min(total.first_at, first_at)
+                total.last_at = max(total.last_at, last_at)
+                total.tokens += tokens
+                total.cost += cost or 0.0
+                total.unpriced += unpriced
+                total.doubt = total.doubt or part.doubt
             else:
-                total.cost += sum(part.costs)
+                sums[key] = PeriodSum(
+                    part.thread, part.model, first_at, last_at, tokens, cost or 0.0, unpriced, part.doubt
+                )
     return list(sums.values())
 
 

@@ -11,6 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from tower.core import events as ev
 from tower.core.answers import OperatorAnswer, Permission
 from tower.core.errors import TowerError
@@ -68,8 +70,7 @@ class Skimmer(ABC):
         """
 
 
-@dataclass(frozen=True, slots=True)
-class Log:
+class Log(Struct, frozen=True):
     """A Log describes one log file, as far as its name and its first line tell."""
 
     path: Path
@@ -233,8 +234,7 @@ class HookCall:
     """The answer can show a line in the thread's pane, before a step that may be held."""
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessEvidence:
+class ProcessEvidence(Struct, frozen=True):
     """ProcessEvidence is a sign that a certain process runs a thread."""
 
     pid: int
@@ -294,8 +294,7 @@ class Command(Protocol):
         """Returns one value from its environment. The rest may hold secrets and is never handed out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(Struct, frozen=True):
     """An Edit is a change to one of the user's files. None stands for a file that does not exist."""
 
     path: Path

@@ -25,8 +25,10 @@ class ReadingBar:
     def show(self, done: int, total: int) -> None:
         if done >= total:
             self.close()
-        elif time.monotonic() >= self._draw_at and sys.stderr.isatty():
+        elif time.monotonic() >= self._draw_at:
             self._draw_at = time.monotonic() + _REDRAW_INTERVAL_S
+            if not sys.stderr.isatty():
+                return
             self._progress = self._progress or _start(self._counts_bytes)
             self._progress.update(self._progress.task_ids[0], completed=done, total=total, visible=True, refresh=True)
 

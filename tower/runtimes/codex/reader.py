@@ -45,6 +45,9 @@ _NEVER_RAN = re.compile(rb"blocked by|rejected|Script failed|failed to parse")
 class RolloutReader:
     """A RolloutReader reads one rollout line by line, in the current or the legacy format."""
 
+    _keeps_response_ids = False
+    """A daemon holds thousands of readers, so each must be small."""
+
     def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None]) -> None:
         self._thread = log.about.thread
         self._at = log.about.at
@@ -52,7 +55,7 @@ class RolloutReader:
         self._totals_of = totals_of
         self.version: str | None = None
         self._inherited: InheritedHistory | None = None
-        self._usage = UsageCounter()
+        self._usage = UsageCounter(keeps_ids=self._keeps_response_ids)
         self._about = log.about
         self._model: str | None = None
         self._provider = log.about.provider
@@ -88,7 +91,7 @@ class RolloutReader:
                 self.version = payload.cli_version
                 origin = payload.forked_from_id or parent_of(payload)
                 self._inherited = InheritedHistory(payload, origin, self._at, self._totals_of)
-                self._usage = UsageCounter(continues_history=bool(payload.history_base))
+                self._usage = UsageCounter(bool(payload.history_base), self._keeps_response_ids)
             return []
         if self._inherited and self._inherited.is_copy(record.ordinal, payload):
             if payload.info:

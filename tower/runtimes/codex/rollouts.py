@@ -51,17 +51,18 @@ def creation_time(uuid: str | None) -> float | None:
 
 def identify(path: Path, runtime: str, titles: Mapping[str, str]) -> Log | None:
     head = first_line(path)
-    born = path.stat().st_mtime
     meta = Payload()
+    stamp = None
     try:
         record = decode(RECORD, head)
-        born = parse_time(record.timestamp, born)
+        stamp = record.timestamp
         if record.type == "session_meta":
             meta = record.payload
     except BrokenRecord:
         is_unfinished = not head.endswith(b"\n") and len(head) < MAX_FIRST_LINE_BYTES
-        if not head or (is_unfinished and time.time() - born < _FIRST_LINE_TIMEOUT_S):
+        if not head or (is_unfinished and time.time() - path.stat().st_mtime < _FIRST_LINE_TIMEOUT_S):
             return None
+    born = parse_time(stamp, 0) or path.stat().st_mtime
     # A fork has its parent's session_meta on line 2, so with line 1 damaged only the name can be trusted.
     thread = meta.id or thread_in_name(path) or path.name
     parent = parent_of(meta)

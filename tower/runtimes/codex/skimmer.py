@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
+from operator import sub
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from tower.core import events as ev
 from tower.runtimes.base import BrokenRecord, Log, Skimmer
 from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES, RolloutReader
 from tower.runtimes.codex.records import Totals, Usage
-from tower.runtimes.codex.slim_records import LINE, TOTALS, USAGE, EventLine, UsageLine
+from tower.runtimes.codex.slim_records import LINE, TOTALS, USAGE, EventLine, ResponseLine, UsageLine
 from tower.runtimes.common import checks, shell
 from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
 from tower.runtimes.common.request_run import RequestRun
@@ -27,6 +28,8 @@ _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 class RolloutSkimmer(RolloutReader, Skimmer):
     """A RolloutSkimmer is a reader that counts the calls of ordinary steps, instead of making events for each."""
+
+    _keeps_response_ids = True
 
     def __init__(self, log: Log, totals_of: Callable[[str], set[Usage] | None]):
         super().__init__(log, totals_of)
@@ -75,8 +78,9 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         while position < len(records):
             record = records[position]
             kind = record.payload.type
-            if kind in _SUMMABLE_TYPES and self._usage.turn_has_records:
-                position += self._add_up(records, position)
+            is_summable = kind in _SUMMABLE_TYPES and self._usage.turn_has_records
+            if is_summable and (length := self._add_up(records, position)):
+                position += length
                 continue
             if kind in CALL_TYPES or kind in OUTPUT_TYPES:
                 self._add_up([record], 0)
@@ -108,26 +112,37 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         end = len(records)
         for place in range(start, end):
             record = records[place]
-            kind = record.payload.type
+            # Python reads a field several times faster in a line of code that meets only one class.
             line_type = type(record)
-            if line_type is EventLine and kind == "token_count":
-                counts.append(record)
-            elif line_type is EventLine and kind == "item_completed":
-                items.append(record)
-            elif line_type is UsageLine and kind == USAGE:
+            if line_type is ResponseLine:
+                kind = record.payload.type
+                if kind in OUTPUT_TYPES:
+                    calls += 1
+                    last_active = record
+                    continue
+                if kind in CALL_TYPES:
+                    has_spoken = True
+                    last_active = record
+                    continue
+                if kind == "reasoning":
+                    has_spoken = True
+                    continue
+            elif line_type is EventLine:
+                kind = record.payload.type
+                if kind == "token_count":
+                    counts.append(record)
+                    continue
+                if kind == "item_completed":
+                    items.append(record)
+                    continue
+            elif line_type is UsageLine and record.payload.type == USAGE:
                 spent.append(record)
                 last_active = record
-            elif kind in OUTPUT_TYPES:
-                calls += 1
-                last_active = record
-            elif kind in CALL_TYPES:
-                has_spoken = True
-                last_active = record
-            elif kind == "reasoning":
-                has_spoken = True
-            elif kind not in _SUMMABLE_TYPES:
-                end = place
-                break
+                continue
+            end = place
+            break
+        if end == start:
+            return 0
         if spent:
             self._add_requests(spent)
         self._add_counts(counts)
@@ -146,10 +161,8 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         read = [usage.cached_input_tokens or 0 for usage in usages]
         written = [usage.cache_write_input_tokens or 0 for usage in usages]
         output = [usage.output_tokens or 0 for usage in usages]
-        uncached = [
-            (usage.input_tokens or 0) - (usage.cached_input_tokens or 0) - (usage.cache_write_input_tokens or 0)
-            for usage in usages
-        ]
+        prompts = [usage.input_tokens or 0 for usage in usages]
+        uncached = list(map(sub, map(sub, prompts, read), written))
         model = payloads[0].model
         own = self._thread
         unlike = [each for each in payloads if each.model != model or each.thread_id not in (own, None)]

@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
 from tower.runtimes.codex.rollouts import creation_time
-from tower.runtimes.common.ledger import digest, digests
+from tower.runtimes.common.ledger import digests
 from tower.runtimes.common.records import RecentKeys
 
 _COPY_GAP_S = 1.0
@@ -97,7 +97,9 @@ class UsageCounter:
     It never adds running totals, because they mislead after a fork or a revert.
     """
 
-    def __init__(self, continues_history: bool = False) -> None:
+    def __init__(self, continues_history: bool = False, keeps_ids: bool = False) -> None:
+        """With `keeps_ids` it remembers responses by their ids, which is faster. Their digests take less memory."""
+        self._keeps_ids = keeps_ids
         self._responses = RecentKeys()
         self._totals = RecentKeys()
         self._total = Usage()
@@ -109,17 +111,20 @@ class UsageCounter:
     def record(self, payload: Payload) -> Usage | None:
         """Returns the usage in a usage record, unless the record is a repeat."""
         self.turn_has_records = True
-        if payload.response_id and not self._responses.is_new(digest(payload.response_id)):
+        if payload.response_id and not self._are_new([payload.response_id]):
             return None
         self._recorded = payload.usage
         return payload.usage
 
     def record_all(self, responses: Sequence[str], last: Usage) -> bool:
         """Notes many responses at once. Returns False, with nothing noted, unless all of them are new."""
-        is_new = all(responses) and self._responses.are_new(digests(responses))
+        is_new = all(responses) and self._are_new(responses)
         if is_new:
             self._recorded = last
         return is_new
+
+    def _are_new(self, responses: Sequence[str]) -> bool:
+        return self._responses.are_new(responses if self._keeps_ids else digests(responses))
 
     def count(self, info: Totals) -> Usage | None:
         """Returns the new usage in a `token_count` event, for a turn that has no usage records."""

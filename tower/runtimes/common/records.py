@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -34,17 +34,17 @@ class RecentKeys:
     __slots__ = ("_newer", "_older")
 
     def __init__(self) -> None:
-        self._newer: set[int] = set()
-        self._older: set[int] = set()
+        self._newer: set[Hashable] = set()
+        self._older: set[Hashable] = set()
 
-    def is_new(self, key: int) -> bool:
+    def is_new(self, key: Hashable) -> bool:
         if key in self._newer or key in self._older:
             return False
         self._newer.add(key)
         self._age()
         return True
 
-    def are_new(self, keys: list[int]) -> bool:
+    def are_new(self, keys: Sequence[Hashable]) -> bool:
         """Says whether all the keys are new, and notes them only if so."""
         fresh = set(keys)
         if len(fresh) < len(keys) or not (fresh.isdisjoint(self._newer) and fresh.isdisjoint(self._older)):
