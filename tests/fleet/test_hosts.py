@@ -13,6 +13,7 @@ import pytest
 from tests.support.home import TOWER, until
 from tests.support.hooks import hook, orders, passes_in_silence
 from tests.support.logs import Rollout
+from tests.support.players import Player
 from tests.support.tmux import Pane
 from tower.config import Config
 from tower.core.errors import TowerError
@@ -285,3 +286,17 @@ def test_wait_looks_on_every_host_and_never_takes_a_missing_one_for_ended(home, 
     network.connect("box2")
     missed = home.tower("wait", "all", check=False)
     assert (missed.returncode, "gpu1" in missed.stderr) == (1, True)
+
+
+def test_a_message_and_a_model_reach_a_thread_on_another_host(home, network):
+    network.box2.tower("attach", "codex", "--yes")
+    far = Player(network.box2, "far")
+    far.run("true")
+
+    home.tower("--host", "box2", "tell", "far", "Keep $(the) 로그인.")
+    home.tower("--host", "box2", "model", "far", "gpt-5.5-mini")
+
+    printed = far.hook("PreToolUse", tool_name="spawn_agent", tool_input={"message": "Go."}, tool_use_id="spawn")
+    output = json.loads(printed)["hookSpecificOutput"]
+    assert output["additionalContext"].endswith("Keep $(the) 로그인.")
+    assert output["updatedInput"] == {"message": "Go.", "model": "gpt-5.5-mini"}

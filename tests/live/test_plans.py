@@ -146,7 +146,7 @@ def test_a_night_of_rate_limits_and_a_spent_quota_ends_green_with_the_ledgers_to
     (ended,) = until(lambda: home.alerts("plan_ended"), lambda: home.tower("ls").stdout, limit=120)
 
     assert (ended, on_branch(home)) == (
-        "the plan has ended; every task is done",
+        "the plan has ended; every task of this run is done",
         ["README", *(f"{n}.txt" for n in names)],
     )
     report = json.loads(home.tower("report", path, "--json").stdout)

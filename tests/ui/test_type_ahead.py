@@ -76,6 +76,23 @@ async def test_escape_gives_up_waiting_for_a_host_that_does_not_answer(monkeypat
         assert (len(pilot.app.screen_stack), scene.performed) == (2, [])
 
 
+async def test_a_login_that_a_fetch_waits_for_gets_its_keys():
+    passwords = []
+
+    async def log_in(request):
+        if isinstance(request, msg.Examine):
+            passwords.append(await app.ask("Password:", secret=True))
+
+    app = with_slow_replies(busy(), log_in).app()
+    async with app.run_test() as pilot:
+        await select(pilot, "cart")
+        await pilot.press("d")
+        await shows(pilot, "Password:")
+        type_ahead(pilot, *"pw", "enter")
+        await shows(pilot, "Verdict")
+        assert passwords == ["pw"]
+
+
 async def test_a_prompt_is_not_answered_unseen_and_a_reason_that_was_typed_ahead_is_kept():
     scene = with_slow_replies(busy(answerable=True))
     async with scene.app().run_test() as pilot:
@@ -83,6 +100,7 @@ async def test_a_prompt_is_not_answered_unseen_and_a_reason_that_was_typed_ahead
         type_ahead(pilot, "y", "y", "r", *"nay", "enter")
         await shows(pilot, "│", "nay")
         await shows(pilot, "nothing is answered yet")
+        await shows(pilot, "│  enter reject")
         assert scene.performed == []
         await pilot.press("enter")
         await shows(pilot, "answered")

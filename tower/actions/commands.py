@@ -83,7 +83,8 @@ def find(victims: list[Thread], everyone: list[Thread], runtimes: Mapping[str, R
                 doubtful[command.pid] = command
 
     known = {thread.process.pid for thread in everyone if thread.process}
-    accounted = {os.getpid(), *known, *certain, *(member.pid for pid in known for member in table.below(pid))}
+    below_known = [member.pid for pid in known for member in table.below(pid)]
+    accounted = {os.getpid(), *known, *certain, *below_known}
     for name in {thread.runtime for thread in victims} & runtimes.keys():
         strays = (command for pid, command in table.running.items() if pid not in accounted)
         doubtful.update((stray.pid, stray) for stray in strays if runtimes[name].owners(stray, victims))

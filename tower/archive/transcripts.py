@@ -83,7 +83,8 @@ class TranscriptService:
         except targets.UnknownTarget:
             lineage = await asyncio.to_thread(_guest_and_owner, target, catalog)
         swarms = [catalog.by_thread[name] for name in lineage if name in catalog.by_thread]
-        logs = {name: [log for swarm in swarms[:1] for log in swarm.logs if log.thread == name] for name in lineage}
+        swarm_logs = swarms[0].logs if swarms else []
+        logs = {name: [log for log in swarm_logs if log.thread == name] for name in lineage}
         found = msg.LogsFound(lineage[0], thread_logs.places(lineage, logs.__getitem__), [])
         self._listed[target] = self._listed[found.thread] = found
         return found

@@ -9,11 +9,13 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from textual import events
 from textual.app import App
 from textual.dom import DOMNode
+from textual.screen import Screen
+from textual.widgets import Input, TextArea
 
 Typed = events.Key | events.Paste
 
@@ -27,10 +29,18 @@ _MAX_QUEUE_WAIT_S = 2.0
 
 
 @runtime_checkable
-class LoadsData(Protocol):
-    """A LoadsData is a screen that is shown before the data on which its keys act has come."""
+class LoadingScreen(Protocol):
+    """A LoadingScreen is a screen that is shown before the data on which its keys act has come."""
 
     def is_ready_for(self, key: str) -> bool: ...
+
+
+class _Opener(NamedTuple):
+    """An _Opener is a task that fetches what a new screen is to show, with the screen from which it was started."""
+
+    task: asyncio.Task[Any]
+    began: float
+    screen: Screen[Any]
 
 
 class TypeAhead:
@@ -39,25 +49,25 @@ class TypeAhead:
     def __init__(self, app: App[Any]) -> None:
         self._app = app
         self._waiting: deque[Typed] = deque()
-        self._current: Typed | None = None
+        self._admitted: list[Typed] = []
+        """These are being handled: one key, or a run of letters for a text field."""
         self._feeder: asyncio.Task[None] | None = None
-        self._openers: dict[asyncio.Task[Any], float] = {}
-        """These tasks fetch what a new screen is to show. Each has the time at which it began."""
+        self._openers: list[_Opener] = []
 
     def was_typed_before(self, moment: float) -> bool:
         """Says whether a key is being handled that is older than this moment on the monotonic clock."""
-        return self._current is not None and self._current.time < moment
+        return any(event.time < moment for event in self._admitted)
 
     def admit(self, event: Typed) -> bool:
         """Says whether the app may handle the event now. If it may not, the event is posted to it again later."""
         key = event.key if isinstance(event, events.Key) else ""
-        if event is self._current or key == "ctrl+c":
+        if event in self._admitted or key == "ctrl+c":
             return True
         if key == "escape" and self._cancel_slow_openers():
             return False
-        is_admitted = self._feeder is None and not self._openers and self._is_screen_ready_for(event)
+        is_admitted = self._feeder is None and not self._openers_in_front() and self._is_screen_ready_for(event)
         if is_admitted:
-            self._current = event
+            self._admitted = [event]
         else:
             self._waiting.append(event)
         self._feeder = self._feeder or asyncio.create_task(self._feed())
@@ -72,24 +82,29 @@ class TypeAhead:
         """
         task = asyncio.current_task()
         assert task
-        self._openers[task] = time.monotonic()
+        opener = _Opener(task, time.monotonic(), self._app.screen)
+        self._openers.append(opener)
         try:
             yield
         except BaseException:
             self._waiting.clear()
             raise
         finally:
-            del self._openers[task]
+            self._openers.remove(opener)
+
+    def _openers_in_front(self) -> list[_Opener]:
+        """A dialog that comes up meanwhile gets its keys, since it may ask for the password that a fetch needs."""
+        return [opener for opener in self._openers if opener.screen is self._app.screen]
 
     def _cancel_slow_openers(self) -> bool:
-        slow = [task for task, began in self._openers.items() if time.monotonic() - began >= _CANCELLABLE_AFTER_S]
-        for task in slow:
-            task.cancel()
+        slow = [each for each in self._openers_in_front() if time.monotonic() - each.began >= _CANCELLABLE_AFTER_S]
+        for opener in slow:
+            opener.task.cancel()
         return bool(slow)
 
     def _is_screen_ready_for(self, event: Typed) -> bool:
         screen = self._app.screen
-        if not isinstance(screen, LoadsData) or not isinstance(event, events.Key):
+        if not isinstance(screen, LoadingScreen) or not isinstance(event, events.Key):
             return True
         return screen.is_ready_for(event.key) or time.monotonic() - event.time >= _MAX_LOADING_WAIT_S
 
@@ -97,16 +112,24 @@ class TypeAhead:
         try:
             while self._app.is_running:
                 await self._until_handled()
-                self._current = None
+                self._admitted = []
                 if not self._waiting:
                     return
-                if self._openers:
+                if self._openers_in_front():
                     await asyncio.sleep(_LOADING_POLL_INTERVAL_S)
                 elif await self._until_screen_is_ready():
-                    self._current = self._waiting.popleft()
-                    self._app.post_message(self._current)
+                    self._admit_next()
         finally:
             self._feeder = None
+
+    def _admit_next(self) -> None:
+        """A text field keeps its letters in order by itself, so they go in together and cost a single frame."""
+        self._admitted = [self._waiting.popleft()]
+        if isinstance(self._app.focused, Input | TextArea) and _is_letter(self._admitted[0]):
+            while self._waiting and _is_letter(self._waiting[0]):
+                self._admitted.append(self._waiting.popleft())
+        for event in self._admitted:
+            self._app.post_message(event)
 
     async def _until_screen_is_ready(self) -> bool:
         """Returns False, with no key left waiting, if the screen has gone in the meantime."""
@@ -129,6 +152,10 @@ class TypeAhead:
 
     def _route(self) -> list[DOMNode]:
         return (self._app.focused or self._app.screen).ancestors_with_self
+
+
+def _is_letter(event: Typed) -> bool:
+    return isinstance(event, events.Key) and event.is_printable
 
 
 async def _reach_end_of_queue(node: DOMNode, timeout_s: float | None) -> None:

@@ -206,3 +206,10 @@ async def test_the_tree_follows_a_terminal_that_was_resized_while_it_was_covered
             return pilot.app.screen._tree.size, pilot.app.screen._tree._width
 
     assert await picture((80, 24)) == await picture((170, 30))
+
+
+async def test_a_filter_that_matches_nothing_says_so():
+    async with busy().app().run_test() as pilot:
+        await shows(pilot, "all swarms")
+        await pilot.press("/", *"zz")
+        await shows(pilot, "Nothing matches.")

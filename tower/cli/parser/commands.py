@@ -397,8 +397,10 @@ def run(
     """Run a plan of tasks. Each gets a git worktree of its own, and is merged if the result passes its checks."""
     if note and not only:
         raise typer.BadParameter("a note is for the tasks that --only names")
-    if sum(map(bool, (only or dry_run or restart, accept, drop))) > 1:
-        raise typer.BadParameter("--accept and --drop go with neither each other, --only, --restart nor --dry-run")
+    if accept and drop:
+        raise typer.BadParameter("choose --accept or --drop")
+    if (accept or drop) and (only or restart or dry_run):
+        raise typer.BadParameter("--accept and --drop cannot be combined with --only, --restart or --dry-run")
     from tower.cli.plans import run
 
     if sent:

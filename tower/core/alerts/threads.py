@@ -40,7 +40,7 @@ def _of_plan(thread: Thread, status: Status) -> Iterator[Alert]:
     if thread.planned_wave and status.state == "failed":
         yield Alert("task_failed", thread.id, status.reason, status.since)
     elif not thread.planned_wave and not status.reason.startswith(ev.INTERRUPTED):
-        words = "every task is done" if status.state == "done" else status.reason
+        words = "every task of this run is done" if status.state == "done" else status.reason
         yield Alert("plan_ended", thread.id, f"the plan has ended; {words}", status.since)
 
 

@@ -72,7 +72,7 @@ class FormDialog(Dialog[str]):
         return words
 
     def on_input_changed(self) -> None:
-        """Shows the order as it would be typed. A fault is no news while the operator is still typing."""
+        """Shows the order as it would be typed. A fault is not shown while the operator is still typing."""
         try:
             self._outcome.update(Text(f": {line(self._order())}", fg("held")))
         except TowerError:

@@ -88,7 +88,7 @@ class Inbox(Dialog[str]):
         return self._scroll
 
     def on_mount(self) -> None:
-        self.watch(self._scroll, "virtual_size", self._draw_hints)
+        self.watch(self._scroll, "show_vertical_scrollbar", self._draw_hints)
         self.run_worker(self._show_first_of([self._thread, *self._others()]))
 
     @property
@@ -211,7 +211,7 @@ class Inbox(Dialog[str]):
 
     def _draw_hints(self) -> None:
         hints = self._answer_hints()
-        if self._scroll.max_scroll_y:
+        if self._scroll.show_vertical_scrollbar:
             hints.insert(0, ("pgdn", "more"))
         if self._is_typing:
             hints.append(("esc", "back" if self._prompt and is_permission(self._prompt) else "close"))
@@ -228,7 +228,8 @@ class Inbox(Dialog[str]):
             if self._is_typing:
                 return [("enter", "reject")]
             always = [("a", ALWAYS)] if ALWAYS in prompt.options else []
-            return [("y", ONCE), *always, ("r", "reject" if self._scroll.max_scroll_y else "reject, say why")]
+            reject = "reject" if self._scroll.show_vertical_scrollbar else "reject, say why"
+            return [("y", ONCE), *always, ("r", reject)]
         hints = [("enter", "answer")]
         if prompt.multiple and not self._is_typing:
             hints.append(("space", "tick"))

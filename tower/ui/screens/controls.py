@@ -239,4 +239,5 @@ class Controls:
 
 def _topmost(branches: list[Branch]) -> list[Branch]:
     """Leaves out each branch that lies in another, since its threads would get a message twice."""
-    return [branch for branch in branches if sum(above in branches for above in branch.lineage()) == 1]
+    chosen = set(branches)
+    return [branch for branch in branches if branch.parent is None or chosen.isdisjoint(branch.parent.lineage())]

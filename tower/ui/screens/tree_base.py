@@ -172,7 +172,10 @@ class TreeScreen(BaseScreen):
 
     def _heading_lines(self, width: int) -> list[Text]:
         notes = " · ".join(self._heading_notes())
-        return [cells.divider("THREADS", notes, width), self._line_renderer(width).heading()]
+        lines = [cells.divider("THREADS", notes, width), self._line_renderer(width).heading()]
+        if self._filter_query and not self._tree.lines:
+            lines.append(Text("  Nothing matches.", fg("faint")))
+        return lines
 
     def _detail_lines(self, width: int) -> list[Text]:
         if not self._tree.lines:

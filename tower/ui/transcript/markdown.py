@@ -65,7 +65,10 @@ def lines(text: str, width: int) -> list[Text]:
     console = _console(fg("accent"), fg("faint"))
     rendered = console.render_lines(_Markdown(text), console.options.update(width=width), pad=False)
     # An entity such as `&#13;` becomes a control character only now.
-    found = [Text.assemble(*((harmless(piece.text), piece.style or "") for piece in line)) for line in rendered]
+    found = []
+    for segments in rendered:
+        parts = [(harmless(segment.text), segment.style or "") for segment in segments]
+        found.append(Text.assemble(*parts))
     for line in found:
         line.rstrip()
     while found and not found[0]:
