@@ -218,7 +218,8 @@ def test_what_a_program_writes_is_inferred_and_one_file_can_be_accepted_or_rever
     ann.run("touch made; echo a > a; echo b > b")
     ann.finish()
     home.tower("accept", "ann", "--file", "a")
-    home.tower("revert", "ann", "--file", "b", "--yes")
+    assert "did not change that file" in home.tower("revert", "ann", "--file", "no", "--yes", check=False).stderr
+    home.tower("revert", "ann", "--file", "b", "--yes", cwd=home.top)
     files = {Path(file["path"]).name: (file["inferred"], file["ruling"]) for file in own(home, "ann")["files"]}
     assert files == {"a": (False, "accept"), "b": (False, "revert"), "made": (True, None)}
     assert "overwritten" not in own(home, "ann")["verdicts"]

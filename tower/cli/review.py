@@ -75,13 +75,13 @@ def recover(path: str, yes: bool) -> None:
 
 def repair(action: msg.Action, target: str, yes: bool, file: str = "", force: bool = False) -> None:
     """Carries out an accept, a revert or a recovery. Its diff is shown once: before the question, or after the act."""
-    file = file and os.path.abspath(file)
+    folder = os.getcwd() if file else ""
     if not yes:
-        preview = connections.ask(msg.Preview(action, prose(target), file=file), msg.TextReply)
+        preview = connections.ask(msg.Preview(action, prose(target), file=file, folder=folder), msg.TextReply)
         _print_themed(lambda: diffs.coloured(preview.diff))
         consent.ask(preview.lines)
         force = preview.grave
-    done = connections.ask(msg.Perform(action, prose(target), file=file, force=force), msg.TextReply)
+    done = connections.ask(msg.Perform(action, prose(target), file=file, force=force, folder=folder), msg.TextReply)
     if yes:
         _print_themed(lambda: diffs.coloured(done.diff))
         print(*done.lines, sep="\n")

@@ -57,14 +57,14 @@ class ReviewService:
         return await evidence.review(threads, self._monitor.snapshot(), self._copy_store)
 
     async def preview(self, verb: Verb, request: msg.Preview) -> msg.TextReply:
-        repair = await self._work_out(verb, request.target, request.file)
+        repair = await self._work_out(verb, request)
         lines = [f"{verb.capitalize()} {repair.name}: {count(len(repair.rewrites), 'file')}", *repair.notes]
         if repair.doubt:
             lines.append(f"{sentence(repair.doubt)}. Check that the diff takes out nothing of yours.")
         return msg.TextReply(lines, grave=bool(repair.doubt), diff=repair.diff)
 
     async def perform(self, verb: Verb, request: msg.Perform) -> msg.TextReply:
-        repair = await self._work_out(verb, request.target, request.file)
+        repair = await self._work_out(verb, request)
         if repair.doubt and not request.force:
             raise TowerError(f"{repair.doubt}, so nothing was changed: leave out --yes to see the diff, or add --force")
         paths = [rewrite.path for rewrite in repair.rewrites]
@@ -141,7 +141,8 @@ class ReviewService:
         threads = [thread for thread in scope.members(snapshot.tree) if not thread.is_stand_in]
         return top.name if top else str(scope), threads
 
-    async def _work_out(self, verb: Verb, target: str, file: str) -> Repair:
+    async def _work_out(self, verb: Verb, request: msg.Preview | msg.Perform) -> Repair:
+        target, file = request.target, request.file
         if verb == "recover":
             await self._refresh()
             return await repairs.recover(os.path.realpath(target), self._monitor.snapshot(), self._usable_store())
@@ -152,7 +153,7 @@ class ReviewService:
         if targets.broad(target) or not threads:
             raise TowerError(f"{'a revert' if verb == 'revert' else 'a file'} is of one thread, not of a broad target")
         if file:
-            file = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+            file = _file_of(threads[0], file, request.folder)
         if verb == "accept":
             return await repairs.accept_file(threads[0], file, snapshot, self._usable_store())
         return await repairs.revert(threads[0], file, snapshot, self._usable_store())
@@ -172,3 +173,17 @@ class ReviewService:
             await self.report_unfinished()
         await self._inspector.load_rulings()
         await self._inspector.inspect_ended(self._monitor.since(), again=True)
+
+
+def _file_of(thread: Thread, typed: str, folder: str) -> str:
+    """A path that names nothing where it was typed is taken from the thread's folder, as a review prints it."""
+    path = _with_real_folder(os.path.join(folder, typed))
+    if path in thread.files or os.path.lexists(path) or not thread.cwd:
+        return path
+    return _with_real_folder(os.path.join(thread.cwd, typed))
+
+
+def _with_real_folder(path: str) -> str:
+    """The file itself may be a link, which a repair must not follow."""
+    folder, name = os.path.split(os.path.normpath(path))
+    return os.path.join(os.path.realpath(folder), name)

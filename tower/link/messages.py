@@ -266,6 +266,7 @@ class Preview(Request, frozen=True):
     action: Action
     target: str = ""
     file: str = ""
+    folder: str = ""
 
     is_control = False
     route = Route.BY_TARGET
@@ -284,6 +285,8 @@ class Perform(Request, frozen=True):
     force: bool = False
     """A revert goes ahead even where tower cannot tell whose change it takes out."""
     reason: str = ""
+    folder: str = ""
+    """A relative `file` was typed in this folder, which may be on another machine."""
 
     route = Route.BY_TARGET
     target_field = "target"

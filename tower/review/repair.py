@@ -96,6 +96,8 @@ async def revert(thread: Thread, only: str, snapshot: Snapshot, copy_store: Copy
         if reversal.stranded:
             raise TowerError(f"nothing in {name} can be reverted. {notes[-1]}")
         why = "tower kept no copy of any of its changes" if uncopied else "it changed no file"
+        if only and only not in thread.files:
+            why = "it did not change that file"
         if only in reversal.copied or (reversal.copied and not only):
             why = "none of its changes is on disk"
         raise TowerError(f"there is nothing to revert in {name}: {why}")
