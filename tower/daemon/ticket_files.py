@@ -3,6 +3,8 @@
 import os
 from dataclasses import replace
 
+from msgspec import structs
+
 from tower.core.statements import UNKNOWN_FILE, SetText, Statement
 from tower.core.tickets import Ticket, Touch
 from tower.ingest import real_paths
@@ -42,7 +44,7 @@ class _Names:
 
 
 def _with_real_paths(statement: Statement) -> Statement:
-    return replace(
+    return structs.replace(
         statement,
         moved_with=frozenset(path if path == UNKNOWN_FILE else _Names(path).entry for path in statement.moved_with),
         copied_from=frozenset(map(real_paths.real, statement.copied_from)),
