@@ -2,8 +2,7 @@
 
 import asyncio
 import fcntl
-
-import psutil
+import sys
 
 from tests.support.home import until
 from tests.support.logs import Transcript
@@ -37,7 +36,7 @@ async def test_a_question_that_is_given_up_leaves_no_process(home):
     Transcript(home.path, "root").user("Port the cart")
 
     def workers():
-        return [child for child in psutil.Process().children() if "tower.fleet.history_worker" in child.cmdline()]
+        return home.processes(sys.executable, "-P", "-m", "tower.fleet.history_worker")
 
     async def search():
         return [reply async for reply in fleet(home).search("cart", 10)]

@@ -50,10 +50,23 @@ def is_same_user(connection: socket.socket) -> bool:
 def of_this_user() -> Iterator[psutil.Process]:
     """Yields each of the user's processes but this one."""
     for pid in psutil.pids():
+        if pid == os.getpid() or _has_no_program(pid):
+            continue
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            if pid != os.getpid() and process.uids().real == os.getuid():
+            if process.uids().real == os.getuid():
                 yield process
+
+
+def _has_no_program(pid: int) -> bool:
+    """Linux lists the kernel's own threads as processes of root, and they often outnumber the real ones."""
+    if sys.platform != "linux":
+        return False
+    try:
+        os.readlink(f"/proc/{pid}/exe")
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 @cache
