@@ -1,128 +1,176 @@
 """Most of a short `tower` command's time goes to imports. This module lets the tests pay for those only once.
 
-Run as a program, it imports tower and then forks once for each command. The child takes the command's arguments,
-environment, folder and standard streams, and runs tower's own entry point to its exit.
+Run as a program, it imports tower and then forks once for each command, and for each daemon that such a command
+starts. The child takes the arguments, environment, folder and standard streams that a new interpreter would have had,
+and runs tower's own entry point to its exit. It needs Linux.
 """
 
+import ctypes
 import gc
 import importlib
 import json
 import os
+import pkgutil
+import runpy
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
 
+PRELOADED_PACKAGES = ("tower.cli", "tower.daemon")
 PRELOADED_MODULES = (
     "genai_prices.data",
-    "tower.cli.attach",
-    "tower.cli.control",
-    "tower.cli.daemon",
-    "tower.cli.export",
-    "tower.cli.ls",
-    "tower.cli.main",
-    "tower.cli.orders",
-    "tower.cli.parser.commands",
-    "tower.cli.report",
-    "tower.cli.review",
     "tower.config.schema",
     "tower.fleet.remote",
     "tower.fleet.router",
-    "tower.host.monitor",
     "tower.runtimes.registry",
 )
 MAX_MESSAGE_BYTES = 1 << 16
+ROOM_BYTES = 2048
+"""The server has this much room for a child's command line, and as much for its environment."""
 
 
 class ForkServer:
-    """A ForkServer is a test's handle on that program. It starts it on first use, and runs one command at a time."""
+    """A ForkServer is a test's handle on that program. It starts it on first use."""
 
     def __init__(self, home):
         self._home = home
-        self._lock = threading.Lock()
+        # An abstract address has no file, and so no limit on the length of the folder's name.
+        self._address = f"\0tower-tests-{os.urandom(16).hex()}"
+        self._starting = threading.Lock()
         self._process = None
-        self._socket = None
 
     def _start(self):
-        self._socket, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with far_end:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+            listener.bind(self._address)
+            listener.listen()
+            room = " " * ROOM_BYTES
             self._process = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(far_end.fileno())],
-                env={"HOME": str(self._home), "LANG": "C.UTF-8"},
+                [sys.executable, "-P", __file__, str(listener.fileno()), room],
+                env={"HOME": str(self._home), "LANG": "C.UTF-8", "ROOM": room},
                 stdin=subprocess.DEVNULL,
-                pass_fds=[far_end.fileno()],
+                pass_fds=[listener.fileno()],
                 start_new_session=True,
             )
 
     def run(self, command, *, cwd, env, input, timeout):
-        """Acts as `subprocess.run` does. Returns None if it is busy, so that a command never waits for another."""
-        if not self._lock.acquire(blocking=False):
+        """Acts as `subprocess.run` does. Returns None if the command line or the environment is too long."""
+        if len(json.dumps([command, env])) > ROOM_BYTES:
             return None
-        request = json.dumps({"argv": command, "cwd": str(cwd), "env": env, "timeout": timeout})
-        try:
-            with _stream() as stdin, _stream() as stdout, _stream() as stderr:
-                stdin.write(input)
-                stdin.seek(0)
-                status = self._exchange(request, [stdin.fileno(), stdout.fileno(), stderr.fileno()])
-                if status == -signal.SIGALRM:
-                    raise subprocess.TimeoutExpired(command, timeout)
-                stdout.seek(0)
-                stderr.seek(0)
-                return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
-        finally:
-            self._lock.release()
-
-    def _exchange(self, request, streams):
-        if self._process is None:
-            self._start()
-        try:
-            socket.send_fds(self._socket, [request.encode()], streams)
-            reply = self._socket.recv(MAX_MESSAGE_BYTES)
-            assert reply, "the fork server has ended: see its output"
-        except BaseException:
-            # A reply that came later would pass for that of the next command.
-            self.close()
-            raise
-        return int(reply)
+        with self._starting:
+            if self._process is None:
+                self._start()
+        with _stream() as stdin, _stream() as stdout, _stream() as stderr:
+            stdin.write(input)
+            stdin.seek(0)
+            status = Fork(self._address, command, cwd, env, [stdin, stdout, stderr], timeout).wait()
+            if status == -signal.SIGALRM:
+                raise subprocess.TimeoutExpired(command, timeout)
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
 
     def close(self):
         if self._process is not None:
-            self._socket.close()
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-            self._process = None
+
+
+class Fork:
+    """A Fork is one child of the server, with the part of the interface of `Popen` that tower uses."""
+
+    def __init__(self, address, command, cwd, env, streams, timeout=0):
+        self.returncode = None
+        self._connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._connection.connect(address)
+        request = json.dumps({"argv": command, "cwd": str(cwd), "env": env, "timeout": timeout})
+        socket.send_fds(self._connection, [request.encode()], [stream.fileno() for stream in streams])
+
+    def wait(self, flags=0):
+        if self.returncode is None:
+            reply = self._connection.recv(MAX_MESSAGE_BYTES, flags)
+            self._connection.close()
+            assert reply, "the fork server has ended: see its output"
+            self.returncode = int(reply)
+        return self.returncode
+
+    def poll(self):
+        try:
+            return self.wait(socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return None
 
 
 def _stream():
     return tempfile.TemporaryFile("w+", encoding="utf-8")
 
 
-def _fork_for_each_request(connection):
-    """Returns only in a child, with the request that it is to carry out and its standard streams."""
-    while True:
-        message, streams, _, _ = socket.recv_fds(connection, MAX_MESSAGE_BYTES, 3)
-        if not message:
-            sys.exit()
-        child = os.fork()
-        if child == 0:
-            return json.loads(message), streams
-        for stream in streams:
-            os.close(stream)
-        _, status = os.waitpid(child, 0)
-        connection.send(b"%d" % os.waitstatus_to_exitcode(status))
-
-
-def _serve(descriptor):
+def _import_tower():
     gc.disable()
     for name in PRELOADED_MODULES:
         importlib.import_module(name)
+    for package in map(importlib.import_module, PRELOADED_PACKAGES):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not module.name.endswith("__main__"):
+                importlib.import_module(module.name)
     gc.freeze()
     gc.enable()
-    with socket.socket(fileno=descriptor) as connection:
-        request, streams = _fork_for_each_request(connection)
 
+
+def _fork_daemons_too(address):
+    def start(command, *, env, cwd, stdout, stderr, **_):
+        with open(os.devnull) as stdin:
+            return Fork(address, command, cwd, env, [stdin, stdout, stderr])
+
+    sys.modules["tower.daemon.spawn"].subprocess = SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL)
+
+
+def _fork_for_each_request(listener):
+    """Returns only in a child, with the request that it is to carry out and its standard streams.
+
+    A process between the server and the child waits for it and reports its status, so that children can overlap.
+    """
+    from tower.system.processes import is_same_user
+
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        with listener.accept()[0] as connection:
+            if not is_same_user(connection) or os.fork():
+                continue
+            listener.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            message, streams, _, _ = socket.recv_fds(connection, MAX_MESSAGE_BYTES, 3)
+            child = os.fork()
+            if child == 0:
+                return json.loads(message), streams
+            _, status = os.waitpid(child, 0)
+            # Nobody waits for a daemon once the command that started it has ended.
+            with suppress(OSError):
+                connection.send(b"%d" % os.waitstatus_to_exitcode(status))
+            os._exit(0)
+
+
+def _show_to_other_processes(arguments, environment):
+    """Overwrites what Linux shows as this process's command line and environment, by which tower and the tests know it.
+
+    Neither area can shrink. Slashes in front of the program's path fill the first without changing its meaning.
+    """
+    fields = Path("/proc/self/stat").read_text().rpartition(")")[2].split()
+    arguments_start, arguments_end, variables_start, variables_end = map(int, fields[45:49])
+    command_line = b"".join(os.fsencode(word) + b"\0" for word in arguments)
+    variables = b"".join(os.fsencode(f"{name}={value}") + b"\0" for name, value in environment.items())
+    command_line = command_line.rjust(arguments_end - arguments_start, b"/")
+    variables = variables.ljust(variables_end - variables_start, b"\0")
+    ctypes.memmove(arguments_start, command_line, len(command_line))
+    ctypes.memmove(variables_start, variables, len(variables))
+
+
+def _become(request, streams):
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
@@ -130,12 +178,24 @@ def _serve(descriptor):
     sys.stdin = os.fdopen(0, errors=sys.stdin.errors, closefd=False)
     sys.stdout = os.fdopen(1, "w", errors=sys.stdout.errors, closefd=False)
     sys.stderr = os.fdopen(2, "w", buffering=1, errors=sys.stderr.errors, closefd=False)
+    os.setsid()
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
+    _show_to_other_processes(request["argv"], request["env"])
     sys.argv = request["argv"]
     signal.setitimer(signal.ITIMER_REAL, request["timeout"])
-    sys.modules["tower.cli.main"].main()
+
+
+def _serve(descriptor):
+    listener = socket.socket(fileno=descriptor)
+    _import_tower()
+    _fork_daemons_too(listener.getsockname())
+    _become(*_fork_for_each_request(listener))
+    if sys.argv[-2:] == ["-m", "tower.daemon"]:
+        runpy.run_module("tower.daemon", run_name="__main__")
+    else:
+        sys.modules["tower.cli.main"].main()
 
 
 if __name__ == "__main__":

@@ -18,12 +18,6 @@ TOWER = Path(sys.executable).with_name("tower")
 TIMEOUT_S = 60
 MIN_POLL_INTERVAL_S = 0.03
 MAX_POLL_INTERVAL_S = 0.4
-FORKED_COMMANDS = {
-    "--host", "accept", "attach", "budget", "daemon", "detach", "du", "export", "guard", "ls", "orders", "pause",
-    "rate", "recover", "replay", "report", "resume", "revert", "review", "serialize", "throttle", "tools", "undo",
-    "waves", "tell", "model", "clean", "restore", "search", "spend", "quota",
-}  # fmt: skip
-"""These commands end by themselves and signal no agent. The manual's tests run them in a new interpreter."""
 STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_", "TZ", "NO_COLOR")
 """Variables that begin so are read while Python starts or imports, so a fork would not heed a change to them."""
 
@@ -100,12 +94,12 @@ class Home:
 
     def _can_fork(self, words, options):
         """Tells whether a command can run in a fork. One whose way of starting might matter gets a new interpreter."""
-        if self._fork_server is None or words[0] != str(TOWER) or len(words) < 2:
+        if self._fork_server is None or words[0] != str(TOWER):
             return False
         changed = {name for name, _ in self.env.items() ^ self._usual_env.items()}
         if any(name.startswith(STARTUP_VARIABLES) for name in changed):
             return False
-        return words[1] in FORKED_COMMANDS and options.keys() <= {"cwd", "input", "timeout"}
+        return options.keys() <= {"cwd", "input", "timeout"}
 
     def start(self, *command, **options):
         """Starts a command in the background. By default its output goes to a file that a failed test prints."""
