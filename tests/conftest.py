@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import closing
 
+import psutil
 import pytest
 import pytest_textual_snapshot
 
@@ -13,6 +14,7 @@ from tests.support.fork_server import ForkServer
 from tests.support.home import Home
 from tests.support.logs import Rollout
 from tests.support.paths import SNAPSHOTS
+from tower.system import processes
 
 pytest_plugins = ["tests.support.scheduling"]
 
@@ -36,6 +38,13 @@ def _never_the_real_home(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
+@pytest.fixture(autouse=True)
+def _only_its_own_processes(request, monkeypatch):
+    """A test that starts no tower sees only the processes that it has started, and is spared a scan of all others."""
+    if request.node.get_closest_marker("in_process"):
+        monkeypatch.setattr(processes, "of_this_user", lambda: psutil.Process().children(recursive=True))
+
+
 @pytest.fixture(scope="session")
 def fork_server(tmp_path_factory):
     """It is None on macOS, whose system libraries are not safe to use after a fork, and under NO_FORK_SERVER."""
@@ -49,11 +58,12 @@ def fork_server(tmp_path_factory):
 @pytest.fixture
 def homes(request, fork_server):
     """Makes scratch homes, each standing for one machine."""
-    is_end_to_end = request.node.get_closest_marker("live") or request.node.get_closest_marker("install")
+    is_live = bool(request.node.get_closest_marker("live"))
+    is_install = bool(request.node.get_closest_marker("install"))
     made = []
 
     def make():
-        made.append(Home(fork_server=None if is_end_to_end else fork_server))
+        made.append(Home(fork_server=None if is_install else fork_server, forks_only_polls=is_live))
         return made[-1]
 
     yield make

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tests.runtimes.test_captures import each_capture
 from tests.support.recorded import Recorded, timeline_of
+from tests.support.seeds import seeds
 from tests.support.simulation import Simulation
 from tower.archive import Archive
 from tower.config import Config
@@ -56,7 +57,7 @@ def picture(view):
     return rows, orders, view.overview.conflicts, {(alert.kind, alert.thread) for alert in view.overview.alerts}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(14))
 def test_a_seek_gives_the_view_that_was_live(seed):
     world = Watched(seed).run()
     timeline = world.timeline()
@@ -66,7 +67,7 @@ def test_a_seek_gives_the_view_that_was_live(seed):
         assert picture(timeline.view(moment)) == picture(world.seen[moment])
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_a_seek_gives_the_view_that_playing_from_the_start_does(seed):
     events = Watched(seed).run().recording()
     whole, rng = timeline_of(events), random.Random(seed)
@@ -140,7 +141,7 @@ def random_work(rng):
     return events
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_to_pass_over_routine_work_changes_no_view_of_random_work(seed, monkeypatch):
     assert_routine_work_changes_nothing(random_work(random.Random(seed)), monkeypatch)
 

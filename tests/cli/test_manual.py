@@ -74,7 +74,7 @@ def test_the_examples_of_orders_are_accepted(swarm):
         "report",
     ):
         for words in EXAMPLES[name]:
-            run(swarm, "", tuple(words.split()))
+            assert swarm.tower(*words.split(), input="y\n").stdout
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.seeds import batches
 from tests.support.simulation import FaultySimulation, Simulation
 from tests.support.simulation.faults import FAULTS
 from tower.core.gate.clock import SteadyClock
@@ -20,14 +21,14 @@ def assert_clean(run, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seeds", [range(start, start + 100) for start in range(0, 300, 100)], ids=str)
+@pytest.mark.parametrize("seeds", batches(100), ids=str)
 def test_no_deadlock_no_exceeded_limit_and_no_leaked_lease(seeds):
     for seed in seeds:
         assert_clean(Simulation(seed).run(), seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seeds", [range(start, start + 100) for start in range(0, 300, 100)], ids=str)
+@pytest.mark.parametrize("seeds", batches(100), ids=str)
 def test_the_same_holds_through_deaths_aborts_late_logs_clock_steps_and_restarts(seeds):
     happened = Counter()
     for seed in seeds:

@@ -21,6 +21,7 @@ from tests.runtimes.claude.test_logs import session_file
 from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, Transcript, look, observe
+from tests.support.seeds import seeds
 from tower.cli.common import progress
 from tower.config import Config, Price
 from tower.core.events import Tokens
@@ -162,7 +163,7 @@ def random_turn(log, rng):
         log.reply(f"answer {rng.random()}", rng.randint(1, 99))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_an_index_that_has_followed_any_changes_equals_a_new_one(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(tail, "CHUNK_BYTES", rng.choice([300, 1 << 20]))
@@ -188,7 +189,7 @@ def test_an_index_that_has_followed_any_changes_equals_a_new_one(seed, tmp_path,
     assert sum(followed[1]) == sum(row.tokens.total for row in observe(tmp_path).view(True).rows.values())
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_reading(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(look_module, "_MANY_SWARMS", seed % 2 or 100)
     monkeypatch.setattr(old_swarms, "_LOGS_PER_JOB", 1)

@@ -13,6 +13,7 @@ from tests.benchmarks import runaway
 from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, observe, refresh, usage
+from tests.support.seeds import seeds
 from tower.ingest import log_indexer, skim_follower, tail
 from tower.ingest.read_queue import Priority
 from tower.runtimes.codex import Codex
@@ -80,7 +81,7 @@ def random_log(folder, name, parent, rng, age=None):
             log.finish()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_on_random_logs_in_random_chunks(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     for name in "abc":

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.seeds import batches
 from tower.review.diff import diff
 from tower.review.merge import Unmergeable, merge
 from tower.system import git
@@ -102,7 +103,7 @@ def known_cases(seed):
     yield changed(lines, first), both, changed(lines), reverted
 
 
-@pytest.mark.parametrize("seeds", [range(150), range(150, 300)])
+@pytest.mark.parametrize("seeds", batches(150))
 def test_no_line_is_lost_doubled_or_misplaced_unless_git_does_so_too(seeds):
     settled_here = 0
     for seed in seeds:

@@ -8,6 +8,7 @@ import stat
 import pytest
 
 from tests.support.checkout import opened_checkout
+from tests.support.seeds import batches
 from tower.core.errors import TowerError
 from tower.review import repair, rewrites
 from tower.runtimes.claude.tools import describe
@@ -248,7 +249,7 @@ async def play(top, seed):
         return story.made
 
 
-@pytest.mark.parametrize("first_seed", [0, 10])
-async def test_no_line_of_the_users_is_ever_lost_to_a_revert_a_recovery_or_an_undo(tmp_path, first_seed):
-    made = [await play(tmp_path / str(seed), seed) for seed in range(first_seed, first_seed + 10)]
+@pytest.mark.parametrize("seeds", batches(10))
+async def test_no_line_of_the_users_is_ever_lost_to_a_revert_a_recovery_or_an_undo(tmp_path, seeds):
+    made = [await play(tmp_path / str(seed), seed) for seed in seeds]
     assert sum(made) > 15

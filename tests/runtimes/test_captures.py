@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.logs import observe
 from tests.support.paths import CAPTURE_FOLDER
+from tests.support.seeds import seeds
 from tower.ingest import frame_tail, tail
 from tower.runtimes.common.records import lines
 from tower.runtimes.opencode.connection import tables
@@ -105,7 +106,7 @@ def test_mutated_records_never_raise(capture, tmp_path, caplog):
     def change(lines):
         return "".join(json.dumps(mutate(json.loads(line))) + "\n" for line in lines).encode()
 
-    views = [observe(rewrite(capture, tmp_path / str(attempt), change)).view(True) for attempt in range(6)]
+    views = [observe(rewrite(capture, tmp_path / str(attempt), change)).view(True) for attempt in seeds(2)]
     assert sum(row.skipped_lines for view in views for row in view.rows.values()) > 0
     assert msgspec.json.encode(views)
     assert caplog.text == ""

@@ -31,7 +31,7 @@ PRELOADED_MODULES = (
     "tower.runtimes.registry",
 )
 MAX_MESSAGE_BYTES = 1 << 16
-ROOM_BYTES = 2048
+ROOM_BYTES = 4096
 """The server has this much room for a child's command line, and as much for its environment."""
 
 

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from tests.support.seeds import batches
 from tests.support.simulation import FaultySimulation
 from tower.core.alerts.runaway import Thresholds
 from tower.core.view.builder import ViewBuilder
@@ -45,7 +46,7 @@ def in_any_order(overview):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)
+@pytest.mark.parametrize("seeds", batches(15), ids=str)
 def test_on_random_swarms_under_random_orders(seeds):
     for seed in seeds:
         assert Compared(seed).run().looks > 0

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.support.seeds import batches
 from tests.support.simulation import Simulation
 from tower.core.alerts.runaway import Thresholds
 from tower.core.view.totals import Outline
@@ -51,6 +52,6 @@ class Drawn(Simulation):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seeds", [range(25), range(25, 50)], ids=str)
+@pytest.mark.parametrize("seeds", batches(20), ids=str)
 def test_on_random_swarms_under_random_orders(seeds):
     assert sum(Drawn(seed).run().followed for seed in seeds) > 500
