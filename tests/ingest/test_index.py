@@ -25,8 +25,8 @@ from tests.support.seeds import seeds
 from tower.cli.common import progress
 from tower.config import Config, Price
 from tower.core.events import Tokens
+from tower.host import fresh_swarms, old_swarms
 from tower.host import look as look_module
-from tower.host import old_swarms
 from tower.ingest import index as index_module
 from tower.ingest import indexer, log_indexer, skim_follower, spend, tail
 from tower.ingest.index import with_index
@@ -208,7 +208,7 @@ def test_swarms_that_are_listed_one_after_another_have_the_conflicts_of_a_plain_
 @pytest.mark.parametrize("seed", range(4))
 def test_a_swarm_that_is_played_while_it_is_read_equals_a_plain_reading(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(look_module, "_MANY_LOGS", 2)
-    monkeypatch.setattr(indexer, "_LOGS_PER_YIELD", 2)
+    monkeypatch.setattr(fresh_swarms, "_LOGS_PER_CHANGE", 2)
     rng = random.Random(seed)
     random_log(tmp_path, "other", None, rng)
     for name in "abc":

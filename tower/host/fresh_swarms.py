@@ -1,7 +1,7 @@
 """This module builds the rows of swarms from their events in the index, and makes records of those that have ended."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from tower.config import Config
@@ -24,6 +24,8 @@ from tower.runtimes.base import Runtime
 
 if TYPE_CHECKING:
     from tower.review.copy_store import CopyStore
+
+_LOGS_PER_CHANGE = 50
 
 
 class FreshSwarms:
@@ -51,15 +53,16 @@ class FreshSwarms:
         """Has a large swarm's logs read, and plays each as it comes. The other cores would otherwise wait for this."""
         if root in self._loaded:
             return
-        driver = self._monitor.driver
         described = in_playing_order(self._listing.swarms[root])
-        driver.apply(Logged([about for about, _ in described]))
         logs = [log for _, log in described]
+        events: list[ev.Event] = [about for about, _ in described]
         agents = []
-        for packed in self._indexer.read_in_order(logs):
-            events = list(chain.from_iterable(map(packing.unpack_events, packed)))
-            driver.apply(Logged(events))
+        arriving = self._indexer.read_in_order(logs)
+        while packed := list(islice(arriving, _LOGS_PER_CHANGE)):
+            events += chain.from_iterable(map(packing.unpack_events, packed))
+            self._monitor.driver.apply(Logged(events))
             agents += _launched_in(events)
+            events = []
         if stamp := stamp_of(logs):
             self._loaded[root] = stamp
         else:

@@ -22,7 +22,6 @@ _IDENTIFIED_PER_JOB = 1200
 """A worker has enough to do with this many while its parent loads the price list."""
 _HEAD_BYTES = 1 << 14
 """To identify a log takes about as long as to read this much of it."""
-_LOGS_PER_YIELD = 50
 _MAX_SETTLING_ROUNDS = 4
 _ASSUMED_DATABASE_LOG_BYTES = 1 << 17
 
@@ -105,22 +104,25 @@ class Indexer:
         self._run([log for log in logs if not log.is_read])
         self._settle()
 
-    def read_in_order(self, logs: list[IndexedLog]) -> Iterator[list[bytes]]:
-        """Reads what is new in these logs, and meanwhile yields their packed events in order, for some logs at a time.
+    def read_in_order(self, logs: list[IndexedLog]) -> Iterator[bytes]:
+        """Reads what is new in these logs, and meanwhile yields the packed events of each, in order.
 
-        Their runtime must not copy requests. It yields nothing from the first log on that cannot be read.
+        Their runtime must not copy requests. Nothing is yielded from the first log on that cannot be read.
         """
         stored = self.index.events([log.header for log in logs if log.is_read])
         events = {log: stored[log.header.name] for log in logs if log.is_read}
+        # Another command may have read a log again since it was listed.
+        events = {log: packed for log, packed in events.items() if log.header.digest_of(packed) == log.header.digest}
         waiting = deque(logs)
-        ready: list[bytes] = []
-        for log, contents in self._reading([log for log in logs if not log.is_read]):
-            events[log] = contents.events
+
+        def ready() -> Iterator[bytes]:
             while waiting and waiting[0] in events:
-                ready.append(events.pop(waiting.popleft()))
-            if len(ready) >= _LOGS_PER_YIELD or not waiting:
-                yield ready
-                ready = []
+                yield events.pop(waiting.popleft())
+
+        for log, contents in self._reading([log for log in logs if log not in events]):
+            events[log] = contents.events
+            yield from ready()
+        yield from ready()
 
     def read_calls(self, logs: Iterable[IndexedLog]) -> None:
         """Has the entries of these logs hold their threads' last calls too, from now on."""

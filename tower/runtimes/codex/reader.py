@@ -225,11 +225,11 @@ class RolloutReader:
         if item.type == "FileChange" and item.changes and item.status in (None, "completed"):
             self._logs_patches = True
             return tools.file_events(self._thread, self._at, item.changes, self._cwd)
-        if item.type != "CommandExecution" or not item.command or item.status == "declined":
+        if not item.is_command:
             return []
         self._logs_commands = True
         self._exit_code = item.exit_code
-        command = item.command if isinstance(item.command, str) else shell.script_of(item.command)
+        command = item.command if isinstance(item.command, str) else shell.script_of(item.command or [])
         cwd = unquote(item.cwd.removeprefix("file://")) if item.cwd and item.cwd.startswith("file:") else item.cwd
         return checks.events(self._thread, self._at, command, cwd or self._cwd, item.exit_code)
 

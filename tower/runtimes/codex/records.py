@@ -60,6 +60,11 @@ class Item(Struct, gc=False):
     aggregated_output: Raw = Raw(b"null")
     content: Raw = Raw(b"null")
 
+    @property
+    def is_command(self) -> bool:
+        """This says that the item is a command that has run."""
+        return self.type == "CommandExecution" and bool(self.command) and self.status != "declined"
+
 
 class Payload(Struct, gc=False):
     """A Payload has the fields of all record types, so that one pass decodes any line."""

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
+from itertools import islice
 from operator import sub
 from typing import Any
 
@@ -24,6 +25,21 @@ from tower.runtimes.common.request_run import RequestRun
 
 _SUMMABLE_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE, "reasoning", "token_count", "item_completed"})
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
+_LOOK_AHEAD_LINES = 16
+
+
+def _first_step_logs_a_command(block: bytes, start: int) -> bool:
+    """Says whether the next lines have a command's item before any call ends, after which no call needs reading."""
+    lines = BytesIO(block)
+    lines.seek(start)
+    with suppress(*_DECODE_ERRORS):
+        for record in map(LINE.decode, islice(lines, _LOOK_AHEAD_LINES)):
+            if record.payload.type in OUTPUT_TYPES:
+                break
+            item = record.payload.item if type(record) is EventLine else None
+            if item and record.payload.type == "item_completed" and item.is_command:
+                return True
+    return False
 
 
 class RolloutSkimmer(RolloutReader, Skimmer):
@@ -49,14 +65,22 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         self._events = []
         return events
 
+    @property
+    def _is_past_inherited(self) -> bool:
+        return self._inherited is not None and self._inherited.is_over
+
     def _read_block(self, block: bytes) -> None:
         lines = BytesIO(block)
         # Sums are safe only once no line can be inherited, and the rollout is known to log commands as items.
-        while not (self._logs_commands and self._inherited and self._inherited.is_over):
-            line = lines.readline()
-            if not line:
+        has_looked_ahead = False
+        while not (self._logs_commands and self._is_past_inherited):
+            if self._is_past_inherited and not has_looked_ahead:
+                has_looked_ahead = True
+                self._logs_commands = _first_step_logs_a_command(block, lines.tell())
+            elif line := lines.readline():
+                self._read_plainly(line)
+            else:
                 return
-            self._read_plainly(line)
         try:
             records = LINE.decode_lines(memoryview(block)[lines.tell() :])
         except _DECODE_ERRORS:
@@ -77,16 +101,11 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         position = 0
         while position < len(records):
             record = records[position]
-            kind = record.payload.type
-            is_summable = kind in _SUMMABLE_TYPES and self._usage.turn_has_records
-            if is_summable and (length := self._add_up(records, position)):
+            if record.payload.type in _SUMMABLE_TYPES and (length := self._add_up(records, position)):
                 position += length
-                continue
-            if kind in CALL_TYPES or kind in OUTPUT_TYPES:
-                self._add_up([record], 0)
             else:
                 self._dispatch_plainly(record)
-            position += 1
+                position += 1
 
     def _dispatch_plainly(self, record: Any) -> None:
         self._at = parse_time(record.timestamp, self._at)
@@ -107,6 +126,8 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         items: list[EventLine] = []
         calls = 0
         has_spoken = False
+        # A running total counts as spend unless its turn has usage records.
+        has_records = self._usage.turn_has_records
         # The plain reader always finds an event in a call, an output or a usage record, but not in the others.
         last_active = None
         end = len(records)
@@ -129,7 +150,7 @@ class RolloutSkimmer(RolloutReader, Skimmer):
                     continue
             elif line_type is EventLine:
                 kind = record.payload.type
-                if kind == "token_count":
+                if kind == "token_count" and has_records:
                     counts.append(record)
                     continue
                 if kind == "item_completed":
@@ -137,6 +158,7 @@ class RolloutSkimmer(RolloutReader, Skimmer):
                     continue
             elif line_type is UsageLine and record.payload.type == USAGE:
                 spent.append(record)
+                has_records = has_records or record.payload.thread_id in (self._thread, None)
                 last_active = record
                 continue
             end = place

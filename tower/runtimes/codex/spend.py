@@ -121,6 +121,7 @@ class UsageCounter:
         is_new = all(responses) and self._are_new(responses)
         if is_new:
             self._recorded = last
+            self.turn_has_records = True
         return is_new
 
     def _are_new(self, responses: Sequence[str]) -> bool:

@@ -25,9 +25,14 @@ def edited(thread: str, at: float, path: str, old: str, new: str) -> ev.FileWrit
 
 def patched(thread: str, at: float, path: str, diff: str, moved_to: str | None = None) -> list[ev.Event]:
     """Describes a unified diff that was applied to a file, which it may also have moved."""
-    lines = diff.splitlines()
-    plus = checksums([text[1:] for text in lines if text[:1] == "+" and not text.startswith("+++ ")])
-    minus = checksums([text[1:] for text in lines if text[:1] == "-" and not text.startswith("--- ")])
+    added: list[str] = []
+    removed: list[str] = []
+    for text in diff.splitlines():
+        if text[:1] == "+" and text[:4] != "+++ ":
+            added.append(text[1:])
+        elif text[:1] == "-" and text[:4] != "--- ":
+            removed.append(text[1:])
+    plus, minus = checksums(added), checksums(removed)
     moved = [ev.FileWritten(thread, at, moved_to, whole=True, added=plus - minus)] if moved_to else []
     return [ev.FileWritten(thread, at, path, added=plus - minus, removed=minus - plus), *moved]
 
