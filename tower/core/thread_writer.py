@@ -1,6 +1,7 @@
 """This module applies events to one thread. Each kind of event has one function, and one row in a table at the end."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from tower.core import events as ev
 from tower.core.burn import Burn
 from tower.core.messages import MessageChanged
-from tower.core.recent_spend import RecentSpend
+from tower.core.recent_spend import PERIOD_S, RecentSpend
 from tower.core.repeats import Repeat, Streak
 from tower.core.thread import Call, Gauge, Life, Startup, Thread
 
@@ -231,7 +232,8 @@ def _end_request(thread: Thread, event: ev.RequestEnded) -> None:
 
 def _add_spend(thread: Thread, event: ev.TokensSpent) -> None:
     thread.tokens += event.tokens
-    thread.spent_at = max(thread.spent_at, event.at)
+    if event.at > thread.spent_at:
+        thread.spent_at = event.at
     if event.cost is None:
         thread.unpriced = True
     else:
@@ -251,10 +253,18 @@ def _spend(thread: Thread, event: ev.TokensSpent) -> None:
 
 
 def _add_folded_steps(thread: Thread, event: ev.StepsFolded) -> None:
-    for spent in event.spent:
-        _add_spend(thread, spent)
+    def periods(spent: ev.TokensSpent) -> tuple[float, float]:
         began = min(event.spent[0].at, spent.at) if spent.side else spent.at
-        thread.recent_spend.add(began, spent.at, spent.tokens.total, spent.cost or 0.0)
+        return began // PERIOD_S, spent.at // PERIOD_S
+
+    # A replay folds dozens of requests into one event, and those of one period are noted together.
+    for (first, last), requests in groupby(event.spent, periods):
+        tokens_before = thread.tokens.total
+        cost = 0.0
+        for spent in requests:
+            _add_spend(thread, spent)
+            cost += spent.cost or 0.0
+        thread.recent_spend.add(first * PERIOD_S, last * PERIOD_S, thread.tokens.total - tokens_before, cost)
     if event.replied_at is not None:
         thread.replies = thread.replies[1], event.replied_at
     thread.burn.merge(event.burn)

@@ -78,7 +78,7 @@ def row(
         host_load=thread.host_load,
         title=thread.title,
         branch=thread.branch,
-        cost_doubt=line(thread.cost_doubt),
+        cost_doubt=thread.cost_doubt and line(thread.cost_doubt),
         prompt=_start_of(unwrapped(thread.prompt)),
         first_prompt="" if position.has_parent or thread.task == thread.prompt else _start_of(thread.task),
         answer=_start_of(ending.answer or ending.error) if ending else "",
@@ -95,7 +95,7 @@ def files(thread: Thread) -> tuple[File, ...]:
 
 
 def _start_of(text: str) -> str:
-    return "" if text == WITHHELD else line(unwrapped(text[:_PROMPT_CHARS]))
+    return "" if text in ("", WITHHELD) else line(unwrapped(text[:_PROMPT_CHARS]))
 
 
 def texts(thread: Thread, classify: Callable[[Call], ToolClass | None]) -> Detail:
