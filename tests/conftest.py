@@ -58,12 +58,11 @@ def fork_server(tmp_path_factory):
 @pytest.fixture
 def homes(request, fork_server):
     """Makes scratch homes, each standing for one machine."""
-    is_live = bool(request.node.get_closest_marker("live"))
-    is_install = bool(request.node.get_closest_marker("install"))
+    is_install = request.node.get_closest_marker("install")
     made = []
 
     def make():
-        made.append(Home(fork_server=None if is_install else fork_server, forks_only_polls=is_live))
+        made.append(Home(fork_server=None if is_install else fork_server))
         return made[-1]
 
     yield make

@@ -18,8 +18,6 @@ TOWER = Path(sys.executable).with_name("tower")
 TIMEOUT_S = 60
 MIN_POLL_INTERVAL_S = 0.03
 MAX_POLL_INTERVAL_S = 0.4
-POLLED_COMMANDS = {"ls", "orders"}
-"""Tests run these again and again while they wait. They start no daemon and change nothing."""
 STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_", "TZ", "NO_COLOR")
 """Variables that begin so are read while Python starts or imports, so a fork would not heed a change to them."""
 
@@ -56,10 +54,9 @@ class Home:
     It runs commands in its project folder, and ends what they leave behind when it is closed.
     """
 
-    def __init__(self, name="home", program=TOWER, fork_server=None, forks_only_polls=False):
+    def __init__(self, name="home", program=TOWER, fork_server=None):
         self.program = program
         self._fork_server = fork_server
-        self._forks_only_polls = forks_only_polls
         # The path is short, because tmux and the agents put Unix sockets below it.
         self.top = Path(tempfile.mkdtemp(prefix="tw", dir="/tmp")).resolve()
         self.path = self.top / name
@@ -98,8 +95,6 @@ class Home:
     def _can_fork(self, words, options):
         """Tells whether a command can run in a fork. One whose way of starting might matter gets a new interpreter."""
         if self._fork_server is None or words[0] != str(TOWER):
-            return False
-        if self._forks_only_polls and not POLLED_COMMANDS.intersection(words[1:2]):
             return False
         changed = {name for name, _ in self.env.items() ^ self._usual_env.items()}
         if any(name.startswith(STARTUP_VARIABLES) for name in changed):
