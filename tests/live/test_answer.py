@@ -12,7 +12,7 @@ from tests.live.scripts import ALL, on, outside_ci
 from tests.support.home import until
 from tests.support.tmux import Pane
 
-DIALOGS = {"claude": "Do you want to proceed?", "codex": "Would you like to run"}
+DIALOGS = {"claude": "Do you want to proceed?", "codex": "Would you like to run", "copilot": "Do you want to run"}
 REASON = "Use the staging database instead"
 
 
@@ -79,7 +79,7 @@ def until_finished(agent, name, own):
     until(lambda: name in agent.model.finished, own.screen)
 
 
-@on("Claude", "Codex", "Dsh", *outside_ci("OpenCode", "OpenCode2", "CodexAlone"))
+@on("Claude", "Codex", "Dsh", *outside_ci("OpenCode", "OpenCode2", "CodexAlone", "Copilot"))
 def test_from_the_screen_an_allowed_command_runs_once_and_a_rejected_one_never(agent, home):
     name = give_to_deepest(agent, lambda: iter([append("allowed"), append("refused")]))
     attach(agent, home)
@@ -243,7 +243,7 @@ def test_a_plan_is_shown_and_approved(agent, home):
 
 
 @pytest.mark.matrix_only
-@on("Claude", "CodexAlone")
+@on("Claude", "CodexAlone", "Copilot")
 def test_a_dialog_that_a_held_hook_hides_opens_on_o_and_when_the_screen_closes(agent, home):
     name = give_to_deepest(agent, lambda: iter([append("in-tower"), append("after-o"), append("after-q")]))
     attach(agent, home)
@@ -270,7 +270,7 @@ def test_a_dialog_that_a_held_hook_hides_opens_on_o_and_when_the_screen_closes(a
 
 
 @pytest.mark.matrix_only
-@on("Claude", "Dsh")
+@on("Claude", "Dsh", "Copilot")
 def test_a_headless_run_refuses_a_call_as_it_would_without_tower(agent, home):
     agent.model.scripts = {"root": lambda: iter([append("never")])}
     attach(agent, home)

@@ -14,11 +14,12 @@ def resume_command(agent, session):
         "codex": [agent.program, "exec", "resume", session, PROMPT],
         "claude": [*agent.headless(PROMPT), "--resume", session],
         "dsh": [agent.program, "--profile", "headless", "--session-id", session, PROMPT],
+        "copilot": [*agent.headless(PROMPT), f"--resume={session}"],
     }[agent.name]
 
 
 @pytest.mark.shared_gate
-@on("Codex", "Claude", "Dsh")
+@on("Codex", "Claude", "Dsh", "Copilot")
 def test_a_runtime_resumes_a_session_once_it_has_been_restored(agent, home):
     agent.model.scripts = {"root": fan_out("child"), "child": steps(1)}
     assert agent.launch().wait(120) == 0

@@ -125,7 +125,7 @@ def test_stopping_the_daemon_releases_every_hold_and_it_stays_stopped(agent, hom
     assert agent.model.finished == {"root", "child", "sibling"}
 
 
-@on("OpenCode", "OpenCode2", "Dsh")
+@on("OpenCode", "OpenCode2", "Dsh", "Copilot")
 def test_a_plugin_and_the_daemon_listen_again_when_their_sockets_are_deleted(agent, home):
     ticking = two_tickers(agent)
     home.tower("attach", "--yes")

@@ -34,7 +34,7 @@ def type_message(tower, text):
     tower.press("m", text, "Enter")
 
 
-@on("Claude", "Codex", *outside_ci("OpenCode", "OpenCode2", "Dsh"))
+@on("Claude", "Codex", *outside_ci("OpenCode", "OpenCode2", "Dsh", "Copilot"))
 def test_from_the_screen_one_child_gets_a_message_and_a_later_child_another_model(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
 
@@ -66,7 +66,7 @@ def test_from_the_screen_one_child_gets_a_message_and_a_later_child_another_mode
     assert (agent.other_model in usual, agent.other_model in chosen) == (False, True)
 
 
-@on("Claude", *outside_ci("Codex", "CodexAlone", "OpenCode", "OpenCode2"))
+@on("Claude", *outside_ci("Codex", "CodexAlone", "OpenCode", "OpenCode2", "Copilot"))
 def test_a_reply_starts_the_next_turn_of_an_idle_session_whose_pane_says_why_it_is_held(agent, home):
     model = agent.model
     home.tower("attach", agent.name, "--yes")
@@ -111,6 +111,7 @@ def test_a_model_that_the_runtime_lacks_is_refused_for_a_thread_and_passed_over_
         yield Join(["third"])
 
     model.scripts = {"root": root}
+    agent.list_models()
     home.tower("attach", agent.name, "--yes")
     run = agent.launch()
     refused = home.tower("model", agent.id("root"), "no-such", check=False)
@@ -167,7 +168,7 @@ def test_a_spawn_that_would_ask_still_asks_when_its_model_is_chosen(agent, home)
     assert agent.other_model in models(agent.model, "child").pop()
 
 
-@on("Claude", *outside_ci("Codex", "CodexInServer", "OpenCode", "OpenCode2", "Dsh"))
+@on("Claude", *outside_ci("Codex", "CodexInServer", "OpenCode", "OpenCode2", "Dsh", "Copilot"))
 def test_one_child_or_a_subtree_gets_a_message_once_even_in_its_last_reply(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
     is_told = threading.Event()
@@ -206,7 +207,7 @@ def test_one_child_or_a_subtree_gets_a_message_once_even_in_its_last_reply(agent
     assert {"call", "result"} <= {kind for kind, _ in entries}
 
 
-@on("Claude", *outside_ci("Codex", "CodexInServer", "OpenCode", "OpenCode2", "Dsh"))
+@on("Claude", *outside_ci("Codex", "CodexInServer", "OpenCode", "OpenCode2", "Dsh", "Copilot"))
 def test_the_parent_is_told_the_reason_for_a_kill(agent, home):
     model = agent.model
 

@@ -18,7 +18,7 @@ def press_enter(home, name):
 
 
 @pytest.mark.shared_gate
-@on("Codex", "Claude", "OpenCode", "OpenCode2")
+@on("Codex", "Claude", "OpenCode", "OpenCode2", "Copilot")
 def test_a_finished_session_calls_an_interrupted_one_waits_and_one_that_has_exited_is_done(agent, home):
     def slow():
         yield [Shell("sleep 300")]
@@ -31,7 +31,7 @@ def test_a_finished_session_calls_an_interrupted_one_waits_and_one_that_has_exit
     until(lambda: home.processes("sleep", "300"), second.screen)
     assert "open" not in home.thread(agent.id("slow"))
 
-    until(lambda: home.thread(agent.id("slow")).get("open") or second.press("Escape"), second.screen)
+    until(lambda: home.thread(agent.id("slow")).get("open") or agent.interrupt(second), second.screen)
     assert home.thread(agent.id("slow"))["state"] == "done"
     assert turns(home) == [agent.id("quick")]
 

@@ -4,12 +4,16 @@ from tower.archive.catalog import Catalog
 
 
 def transcripts(home, brief=False):
-    """Returns the transcript of each thread that has a log."""
+    """Returns the transcript of each thread that has a log, or its lines in that of its whole swarm."""
     catalog = Catalog({"HOME": str(home)})
     list(catalog.list_logs())
     catalog.group_into_swarms([])
     logs = [log for swarm in catalog.swarms.values() for log in reversed(swarm.logs)]
-    return {log.thread: log.runtime.transcript(log.log, brief=brief) for log in logs}
+    own = {log.thread: log.runtime.transcript(log.log, brief=brief) for log in logs}
+    shared = [log for log in logs if log.runtime.logs_whole_swarm]
+    return own | {
+        name: log.runtime.transcript(log.log, name, brief) for log in shared for name in log.runtime.guests(log.log)
+    }
 
 
 def forwards(transcript):

@@ -60,11 +60,12 @@ class _Reading(NamedTuple):
 
 
 def _every_source(listing: Listing) -> dict[bytes, TextSource]:
-    """Returns each log's own transcript, and that of each thread which has spent tokens in it and has no log."""
+    """Returns each log's own transcript, and that of each thread which has its lines in it and has no log."""
     sources = []
     for log in listing.logs:
         sources.append(TextSource(log, log.thread))
-        sources += [TextSource(log, thread) for thread in spend.spenders(log.header) if thread not in listing.roots]
+        guests = log.header.guests or spend.spenders(log.header)
+        sources += [TextSource(log, thread) for thread in guests if thread not in listing.roots]
     return {source.name: source for source in sources}
 
 

@@ -105,6 +105,10 @@ class LogScanner:
     def _note_rewritten(self, thread: str) -> None:
         """The thread is dropped with the batch that describes it anew, so no ticket sees the tree without it."""
         self._rewritten.append(thread)
+        tree = self._driver.model.tree
+        if thread in tree.threads and any(log.runtime.logs_whole_swarm for log in self.log_set.followers_of([thread])):
+            # The threads below it came from the same lines, and would otherwise be counted twice.
+            self._rewritten += [each.id for each in tree.subtree(tree.threads[thread])[1:] if not each.logs]
         if self._buffer:
             self._buffer.restart_logs_of(thread)
 

@@ -91,6 +91,8 @@ class Header(Struct, array_like=True, gc=False):
     """This is a checksum of the logs that had requests in common with this one when it was last settled."""
     spend: bytes = msgpack.encode([])
     """These are its sums for each quarter of an hour, encoded."""
+    guests: tuple[str, ...] = ()
+    """In the log of a whole swarm, these are the threads below the root."""
 
     @property
     def name(self) -> bytes:

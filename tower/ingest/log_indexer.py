@@ -226,6 +226,7 @@ class LogIndexer:
             last_at=active_at,
             folder=next((each.cwd for each in described if each.cwd), ""),
             title=next((each.title for each in reversed(described) if each.title), ""),
+            guests=_guests(events, thread) if self._listed.runtime.logs_whole_swarm else (),
             has_checkpoint=bool(saved),
             has_calls=self._calls is not None,
             has_claims=bool(own or held),
@@ -243,6 +244,10 @@ class LogIndexer:
         is_finished_child = self._log.about.parent and self._condenser.has_turn_ended and not self._was_read_before
         may_grow = time.time() - listed.modified < _MAY_GROW_S and not is_finished_child
         return not listed.database and (may_grow or listed.size > CHUNK_BYTES)
+
+
+def _guests(events: list[ev.Event], own: str) -> tuple[str, ...]:
+    return tuple(sorted({event.thread for event in events if type(event) is ev.ThreadDescribed} - {own}))
 
 
 def _holds(saved: Checkpoint, job: IndexJob, log: Log) -> bool:

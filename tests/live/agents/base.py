@@ -41,6 +41,13 @@ class Agent:
         """Starts the CLI's own interface in a tmux pane named `agent`, and returns that pane."""
         return Pane(self.home, "agent", self.interactive(marker(root)))
 
+    def list_models(self):
+        """Makes the CLI know which models its provider has. Most always do."""
+
+    def interrupt(self, pane):
+        """Presses what stops the turn in the CLI's own interface."""
+        pane.press("Escape")
+
     def id(self, name):
         """Returns the id of the thread that follows this script, once it has reached the model."""
         return until(lambda: self.model.ids.get(name), f"{name} to reach the model")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 
 from tests.live.agents.base import INSTALLED, KEY
 from tests.live.agents.claude import Claude
@@ -43,6 +44,21 @@ class Copilot(Claude):
 
     def make_ask(self):
         self.permissions = ()
+
+    def list_models(self):
+        provider = {"name": "own", "type": "anthropic", "baseUrl": self.model.url, "apiKey": KEY}
+        usual = self.home.env["COPILOT_MODEL"]
+        models = [{"id": name, "provider": "own"} for name in (usual, self.other_model)]
+        self.home.write(".copilot/providers.json", json.dumps({"providers": [provider], "models": models}))
+        for name in ("TYPE", "BASE_URL", "API_KEY"):
+            del self.home.env[f"COPILOT_PROVIDER_{name}"]
+        self.home.env["COPILOT_MODEL"] = f"own/{usual}"
+
+    def interrupt(self, pane):
+        """It takes two presses in quick succession. Two that come at the same instant read as one other key."""
+        pane.press("Escape")
+        time.sleep(0.15)
+        pane.press("Escape")
 
     def identify(self, headers, body):
         """A request does not name its thread, so that is looked up in the log, by the marker in its first prompt."""

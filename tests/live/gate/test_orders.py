@@ -171,7 +171,7 @@ def test_a_nested_swarm_under_serialize_finishes_without_interleaving(agent, hom
     assert (sorted(turns) == leaves) == (sorted(on_disk) == leaves) == (model.peak(model.ids) == 1) == ordered
 
 
-@on("Codex", "CodexInServer", "Claude", "Dsh")
+@on("Codex", "CodexInServer", "Claude", "Dsh", "Copilot")
 def test_a_kill_ends_a_command_that_went_to_the_background_long_ago(agent, home):
     ticking = Ticking(agent.model)
 
@@ -190,7 +190,7 @@ def test_a_kill_ends_a_command_that_went_to_the_background_long_ago(agent, home)
     assert not home.processes("sleep", "300")
 
 
-@on("Codex", "Claude", "Dsh")
+@on("Codex", "Claude", "Dsh", "Copilot")
 def test_a_parent_that_polls_from_a_shell_lets_its_child_have_the_serial_lock(agent, home):
     def root():
         yield [Spawn("child", background=True)]

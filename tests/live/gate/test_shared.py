@@ -70,7 +70,7 @@ def test_three_hosts_that_each_keep_to_the_cap_pass_it_together(agent, homes):
     until(lambda: model.rejections, "a 429")
 
 
-@on("Claude", *outside_ci("Codex", "OpenCode", "OpenCode2", "Dsh"))
+@on("Claude", *outside_ci("Codex", "OpenCode", "OpenCode2", "Dsh", "Copilot"))
 def test_a_daily_budget_counts_an_ended_swarm_after_a_restart(agent, home):
     model = agent.model
     model.scripts = {"early": steps(1), "late": steps(6)}

@@ -94,7 +94,7 @@ def test_the_agents_of_a_workflow_pass_no_spawn_call_and_are_batched_all_the_sam
 
 
 @pytest.mark.shared_gate
-@on("Codex", "Claude", "OpenCode")
+@on("Codex", "Claude", "OpenCode", "Copilot")
 def test_waves_go_on_where_they_were_after_a_crash_of_the_daemon(agent, home):
     model, ticking = agent.model, Ticking(agent.model)
     unequal(model)

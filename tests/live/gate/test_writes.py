@@ -47,6 +47,8 @@ def test_without_tower_lines_are_lost(agent, home):
 @on(*ALL)
 @pytest.mark.parametrize("own_tools", [False, True], ids=["shell", "tools"])
 def test_under_protect_all_four_lines_survive(agent, home, own_tools):
+    if own_tools and agent.name == "copilot":
+        pytest.skip("Copilot has no tool that replaces a whole file")
     home.tower("attach", "--yes")
     home.tower("guard", "all", "protect")
 

@@ -12,7 +12,7 @@ def alerts(home, kind):
     return [alert for alert in home.ls()["alerts"] if alert["kind"] == kind]
 
 
-@on("Codex", "Claude")
+@on("Codex", "Claude", "Copilot")
 @pytest.mark.parametrize("attached", [True, False], ids=["attached", "watching"])
 def test_a_permission_prompt_two_levels_down_is_an_alert_until_it_is_answered(agent, home, attached):
     def deep():
@@ -21,6 +21,8 @@ def test_a_permission_prompt_two_levels_down_is_an_alert_until_it_is_answered(ag
     agent.model.scripts = {"root": fan_out("lead"), "lead": fan_out("deep"), "deep": deep}
     if agent.name == "codex":
         agent.configure(approval="on-request", sandbox="read-only")
+    if agent.name == "copilot":
+        agent.make_ask()
     agent.allowed = "Agent"
     home.tower("attach", "--yes") if attached else home.tower("daemon", "start")
 

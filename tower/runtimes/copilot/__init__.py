@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -113,8 +112,8 @@ class Copilot(PluginRuntime):
             if extension := machine.command(pid):
                 for session in reply.threads:
                     extensions[session] = pid
-                    # A session of another profile has its lock elsewhere.
-                    evidence[session] = replace(evidence.get(session, ProcessEvidence(extension.parent)), direct=True)
+                    # This also finds a session of another profile, which has its lock elsewhere.
+                    evidence[session] = ProcessEvidence(extension.parent, direct=True)
         self._extensions = extensions
         self._running = [sessions.log_of(self.home, session) for session in evidence]
         self._facts = {log: facts for log, facts in self._facts.copy().items() if log.parent.name in evidence}
@@ -188,7 +187,9 @@ class Copilot(PluginRuntime):
         names = {thread.id for thread in threads}
         if shell in names:
             return {shell}
-        for log in {*self._running, *(Path(log.path) for thread in threads for log in thread.logs.values())}:
+        # The log of another profile's session is not where the scan looks.
+        logs = {Path(log.path) for thread in threads if thread.runtime == self.name for log in thread.logs.values()}
+        for log in logs.union(self._running):
             facts = self._facts_of(log)
             if shell not in facts.threads_by_shell:
                 facts.catch_up()
@@ -205,9 +206,12 @@ class Copilot(PluginRuntime):
         return {thread.id: words for thread in threads if not (thread.in_turn or thread.direct)}
 
     async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
-        # With a key of the user's own, Copilot lists no models, and offers a child only that of the session.
-        offered = await self.offered_models(parent) or [parent.model or ""]
-        return models.choose(wanted, list(filter(None, offered)), self.title)
+        if offered := await self.offered_models(parent):
+            return models.choose(wanted, offered, self.title)
+        # That is so for a provider that is set in the environment, which is sent any name.
+        return ModelChoice(
+            wanted, f"{self.title} did not list its models. If it lacks this one, its children will fail"
+        )
 
     def why_unanswerable(self, thread: Thread) -> str:
         return "Tower can answer Copilot's prompts for commands and writes, if they come while its screen is open"

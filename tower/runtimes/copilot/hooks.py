@@ -190,8 +190,7 @@ def _before_tool(payload: CopilotPayload, steps: StepTracker, tree: Tree, now: f
     make_ticket = partial(Ticket, at=now, call=call.id, refusal_ends_thread=False)
     if call.spawn:
         # To hold one spawn would hold its siblings, so it is decided at once. The child waits at its own prompt.
-        caller_waits = text_at(tool_call.arguments, "mode") != "background"
-        ticket = make_ticket(call.spawn.id, "spawn", deadline=now, replaces_stand_in=False, caller_waits=caller_waits)
+        ticket = make_ticket(call.spawn.id, "spawn", deadline=now, replaces_stand_in=False)
         events.append(call.spawn.requested(thread, now))
         return HookCall(thread, events, ticket, answer=answer, chooses_model=isinstance(tool_call.arguments, dict))
     step = step_of(tool_call.started(thread, now, call.id), tree)

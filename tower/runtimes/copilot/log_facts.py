@@ -25,7 +25,7 @@ class LogFacts:
         self._offset = 0
         self._reading = threading.Lock()
         self.threads_by_shell: dict[str, str] = {}
-        """A child's commands have an id in their environment that is not the child's own. This maps it to the child."""
+        """This maps the id in the environment of a command to its thread. For a child the two differ."""
         self.asks_nobody: bool | None = None
         """This says whether all calls are allowed, or are judged by a model. It is None until the log has said."""
         self.approvals: list[Any] = []
@@ -48,8 +48,8 @@ class LogFacts:
     def _take(self, line: bytes) -> None:
         record = decode(RECORD, line)
         match record.type, decode(FIELDS, record.data):
-            case "session.usage_record", {"usage": {"accounting": {"sourceSessionId": str(shell)}}} if record.agentId:
-                self.threads_by_shell[shell] = record.agentId
+            case "session.usage_record", {"usage": {"accounting": {"sourceSessionId": str(shell)}}}:
+                self.threads_by_shell[shell] = record.agentId or self._path.parent.name
             case "session.permissions_changed", change if record.agentId is None:
                 mode = text_at(change, "mode", "allowAllPermissionMode")
                 self.asks_nobody = mode not in ("", "manual", "off") or change.get("allowAllPermissions") is True

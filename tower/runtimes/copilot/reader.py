@@ -16,12 +16,12 @@ from tower.runtimes.common.provider_errors import classify
 from tower.runtimes.common.records import decode, parse_time, text_at
 from tower.runtimes.common.tool_call import ToolCall
 from tower.runtimes.copilot import records, tools
-from tower.runtimes.copilot.records import FIELDS, RECORD, SHUTDOWN, USAGE_REPORT, Shutdown, Usage
+from tower.runtimes.copilot.records import COMPACTION, FIELDS, RECORD, SHUTDOWN, USAGE_REPORT, Shutdown, Usage
 
 _KNOWN_TYPE_PREFIXES = frozenset(
     {
-        "abort", "assistant", "external_tool", "hook", "human_response", "mcp", "permission", "session", "skill",
-        "subagent", "system", "tool", "tool_search", "user",
+        "abort", "assistant", "external_tool", "hook", "human_response", "mcp", "model", "permission", "session",
+        "skill", "subagent", "system", "tool", "tool_search", "user",
     }
 )  # fmt: skip
 _CONVERSATION_REQUESTS = (None, "conversation-agent", "conversation-subagent", "conversation-user")
@@ -107,6 +107,8 @@ class SwarmLogReader:
         agent = self._agents.get(name) or _Agent(name)
         if record.type == "session.usage_record":
             events = self._usage(agent, decode(USAGE_REPORT, record.data).usage)
+        elif record.type == "session.compaction_complete":
+            events = self._compaction(agent, decode(COMPACTION, record.data).compactionTokensUsed)
         elif record.type == "session.shutdown" and record.agentId is None:
             events = self._shutdown(decode(SHUTDOWN, record.data))
         elif record.type in self._handlers:
@@ -212,6 +214,9 @@ class SwarmLogReader:
 
     def _usage(self, agent: _Agent, usage: Usage) -> list[ev.Event]:
         self._totals = None
+        if "compaction" in (usage.interactionType or ""):
+            # The record of the compaction itself has the same tokens.
+            return []
         events: list[ev.Event] = []
         is_side_call = usage.interactionType not in _CONVERSATION_REQUESTS
         if not is_side_call:
@@ -227,6 +232,13 @@ class SwarmLogReader:
                 ev.TokensSpent(agent.id, self._at, tokens, usage.model, prompt, is_side_call, provider=usage.provider)
             )
         return events
+
+    def _compaction(self, agent: _Agent, usage: Usage | None) -> list[ev.Event]:
+        # The totals of a shutdown, where they are counted, include this.
+        if usage is None or self._totals is not None or not (tokens := usage.tokens()).total:
+            return []
+        prompt = tokens.total - tokens.output
+        return [ev.TokensSpent(agent.id, self._at, tokens, usage.model, prompt, True, provider=agent.served_by[0])]
 
     def _reply(self, agent: _Agent, data: dict[str, Any]) -> list[ev.Event]:
         is_last_chunk = as_count(data.get("chunkIndex")) + 1 >= as_count(data.get("chunkCount"))

@@ -55,6 +55,12 @@ class UsageReport(msgspec.Struct):
     usage: Usage = msgspec.field(default_factory=Usage)
 
 
+class Compaction(msgspec.Struct):
+    """A Compaction is the data of a `session.compaction_complete`. Its request has no usage record."""
+
+    compactionTokensUsed: Usage | None = None
+
+
 class Shutdown(msgspec.Struct):
     """A Shutdown is the data of the record with which a process leaves its session."""
 
@@ -64,6 +70,7 @@ class Shutdown(msgspec.Struct):
 
 RECORD = msgspec.json.Decoder(Record)
 USAGE_REPORT = msgspec.json.Decoder(UsageReport)
+COMPACTION = msgspec.json.Decoder(Compaction)
 SHUTDOWN = msgspec.json.Decoder(Shutdown)
 FIELDS = msgspec.json.Decoder(dict[str, Any])
 

@@ -74,7 +74,10 @@ class SessionNames:
 
 
 def locks(home: Path) -> Iterator[tuple[str, ProcessEvidence]]:
-    """Yields each session that has a lock, with the process that it names. A crash leaves its lock behind."""
-    for lock in home.glob(f"{STATE_FOLDER}/*/inuse.*.lock"):
+    """Yields each session that has a lock, with the process that it names. A crash leaves its lock behind.
+
+    There are two lock files, of which one comes only with the first prompt.
+    """
+    for lock in home.glob(f"{STATE_FOLDER}/*/inuse.*.*"):
         with suppress(OSError, ValueError):
             yield lock.parent.name, ProcessEvidence(int(lock.name.split(".")[1]), started_by=lock.stat().st_mtime)

@@ -7,7 +7,7 @@ from pathlib import Path
 from tower.core.errors import TowerError
 from tower.runtimes.base import Edit, Memo
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile, read_text
-from tower.runtimes.common.settings import Limit, Settings
+from tower.runtimes.common.settings import Limit, Setting, Settings
 from tower.runtimes.copilot import hooks
 
 _SIGNATURE = "Written by `tower attach`; `tower detach` removes it."
@@ -50,7 +50,7 @@ def remove_hooks(home: Path) -> list[Edit]:
 def enable_extensions(home: Path, memo: Memo) -> list[Edit]:
     """Extensions are still an experimental feature. What the user has chosen about them stays as it is."""
     chosen = _user_settings(home)
-    if _is_on(chosen, "experimental") or chosen.find([".".join(_FLAG)]):
+    if _is_on(chosen, "experimental") or chosen.find([".".join(_FLAG)]) or _disabling_setting(chosen):
         return []
     try:
         file = HookFile(home / "settings.json", memo)
@@ -92,6 +92,11 @@ def _is_on(settings: Settings, key: str) -> bool:
     return found is not None and found.value is True
 
 
+def _disabling_setting(settings: Settings) -> Setting | None:
+    mode = settings.find([".".join(_MODE)])
+    return mode if mode and mode.value == "disabled" else None
+
+
 def limits(home: Path, project: Path) -> Iterator[Limit]:
     settings = _all_settings(home, project)
     yield from settings.unreadable
@@ -107,10 +112,9 @@ def obstacles(home: Path, project: Path) -> Iterator[str]:
         return
     own = _user_settings(home)
     flag = own.find([".".join(_FLAG)])
-    mode = own.find([".".join(_MODE)])
     harm = "so a kill only holds a thread and an idle session takes no reply"
     if not (flag.value is True if flag else _is_on(own, "experimental")):
         cure = f'put "{_FLAG[0]}": {{"{_FLAG[1]}": true}} into {home / "settings.json"}'
         yield f"extensions are off, {harm}: {cure}"
-    elif mode and mode.value == "disabled":
+    if mode := _disabling_setting(own):
         yield f"extensions.mode in {mode.source} switches extensions off, {harm}: set it to load_only"

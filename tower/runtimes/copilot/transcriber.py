@@ -12,6 +12,7 @@ from tower.runtimes.copilot import records, tools
 from tower.runtimes.copilot.records import FIELDS, RECORD
 
 _SHELL_STATUS = re.compile(r"\n?<shellId: \S+ completed with exit code -?\d+>")
+_HOOK_GUIDANCE = re.compile(r'\s*Tool "[^"\n]*" \w+\. Additional guidance from postToolUse hooks:\n')
 _NOTIFICATION_TAG = re.compile(r"</?system_notification>")
 
 
@@ -55,7 +56,7 @@ class CopilotTranscriber:
             case "tool.execution_start":
                 return [self._call(decode(FIELDS, record.data))]
             case "tool.execution_complete" if not self._brief:
-                return [self._result(decode(FIELDS, record.data))]
+                return self._result(decode(FIELDS, record.data))
             case "system.notification":
                 text = text_at(decode(FIELDS, record.data), "content")
                 return entries.words(self._at, "note", _NOTIFICATION_TAG.sub("", text))
@@ -79,10 +80,13 @@ class CopilotTranscriber:
         described = tools.describe(text_at(data, "toolName"), data.get("arguments"))
         return entries.tool_call(self._at, text_at(data, "toolCallId"), described, described.arguments, self._brief)
 
-    def _result(self, data: dict[str, Any]) -> Entry:
+    def _result(self, data: dict[str, Any]) -> list[Entry]:
         call = text_at(data, "toolCallId")
         if not data.get("success"):
             outcome = "refused" if records.was_refused(data) else "failed"
-            return entries.result(self._at, call, text_at(data.get("error"), "message"), outcome)
-        output = _SHELL_STATUS.sub("", text_at(data.get("result"), "content"))
-        return entries.result(self._at, call, output, entries.exit_outcome(records.exit_code(data)))
+            return [entries.result(self._at, call, text_at(data.get("error"), "message"), outcome)]
+        # Copilot appends what a hook has said to the output.
+        output, *guidance = _HOOK_GUIDANCE.split(text_at(data.get("result"), "content"), maxsplit=1)
+        outcome = entries.exit_outcome(records.exit_code(data))
+        result = entries.result(self._at, call, _SHELL_STATUS.sub("", output), outcome)
+        return [result, *entries.words(self._at, "note", "".join(guidance))]
