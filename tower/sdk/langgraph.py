@@ -72,6 +72,8 @@ class _Run:
     """The run's steps are made for this thread."""
     inherited: sdk.Thread | None
     """This is the current thread in the run's code, until the program opens one of its own there."""
+    namespace: str
+    """This names the node that the run is, or is in."""
     name: str = ""
     inputs: object = None
     step: sdk.Thread | sdk.Request | sdk.Tool | None = None
@@ -105,12 +107,17 @@ class _TowerHandler(BaseCallbackHandler):
     def __init__(self) -> None:
         self.transcript = False
         self._runs: dict[UUID | None, _Run] = {}
+        self._nodes: dict[str, _Run] = {}
 
-    def _start(self, run_id: UUID, parent_run_id: UUID | None) -> _Run:
-        current = sdk.current()
+    def _start(self, run_id: UUID, parent_run_id: UUID | None, metadata: Mapping[str, Any] | None) -> _Run:
+        namespace = (metadata or {}).get("langgraph_checkpoint_ns", "")
         parent = self._runs.get(parent_run_id)
+        # In a node such as `prompt | model.bind_tools(...)`, LangChain names a parent in the outer graph for the model.
+        if parent and parent.namespace != namespace:
+            parent = self._nodes.get(namespace, parent)
+        current = sdk.current()
         thread = parent.thread if parent and parent.inherited is current else current
-        run = self._runs[run_id] = _Run(thread, current)
+        run = self._runs[run_id] = _Run(thread, current, namespace)
         return run
 
     @contextmanager
@@ -138,7 +145,7 @@ class _TowerHandler(BaseCallbackHandler):
         if graph and graph.step is None:
             task = task_of(_last_message_in(graph.inputs), self.transcript)
             graph.step = graph.thread = sdk.thread(graph.name, task=task, parent=graph.thread)
-        run = self._start(run_id, parent_run_id)
+        run = self._start(run_id, parent_run_id, kwargs.get("metadata"))
         run.name, run.inputs = kwargs.get("name") or "graph", inputs
         if graph and graph.thread:
             # A node may run in its caller's context and end in another, where the current thread could not be put back.
@@ -146,6 +153,7 @@ class _TowerHandler(BaseCallbackHandler):
             with self._forgetting_on_failure(run_id):
                 context.run(block.__enter__)
             run.leave = lambda error: context.run(block.__exit__, type(error) if error else None, error, None)
+            self._nodes[run.namespace] = run
 
     def on_chain_end(self, outputs: dict[str, Any], *, run_id: UUID, **kwargs: Any) -> None:
         self._end_chain(run_id, None)
@@ -156,6 +164,7 @@ class _TowerHandler(BaseCallbackHandler):
     def _end_chain(self, run_id: UUID, error: BaseException | None) -> None:
         run = self._runs.pop(run_id, None)
         if run and run.leave:
+            self._nodes.pop(run.namespace, None)
             run.leave(error)
         if run and run.step:
             run.step.close(_failure(error))
@@ -173,7 +182,7 @@ class _TowerHandler(BaseCallbackHandler):
     def _new_request(
         self, run_id: UUID, parent_run_id: UUID | None, metadata: Mapping[str, Any] | None, **_: Any
     ) -> sdk.Request:
-        run = self._start(run_id, parent_run_id)
+        run = self._start(run_id, parent_run_id, metadata)
         metadata = metadata or {}
         model, provider = metadata.get("ls_model_name") or "", metadata.get("ls_provider") or ""
         run.step = sdk.request(model=model, provider=provider, thread=run.thread)
@@ -223,9 +232,10 @@ class _TowerHandler(BaseCallbackHandler):
         run_id: UUID,
         parent_run_id: UUID | None,
         inputs: object = None,
+        metadata: Mapping[str, Any] | None = None,
         **_: Any,
     ) -> sdk.Tool:
-        run = self._start(run_id, parent_run_id)
+        run = self._start(run_id, parent_run_id, metadata)
         name = (serialized or {}).get("name", "tool")
         run.step = tool_call(name, text if inputs is None else inputs, run.thread)
         return run.step
