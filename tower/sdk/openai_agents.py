@@ -76,12 +76,12 @@ class TowerRunner:
             return result
 
     def run_streamed(
-        self, starting_agent: Agent[Any], input: _Input | RunState[Any], **options: Any
+        self, starting_agent: Agent[Any], input: _Input | RunState[Any], context: Any = None, **options: Any
     ) -> RunResultStreaming:
         # This call may not wait, so the thread is opened by its first request.
         run = self._prepare(starting_agent, input, options)
-        with run.entered():
-            result = Runner.run_streamed(starting_agent, input, **options)
+        with run.thread.use(), run.entered():
+            result = Runner.run_streamed(starting_agent, input, context, **options)
         if result.run_loop_task is not None:
             result.run_loop_task.add_done_callback(run.end_with)
         return result
@@ -109,6 +109,7 @@ class _Run:
     own_provider: ModelProvider | None = None
     """The program named no provider, so this one was made. The SDK takes it for the program's, and leaves it open."""
     closing: asyncio.Task[None] | None = None
+    """This closes that provider after a streamed run. The loop keeps only a weak reference to it."""
     failure: BaseException | None = None
     """This ended the latest request. An agent tool turns its run's errors into text, so they are seen only here."""
     told: list[tuple[list[TResponseInputItem], TResponseInputItem]] = field(default_factory=list)

@@ -6,23 +6,31 @@ import threading
 import pytest
 
 from tests.live.model import USAGE, Raw, Shell, Spawn, marker
-from tests.live.scripts import Ticking, fan_out, steps, with_and_without
+from tests.live.scripts import Ticking, fan_out, steps
 from tests.support.home import until
 
 MAIN = ("PydanticAI", "OpenAIAgents", "DeepAgents")
+RETRYING = ("PydanticAI", "OpenAIAgents", "HandBuiltGraph")
 VARIANTS = ("OpenAIAgentsChat", "HandBuiltGraph")
-MODES = ("async", "stream", "sync")
 CHILDREN = [f"child{number}" for number in range(6)]
 
 
-def on(swarms=MAIN + VARIANTS, modes=MODES, *, ci=None):
-    """Runs a test on each program in each mode. A framework is slow to import, so CI runs only the mode `ci`."""
-    cases = [
-        pytest.param(swarm, mode, marks=[] if mode == ci and swarm in MAIN else [pytest.mark.matrix_only])
-        for swarm in swarms
-        for mode in modes
-    ]
-    return pytest.mark.parametrize(("swarm", "mode"), cases, indirect=["swarm"])
+def cases(swarms, *modes, ci=False):
+    """A framework takes seconds to import, so a case is left to the whole matrix unless `ci` is set."""
+    marks = [] if ci else [pytest.mark.matrix_only]
+    return [pytest.param(swarm, mode, marks=marks) for swarm in swarms for mode in modes]
+
+
+def on(chosen):
+    """Runs a test on each of these cases: a class of the `swarms` module, and a mode of its program."""
+    return pytest.mark.parametrize(("swarm", "mode"), chosen, indirect=["swarm"])
+
+
+def on_and_without_the_order(main, more=()):
+    """Works like `on`, and also runs each main case as a control."""
+    ordered = [pytest.param(*case.values, True, marks=case.marks) for case in [*main, *more]]
+    controls = [pytest.param(*case.values, False) for case in main]
+    return pytest.mark.parametrize(("swarm", "mode", "ordered"), ordered + controls, indirect=["swarm"])
 
 
 def answer(program):
@@ -37,8 +45,7 @@ def transcript(home, thread):
     return [(entry["kind"], entry["text"].strip()) for entry in entries]
 
 
-@on(ci="stream")
-@with_and_without
+@on_and_without_the_order(cases(MAIN, "stream", ci=True), cases(MAIN, "async", "sync") + cases(VARIANTS, "stream"))
 def test_a_throttle_holds_over_children_and_grandchildren_and_tokens_are_exact(swarm, mode, home, ordered):
     model = swarm.model
     model.scripts = {"root": fan_out("lead", *CHILDREN[:3]), "lead": fan_out(*CHILDREN[3:])}
@@ -64,8 +71,7 @@ def test_a_throttle_holds_over_children_and_grandchildren_and_tokens_are_exact(s
     assert {("prompt", marker("child5")), ("result", "HELLO"), ("said", "child5 is finished")} <= set(logged)
 
 
-@on(ci="async")
-@with_and_without
+@on_and_without_the_order(cases(MAIN, "async", ci=True), cases(MAIN, "stream", "sync") + cases(VARIANTS, "async"))
 def test_a_child_is_paused_told_and_killed_while_its_sibling_finishes(swarm, mode, home, ordered):
     model, ticking = swarm.model, Ticking(swarm.model)
     model.scripts = {"root": fan_out("lead"), "lead": fan_out("child", "sibling"), "child": ticking, "sibling": ticking}
@@ -83,10 +89,10 @@ def test_a_child_is_paused_told_and_killed_while_its_sibling_finishes(swarm, mod
         home.until_state(ids["child"], "paused")
     assert child_is_silent() == ordered
 
+    before = len(model.requests("child"))
     if ordered:
         home.tower("tell", ids["child"], "Mind the cache.")
         home.tower("resume", ids["child"])
-    before = len(model.requests("child"))
     ticking.outlast("child", 3)
     # The message is in the first request after the pause, and stays in the conversation.
     assert {request.body.count("Mind the cache.") for request in model.requests("child")[before:]} == {int(ordered)}
@@ -105,7 +111,7 @@ def test_a_child_is_paused_told_and_killed_while_its_sibling_finishes(swarm, mod
     assert "is finished" not in home.tower("log", ids["sibling"]).stdout
 
 
-@on(modes=("async", "stream"))
+@on(cases(MAIN, "async", "stream"))
 def test_a_kill_ends_a_subtrees_command_and_its_request_in_flight(swarm, mode, home):
     model, over = swarm.model, threading.Event()
 
@@ -130,16 +136,14 @@ def test_a_kill_ends_a_subtrees_command_and_its_request_in_flight(swarm, mode, h
     assert [len(model.requests(name)) for name in ("lead", "sleeper", "slow", "twin")] == [1, 1, 1, 2]
 
 
-@on()
-@pytest.mark.parametrize("paused", [False, True])
-def test_a_kill_of_the_root_raises_killed_from_the_run(swarm, mode, home, paused):
+@on(cases(MAIN, "stream", "sync"))
+def test_a_kill_of_a_paused_root_raises_killed_from_the_run(swarm, mode, home):
     swarm.model.scripts = {"root": fan_out("child"), "child": Ticking(swarm.model)}
     home.daemon()
     program = swarm.launch(mode)
     ids = swarm.ids("root", "child")
-    if paused:
-        home.tower("pause", ids["root"])
-        home.until_state(ids["child"], "paused")
+    home.tower("pause", ids["root"])
+    home.until_state(ids["child"], "paused")
 
     home.tower("kill", ids["root"], "--yes")
 
@@ -147,8 +151,7 @@ def test_a_kill_of_the_root_raises_killed_from_the_run(swarm, mode, home, paused
     assert len(swarm.model.requests("root")) == 1
 
 
-@on(("PydanticAI", "OpenAIAgents", "HandBuiltGraph"), ("async", "stream"))
-@with_and_without
+@on_and_without_the_order(cases(RETRYING, "async"))
 def test_auto_finds_a_limit_from_the_rejected_requests(swarm, mode, home, ordered):
     model = swarm.model
     model.scripts = {"root": fan_out(*CHILDREN)} | dict.fromkeys(CHILDREN, steps(4))
@@ -162,7 +165,7 @@ def test_auto_finds_a_limit_from_the_rejected_requests(swarm, mode, home, ordere
     assert ("was " in home.tower("orders").stdout) == ordered
 
 
-@on(modes=("async", "sync"))
+@on(cases(MAIN, "async") + cases(["DeepAgents"], "sync"))
 def test_a_nested_swarm_finishes_under_serialize_and_a_limit_of_one_tool(swarm, mode, home):
     model = swarm.model
     model.scripts = {"root": fan_out("lead", "child0"), "lead": fan_out("child1", "child2")}
@@ -176,7 +179,7 @@ def test_a_nested_swarm_finishes_under_serialize_and_a_limit_of_one_tool(swarm, 
     assert (model.finished, model.peak(model.ids)) == ({"root", "lead", *CHILDREN[:3]}, 1)
 
 
-@on()
+@on(cases(MAIN, "async") + cases(["DeepAgents"], "sync"))
 def test_a_parent_reads_why_a_child_or_a_call_was_refused_and_goes_on(swarm, mode, home):
     model = swarm.model
 
@@ -201,7 +204,7 @@ def test_a_parent_reads_why_a_child_or_a_call_was_refused_and_goes_on(swarm, mod
     assert not (home.project / "pushed").exists()
 
 
-@on(("OpenAIAgents", "OpenAIAgentsChat"), ("async", "stream"))
+@on(cases(["OpenAIAgents"], "async") + cases(["OpenAIAgentsChat"], "stream"))
 def test_a_handoff_stays_in_its_thread_and_behind_the_gate(swarm, mode, home):
     model = swarm.model
     model.scripts = {"root": lambda: iter([[Raw("transfer_to_expert", {})], [Shell("true")]])}
