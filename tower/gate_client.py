@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from tower import hook_client
@@ -22,6 +23,7 @@ VERSION = 2
 _RECONNECT_INTERVAL_S = 0.5
 _MAX_UNGREETED = 3
 """A daemon that hangs up this often without a greeting is of a release that does not know this protocol."""
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 Fields = dict[str, Any]
 _Key = tuple[str, str]
@@ -64,9 +66,9 @@ class PendingAnswer:
             return self.answer is None
 
     def wait(self) -> GateAnswer:
-        arrived = threading.Event()
-        if self._must_wait(arrived.set):
-            arrived.wait()
+        arrived: SimpleQueue[None] = SimpleQueue()
+        if self._must_wait(lambda: arrived.put(None)):
+            arrived.get()
         return self.answer or GO
 
     async def wait_async(self) -> GateAnswer:
@@ -89,7 +91,7 @@ class _Ask(NamedTuple):
 
 
 def encode(fields: Fields) -> bytes:
-    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+    return _ENCODER.encode(fields).encode() + b"\n"
 
 
 def _key(fields: Fields) -> _Key:

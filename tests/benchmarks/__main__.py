@@ -21,6 +21,7 @@ from tests.benchmarks import (
     queries,
     replay,
     screen,
+    sdk,
     shared_limits,
     transcript,
 )
@@ -36,6 +37,7 @@ WHOLE_PROCESS = {
     "transcript": transcript,
     "opening": opening,
     "plans": plans,
+    "sdk": sdk,
     "program_writes": program_writes,
 }
 """These use tower only from outside, so they can measure any installed version."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tower.core import events as ev
 from tower.core.effects import Effect
+from tower.core.orders.types import Budget, of_kind
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
 from tower.daemon import child_models
@@ -106,6 +107,7 @@ class HookHandler:
         if call is None:
             writer.write(b"\n")
             return
+        self._callers.add(call.thread)
         with self._prompts.at_gate(call):
             decision = await self._decide(runtime_name, call, lambda due: _wait_while_connected(due, reader, writer))
         if call.prompt:
@@ -124,6 +126,9 @@ class HookHandler:
 
     async def answer_program(self, runtime_name: str, call: HookCall) -> HookAnswer:
         """Answers a completed call from a lasting connection. To cancel this takes the ticket or its grant back."""
+        # A program reports the end of each step, so only a budget is in a hurry for what its journal adds.
+        if any(budget.source != "default" for budget in of_kind(self._monitor.model.orders, Budget)):
+            self._callers.add(call.thread)
         decision = await self._decide(runtime_name, call, asyncio.shield)
         if not isinstance(decision, Granted):
             return HookAnswer(decision if isinstance(decision, Refused) else None)
@@ -207,7 +212,6 @@ class HookHandler:
     async def _decide(
         self, runtime: str, call: HookCall, wait: Callable[[asyncio.Future[Decision]], Awaitable[object]]
     ) -> Decision | None:
-        self._callers.add(call.thread)
         events, ticket = call.events, call.ticket
         if ticket is None:
             self._driver.apply(Observed(events))

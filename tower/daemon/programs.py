@@ -30,6 +30,7 @@ MAX_OPEN_ASKS = 100_000
 _HEARTBEAT_S = 1.0
 _CHUNK_BYTES = 1 << 14
 """Other connections get a turn after this much has been read from one."""
+_ENCODER = msgspec.json.Encoder()
 _ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ async def serve(
     runtime = monitor.built_in.get(words[2] if len(words) == 3 else SdkRuntime.name)
     if runtime is None or len(words) > 3 or words[1:2] != [str(VERSION)]:
         refusal = f"this daemon speaks version {VERSION}: open with the line `gate {VERSION}`"
-        writer.write(msgspec.json.encode({"error": refusal}) + b"\n")
+        writer.write(_ENCODER.encode_lines([{"error": refusal}]))
         return
     await ProgramConnection(runtime, writer, monitor, hooks).serve(reader, ready)
 
@@ -78,7 +79,7 @@ class ProgramConnection:
         """This has an entry for each open thread, which holds its undecided asks by their calls."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._unlogged_readers: dict[str, JournalReader] = {}
-        self._unsent: list[bytes] = []
+        self._kills: list[dict[str, str]] = []
         self._new_thread_turn = asyncio.Lock()
         self._request_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -92,7 +93,6 @@ class ProgramConnection:
                 await self._take_line(text)
         finally:
             heartbeat.cancel()
-            self._flush()
             self._hang_up()
 
     async def _beat(self, ready: asyncio.Event) -> None:
@@ -118,7 +118,8 @@ class ProgramConnection:
                     self._send({"error": f"a message may have at most {MAX_MESSAGE_BYTES} bytes"})
                     unfinished.clear()
                     is_too_long = True
-            await asyncio.sleep(0)
+            if len(chunk) == _CHUNK_BYTES:
+                await asyncio.sleep(0)
             # A program that does not read its answers is not listened to either.
             await self._writer.drain()
 
@@ -236,21 +237,21 @@ class ProgramConnection:
             self._monitor.driver.apply(Observed([ev.TurnYielded(thread, now) for thread in own]))
 
     def _send_kill(self, thread: str, advice: str) -> None:
-        self._send({"thread": thread, "killed": messages.kill_words(advice)})
+        """The kills of a subtree go out together, so that a child knows of its own before its parent cancels it."""
+        if not self._kills:
+            asyncio.get_running_loop().call_soon(self._flush_kills)
+        self._kills.append({"thread": thread, "killed": messages.kill_words(advice)})
+
+    def _flush_kills(self) -> None:
+        self._write(_ENCODER.encode_lines(self._kills))
+        self._kills.clear()
 
     def _send(self, reply: dict[str, object]) -> None:
-        self._write(msgspec.json.encode(reply) + b"\n")
+        self._write(_ENCODER.encode_lines([reply]))
 
     def _write(self, data: bytes) -> None:
-        """All that one round of the event loop has to say goes out together, such as the kills of a whole subtree."""
-        if not self._unsent:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._unsent.append(data)
-
-    def _flush(self) -> None:
-        if self._unsent and not self._writer.is_closing():
-            self._writer.write(b"".join(self._unsent))
-        self._unsent.clear()
+        if not self._writer.is_closing():
+            self._writer.write(data)
 
 
 def _address_of(text: bytes) -> dict[str, object]:

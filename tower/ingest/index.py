@@ -39,7 +39,7 @@ PRAGMA user_version = 1;
 _LOCK_TIMEOUT_S = 5.0
 _MAX_ATTEMPTS = 3
 _NAMES_PER_QUERY = 500
-_SOURCE_PACKAGES = ("core", "host", "ingest", "plans", "runtimes")
+_SOURCE_PACKAGES = ("core", "host", "ingest", "journals", "plans", "runtimes")
 """What the index holds is made by the code in these packages."""
 
 
