@@ -9,10 +9,21 @@ from contextlib import contextmanager, suppress
 _SHORTEST_SLICE_S = 0.0012
 """After this much work, everything else on the loop gets its turn."""
 _LONGEST_SLICE_S = 0.02
+_LONGEST_SLICE_BESIDE_GATE_S = 0.003
 _HOOK_ANSWER_S = 0.005
 """A pause as short as this was spent on a hook. It earns no longer slice, which would delay the next hook."""
 _ROUNDS_PER_HOOK = 6
 """The loop takes this many rounds to accept a connection, read it and answer."""
+
+_longest_s = _LONGEST_SLICE_S
+_sliced_s = 0.0
+"""All slices so far took this long. Jobs that counted each other's slices as a busy loop would all get the longest."""
+
+
+def favor_the_gate() -> None:
+    """Keeps slices short in this process even while its loop is busy, since a freed slot waits for each of them."""
+    global _longest_s
+    _longest_s = _LONGEST_SLICE_BESIDE_GATE_S
 
 
 async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
@@ -21,16 +32,22 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     A slice is as long as the rest of the loop has just taken, within limits, so that a busy loop does not starve the
     work. With `bulk`, every slice has the longest length: the work ends sooner, and the loop answers more slowly.
     """
+    global _sliced_s
     shortest = _LONGEST_SLICE_S if bulk else _SHORTEST_SLICE_S
     paused = 0.0
     with suppress(StopIteration):
         while True:
-            deadline = time.monotonic() + min(max(shortest, paused), _LONGEST_SLICE_S)
-            while (now := time.monotonic()) < deadline:
-                next(steps)
+            began = time.monotonic()
+            deadline = began + max(shortest, min(paused, _longest_s))
+            try:
+                while time.monotonic() < deadline:
+                    next(steps)
+            finally:
+                _sliced_s += time.monotonic() - began
+            other_work_before = time.monotonic() - _sliced_s
             for _ in range(_ROUNDS_PER_HOOK):
                 await asyncio.sleep(0)
-            paused = time.monotonic() - now - _HOOK_ANSWER_S
+            paused = time.monotonic() - _sliced_s - other_work_before - _HOOK_ANSWER_S
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from tower.core import events as ev
 from tower.core.effects import Effect
-from tower.core.orders.types import Budget, of_kind
 from tower.core.thread import Thread
 from tower.core.tickets import Decision, Dismissed, Granted, Refused, Ticket
 from tower.daemon import child_models
@@ -53,6 +52,9 @@ class OpenCalls:
         self._calls[ticket] = _OpenCall(runtime, asyncio.get_running_loop().create_future(), listens)
         return self._calls[ticket].decision
 
+    def __contains__(self, ticket: Ticket) -> bool:
+        return ticket in self._calls
+
     def take_effects(self, effects: Sequence[Effect]) -> None:
         for effect in effects:
             if isinstance(effect, Decision):
@@ -61,7 +63,7 @@ class OpenCalls:
     def finish(self, decision: Decision) -> bool:
         """Returns False if the call has had its decision already."""
         call = self._calls.pop(decision.ticket, None)
-        if call:
+        if call and not call.decision.cancelled():
             call.decision.set_result(decision)
         return call is not None
 
@@ -126,10 +128,9 @@ class HookHandler:
 
     async def answer_program(self, runtime_name: str, call: HookCall) -> HookAnswer:
         """Answers a completed call from a lasting connection. To cancel this takes the ticket or its grant back."""
-        # A program reports the end of each step, so only a budget is in a hurry for what its journal adds.
-        if any(budget.source != "default" for budget in of_kind(self._monitor.model.orders, Budget)):
+        if call.log:
             self._callers.add(call.thread)
-        decision = await self._decide(runtime_name, call, asyncio.shield)
+        decision = await self._decide(runtime_name, call, lambda due: due)
         if not isinstance(decision, Granted):
             return HookAnswer(decision if isinstance(decision, Refused) else None)
         try:
@@ -186,15 +187,17 @@ class HookHandler:
             return None
         if process:
             call = replace(call, events=[ev.ProcessFound(call.thread, now, process), *call.events])
+        # A new thread's log names its parent, and so the orders that cover it.
+        await self._monitor.logs.log_set.identify(runtime, call.thread, call.log)
         return await self.complete(runtime, call, client_pid, now)
 
     async def complete(self, runtime: Runtime, call: HookCall, client_pid: int | None, now: float) -> HookCall:
         """Returns the call with all that only this machine can add to it."""
         self._monitor.hooks.note_call(runtime.name, now)
-        # A new thread's log names its parent, and so the orders that cover it.
-        await self._monitor.logs.log_set.identify(runtime, call.thread, call.log)
-        events: list[ev.Event] = [ev.ThreadDescribed(call.thread, now, runtime.name), ev.HookCalled(call.thread, now)]
-        events += call.events
+        events: list[ev.Event] = [ev.HookCalled(call.thread, now), *call.events]
+        known = self._tree.threads.get(call.thread)
+        if not (known and known.is_program):
+            events.insert(0, ev.ThreadDescribed(call.thread, now, runtime.name))
         if task := await self._task_that_launched(call.thread, client_pid):
             events.append(ev.AgentLaunched(task, now, call.thread))
         # To load the price list or resolve paths takes a while. Only the hooks of a thread with no log need that.
@@ -229,7 +232,8 @@ class HookHandler:
             if not decision.done():
                 await wait(decision)
         except asyncio.CancelledError:
-            if decision.done() and isinstance(decision.result(), Granted):
+            # The ticket may have been granted since the cancellation was asked for.
+            if ticket not in self._open_calls:
                 self._driver.apply(HookGone(ticket, was_granted=True))
             raise
         finally:

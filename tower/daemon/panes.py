@@ -49,6 +49,8 @@ def _notices(snapshot: Snapshot, blocked: set[str]) -> dict[Thread, PaneNotice]:
     tree = snapshot.tree
     held: dict[Thread, list[Thread]] = {}
     for caller in filter(None, map(tree.threads.get, sorted(blocked))):
+        if caller.is_program:
+            continue
         # A spawn is held under its stand-in, and not under its caller.
         for thread in [caller, *(child for child in tree.unsorted_children(caller) if child.is_stand_in)]:
             hold = snapshot.statuses[thread.id].at_gate.hold

@@ -17,6 +17,7 @@ from tower.daemon.crash_flags import CrashFlags
 from tower.daemon.listener import ConnectionHandler, Listener
 from tower.daemon.lock import DaemonLock, is_same_file
 from tower.daemon.spawn import daemon_command
+from tower import slices
 from tower.paths import Paths
 
 SELF_CHECK_INTERVAL_S = 2.0
@@ -150,5 +151,6 @@ def _tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
     sys.setswitchinterval(0.0005)
+    slices.favor_the_gate()
     # The tree has almost no cycles, and a collection that walks it would stall every hook.
     gc.set_threshold(100_000, 20, 100)

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from tower.core import events as ev
+from tower.core.orders.types import Budget
 from tower.core.text import line
 from tower.daemon.hooks import HookHandler
 from tower.host.changes import Observed
@@ -75,9 +76,11 @@ class ProgramConnection:
         self._monitor = monitor
         self._hooks = hooks
         self._program = ConnectedProgram(processes.peer_pid(writer.get_extra_info("socket")), self._send_kill)
+        self._process: ev.Process | None = None
         self._asks: dict[str, dict[str, asyncio.Task[None]]] = {}
         """This has an entry for each open thread, which holds its undecided asks by their calls."""
         self._tasks: set[asyncio.Task[None]] = set()
+        self._journals: dict[str, str] = {}
         self._unlogged_readers: dict[str, JournalReader] = {}
         self._kills: list[dict[str, str]] = []
         self._new_thread_turn = asyncio.Lock()
@@ -87,6 +90,8 @@ class ProgramConnection:
         self._send({"version": VERSION})
         heartbeat = asyncio.create_task(self._beat(ready))
         try:
+            if pid := self._program.pid:
+                self._process = await asyncio.to_thread(processes.LocalMachine().process, pid, None, None)
             if self._monitor.model.orders:
                 await ready.wait()
             async for text in self._lines(reader):
@@ -179,6 +184,7 @@ class ProgramConnection:
             if message.type == "thread":
                 # Thousands may start at once. They take turns, so that they do not delay the threads that run.
                 async with self._new_thread_turn:
+                    await asyncio.sleep(0)
                     call = await self._translate(message)
                 answer = await self._decide(call)
             else:
@@ -213,9 +219,23 @@ class ProgramConnection:
         await self._decide(call)
 
     async def _translate(self, message: GateMessage) -> HookCall | None:
+        if message.type == "thread":
+            # A program may write the file only once the thread has been let in.
+            self._journals[message.thread] = message.log
+            message.log = ""
+        elif message.type in messages.ASKS and not message.log and self._has_budget():
+            # A program reports all else itself, so only a budget needs its journal sooner than the watcher reads it.
+            message.log = self._journals.get(message.thread, "")
         now = time.time()
         call = messages.translate(message, self._runtime.name, self._monitor.tree, now)
+        if call and self._process and message.type == "thread":
+            call.events.append(ev.ProcessFound(call.thread, now, self._process, direct=True))
+        if call and call.log:
+            await self._monitor.logs.log_set.identify(self._runtime, call.thread, call.log)
         return call and await self._hooks.complete(self._runtime, call, self._program.pid, now)
+
+    def _has_budget(self) -> bool:
+        return any(isinstance(order, Budget) and order.source != "default" for order in self._monitor.model.orders)
 
     async def _decide(self, call: HookCall | None) -> HookAnswer:
         return await self._hooks.answer_program(self._runtime.name, call) if call else HookAnswer()
@@ -223,6 +243,7 @@ class ProgramConnection:
     def _forget(self, thread: str) -> None:
         for ask in self._asks.pop(thread, {}).values():
             ask.cancel()
+        self._journals.pop(thread, None)
         self._unlogged_readers.pop(thread, None)
         if self._runtime.programs.get(thread) is self._program:
             del self._runtime.programs[thread]

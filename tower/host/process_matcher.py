@@ -30,6 +30,7 @@ class _Scan(NamedTuple):
 
     found: ProcessScan
     matches: dict[str, _Match]
+    processes: set[ev.Process]
 
 
 class ProcessMatcher:
@@ -43,7 +44,7 @@ class ProcessMatcher:
         self._machine = machine
         self._tree = tree
         self._changed = tree.cursor()
-        self._scan = _Scan(ProcessScan(), {})
+        self._scan = _Scan(ProcessScan(), {}, set())
         self._scanned_at = 0.0
         self._hooked_before_scan: set[str] = set()
         self._live_processes: set[ev.Process] = set()
@@ -63,15 +64,12 @@ class ProcessMatcher:
     def _scan_processes(self) -> _Scan:
         found = self._runtime.scan_processes(self._machine)
         # Many threads share one piece of evidence, and each piece is checked only once.
-        processes = {
-            evidence: self._machine.process(evidence.pid, evidence.started_by, evidence.start_ticks)
-            for evidence in set(found.evidence.values())
-        }
-        matches = {}
-        for name, evidence in found.evidence.items():
-            if process := processes[evidence]:
-                matches[name] = _Match(process, evidence.direct)
-        return _Scan(found, matches)
+        live = {}
+        for evidence in set(found.evidence.values()):
+            if process := self._machine.process(evidence.pid, evidence.started_by, evidence.start_ticks):
+                live[evidence] = _Match(process, evidence.direct)
+        matches = {name: match for name, evidence in found.evidence.items() if (match := live.get(evidence))}
+        return _Scan(found, matches, {match.process for match in live.values()})
 
     async def check(self, now: float, calling: Container[str] = (), is_reading: bool = False) -> list[ev.Event]:
         """Returns an event for each thread whose process has appeared, changed or gone.
@@ -87,7 +85,7 @@ class ProcessMatcher:
         any_has_gone = any(self._machine.condition(process) == "gone" for process in processes)
         if any_has_gone or any(map(self._needs_scan, threads)):
             await self.scan(now)
-        processes.update(match.process for match in self._scan.matches.values())
+        processes |= self._scan.processes
         conditions: dict[ev.Process, str] = {process: self._machine.condition(process) for process in processes}
         self._live_processes = {process for process in processes if conditions[process] != "gone"}
 
@@ -121,8 +119,10 @@ class ProcessMatcher:
     def _with_new_evidence(self, conditions: Mapping[ev.Process, str]) -> Iterable[str]:
         """Returns the threads whose evidence has changed since the last check, whether or not they have themselves."""
         old, new = self._previous_scan, self._scan
-        names = {name for name, _ in old.matches.items() ^ new.matches.items()}
-        names |= old.found.unplaced ^ new.found.unplaced
+        names = old.found.unplaced ^ new.found.unplaced
+        if new is not old:
+            names |= old.matches.keys() - new.matches.keys()
+            names.update(name for name, match in new.matches.items() if old.matches.get(name) != match)
         if conditions != self._previous_conditions or old.found.by_swarm != new.found.by_swarm:
             names.update(new.matches)
             names.update(thread.id for thread in self._tree.select(is_hosted))

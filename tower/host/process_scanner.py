@@ -45,8 +45,9 @@ class ProcessScanner:
             for matcher in self._matchers:
                 blocked = self._model.blocked_threads()
                 self._apply(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
+            hosted = tree.select(_may_have_prompts)
             for runtime in self._runtimes.values():
-                threads = [each for each in tree.select(is_hosted) if each.runtime == runtime.name and not each.frozen]
+                threads = [each for each in hosted if each.runtime == runtime.name]
                 if threads:
                     self._apply(await runtime.inspect(tree, threads, time.time()))
             self._apply(await self._open_sessions.check(time.time()))
@@ -70,3 +71,7 @@ class ProcessScanner:
     def _apply(self, events: list[Event]) -> None:
         if events:
             self._driver.apply(Observed(self._logs.enrich(events)))
+
+
+def _may_have_prompts(thread: Thread) -> bool:
+    return thread.process is not None and not (thread.frozen or thread.is_program)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import islice
 from math import inf
 from pathlib import Path
@@ -281,10 +282,12 @@ class LogSet:
         return ancestry.find_root(thread, self._above)
 
     def _owner_of(self, path: Path) -> Runtime | None:
-        for runtime in self._runtimes:
-            if any(path.is_relative_to(folder) for folder in runtime.log_folders()):
-                return runtime
-        return None
+        name = f"{path}/"
+        return next((runtime for folder, runtime in self._folders if name.startswith(folder)), None)
+
+    @cached_property
+    def _folders(self) -> list[tuple[str, Runtime]]:
+        return [(f"{folder}/", runtime) for runtime in self._runtimes for folder in runtime.log_folders()]
 
     def _follow(self, followers: list[Follower]) -> None:
         self.open(follower.thread for follower in followers)

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
 from watchfiles import awatch
+
+from tower.slices import in_slices
 
 _RETRY_INTERVAL_S = 1.0
 _COALESCE_DELAY_S = 0.075
@@ -51,9 +54,8 @@ async def _watch_until_folders_change(
                 # Only now is it certain that the watcher runs.
                 is_first_batch = False
                 missed()
-            for path in {Path(name) for _, name in changes}:
-                for file in _files_at(path, watched):
-                    changed(file)
+            # Thousands of threads may have begun at once.
+            await in_slices(changed(file) for name in {name for _, name in changes} for file in _files_at(name, watched))
             if changes:
                 # A log that is written all the time is cheaper to read in larger pieces.
                 await asyncio.sleep(_COALESCE_DELAY_S)
@@ -63,11 +65,12 @@ async def _watch_until_folders_change(
                 compared_at = time.monotonic()
 
 
-def _files_at(path: Path, watched: dict[Path, Path]) -> list[Path]:
+def _files_at(path: str, watched: dict[Path, Path]) -> list[Path]:
     """Returns the files that a change at this real path concerns, spelled the way that their runtime spells them."""
     # Files can appear in a new folder before it is watched.
-    files = list(path.rglob("*")) if path.is_dir() else [path]
+    files = list(map(str, Path(path).rglob("*"))) if os.path.isdir(path) else [path]
     for real, spelled in watched.items():
-        if path.is_relative_to(real):
-            return [spelled / file.relative_to(real) for file in files]
-    return files
+        # Paths are compared as text, since `relative_to` would take longer than to read the file.
+        if f"{path}/".startswith(f"{real}/"):
+            return [Path(f"{spelled}{file.removeprefix(str(real))}") for file in files]
+    return list(map(Path, files))

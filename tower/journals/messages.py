@@ -48,21 +48,27 @@ def translate(message: GateMessage, runtime: str, tree: Tree, now: float) -> Hoo
 
 def _ask(message: GateMessage, runtime: str, tree: Tree, now: float) -> HookCall:
     thread = message.thread
-    events: list[ev.Event]
+    known = tree.threads.get(thread)
+    events: list[ev.Event] = []
+    if message.type in ("request", "tool") and not (known and known.is_program):
+        events.append(ev.ThreadDescribed(thread, now, is_program=True))
     tool_call = None
     step: Step
     match message.type:
         case "thread":
             step = "spawn"
             events = [replace(reader.thread_described(message, runtime), at=now)]
+            if message.running:
+                events.append(ev.TurnStarted(thread, now))
         case "request":
             step = "model"
-            events = [replace(reader.model_described(message, now), is_program=True)]
+            if not known or (known.provider or "", known.model or "") != (message.provider, message.model):
+                events.append(reader.model_described(message, now))
         case "tool":
             tool_call = reader.tool_call_of(message)
             started = tool_call.started(thread, now, message.call)
             step = step_of(started, tree)
-            events = [ev.ThreadDescribed(thread, now, is_program=True), started]
+            events.append(started)
         case _:
             step = "spawn" if message.type == "task" else "wait" if message.waits else "tool"
             tool_call = ToolCall(line(message.text), command=message.text) if message.text else None

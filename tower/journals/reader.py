@@ -26,6 +26,7 @@ class JournalReader:
         self.version: str | None = None
         self._cwd = ""
         self._answer = ""
+        self._last_model = "", ""
         self._open_requests: set[str] = set()
         self._open_tools: dict[str, JournalEntry] = {}
 
@@ -43,7 +44,8 @@ class JournalReader:
                 self._cwd = entry.cwd
                 return [thread_described(entry, self._runtime)]
             case "start":
-                return [ev.ThreadDescribed(thread, at, cwd=entry.cwd), ev.TurnStarted(thread, at)]
+                moved = [ev.ThreadDescribed(thread, at, cwd=entry.cwd)] if entry.cwd else []
+                return [*moved, ev.TurnStarted(thread, at)]
             case "step":
                 role: ev.Role = "wait" if entry.waits else "work"
                 return [ev.ToolStarted(thread, at, entry.call, line(entry.text), role, entry.text)]
@@ -51,8 +53,7 @@ class JournalReader:
                 result = "failed" if entry.exit_code is None else f"exit {entry.exit_code}"
                 return [ev.ToolEnded(thread, at, entry.call, result)]
             case "request":
-                self._open_requests.add(entry.call)
-                return [model_described(entry, at), ev.RequestStarted(thread, at)]
+                return self._request(entry)
             case "usage":
                 return _spent(entry)
             case "retry":
@@ -88,6 +89,14 @@ class JournalReader:
             planned_wave=entry.wave,
             hold_cost=_COMMAND_RUNS_ON if entry.is_command else None,
         )
+
+    def _request(self, entry: JournalEntry) -> list[ev.Event]:
+        self._open_requests.add(entry.call)
+        started = ev.RequestStarted(entry.thread, entry.at)
+        if (entry.provider, entry.model) == self._last_model:
+            return [started]
+        self._last_model = entry.provider, entry.model
+        return [model_described(entry, entry.at), started]
 
     def _request_end(self, entry: JournalEntry) -> list[ev.Event]:
         self._open_requests.discard(entry.call)

@@ -161,9 +161,9 @@ class SdkRuntime(JournalRuntime):
                 found = ProcessEvidence(int(named[2]), direct=True, started_by=float(named[1]))
                 if machine.process(found.pid, found.started_by, None):
                     evidence |= {name.removesuffix(_SUFFIX): found for name in _names_in(self.paths.sdk / folder)}
-        for thread, program in self.programs.copy().items():
-            if program.pid:
-                evidence[thread] = ProcessEvidence(program.pid, direct=True)
+        programs = self.programs.copy()
+        by_pid = {pid: ProcessEvidence(pid, direct=True) for pid in {each.pid for each in programs.values()} if pid}
+        evidence |= {thread: by_pid[program.pid] for thread, program in programs.items() if program.pid}
         return ProcessScan(evidence, by_swarm=False, complete=True)
 
     def owners(self, command: Command, threads: Sequence[Thread]) -> set[str]:

@@ -181,10 +181,16 @@ class Thread(_Block):
         self.name = _journal.name(name)
         self.model = ""
         self._thread = self
-        self._task_text = _journal.text(task)
-        self._parent_id = parent.id if isinstance(parent, Thread) else _journal.name(parent)
-        self._within = within
-        self._journal: ThreadJournal | None = None
+        header = self._entry(
+            "thread",
+            version=VERSION,
+            label=self.name,
+            parent=parent.id if isinstance(parent, Thread) else _journal.name(parent),
+            within=within,
+            text=_journal.text(task),
+            cwd=_journal.working_folder(),
+        )
+        self._journal = ThreadJournal(self._program.journal_path(self.id), header)
         self._calls = count(1)
         self._steps: dict[_Step, None] = {}
         self._children: set[Thread] = set()
@@ -240,26 +246,16 @@ class Thread(_Block):
     def _entry(self, type: str, **fields: object) -> Fields:
         return _journal.entry(type, self.id, **fields)
 
-    def _header(self) -> Fields:
-        return self._entry("thread", version=VERSION, label=self.name, parent=self._parent_id, within=self._within)
-
-    def _open_journal(self) -> ThreadJournal:
-        with self._program.lock:
-            if self._journal is None:
-                self._journal = ThreadJournal(self._program.journal_path(self.id))
-                header = self._header() | {"text": self._task_text, "cwd": _journal.working_folder()}
-                self._journal.begin(header)
-            return self._journal
-
     def _write(self, entry: Fields) -> None:
-        if not (self._program.is_inherited or self._open_journal().write(entry)):
-            self._program.report(entry | {"unlogged": True})
+        with self._program.lock:
+            if not (self._program.is_inherited or self._journal.write(entry)):
+                self._program.report(entry | {"unlogged": True})
 
     def _begin(self) -> Fields:
         self._program.threads[self.id] = self
         if self._parent:
             self._parent._children.add(self)
-        return self._header() | {"log": self._open_journal().path, "cwd": _journal.working_folder()}
+        return self._journal.header | {"log": self._journal.path}
 
     def _start(self, answer: GateAnswer) -> None:
         self.model = answer.model

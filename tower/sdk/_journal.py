@@ -19,18 +19,27 @@ StrPath = str | os.PathLike[str]
 class ThreadJournal:
     """A ThreadJournal is the file of one thread. It is opened for each line, since a swarm may have thousands."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, header: Fields) -> None:
         self.path = path
-        self._has_header = False
+        self.header = header
+        self._has_header: bool | None = None
         self._may_be_torn = False
 
-    def begin(self, header: Fields) -> bool:
-        self._has_header = self._append(encode(header), os.O_CREAT)
-        return self._has_header
-
     def write(self, entry: Fields) -> bool:
-        """Returns False if the line could not be written, as on a full disk."""
+        """Returns False if the line could not be written, as on a full disk. The first line makes the file."""
+        if self._has_header is None:
+            self._has_header = self._create(encode(self.header) + encode(entry))
+            return self._has_header
         return self._has_header and self._append(encode(entry), 0)
+
+    def _create(self, lines: bytes) -> bool:
+        if self._append(lines, os.O_CREAT):
+            return True
+        if self._may_be_torn:
+            return False
+        with suppress(OSError):
+            _make_private_folder(os.path.dirname(self.path))
+        return self._append(lines, os.O_CREAT)
 
     def _append(self, line: bytes, flags: int) -> bool:
         if self._may_be_torn:
@@ -44,6 +53,14 @@ class ThreadJournal:
         except OSError:
             return False
         return not self._may_be_torn
+
+
+def _make_private_folder(path: str) -> None:
+    """Unlike `os.makedirs`, this keeps the folders above it private too."""
+    if path and not os.path.isdir(path):
+        _make_private_folder(os.path.dirname(path))
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
 
 
 def entry(type: str, thread: str, **fields: object) -> Fields:

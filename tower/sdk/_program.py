@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from tower.core.errors import TowerError
 from tower.gate_client import GO, Fields, GateClient, PendingAnswer
-from tower.paths import Paths
 
 if TYPE_CHECKING:
     from tower.sdk._blocks import Thread
@@ -30,27 +29,19 @@ class Program:
         """These threads have no parent in this process, and their blocks run in its main thread."""
         self.default_thread: Thread | None = None
         self._exported = self.outer_thread
-        self._folder_name = f"{int(time.time())}-{os.getpid()}"
         self._folder = ""
-        self._paths: Paths | None = None
         self._gate: GateClient | None = None
+        # This takes half as long to import as all the rest, and a program may never make a thread.
+        from tower.paths import Paths
+
         with suppress(TowerError, OSError, RuntimeError):
-            self._paths = Paths(os.environ)
-            self._gate = GateClient(str(self._paths.state), str(self._paths.socket), "sdk", self._kill)
+            paths = Paths(os.environ)
+            self._folder = f"{paths.sdk}/{int(time.time())}-{os.getpid()}"
+            self._gate = GateClient(str(paths.state), str(paths.socket), "sdk", self._kill)
 
     def journal_path(self, thread: str) -> str:
-        """Returns an empty string if there is nowhere to write."""
-        if self._paths is None:
-            return ""
-        if not (self._folder and os.path.isdir(self._folder)):
-            folder = self._paths.sdk / self._folder_name
-            try:
-                for each in (self._paths.state, self._paths.sdk, folder):
-                    each.mkdir(0o700, parents=True, exist_ok=True)
-            except OSError:
-                return ""
-            self._folder = str(folder)
-        return f"{self._folder}/{thread}.jsonl"
+        """Returns an empty string if there is no home to write in."""
+        return self._folder and f"{self._folder}/{thread}.jsonl"
 
     def ask(self, fields: Fields) -> PendingAnswer:
         if self._gate:
