@@ -8,7 +8,7 @@ from tests.support.home import Home, missing
 from tests.support.hooks import held, hook, passes_in_silence
 from tests.support.installs import NEWEST, OLDEST, UV, Installed, build_current_wheel
 from tests.support.logs import Rollout
-from tests.support.manual import TOP
+from tests.support.manual import TOP, blocks
 from tests.support.tmux import Pane
 
 pytestmark = pytest.mark.install
@@ -34,7 +34,7 @@ def sources():
     [("uv", "wheel", NEWEST), ("uv", "git", OLDEST), ("pip", "wheel", OLDEST), ("pip", "git", NEWEST)],
     ids=["uv-wheel", "uv-git", "pip-wheel", "pip-git"],
 )
-def test_an_install_has_its_themes_hook_client_and_plugins(home, sources, how, source, python):
+def test_an_install_has_its_themes_hook_client_plugins_and_sdk(home, sources, how, source, python):
     getattr(Installed(home), how)(sources[source], python)
     assert home.run("swarm-tower", "--version").stdout == home.tower("--version").stdout != ""
 
@@ -47,6 +47,11 @@ def test_an_install_has_its_themes_hook_client_and_plugins(home, sources, how, s
     assert home.tower("status").stdout == "tower: 1 paused\n"
     home.tower("resume", "t")
     assert passes_in_silence(call)
+
+    installed_python = (home.path / "bin/tower").resolve().with_name("python")
+    home.run(installed_python, "-c", blocks("python", TOP / "docs/sdk.md")[0])
+    assert [thread["state"] for thread in home.ls()["threads"] if thread["runtime"] == "sdk"] == ["done"] * 3
+    home.run(installed_python, "-c", "import importlib.resources as r; (r.files('tower') / 'py.typed').read_text()")
 
     pane = Pane(home, "demo", ["tower", "demo"])
     pane.shows("ASK", "reindex")

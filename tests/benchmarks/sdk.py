@@ -91,13 +91,14 @@ def _python(home, *arguments):
 def throttled_home(tower):
     """The daemon runs in this session, so that it has the same share of the cores as the program."""
     with scratch_home(tower) as home:
-        with subprocess.Popen([tower, "daemon", "run"], env=home.env, stderr=subprocess.DEVNULL) as daemon:
-            try:
-                until((home.state / "daemon.sock").exists, "the daemon")
-                home.tower("throttle", "all", SLOTS)
-                yield home
-            finally:
-                daemon.terminate()
+        daemon = subprocess.Popen([tower, "daemon", "run"], env=home.env, stderr=subprocess.DEVNULL)
+        try:
+            until((home.state / "daemon.sock").exists, "the daemon")
+            home.tower("throttle", "all", SLOTS)
+            yield home
+        finally:
+            daemon.terminate()
+            daemon.wait()
 
 
 def _swarm(tower, task):

@@ -11,13 +11,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 
+from tower import slices
 from tower.core.errors import TowerError
 from tower.daemon import installation, log_file
 from tower.daemon.crash_flags import CrashFlags
 from tower.daemon.listener import ConnectionHandler, Listener
 from tower.daemon.lock import DaemonLock, is_same_file
 from tower.daemon.spawn import daemon_command
-from tower import slices
 from tower.paths import Paths
 
 SELF_CHECK_INTERVAL_S = 2.0

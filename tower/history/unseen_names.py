@@ -44,7 +44,8 @@ def _names(index: Index, listing: Listing) -> dict[str, set[str]]:
     headers = [log.header for logs in listing.swarms.values() for log in logs]
     descriptions = [header.described() for header in headers]
     models = {model for header in headers for model in spend.models_of(header)}
+    providers = {name for about in descriptions for name in (about.provider, about.default_provider) if name}
     return {
-        "provider": {name for about in descriptions for name in (about.provider, about.default_provider) if name},
+        "provider": providers.union(*(header.providers for header in headers)),
         "model": models | {about.model for about in descriptions if about.model},
     }

@@ -55,7 +55,8 @@ async def _watch_until_folders_change(
                 is_first_batch = False
                 missed()
             # Thousands of threads may have begun at once.
-            await in_slices(changed(file) for name in {name for _, name in changes} for file in _files_at(name, watched))
+            files = (file for name in {name for _, name in changes} for file in _files_at(name, watched))
+            await in_slices(map(changed, files))
             if changes:
                 # A log that is written all the time is cheaper to read in larger pieces.
                 await asyncio.sleep(_COALESCE_DELAY_S)

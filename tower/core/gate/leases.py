@@ -67,7 +67,16 @@ class Lease:
     @property
     def is_busy(self) -> bool:
         """A call whose nested call waits is itself only waiting."""
-        return self.calls_model or bool(self.tools and self.tools.keys() - self.waits.values())
+        return self.calls_model or bool(self.tools and self.tools.keys() - self.with_ancestors(self.waits.values()))
+
+    def with_ancestors(self, calls: Iterable[str]) -> set[str]:
+        """Returns these calls and the calls that they are nested in."""
+        found: set[str] = set()
+        for call in set(calls):
+            while call and call not in found:
+                found.add(call)
+                call = self.slots[call].parent_call if call in self.slots else ""
+        return found
 
     def end_call(self, call: str) -> None:
         self.tools.pop(call, None)
@@ -160,7 +169,8 @@ class Leases:
             within = spawn.parent_call
             if not within and lease.tools and self._is_program(parent):
                 # A child in another process cannot name the call that started it and now waits for it.
-                within = max(lease.tools.keys() - lease.waits.values(), key=lease.tools.__getitem__, default="")
+                working = lease.tools.keys() - lease.with_ancestors(lease.waits.values())
+                within = max(working, key=lease.tools.__getitem__, default="")
             lease.waits[spawn.call] = within
             self._changed(parent)
 

@@ -99,7 +99,7 @@ class Tools:
         nested_in += lease.waits.values()
         if asker and is_asker:
             nested_in.append(asker.parent_call)
-        enclosing = _with_ancestors(nested_in, lease)
+        enclosing = lease.with_ancestors(nested_in)
         # A command that was left running may never end, so it keeps its slot only while its thread makes progress.
         is_stalled = any(waiter.obstacle and not waiter.obstacle.ends_by_itself for waiter in held)
         makes_progress = not (is_asker or is_stalled or lease.waits)
@@ -134,13 +134,3 @@ class Tools:
     def forget(self, ticket: Ticket) -> None:
         self._refs.pop(ticket, None)
         self._answers.pop(ticket, None)
-
-
-def _with_ancestors(calls: list[str], lease: Lease) -> set[str]:
-    """Returns these calls and the calls that they are nested in."""
-    found: set[str] = set()
-    for call in calls:
-        while call and call not in found:
-            found.add(call)
-            call = lease.slots[call].parent_call if call in lease.slots else ""
-    return found
