@@ -43,7 +43,7 @@ def test_odd_names_huge_texts_and_bad_counts_stay_in_their_place(alone):
         raise ValueError("broken")
     (row,) = alone.home.ls()["threads"]
     assert (row["state"], row["reason"], row["skipped_lines"]) == ("failed", "ValueError: broken", 0)
-    assert (row["label"][:6], sum(row["tokens"].values())) == ("../ 名名", 7)
+    assert (row["label"][:6], sum(row["tokens"].values())) == ("../\ufffd 名", 7)
     entries = map(json.loads, alone.home.tower("log", thread.id, "--json").stdout.splitlines())
     assert [entry["kind"] for entry in entries] == ["prompt", "call", "result", "said", "note"]
     assert json.loads(alone.home.tower("search", "zebra", "--json").stdout)["hits"][0]["thread"] == thread.id

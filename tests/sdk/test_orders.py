@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -40,9 +40,9 @@ async def call(gauge, release=None, **about):
         return request.message
 
 
-async def inside(thread, work):
+async def call_in(thread, gauge, release=None):
     async with thread:
-        return await work
+        return await call(gauge, release)
 
 
 async def reaches(gauge, number):
@@ -56,8 +56,8 @@ async def test_tasks_keep_to_a_limit_and_their_tokens_add_up(tower, own_threads,
     async with sdk.thread("root") as root:
         if order:
             tower.order(order.format(root.id))
-        calls = [call(gauge, release) for _ in range(12)]
-        work = asyncio.gather(*(inside(sdk.thread("child"), each) if own_threads else each for each in calls))
+        threads = [sdk.thread("child") if own_threads else nullcontext() for _ in range(12)]
+        work = asyncio.gather(*(call_in(thread, gauge, release) for thread in threads))
         await reaches(gauge, peak)
         release.set()
         await work
@@ -98,7 +98,7 @@ async def test_a_held_task_blocks_no_other_and_gets_a_message_once(tower):
         tower.order(f"pause {paused.id}")
         held = asyncio.create_task(call(gauge))
         await tower.sees(paused, "paused")
-        assert await inside(sdk.thread("sibling", parent=root), call(gauge)) == ""
+        assert await call_in(sdk.thread("sibling", parent=root), gauge) == ""
         assert (gauge.total, tower.state(root)) == (1, "waiting")
         tower.ask(msg.Tell(paused.id, "use tabs"))
         tower.order(f"resume {paused.id}")
@@ -112,7 +112,7 @@ async def test_cancelled_tasks_leave_no_slot_taken(tower, turns):
     async with sdk.thread("root") as root:
         tower.order(f"throttle {root.id} 1")
         children = [sdk.thread("child") for _ in range(3)]
-        tasks = [asyncio.create_task(inside(child, call(gauge, never))) for child in children]
+        tasks = [asyncio.create_task(call_in(child, gauge, never)) for child in children]
         tasks += [asyncio.create_task(call(gauge, never)) for _ in range(3)]
         await reaches(gauge, 1)
         # The slot that each cancellation frees is on its way to the next task when that is cancelled too.
@@ -164,7 +164,7 @@ async def test_a_budget_refuses_a_child_and_then_pauses_the_swarm(tower):
 
     async with sdk.thread("root") as root:
         tower.order(f"budget {root.id} --spawns 1 --tokens 300")
-        await inside(sdk.thread("first"), call(gauge))
+        await call_in(sdk.thread("first"), gauge)
         with pytest.raises(sdk.Refused, match="refused by tower"):
             await (second := sdk.thread("second")).aopen()
         spending = asyncio.create_task(spend())

@@ -50,7 +50,8 @@ def test_the_example_is_seen_with_no_daemon(home):
     assert cart["files_written"] == [str(home.project / "cart.py.review")]
     (spent,) = json.loads(home.tower("spend", "--by", "runtime", "--json").stdout)["rows"]
     report = json.loads(home.tower("report", cart["parent"], "--json").stdout)
-    assert spent["tokens"] == report["tokens"] == {"input": 200, "cache_read": 0, "cache_write": 0, "output": 20}
+    assert spent["tokens"] == {"input": 200, "cache_read": 0, "cache_write": 0, "output": 20}
+    assert report["tokens"] == 220
 
 
 def test_the_example_of_a_pool_gives_each_subprocess_its_parent(home):

@@ -62,7 +62,7 @@ def test_the_journal_on_the_page_is_read(home):
 @pytest.mark.parametrize(
     ("sent", "words"),
     [
-        (b"\xff\x00 not json", "malformed"),
+        (b"\xff\x00 not json", "not a valid message"),
         (b"[" * 100_000, ""),
         (b"[1]", "Expected `object`"),
         (b'{"id": 1, "type": "request"}', "missing required field `thread`"),
@@ -116,5 +116,5 @@ def test_a_plan_that_began_under_the_last_release_is_still_refused_after_a_kill(
     payload = json.dumps({"log": str(log), "plan": "old", "task": "old.a", "step": "spawn", "call": "old.a"})
     with log.open("a"):
         assert tower.home.run(*hook, input=payload).stdout == ""
-        tower.order("kill old.a")
+        tower.kill("old.a")
         assert tower.home.run(*hook, input=payload).stdout == "stopped by the operator in tower"

@@ -138,8 +138,10 @@ class ProgramConnection:
                 await self._take_ask(message)
             else:
                 await self._take_report(message)
-        except (BrokenRecord, _BadMessage) as error:
-            self._send({**_address_of(text), "error": line(str(error), 300)})
+        except BrokenRecord as error:
+            self._send({**_address_of(text), "error": f"not a valid message: {line(str(error))}"})
+        except _BadMessage as error:
+            self._send({**_address_of(text), "error": str(error)})
         except UnknownRecord as error:
             self._send({"error": f"a journal has no lines of the type {line(str(error), 40)!r}"})
         except Exception as error:
@@ -223,7 +225,7 @@ class ProgramConnection:
             # A program may write the file only once the thread has been let in.
             self._journals[message.thread] = message.log
             message.log = ""
-        elif message.type in messages.ASKS and not message.log and self._has_budget():
+        elif not message.log and self._has_budget():
             # A program reports all else itself, so only a budget needs its journal sooner than the watcher reads it.
             message.log = self._journals.get(message.thread, "")
         now = time.time()

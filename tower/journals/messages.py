@@ -34,6 +34,10 @@ class GateMessage(JournalEntry):
     unlogged: bool = False
     """The line could not be written to the journal, and is to be read in its place."""
 
+    @property
+    def path(self) -> Path | None:
+        return Path(self.log) if self.log else None
+
 
 MESSAGE_DECODER = msgspec.json.Decoder(GateMessage)
 
@@ -43,7 +47,7 @@ def translate(message: GateMessage, runtime: str, tree: Tree, now: float) -> Hoo
     if message.type in ASKS:
         return _ask(message, runtime, tree, now)
     events = _reported(message, now)
-    return HookCall(message.thread, events) if events and message.thread in tree.threads else None
+    return HookCall(message.thread, events, log=message.path) if events and message.thread in tree.threads else None
 
 
 def _ask(message: GateMessage, runtime: str, tree: Tree, now: float) -> HookCall:
@@ -88,7 +92,7 @@ def _ask(message: GateMessage, runtime: str, tree: Tree, now: float) -> HookCall
         thread,
         events,
         ticket,
-        Path(message.log) if message.log else None,
+        message.path,
         listens=step == "model" and not message.running,
         tool_call=tool_call,
         cwd=message.cwd,
