@@ -93,6 +93,8 @@ class Header(Struct, array_like=True, gc=False):
     """These are its sums for each quarter of an hour, encoded."""
     guests: tuple[str, ...] = ()
     """In the log of a whole swarm, these are the threads below the root."""
+    providers: tuple[str, ...] = ()
+    """The log names these after its first line."""
 
     @property
     def name(self) -> bytes:

@@ -227,6 +227,7 @@ class LogIndexer:
             folder=next((each.cwd for each in described if each.cwd), ""),
             title=next((each.title for each in reversed(described) if each.title), ""),
             guests=_guests(events, thread) if self._listed.runtime.logs_whole_swarm else (),
+            providers=tuple({each.provider: None for each in described[1:] if each.provider}),
             has_checkpoint=bool(saved),
             has_calls=self._calls is not None,
             has_claims=bool(own or held),
