@@ -125,6 +125,21 @@ async def test_cancelled_tasks_leave_no_slot_taken(tower, turns):
     assert (gauge.peak, {tower.row(child).reason for child in children}) == (1, {"cancelled"})
 
 
+async def test_requests_that_outlive_their_thread_stay_under_the_limit(tower):
+    gauge, release = Gauge(), asyncio.Event()
+    async with sdk.thread("root") as root:
+        tower.order(f"throttle {root.id} 1")
+        first = asyncio.create_task(call(gauge, release))
+        await reaches(gauge, 1)
+        async with sdk.thread("brief") as brief:
+            left_behind = asyncio.gather(*(call(gauge) for _ in range(3)))
+            await tower.sees(brief, "queued")
+        await tower.sees(brief, "done")
+        release.set()
+        await asyncio.gather(first, left_behind)
+    assert (gauge.peak, tower.row(root).tokens.total) == (1, 4 * 110)
+
+
 @pytest.mark.parametrize("order", ["serialize {}", "throttle {} 1", "tools {} shared 1"])
 async def test_nested_steps_and_children_never_wait_for_their_own_caller(tower, order):
     async def agent(depth):

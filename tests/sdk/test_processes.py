@@ -82,3 +82,15 @@ def test_a_process_that_dies_is_lost_and_leaves_no_slot_taken(tower):
     process.wait()
     with sdk.thread("next"), sdk.request(provider="dying"):
         tower.until_state(row, "lost")
+
+
+def test_journals_are_measured_archived_and_restored_like_any_log(home):
+    home.run(sys.executable, "-c", EXAMPLE)
+    journals = {path: path.read_bytes() for path in home.state.glob("sdk/*/*")}
+    (swarm,) = json.loads(home.tower("du", "--json").stdout)["swarms"]
+    assert (swarm["runtime"], swarm["log_bytes"]) == ("sdk", sum(map(len, journals.values())))
+    home.tower("clean", "--older-than", "0s", "--yes")
+    assert list(home.state.glob("sdk/*/*")) == []
+    assert sum(thread["tokens"]["input"] for thread in home.ls("--all")["threads"]) == 200
+    home.tower("restore", swarm["id"])
+    assert {path: path.read_bytes() for path in home.state.glob("sdk/*/*")} == journals

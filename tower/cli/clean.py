@@ -19,6 +19,7 @@ from tower.core import units
 from tower.core.errors import TowerError
 from tower.core.states import ENDED
 from tower.core.text import age, count, line, size
+from tower.journals import runtime as journals
 from tower.link import messages as msg
 from tower.paths import Paths
 from tower.runtimes import registry
@@ -31,7 +32,8 @@ def clean(older_than: str, yes: bool, dry_run: bool) -> None:
     seconds = 0.0 if re.fullmatch(r"0+[smhd]?", older_than.strip()) else units.duration(older_than)
     before = time.time() - seconds
     paths = Paths(os.environ)
-    runtimes = [runtime for runtime in registry.load(os.environ).values() if runtime.archivable]
+    every_runtime = [*registry.load(os.environ).values(), *journals.load(os.environ).values()]
+    runtimes = [runtime for runtime in every_runtime if runtime.archivable]
     swarms = _survey(runtimes, before)
     folders = worktrees.survey(paths, before)
     for text in _listing(swarms, folders):

@@ -12,6 +12,7 @@ from tower.cli.common.output import host_field, print_json
 from tower.core.text import age, count, line, size
 from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
+from tower.journals.runtime import SdkRuntime
 from tower.link.documents import iso
 from tower.paths import Paths
 from tower.runtimes import registry
@@ -30,7 +31,8 @@ class _SwarmUsage(NamedTuple):
 
 
 def report(as_json: bool) -> None:
-    runtimes = registry.load(os.environ).values()
+    programs = SdkRuntime(os.environ)
+    runtimes = [*registry.load(os.environ).values(), programs]
     log_set = LogSet.listed(runtimes)
     swarms = sorted(
         (_measure(*entry) for entry in log_set.swarms().items()), key=lambda swarm: (-swarm.log_bytes, swarm.id)
@@ -43,7 +45,7 @@ def report(as_json: bool) -> None:
         in_swarms = sum(swarm.log_bytes for swarm in swarms if swarm.runtime == runtime.name)
         other_bytes[runtime.name] = max(0, on_disk - in_swarms)
     paths = Paths(os.environ)
-    own = _bytes_at(paths.state)
+    own = _bytes_at(paths.state) - _bytes_at(programs.home)
     recorded = _bytes_at(paths.recordings)
     archived = _bytes_at(paths.archive)
     limits = config.load(paths.config).recordings

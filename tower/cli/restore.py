@@ -11,6 +11,7 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.core.orders import targets
 from tower.core.text import count, line, size
+from tower.journals import runtime as journals
 from tower.paths import Paths
 from tower.runtimes import registry
 from tower.system import files
@@ -32,7 +33,8 @@ def restore(target: str) -> None:
 
 def _find(target: str) -> list[SwarmArchive]:
     """Returns the archive of the swarm that holds the target. A plan has one for each agent that it launched."""
-    runtimes = [runtime for runtime in registry.load(os.environ).values() if runtime.archivable]
+    every_runtime = [*registry.load(os.environ).values(), *journals.load(os.environ).values()]
+    runtimes = [runtime for runtime in every_runtime if runtime.archivable]
     warn = connections.operator.warn
     archives = [archive for runtime in runtimes for archive in swarm_archive.archives_of(runtime, warn)]
     known = [thread for archive in archives for thread in archive.manifest.threads]

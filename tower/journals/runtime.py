@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ from tower.runtimes.base import (
     Transcript,
 )
 from tower.runtimes.common.ledger import Ledger
-from tower.runtimes.common.records import decode, first_line, lines, loose, text_at
+from tower.runtimes.common.records import decode, first_line, lines, loose, plain_path, text_at
 from tower.runtimes.common.settings import Limit
 
 _PROCESS_FOLDER = re.compile(r"(\d{1,12})-(\d{1,9})")
@@ -138,12 +139,23 @@ class SdkRuntime(JournalRuntime):
     name = "sdk"
     title = "tower's SDK"
     thread_variable = "TOWER_THREAD"
+    archivable = True
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
+        self.home = self.paths.sdk
+        self._ended_folders: set[str] = set()
+
+    @cached_property
+    def archive(self) -> Path:
+        """It has no profiles, and its archive must be found again after the state folder has moved."""
+        return self.paths.archive / self.name
 
     def folders(self) -> list[Path]:
         return [self.paths.sdk]
 
     def is_log(self, path: Path) -> bool:
-        return path.name.endswith(_SUFFIX)
+        return plain_path(path).name.endswith(_SUFFIX)
 
     def identify(self, path: Path) -> Log | None:
         from tower.journals.reader import thread_described
@@ -156,11 +168,13 @@ class SdkRuntime(JournalRuntime):
     def scan_processes(self, machine: Machine) -> ProcessScan:
         """A connection names its process for certain. Without one, the name of a journal's folder does."""
         evidence: dict[str, ProcessEvidence] = {}
-        for folder in _names_in(self.paths.sdk):
+        for folder in set(_names_in(self.paths.sdk)) - self._ended_folders:
             if named := _PROCESS_FOLDER.fullmatch(folder):
                 found = ProcessEvidence(int(named[2]), direct=True, started_by=float(named[1]))
                 if machine.process(found.pid, found.started_by, None):
                     evidence |= {name.removesuffix(_SUFFIX): found for name in _names_in(self.paths.sdk / folder)}
+                else:
+                    self._ended_folders.add(folder)
         programs = self.programs.copy()
         by_pid = {pid: ProcessEvidence(pid, direct=True) for pid in {each.pid for each in programs.values()} if pid}
         evidence |= {thread: by_pid[program.pid] for thread, program in programs.items() if program.pid}

@@ -6,7 +6,7 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
@@ -113,14 +113,14 @@ class _Block(ABC):
                 raise killed from error
             raise
 
-    def _unopened(self) -> "list[_Block]":
-        """Returns the threads above this block that have not been opened, outermost first, and then the block."""
+    def _unopened(self) -> "Iterator[_Block]":
+        """Yields the threads above this block that have not been opened, outermost first, and then the block."""
         blocks: list[_Block] = [self]
         above = self._thread._parent if self is self._thread else self._thread
-        while above and not above._is_granted:
+        while above and not (above._is_granted or above._is_closed):
             blocks.append(above)
             above = above._parent
-        return blocks[::-1]
+        return reversed(blocks)
 
     def _ask_once(self) -> PendingAnswer:
         with self._program.lock:
@@ -332,10 +332,21 @@ class _Step(_Block):
     """A _Step is a request or a tool call of one thread."""
 
     def __init__(self, thread: Thread | None) -> None:
+        self._assign(thread)
+
+    def _assign(self, thread: Thread | None) -> None:
         self._thread = _thread_for_step(thread)
         super().__init__(self._thread._program)
         self._call = str(next(self._thread._calls))
         self._within = _enclosing_call(self._thread)
+
+    def _unopened(self) -> Iterator[_Block]:
+        """A step whose thread ends before the grant asks again for another thread, so that it escapes no limit."""
+        if not self._thread._is_closed:
+            yield from super()._unopened()
+        while self._thread._is_closed and not (self._is_granted or self._thread.killed):
+            self._assign(self._thread)
+            yield from super()._unopened()
 
     def _entry(self, type: str, **fields: object) -> Fields:
         return self._thread._entry(type, call=self._call, **fields)
@@ -457,7 +468,7 @@ def request(*, model: str = "", provider: str = "", thread: Thread | None = None
 def tool(
     name: str,
     *,
-    command: str = "",
+    command: str | Sequence[str] = "",
     reads: StrPath | Iterable[StrPath] = (),
     writes: StrPath | Iterable[StrPath] = (),
     arguments: object = None,
@@ -469,7 +480,7 @@ def tool(
     """
     description = {
         "tool": _journal.name(name) or "tool",
-        "text": _journal.text(command),
+        "text": _journal.command(command),
         "reads": _journal.paths(reads),
         "writes": _journal.paths(writes),
         "arguments": _journal.arguments(arguments),

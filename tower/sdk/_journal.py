@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -83,6 +84,11 @@ def text(value: object, limit: int = MAX_TEXT_CHARS) -> str:
 
 def name(value: object) -> str:
     return text(value, MAX_NAME_CHARS)
+
+
+def command(value: object) -> str:
+    """A command may be a list of words, as `subprocess` takes it."""
+    return text(shlex.join(map(text, value)) if isinstance(value, list | tuple) else value)
 
 
 def arguments(value: object) -> str:
