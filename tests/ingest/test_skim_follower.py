@@ -14,7 +14,7 @@ from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, observe, refresh, usage
 from tests.support.seeds import seeds
-from tower.ingest import log_indexer, skim_follower, tail
+from tower.ingest import log_indexer, price_list, skim_follower, tail
 from tower.ingest.read_queue import Priority
 from tower.runtimes.codex import Codex
 
@@ -95,6 +95,12 @@ def test_on_random_logs_in_random_chunks(seed, tmp_path, monkeypatch):
 def small(tmp_path, monkeypatch):
     monkeypatch.setattr(skim_follower, "SKIM_THRESHOLD_BYTES", 0)
     return runaway.write(tmp_path, children=2, steps=12)
+
+
+def test_logs_that_the_index_has_are_taken_without_the_price_list(small, tmp_path, monkeypatch):
+    expected = facts(observe(tmp_path))
+    monkeypatch.setattr(price_list, "load", None)
+    assert facts(observe(tmp_path)) == expected
 
 
 def tokens(monitor):

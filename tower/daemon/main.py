@@ -48,7 +48,7 @@ from tower.store.recordings import Recordings
 
 _PROMPT_REVIEW_REST_S = 0.05
 _FOLLOW_CONFIG_S = 2.0
-_FIRST_READ_TIMEOUT_S = 0.6
+_FIRST_READ_TIMEOUT_S = 0.9
 """Clients wait this long for the first reading of the live logs."""
 _FIRST_READ_UNDER_ORDERS_TIMEOUT_S = 2.0
 """With orders to enforce, it matters more to know whom they cover."""

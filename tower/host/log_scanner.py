@@ -1,6 +1,7 @@
 """This module reads a host's logs, and passes their events to the model and to the recording."""
 
 import asyncio
+import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -64,9 +65,19 @@ class LogScanner:
     async def read(self, down_to: Priority, timeout_s: float | None = None, bulk: bool = False) -> None:
         """Returns when nothing of that priority or a higher one is left to read, or when the time is up."""
         if self._must_load_prices and self.log_set.queue:
-            # The first request in a log would otherwise load the list on the event loop, and hold up every hook.
-            await asyncio.to_thread(price_list.load)
-            self._must_load_prices = False
+            # What the index has is priced already, so it need not wait for the list.
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(timeout_s):
+                    await in_slices(self.log_set.steps_from_index(down_to), bulk)
+            except TimeoutError:
+                return
+            if timeout_s is not None:
+                timeout_s -= time.monotonic() - began
+            if self._has_brief_logs or self.log_set.queue.upcoming(down_to, 1):
+                # The first request in a log would otherwise load the list on the event loop, and hold up every hook.
+                await asyncio.to_thread(price_list.load)
+                self._must_load_prices = False
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await in_slices(iter(partial(self.log_set.step, down_to), False), bulk)

@@ -125,6 +125,10 @@ class Follower(ABC):
         """This says whether the log must be read from its start before its new lines can be."""
         return False
 
+    def is_served_by_index(self) -> bool:
+        """Says whether the log's present turn in the read queue takes all its events from the index."""
+        return False
+
     def job(self) -> Iterator[Batch]:
         """Yields the batches of one turn in the read queue. It may raise Rewritten."""
         return map(Batch, self.poll())

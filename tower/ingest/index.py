@@ -200,6 +200,13 @@ class Index:
         with self._sql:
             yield
 
+    def begin_reading(self) -> None:
+        """Has the queries until `end_reading` share one transaction. That keeps no writer waiting."""
+        self._sql.execute("BEGIN")
+
+    def end_reading(self) -> None:
+        self._sql.rollback()
+
     # Logs
 
     def headers(self) -> dict[bytes, Header]:

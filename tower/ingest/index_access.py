@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,8 @@ from tower.runtimes.common.ledger import Claim
 
 T = TypeVar("T")
 
+_MAX_KEPT_HEADERS = 3000
+
 
 class IndexAccess:
     """An IndexAccess looks up single logs in the index, and collects new entries until they are saved.
@@ -31,6 +34,8 @@ class IndexAccess:
         self._runtimes = runtimes
         self._index: Index | None = None
         self._inode = 0
+        self._is_looking_up = False
+        self._titles: dict[Runtime, Mapping[str, str]] = {}
         self.set_prices(prices)
         for runtime in runtimes:
             if runtime.copies_requests:
@@ -41,23 +46,49 @@ class IndexAccess:
         self._prices = prices
         self._path = index_file(self._paths, self._runtimes, prices.configured)
         self._unsaved: list[IndexEntry] = []
+        self._just_identified: dict[bytes, Header] = {}
+        """A recent log's header is asked for again soon after it was identified."""
 
     def close(self) -> None:
+        self._end_look_ups()
         if self._index:
             self._index.close()
             self._index = None
 
     def _ask(self, question: Callable[[Index], T]) -> T | None:
         try:
-            # A command may have made the index anew.
-            inode = os.stat(self._path).st_ino
-            if self._index is None or inode != self._inode:
-                self.close()
-                self._index = Index(self._path, self._runtimes, self._prices.configured, lock_timeout_s=0)
-                self._inode = inode
-            return question(self._index)
+            return question(self._index if self._index and self._is_looking_up else self._begin_look_ups())
         except (OSError, *INDEX_ERRORS):
             return None
+
+    def _begin_look_ups(self) -> Index:
+        """The look-ups of one turn of the event loop share a transaction, which takes longer than any of them."""
+        # A command may have made the index anew.
+        inode = os.stat(self._path).st_ino
+        if self._index is None or inode != self._inode:
+            self.close()
+            self._index = Index(self._path, self._runtimes, self._prices.configured, lock_timeout_s=0)
+            self._inode = inode
+        with suppress(RuntimeError):
+            asyncio.get_running_loop().call_soon(self._end_look_ups)
+            self._index.begin_reading()
+            self._is_looking_up = True
+        return self._index
+
+    def _end_look_ups(self) -> None:
+        if self._index and self._is_looking_up:
+            with suppress(*INDEX_ERRORS):
+                self._index.end_reading()
+        self._is_looking_up = False
+        self._titles.clear()
+
+    def _header(self, runtime: Runtime, path: Path, stat: os.stat_result) -> tuple[Header, bool]:
+        """Returns a file's header, and whether what it says of the thread still holds."""
+        name = os.fsencode(path)
+        stored = self._just_identified.pop(name, None) or self._ask(lambda index: index.header(name))
+        if not self._is_looking_up or runtime not in self._titles:
+            self._titles[runtime] = runtime.titles()
+        return file_header(runtime, name, stat, stored, self._titles[runtime])
 
     def _claim_on(self, request: int, thread: str, at: float) -> Claim | None:
         owner = self._ask(lambda index: index.owner_of(request, at))
@@ -65,26 +96,20 @@ class IndexAccess:
 
     def identify(self, runtime: Runtime, path: Path, stat: os.stat_result) -> Log | None:
         """Returns what the start of a log says, if the index has that and the log has not changed since."""
-        name = os.fsencode(path)
-        header, is_identified = file_header(
-            runtime, name, stat, self._ask(lambda index: index.header(name)), runtime.titles()
-        )
-        return header.log() if is_identified and header.key else None
+        header, is_identified = self._header(runtime, path, stat)
+        if not (is_identified and header.key):
+            return None
+        if header.read_stamp and not header.has_claims and len(self._just_identified) < _MAX_KEPT_HEADERS:
+            self._just_identified[header.path] = header
+        return Log(path, header.key, header.described(), header.swarm, header.framed)
 
-    def file(self, runtime: Runtime, log: Log) -> IndexedLog:
+    def file(self, runtime: Runtime, log: Log, stat: os.stat_result) -> IndexedLog:
         """Returns a log file with its header. It may raise OSError."""
-        listed = self._file(runtime, log.path)
-        listed.copies = tuple(self._file(runtime, path) for path in log.copies)
+        listed = IndexedLog(runtime, *self._header(runtime, log.path, stat))
+        listed.copies = tuple([IndexedLog(runtime, *self._header(runtime, path, path.stat())) for path in log.copies])
         if not listed.is_identified:
             listed.header = identified(listed.header, log)
         return listed
-
-    def _file(self, runtime: Runtime, path: Path) -> IndexedLog:
-        name = os.fsencode(path)
-        return IndexedLog(
-            runtime,
-            *file_header(runtime, name, path.stat(), self._ask(lambda index: index.header(name)), runtime.titles()),
-        )
 
     def rows(self, runtime: Runtime, database: Database, log: Log) -> IndexedLog | None:
         """Returns a log in a database with its header, if the index has it as it is now."""
@@ -98,7 +123,9 @@ class IndexAccess:
             return []
         if log.header.has_claims and self._ask(Index.last_unsettled_change) is not None:
             return []
-        return self._ask(lambda index: packing.unpack_events(index.part(log.header, "events"))) or []
+        packed = self._ask(lambda index: index.part(log.header, "events"))
+        # A command may have read the log again since its header was fetched.
+        return packing.unpack_events(packed) if packed and log.header.digest_of(packed) == log.header.digest else []
 
     def indexer(self, listed: IndexedLog, log: Log) -> LogIndexer:
         """Starts to index a log. Its copies of requests are told by the logs that were read before it."""
@@ -118,6 +145,7 @@ class IndexAccess:
 
     async def save(self) -> None:
         """Writes the new entries, off the event loop. The next command that lists the logs settles their copies."""
+        self._just_identified.clear()
         entries = self._unsaved
         self._unsaved = []
         if entries:

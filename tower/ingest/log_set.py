@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from math import inf
+from operator import methodcaller
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple, NoReturn
@@ -21,6 +22,7 @@ from tower.ingest.skim_follower import SkimFollower, SkimTableFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause, is_compressed
 
+_LOOK_UPS_AT_ONCE = 16
 _FILES_PER_SWEEP = 3000
 
 
@@ -258,6 +260,18 @@ class LogSet:
         for follower in indexed.values():
             self._read_from_start(follower)
         return bool(indexed)
+
+    def steps_from_index(self, down_to: Priority) -> Iterator[None]:
+        """Takes the logs that are next in turn from the index, until it comes to one that has to be read."""
+        while upcoming := self.queue.upcoming(down_to, _LOOK_UPS_AT_ONCE):
+            # To look several up together is faster, since the code for that stays in the processor's caches.
+            served = list(takewhile(methodcaller("is_served_by_index"), upcoming))
+            if not served:
+                return
+            for follower in served:
+                while self.queue.upcoming(down_to, 1) == [follower] and follower.is_served_by_index():
+                    self.step(down_to)
+                yield
 
     def step(self, down_to: Priority) -> bool:
         """Reads one chunk. Returns False if there was nothing to read."""

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from itertools import islice
 
 from tower.ingest.follower import Batch, Follower
 
@@ -92,6 +93,10 @@ class ReadQueue:
         if follower not in self._jobs:
             self._jobs[follower] = follower.job()
         return follower, self._jobs[follower]
+
+    def upcoming(self, down_to: Priority, count: int) -> list[Follower]:
+        """Returns the logs of the highest priority that are next in turn."""
+        return list(islice(next(filter(None, self._queues[: down_to + 1]), ()), count))
 
     def drop(self, follower: Follower) -> Priority | None:
         """Takes a log off the queue and abandons its reading. Returns the priority that it had."""

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tower.core import events as ev
-from tower.ingest.follower import Batch, FileFollower, TableFollower
+from tower.ingest.follower import Batch, FileFollower, FileState, TableFollower
 from tower.ingest.index_access import IndexAccess
+from tower.ingest.listing import IndexedLog
 from tower.ingest.log_indexer import LogIndexer
 from tower.runtimes.base import Rewritten
 from tower.runtimes.common.records import READ_ERRORS
@@ -23,6 +24,14 @@ class _Counted(NamedTuple):
     report: ev.LogRead
 
 
+class _Found(NamedTuple):
+    """A _Found is what the index has on a log. There are no events unless it has all of them."""
+
+    state: FileState
+    listed: IndexedLog
+    events: list[ev.Event]
+
+
 class SkimFollower(FileFollower):
     """A SkimFollower follows a log file whose first reading may come from the index, or go into it.
 
@@ -33,6 +42,7 @@ class SkimFollower(FileFollower):
         super().rewind()
         self._counted: _Counted | None = None
         self._indexer: LogIndexer | None = None
+        self._found: _Found | None = None
 
     @property
     def position(self) -> int:
@@ -42,10 +52,16 @@ class SkimFollower(FileFollower):
     def must_reread(self) -> bool:
         return self._counted is not None
 
+    def is_served_by_index(self) -> bool:
+        if self.index and not (self.begun or self._found):
+            self._found = self._look_up(self.index)
+        return bool(self._found and self._found.events)
+
     def job(self) -> Iterator[Batch]:
         if self.index and not self.begun:
             for events in self._first_reading(self.index):
                 yield Batch(events, "skimmed")
+            self._found = None
             if self.begun:
                 return
         if self._counted:
@@ -60,17 +76,23 @@ class SkimFollower(FileFollower):
             self._counted = _Counted(self._tail.offset, self._tail.mark, self.last_report)
             self._reset_reader()
 
+    def _look_up(self, index: IndexAccess) -> _Found | None:
+        try:
+            stat = self.log.path.stat()
+            listed = index.file(self.runtime, self.log, stat)
+        except (OSError, UnicodeEncodeError):
+            return None
+        return _Found(FileState(self.log.path, stat.st_size, stat.st_mtime), listed, index.events(listed))
+
     def _first_reading(self, index: IndexAccess) -> Iterator[list[ev.Event]]:
         """Leaves the log unbegun if it cannot be indexed. An ordinary reading then says what is wrong with it."""
-        try:
-            state = self._stat()
-            listed = index.file(self.runtime, self.log)
-        except (OSError, UnicodeEncodeError):
+        found = self._found if self._found and self._found.events else self._look_up(index)
+        if found is None:
             return
         self.begun = True
-        self._state_at_read = state
+        self._state_at_read, listed, events = found
         header = listed.header
-        if events := index.events(listed):
+        if events:
             yield events
         else:
             self._indexer = indexer = index.indexer(listed, self.log)

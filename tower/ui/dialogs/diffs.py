@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from rich.syntax import Syntax
 from rich.text import Text
 
 from tower.core.text import printable
 from tower.ui.theme.styles import Role, fg, is_dark
+
+if TYPE_CHECKING:
+    from rich.syntax import Syntax
 
 _MAX_HIGHLIGHTED_LINES = 2000
 """Later lines get no syntax colours, since a lexer is slow."""
@@ -42,7 +45,10 @@ def code_line(line: str, path: str) -> Text:
 
 
 @lru_cache(maxsize=64)
-def _syntax(path: str, on_dark: bool) -> Syntax:
+def _syntax(path: str, on_dark: bool) -> "Syntax":
+    # The first screen should not wait for this import.
+    from rich.syntax import Syntax
+
     return Syntax("", Syntax.guess_lexer(path), theme="ansi_dark" if on_dark else "ansi_light")
 
 

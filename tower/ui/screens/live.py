@@ -39,7 +39,6 @@ from tower.ui.screens.controls import Controls
 from tower.ui.screens.detail_follower import DetailFollower
 from tower.ui.screens.live_read import LiveReadScreen
 from tower.ui.screens.read import ReadScreen, ThreadFacts
-from tower.ui.screens.replay import ReplayScreen
 from tower.ui.screens.spend import SpendScreen
 from tower.ui.screens.swarms import SwarmListScreen
 from tower.ui.screens.tree_base import TreeScreen
@@ -331,6 +330,9 @@ class LiveScreen(TreeScreen):
         self.run_worker(self._open_replay(root.row, thread), group="rewind", exclusive=True)
 
     async def _open_replay(self, root: Row, thread: str) -> None:
+        # The first screen should not wait for this import.
+        from tower.ui.screens.replay import ReplayScreen
+
         try:
             with self.app.type_ahead.opening():
                 timeline = await self._past.timeline(root.id)

@@ -15,7 +15,6 @@ from tower.core.transcript import Entry, Kind
 from tower.ui import cells
 from tower.ui.dialogs.diffs import coloured_lines
 from tower.ui.theme.styles import Role, fg
-from tower.ui.transcript import markdown
 from tower.ui.transcript.items import Item
 
 _LABELS: dict[Kind, tuple[str, Role]] = {
@@ -86,6 +85,9 @@ def _words_lines(entry: Entry, appearance: Appearance, width: int) -> list[Text]
     most = _FOLDED_LINES[entry.kind] if appearance.is_folded else None
     if entry.kind == "result":
         return _output_lines(entry, width, most)
+    # The Markdown parser takes long to import, and the first screen does not need it.
+    from tower.ui.transcript import markdown
+
     if entry.kind == "said" and markdown.is_worth_rendering(entry.text):
         rendered = markdown.lines(entry.text, width)
         return _cut(iter(rendered), len(rendered), most)
