@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -139,3 +140,9 @@ def test_a_recording_keeps_the_spend_of_a_log_that_is_gone(home):
     for log in (child, root):
         log.path.unlink()
         assert json.loads(home.tower("spend", "--by", "project", "--json").stdout) == before
+
+
+def test_spend_and_search_load_no_event_loop(home):
+    program = "import sys, tower.cli.search, tower.cli.spend, tower.history.search, tower.history.spend, os\n"
+    program += "tower.history.logs.registry.load(os.environ); print('asyncio' in sys.modules)"
+    assert home.run(sys.executable, "-c", program).stdout.strip() == "False"

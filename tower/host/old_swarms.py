@@ -41,9 +41,11 @@ def record_old_swarms(
         model = driver.model
         builder = ViewBuilder(model.status_cursor())
         stamps = {}
+        events: list[ev.Event] = []
         for root in job:
-            events, stamps[root] = events_of(listing.swarms[root], packed)
-            driver.apply(Logged(events))
+            own, stamps[root] = events_of(listing.swarms[root], packed)
+            events += own
+        driver.apply(Logged(events))
         now = time.time()
         driver.apply(Logged([ev.ProcessLost(thread.id, now) for thread in model.tree.select(is_in_turn)]))
         snapshot = model.snapshot(Surroundings(hooks, [], {}), now)

@@ -321,9 +321,10 @@ class Index:
         seen: set[int] = set()
         holders: dict[int, list[bytes]] = {}
         for _, requests in claims:
-            if not seen.isdisjoint(requests):
-                holders |= {request: [] for request in seen.intersection(requests)}
-            seen.update(requests)
+            own = set(requests)
+            if not seen.isdisjoint(own):
+                holders |= {request: [] for request in seen & own}
+            seen |= own
         for name, requests in claims if holders else ():
             for request in holders.keys() & requests:
                 holders[request].append(name)

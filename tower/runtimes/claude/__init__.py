@@ -1,6 +1,5 @@
 """This package is the adapter for Claude Code."""
 
-import asyncio
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -29,6 +28,7 @@ from tower.runtimes.claude import commands, hooks, limits, mod, modes, sessions,
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.ledger import Ledger
+from tower.runtimes.common.off_loop import off_loop
 from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
 
@@ -114,7 +114,7 @@ class Claude(Runtime):
         return sessions.open_among(threads, self.home / "sessions")
 
     async def inspect(self, tree: Tree, threads: list[Thread], now: float) -> list[ev.Event]:
-        session_files = await asyncio.to_thread(sessions.read, self.home / "sessions")
+        session_files = await off_loop(sessions.read, self.home / "sessions")
         events: list[ev.Event] = []
         for session in session_files:
             root = tree.threads.get(session.sessionId)
@@ -141,12 +141,12 @@ class Claude(Runtime):
         home = transcripts.home_of(calling.transcript_path) or self.home
         # A session may have been resumed in another mode since its last prompt.
         if session_hooks.mode is None or calling.hook_event_name == "UserPromptSubmit":
-            session_hooks.mode = await asyncio.to_thread(modes.probe, home, calling.session_id, machine, client_pid)
+            session_hooks.mode = await off_loop(modes.probe, home, calling.session_id, machine, client_pid)
         known = tree.threads.get(calling.thread)
         if home == self.home or (known and known.process):
             return None
         # The session belongs to another profile, whose session files `scan_processes` does not read.
-        return await asyncio.to_thread(caller.agent_process, machine, client_pid, self.hook_command)
+        return await off_loop(caller.agent_process, machine, client_pid, self.hook_command)
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
         decoded = hook_payload.read(payload)
@@ -200,7 +200,7 @@ class Claude(Runtime):
         return caveats
 
     async def show(self, session: Thread, notice: PaneNotice) -> None:
-        await asyncio.to_thread(mod.leave_notice, self.launcher, session.id, notice)
+        await off_loop(mod.leave_notice, self.launcher, session.id, notice)
 
     async def child_model(self, wanted: str, parent: Thread) -> ModelChoice:
         family = next((name for name in _MODEL_FAMILIES if name in wanted.casefold()), None)

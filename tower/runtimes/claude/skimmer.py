@@ -216,8 +216,8 @@ class _SkimmedConversation(Conversation):
     def _files(self, run: _Run) -> list[ev.Event]:
         events: list[ev.Event] = []
         thread, cwd = self.thread, self.cwd
-        for call, result, stamp in run.results:
-            at = datetime.fromisoformat(stamp).timestamp()
+        times = _times([stamp for _, _, stamp in run.results])
+        for (call, result, _), at in zip(run.results, times, strict=True):
             head = head_of(result.content) if call.name in tools.SHELL_TOOLS else ""
             events += tools.file_events(thread, at, call.name, call.input, cwd, head, result.is_error or False, True)
         return events

@@ -1,6 +1,5 @@
 """This package is the adapter for the Codex CLI."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -34,6 +33,7 @@ from tower.runtimes.codex.records import Usage
 from tower.runtimes.common import caller, hook_payload, models
 from tower.runtimes.common.hook_file import HookFile
 from tower.runtimes.common.ledger import Ledger
+from tower.runtimes.common.off_loop import off_loop
 from tower.runtimes.common.settings import Limit
 
 
@@ -138,7 +138,7 @@ class Codex(Runtime):
         """An ephemeral thread holds no lock, and a thread of another profile holds its lock elsewhere."""
         calling = hook_payload.read_caller(payload)
         if calling.hook_event_name == "PermissionRequest":
-            if await asyncio.to_thread(permissions.asks_a_person, calling.transcript_path):
+            if await off_loop(permissions.asks_a_person, calling.transcript_path):
                 self._translator.under_review.discard(calling.thread)
             else:
                 self._translator.under_review.add(calling.thread)
@@ -146,8 +146,8 @@ class Codex(Runtime):
         if calling.has_log_below(self.home) or (known and known.process):
             return None
         if calling.transcript_path is None and calling.agent_id is None:
-            self._default_provider = await asyncio.to_thread(limits.default_provider, self.home)
-        return await asyncio.to_thread(caller.agent_process, machine, client_pid, self.hook_command)
+            self._default_provider = await off_loop(limits.default_provider, self.home)
+        return await off_loop(caller.agent_process, machine, client_pid, self.hook_command)
 
     def translate(self, payload: bytes, tree: Tree, attached_at: float | None, now: float) -> HookCall | None:
         return self._translator.translate(hook_payload.read(payload), tree, self._default_provider, now)

@@ -4,7 +4,6 @@ Tower joins a server that is running and never starts one. The interface is expe
 reported as "did not work" and the caller falls back on hooks.
 """
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -42,6 +41,8 @@ class AppServerClient:
 
     async def call(self, method: str, **params: Any) -> Any:
         """Returns the call's result, or None if the server refuses it."""
+        import asyncio
+
         number = next(self._ids)
         async with asyncio.timeout(_TIMEOUT_S):
             await self._socket.send(json.dumps({"id": number, "method": method, "params": params}))
@@ -61,6 +62,8 @@ class AppServerClient:
 
     async def pending_request(self, thread: str) -> ServerRequest | None:
         """Joins a thread until the connection is closed, and returns the oldest request that it waits on."""
+        import asyncio
+
         await self.call("thread/resume", threadId=thread, excludeTurns=True)
         with suppress(TimeoutError):
             async with asyncio.timeout(_REPLAY_TIMEOUT_S):
@@ -73,6 +76,8 @@ class AppServerClient:
 
     async def respond(self, request: ServerRequest, result: dict[str, Any]) -> None:
         """Answers a request, and returns once the server has closed it."""
+        import asyncio
+
         async with asyncio.timeout(_TIMEOUT_S):
             await self._socket.send(json.dumps({"id": request.id, "result": result}))
             while request.id in self._requests:

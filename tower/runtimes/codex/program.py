@@ -1,16 +1,21 @@
 """This module runs those of Codex's own commands that work with no shared server."""
 
-import asyncio
 import shutil
 import subprocess
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from math import inf
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tower.runtimes.base import Command, Handover
+from tower.runtimes.common.off_loop import off_loop
+
+if TYPE_CHECKING:
+    import asyncio
 
 _MODELS_TIMEOUT_S = 10
 _MODELS_MAX_AGE_S = 600.0
@@ -38,7 +43,12 @@ class CodexProgram:
         """This is the program of a running Codex, which need not be on the daemon's PATH."""
         self._models: list[str] = []
         self._models_read_at = -inf
-        self._reading = asyncio.Lock()
+
+    @cached_property
+    def _reading(self) -> "asyncio.Lock":
+        import asyncio
+
+        return asyncio.Lock()
 
     def learn_path(self, running: Command | None) -> None:
         words = running.arguments() if running else []
@@ -70,7 +80,7 @@ class CodexProgram:
     async def _run(self, *arguments: str, timeout_s: float) -> bytes:
         # An upgrade of Codex can remove the path that was learned.
         command = [shutil.which(self.path or "codex") or "codex", *arguments]
-        done = await asyncio.to_thread(
+        done = await off_loop(
             subprocess.run, command, env=self._environ, input=b"", capture_output=True, timeout=timeout_s, check=True
         )
         return done.stdout

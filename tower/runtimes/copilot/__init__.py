@@ -1,6 +1,5 @@
 """This package is the adapter for GitHub Copilot CLI."""
 
-import asyncio
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -27,6 +26,7 @@ from tower.runtimes.base import (
 from tower.runtimes.common import caller, models
 from tower.runtimes.common.clients import by_process
 from tower.runtimes.common.ledger import Ledger
+from tower.runtimes.common.off_loop import off_loop
 from tower.runtimes.common.plugin import PluginRuntime
 from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
@@ -148,10 +148,10 @@ class Copilot(PluginRuntime):
         process = None
         # A session may have been resumed with other arguments since its last prompt.
         if not is_known or (calling.event == "userPromptSubmitted" and calling.agentId is None):
-            process, hooked.launch = await asyncio.to_thread(self._find_agent, machine, client_pid)
+            process, hooked.launch = await off_loop(self._find_agent, machine, client_pid)
         if calling.event == "permissionRequest":
             facts = self._facts_of(sessions.log_of(hooked.launch.home, hooked.session))
-            hooked.will_be_asked = await asyncio.to_thread(
+            hooked.will_be_asked = await off_loop(
                 permissions.will_ask, calling.command, calling.cwd or "", hooked.launch, facts
             )
         known = tree.threads.get(calling.thread)

@@ -1,6 +1,5 @@
 """This package is the runtime for OpenCode 1 and 2, with or without oh-my-openagent."""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -116,6 +115,8 @@ class OpenCode(PluginRuntime):
         return False
 
     async def settle(self) -> None:
+        import asyncio
+
         is_running = any(Path(f"{database.path}-wal").exists() for database in self.databases())
         if is_running:
             await asyncio.sleep(_PLUGIN_LOAD_DELAY_S)

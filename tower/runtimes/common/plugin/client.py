@@ -1,6 +1,5 @@
 """This module sends commands to the plugin inside a running agent process, over the socket that it listens on."""
 
-import asyncio
 import socket
 import time
 from contextlib import suppress
@@ -99,6 +98,8 @@ class PluginClient:
         self, pid: int, command: str, timeout_s: float = _QUERY_TIMEOUT_S, **fields: object
     ) -> PluginReply | None:
         """Sends one command to one process. Returns None if the process does not answer."""
+        import asyncio
+
         with suppress(OSError, ValueError, BrokenRecord):
             async with asyncio.timeout(timeout_s):
                 path = self._folder / f"{self._socket_prefix}{pid}.sock"
