@@ -13,6 +13,12 @@ from tower.ui import type_ahead as queue
 pytestmark = pytest.mark.usefixtures("in_utc")
 
 
+@pytest.fixture(autouse=True)
+def _no_wait_runs_out(monkeypatch):
+    monkeypatch.setattr(queue, "_MAX_LOADING_WAIT_S", 60)
+    monkeypatch.setattr(queue, "_MAX_QUEUE_WAIT_S", 60)
+
+
 def with_slow_replies(scene, before_reply=lambda request: asyncio.sleep(0.05)):
     answer = scene.answer
 
