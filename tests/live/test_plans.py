@@ -17,7 +17,7 @@ from tests.support.tmux import Pane
 
 def plan(agent, home, *tasks, top=""):
     home.env["PATH"] = f"{agent.program.parent}:{home.env['PATH']}"
-    arguments = {"claude": ["--allowedTools", "Bash"], "copilot": ["--allow-all-tools"]}.get(agent.name, [])
+    arguments = {"claude": ["--allowedTools", "Bash"], "copilot": ["--allow-all"]}.get(agent.name, [])
     common = {"agent": agent.name, "args": arguments}
     own = (common | {"prompt": f"- Do {marker(task['name'])}"} | task for task in tasks)
     home.write("shop/README", "shop\n")

@@ -1,6 +1,7 @@
 """This module lists the swarms of a host, each with its logs and with what the recordings hold of it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
@@ -12,6 +13,7 @@ from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
 from tower.journals import runtime as journals
 from tower.runtimes import registry
+from tower.runtimes.common.records import READ_ERRORS
 from tower.store.recordings import StoredStream
 
 
@@ -87,10 +89,22 @@ class Catalog:
             raise TowerError(
                 f"{line(target)!r} is not one swarm: name any thread of it, by its id from `tower ls --all`"
             )
-        try:
+        with suppress(targets.UnknownTarget):
             return self.by_thread[targets.resolve(target, self.by_thread).name]
+        owners = self.guest_owners()
+        try:
+            return self.by_thread[owners[targets.resolve(target, owners).name]]
         except targets.UnknownTarget:
             raise targets.UnknownTarget(f"no swarm matches {line(target)!r}: `tower ls --all` lists the ids") from None
+
+    def guest_owners(self) -> dict[str, str]:
+        """Maps each thread that is named only inside another's log to that other. This reads the logs."""
+        owners: dict[str, str] = {}
+        for swarm in self.swarms.values():
+            for log in swarm.logs:
+                with suppress(*READ_ERRORS):
+                    owners |= dict.fromkeys(log.runtime.guests(log.log), log.thread)
+        return owners
 
     def is_recorded(self, log: Follower, stored: StoredStream | None) -> bool:
         """Tells whether the stored stream holds all that the log did when it was listed."""

@@ -24,7 +24,6 @@ from tower.link.client import Client, Unreachable
 from tower.paths import Paths
 from tower.runtimes import registry
 from tower.runtimes.base import Log, Rewritten
-from tower.runtimes.common.records import READ_ERRORS
 from tower.slices import in_slices
 from tower.store.database import Store
 from tower.store.recordings import StoredStream, open_recordings
@@ -141,11 +140,7 @@ class TranscriptService:
 
 def _guest_and_owner(target: str, catalog: Catalog) -> list[str]:
     """Finds a thread that is named only inside another's log, as a plan's task is."""
-    owners: dict[str, str] = {}
-    for swarm in catalog.swarms.values():
-        for log in swarm.logs:
-            with suppress(*READ_ERRORS):
-                owners |= dict.fromkeys(log.runtime.guests(log.log), log.thread)
+    owners = catalog.guest_owners()
     try:
         guest = targets.resolve(target, owners).name
     except targets.UnknownTarget:

@@ -183,6 +183,8 @@ def _add_files(swarm: ListedSwarm, logs: list[Log], leftovers: list[Path]) -> No
         for group in swarm.runtime.file_groups(logs):
             swarm.add_group(group)
     swarm.add_group([*leftovers, *map(set_aside_path, leftovers)])
+    if swarm.runtime.logs_whole_swarm:
+        swarm.threads.update(guest for log in logs for guest in swarm.runtime.guests(log))
     swarm.origins = {origin for log in logs if (origin := swarm.runtime.origin_of(log))} - swarm.threads
     if any(log.path.is_symlink() for log in logs):
         swarm.obstacle = "one of its logs is a symbolic link"

@@ -16,6 +16,7 @@ from tower.journals.runtime import SdkRuntime
 from tower.link.documents import iso
 from tower.paths import Paths
 from tower.runtimes import registry
+from tower.runtimes.common.records import READ_ERRORS
 
 
 class _SwarmUsage(NamedTuple):
@@ -84,6 +85,9 @@ def _measure(root: str, followers: list[Follower]) -> _SwarmUsage:
     threads = {follower.thread for follower in followers}
     modified = max(follower.modified for follower in followers)
     runtime = followers[0].runtime
+    if runtime.logs_whole_swarm:
+        with suppress(*READ_ERRORS):
+            threads |= runtime.guests(followers[0].log)
     archived = any(follower.log.path.is_relative_to(runtime.paths.archive) for follower in followers)
     return _SwarmUsage(root, runtime.name, line(label, 60), len(threads), total, modified, archived)
 

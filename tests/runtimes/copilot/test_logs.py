@@ -1,14 +1,18 @@
 """One log holds a whole swarm of Copilot's. These tests cut and change real logs."""
 
+import asyncio
 import json
 import os
 import shutil
 
 import pytest
 
+from tests.support.archiving import candidates
 from tests.support.logs import look, observe, refresh, rows
 from tests.support.paths import CAPTURE_FOLDER
 from tests.support.transcripts import forwards, said, transcripts
+from tower.archive import Archive
+from tower.config import Config
 from tower.core import events as ev
 from tower.runtimes.common.ledger import Ledger
 from tower.runtimes.copilot import Copilot
@@ -113,3 +117,9 @@ def test_a_lock_names_the_process_and_a_running_session_follows_its_new_name(tmp
     assert runtime.titles() is runtime.titles()
     log.with_name("workspace.yaml").write_text("name: 2026-01-01\n")
     assert runtime.titles() == {ROOT: "2026-01-01"}
+
+
+def test_a_swarm_is_found_by_a_childs_id_to_be_replayed_and_restored(tmp_path, log):
+    assert asyncio.run(Archive({"HOME": str(tmp_path)}, Config()).find(CART[-8:])) == ROOT
+    (swarm,) = candidates(tmp_path)
+    assert swarm.threads == rows(tmp_path).keys()

@@ -109,7 +109,9 @@ class Copilot(PluginRuntime):
         }
         extensions = {}
         for pid, reply in self.plugins.query_all().items():
-            if extension := machine.command(pid):
+            extension = machine.command(pid)
+            # An extension that outlives a crash of Copilot gets another parent.
+            if extension and extension.variable("COPILOT_EXTENSION_PARENT_PID") == str(extension.parent):
                 for session in reply.threads:
                     extensions[session] = pid
                     # This also finds a session of another profile, which has its lock elsewhere.
