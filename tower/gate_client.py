@@ -21,6 +21,7 @@ VERSION = 2
 """This is the version of the journal and of the messages. Version 1 had only the journals of plans."""
 
 _RECONNECT_INTERVAL_S = 0.5
+_READ_BYTES = 1 << 16
 _MAX_UNGREETED = 3
 """A daemon that hangs up this often without a greeting is of a release that does not know this protocol."""
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
@@ -107,7 +108,7 @@ class GateClient:
     def __init__(
         self, state: str, socket_path: str, runtime: str, on_kills: Callable[[dict[str, str]], None] | None = None
     ) -> None:
-        """`on_kills` is called in the background thread, with the reason for each thread that was killed."""
+        """`on_kills` may be called in any thread, with the reason for each thread that was killed."""
         self._state = state
         self._socket_path = socket_path
         self._opening = f"gate {VERSION} {runtime}\n".encode()
@@ -120,6 +121,10 @@ class GateClient:
         self._running: dict[_Key, Fields] = {}
         self._connection: socket.socket | None = None
         self._unsent = bytearray()
+        self._reading = threading.RLock()
+        self._unread = b""
+        self._was_greeted = False
+        self._silent_waits = 0
         self._wakers: tuple[socket.socket, socket.socket] | None = None
         self._is_closed = False
 
@@ -151,6 +156,12 @@ class GateClient:
     def report(self, fields: Fields) -> None:
         with self._lock:
             self._send(fields)
+
+    def catch_up(self) -> None:
+        """Acts on all that the daemon has sent so far, without waiting for the background thread to get its turn."""
+        with suppress(Exception):
+            if connection := self._connection:
+                self._read(connection)
 
     def close(self) -> None:
         with self._lock:
@@ -217,7 +228,8 @@ class GateClient:
                 return
             try:
                 with self._connect() as connection:
-                    ungreeted = 0 if self._serve(connection, waker) else ungreeted + 1
+                    self._serve(connection, waker)
+                ungreeted = 0 if self._was_greeted else ungreeted + 1
             except TimeoutError:
                 hook_client.abandon(state)
                 open(f"{state}/unresponsive", "wb").close()
@@ -244,8 +256,11 @@ class GateClient:
             raise ConnectionRefusedError
         return connection
 
-    def _serve(self, connection: socket.socket, waker: socket.socket) -> bool:
-        """Returns when the daemon has hung up, and says whether it had greeted. A silent one raises TimeoutError."""
+    def _serve(self, connection: socket.socket, waker: socket.socket) -> None:
+        """Returns when the daemon has hung up. It raises TimeoutError if the daemon stays silent."""
+        with self._reading:
+            self._unread = b""
+            self._was_greeted = False
         with self._lock:
             self._connection = connection
             self._unsent = bytearray(self._opening)
@@ -254,15 +269,13 @@ class GateClient:
             for number, ask in list(self._waiting.items()):
                 self._send(ask.fields | {"id": number})
         try:
-            return self._exchange(connection, waker)
+            self._exchange(connection, waker)
         finally:
             with self._lock:
                 self._connection = None
 
-    def _exchange(self, connection: socket.socket, waker: socket.socket) -> bool:
-        was_greeted = False
-        unread = b""
-        silent_waits = 0
+    def _exchange(self, connection: socket.socket, waker: socket.socket) -> None:
+        self._silent_waits = 0
         with selectors.DefaultSelector() as selector:
             selector.register(waker, selectors.EVENT_READ)
             selector.register(connection, selectors.EVENT_READ)
@@ -270,30 +283,37 @@ class GateClient:
                 selector.modify(connection, selectors.EVENT_READ | (selectors.EVENT_WRITE if self._unsent else 0))
                 ready = {key.fileobj: events for key, events in selector.select(hook_client.WAIT_S)}
                 if not ready:
-                    silent_waits = self._count_silence(silent_waits)
+                    self._count_silent_wait()
                 if waker in ready:
                     waker.recv(4096)
                 if ready.get(connection, 0) & selectors.EVENT_WRITE:
                     with self._lock:
                         self._flush(connection)
-                if ready.get(connection, 0) & selectors.EVENT_READ:
-                    received = _receive(connection)
-                    if not received:
-                        break
-                    silent_waits = 0
-                    *lines, unread = (unread + received).split(b"\n")
-                    replies = [json.loads(line) for line in lines if line]
-                    was_greeted = was_greeted or any("version" in reply for reply in replies)
-                    self._take(replies)
-        return was_greeted
+                if ready.get(connection, 0) & selectors.EVENT_READ and not self._read(connection):
+                    return
 
-    def _count_silence(self, waits: int) -> int:
+    def _read(self, connection: socket.socket) -> bool:
+        """Returns False if the daemon has hung up."""
+        with self._reading:
+            try:
+                received = connection.recv(_READ_BYTES)
+            except OSError as error:
+                return isinstance(error, BlockingIOError)
+            self._silent_waits = 0
+            *lines, self._unread = (self._unread + received).split(b"\n")
+            replies = [json.loads(line) for line in lines if line]
+            self._was_greeted = self._was_greeted or any("version" in reply for reply in replies)
+            self._take(replies)
+            return bool(received)
+
+    def _count_silent_wait(self) -> None:
         if not self._waiting:
-            return 0
+            self._silent_waits = 0
+            return
+        self._silent_waits += 1
         is_armed = hook_client.has_flag(self._state, "armed")
-        if waits + 1 >= (hook_client.MAX_WAITS_ARMED if is_armed else hook_client.MAX_WAITS_UNARMED):
+        if self._silent_waits >= (hook_client.MAX_WAITS_ARMED if is_armed else hook_client.MAX_WAITS_UNARMED):
             raise TimeoutError
-        return waits + 1
 
     def _take(self, replies: list[Fields]) -> None:
         kills = {reply["thread"]: reply["killed"] for reply in replies if "thread" in reply}
@@ -316,10 +336,3 @@ class GateClient:
             if ask.lasts and not (answer.killed or answer.refused):
                 self._running[_key(ask.fields)] = ask.fields
         ask.pending.set(answer)
-
-
-def _receive(connection: socket.socket) -> bytes:
-    try:
-        return connection.recv(1 << 18)
-    except ConnectionError:
-        return b""

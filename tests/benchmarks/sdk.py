@@ -28,7 +28,6 @@ def in_a_thread():
                 granted = time.perf_counter()
                 request.usage(input=100, output=10)
             yield granted - began, time.perf_counter() - began
-            time.sleep(0.002)
 
 async def in_a_task():
     async with sdk.thread("task"):
@@ -38,7 +37,6 @@ async def in_a_task():
                 granted = time.perf_counter()
                 request.usage(input=100, output=10)
             yield granted - began, time.perf_counter() - began
-            await asyncio.sleep(0.002)
 
 async def main():
     return [seconds async for seconds in in_a_task()]

@@ -135,6 +135,8 @@ class Killer:
         for thread in victims:
             if thread.direct and thread.in_turn:
                 await self._runtimes[thread.runtime].interrupt(thread, _advice(thread, orders, snapshot.tree))
+        # An interrupt that is still on its way must be sent first, or its thread could miss why its command ended.
+        await asyncio.sleep(0)
         survivors = await asyncio.to_thread(signals.end, matches.certain)
         processes.left.update((process.pid, commands.describe(process)) for process in (*survivors, *matches.doubtful))
         processes.ended.update((pid, name) for pid, name in names.items() if pid not in processes.left)

@@ -437,6 +437,12 @@ class Tool(_Step):
         self._printed = _journal.text(text)
         self._exit_code = exit_code if isinstance(exit_code, int) and abs(exit_code) < 2**32 else None
 
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # A kill may be what has ended the tool's command. It was sent before the signal, but may still be unread.
+        if not isinstance(error, GeneratorExit):
+            self._program.catch_up()
+        super().__exit__(kind, error, traceback)
+
     def _begin(self) -> Fields:
         self._thread._steps[self] = None
         called = self._entry("tool", within=self._within, cwd=_journal.working_folder(), **self._description)

@@ -58,6 +58,10 @@ class Program:
         if self._gate and not self.is_inherited:
             self._gate.report(fields)
 
+    def catch_up(self) -> None:
+        if self._gate and not self.is_inherited:
+            self._gate.catch_up()
+
     def _kill(self, reasons: dict[str, str]) -> None:
         victims = [thread for name in reasons if (thread := self.threads.get(name))]
         # A parent's cancellation spreads to its children, which must know of their own kill by then.
