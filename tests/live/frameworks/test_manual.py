@@ -25,6 +25,7 @@ def for_example(swarm):
     return Example
 
 
+@pytest.mark.matrix_only
 @pytest.mark.parametrize(
     ("adapter", "swarm"), [("pydantic_ai", PydanticAI), ("openai_agents", OpenAIAgents), ("langgraph", DeepAgents)]
 )

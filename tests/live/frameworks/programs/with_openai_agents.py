@@ -1,6 +1,7 @@
 """This swarm is built on the OpenAI Agents SDK. Its agent has itself as a tool, and can hand off to another.
 
-By default it names its model, which then speaks the Responses protocol. With CHAT_MODEL set, it has a model object.
+By default it names its model, which then speaks the Responses protocol. With CHAT_MODEL set, it has a model object,
+and tracing is on but goes nowhere.
 """
 
 import os
@@ -14,7 +15,8 @@ from tower.sdk.openai_agents import TowerRunner
 
 Runner = TowerRunner(transcript=TRANSCRIPT)
 
-agents.set_tracing_disabled(True)
+agents.set_trace_processors([])
+agents.set_tracing_disabled("CHAT_MODEL" not in os.environ)
 client = AsyncOpenAI(max_retries=0)
 agents.set_default_openai_client(client, use_for_tracing=False)
 model = agents.OpenAIChatCompletionsModel(MODEL, client) if "CHAT_MODEL" in os.environ else MODEL
