@@ -51,6 +51,10 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     def draw(self, index: int, width: int) -> Text:
         raise NotImplementedError
 
+    def draw_filler(self, width: int) -> Text:
+        """Returns what is drawn on each line below the last."""
+        return Text()
+
     def content_key(self, index: int) -> object:
         """Returns a value that stays equal as long as the line would be drawn the same. By default it never is."""
         return object()
@@ -141,7 +145,7 @@ class Scroller(ScrollView, can_focus=True, inherit_bindings=False):
     def _draw_strip(self, index: int) -> Strip:
         style = base_style()
         if index >= self.length:
-            return Strip.blank(self._width, style)
+            return cells.strip(self.draw_filler(self._width), style, self._width)
         if index == self.cursor and self.shows_cursor():
             style += bg("cursor")
         return cells.strip(self.draw(index, self._width), style, self._width)

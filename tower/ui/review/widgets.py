@@ -65,6 +65,9 @@ class ItemList(_Half):
             left = Text(f"  …{left.plain[3 + excess :]}")
         return Text.assemble(self._mark(index), cells.spread(left, right, room), (" │", fg("faint")))
 
+    def draw_filler(self, width: int) -> Text:
+        return Text.assemble(" " * (width - 1), ("│", fg("faint")))
+
 
 class DiffView(_Half):
     """A DiffView shows the lines of one item. Long lines are wrapped, and only those in sight are coloured."""
