@@ -77,9 +77,14 @@ class PendingAnswer:
         import asyncio
 
         loop = asyncio.get_running_loop()
-        arrived = asyncio.Event()
-        if self._must_wait(lambda: loop.call_soon_threadsafe(arrived.set)):
-            await arrived.wait()
+        arrived = loop.create_future()
+
+        def wake() -> None:
+            if not arrived.cancelled():
+                arrived.set_result(None)
+
+        if self._must_wait(lambda: loop.call_soon_threadsafe(wake)):
+            await arrived
         return self.answer or GO
 
 

@@ -95,7 +95,7 @@ class Background:
         any_change = monitor.changed.subscribe()
         any_change.set()
         scheduler.forever(partial(watch, folders, self._file_changed, self._may_have_missed_logs.set))
-        scheduler.on(any_change, self._follow_change)
+        scheduler.on(any_change, self._follow_change, rest_s=0.005)
         scheduler.on(self._has_log_to_read, self._read_logs)
         scheduler.on(self._is_in_first_read, partial(monitor.prepare, for_view=False), _LOW_PRIORITY_SLICE_S)
         scheduler.on(self._may_have_missed_logs, self._find_missed_logs, rest_s=0.5)

@@ -42,8 +42,8 @@ class ProcessScanner:
         """Finds the processes of new threads, notices those that have gone, and asks the rest for their prompts."""
         tree = self._model.tree
         async with self._checking:
+            blocked = self._model.blocked_threads()
             for matcher in self._matchers:
-                blocked = self._model.blocked_threads()
                 self._apply(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
             hosted = tree.select(_may_have_prompts)
             for runtime in self._runtimes.values():

@@ -262,6 +262,9 @@ class Leases:
         lease = self.by_thread[name]
         at = self._clock.from_wall(event.at)
         match event:
+            # The most frequent events come first, since a `match` tries its classes one by one.
+            case ev.HookCalled() | ev.RequestStarted() | ev.TokensSpent():
+                pass
             case ev.HostSampled() | ev.WorkInspected():
                 return
             case ev.ProcessFound():
