@@ -56,3 +56,16 @@ def test_after_a_restart_the_log_stands_for_a_request_until_the_program_has_name
     assert (world.granted(waiting), world.view().overview.orders[0].in_use) == (False, 1)
     world.tell(ev.RequestReturned, "old", "9")
     assert world.granted(waiting)
+
+
+def test_an_idle_worker_of_a_pool_does_not_keep_its_wave_open():
+    world = World()
+    world.start("root", is_program=True)
+    world.order("waves root 1")
+    starts = []
+    for name in "ab":
+        world.tell(ev.ThreadDescribed, name, "sim", "root", is_program=True)
+        starts.append(world.ask(name, "spawn", call=name, replaces_stand_in=False))
+    assert list(map(world.granted, starts)) == [True, False]
+    world.tell(ev.EndReported, "a", "", "done", if_gone=True)
+    assert world.granted(starts[1])

@@ -292,7 +292,9 @@ class WaveScheduler:
         return min(latest, self._clock.now)
 
     def _is_working(self, thread: Thread) -> bool:
-        """A killed thread may be held for good, and so never end in its log."""
+        """A killed thread may be held for good, and an idle worker of a pool ends only with the pool."""
+        if thread.is_program and thread.report and thread.report.at >= thread.active_at:
+            return thread.in_turn and self._leases.is_busy(thread.id)
         return thread.in_turn and (self._leases.is_busy(thread.id) or not self._orders.of_kind_on(thread.id, Kill))
 
     def _is_waking_parent(self, thread: Thread) -> bool:
