@@ -115,12 +115,12 @@ class Header(Struct, array_like=True, gc=False):
 
 
 class Contents(NamedTuple):
-    """Contents are the large parts of a log's entry."""
+    """Contents are the large parts of a log's entry, each one compressed."""
 
     events: bytes
-    """These are its events, condensed and compressed."""
+    """These are its events, condensed."""
     requests: bytes
-    """This is the time, the usage and the cost of each request. Such numbers hardly compress."""
+    """This is the time, the usage and the cost of each request."""
     checkpoint: bytes
     """This is what it takes to go on reading from the offset. It may be empty."""
 

@@ -214,7 +214,7 @@ class LogIndexer:
         resumable = None if report.error else reading
         checkpoint = Checkpoint(self._log, self._listed.stamp, resumable, self.ledger, self._calls)
         saved = checkpoint.pack() if self._is_checkpoint_worth_keeping() else b""
-        contents = Contents(packing.pack(events), msgpack.encode(self._condenser.requests), saved)
+        contents = Contents(packing.pack(events), packing.pack(self._condenser.requests), saved)
         described = [e for e in (self._log.about, *events) if type(e) is ev.ThreadDescribed and e.thread == thread]
         header = replace(
             self._listed.header,

@@ -12,6 +12,7 @@ from tower.core.events import Tokens
 from tower.core.recent_spend import PERIOD_S
 from tower.ingest.index import Header, Index
 from tower.ingest.listing import Listing
+from tower.ingest.packing import decompress
 
 
 def cost_of(tokens: Tokens, long_cache_write: int, price: Price) -> float:
@@ -103,7 +104,7 @@ def models_of(header: Header) -> set[str]:
 
 
 def unpack_requests(data: bytes) -> list[RequestColumns]:
-    return _REQUESTS_DECODER.decode(data)
+    return _REQUESTS_DECODER.decode(decompress(data))
 
 
 def by_period(requests: Iterable[RequestColumns]) -> list[PeriodSum]:
