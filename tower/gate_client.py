@@ -21,6 +21,8 @@ VERSION = 2
 """This is the version of the journal and of the messages. Version 1 had only the journals of plans."""
 
 _RECONNECT_INTERVAL_S = 0.5
+_BATCH_FROM_ASKS = 200
+"""While this many asks wait, a new one is in no hurry, and it is cheaper to send many together."""
 _READ_BYTES = 1 << 16
 _MAX_UNGREETED = 3
 """A daemon that hangs up this often without a greeting is of a release that does not know this protocol."""
@@ -144,7 +146,7 @@ class GateClient:
             self._waiting[number] = _Ask(fields, pending, lasts)
             self._numbers_by_key[_key(fields)] = number
             if self._connection:
-                self._send(fields | {"id": number})
+                self._send(fields | {"id": number}, at_once=len(self._waiting) < _BATCH_FROM_ASKS)
             else:
                 self._wake()
         return pending
@@ -195,15 +197,16 @@ class GateClient:
             with suppress(OSError):
                 self._wakers[1].send(b" ")
 
-    def _send(self, fields: Fields) -> None:
+    def _send(self, fields: Fields, at_once: bool = True) -> None:
+        """The background thread sends whatever is not sent here."""
         if self._connection is None:
             return
-        is_backed_up = bool(self._unsent)
+        was_backed_up = bool(self._unsent)
         self._unsent += encode(fields)
-        if not is_backed_up:
+        if at_once:
             self._flush(self._connection)
-            if self._unsent:
-                self._wake()
+        if self._unsent and not was_backed_up:
+            self._wake()
 
     def _flush(self, connection: socket.socket) -> None:
         # A broken connection shows when it is read. The flag is for programs that have switched SIGPIPE back on.

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from itertools import count
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -29,8 +30,10 @@ OPENING = b"gate"
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_OPEN_ASKS = 100_000
 _HEARTBEAT_S = 1.0
-_CHUNK_BYTES = 1 << 14
+_CHUNK_BYTES = 1 << 15
 """Other connections get a turn after this much has been read from one."""
+_REPORTS_PER_TURN = 8
+"""The slots that so many reports have freed are handed on before more are read."""
 _ENCODER = msgspec.json.Encoder()
 _ID = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
@@ -83,6 +86,7 @@ class ProgramConnection:
         self._journals: dict[str, str] = {}
         self._unlogged_readers: dict[str, JournalReader] = {}
         self._kills: list[dict[str, str]] = []
+        self._reports = count(1)
         self._new_thread_turn = asyncio.Lock()
         self._request_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -211,6 +215,8 @@ class ProgramConnection:
         elif message.type in messages.ENDS and (ask := self._asks.get(message.thread, {}).pop(message.call, None)):
             ask.cancel()
         await self._decide(await self._translate(message))
+        if next(self._reports) % _REPORTS_PER_TURN == 0:
+            await asyncio.sleep(0)
 
     async def _take_unlogged(self, message: GateMessage, text: bytes) -> None:
         thread = message.thread
