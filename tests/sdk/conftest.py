@@ -6,7 +6,7 @@ from tests.support.home import Home
 from tests.support.operator import Operator
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def shared_home(fork_server):
     home = Home(fork_server=fork_server)
     try:
@@ -19,7 +19,7 @@ def shared_home(fork_server):
 
 @pytest.fixture
 def tower(shared_home, monkeypatch):
-    """Returns the operator of a daemon that a file's tests share. An order must cover only the test's own threads."""
+    """Returns the operator of a daemon that these tests share. An order must cover only the test's own threads."""
     return Operator(shared_home, monkeypatch)
 
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-import os
-import shutil
+import socket
 import sys
 
 import psutil
@@ -55,16 +54,12 @@ def test_a_program_runs_with_no_usable_home(monkeypatch, home_variable):
     assert not spend().killed
 
 
-def test_a_thread_whose_journal_cannot_be_written_is_counted_all_the_same(tower):
-    folder = tower.home.state / "sdk"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.touch()
-    try:
-        thread = spend()
-        tower.until_state(thread, "done")
-        assert (tower.row(thread).label, tower.row(thread).tokens.total) == ("agent", 116)
-    finally:
-        folder.unlink()
+def test_a_thread_whose_journal_cannot_be_written_is_counted_all_the_same(alone):
+    alone.home.daemon()
+    (alone.home.state / "sdk").touch()
+    thread = spend()
+    alone.until_state(thread, "done")
+    assert (alone.row(thread).label, alone.row(thread).tokens.total) == ("agent", 116)
 
 
 async def test_a_daemon_that_starts_late_or_crashes_counts_what_is_in_flight(alone):
@@ -90,13 +85,11 @@ async def test_a_daemon_that_starts_late_or_crashes_counts_what_is_in_flight(alo
         second.close()
 
 
-def test_a_daemon_that_hangs_is_given_up_on(tower, monkeypatch):
+def test_a_daemon_that_stays_silent_is_given_up_on(alone, monkeypatch):
     monkeypatch.setattr(hook_client, "WAIT_S", 0.01)
-    daemon = tower.home.daemon()
-    daemon.suspend()
-    try:
+    alone.home.state.mkdir(parents=True)
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(str(alone.home.state / "daemon.sock"))
+        silent.listen()
         spend()
-        assert os.path.exists(tower.home.state / "unresponsive")
-    finally:
-        daemon.resume()
-    until(lambda: not os.path.exists(tower.home.state / "unresponsive"))
+    assert (alone.home.state / "unresponsive").exists()

@@ -35,6 +35,14 @@ if __name__ == "__main__":
 """
 
 
+def swarm_of(top, rows):
+    return {top.id}.union(*(swarm_of(row, rows) for row in rows.values() if row.parent == top.id))
+
+
+def is_in_request(row):
+    return (row.label, row.reason) == ("dying", "model reply")
+
+
 def family(threads):
     labels = {thread["id"]: thread["label"] for thread in threads}
     return sorted((labels.get(each["parent"], ""), each["label"], each["state"]) for each in threads)
@@ -64,10 +72,10 @@ def test_children_in_other_processes_join_the_tree_and_finish_under_serialize(to
     with sdk.thread("root") as root:
         tower.order(f"serialize {root.id}")
         done = tower.home.run(sys.executable, tower.home.write("family.py", FAMILY), env=sdk.environ())
+    members = swarm_of(root, tower.rows())
+    threads = [thread for thread in tower.home.ls()["threads"] if thread["id"] in members]
     pairs = [("", "root"), *(("parent", name) for name in ("fork", "last", "spawn", "subprocess"))]
-    assert family(tower.home.ls()["threads"]) == [
-        (*pair, "done") for pair in [*pairs, ("root", "parent"), ("root", "top")]
-    ]
+    assert family(threads) == [(*pair, "done") for pair in [*pairs, ("root", "parent"), ("root", "top")]]
     assert done.stderr == ""
 
 
@@ -77,7 +85,7 @@ def test_a_process_that_dies_is_lost_and_leaves_no_slot_taken(tower):
     )
     tower.order("throttle provider:dying 1")
     process = tower.home.start(sys.executable, "-c", program)
-    row = until(lambda: next((row for row in tower.rows().values() if row.reason == "model reply"), None))
+    row = until(lambda: next((row for row in tower.rows().values() if is_in_request(row)), None))
     process.kill()
     process.wait()
     with sdk.thread("next"), sdk.request(provider="dying"):
