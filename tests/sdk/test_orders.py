@@ -154,18 +154,20 @@ async def test_nested_steps_and_children_never_wait_for_their_own_caller(tower, 
 
 
 async def test_children_start_in_waves(tower):
-    gauge, started = Gauge(), []
+    gauge, started, both_in = Gauge(), [], asyncio.Barrier(2)
 
     async def child(number):
         async with sdk.thread(str(number)):
             started.append((number // 2, gauge.total - gauge.now))
             with gauge.inside():
-                await call(Gauge())
+                await both_in.wait()
+                for _ in range(1 + number % 2):
+                    await call(Gauge())
 
     async with sdk.thread("root") as root:
         tower.order(f"waves {root.id} 2")
         await asyncio.gather(*map(child, range(6)))
-    assert gauge.peak <= 2
+    assert gauge.peak == 2
     assert [wave for wave, _ in started] == [0, 0, 1, 1, 2, 2]
     assert all(ended >= 2 * wave for wave, ended in started)
 

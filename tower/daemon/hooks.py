@@ -198,7 +198,8 @@ class HookHandler:
         known = self._tree.threads.get(call.thread)
         if not (known and known.is_program):
             events.insert(0, ev.ThreadDescribed(call.thread, now, runtime.name))
-        if task := await self._task_that_launched(call.thread, client_pid):
+        has_parent = any(map(_is_programs_child, events))
+        if not has_parent and (task := await self._task_that_launched(call.thread, client_pid)):
             events.append(ev.AgentLaunched(task, now, call.thread))
         # To load the price list or resolve paths takes a while. Only the hooks of a thread with no log need that.
         if any(isinstance(event, ev.TokensSpent | ev.FileWritten | ev.FileRead) for event in events):
@@ -275,6 +276,11 @@ async def _wait_while_connected(
         if not hangup.cancel():
             # This marks a connection error as seen.
             hangup.exception()
+
+
+def _is_programs_child(event: ev.Event) -> bool:
+    """Such a thread is below any task that its parent is below, and thousands may start at once."""
+    return isinstance(event, ev.ThreadDescribed) and bool(event.is_program and event.parent)
 
 
 def _is_running_plan(thread: Thread) -> bool:
