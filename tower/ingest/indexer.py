@@ -87,7 +87,8 @@ class Indexer:
                 else:
                     self._note_failure(log, outcome)
             done += len(job)
-            if self._progress:
+            # A single job is over at once, and its bytes are only an estimate.
+            if self._progress and len(jobs) > 1:
                 self._progress(sum(sizes) * done // len(logs), sum(sizes))
         return identified
 
