@@ -111,10 +111,23 @@ def test_the_status_line_follows_the_daemon_and_a_binding_pauses_everything(home
     user.terminal.shows("[ops]", "tower: DOWN")
 
 
-def styled(home, *variables):
-    """Returns the demo's screen with its escape codes, with a dialog open and without."""
+def demo(home, *variables):
+    """The demo draws the most kinds of thing, and takes some seconds to get there."""
     pane = Pane(home, "tower", ["env", *variables, "tower", "demo"], (120, 32))
     pane.shows("ASK", "reindex")
+    return pane
+
+
+def small_swarm(home, *variables):
+    Rollout(home.path, "t", time.time() - 5).start().spend("r", 18_000)
+    Rollout(home.path, "child", time.time() - 5, parent_thread_id="t", agent_nickname="cart").start()
+    pane = Pane(home, "tower", ["env", *variables, "tower"], (120, 32))
+    pane.shows("cart", "running")
+    return pane
+
+
+def styled(pane):
+    """Returns the screen with its escape codes, with a dialog open and without."""
     tree = pane.screen("-e")
     pane.press("C-p")
     pane.shows("pause all:")
@@ -127,18 +140,19 @@ def styled(home, *variables):
 
 
 def test_256_colours(home):
-    drawn = styled(home)
+    drawn = styled(small_swarm(home))
     assert ("38;5;" in drawn, "38;2;" in drawn) == (True, False)
 
 
 def test_no_color(home):
-    codes = {code for codes in re.findall(r"\x1b\[([\d;]*)m", styled(home, "NO_COLOR=1")) for code in codes.split(";")}
+    drawn = styled(demo(home, "NO_COLOR=1"))
+    codes = {code for codes in re.findall(r"\x1b\[([\d;]*)m", drawn) for code in codes.split(";")}
     assert {"1", "7"} <= codes <= {"", "0", "1", "2", "3", "4", "7", "39", "49"}
 
 
-@pytest.mark.parametrize("locale", ["LC_ALL=C", "LANG=C"])
-def test_a_terminal_with_only_ascii(home, locale):
-    drawn = styled(home, locale)
+@pytest.mark.parametrize(("locale", "screen"), [("LC_ALL=C", demo), ("LANG=C", small_swarm)])
+def test_a_terminal_with_only_ascii(home, locale, screen):
+    drawn = styled(screen(home, locale))
     assert drawn.isascii(), {glyph for glyph in drawn if not glyph.isascii()}
     assert "`- " in drawn
 
