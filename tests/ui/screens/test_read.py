@@ -122,6 +122,15 @@ async def test_paging_back_fetches_on_demand_and_forgets_only_what_is_far_away(s
         await shows(pilot, ">", "step 0.")
 
 
+async def test_a_page_that_reaches_beyond_what_is_fetched_still_goes_all_the_way(scene):
+    async with reading(scene) as pilot:
+        view = pilot.app.screen.query_one(TranscriptView)
+        assert len(view.feed.items()) < 8 * view.page_length
+        for _ in range(8):
+            pilot.app.screen.action_page_up()
+        await shows(pilot, ">", f"step {299 - 8 * view.page_length}.")
+
+
 async def test_a_search_covers_the_whole_log_and_goes_around(scene):
     scene.log.call("c", "Bash", command="make").result("c", "noise\n" * 20 + "STEP 7. failed\n" + "noise\n" * 20)
     async with reading(scene) as pilot:

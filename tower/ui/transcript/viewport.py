@@ -60,12 +60,13 @@ class Viewport:
         self.cursor = place
         self.cursor_row = row
 
-    def move(self, lines: int) -> bool:
-        """Moves the cursor, and says whether it could go all the way."""
+    def move(self, lines: int) -> int:
+        """Moves the cursor, and returns the part of the way that lies beyond the items."""
         steps = list(islice(self._walk(self.cursor, 1 if lines > 0 else -1), abs(lines))) if self.items else []
+        moved = len(steps) if lines > 0 else -len(steps)
         if steps:
-            self.go_to(steps[-1], self.cursor_row + (len(steps) if lines > 0 else -len(steps)))
-        return len(steps) == abs(lines)
+            self.go_to(steps[-1], self.cursor_row + moved)
+        return lines - moved
 
     def arrange(self, height: int) -> None:
         """Works out which lines are in sight, with the cursor as near to its row as the ends allow."""

@@ -65,6 +65,8 @@ class TranscriptView(Scroller):
         self._is_searching = False
         self.is_seeking = False
         """The cursor is on its way to a place that may have to be fetched first."""
+        self._lines_to_go = 0
+        """The cursor has reached the end of what is fetched, and moves this much further when the next page comes."""
         self._poll_interval_s = _MIN_POLL_INTERVAL_S
         self._all_folded: bool | None = None
         """This is None while each kind of item is folded or not as it is at first."""
@@ -133,6 +135,7 @@ class TranscriptView(Scroller):
         """Gives up whatever is being fetched, takes this step, and then keeps the window filled."""
         if self._fetching:
             self._fetching.cancel()
+        self._lines_to_go = 0
         self.is_seeking = is_seek and self.feed is not None
         if self.feed:
             self._fetching = asyncio.create_task(self._keep_filled(self.feed, first_step))
@@ -155,6 +158,8 @@ class TranscriptView(Scroller):
                 self._failure = str(error)
             await self._draw_ahead(feed.items())
             self._take_items()
+            if self._lines_to_go:
+                self._move(self._lines_to_go)
             self.is_seeking = False
             step = await self._next_step(feed)
             feed.in_use = self._keys_near_window()
@@ -219,11 +224,18 @@ class TranscriptView(Scroller):
         if abs(lines) > 1 and not self._has_cursor:
             # With no cursor to move, the wheel scrolls from the edge of the window.
             lines += -viewport.cursor_row if lines < 0 else len(viewport.places) - 1 - viewport.cursor_row
+        is_same_direction = lines * self._lines_to_go > 0
+        self._move(lines + self._lines_to_go if is_same_direction else lines)
+
+    def _move(self, lines: int) -> None:
+        viewport, feed = self._viewport, self.feed
         row = viewport.cursor_row
-        has_room = viewport.move(lines)
-        if abs(lines) >= self.page_length:
-            viewport.cursor_row = row if self._has_cursor else viewport.cursor_row
-        if not has_room and lines > 0 and self.feed and not self.feed.has_later:
+        rest = viewport.move(lines)
+        if abs(lines) >= self.page_length and self._has_cursor:
+            viewport.cursor_row = row
+        has_more = feed is not None and (feed.has_later if lines > 0 else feed.has_earlier)
+        self._lines_to_go = rest if has_more and not self._failure else 0
+        if rest > 0 and feed and not has_more:
             viewport.follows = True
         self._rearrange()
 
@@ -231,6 +243,7 @@ class TranscriptView(Scroller):
         """Puts the cursor on a line in sight, as a click does."""
         row = index - (len(self._rows) - len(self._viewport.places))
         if self._has_cursor and 0 <= row < len(self._viewport.places):
+            self._lines_to_go = 0
             self._viewport.go_to(self._viewport.places[row], row)
             self._rearrange()
 
