@@ -9,6 +9,8 @@ from tower import sdk
 
 EXAMPLE, POOL_EXAMPLE = manual.blocks("python", manual.TOP / "docs/sdk.md")[:2]
 
+# From 3.12 on, Python warns of a fork in any process with a second thread, as the manual says.
+FORK_WARNING_FILTER = "ignore:This process:DeprecationWarning"
 FAMILY = """
 import multiprocessing, os, subprocess, sys
 from tower import sdk
@@ -71,7 +73,8 @@ def test_the_example_of_a_pool_gives_each_subprocess_its_parent(home):
 def test_children_in_other_processes_join_the_tree_and_finish_under_serialize(tower):
     with sdk.thread("root") as root:
         tower.order(f"serialize {root.id}")
-        done = tower.home.run(sys.executable, tower.home.write("family.py", FAMILY), env=sdk.environ())
+        program = tower.home.write("family.py", FAMILY)
+        done = tower.home.run(sys.executable, "-W", FORK_WARNING_FILTER, program, env=sdk.environ())
     members = swarm_of(root, tower.rows())
     threads = [thread for thread in tower.home.ls()["threads"] if thread["id"] in members]
     pairs = [("", "root"), *(("parent", name) for name in ("fork", "last", "spawn", "subprocess"))]
