@@ -4,10 +4,14 @@ import string
 
 import pytest
 
-from tests.support.scene import night
+from tests.support.scene import Scene, night
 from tests.support.screen import SIZES, lines, select, shows
+from tower.core import events as ev
 from tower.core.replay.playhead import Playhead
+from tower.ui.app import TowerApp
 from tower.ui.panes.timeline_bar import TimelineBar, gutter_width
+from tower.ui.preferences import Preferences
+from tower.ui.screens.replay import ReplayScreen
 
 pytestmark = pytest.mark.usefixtures("in_utc")
 
@@ -47,6 +51,17 @@ async def test_the_list_is_filtered_and_sorted():
         await shows(pilot, "4 swarms")
         await pilot.press("escape")
         await shows(pilot, "LIVE")
+
+
+@pytest.mark.parametrize("limit", ["2", "auto"])
+async def test_a_throttle_shows_its_limit_though_the_slots_in_use_are_not_recorded(limit):
+    scene = Scene()
+    scene.agent("solo", None, [1])
+    scene.order(f"throttle all {limit}")
+    scene.wait(5)
+    scene.tell(ev.TurnEnded, "solo", "done")
+    async with TowerApp(lambda: ReplayScreen(scene.timeline()), Preferences()).run_test(size=(80, 24)) as pilot:
+        await shows(pilot, "all swarms", f"?/{limit}")
 
 
 async def test_marks_lead_through_the_story():

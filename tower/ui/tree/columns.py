@@ -98,7 +98,10 @@ def _gate_cell(content: LineContent) -> Text:
     if "serialize" in active:
         return Text("serial", fg("held"))
     if throttle := active.get("throttle"):
-        return Text(f"{throttle.in_use}/{throttle.limit}", fg("held"))
+        # A recording has neither the slots in use nor the limit that `auto` had reached.
+        in_use = "?" if throttle.in_use is None else throttle.in_use
+        limit = "auto" if throttle.limit is None else throttle.limit
+        return Text(f"{in_use}/{limit}", fg("held"))
     if active:
         return Text(next(iter(active)), fg("held"))
     return Text()
