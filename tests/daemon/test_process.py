@@ -187,15 +187,30 @@ def test_holds_survive_the_removal_of_an_environment_that_the_user_has_left(home
     assert_still_held(home, call)
 
 
-def test_holds_survive_a_reinstall(home):
+# With this, a Python that the daemon tries as its successor goes on only once the package is back.
+WAIT_FOR_PACKAGE = """
+import os, sys, time
+if "-c" in sys.orig_argv:
+    open(os.path.expanduser("~/tried"), "w").close()
+    while not os.path.exists(os.path.join(os.path.dirname(__file__), "tower")):
+        time.sleep(0.01)
+"""
+
+
+def test_holds_survive_a_reinstall_that_ends_while_the_daemon_looks_for_a_successor(home):
     environment = Environment(home, "venv")
     call = held_by(home, environment)
     daemon = home.daemon()
+    site = environment.package.parent
+    (site / "wait_for_package.py").write_text(WAIT_FOR_PACKAGE)
+    (site / "wait_for_package.pth").write_text("import wait_for_package")
 
     away = environment.package.rename(home.top / "away")
-    until(lambda: "package is gone" in Paths(home.env).log.read_text(), "the daemon to notice")
+    until((home.path / "tried").exists, "the daemon to notice")
     away.rename(environment.package)
 
+    log = Paths(home.env).log
+    assert until(lambda: re.findall("package is back|restarting", log.read_text())) == ["package is back"]
     assert_still_held(home, call)
     assert home.daemon() == daemon
 

@@ -128,12 +128,18 @@ class DaemonProcess:
     async def _check_installation(self) -> None:
         """Moves to a new installation of tower if this one is gone, and stops if there is none."""
         if installation.is_present():
+            if self._checks_without_package:
+                log.warning("tower's package is back")
             self._checks_without_package = 0
             return
         self._checks_without_package += 1
         if self._checks_without_package == 1:
             log.warning("tower's package is gone; holds end unless it is installed again")
-        if python := await installation.find_successor(self._paths):
+        python = await installation.find_successor(self._paths)
+        # A reinstall may have finished during the search, and a restart would cut off every client for nothing.
+        if installation.is_present():
+            return
+        if python:
             log.warning("restarting with %s, because this installation is gone", python)
             self._log_redirection.close()
             # Held hooks see their connections close, as in a crash, and ask the new daemon.
