@@ -5,9 +5,13 @@ import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from math import inf
 
 _SHORTEST_SLICE_S = 0.0012
 """After this much work, everything else on the loop gets its turn."""
+_SHORTEST_SLICE_BESIDE_PROGRAM_S = 0.0001
+"""A program's request starts no process, so an ordinary slice would be most of what it costs."""
+_NEXT_ASK_EXPECTED_S = 0.01
 _LONGEST_SLICE_S = 0.02
 _LONGEST_SLICE_BESIDE_GATE_S = 0.003
 _HOOK_ANSWER_S = 0.005
@@ -16,6 +20,7 @@ _ROUNDS_PER_HOOK = 6
 """The loop takes this many rounds to accept a connection, read it and answer."""
 
 _longest_s = _LONGEST_SLICE_S
+_program_asked_at = -inf
 _sliced_s = 0.0
 """All slices so far took this long. Jobs that counted each other's slices as a busy loop would all get the longest."""
 
@@ -26,6 +31,20 @@ def favor_the_gate() -> None:
     _longest_s = _LONGEST_SLICE_BESIDE_GATE_S
 
 
+def expect_another_ask() -> None:
+    """Makes slices very short for a moment, since a program that has asked the gate may be about to ask again."""
+    global _program_asked_at
+    _program_asked_at = time.monotonic()
+
+
+def _slice_length(now: float, paused: float, bulk: bool) -> float:
+    if bulk:
+        return _LONGEST_SLICE_S
+    expects_ask = now - _program_asked_at < _NEXT_ASK_EXPECTED_S
+    shortest = _SHORTEST_SLICE_BESIDE_PROGRAM_S if expects_ask else _SHORTEST_SLICE_S
+    return max(shortest, min(paused, _longest_s))
+
+
 async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     """Runs the steps to their end, and lets the rest of the loop run between slices of them.
 
@@ -33,13 +52,13 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     work. With `bulk`, every slice has the longest length: the work ends sooner, and the loop answers more slowly.
     """
     global _sliced_s
-    shortest = _LONGEST_SLICE_S if bulk else _SHORTEST_SLICE_S
     paused = 0.0
     with suppress(StopIteration):
         while True:
             began = time.monotonic()
-            deadline = began + max(shortest, min(paused, _longest_s))
+            deadline = began + _slice_length(began, paused, bulk)
             try:
+                next(steps)
                 while time.monotonic() < deadline:
                     next(steps)
             finally:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tower.core.events import ToolClass, ToolStarted
 from tower.core.statements import Statement
@@ -43,8 +42,7 @@ def step_of(call: ToolStarted, tree: Tree) -> Step:
     return "tool"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Ticket:
+class Ticket(Struct, frozen=True, eq=False):
     """A Ticket is a thread's request to take one step. Two tickets are the same only if they are the same object."""
 
     thread: str

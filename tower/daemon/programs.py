@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from tower import slices
 from tower.core import events as ev
 from tower.core.orders.types import Budget
 from tower.core.text import line
@@ -174,6 +175,7 @@ class ProgramConnection:
             raise _BadMessage(f"at most {MAX_OPEN_ASKS} asks may wait on one connection")
 
     async def _take_ask(self, message: GateMessage) -> None:
+        slices.expect_another_ask()
         self._runtime.programs[message.thread] = self._program
         asks = self._asks.setdefault(message.thread, {})
         if message.running:

@@ -1,9 +1,8 @@
 """This module gives a ticket the files of its call, under their real paths. It looks at the disk."""
 
 import os
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from tower.core.statements import UNKNOWN_FILE, SetText, Statement
 from tower.core.tickets import Ticket, Touch
@@ -44,7 +43,7 @@ class _Names:
 
 
 def _with_real_paths(statement: Statement) -> Statement:
-    return structs.replace(
+    return replace(
         statement,
         moved_with=frozenset(path if path == UNKNOWN_FILE else _Names(path).entry for path in statement.moved_with),
         copied_from=frozenset(map(real_paths.real, statement.copied_from)),

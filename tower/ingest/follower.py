@@ -30,8 +30,6 @@ from tower.runtimes.common.records import READ_ERRORS, cause, read_each
 if TYPE_CHECKING:
     from tower.ingest.index_access import IndexAccess
 
-_LINES_PER_STEP = 40
-"""Other work on the event loop can get a turn after this many lines."""
 _ASSUMED_DATABASE_LOG_BYTES = 1 << 16
 """A log in a database is assumed to have this size, since its real size takes a query."""
 
@@ -248,11 +246,12 @@ class FileFollower(Follower):
             yield from (self._reader.skim(block, self._count_skipped_line) for block in blocks)
             return
         read = self._reader.read
+        step = self.runtime.lines_per_step
         for block in blocks:
             lines = BytesIO(block).readlines()
             # A block without lines is a step too, or a long run of such blocks would keep the event loop waiting.
-            for start in range(0, len(lines) or 1, _LINES_PER_STEP):
-                yield read_each(read, lines[start : start + _LINES_PER_STEP], self._count_skipped_line)
+            for start in range(0, len(lines) or 1, step):
+                yield read_each(read, lines[start : start + step], self._count_skipped_line)
 
     def _count_skipped_line(self, failure: Exception) -> None:
         if isinstance(failure, UnknownRecord):

@@ -7,10 +7,11 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.control import HookStatus
@@ -58,6 +59,7 @@ class JournalRuntime(Runtime):
     variables = ()
     loads_hooks_live = True
     on_attach = ""
+    lines_per_step = 6
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)

@@ -6,12 +6,11 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tower.core import events as ev
 from tower.core.answers import OperatorAnswer, Permission
@@ -197,8 +196,7 @@ later   it opens after the hook has ended, and tower has another way to answer i
 """
 
 
-@dataclass(frozen=True, slots=True)
-class PromptCall:
+class PromptCall(Struct, frozen=True):
     """A PromptCall is a hook through which tower can answer a thread's permission prompt or question."""
 
     question: ev.QuestionAsked
@@ -212,8 +210,7 @@ class PromptCall:
     """The runtime leaves the hook running after an answer in its own dialog."""
 
 
-@dataclass(frozen=True, slots=True)
-class HookCall:
+class HookCall(Struct, frozen=True):
     """A HookCall is one call of a hook, translated into tower's events and ticket."""
 
     thread: str
@@ -245,8 +242,7 @@ class ProcessEvidence(Struct, frozen=True):
     """This is the kernel's own count of when the process started, where the file gives it."""
 
 
-@dataclass(slots=True)
-class ProcessScan:
+class ProcessScan(Struct):
     """A ProcessScan is the result of one search for the processes that run a runtime's threads."""
 
     evidence: dict[str, ProcessEvidence] = field(default_factory=dict)
@@ -342,6 +338,8 @@ class Runtime(ABC):
     """Folders of these names lie among its logs, and are not searched."""
     skims_briefly: ClassVar[bool] = False
     """Its skimmer leaves out reads, and the lines of writes. A log is read in full if a conflict may turn on those."""
+    lines_per_step: ClassVar[int] = 40
+    """The daemon reads this many lines of a log before it can answer a hook again."""
     logs_whole_swarm: ClassVar[bool] = False
     """A session's one log holds every thread below it too."""
     copies_requests: ClassVar[bool] = False

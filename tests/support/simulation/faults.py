@@ -1,7 +1,8 @@
 """Adds to a simulation what goes wrong on real machines."""
 
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tests.support.simulation.agents import PROVIDERS, Simulation
 from tower.core import events as ev

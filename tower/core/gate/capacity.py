@@ -40,7 +40,7 @@ class Capacity:
         self._pacing = pacing
         self._spawns = spawns
         self._in_flight: Counter[Throttle | Serialize] = Counter()
-        self._counted_under: dict[str, Counter[Throttle | Serialize]] = {}
+        self._counted_under: dict[str, list[tuple[Throttle | Serialize, int]]] = {}
         self.grants: Mapping[Key, SlotGrant] | None = None
         """This is None on a host that names no server. A shared order is then a limit of its own."""
 
@@ -51,21 +51,18 @@ class Capacity:
             self.thread_changed(name)
 
     def thread_changed(self, name: str) -> None:
-        if name in self._counted_under:
-            self._in_flight.subtract(self._counted_under.pop(name))
+        for limit, requests in self._counted_under.pop(name, ()):
+            self._in_flight[limit] -= requests
         lease = self._leases.by_thread.get(name)
         thread = self._tree.threads.get(name)
         # A frozen thread would keep its slot for ever.
         if not (lease and lease.calls_model and thread and self._orders.in_force) or thread.frozen:
             return
-        limits: Counter[Throttle | Serialize] = Counter()
         for (provider, model), requests in lease.requests_by_model().items():
             for order in self._orders.on_thread(as_caller_of(thread, provider, model)):
                 if isinstance(order, Throttle | Serialize):
-                    limits[order] += requests
-        if limits:
-            self._counted_under[name] = limits
-            self._in_flight.update(limits)
+                    self._counted_under.setdefault(name, []).append((order, requests))
+                    self._in_flight[order] += requests
 
     def wait_for_locks(self, candidate: Candidate) -> Wait | None:
         if not candidate.ticket.needs_slots:

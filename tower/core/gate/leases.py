@@ -1,6 +1,5 @@
 """The gate decides who gets a slot. This module knows who occupies each, and when it is given back."""
 
-from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from math import inf
@@ -60,9 +59,12 @@ class Lease:
     def calls_model(self) -> bool:
         return self.model is not None or bool(self.requests)
 
-    def requests_by_model(self) -> Counter[tuple[str, str]]:
+    def requests_by_model(self) -> dict[tuple[str, str], int]:
         """Counts the requests in flight by provider and model. Where those are empty, the thread's own apply."""
-        return Counter(self.requests.values() if self.model is None else [*self.requests.values(), ("", "")])
+        counts = {} if self.model is None else {("", ""): 1}
+        for called in self.requests.values():
+            counts[called] = counts.get(called, 0) + 1
+        return counts
 
     @property
     def is_busy(self) -> bool:

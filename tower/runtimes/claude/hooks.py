@@ -6,11 +6,10 @@ hooks ask for the model. The reply's own line in the transcript gives the slot b
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.thread import Thread
@@ -145,7 +144,7 @@ class SessionHooks:
         tagged_input = None
         if tool_call.command and not self._claim(tool_call.command, thread, tree):
             tagged_input = payload.tool_input | {"command": commands.tag(tool_call.command, thread)}
-            started = structs.replace(started, tagged=True)
+            started = replace(started, tagged=True)
         return HookCall(
             thread, [started], ticket, answer=partial(_answer_tool, tagged_input), tool_call=tool_call, cwd=payload.cwd
         )

@@ -1,10 +1,11 @@
 """This module translates Codex's hook calls into events and tickets."""
 
 import time
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.text import prose

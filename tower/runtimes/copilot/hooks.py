@@ -5,11 +5,12 @@ model. Only a prompt's hook can end a thread. At any other a killed thread is he
 """
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.answers import OperatorAnswer
