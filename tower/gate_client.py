@@ -106,6 +106,10 @@ def _key(fields: Fields) -> _Key:
     return fields["thread"], fields.get("call", "")
 
 
+def _answer_in(reply: Fields) -> GateAnswer:
+    return GO if len(reply) == 1 else GateAnswer(*(reply.get(name, "") for name in GateAnswer._fields))
+
+
 class GateClient:
     """A GateClient is a program's connection to the daemon. Any thread may call it, and no call blocks.
 
@@ -309,7 +313,7 @@ class GateClient:
                 return isinstance(error, BlockingIOError)
             self._silent_waits = 0
             *lines, self._unread = (self._unread + received).split(b"\n")
-            replies = [json.loads(line) for line in lines if line]
+            replies = [json.loads(line.decode()) for line in lines if line]
             self._was_greeted = self._was_greeted or any("version" in reply for reply in replies)
             self._take(replies)
             return bool(received)
@@ -329,7 +333,7 @@ class GateClient:
             self._on_kills(kills)
         for reply in replies:
             if "id" in reply:
-                self._answer(reply["id"], GateAnswer(*(reply.get(name, "") for name in GateAnswer._fields)))
+                self._answer(reply["id"], _answer_in(reply))
 
     def _answer_all(self, numbers: list[int]) -> None:
         for number in numbers:

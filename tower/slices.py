@@ -9,15 +9,14 @@ from math import inf
 
 _SHORTEST_SLICE_S = 0.0012
 """After this much work, everything else on the loop gets its turn."""
-_SHORTEST_SLICE_BESIDE_PROGRAM_S = 0.0001
-"""A program's request starts no process, so an ordinary slice would be most of what it costs."""
-_NEXT_ASK_EXPECTED_S = 0.01
 _LONGEST_SLICE_S = 0.02
 _LONGEST_SLICE_BESIDE_GATE_S = 0.003
 _HOOK_ANSWER_S = 0.005
 """A pause as short as this was spent on a hook. It earns no longer slice, which would delay the next hook."""
 _ROUNDS_PER_HOOK = 6
 """The loop takes this many rounds to accept a connection, read it and answer."""
+_NEXT_ASK_EXPECTED_S = 0.01
+_PAUSE_FOR_ASKS_S = 0.0005
 
 _longest_s = _LONGEST_SLICE_S
 _program_asked_at = -inf
@@ -32,17 +31,31 @@ def favor_the_gate() -> None:
 
 
 def expect_another_ask() -> None:
-    """Makes slices very short for a moment, since a program that has asked the gate may be about to ask again."""
+    """Cuts slices to one step for a moment, since a program that has asked the gate may be about to ask again.
+
+    A program's ask starts no process, so an ordinary slice would be most of what it costs.
+    """
     global _program_asked_at
     _program_asked_at = time.monotonic()
 
 
-def _slice_length(now: float, paused: float, bulk: bool) -> float:
+def _expects_ask() -> bool:
+    return time.monotonic() - _program_asked_at < _NEXT_ASK_EXPECTED_S
+
+
+def _slice_length(paused: float, bulk: bool) -> float:
     if bulk:
         return _LONGEST_SLICE_S
-    expects_ask = now - _program_asked_at < _NEXT_ASK_EXPECTED_S
-    shortest = _SHORTEST_SLICE_BESIDE_PROGRAM_S if expects_ask else _SHORTEST_SLICE_S
+    shortest = 0 if _expects_ask() else _SHORTEST_SLICE_S
     return max(shortest, min(paused, _longest_s))
+
+
+async def _pause() -> None:
+    if _expects_ask():
+        await asyncio.sleep(_PAUSE_FOR_ASKS_S)
+        return
+    for _ in range(_ROUNDS_PER_HOOK):
+        await asyncio.sleep(0)
 
 
 async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
@@ -56,7 +69,7 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     with suppress(StopIteration):
         while True:
             began = time.monotonic()
-            deadline = began + _slice_length(began, paused, bulk)
+            deadline = began + _slice_length(paused, bulk)
             try:
                 next(steps)
                 while time.monotonic() < deadline:
@@ -64,8 +77,7 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
             finally:
                 _sliced_s += time.monotonic() - began
             other_work_before = time.monotonic() - _sliced_s
-            for _ in range(_ROUNDS_PER_HOOK):
-                await asyncio.sleep(0)
+            await _pause()
             paused = time.monotonic() - _sliced_s - other_work_before - _HOOK_ANSWER_S
 
 

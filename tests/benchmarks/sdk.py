@@ -113,6 +113,9 @@ def _times(seconds):
 def report(tower):
     with throttled_home(tower) as home:
         print(f"sdk: the import takes {1000 * median(float(_python(home, _IMPORT)) for _ in range(9)):.0f} ms")
+        # The daemon loads the price list when it reads its first request, and that is done only once.
+        _python(home, _LATENCY.replace(f"range({REQUESTS})", "range(1)"))
+        until(lambda: all(thread["cost_usd"] for thread in home.ls()["threads"]), "the price list")
         for style, samples in json.loads(_python(home, _LATENCY)).items():
             grants, blocks = zip(*samples, strict=True)
             print(f"  `{style} sdk.request()`: the grant takes {_times(grants)}, and the whole block {_times(blocks)}")

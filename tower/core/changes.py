@@ -1,7 +1,6 @@
 """This module tracks which threads have changed, so that no reader has to search thousands of them."""
 
 from collections.abc import Container
-from itertools import islice, takewhile
 from weakref import WeakSet
 
 
@@ -35,8 +34,11 @@ class Changes:
         """Returns the names touched since that version, oldest first, and the version to ask with next time."""
         if self._newest < version:
             return [], version
-        number = len(list(takewhile(version.__le__, reversed(self._versions.values()))))
-        newest_first = list(islice(reversed(self._versions), number))
+        newest_first = []
+        for name, touched_in in reversed(self._versions.items()):
+            if touched_in < version:
+                break
+            newest_first.append(name)
         self._version += 1
         self._last_name = None
         return newest_first[::-1], self._version
