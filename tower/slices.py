@@ -15,11 +15,12 @@ _HOOK_ANSWER_S = 0.005
 """A pause as short as this was spent on a hook. It earns no longer slice, which would delay the next hook."""
 _ROUNDS_PER_HOOK = 6
 """The loop takes this many rounds to accept a connection, read it and answer."""
-_NEXT_ASK_EXPECTED_S = 0.01
-_PAUSE_FOR_ASKS_S = 0.0005
+_NEXT_ASK_EXPECTED_S = 0.002
+"""A program that has had an answer may ask again within this time."""
 
 _longest_s = _LONGEST_SLICE_S
-_program_asked_at = -inf
+_program_answered_at = -inf
+_paused_jobs: list[asyncio.Future[None]] = []
 _sliced_s = 0.0
 """All slices so far took this long. Jobs that counted each other's slices as a busy loop would all get the longest."""
 
@@ -30,17 +31,24 @@ def favor_the_gate() -> None:
     _longest_s = _LONGEST_SLICE_BESIDE_GATE_S
 
 
-def expect_another_ask() -> None:
-    """Cuts slices to one step for a moment, since a program that has asked the gate may be about to ask again.
+def note_answer_to_program() -> None:
+    """Lets each paused job take one step now, while the program is busy with the answer that it has just been sent.
 
-    A program's ask starts no process, so an ordinary slice would be most of what it costs.
+    A program's ask starts no process, so to wait for an ordinary slice would be most of what it costs.
     """
-    global _program_asked_at
-    _program_asked_at = time.monotonic()
+    global _program_answered_at
+    _program_answered_at = time.monotonic()
+    while _paused_jobs:
+        _resume(_paused_jobs.pop())
+
+
+def _resume(pause: asyncio.Future[None]) -> None:
+    if not pause.done():
+        pause.set_result(None)
 
 
 def _expects_ask() -> bool:
-    return time.monotonic() - _program_asked_at < _NEXT_ASK_EXPECTED_S
+    return time.monotonic() - _program_answered_at < _NEXT_ASK_EXPECTED_S
 
 
 def _slice_length(paused: float, bulk: bool) -> float:
@@ -51,11 +59,16 @@ def _slice_length(paused: float, bulk: bool) -> float:
 
 
 async def _pause() -> None:
-    if _expects_ask():
-        await asyncio.sleep(_PAUSE_FOR_ASKS_S)
+    if not _expects_ask():
+        for _ in range(_ROUNDS_PER_HOOK):
+            await asyncio.sleep(0)
         return
-    for _ in range(_ROUNDS_PER_HOOK):
-        await asyncio.sleep(0)
+    loop = asyncio.get_running_loop()
+    pause = loop.create_future()
+    _paused_jobs.append(pause)
+    timeout = loop.call_later(_NEXT_ASK_EXPECTED_S, _resume, pause)
+    await pause
+    timeout.cancel()
 
 
 async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:

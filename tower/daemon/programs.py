@@ -175,7 +175,6 @@ class ProgramConnection:
             raise _BadMessage(f"at most {MAX_OPEN_ASKS} asks may wait on one connection")
 
     async def _take_ask(self, message: GateMessage) -> None:
-        slices.expect_another_ask()
         self._runtime.programs[message.thread] = self._program
         asks = self._asks.setdefault(message.thread, {})
         if message.running:
@@ -204,6 +203,7 @@ class ProgramConnection:
             answer = HookAnswer()
         self._asks.get(message.thread, {}).pop(message.call, None)
         self._send(messages.reply_to(message.id, answer))
+        slices.note_answer_to_program()
 
     def _turn_for(self, message: GateMessage) -> AbstractAsyncContextManager[None]:
         """The gate looks at all of a thread's tickets whenever the thread changes, so like requests queue here."""

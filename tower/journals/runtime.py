@@ -59,7 +59,7 @@ class JournalRuntime(Runtime):
     variables = ()
     loads_hooks_live = True
     on_attach = ""
-    lines_per_step = 9
+    lines_per_step = 6
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)

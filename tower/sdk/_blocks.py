@@ -354,9 +354,10 @@ class _Step(_Block):
     def _report_end(self, ended: Fields, is_logged: bool) -> None:
         thread = self._thread
         del thread._steps[self]
+        # The gate is told first, since another step may be waiting for the slot.
+        self._program.end(ended)
         if is_logged:
             thread._write(ended)
-        self._program.end(ended)
         if thread is self._program.default_thread and not thread._steps:
             idle = thread._entry("idle")
             thread._write(idle)
