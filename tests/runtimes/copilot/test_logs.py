@@ -94,6 +94,22 @@ def test_a_turn_that_its_process_left_open_ends(tmp_path, log, kind, state):
     assert {row.state for row in rows(tmp_path).values()} == {state}
 
 
+@pytest.mark.parametrize(("mode", "is_in_turn"), [("sync", False), ("background", True)])
+def test_a_cancelled_child_ends_the_children_that_it_waits_for(tmp_path, log, mode, is_in_turn):
+    kept = until_first(log, "tool.execution_start", CART)
+    below = {"helper": CART, "second helper": "helper"}
+    added = []
+    for name, parent in below.items():
+        added.append({"type": "subagent.started", "agentId": name, "data": {"parentId": parent, "executionMode": mode}})
+        added.append({"type": "assistant.turn_start", "agentId": name, "data": {}})
+    added.append({"type": "subagent.completed", "agentId": CART, "data": {"cancelled": True}})
+    write(log, [*kept, *(each | {"timestamp": kept[-1]["timestamp"]} for each in added)])
+
+    found = rows(tmp_path)
+    assert found[CART].state == "killed"
+    assert [found[name].state != "killed" for name in below] == [is_in_turn, is_in_turn]
+
+
 def test_a_childs_reply_ends_at_the_true_time_of_its_next_hook_and_not_at_its_late_stamp(tmp_path, log):
     runtime = Copilot({"HOME": str(tmp_path)})
     found = runtime.identify(log)

@@ -34,6 +34,8 @@ class _Agent:
     """An _Agent is what the reader remembers of one thread."""
 
     id: str
+    runs_within: str | None = None
+    """This is its parent, unless it runs in the background."""
     in_turn: bool = False
     has_ended: bool = False
     answer: str | None = None
@@ -329,6 +331,7 @@ class SwarmLogReader:
         parent = self._agents.get(text_at(data, "parentId") or self._about.thread) or _Agent(self._about.thread)
         stand_in, born = parent.spawns.pop(text_at(data, "toolCallId"), (None, self._at))
         self._agents[agent.id] = agent
+        agent.runs_within = None if text_at(data, "executionMode") == "background" else parent.id
         described = ev.ThreadDescribed(
             agent.id,
             born,
@@ -346,7 +349,14 @@ class SwarmLogReader:
 
     def _child_completed(self, agent: _Agent, data: dict[str, Any]) -> list[ev.Event]:
         """A child that finishes has ended with its last reply, so one that is still at work here was stopped."""
-        return self._abort(agent, data) if agent.id != self._about.thread else []
+        if agent.id == self._about.thread or agent.has_ended:
+            return []
+        events = self._abort(agent, data)
+        # The children that it was waiting for are stopped with it, and Copilot does not always log that.
+        for child in self._agents.values():
+            if child.runs_within == agent.id:
+                events += self._child_completed(child, data)
+        return events
 
     def _child_failed(self, agent: _Agent, data: dict[str, Any]) -> list[ev.Event]:
         if agent.id == self._about.thread:
