@@ -12,17 +12,18 @@ from tests.support.home import until
 TASKS = int(os.environ.get("BENCHMARK_TASKS", 5000))
 SLOTS = 50
 REQUEST_S = 0.2
-REQUESTS = 2000
+REQUESTS = 1000
+ROUNDS = 9
 
 _IMPORT = "import time; began = time.perf_counter(); import tower.sdk; print(time.perf_counter() - began)"
 
-_LATENCY = f"""
-import asyncio, json, time
+_LATENCY = """
+import asyncio, json, sys, time
 from tower import sdk
 
 def in_a_thread():
     with sdk.thread("thread"):
-        for _ in range({REQUESTS}):
+        for _ in range(int(sys.argv[1])):
             began = time.perf_counter()
             with sdk.request(model="glm-5", provider="zai") as request:
                 granted = time.perf_counter()
@@ -31,7 +32,7 @@ def in_a_thread():
 
 async def in_a_task():
     async with sdk.thread("task"):
-        for _ in range({REQUESTS}):
+        for _ in range(int(sys.argv[1])):
             began = time.perf_counter()
             async with sdk.request(model="glm-5", provider="zai") as request:
                 granted = time.perf_counter()
@@ -41,7 +42,7 @@ async def in_a_task():
 async def main():
     return [seconds async for seconds in in_a_task()]
 
-print(json.dumps({{"with": list(in_a_thread()), "async with": asyncio.run(main())}}))
+print(json.dumps({"with": list(in_a_thread()), "async with": asyncio.run(main())}))
 """
 
 _SWARM = f"""
@@ -106,19 +107,28 @@ def _swarm(tower, task):
         return float(seconds), int(peak)
 
 
-def _times(seconds):
-    return f"{1000 * median(seconds):.2f} ms ({p95(seconds):.2f} ms at p95)"
+def _times(rounds):
+    """The machine's speed varies from second to second, so the rounds are shown as their median and their range."""
+    tails = sorted(map(p95, rounds))
+    typical = 1000 * median(map(median, rounds))
+    return f"{typical:.2f} ms, and {median(tails):.2f} ms at p95 ({tails[0]:.2f} to {tails[-1]:.2f})"
+
+
+def _report_latency(home):
+    # The daemon loads the price list when it reads its first request, and that is done only once.
+    _python(home, _LATENCY, 1)
+    until(lambda: all(thread["cost_usd"] for thread in home.ls()["threads"]), "the price list")
+    rounds = [json.loads(_python(home, _LATENCY, REQUESTS)) for _ in range(ROUNDS)]
+    for style in rounds[0]:
+        print(f"  `{style} sdk.request()`:")
+        for place, part in enumerate(("the grant", "the whole block")):
+            print(f"    {part} takes {_times([[sample[place] for sample in each[style]] for each in rounds])}")
 
 
 def report(tower):
     with throttled_home(tower) as home:
         print(f"sdk: the import takes {1000 * median(float(_python(home, _IMPORT)) for _ in range(9)):.0f} ms")
-        # The daemon loads the price list when it reads its first request, and that is done only once.
-        _python(home, _LATENCY.replace(f"range({REQUESTS})", "range(1)"))
-        until(lambda: all(thread["cost_usd"] for thread in home.ls()["threads"]), "the price list")
-        for style, samples in json.loads(_python(home, _LATENCY)).items():
-            grants, blocks = zip(*samples, strict=True)
-            print(f"  `{style} sdk.request()`: the grant takes {_times(grants)}, and the whole block {_times(blocks)}")
+        _report_latency(home)
     bare, _ = _swarm(tower, "bare")
     print(f"  {TASKS} tasks under a semaphore of {SLOTS}: {bare:.2f} s")
     for task, words in (("own", "a thread each"), ("shared", "all in one thread")):
