@@ -349,7 +349,7 @@ class _Step(_Block):
             yield from super()._unopened()
 
     def _entry(self, type: str, **fields: object) -> Fields:
-        return self._thread._entry(type, call=self._call, **fields)
+        return _journal.entry(type, self._thread.id, call=self._call, **fields)
 
     def _report_end(self, ended: Fields, is_logged: bool) -> None:
         thread = self._thread

@@ -78,10 +78,11 @@ class Capacity:
 
     def locks_for(self, candidate: Candidate) -> list[Scope]:
         """Returns the serial locks that a granted ticket takes. One that was let go at its deadline may get none."""
-        if not candidate.ticket.needs_slots:
+        serialized = of_kind(candidate.orders, Serialize)
+        if not (serialized and candidate.ticket.needs_slots):
             return []
         origin = self._tree.origin(candidate.thread)
-        return [order.scope for order in of_kind(candidate.orders, Serialize) if self._locked((order, origin)) is None]
+        return [order.scope for order in serialized if self._locked((order, origin)) is None]
 
     def _holds_lock(self, thread: Thread, scope: Scope) -> bool:
         return self._leases.locks.get(scope, [])[-1:] == [thread.id]
