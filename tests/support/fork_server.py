@@ -5,7 +5,9 @@ starts. The child takes the arguments, environment, folder and standard streams 
 and runs tower's own entry point to its exit. It needs Linux.
 """
 
+import atexit
 import ctypes
+import functools
 import gc
 import importlib
 import json
@@ -22,14 +24,9 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-PRELOADED_PACKAGES = ("tower.cli", "tower.daemon")
-PRELOADED_MODULES = (
-    "genai_prices.data",
-    "tower.config.schema",
-    "tower.fleet.remote",
-    "tower.fleet.router",
-    "tower.runtimes.registry",
-)
+NOT_PRELOADED = ("tower.demo", "tower.sdk", "tower.ui", "tower.cli.screen", "tower.link.ssh.native")
+"""Few forked commands need these, and every fork pays for each page of memory that the server has."""
+
 MAX_MESSAGE_BYTES = 1 << 16
 ROOM_BYTES = 4096
 """The server has this much room for a child's command line, and as much for its environment."""
@@ -110,14 +107,22 @@ def _stream():
     return tempfile.TemporaryFile("w+", encoding="utf-8")
 
 
+def _import_all_in(package):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        if not (module.name.endswith("__main__") or module.name.startswith(NOT_PRELOADED)):
+            imported = importlib.import_module(module.name)
+            if module.ispkg:
+                _import_all_in(imported)
+
+
 def _import_tower():
     gc.disable()
-    for name in PRELOADED_MODULES:
-        importlib.import_module(name)
-    for package in map(importlib.import_module, PRELOADED_PACKAGES):
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not module.name.endswith("__main__"):
-                importlib.import_module(module.name)
+    importlib.import_module("genai_prices.data")
+    _import_all_in(importlib.import_module("tower"))
+    # Typer would otherwise build its parser from the commands' signatures in every child.
+    typer = sys.modules["typer.main"]
+    typer.get_command = functools.cache(typer.get_command)
+    typer.get_command(sys.modules["tower.cli.parser.commands"].app)
     gc.freeze()
     gc.enable()
 
@@ -187,15 +192,31 @@ def _become(request, streams):
     signal.setitimer(signal.ITIMER_REAL, request["timeout"])
 
 
+def _exit_without_freeing_modules(code):
+    """Does what Python does at its exit, up to the last step. That would copy nearly every page of the server."""
+    if not isinstance(code, int | None):
+        print(code, file=sys.stderr)
+        code = 1
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code or 0)
+
+
 def _serve(descriptor):
     listener = socket.socket(fileno=descriptor)
     _import_tower()
     _fork_daemons_too(listener.getsockname())
     _become(*_fork_for_each_request(listener))
-    if sys.argv[-2:] == ["-m", "tower.daemon"]:
-        runpy.run_module("tower.daemon", run_name="__main__")
-    else:
-        sys.modules["tower.cli.main"].main()
+    try:
+        if sys.argv[-2:] == ["-m", "tower.daemon"]:
+            runpy.run_module("tower.daemon", run_name="__main__")
+        else:
+            sys.modules["tower.cli.main"].main()
+    except SystemExit as exiting:
+        _exit_without_freeing_modules(exiting.code)
+    _exit_without_freeing_modules(0)
 
 
 if __name__ == "__main__":
