@@ -19,6 +19,7 @@ _NEXT_ASK_EXPECTED_S = 0.002
 """A program that has had an answer may ask again within this time."""
 
 _longest_s = _LONGEST_SLICE_S
+_has_frozen = False
 _program_answered_at = -inf
 _paused_jobs: list[asyncio.Future[None]] = []
 _sliced_s = 0.0
@@ -97,7 +98,7 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
 @contextmanager
 def in_bulk() -> Iterator[None]:
     """Works like `gc_suspended`, but first frees the garbage that an earlier use of either left behind."""
-    if gc.get_freeze_count():
+    if _has_frozen:
         gc.unfreeze()
         gc.collect()
     with gc_suspended():
@@ -111,9 +112,11 @@ def gc_suspended() -> Iterator[None]:
     What exists at the end is never walked again, so a cycle among it is freed only by a later `in_bulk`.
     This has no effect on `in_slices`, which is told its mode by its caller.
     """
+    global _has_frozen
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
+        _has_frozen = True
         gc.enable()

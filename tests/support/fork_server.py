@@ -27,6 +27,7 @@ from types import SimpleNamespace
 NOT_PRELOADED = ("tower.demo", "tower.sdk", "tower.ui", "tower.cli.screen", "tower.link.ssh.native")
 """Few forked commands need these, and every fork pays for each page of memory that the server has."""
 
+PRELOADED_LIBRARIES = ("genai_prices.data", "websockets.asyncio.client")
 MAX_MESSAGE_BYTES = 1 << 16
 ROOM_BYTES = 4096
 """The server has this much room for a child's command line, and as much for its environment."""
@@ -117,7 +118,8 @@ def _import_all_in(package):
 
 def _import_tower():
     gc.disable()
-    importlib.import_module("genai_prices.data")
+    for name in PRELOADED_LIBRARIES:
+        importlib.import_module(name)
     _import_all_in(importlib.import_module("tower"))
     # Typer would otherwise build its parser from the commands' signatures in every child.
     typer = sys.modules["typer.main"]

@@ -64,6 +64,8 @@ def pytest_collection_finish():
     # The modules and the collected tests live to the end, so the cycle collector need not search them again.
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD_OBJECTS)
+    # Tower thaws all that is frozen before each reading in bulk, which would have them searched hundreds of times.
+    gc.unfreeze = lambda: None
 
 
 def _duration_rank(item):
