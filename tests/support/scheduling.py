@@ -48,6 +48,9 @@ def pytest_configure(config):
     # Without cached bytecode every worker would compile Textual and the tests again, on every run.
     sys.dont_write_bytecode = False
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if hasattr(config, "workerinput"):
+        # Nobody sees a worker's summary, and the snapshot plugin takes seconds to write its part.
+        config.option.no_summary = True
 
 
 @pytest.hookimpl(tryfirst=True)
