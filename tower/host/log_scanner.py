@@ -125,8 +125,8 @@ class LogScanner:
 
     def _take_batch(self, batch: Batch, log: Log | None) -> None:
         events = batch.events if batch.kind == "skimmed" else enrich(batch.events, self._prices)
-        if batch.kind == "skimmed" and any(type(event) is ev.FilesUsed and event.is_brief for event in events):
-            self._has_brief_logs = True
+        if batch.kind == "skimmed":
+            self._note_skimmed(events)
         if log and batch.kind == "reset":
             self._rereading[log.key] = DetachedThread(log.about.thread, log.about.at)
         elif log and batch.kind == "reread":
@@ -136,8 +136,17 @@ class LogScanner:
             self._rewritten = []
             self._driver.apply(Logged(events, rewritten))
             self._open_launched_agents(events)
-        if self._buffer and log:
-            self._record(self._buffer, log, batch._replace(events=events))
+        if self._buffer and log and batch.kind == "reset":
+            self._buffer.restart_log(log.about.thread, log.key)
+        elif self._buffer and log and batch.kind != "skimmed":
+            self._buffer.add_logged(log.key, log.about, log.swarm, events)
+
+    def _note_skimmed(self, events: list[ev.Event]) -> None:
+        for event in events:
+            if type(event) is ev.FilesUsed and event.is_brief:
+                self._has_brief_logs = True
+            elif type(event) is ev.LogRead and self._buffer:
+                self._unrecorded.append(event)
 
     def _take_reread(self, key: str, events: list[ev.Event]) -> None:
         """The skim has already counted these events, so only the calls that they show reach the model."""
@@ -150,11 +159,3 @@ class LogScanner:
     def _open_launched_agents(self, events: list[ev.Event]) -> None:
         if agents := [event.agent for event in events if type(event) is ev.AgentLaunched]:
             self.log_set.open(agents)
-
-    def _record(self, buffer: EventBuffer, log: Log, batch: Batch) -> None:
-        if batch.kind == "reset":
-            buffer.restart_log(log.about.thread, log.key)
-        elif batch.kind != "skimmed":
-            buffer.add_logged(log.key, log.about, log.swarm, batch.events)
-        elif batch.events and isinstance(last := batch.events[-1], ev.LogRead):
-            self._unrecorded.append(last)

@@ -124,7 +124,7 @@ class Follower(ABC):
         return False
 
     def is_served_by_index(self) -> bool:
-        """Says whether the log's present turn in the read queue takes all its events from the index."""
+        """Says whether the log's first reading, if it began now, would take all its events from the index."""
         return False
 
     def job(self) -> Iterator[Batch]:

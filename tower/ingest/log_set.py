@@ -22,7 +22,7 @@ from tower.ingest.skim_follower import SkimFollower, SkimTableFollower
 from tower.runtimes.base import Log, Rewritten, Runtime
 from tower.runtimes.common.records import READ_ERRORS, cause, is_compressed
 
-_LOOK_UPS_AT_ONCE = 16
+_LOOK_UPS_AT_ONCE = 10
 _FILES_PER_SWEEP = 3000
 
 
@@ -49,7 +49,7 @@ class LogSet:
         forget: Callable[[str], None],
         index: IndexAccess | None,
     ) -> None:
-        """`emit` receives events with the log that they came from, or with None if they only introduce threads.
+        """`emit` receives events with the log that they came from, or with None if they are not those of one log.
 
         `forget` receives a thread whose log was rewritten, just before that log is read again from its start.
         """
@@ -264,14 +264,15 @@ class LogSet:
     def steps_from_index(self, down_to: Priority) -> Iterator[None]:
         """Takes the logs that are next in turn from the index, until it comes to one that has to be read."""
         while upcoming := self.queue.upcoming(down_to, _LOOK_UPS_AT_ONCE):
-            # To look several up together is faster, since the code for that stays in the processor's caches.
             served = list(takewhile(methodcaller("is_served_by_index"), upcoming))
             if not served:
                 return
+            # One change of the model for several logs costs much less than one for each.
+            events = [event for follower in served for batch in follower.job() for event in batch.events]
             for follower in served:
-                while self.queue.upcoming(down_to, 1) == [follower] and follower.is_served_by_index():
-                    self.step(down_to)
-                yield
+                self.queue.drop(follower)
+            self._emit(Batch(events, "skimmed"), None)
+            yield
 
     def step(self, down_to: Priority) -> bool:
         """Reads one chunk. Returns False if there was nothing to read."""

@@ -53,8 +53,9 @@ class SkimFollower(FileFollower):
         return self._counted is not None
 
     def is_served_by_index(self) -> bool:
-        if self.index and not (self.begun or self._found):
-            self._found = self._look_up(self.index)
+        if self.index is None or self.begun:
+            return False
+        self._found = self._look_up(self.index)
         return bool(self._found and self._found.events)
 
     def job(self) -> Iterator[Batch]:
