@@ -27,7 +27,12 @@ from types import SimpleNamespace
 NOT_PRELOADED = ("tower.demo", "tower.sdk", "tower.ui", "tower.cli.screen", "tower.link.ssh.native")
 """Few forked commands need these, and every fork pays for each page of memory that the server has."""
 
-PRELOADED_LIBRARIES = ("genai_prices.data", "websockets.asyncio.client")
+PRELOADED_LIBRARIES = (
+    "anyio._backends._asyncio",
+    "anyio.to_thread",
+    "git",
+    "websockets.asyncio.client",
+)
 MAX_MESSAGE_BYTES = 1 << 16
 ROOM_BYTES = 4096
 """The server has this much room for a child's command line, and as much for its environment."""
@@ -50,7 +55,7 @@ class ForkServer:
             room = " " * ROOM_BYTES
             self._process = subprocess.Popen(
                 [sys.executable, "-P", __file__, str(listener.fileno()), room],
-                env={"HOME": str(self._home), "LANG": "C.UTF-8", "ROOM": room},
+                env={"HOME": str(self._home), "LANG": "C.UTF-8", "PATH": os.environ["PATH"], "ROOM": room},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[listener.fileno()],
                 start_new_session=True,
@@ -121,6 +126,7 @@ def _import_tower():
     for name in PRELOADED_LIBRARIES:
         importlib.import_module(name)
     _import_all_in(importlib.import_module("tower"))
+    sys.modules["tower.ingest.price_list"].find("gpt-5.5", None)
     # Typer would otherwise build its parser from the commands' signatures in every child.
     typer = sys.modules["typer.main"]
     typer.get_command = functools.cache(typer.get_command)
