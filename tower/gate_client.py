@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from tower import hook_client
@@ -69,9 +68,10 @@ class PendingAnswer:
             return self.answer is None
 
     def wait(self) -> GateAnswer:
-        arrived: SimpleQueue[None] = SimpleQueue()
-        if self._must_wait(lambda: arrived.put(None)):
-            arrived.get()
+        unanswered = threading.Lock()
+        unanswered.acquire()
+        if self._must_wait(unanswered.release):
+            unanswered.acquire()
         return self.answer or GO
 
     async def wait_async(self) -> GateAnswer:

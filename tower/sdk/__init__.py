@@ -8,6 +8,7 @@
 The names in `__all__` are public, and so is each adapter module. Whatever starts with an underscore is not.
 """
 
-from tower.sdk._blocks import Killed, Refused, Request, Thread, Tool, current, environ, request, thread, tool
+from tower.sdk._blocks import Killed, Refused, Thread, current, environ, thread
+from tower.sdk._steps import Request, Tool, request, tool
 
 __all__ = ["Killed", "Refused", "Request", "Thread", "Tool", "current", "environ", "request", "thread", "tool"]

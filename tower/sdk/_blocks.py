@@ -1,12 +1,11 @@
-"""This module defines threads, requests and tool calls. Each is a block that opens once the gate has granted it."""
+"""This module defines threads, and what they share with their steps: each is a block that the gate must grant."""
 
-import atexit
 import os
 import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
@@ -14,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tower.gate_client import VERSION, Fields, GateAnswer, PendingAnswer
 from tower.sdk import _journal
-from tower.sdk._journal import StrPath, ThreadJournal
+from tower.sdk._journal import ThreadJournal
 from tower.sdk._program import THREAD_VARIABLE, Program, this_program
 
 if TYPE_CHECKING:
     from asyncio import Task
 
-_innermost: "ContextVar[_Block | None]" = ContextVar("tower.sdk", default=None)
+_innermost: "ContextVar[Block | None]" = ContextVar("tower.sdk", default=None)
 
 
 class Killed(Exception):
@@ -31,17 +30,19 @@ class Refused(Exception):
     """Refused is raised for a child or a tool call that an order does not allow. The thread that asked may go on."""
 
 
-class _Block(ABC):
-    """A _Block is something that a thread begins with the gate's consent, and later ends. It is used once."""
+class Block(ABC):
+    """A Block is something that a thread begins with the gate's consent, and later ends. It is used once."""
 
     _thread: "Thread"
+    _call = ""
+    """This is the id of a step within its thread."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
         self._pending: PendingAnswer | None = None
         self._is_granted = False
         self._is_closed = False
-        self._outer: _Block | None = None
+        self._outer: Block | None = None
         self._task: Task[Any] | None = None
 
     def open(self) -> Self:
@@ -113,9 +114,9 @@ class _Block(ABC):
                 raise killed from error
             raise
 
-    def _unopened(self) -> "Iterator[_Block]":
+    def _unopened(self) -> "Iterator[Block]":
         """Yields the threads above this block that have not been opened, outermost first, and then the block."""
-        blocks: list[_Block] = [self]
+        blocks: list[Block] = [self]
         above = self._thread._parent if self is self._thread else self._thread
         while above and not (above._is_granted or above._is_closed):
             blocks.append(above)
@@ -165,7 +166,7 @@ class _Block(ABC):
         return "killed", "interrupted" if isinstance(error, KeyboardInterrupt) else "cancelled"
 
 
-class Thread(_Block):
+class Thread(Block):
     """A Thread is one agent. `sdk.thread` makes one. If it is never opened, its first step or child opens it."""
 
     id: str
@@ -192,7 +193,7 @@ class Thread(_Block):
         )
         self._journal = ThreadJournal(self._program.journal_path(self.id), header)
         self._calls = count(1)
-        self._steps: dict[_Step, None] = {}
+        self._steps: dict[Block, None] = {}
         self._children: set[Thread] = set()
         self._runner: object = None
         """This is the task, or else the thread of the operating system, that runs its block."""
@@ -328,171 +329,10 @@ class Thread(_Block):
         return Killed(self._kill_reason)
 
 
-class _Step(_Block):
-    """A _Step is a request or a tool call of one thread."""
-
-    def __init__(self, thread: Thread | None) -> None:
-        self._assign(thread)
-
-    def _assign(self, thread: Thread | None) -> None:
-        self._thread = _thread_for_step(thread)
-        super().__init__(self._thread._program)
-        self._call = str(next(self._thread._calls))
-        self._within = _enclosing_call(self._thread)
-
-    def _unopened(self) -> Iterator[_Block]:
-        """A step whose thread ends before the grant asks again for another thread, so that it escapes no limit."""
-        if not self._thread._is_closed:
-            yield from super()._unopened()
-        while self._thread._is_closed and not (self._is_granted or self._thread.killed):
-            self._assign(self._thread)
-            yield from super()._unopened()
-
-    def _entry(self, type: str, **fields: object) -> Fields:
-        return _journal.entry(type, self._thread.id, call=self._call, **fields)
-
-    def _report_end(self, ended: Fields, is_logged: bool) -> None:
-        thread = self._thread
-        del thread._steps[self]
-        # The gate is told first, since another step may be waiting for the slot.
-        self._program.end(ended)
-        if is_logged:
-            thread._write(ended)
-        if thread is self._program.default_thread and not thread._steps:
-            idle = thread._entry("idle")
-            thread._write(idle)
-            self._program.report(idle)
-
-
-class Request(_Step):
-    """A Request is one call of a model. `sdk.request` makes one."""
-
-    message: str
-    """Once it is open, this is what tower has to tell the thread's model, as after `tower tell`. It is mostly empty."""
-
-    def __init__(self, model: str, provider: str, thread: Thread | None) -> None:
-        super().__init__(thread)
-        self.message = ""
-        self._model = _journal.name(model)
-        self._provider = _journal.name(provider)
-        self._is_rejected = False
-
-    def usage(
-        self,
-        *,
-        input: int | None = 0,
-        output: int | None = 0,
-        cache_read: int | None = 0,
-        cache_write: int | None = 0,
-        model: str = "",
-    ) -> None:
-        """Adds tokens to its bill. `input` is without the cached ones, and `model` names the one that replied."""
-        given = {"input": input, "output": output, "cache_read": cache_read, "cache_write": cache_write}
-        tokens = {name: number for name, value in given.items() if (number := _journal.tokens(value))}
-        if tokens:
-            self._is_rejected = False
-            model = _journal.name(model) or self._model
-            self._thread._write(self._entry("usage", tokens=tokens, model=model, provider=self._provider))
-
-    def rate_limited(self, message: str = "") -> None:
-        """Reports that the provider refused it, as with a 429. Its `message` tells a spent quota from a rate limit."""
-        self._report_failure(_journal.text(message) or "rate limited", "rate_limit")
-
-    def _report_failure(self, words: str, trouble: str | None) -> None:
-        self._is_rejected = True
-        failure = self._entry("retry", text=words, trouble=trouble, model=self._model, provider=self._provider)
-        self._thread._write(failure)
-        self._program.report(failure)
-
-    def _begin(self) -> Fields:
-        self._thread._steps[self] = None
-        return self._entry("request", model=self._model, provider=self._provider, within=self._within)
-
-    def _start(self, answer: GateAnswer) -> None:
-        self.message = "\n".join(filter(None, [self._thread._unread_message, answer.message]))
-        self._thread._unread_message = ""
-        self._thread._write(self._entry("request", model=self._model, provider=self._provider))
-
-    def _end(self, error: BaseException | None) -> None:
-        outcome, reason = self._outcome(error)
-        if not self._is_granted and self._pending and (answer := self._pending.answer):
-            # It was cancelled just as the grant came, and the daemon takes the message for delivered.
-            self._thread._unread_message = "\n".join(filter(None, [self._thread._unread_message, answer.message]))
-        if outcome == "failed" and self._is_granted and not self._is_rejected:
-            self._report_failure(reason, None)
-        ended = self._entry("request_end", outcome="failed" if self._is_rejected else outcome)
-        self._report_end(ended, is_logged=self._is_granted)
-
-
-class Tool(_Step):
-    """A Tool is one call of a tool. `sdk.tool` makes one."""
-
-    def __init__(self, description: Fields, thread: Thread | None) -> None:
-        super().__init__(thread)
-        self._description = description
-        self._printed = ""
-        self._exit_code: int | None = None
-
-    def result(self, text: str = "", *, exit_code: int | None = None) -> None:
-        """Sets what the transcript shows as its result. Call this before it ends."""
-        self._printed = _journal.text(text)
-        self._exit_code = exit_code if isinstance(exit_code, int) and abs(exit_code) < 2**32 else None
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        # A kill may be what has ended the tool's command. It was sent before the signal, but may still be unread.
-        if not isinstance(error, GeneratorExit):
-            self._program.catch_up()
-        super().__exit__(kind, error, traceback)
-
-    def _begin(self) -> Fields:
-        self._thread._steps[self] = None
-        called = self._entry("tool", within=self._within, cwd=_journal.working_folder(), **self._description)
-        self._thread._write(called)
-        return called
-
-    def _start(self, answer: GateAnswer) -> None:
-        """The journal has had the call since it was asked for."""
-
-    def _end(self, error: BaseException | None) -> None:
-        outcome, reason = self._outcome(error)
-        outcome = outcome if self._is_granted else "skipped"
-        ended = self._entry("tool_end", outcome=outcome, exit_code=self._exit_code)
-        self._thread._write(ended | {"printed": self._printed or reason})
-        self._report_end(ended, is_logged=False)
-
-
 def thread(name: str, *, task: str = "", parent: Thread | str | None = None) -> Thread:
     """Makes an agent. `task` is its first prompt. `parent` may be an id, and is by default the current thread."""
     above = parent or current() or this_program().outer_thread
-    return Thread(name, task, above, _enclosing_call(above))
-
-
-def request(*, model: str = "", provider: str = "", thread: Thread | None = None) -> Request:
-    """Makes a call of a model, by default for the current thread."""
-    return Request(model, provider, thread)
-
-
-def tool(
-    name: str,
-    *,
-    command: str | Sequence[str] = "",
-    reads: StrPath | Iterable[StrPath] = (),
-    writes: StrPath | Iterable[StrPath] = (),
-    arguments: object = None,
-    thread: Thread | None = None,
-) -> Tool:
-    """Makes a call of a tool, by default for the current thread. `command` is the shell command that it runs.
-
-    A file that is in both `reads` and `writes` is edited. One that is only in `writes` is replaced as a whole.
-    """
-    description = {
-        "tool": _journal.name(name) or "tool",
-        "text": _journal.command(command),
-        "reads": _journal.paths(reads),
-        "writes": _journal.paths(writes),
-        "arguments": _journal.arguments(arguments),
-    }
-    return Tool(description, thread)
+    return Thread(name, task, above, enclosing_call(above))
 
 
 def current() -> Thread | None:
@@ -508,25 +348,9 @@ def environ() -> dict[str, str]:
     return {**os.environ, THREAD_VARIABLE: parent.id} if parent else dict(os.environ)
 
 
-def _thread_for_step(given: Thread | None) -> Thread:
-    """Work that has outlived its thread goes to the nearest one above it, unless that thread was killed."""
-    found = given or current()
-    while found and found._is_closed and not found.killed:
-        found = found._parent
-    if found and not found._program.is_inherited:
-        return found
-    program = this_program()
-    with program.lock:
-        if program.default_thread is None or (program.default_thread._is_closed and not program.default_thread.killed):
-            name = os.path.basename(sys.argv[0]) if sys.argv and sys.argv[0] not in ("", "-", "-c") else "python"
-            program.default_thread = Thread(name, "", found or program.outer_thread, "")
-            atexit.register(program.default_thread.close)
-        return program.default_thread
-
-
-def _enclosing_call(thread: Thread | str) -> str:
+def enclosing_call(thread: Thread | str) -> str:
     block = _innermost.get()
-    return block._call if isinstance(block, _Step) and block._thread is thread and not block._is_closed else ""
+    return block._call if block and block._thread is thread and not block._is_closed else ""
 
 
 def _current_task() -> "Task[Any] | None":
