@@ -22,7 +22,6 @@ from tower.core import events as ev
 from tower.core.errors import TowerError
 from tower.runtimes import registry
 
-pytestmark = pytest.mark.usefixtures("quiet_machine")
 CAPTURES = sorted(path.parent for path in CAPTURE_FOLDER.glob("*/expected.json") if "opencode" not in path.parent.name)
 
 

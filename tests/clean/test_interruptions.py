@@ -12,7 +12,6 @@ from tests.support.archiving import ARCHIVE, agent_files, archives, clean, resto
 from tests.support.logs import Rollout, Transcript, rows
 from tower.clean import mover, swarm_archive
 
-pytestmark = pytest.mark.usefixtures("quiet_machine")
 STEPS = ("rename", "replace", "link", "unlink", "utime")
 
 
