@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -14,6 +14,7 @@ from tests.support.fork_server import ForkServer
 from tests.support.home import Home
 from tests.support.logs import Rollout
 from tests.support.paths import SNAPSHOTS
+from tower.paths import Paths
 from tower.system import processes
 
 pytest_plugins = ["tests.support.scheduling"]
@@ -43,6 +44,24 @@ def _only_its_own_processes(request, monkeypatch):
     """A test that starts no tower sees only the processes that it has started, and is spared a scan of all others."""
     if request.node.get_closest_marker("in_process"):
         monkeypatch.setattr(processes, "of_this_user", lambda: psutil.Process().children(recursive=True))
+
+
+@pytest.fixture(autouse=True)
+def _no_socket_folder_is_left(monkeypatch):
+    """The path of a test's own folder is too long for a socket, so tower makes a folder for that under /tmp."""
+    made = set()
+    prepare = Paths.prepare
+
+    def prepare_and_note(paths):
+        if paths.socket.parent != paths.state:
+            made.add(paths.socket.parent)
+        prepare(paths)
+
+    monkeypatch.setattr(Paths, "prepare", prepare_and_note)
+    yield
+    for folder in made:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 @pytest.fixture(scope="session")
