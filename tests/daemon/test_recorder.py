@@ -55,7 +55,7 @@ def test_a_hold_is_in_the_recording(attached):
 
     def first_moment_in(state):
         """The daemon notes a change of the gate a little after it happens."""
-        return until(lambda: state_at(now := time.time()) == state and now, f"{state} in the recording")
+        return until(lambda: state_at(now := time.time()) == state and now, f"{state} in the recording", limit=10)
 
     call = held(attached)
     while_held = first_moment_in("paused")

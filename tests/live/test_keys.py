@@ -74,7 +74,7 @@ def test_attach_pause_throttle_serialize_and_kill_one_branch_by_key(agent, home)
     tower.shows("sleep 300")
     tower.shows("y kill")
     tower.press("y")
-    until(lambda: not home.processes("sleep", "300"), "the command to end")
+    until(lambda: not home.processes("sleep", "300"), "the command to end", limit=5)
 
     tower.shows("Killed sleeper")
     tower.press("q")

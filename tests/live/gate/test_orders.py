@@ -88,7 +88,7 @@ def test_a_killed_subtree_sends_nothing_more_and_its_command_ends(agent, home, o
     until(lambda: len(home.processes("sleep", "300")) == 2 and "worker" in model.ids, "both commands")
     if ordered:
         killing = home.start("tower", "kill", agent.id("lead"), "--yes")
-        until(lambda: len(home.processes("sleep", "300")) == 1, "the command to end")
+        until(lambda: len(home.processes("sleep", "300")) == 1, "the command to end", limit=5)
         assert killing.wait(30) == 0
         for name in ("lead", "sleeper", "worker"):
             home.until_state(agent.id(name), "killed")
