@@ -106,10 +106,6 @@ def _key(fields: Fields) -> _Key:
     return fields["thread"], fields.get("call", "")
 
 
-def _answer_in(reply: Fields) -> GateAnswer:
-    return GO if len(reply) == 1 else GateAnswer(*(reply.get(name, "") for name in GateAnswer._fields))
-
-
 class GateClient:
     """A GateClient is a program's connection to the daemon. Any thread may call it, and no call blocks.
 
@@ -333,7 +329,7 @@ class GateClient:
             self._on_kills(kills)
         for reply in replies:
             if "id" in reply:
-                self._answer(reply["id"], _answer_in(reply))
+                self._answer(reply["id"], GateAnswer(*(reply.get(name, "") for name in GateAnswer._fields)))
 
     def _answer_all(self, numbers: list[int]) -> None:
         for number in numbers:

@@ -77,6 +77,7 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
 
     A slice is as long as the rest of the loop has just taken, within limits, so that a busy loop does not starve the
     work. With `bulk`, every slice has the longest length: the work ends sooner, and the loop answers more slowly.
+    Otherwise a slice may be a single step while a program keeps asking the gate.
     """
     global _sliced_s
     paused = 0.0

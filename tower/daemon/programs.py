@@ -207,7 +207,7 @@ class ProgramConnection:
 
     def _turn_for(self, message: GateMessage) -> AbstractAsyncContextManager[None]:
         """The gate looks at all of a thread's tickets whenever the thread changes, so like requests queue here."""
-        if message.type != "request" or len(self._asks.get(message.thread, ())) == 1:
+        if message.type != "request":
             return nullcontext()
         return self._request_turns.setdefault(f"{message.thread} {message.provider} {message.model}", asyncio.Lock())
 

@@ -60,6 +60,7 @@ class JournalRuntime(Runtime):
     loads_hooks_live = True
     on_attach = ""
     lines_per_step = 6
+    """A step is this short so that it fits between a program's answer and its next ask."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
