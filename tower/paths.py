@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from hashlib import sha256
 from pathlib import Path
 
 from tower.core.errors import TowerError
@@ -90,4 +89,7 @@ class Paths:
 
 
 def _digest(path: Path) -> str:
+    # Few homes need this, and the import loads OpenSSL.
+    from hashlib import sha256
+
     return sha256(os.fsencode(path)).hexdigest()[:16]

@@ -1,10 +1,9 @@
 """This module runs long work on an event loop that also has hooks or keys to answer."""
 
 import asyncio
-import gc
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from math import inf
 
 _SHORTEST_SLICE_S = 0.0012
@@ -19,7 +18,6 @@ _NEXT_ASK_EXPECTED_S = 0.002
 """A program that has had an answer may ask again within this time."""
 
 _longest_s = _LONGEST_SLICE_S
-_has_frozen = False
 _program_answered_at = -inf
 _paused_jobs: list[asyncio.Future[None]] = []
 _sliced_s = 0.0
@@ -94,30 +92,3 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
             other_work_before = time.monotonic() - _sliced_s
             await _pause()
             paused = time.monotonic() - _sliced_s - other_work_before - _HOOK_ANSWER_S
-
-
-@contextmanager
-def in_bulk() -> Iterator[None]:
-    """Works like `gc_suspended`, but first frees the garbage that an earlier use of either left behind."""
-    if _has_frozen:
-        gc.unfreeze()
-        gc.collect()
-    with gc_suspended():
-        yield
-
-
-@contextmanager
-def gc_suspended() -> Iterator[None]:
-    """Turns the cycle collector off while many lasting objects are built, since it would walk them again and again.
-
-    What exists at the end is never walked again, so a cycle among it is freed only by a later `in_bulk`.
-    This has no effect on `in_slices`, which is told its mode by its caller.
-    """
-    global _has_frozen
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        _has_frozen = True
-        gc.enable()

@@ -138,10 +138,10 @@ def test_damaged_orders_break_no_agent(attached):
 
 NO_WATCHES = """
 import watchfiles
-async def awatch(*folders, **options):
+def watch(*folders, **options):
     raise OSError(28, "OS file watch limit reached")
     yield
-watchfiles.awatch = awatch
+watchfiles.watch = watch
 """
 
 

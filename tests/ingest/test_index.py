@@ -28,8 +28,8 @@ from tower.core.events import Tokens
 from tower.host import fresh_swarms, old_swarms
 from tower.host import look as look_module
 from tower.ingest import index as index_module
-from tower.ingest import indexer, log_indexer, skim_follower, spend, tail
-from tower.ingest.index import with_index
+from tower.ingest import index_files, indexer, log_indexer, skim_follower, spend, tail
+from tower.ingest.index_files import with_index
 from tower.paths import Paths
 from tower.runtimes import registry
 from tower.runtimes.common import records
@@ -365,7 +365,7 @@ def test_other_prices_or_other_readers_get_a_new_index(tmp_path, monkeypatch):
     assert sum(row.cost for row in rows.values()) == truth.tokens
     look(tmp_path)
     (before,) = folder.iterdir()
-    monkeypatch.setattr(index_module, "_SOURCE_PACKAGES", ("runtimes",))
+    monkeypatch.setattr(index_files, "_SOURCE_PACKAGES", ("runtimes",))
     look(tmp_path)
     (after,) = folder.iterdir()
     assert after != before

@@ -18,11 +18,12 @@ from tower.core.replay.timeline import Timeline
 from tower.core.view.review import Review
 from tower.core.view.totals import Outline
 from tower.core.view.types import View
+from tower.cycle_collector import gc_suspended, in_bulk
 from tower.daemon import lifecycle
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
-from tower.slices import gc_suspended, in_bulk, in_slices
+from tower.slices import in_slices
 from tower.store.recordings import open_recordings
 
 

@@ -13,6 +13,7 @@ from tower.core.errors import TowerError
 from tower.core.replay.buffer import EventBuffer
 from tower.core.startup import Project
 from tower.core.thread import Startup
+from tower.cycle_collector import gc_suspended
 from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
 from tower.daemon.background import Background
@@ -42,7 +43,6 @@ from tower.review.copy_store import CopyStore
 from tower.review.file_copies import FileCopier
 from tower.review.program_writes import ProgramWrites
 from tower.review.revision_keeper import RevisionKeeper
-from tower.slices import gc_suspended
 from tower.store.database import Store
 from tower.store.recordings import Recordings
 

@@ -13,13 +13,13 @@ from tower.core.orders.targets import UnknownTarget
 from tower.core.orders.types import with_rules
 from tower.core.view.hosts import LOCAL
 from tower.core.view.types import OrderStatus, View
+from tower.cycle_collector import in_bulk
 from tower.daemon import lifecycle
 from tower.fleet import history_client
 from tower.fleet.host import Host
 from tower.link import messages as msg
 from tower.link.client import Client
 from tower.paths import Paths
-from tower.slices import in_bulk
 
 if TYPE_CHECKING:
     from tower.archive import Archive

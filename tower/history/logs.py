@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from tower.config import Config
 from tower.core.text import count
-from tower.ingest.index import Index, with_index
+from tower.ingest.index import Index
+from tower.ingest.index_files import with_index
 from tower.ingest.indexer import Progress, update
 from tower.ingest.listing import Listing
 from tower.journals import runtime as journals

@@ -16,7 +16,7 @@ from tower.core.transcript import Entry
 from tower.history import text_index, text_indexer
 from tower.history.logs import Warn, warn_of_unread, with_logs
 from tower.history.text_indexer import TextSource
-from tower.ingest.index import profile_name, source_fingerprint
+from tower.ingest.index_files import profile_name, source_fingerprint
 from tower.ingest.indexer import Progress
 from tower.ingest.listing import Listing
 from tower.paths import Paths

@@ -27,7 +27,8 @@ from tower.host.change_signal import ChangeSignal
 from tower.host.copies import opened_copy_store
 from tower.host.ended_swarms import EndedSwarms, SwarmParts, rulings_on
 from tower.host.troubles import Troubles
-from tower.ingest.index import Index, IndexOpener
+from tower.ingest.index import Index
+from tower.ingest.index_files import IndexOpener
 from tower.ingest.indexer import Indexer, Progress
 from tower.ingest.listing import IndexedLog, Listing
 from tower.journals import runtime as journals

@@ -25,15 +25,18 @@ class ProcessScanner:
         self._driver = driver
         self._model = driver.model
         self._logs = logs
-        self._matchers = [ProcessMatcher(runtime, LocalMachine(), driver.model.tree) for runtime in runtimes.values()]
-        self._open_sessions = OpenSessions(runtimes, LocalMachine(), driver.model.tree, paths.dismissals)
+        tree = driver.model.tree
+        self._matchers = {name: ProcessMatcher(runtime, LocalMachine(), tree) for name, runtime in runtimes.items()}
+        self._changed = tree.cursor()
+        self._seen_runtimes: set[str] = set()
+        self._open_sessions = OpenSessions(runtimes, LocalMachine(), tree, paths.dismissals)
         self._sampler = Sampler(runtimes)
         self._checking = asyncio.Lock()
         self._sampling = asyncio.Lock()
 
     async def open_running_swarms(self) -> None:
         """Goes over every process of the user. A swarm with an old log can be live, as when it waits for an answer."""
-        for matcher in self._matchers:
+        for matcher in self._matchers.values():
             running = await matcher.scan(time.time())
             self._logs.log_set.open(running)
             self._logs.log_set.prioritize(running)
@@ -43,14 +46,21 @@ class ProcessScanner:
         tree = self._model.tree
         async with self._checking:
             blocked = self._model.blocked_threads()
-            for matcher in self._matchers:
-                self._apply(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
+            for name, matcher in self._matchers.items():
+                if self._has_had_threads(name):
+                    self._apply(await matcher.check(time.time(), blocked, is_reading=self._logs.unread > 0))
             hosted = tree.select(_may_have_prompts)
             for runtime in self._runtimes.values():
                 threads = [each for each in hosted if each.runtime == runtime.name]
                 if threads:
                     self._apply(await runtime.inspect(tree, threads, time.time()))
             self._apply(await self._open_sessions.check(time.time()))
+
+    def _has_had_threads(self, runtime: str) -> bool:
+        """The matcher of any other runtime would go over all the changes for nothing."""
+        changed = filter(None, map(self._model.tree.threads.get, self._changed.take()))
+        self._seen_runtimes.update(thread.runtime for thread in changed)
+        return runtime in self._seen_runtimes
 
     async def dismiss(self, sessions: list[Thread]) -> None:
         """Stops showing that these sessions wait for their user, until each has finished another turn."""

@@ -203,6 +203,8 @@ class FileFollower(Follower):
         return self._stat().size
 
     def written_after(self, moment: float) -> bool:
+        if self.modified >= moment:
+            return True
         try:
             return os.stat(self.log.path).st_mtime >= moment
         except OSError:

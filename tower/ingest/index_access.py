@@ -10,7 +10,8 @@ from typing import TypeVar
 from tower.core import events as ev
 from tower.core.events import Tokens
 from tower.ingest import packing
-from tower.ingest.index import INDEX_ERRORS, Header, Index, IndexEntry, index_file, with_index
+from tower.ingest.index import INDEX_ERRORS, Header, Index, IndexEntry
+from tower.ingest.index_files import index_file, with_index
 from tower.ingest.listing import IndexedLog, database_header, file_header
 from tower.ingest.log_indexer import IndexJob, LogIndexer, identified
 from tower.ingest.prices import Prices

@@ -15,7 +15,6 @@ from textual import events
 from textual.app import App
 from textual.dom import DOMNode
 from textual.screen import Screen
-from textual.widgets import Input, TextArea
 
 Typed = events.Key | events.Paste
 
@@ -125,11 +124,17 @@ class TypeAhead:
     def _admit_next(self) -> None:
         """A text field keeps its letters in order by itself, so they go in together and cost a single frame."""
         self._admitted = [self._waiting.popleft()]
-        if isinstance(self._app.focused, Input | TextArea) and _is_letter(self._admitted[0]):
-            while self._waiting and _is_letter(self._waiting[0]):
+        if self._is_letter_for_field(self._admitted[0]):
+            while self._waiting and self._is_letter_for_field(self._waiting[0]):
                 self._admitted.append(self._waiting.popleft())
         for event in self._admitted:
             self._app.post_message(event)
+
+    def _is_letter_for_field(self, event: Typed) -> bool:
+        focused = self._app.focused
+        if focused is None or not isinstance(event, events.Key):
+            return False
+        return event.is_printable and focused.check_consume_key(event.key, event.character)
 
     async def _until_screen_is_ready(self) -> bool:
         """Returns False, with no key left waiting, if the screen has gone in the meantime."""
@@ -152,10 +157,6 @@ class TypeAhead:
 
     def _route(self) -> list[DOMNode]:
         return (self._app.focused or self._app.screen).ancestors_with_self
-
-
-def _is_letter(event: Typed) -> bool:
-    return isinstance(event, events.Key) and event.is_printable
 
 
 async def _reach_end_of_queue(node: DOMNode, timeout_s: float | None) -> None:

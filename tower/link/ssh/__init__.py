@@ -2,12 +2,14 @@
 
 import asyncio
 
-from tower.link.ssh import system
 from tower.link.ssh.base import AskOperator, PermanentlyUnreachable, Shell
 
 
 async def shell(name: str, ask: AskOperator, use_system: bool) -> Shell:
     """Returns a shell on a host. It uses asyncssh if that reads the config as OpenSSH does, and otherwise `ssh`."""
+    # Every command imports this package for its errors, and few reach a host.
+    from tower.link.ssh import system
+
     why = '`ssh = "system"` is set'
     if not use_system:
         # Importing asyncssh takes a quarter of a second, which must not hold up the screen.

@@ -1,4 +1,7 @@
-"""The live screen's keys become typed requests here, and leave `ui/` through `Source.ask`."""
+"""The live screen's keys become typed requests here, and leave `ui/` through `Source.ask`.
+
+Large dialogs and screens are imported when they are opened, so that the tree does not wait for them.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -19,10 +22,8 @@ from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui import cells
 from tower.ui.dialogs.inbox import Inbox, asking
-from tower.ui.dialogs.tell import TellDialog
 from tower.ui.screens.base import BaseScreen
 from tower.ui.screens.exchange import Exchange
-from tower.ui.screens.live_review import LiveReviewScreen
 from tower.ui.screens.order_forms import SELECTION_TARGET
 from tower.ui.tree.lines import ALL_TARGET
 from tower.ui.tree.widget import ThreadTree
@@ -129,6 +130,8 @@ class Controls:
 
     async def tell(self, thread: str | None = None) -> None:
         """Opens the dialog before it returns, so that the letters typed next cannot act as keys of the screen."""
+        from tower.ui.dialogs.tell import TellDialog
+
         targets = [thread] if thread else self._targets_or_warn()
         if not targets:
             return
@@ -156,6 +159,8 @@ class Controls:
         self._exchange.start(self._review(self._tree.branch))
 
     async def _review(self, branch: Branch | None) -> None:
+        from tower.ui.screens.live_review import LiveReviewScreen
+
         if branch is None:
             raise TowerError(_NO_SELECTION)
         request = msg.Examine(branch.row.id, alone=branch.states.total() > _MAX_REVIEWED_THREADS)

@@ -8,7 +8,6 @@ from tower.link import messages as msg
 from tower.link.client import Source
 from tower.ui.cells import KeyHint
 from tower.ui.dialogs.page import message_page
-from tower.ui.dialogs.tell import KillReasonDialog
 from tower.ui.screens.base import BaseScreen
 
 
@@ -46,7 +45,7 @@ class Exchange:
         diff = "".join(preview.diff for preview in previews)
         choices = [("y", action), ("r", "kill with a reason")] if action == "kill" else [("y", action)]
         key = await self.show_dialog(f"{action.capitalize()}?", preview_lines, choices, diff)
-        reason = await self._screen.app.push_screen_wait(KillReasonDialog()) if key == "r" else ""
+        reason = await self._ask_for_reason() if key == "r" else ""
         if key is None or reason is None:
             self._screen.show_message("nothing was changed")
             return
@@ -61,6 +60,12 @@ class Exchange:
         self._screen.show_message(" ".join(line if line.endswith(":") else f"{line}." for line in lines))
         if any(report.grave for report in reports):
             await self.show_dialog("Left behind", lines)
+
+    async def _ask_for_reason(self) -> str | None:
+        # Its text area takes long to import, and the tree should not wait for that.
+        from tower.ui.dialogs.tell import KillReasonDialog
+
+        return await self._screen.app.push_screen_wait(KillReasonDialog())
 
     async def show_dialog(
         self, title: str, lines: Sequence[str], choices: Sequence[KeyHint] = (), diff: str = ""

@@ -1,4 +1,7 @@
-"""This is the live screen. It follows the views of a Source, and passes the control keys to `Controls`."""
+"""This is the live screen. It follows the views of a Source, and passes the control keys to `Controls`.
+
+The other screens are imported when they are opened, so that the tree does not wait for them.
+"""
 
 import asyncio
 import time
@@ -37,10 +40,7 @@ from tower.ui.panes import alert_bar, empty, hosts
 from tower.ui.screens import footer, key_guides, order_forms
 from tower.ui.screens.controls import Controls
 from tower.ui.screens.detail_follower import DetailFollower
-from tower.ui.screens.live_read import LiveReadScreen
 from tower.ui.screens.read import ReadScreen, ThreadFacts
-from tower.ui.screens.spend import SpendScreen
-from tower.ui.screens.swarms import SwarmListScreen
 from tower.ui.screens.tree_base import TreeScreen
 from tower.ui.theme.styles import fg
 from tower.ui.today import TodayTotal
@@ -123,6 +123,8 @@ class LiveScreen(TreeScreen):
         return Subject(row.id, row.cwd, read, known, (row, detail), is_running=row.state not in ENDED)
 
     def _new_read_screen(self, facts: Callable[[], ThreadFacts]) -> ReadScreen:
+        from tower.ui.screens.live_read import LiveReadScreen
+
         return LiveReadScreen(facts, self._clock, self._tree, self._source)
 
     def _footer_hints(self) -> list[KeyHint]:
@@ -315,9 +317,13 @@ class LiveScreen(TreeScreen):
         self.app.push_screen(Chooser("Standing orders", enter_label, "There are no orders.", entries), lift)
 
     def action_replay(self) -> None:
+        from tower.ui.screens.swarms import SwarmListScreen
+
         self.app.push_screen(SwarmListScreen(self._past, self._clock))
 
     def action_spend(self) -> None:
+        from tower.ui.screens.spend import SpendScreen
+
         self.app.push_screen(SpendScreen(self._past, self._clock))
 
     def action_rewind(self) -> None:
@@ -330,7 +336,6 @@ class LiveScreen(TreeScreen):
         self.run_worker(self._open_replay(root.row, thread), group="rewind", exclusive=True)
 
     async def _open_replay(self, root: Row, thread: str) -> None:
-        # The first screen should not wait for this import.
         from tower.ui.screens.replay import ReplayScreen
 
         try:

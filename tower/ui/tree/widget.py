@@ -11,7 +11,7 @@ from tower.core.orders.types import Kind
 from tower.core.view.hosts import LOCAL, bare, qualified
 from tower.core.view.totals import Branch, Outline
 from tower.core.view.types import OrderStatus, Overview, View
-from tower.slices import gc_suspended
+from tower.cycle_collector import gc_suspended
 from tower.ui.panes.scroller import Scroller
 from tower.ui.tree.columns import LineContent, LineRenderer
 from tower.ui.tree.fold_sort import Arrangement
