@@ -158,5 +158,6 @@ def _tune_process() -> None:
     # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
     sys.setswitchinterval(0.0005)
     slices.favor_the_gate()
-    # The tree has almost no cycles, and a collection that walks it would stall every hook.
-    gc.set_threshold(100_000, 20, 100)
+    # A collection stalls every hook. So that of the youngest objects is kept small, and the others rare, since the
+    # tree has almost no cycles.
+    gc.set_threshold(5_000, 400, 100)
