@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 """A Progress is told how many bytes of a long reading are done, and how many there are."""
 _ENTRIES_PER_TRANSACTION = 400
-_IDENTIFIED_PER_JOB = 1200
-"""A worker has enough to do with this many while its parent loads the price list."""
+_IDENTIFIED_PER_JOB = 3000
+"""A worker does this many while its parent loads the price list. More workers would only take the parent's core."""
 _HEAD_BYTES = 1 << 14
 """To identify a log takes about as long as to read this much of it."""
 _MAX_SETTLING_ROUNDS = 4

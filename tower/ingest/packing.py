@@ -8,6 +8,8 @@ from msgspec import msgpack
 
 from tower.core import events as ev
 
+_LEVEL = -1
+"""On values this small, level 1 takes twice as long in each direction to save a twentieth of the space."""
 _EVENT_TYPES = tuple(kind for kind in ev.Event.__subclasses__() if kind.__module__ == ev.__name__)
 _ANY_EVENT: Any = Union[_EVENT_TYPES]  # noqa: UP007
 _EVENTS_DECODER = msgpack.Decoder(list[_ANY_EVENT])
@@ -17,7 +19,7 @@ class _Codecs(threading.local):
     """_Codecs are one thread's zstd contexts. To make one costs more than to use it on a small value."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(1)
+        self.compressor = zstandard.ZstdCompressor(_LEVEL)
         self.decompressor = zstandard.ZstdDecompressor()
 
 

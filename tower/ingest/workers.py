@@ -51,7 +51,8 @@ def run_in_batches(
     """Works like `run`, for a function that takes several jobs and returns their results in the same order."""
     batches = [[jobs[place] for place in places] for places in _batches(sizes)]
     left = dict.fromkeys(range(len(batches)))
-    if len(jobs) > 1 and sum(sizes) >= PARALLEL_THRESHOLD_BYTES and threading.active_count() == 1:
+    can_share = len(jobs) > 1 or meanwhile is not None
+    if can_share and sum(sizes) >= PARALLEL_THRESHOLD_BYTES and threading.active_count() == 1:
         try:
             for number, results in _in_workers(lambda number: function(batches[number]), len(batches), meanwhile):
                 del left[number]
