@@ -144,7 +144,7 @@ class Daemon:
     async def _work(self) -> None:
         has_orders = any(order.source != "default" for order in self._monitor.model.orders)
         timeout_s = _FIRST_READ_UNDER_ORDERS_TIMEOUT_S if has_orders else _FIRST_READ_TIMEOUT_S
-        with gc_suspended():
+        with gc_suspended(), self._monitor.logs.index.preloading():
             await self._monitor.refresh(timeout_s=timeout_s, bulk=True)
             self._attachments.adopt_running_threads()
         # This comes after the requests in flight are known, since the server takes this host's word for them.

@@ -208,6 +208,12 @@ class Index:
         row = self._sql.execute("SELECT header FROM logs WHERE name = ?", (name,)).fetchone()
         return _HEADER_DECODER.decode(_unsealed(row[0])) if row else None
 
+    def newest(self, count: int) -> list[tuple[Header, bytes]]:
+        """Returns the headers and the events of the logs that were read and indexed last."""
+        query = "SELECT header, events FROM logs JOIN contents ON log = id ORDER BY id DESC LIMIT ?"
+        rows = self._sql.execute(query, (count,))
+        return [(_HEADER_DECODER.decode(_unsealed(header)), _unsealed(events)) for header, events in rows]
+
     def part(self, header: Header, name: Literal["events", "requests", "checkpoint"]) -> bytes:
         """Returns one part of a log's contents."""
         query = f"SELECT {name} FROM logs JOIN contents ON log = id WHERE name = ?"

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ from tower.runtimes.common.ledger import Claim
 
 T = TypeVar("T")
 
-_MAX_KEPT_HEADERS = 3000
+_PRELOADED_LOGS = 3000
 
 
 class IndexAccess:
@@ -47,8 +47,7 @@ class IndexAccess:
         self._prices = prices
         self._path = index_file(self._paths, self._runtimes, prices.configured)
         self._unsaved: list[IndexEntry] = []
-        self._just_identified: dict[bytes, Header] = {}
-        """A recent log's header is asked for again soon after it was identified."""
+        self._preloaded: dict[bytes, tuple[Header, bytes]] = {}
 
     def close(self) -> None:
         self._end_look_ups()
@@ -83,11 +82,24 @@ class IndexAccess:
         self._is_looking_up = False
         self._titles.clear()
 
+    @contextmanager
+    def preloading(self) -> Iterator[None]:
+        """Keeps the newest entries in memory for a first scan. One query for each would take four times as long."""
+        newest = self._ask(lambda index: index.newest(_PRELOADED_LOGS)) or []
+        # Another command may settle a log's claims anew at any time.
+        self._preloaded = {header.name: (header, events) for header, events in newest if not header.has_claims}
+        try:
+            yield
+        finally:
+            self._preloaded = {}
+            self._titles.clear()
+
     def _header(self, runtime: Runtime, path: Path, stat: os.stat_result) -> tuple[Header, bool]:
         """Returns a file's header, and whether what it says of the thread still holds."""
         name = os.fsencode(path)
-        stored = self._just_identified.pop(name, None) or self._ask(lambda index: index.header(name))
-        if not self._is_looking_up or runtime not in self._titles:
+        preloaded = self._preloaded.get(name)
+        stored = preloaded[0] if preloaded else self._ask(lambda index: index.header(name))
+        if not (self._is_looking_up or preloaded) or runtime not in self._titles:
             self._titles[runtime] = runtime.titles()
         return file_header(runtime, name, stat, stored, self._titles[runtime])
 
@@ -100,8 +112,6 @@ class IndexAccess:
         header, is_identified = self._header(runtime, path, stat)
         if not (is_identified and header.key):
             return None
-        if header.read_stamp and not header.has_claims and len(self._just_identified) < _MAX_KEPT_HEADERS:
-            self._just_identified[header.path] = header
         return Log(path, header.key, header.described(), header.swarm, header.framed)
 
     def file(self, runtime: Runtime, log: Log, stat: os.stat_result) -> IndexedLog:
@@ -124,7 +134,8 @@ class IndexAccess:
             return []
         if log.header.has_claims and self._ask(Index.last_unsettled_change) is not None:
             return []
-        packed = self._ask(lambda index: index.part(log.header, "events"))
+        preloaded = self._preloaded.get(log.header.name)
+        packed = preloaded[1] if preloaded else self._ask(lambda index: index.part(log.header, "events"))
         # A command may have read the log again since its header was fetched.
         return packing.unpack_events(packed) if packed and log.header.digest_of(packed) == log.header.digest else []
 
@@ -146,7 +157,6 @@ class IndexAccess:
 
     async def save(self) -> None:
         """Writes the new entries, off the event loop. The next command that lists the logs settles their copies."""
-        self._just_identified.clear()
         entries = self._unsaved
         self._unsaved = []
         if entries:

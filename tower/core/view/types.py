@@ -30,7 +30,7 @@ class File(Struct, frozen=True, gc=False):
     inferred: bool
 
 
-class Row(Struct, frozen=True, gc=False):
+class Row(Struct, frozen=True, gc=False, omit_defaults=True):
     """A Row is one thread. Its figures are its own, and whoever draws a subtree adds them up."""
 
     id: str
