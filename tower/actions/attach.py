@@ -9,8 +9,9 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tower.actions import profiles
 from tower.actions.profiles import AttachedProfile, AttachRecord
@@ -24,8 +25,7 @@ from tower.system import files
 _MADE_FOLDER_PREFIX = "made folder "
 
 
-@dataclass(frozen=True)
-class HookChange:
+class HookChange(Struct, frozen=True):
     """A HookChange is an attach or a detach of one runtime's profile that has been worked out, but not yet written."""
 
     runtime: Runtime

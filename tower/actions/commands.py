@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import psutil
+from msgspec import Struct, field
 
 from tower.core.events import Process
 from tower.core.text import line
@@ -15,8 +15,7 @@ from tower.system import processes
 from tower.system.processes import LocalCommand
 
 
-@dataclass
-class Matches:
+class Matches(Struct):
     """Matches are the processes that were found for some threads, divided by how sure their owner is."""
 
     certain: list[psutil.Process] = field(default_factory=list)

@@ -6,8 +6,9 @@ The gate keeps the threads from taking another step, and this ends what they are
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tower.actions import commands
 from tower.core.orders.types import Kill, Order, covering, of_kind
@@ -34,8 +35,7 @@ class KillReport(NamedTuple):
     needs_attention: bool
 
 
-@dataclass
-class _Processes:
+class _Processes(Struct):
     """_Processes are the commands that one kill has ended and those that it left, each described under its pid."""
 
     ended: dict[int, str] = field(default_factory=dict)

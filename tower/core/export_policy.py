@@ -7,8 +7,9 @@ Text in a field with no declaration is withheld, however deep in an event it is.
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
+
+from msgspec import Struct
 
 WITHHELD = "(not exported)"
 
@@ -26,8 +27,7 @@ class ExportContext(Protocol):
         """Returns a number that is the same for equal values, and tells nothing else about them."""
 
 
-@dataclass(frozen=True, eq=False)
-class ExportPolicy:
+class ExportPolicy(Struct, frozen=True, eq=False):
     """An ExportPolicy gives the value that an export holds in place of a field's own.
 
     `rewrite` takes the value, the struct that has the field, and the context. It is not called for an empty value.

@@ -1,6 +1,6 @@
 """This module keeps when a thread spent what, as far as a daily budget needs to know."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 PERIOD_S = 900
 """Every time zone's midnight falls on a quarter of an hour."""
@@ -8,8 +8,7 @@ _KEPT_PERIODS = 26 * 3600 // PERIOD_S
 """The day on which summer time ends has 25 hours."""
 
 
-@dataclass(slots=True)
-class RecentSpend:
+class RecentSpend(Struct):
     """A RecentSpend is a thread's tokens and dollars in each quarter of an hour of the last day on which it worked."""
 
     _sums: dict[tuple[int, int], tuple[int, float]] = field(default_factory=dict)

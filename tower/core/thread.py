@@ -1,11 +1,10 @@
 """This module defines what is known about one thread. `thread_writer.py` fills it in from events."""
 
-import dataclasses
-from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tower.core import events as ev
 from tower.core.burn import Burn
@@ -19,8 +18,7 @@ _LONG_COMMAND_S = 100.0
 """A runtime may have moved a command that took longer than this to the background."""
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     """A Call is one tool call of a thread, running or ended."""
 
     id: str
@@ -45,8 +43,7 @@ class Call:
         return not self.command or self.ended - self.started <= _LONG_COMMAND_S
 
 
-@dataclass(slots=True)
-class Life:
+class Life(Struct):
     """A Life is the time from a thread's start to its next end. A thread that is revived has several."""
 
     start: float
@@ -67,8 +64,7 @@ class Gauge(Struct, frozen=True):
     peak: ev.Load
 
 
-@dataclass(slots=True, eq=False)
-class Thread:
+class Thread(Struct, eq=False):
     """A Thread is one agent, as far as its events have described it. Only the host's model changes one."""
 
     id: str
@@ -204,7 +200,7 @@ class Thread:
 
     def copy(self) -> "Thread":
         """Returns a copy whose calls are safe to read off the event loop."""
-        return dataclasses.replace(self, calls=dict(self.calls))
+        return replace(self, calls=dict(self.calls))
 
     def open_calls(self) -> list[Call]:
         return [call for call in self.calls.values() if call.ended is None] if self.in_turn else []

@@ -5,9 +5,9 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core import events as ev
@@ -27,8 +27,7 @@ _ALLOW = OperatorAnswer((ONCE,))
 _KILL = OperatorAnswer((REJECT,), KILLED, is_kill=True)
 
 
-@dataclass(eq=False)
-class _HeldPrompt:
+class _HeldPrompt(Struct, eq=False):
     """A _HeldPrompt is a hook that waits for the operator. Its `output` is what the hook is to print."""
 
     runtime: str

@@ -9,9 +9,10 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+from msgspec import Struct
 
 from tower.core.effects import Effect, ReadStarted, WriteEnded, WriteStarted
 from tower.core.statements import Statement
@@ -30,8 +31,7 @@ _SETTLED_AFTER_S = 0.2
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class _OpenWrite:
+class _OpenWrite(Struct):
     """An _OpenWrite is a write that has been granted and has not ended."""
 
     before: FileCopy

@@ -11,9 +11,10 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from itertools import islice
 from math import inf
+
+from msgspec import Struct
 
 from tower.core import events as ev
 from tower.core.effects import CommandEnded, CommandStarted, Effect, WriteEnded, WriteStarted
@@ -26,8 +27,7 @@ _MAX_REMEMBERED_CHECKOUTS = 500
 _MAX_FILES_PER_SEARCH = 1000
 
 
-@dataclass(slots=True, eq=False)
-class _Run:
+class _Run(Struct, eq=False):
     """A _Run is one command of a thread, from its grant to its end."""
 
     thread: str
@@ -36,8 +36,7 @@ class _Run:
     end: float = inf
 
 
-@dataclass(frozen=True, slots=True)
-class _LastSearch:
+class _LastSearch(Struct, frozen=True):
     """A _LastSearch is what a checkout was like when it was last searched."""
 
     head: str | None

@@ -5,13 +5,13 @@ The recordings are in a file of their own, so that neither their size nor their 
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import aiosqlite
 import msgspec
 import zstandard
+from msgspec import Struct
 
 from tower.core.events import Event
 from tower.core.replay import codec
@@ -53,8 +53,7 @@ class StoredStream(NamedTuple):
     """This is the pid of the daemon that wrote it."""
 
 
-@dataclass(frozen=True, slots=True)
-class _WriteState:
+class _WriteState(Struct, frozen=True):
     """A _WriteState is how far this process has come in storing one stream."""
 
     row_id: int

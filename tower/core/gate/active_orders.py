@@ -1,7 +1,8 @@
 """This module holds the orders as every part of the gate sees them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tower.core.orders.types import AnyKind, Order, covering, of_kind
 from tower.core.thread import Thread

@@ -4,8 +4,9 @@ Sums are updated thread by thread, so that a hook in a swarm of thousands does n
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tower.core import events as ev
 from tower.core.gate.active_orders import ActiveOrders
@@ -25,8 +26,7 @@ _BILL_TIMEOUT_S = 2.0
 """A request waits this long for the log to show what the request before it cost."""
 
 
-@dataclass(slots=True, eq=False)
-class _Account:
+class _Account(Struct, eq=False):
     """An _Account is one budget in one subtree. A budget on a broad target has one for each swarm, unless daily."""
 
     order: Budget

@@ -1,9 +1,10 @@
 """The guard keeps writes to one file apart. Under `protect` it refuses one that would lose another's work."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tower.core import events as ev
 from tower.core.effects import CallOutcome, CommandEnded, CommandStarted, Effect, ReadStarted, WriteEnded, WriteStarted
@@ -23,8 +24,7 @@ _PROTECTED_WAIT_S = 120.0
 """With `protect`, a write that has waited this long is refused, since the one in its way may never end."""
 
 
-@dataclass(slots=True, eq=False)
-class _Reservation:
+class _Reservation(Struct, eq=False):
     """A _Reservation is a granted write. Logs lag, so the file counts as changed from the grant on."""
 
     thread: str

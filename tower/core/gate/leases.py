@@ -1,8 +1,9 @@
 """The gate decides who gets a slot. This module knows who occupies each, and when it is given back."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
 from math import inf
+
+from msgspec import Struct, field
 
 from tower.core import events as ev
 from tower.core.gate.clock import SteadyClock
@@ -23,8 +24,7 @@ _COMMAND_START_S = 3.0
 """A command may take this long after its grant to show up among the processes."""
 
 
-@dataclass(slots=True)
-class ToolSlot:
+class ToolSlot(Struct):
     """A ToolSlot is the place of a running call among the calls of its class."""
 
     tool_class: ev.ToolClass
@@ -35,8 +35,7 @@ class ToolSlot:
     """The call has returned, but its command may go on."""
 
 
-@dataclass(slots=True)
-class Lease:
+class Lease(Struct):
     """A Lease is all that the gate has let one thread do and has not yet seen end. Each time is that of a grant."""
 
     heard_at: float

@@ -8,10 +8,11 @@ how many tickets wait.
 import heapq
 from bisect import bisect_left, insort
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from math import inf
 from operator import attrgetter
+
+from msgspec import Struct
 
 from tower.core.changes import Changes
 from tower.core.gate.waits import Condition, Obstacle, Wait
@@ -29,8 +30,7 @@ _Rank = tuple[int, int, int]
 _BY_SERIAL = attrgetter("serial")
 
 
-@dataclass(slots=True, eq=False)
-class Waiter:
+class Waiter(Struct, eq=False):
     """A Waiter is a ticket that has not been decided yet. Its times are on the gate's clock."""
 
     ticket: Ticket

@@ -1,8 +1,9 @@
 """A provider's work is held while its quota is spent. To go slower would not help, and to go on would fail."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from math import inf
+
+from msgspec import Struct
 
 from tower.core import events as ev
 from tower.core.gate.active_orders import ActiveOrders
@@ -20,8 +21,7 @@ _LONGEST_REQUEST_S = 120.0
 _RESET_TOLERANCE_S = 120.0
 
 
-@dataclass(slots=True)
-class _Provider:
+class _Provider(Struct):
     """A _Provider is what is known about the quota of one provider. Its times are on the gate's clock."""
 
     outage: Outage | None = None

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from math import inf
+
+from msgspec import Struct
 
 from tower.core import events as ev
 from tower.core.gate.clock import SteadyClock
@@ -19,8 +20,7 @@ _CHILD_LAG_S = 3.0
 _BIRTH_TOLERANCE_S = 1.0
 
 
-@dataclass(slots=True)
-class ExpectedChild:
+class ExpectedChild(Struct):
     """An ExpectedChild is a spawn that was granted and whose child has not appeared yet."""
 
     parent: str

@@ -1,9 +1,9 @@
 """This module starts each parent's children a few at a time, in spawn order, and the next few when those have ended."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from math import inf
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tower.core.gate.active_orders import ActiveOrders
@@ -23,8 +23,7 @@ _WAKE_UP_S = 3.0
 """An idle thread whose child ended less than this long ago is about to be woken, and so has not ended itself."""
 
 
-@dataclass(slots=True)
-class _ParentWaves:
+class _ParentWaves(Struct):
     """A _ParentWaves is the waves of one parent."""
 
     parent: str

@@ -5,8 +5,8 @@ once it has caught up. Only the daemon's own notes are added to, since no later 
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tower.core import events as ev
@@ -19,8 +19,7 @@ _NOTES = ""
 """This is the key of a stream that comes from no log."""
 
 
-@dataclass(slots=True, eq=False)
-class EventStream:
+class EventStream(Struct, eq=False):
     """An EventStream is one reading of one log, or the notes that one daemon took on one session."""
 
     key: str

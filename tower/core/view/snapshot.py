@@ -1,10 +1,11 @@
 """A snapshot is the state of a host at one moment, as everything but its model sees it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tower.core import startup
 from tower.core.conflicts import Conflict, overwritten
@@ -46,8 +47,7 @@ class ThreadStatus(NamedTuple):
     """It is a session that has ended its turn, and that a person can give another prompt."""
 
 
-@dataclass(slots=True)
-class Swarm:
+class Swarm(Struct):
     """A Swarm is a root thread and all its descendants."""
 
     members: dict[str, Thread] = field(default_factory=dict)
@@ -59,8 +59,7 @@ class Swarm:
         return Swarm(dict(self.members), dict(self.live), set(self.with_commands), self.active_at)
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True, dict=True):
     """A Snapshot is the status of every thread, and of the gate, at one moment. Later changes do not alter it.
 
     The exception is `tree` and the threads in it. To copy thousands of threads for each frame would cost too much,

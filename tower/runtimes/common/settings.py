@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from tower.core.text import line
 
@@ -37,8 +38,7 @@ def _parse(path: Path, text: str) -> Any:
     return json5.loads(text)
 
 
-@dataclass
-class Settings:
+class Settings(Struct):
     """Settings is a stack of tables, each with its source. A later table overrides an earlier one."""
 
     tables: list[tuple[str, dict[str, Any]]] = field(default_factory=list)

@@ -5,11 +5,11 @@ model. Only a prompt's hook can end a thread. At any other a killed thread is he
 """
 
 import json
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tower.core import events as ev
@@ -85,8 +85,7 @@ def read(data: bytes) -> CopilotPayload:
     return decode(_PAYLOAD, data)
 
 
-@dataclass(slots=True)
-class HookedThread:
+class HookedThread(Struct):
     """A HookedThread is what the translator remembers of a thread from one hook to the next."""
 
     session: str

@@ -1,9 +1,10 @@
 """This module reads how a Copilot process was started, which its hooks do not tell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+
+from msgspec import Struct
 
 from tower.runtimes.base import Command
 from tower.runtimes.common.settings import is_true
@@ -13,8 +14,7 @@ _ALLOW_ALL_OPTIONS = ("--allow-all", "--yolo", "--allow-all-tools", "--assisted-
 _HEADLESS_OPTIONS = ("-p", "--prompt")
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """A Launch is what a process's arguments and environment say about its sessions."""
 
     home: Path
