@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from tower.cli.common import connections
 from tower.core.errors import TowerError
+from tower.fleet.early_source import EarlySource
 from tower.fleet.local import LocalHost
 from tower.fleet.router import Fleet
+from tower.link.client import Source
 
 if TYPE_CHECKING:
     from textual.screen import Screen
@@ -51,13 +53,19 @@ def _run_app(first_screen: "Callable[[], Screen[None]]", configured: Fleet | Non
 
 
 def _run_live(local: LocalHost, fleet: Fleet, simulated: bool) -> str | None:
-    async def start_daemon_and_import_screen() -> None:
-        await asyncio.gather(local.start(), asyncio.to_thread(__import__, "tower.ui.screens.live"))
+    async def open_source() -> Source:
+        await local.start()
+        # A remote host may ask for a password, which only the running screen can take.
+        return EarlySource(fleet) if len(fleet.hosts) == 1 else fleet
 
-    connections.run(start_daemon_and_import_screen())
+    async def open_source_and_import_screen() -> Source:
+        source, _ = await asyncio.gather(open_source(), asyncio.to_thread(__import__, "tower.ui.screens.live"))
+        return source
+
+    source = connections.run(open_source_and_import_screen())
     from tower.ui.screens.live import LiveScreen
 
-    return _run_app(lambda: LiveScreen(fleet, fleet, simulated), None if simulated else fleet)
+    return _run_app(lambda: LiveScreen(source, fleet, simulated), None if simulated else fleet)
 
 
 def live() -> None:

@@ -5,7 +5,7 @@ Its state is in the host's model. Each change is stored too, so that a restart n
 """
 
 import asyncio
-import secrets
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -231,4 +231,4 @@ def _phase(thread: Thread) -> tuple[int, bool]:
 
 
 def _new(thread: str, text: str, sender: Sender) -> AgentMessage:
-    return AgentMessage(secrets.token_hex(8), thread, text, time.time(), sender)
+    return AgentMessage(os.urandom(8).hex(), thread, text, time.time(), sender)
