@@ -5,19 +5,21 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tower.core import events as ev
 from tower.core.events import Tokens
 from tower.ingest import packing
 from tower.ingest.index import INDEX_ERRORS, Header, Index, IndexEntry
 from tower.ingest.index_files import index_file, with_index
-from tower.ingest.listing import IndexedLog, database_header, file_header
-from tower.ingest.log_indexer import IndexJob, LogIndexer, identified
+from tower.ingest.listing import IndexedLog, database_header, file_header, identified
 from tower.ingest.prices import Prices
 from tower.paths import Paths
 from tower.runtimes.base import Database, Log, Runtime
 from tower.runtimes.common.ledger import Claim
+
+if TYPE_CHECKING:
+    from tower.ingest.log_indexer import LogIndexer
 
 T = TypeVar("T")
 
@@ -139,14 +141,16 @@ class IndexAccess:
         # A command may have read the log again since its header was fetched.
         return packing.unpack_events(packed) if packed and log.header.digest_of(packed) == log.header.digest else []
 
-    def indexer(self, listed: IndexedLog, log: Log) -> LogIndexer:
+    def indexer(self, listed: IndexedLog, log: Log) -> "LogIndexer":
         """Starts to index a log. Its copies of requests are told by the logs that were read before it."""
+        from tower.ingest.log_indexer import IndexJob, LogIndexer
+
         if listed.runtime.copies_requests:
             return LogIndexer(IndexJob(listed, self._prices), log, listed.runtime.ledger.consult)
         before = self._ask(lambda index: index.contents(listed.header))
         return LogIndexer(IndexJob(listed, self._prices, before=before), log)
 
-    def add(self, indexer: LogIndexer, runtime: Runtime) -> Header:
+    def add(self, indexer: "LogIndexer", runtime: Runtime) -> Header:
         """Keeps the entry of a log that has been indexed, and returns its header."""
         entry = indexer.entry()
         for request, claim in indexer.ledger.counted.items():

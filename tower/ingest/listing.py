@@ -142,6 +142,22 @@ def file_header(
     return stored, True
 
 
+def identified(header: Header, log: Log) -> Header:
+    """Returns the header with what the start of the log says."""
+    # A name that is not valid text must fail here, and not when the header is stored.
+    log.key.encode()
+    return replace(
+        header,
+        key=log.key,
+        thread=log.about.thread,
+        swarm=log.swarm,
+        framed=log.framed,
+        title=log.about.title or header.title,
+        about=msgpack.encode(log.about),
+        awaited=os.fsencode(log.awaited) if log.awaited else b"",
+    )
+
+
 def find_files(runtime: Runtime, known: dict[bytes, Header], failures: dict[Path, str]) -> Iterator[IndexedLog]:
     """Yields the files that may be logs of a runtime, and takes their headers out of `known`."""
     titles = runtime.titles()

@@ -1,6 +1,5 @@
 """This module reads one log, or what is new in it, with its runtime's reader, and makes its entry for the index."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
@@ -16,7 +15,7 @@ from tower.ingest.checkpoint import Checkpoint, LogLedger, Settlement
 from tower.ingest.condenser import Condenser
 from tower.ingest.follower import FileFollower, Follower, TableFollower
 from tower.ingest.index import Claims, Contents, Header, IndexEntry
-from tower.ingest.listing import IndexedLog
+from tower.ingest.listing import IndexedLog, identified
 from tower.ingest.prices import Prices
 from tower.ingest.tail import CHUNK_BYTES
 from tower.runtimes.base import Log, Rewritten
@@ -104,22 +103,6 @@ def _what_is_wrong(failure: Exception) -> str:
         case OverflowError():
             return "its token counts are too large to be true"
     return cause(failure)
-
-
-def identified(header: Header, log: Log) -> Header:
-    """Returns the header with what the start of the log says."""
-    # A name that is not valid text must fail here, and not when the header is stored.
-    log.key.encode()
-    return replace(
-        header,
-        key=log.key,
-        thread=log.about.thread,
-        swarm=log.swarm,
-        framed=log.framed,
-        title=log.about.title or header.title,
-        about=msgpack.encode(log.about),
-        awaited=os.fsencode(log.awaited) if log.awaited else b"",
-    )
 
 
 class LogIndexer:

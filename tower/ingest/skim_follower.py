@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tower.core import events as ev
 from tower.ingest.follower import Batch, FileFollower, FileState, TableFollower
 from tower.ingest.index_access import IndexAccess
 from tower.ingest.listing import IndexedLog
-from tower.ingest.log_indexer import LogIndexer
 from tower.runtimes.base import Rewritten
 from tower.runtimes.common.records import READ_ERRORS
+
+if TYPE_CHECKING:
+    from tower.ingest.log_indexer import LogIndexer
 
 SKIM_THRESHOLD_BYTES = 16 << 20
 """The index pays once the unread logs add up to this size."""

@@ -5,8 +5,8 @@ have each appended to one file. That case and its reverse, to take one of the tw
 here. Every other conflict of git's stays one.
 """
 
+import os
 import re
-import secrets
 
 from tower.system import git
 
@@ -54,7 +54,7 @@ def _lacks_final_break(content: bytes) -> bool:
 
 def _merge_text(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     # A file may hold conflict markers of its own, so git's get a random label and a length that the file has none of.
-    label = secrets.token_hex(8)
+    label = os.urandom(8).hex()
     longest_rule = max(map(len, re.findall(rb"(?m)^=+", b"".join((base, ours, theirs)))), default=0)
     size = longest_rule + 7
     conflict = re.compile(

@@ -1,11 +1,10 @@
 """This module asks git questions, and changes nothing.
 
-Git is told to take no lock, so that an agent's own git command never fails because of tower.
+Git is told to take no lock, so that an agent's own git command never fails because of tower. GitPython, and
+the modules that only its use needs, are imported late, since most commands never ask.
 """
 
-import configparser
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -55,6 +54,8 @@ class Checkout:
     @cached_property
     def _has_classic_format(self) -> bool:
         """GitPython's objects know only SHA-1 ids and refs in files. For any other format, git itself is asked."""
+        import configparser
+
         try:
             with self.repository.config_reader("repository") as config:
                 if not config.has_section("extensions"):
@@ -110,6 +111,8 @@ class Checkout:
 
         `Repo.ignored` is not used, because it passes names as arguments and garbles those that git quotes.
         """
+        import tempfile
+
         wanted = set(names)
         with tempfile.TemporaryFile() as stdin:
             # The "./" keeps git from reading a leading colon as pathspec magic.
@@ -130,6 +133,8 @@ class Checkout:
 
     def _submodule_prefixes(self) -> tuple[bytes, ...]:
         """Returns the folder of each submodule, with a final slash. The rules of this checkout do not apply there."""
+        import configparser
+
         from git import GitConfigParser
 
         try:
@@ -254,6 +259,8 @@ class _FolderLocator:
 
 def merge_file(base: bytes, ours: bytes, theirs: bytes, label: str, marker_size: int) -> bytes:
     """Returns git's three-way merge. Each conflict in it shows our side, the base and their side, between markers."""
+    import tempfile
+
     try:
         from git import Git, GitError
     except ImportError:

@@ -10,7 +10,6 @@ from tower.runtimes.base import Log, TableReader
 from tower.runtimes.common.records import loose
 from tower.runtimes.opencode import session_files
 from tower.runtimes.opencode.database import session_log
-from tower.runtimes.opencode.reader import SessionRowReader
 
 _LISTING_INTERVAL_S = 30.0
 """No current release writes these files, so they are seldom looked at."""
@@ -60,6 +59,8 @@ class FileStorage:
         return str(self._revisions.get(log.key))
 
     def reader(self, log: Log) -> TableReader:
+        from tower.runtimes.opencode.reader import SessionRowReader
+
         return SessionRowReader(log.path, log, self._revisions.clear)
 
     def size(self, log: Log) -> int:
