@@ -14,7 +14,13 @@ from tests.runtimes.test_captures import CAPTURES, rewrite
 from tests.support.home import until
 from tests.support.logs import Rollout, observe, refresh, usage
 from tests.support.seeds import seeds
+from tower.config import Config
+from tower.host.change_signal import ChangeSignal
+from tower.host.driver import ModelDriver
+from tower.host.monitor import Monitor
+from tower.host.troubles import Troubles
 from tower.ingest import log_indexer, price_list, skim_follower, tail
+from tower.ingest.index import Index
 from tower.ingest.read_queue import Priority
 from tower.runtimes.codex import Codex
 
@@ -105,6 +111,33 @@ def test_logs_that_the_index_has_are_taken_without_the_price_list(small, tmp_pat
 
 def tokens(monitor):
     return sum(row.tokens.total for row in monitor.view(True).rows.values())
+
+
+def preloaded_reading(folder, meanwhile=lambda: None):
+    changed = ChangeSignal()
+    monitor = Monitor({"HOME": str(folder)}, Config(), ModelDriver(changed), Troubles(changed))
+    with monitor.logs.index.preloading():
+        meanwhile()
+        refresh(monitor, find_running=True)
+    return monitor
+
+
+def test_preloaded_entries_need_no_query_and_no_log(small, tmp_path, monkeypatch):
+    expected = facts(observe(tmp_path))
+    for owner, name in ((Index, "header"), (Index, "part"), (Codex, "skimmer"), (Codex, "identify")):
+        monkeypatch.setattr(owner, name, None)
+    assert facts(preloaded_reading(tmp_path)) == expected
+
+
+def test_a_log_that_grows_after_its_entry_was_preloaded_is_counted_whole(small, tmp_path):
+    observe(tmp_path)
+    spent, lines = runaway.step(time.time(), small.root, 99, random.Random(1))
+
+    def grow():
+        with runaway.path_of(tmp_path, small.root).open("a") as log:
+            log.writelines(lines)
+
+    assert tokens(preloaded_reading(tmp_path, grow)) == small.tokens + spent
 
 
 @pytest.mark.parametrize("is_recorded", [False, True])
