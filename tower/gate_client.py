@@ -12,12 +12,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tower import hook_client
-
-VERSION = 2
-"""This is the version of the journal and of the messages. Version 1 had only the journals of plans."""
+from tower.gate_protocol import GO, VERSION, Fields, GateAnswer, PendingAnswer, encode
 
 _RECONNECT_INTERVAL_S = 0.5
 _BATCH_FROM_ASKS = 200
@@ -25,69 +23,9 @@ _BATCH_FROM_ASKS = 200
 _READ_BYTES = 1 << 16
 _MAX_UNGREETED = 3
 """A daemon that hangs up this often without a greeting is of a release that does not know this protocol."""
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
-Fields = dict[str, Any]
 _Key = tuple[str, str]
 """A key is the id of a thread and that of one of its calls. The thread itself has an empty call."""
-
-
-class GateAnswer(NamedTuple):
-    """A GateAnswer is the gate's decision on one step. With neither reason, the step may go."""
-
-    killed: str = ""
-    refused: str = ""
-    message: str = ""
-    model: str = ""
-
-
-GO = GateAnswer()
-
-
-class PendingAnswer:
-    """A PendingAnswer is a decision that may be still to come. Any number of threads and tasks can wait for it."""
-
-    def __init__(self) -> None:
-        self.answer: GateAnswer | None = None
-        self._lock = threading.RLock()
-        self._callbacks: list[Callable[[], object]] = []
-
-    def set(self, answer: GateAnswer) -> None:
-        with self._lock:
-            self.answer = self.answer or answer
-            callbacks, self._callbacks = self._callbacks, []
-        for callback in callbacks:
-            # The event loop of a task that waited may have been closed.
-            with suppress(RuntimeError):
-                callback()
-
-    def _must_wait(self, callback: Callable[[], object]) -> bool:
-        with self._lock:
-            if self.answer is None:
-                self._callbacks.append(callback)
-            return self.answer is None
-
-    def wait(self) -> GateAnswer:
-        unanswered = threading.Lock()
-        unanswered.acquire()
-        if self._must_wait(unanswered.release):
-            unanswered.acquire()
-        return self.answer or GO
-
-    async def wait_async(self) -> GateAnswer:
-        # A program that has only threads should not pay for this import.
-        import asyncio
-
-        loop = asyncio.get_running_loop()
-        arrived = loop.create_future()
-
-        def wake() -> None:
-            if not arrived.cancelled():
-                arrived.set_result(None)
-
-        if self._must_wait(lambda: loop.call_soon_threadsafe(wake)):
-            await arrived
-        return self.answer or GO
 
 
 class _Ask(NamedTuple):
@@ -96,10 +34,6 @@ class _Ask(NamedTuple):
     fields: Fields
     pending: PendingAnswer
     lasts: bool
-
-
-def encode(fields: Fields) -> bytes:
-    return _ENCODER.encode(fields).encode() + b"\n"
 
 
 def _key(fields: Fields) -> _Key:

@@ -47,7 +47,8 @@ class Burn:
         if current - self._newest >= _BUCKETS_KEPT:
             return IDLE
         minutes = list(IDLE)
+        oldest = current + 1 - _BUCKETS_KEPT
         for index, spent in self._buckets.items():
-            if 0 <= current - index < _BUCKETS_KEPT:
-                minutes[-1 - (current - index) // _BUCKETS_PER_MINUTE] += spent
+            if oldest <= index <= current:
+                minutes[(index - oldest) // _BUCKETS_PER_MINUTE] += spent
         return tuple(minutes)

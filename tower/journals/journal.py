@@ -12,13 +12,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct
 
-from tower import gate_client
+from tower import gate_protocol
 from tower.core import events as ev
 from tower.runtimes.common.numbers import Count
 
 FILE_NAME = "run.jsonl"
 """This is the name of a plan's journal."""
-VERSION = gate_client.VERSION
+VERSION = gate_protocol.VERSION
 
 
 class JournalTokens(Struct):

@@ -1,6 +1,7 @@
 """This module builds the public JSON: what commands print with `--json`, and what a notification command is handed."""
 
 from datetime import datetime
+from functools import lru_cache
 from time import gmtime, strftime
 from typing import Any
 
@@ -19,7 +20,13 @@ Document = dict[str, Any]
 
 
 def iso(moment: float) -> str:
-    return strftime("%Y-%m-%dT%H:%M:%S+00:00", gmtime(min(max(moment, 0), _MAX_TIMESTAMP_S)))
+    return _iso_second(int(min(max(moment, 0), _MAX_TIMESTAMP_S)))
+
+
+@lru_cache(maxsize=1024)
+def _iso_second(second: int) -> str:
+    """Thousands of threads of one swarm start and end within the same few minutes."""
+    return strftime("%Y-%m-%dT%H:%M:%S+00:00", gmtime(second))
 
 
 def of_alert(alert: Alert) -> Document:

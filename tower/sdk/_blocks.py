@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from tower.gate_client import VERSION, Fields, GateAnswer, PendingAnswer
+from tower.gate_protocol import VERSION, Fields, GateAnswer, PendingAnswer
 from tower.sdk import _journal
 from tower.sdk._journal import ThreadJournal
 from tower.sdk._program import THREAD_VARIABLE, Program, this_program

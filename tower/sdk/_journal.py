@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tower.gate_client import Fields, encode
+from tower.gate_protocol import Fields, encode
 
 MAX_TEXT_CHARS = 100_000
 MAX_NAME_CHARS = 200

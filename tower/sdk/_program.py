@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tower.core.errors import TowerError
-from tower.gate_client import GO, Fields, GateClient, PendingAnswer
+from tower.gate_protocol import GO, Fields, PendingAnswer
 
 if TYPE_CHECKING:
     from tower.sdk._blocks import Thread
@@ -30,10 +30,11 @@ class Program:
         self.default_thread: Thread | None = None
         self._exported = self.outer_thread
         self._folder = ""
-        self._gate: GateClient | None = None
-        # This takes half as long to import as all the rest, and a program may never make a thread.
+        # These take as long to import as all the rest, and a program may never make a thread.
+        from tower.gate_client import GateClient
         from tower.paths import Paths
 
+        self._gate: GateClient | None = None
         with suppress(TowerError, OSError, RuntimeError):
             paths = Paths(os.environ)
             self._folder = f"{paths.sdk}/{int(time.time())}-{os.getpid()}"

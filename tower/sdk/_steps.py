@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from tower.gate_client import Fields, GateAnswer
+from tower.gate_protocol import Fields, GateAnswer
 from tower.sdk import _journal
 from tower.sdk._blocks import Block, Thread, current, enclosing_call
 from tower.sdk._journal import StrPath

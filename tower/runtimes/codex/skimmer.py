@@ -4,7 +4,6 @@ Every line is parsed in full, if into fewer fields, so the order and spacing of 
 records that make up ordinary steps are then read by column. Any other line goes to the plain reader.
 """
 
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
@@ -20,12 +19,14 @@ from tower.runtimes.codex.reader import CALL_TYPES, OUTPUT_TYPES, RolloutReader
 from tower.runtimes.codex.records import Totals, Usage
 from tower.runtimes.codex.slim_records import LINE, TOTALS, USAGE, EventLine, ResponseLine, UsageLine
 from tower.runtimes.common import checks, shell
-from tower.runtimes.common.records import MAX_RECENT_KEYS, decode, parse_time, parse_times, read_each
+from tower.runtimes.common.records import decode, parse_time, parse_times, read_each
 from tower.runtimes.common.request_run import RequestRun
 
 _SUMMABLE_TYPES = frozenset({*CALL_TYPES, *OUTPUT_TYPES, USAGE, "reasoning", "token_count", "item_completed"})
 _DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 _LOOK_AHEAD_LINES = 16
+_KEPT_TOTALS_BYTES = 16 << 20
+"""This holds about as many running totals as the plain reader remembers."""
 
 
 def _first_step_logs_a_command(block: bytes, start: int) -> bool:
@@ -51,8 +52,8 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         super().__init__(log, totals_of)
         self._events: list[ev.Event] = []
         self._failures: list[Exception] = []
-        self._pending_totals: deque[msgspec.Raw] = deque(maxlen=MAX_RECENT_KEYS)
-        """These running totals are not decoded yet. They matter only if a turn without usage records follows."""
+        self._pending_totals = bytearray()
+        """These are running totals, a line each. They are decoded only if a turn without usage records follows."""
         self._limits: Any = None
         self._shell: list[str] | None = None
         """These are the words before the script, in the last command that had one."""
@@ -199,7 +200,8 @@ class RolloutSkimmer(RolloutReader, Skimmer):
         self._events += [ev.RequestEnded(own, at) for at in times[-2:]]
 
     def _add_counts(self, records: list[EventLine]) -> None:
-        self._pending_totals += [record.payload.info.copy() for record in records]
+        self._pending_totals += b"\n".join([record.payload.info for record in records] + [b""])
+        del self._pending_totals[:-_KEPT_TOTALS_BYTES]
         for record in records:
             if record.payload.rate_limits != self._limits:
                 self._at = parse_time(record.timestamp, self._at)
@@ -223,10 +225,11 @@ class RolloutSkimmer(RolloutReader, Skimmer):
                 self._failures.append(failure)
 
     def _token_count(self, info: Totals) -> list[ev.Event]:
-        while self._pending_totals:
+        for text in bytes(self._pending_totals).split(b"\n")[:-1]:
             with suppress(BrokenRecord):
-                if totals := decode(TOTALS, self._pending_totals.popleft()):
+                if totals := decode(TOTALS, text):
                     self._usage.note(totals)
+        self._pending_totals.clear()
         return super()._token_count(info)
 
     def _rate_limits(self, limits: Any) -> list[ev.Event]:

@@ -1,6 +1,5 @@
 """This module edits the trust records in config.toml. Codex runs only the hooks that have one."""
 
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -26,6 +25,9 @@ def key(hooks: Path, event: str, position: tuple[int, int]) -> str:
 
 def digest(event: str, command: str, status: str | None = None) -> str:
     """Returns the hash that Codex expects in the trust record of a hook."""
+    # This loads OpenSSL, and `tower search` and `tower spend` never come here.
+    import hashlib
+
     identity = {"event_name": _snake(event), "hooks": [handler(command, status) | {"async": False}]}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
