@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tower.cli.common import connections
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 # Textual reads this when it is imported. A key's effect waits for the next frame, so a high rate cuts the delay. It
 # costs nothing while idle, since a frame is drawn only after a change.
 os.environ.setdefault("TEXTUAL_FPS", "250")
+
+_LATER_IMPORTS = ("dialogs.tell", "screens.live_read", "screens.live_review", "screens.spend", "screens.swarms")
+_LATER_IMPORTS_AFTER_S = 2.0
 
 
 def _require_terminal() -> None:
@@ -39,9 +43,11 @@ def _run_app(first_screen: "Callable[[], Screen[None]]", configured: Fleet | Non
 
     async def run() -> str | None:
         following = configured and asyncio.create_task(connections.follow_configured_hosts(configured))
+        importing = asyncio.create_task(_import_the_rest())
         try:
             return await app.run_async()
         finally:
+            importing.cancel()
             if following:
                 following.cancel()
 
@@ -50,6 +56,14 @@ def _run_app(first_screen: "Callable[[], Screen[None]]", configured: Fleet | Non
     if app.return_code:
         sys.exit(app.return_code)
     return next_command
+
+
+async def _import_the_rest() -> None:
+    """Loads what the first frame did without. A screen stays open all day, and an upgrade may replace these files."""
+    await asyncio.sleep(_LATER_IMPORTS_AFTER_S)
+    for name in _LATER_IMPORTS:
+        import_module(f"tower.ui.{name}")
+        await asyncio.sleep(0)
 
 
 def _run_live(local: LocalHost, fleet: Fleet, simulated: bool) -> str | None:

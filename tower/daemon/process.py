@@ -158,6 +158,6 @@ def _tune_process() -> None:
     # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
     sys.setswitchinterval(0.0005)
     slices.favor_the_gate()
-    # A collection stalls every hook. So that of the youngest objects is kept small, and the others rare, since the
+    # A collection stalls every hook. Young objects are collected in small batches, and old ones rarely, since the
     # tree has almost no cycles.
     gc.set_threshold(5_000, 400, 100)

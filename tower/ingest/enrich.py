@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from tower.core import events as ev
 from tower.ingest import real_paths
 from tower.ingest.prices import Prices
+from tower.ingest.resets import reset_time
 
 _ENRICHED_TYPES = frozenset({ev.TokensSpent, ev.FileWritten, ev.FileRead, ev.RequestRetried, ev.TurnEnded})
 
@@ -23,9 +24,6 @@ def enriched(event: ev.Event, prices: Prices) -> ev.Event:
     if isinstance(event, ev.FileRead):
         return replace(event, path=real_paths.real(event.path))
     if isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
-        # Few logs have a spent quota, and the time zones take long to import.
-        from tower.ingest.resets import reset_time
-
         return replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
     return priced(event, prices) if isinstance(event, ev.TokensSpent) else event
 

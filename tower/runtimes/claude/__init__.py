@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tower.core import events as ev
 from tower.core.errors import TowerError
@@ -25,7 +24,7 @@ from tower.runtimes.base import (
     Runtime,
     Transcript,
 )
-from tower.runtimes.claude import commands, limits, mod, modes, sessions, transcripts
+from tower.runtimes.claude import commands, hooks, limits, mod, modes, sessions, transcripts
 from tower.runtimes.common import caller, hook_payload
 from tower.runtimes.common.hook_file import HOOK_TIMEOUT_S, HookFile
 from tower.runtimes.common.ledger import Ledger
@@ -33,15 +32,6 @@ from tower.runtimes.common.off_loop import off_loop
 from tower.runtimes.common.records import plain_path
 from tower.runtimes.common.settings import Limit
 
-if TYPE_CHECKING:
-    from tower.runtimes.claude.hooks import SessionHooks
-
-_HOOK_EVENTS = (
-    "UserPromptSubmit", "SubagentStart", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure",
-    "PostToolBatch", "SubagentStop", "Stop", "StopFailure",
-)  # fmt: skip
-_STATUSES = dict.fromkeys(("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolBatch"), "waiting for tower")
-"""Claude Code shows these words while a hook that can be held is running."""
 _STALL_SETTING = ("env", limits.STALL_VARIABLE)
 _RAISED_TIMEOUT_MS = str(HOOK_TIMEOUT_S * 1000)
 _MODEL_FAMILIES = ("haiku", "sonnet", "opus", "fable")
@@ -78,7 +68,7 @@ class Claude(Runtime):
         self._former_folders = (
             [former.absolute()] if not environ.get("CLAUDE_CONFIG_DIR") and os.path.isdir(former) else []
         )
-        self._session_hooks: dict[str, SessionHooks] = {}
+        self._session_hooks: dict[str, hooks.SessionHooks] = {}
 
     def folders(self) -> list[Path]:
         return [self._projects, *self._former_folders]
@@ -135,11 +125,9 @@ class Claude(Runtime):
                 events += self._hooks_of(thread.id).inspect(tree.subtree(thread), now)
         return events
 
-    def _hooks_of(self, session_id: str) -> "SessionHooks":
+    def _hooks_of(self, session_id: str) -> hooks.SessionHooks:
         """Returns the session's translator, and forgets the one that has gone unused for longest if there are many."""
-        from tower.runtimes.claude.hooks import SessionHooks
-
-        session_hooks = self._session_hooks.pop(session_id, None) or SessionHooks()
+        session_hooks = self._session_hooks.pop(session_id, None) or hooks.SessionHooks()
         self._session_hooks[session_id] = session_hooks
         if len(self._session_hooks) > _MAX_REMEMBERED_SESSIONS:
             del self._session_hooks[next(iter(self._session_hooks))]
@@ -167,13 +155,13 @@ class Claude(Runtime):
     def is_attached(self) -> bool:
         with suppress(TowerError):
             file = HookFile(self.home / "settings.json", {})
-            return all(file.position(event, self.hook_command) for event in _HOOK_EVENTS)
+            return all(file.position(event, self.hook_command) for event in hooks.EVENTS)
         return False
 
     def attach(self, memo: Memo) -> list[Edit]:
         file = HookFile(self.home / "settings.json", memo)
-        file.install(_HOOK_EVENTS, self.hook_command)
-        file.add_statuses(_STATUSES, self.hook_command)
+        file.install(hooks.EVENTS, self.hook_command)
+        file.add_statuses(hooks.STATUS, self.hook_command)
         if file.get(_STALL_SETTING) is None:
             file.add(_STALL_SETTING, _RAISED_TIMEOUT_MS)
             file.summarize(

@@ -26,6 +26,12 @@ from tower.runtimes.common.hook_payload import HookPayload
 from tower.runtimes.common.numbers import as_count
 from tower.runtimes.common.records import text_at
 
+EVENTS = (
+    "UserPromptSubmit", "SubagentStart", "PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure",
+    "PostToolBatch", "SubagentStop", "Stop", "StopFailure",
+)  # fmt: skip
+STATUS = dict.fromkeys(("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolBatch"), "waiting for tower")
+"""Claude Code shows these words while a hook that can be held is running."""
 _MAX_REMEMBERED_COMMANDS = 10_000
 
 
