@@ -2,7 +2,9 @@
 
 import shutil
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.live.model import Join, Shell, Spawn
@@ -99,7 +101,9 @@ def test_threads_of_a_process_that_died_are_lost(agent, home):
     home.until_state(agent.id("root"), "waiting")
 
     for process in home.processes():
-        process.kill()
+        # A hook or a command may end by itself in the meantime.
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
     home.until_state(agent.id("child"), "lost")
 

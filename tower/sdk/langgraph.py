@@ -6,6 +6,7 @@ a graph built by hand nor the default sub-agent of deepagents, and is not told w
 
 import inspect
 import sys
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -169,12 +170,23 @@ class _TowerHandler(BaseCallbackHandler):
         if run and run.step:
             run.step.close(_failure(error))
 
+    @contextmanager
+    def _cancelling_node_on_kill(self, run_id: UUID) -> Iterator[None]:
+        """`with_retry` would try again after any Exception. The node turns the cancellation back into Killed."""
+        try:
+            yield
+        except sdk.Killed as error:
+            node = self._nodes.get(self._runs[run_id].namespace)
+            if node and node.thread and node.thread.killed:
+                raise CancelledError from error
+            raise
+
     def _open_request(self, serialized: object, messages: list[list[BaseMessage]], **event: Any) -> None:
-        with self._forgetting_on_failure(event["run_id"]):
+        with self._forgetting_on_failure(event["run_id"]), self._cancelling_node_on_kill(event["run_id"]):
             _prepare(self._new_request(**event).open(), messages[0], event)
 
     async def _aopen_request(self, serialized: object, messages: list[list[BaseMessage]], **event: Any) -> None:
-        with self._forgetting_on_failure(event["run_id"]):
+        with self._forgetting_on_failure(event["run_id"]), self._cancelling_node_on_kill(event["run_id"]):
             _prepare(await self._new_request(**event).aopen(), messages[0], event)
 
     on_chat_model_start = _SyncOrAsync(_open_request, _aopen_request)

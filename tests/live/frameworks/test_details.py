@@ -201,6 +201,41 @@ async def test_langgraph_leaves_the_callers_task_as_it_was_after_a_kill(swarm, m
 
 
 @on("HandBuiltGraph")
+@pytest.mark.parametrize("is_async", [True, False])
+async def test_langgraph_does_not_retry_a_request_that_was_killed_while_held(swarm, model, chat, home, is_async):
+    from langchain_core.runnables import RunnableLambda
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    attempts = []
+
+    def pause(state):
+        chat.invoke(state["messages"])
+        home.tower("pause", swarm.ids("root")["root"])
+        return state["messages"]
+
+    def note(messages):
+        attempts.append(messages)
+        return messages
+
+    def kill_when_held():
+        until(lambda: attempts, "the request")
+        root = swarm.ids("root")["root"]
+        home.until_state(root, "paused")
+        home.tower("kill", root, "--yes")
+
+    think = RunnableLambda(pause) | (note | chat).with_retry(wait_exponential_jitter=False)
+    graph = StateGraph(MessagesState).add_node("think", think).add_edge(START, "think").compile()
+    given = {"messages": marker("root")}
+    killing = asyncio.ensure_future(asyncio.to_thread(kill_when_held))
+
+    with pytest.raises(sdk.Killed):
+        await soon(graph.ainvoke(given) if is_async else asyncio.to_thread(graph.invoke, given))
+
+    await killing
+    assert (len(attempts), len(model.ledger)) == (1, 1)
+
+
+@on("HandBuiltGraph")
 async def test_langgraph_takes_an_interrupt_for_no_failure_and_a_subgraph_for_a_child(swarm, model, chat, home):
     from langgraph.checkpoint.memory import InMemorySaver
     from langgraph.graph import START, StateGraph
