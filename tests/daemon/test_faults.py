@@ -138,10 +138,10 @@ def test_damaged_orders_break_no_agent(attached):
 
 NO_WATCHES = """
 import watchfiles
-def watch(*folders, **options):
+async def awatch(*folders, **options):
     raise OSError(28, "OS file watch limit reached")
     yield
-watchfiles.watch = watch
+watchfiles.awatch = awatch
 """
 
 

@@ -14,7 +14,6 @@ from tower.host.process_matcher import ProcessMatcher
 from tower.host.sampler import Sampler
 from tower.paths import Paths
 from tower.runtimes.base import Runtime
-from tower.slices import in_slices
 from tower.system.processes import LocalMachine
 
 
@@ -72,9 +71,7 @@ class ProcessScanner:
         """Measures the load of each thread's commands."""
         tree = self._model.tree
         async with self._sampling:
-            # One program may have thousands of threads, and to copy them at once would keep hooks waiting.
-            hosted: list[Thread] = []
-            await in_slices(map(hosted.append, map(Thread.copy, tree.select(is_hosted))))
+            hosted = [thread.copy() for thread in tree.select(is_hosted)]
             # These threads must also hear that they have no command left, since that frees their slots.
             wanted = [thread.id for thread in tree.select(has_commands)]
             wanted += [name for name in self._model.threads_with_tool_slots() if name in tree.threads]

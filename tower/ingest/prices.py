@@ -132,9 +132,8 @@ class Prices:
         rates = tariff.at(min(run.times))
         if rates is not tariff.at(max(run.times)) or rates.doubt or not rates.steps:
             return None
-        *dearer, base = rates.steps
-        if not dearer or max(run.input) + max(run.cache_read) + max(run.cache_write) <= dearer[-1].above:
-            return base.price
+        if len(rates.steps) == 1:
+            return rates.steps[0].price
         prompts = list(map(add, map(add, run.input, run.cache_read), run.cache_write))
         longest = max(prompts)
         step = next(step for step in rates.steps if longest > step.above)

@@ -3,14 +3,12 @@
 import asyncio
 import logging
 import os
-import threading
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
-import watchfiles
+from watchfiles import awatch
 
 from tower.slices import in_slices
 
@@ -48,42 +46,24 @@ async def _watch_until_folders_change(
     watched = _existing(folders)
     compared_at = time.monotonic()
     is_first_batch = True
-    async with aclosing(_batches(list(watched))) as batches:
-        async for names in batches:
+    # The time-out is the chance to see that a runtime has made its folder since.
+    batches = awatch(*watched, watch_filter=None, step=50, debounce=40, rust_timeout=2000, yield_on_timeout=True)
+    async with aclosing(batches):
+        async for changes in batches:
             if is_first_batch:
                 # Only now is it certain that the watcher runs.
                 is_first_batch = False
                 missed()
             # Thousands of threads may have begun at once.
-            files = (file for name in names for file in _files_at(name, watched))
+            files = (file for name in {name for _, name in changes} for file in _files_at(name, watched))
             await in_slices(map(changed, files))
-            if names:
+            if changes:
                 # A log that is written all the time is cheaper to read in larger pieces.
                 await asyncio.sleep(_COALESCE_DELAY_S)
             if time.monotonic() - compared_at >= _RETRY_INTERVAL_S:
                 if _existing(folders) != watched:
                     return
                 compared_at = time.monotonic()
-
-
-async def _batches(folders: list[Path]) -> AsyncGenerator[set[str], None]:
-    """Yields the real paths that have changed, and an empty set now and then, so that the caller sees new folders.
-
-    The library's `awatch` does the same, but first imports an async framework on the event loop.
-    """
-    stop = threading.Event()
-    batches = watchfiles.watch(
-        *folders, watch_filter=None, step=50, debounce=40, rust_timeout=2000, yield_on_timeout=True, stop_event=stop
-    )
-    # The wait lasts, so it must not take one of the few threads that hooks need too.
-    own_thread = ThreadPoolExecutor(1, "watcher")
-    loop = asyncio.get_running_loop()
-    try:
-        while (changes := await loop.run_in_executor(own_thread, lambda: next(batches, None))) is not None:
-            yield {name for _, name in changes}
-    finally:
-        stop.set()
-        own_thread.shutdown(wait=False)
 
 
 def _files_at(path: str, watched: dict[Path, Path]) -> list[Path]:
