@@ -1,7 +1,7 @@
 import os
 import shutil
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -116,3 +116,51 @@ def test_no_question_writes_the_index_or_runs_the_file_system_monitor(top, tmp_p
         assert (checkout.uncommitted, checkout.committed(f"{checkout.top}/src/a.py")) == (set(), b"a\n")
     assert git.ignored([f"{top}/a.log"]) == {f"{top}/a.log"}
     assert ((top / ".git/index").read_bytes(), (tmp_path / "monitor-ran").exists()) == (index, False)
+
+
+@pytest.mark.parametrize("removed", ["", ".git"], ids=["the checkout", "its .git"])
+def test_a_checkout_that_was_removed_has_no_changes_and_no_other_checkout_is_asked(top, monkeypatch, removed):
+    inner = make_repository(top / "inner", {"a": ""})
+    (top / "src/a.py").write_text("changed")
+    monkeypatch.chdir(top)
+    with closing(git.Checkouts().of(str(inner))) as checkout:
+        shutil.rmtree(inner / removed)
+        assert (checkout.uncommitted, checkout.committed_since(0)) == (set(), set())
+        assert checkout.committed(f"{checkout.top}/a") is None
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        (lambda checkout: checkout.uncommitted, set()),
+        (lambda checkout: checkout.committed(f"{checkout.top}/src/a.py"), None),
+        (lambda checkout: checkout.ignored_among([b"a"]), {b"a"}),
+    ],
+    ids=["uncommitted", "committed", "ignored"],
+)
+def test_a_checkout_that_is_removed_just_as_git_starts_raises_nothing(top, monkeypatch, question, answer):
+    start = subprocess.Popen.__init__
+
+    def remove_and_start(*arguments, **options):
+        shutil.rmtree(top, ignore_errors=True)
+        start(*arguments, **options)
+
+    with closing(git.Checkouts().of(str(top))) as checkout:
+        monkeypatch.setattr(subprocess.Popen, "__init__", remove_and_start)
+        assert question(checkout) == answer
+
+
+def test_locks_are_found_while_git_prunes_a_folder_of_refs(top, monkeypatch):
+    pruned = top / ".git/refs/heads/plans"
+    pruned.mkdir()
+    (top / ".git/refs/heads/main.lock").touch()
+    scan = os.scandir
+
+    def prune_and_scan(folder):
+        if os.path.normpath(folder) == str(pruned):
+            with suppress(FileNotFoundError):
+                pruned.rmdir()
+        return scan(folder)
+
+    monkeypatch.setattr(os, "scandir", prune_and_scan)
+    assert git.locks([str(top)]) == [os.path.realpath(top / ".git/refs/heads/main.lock")]

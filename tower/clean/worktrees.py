@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tower.clean import durable
 from tower.core.errors import TowerError
+from tower.folders import matching
 from tower.paths import Paths
 from tower.plans import progress
 from tower.system import processes
@@ -26,7 +27,7 @@ class LeftWorktree(NamedTuple):
 def survey(paths: Paths, before: float) -> list[LeftWorktree]:
     """Returns the worktrees in which nothing has been written since a time."""
     found = []
-    for folder in sorted(paths.worktrees.glob("*/*")):
+    for folder in sorted(matching(paths.worktrees, "*/*")):
         if folder.is_symlink() or folder.parent.is_symlink() or not folder.is_dir():
             continue
         size, modified = _measure(folder)

@@ -105,7 +105,7 @@ def _label(root: str, followers: list[Follower]) -> str:
 def _bytes_at(place: Path) -> int:
     """Returns the size of a file, or of all the files below a folder."""
     total = 0
-    paths = [place] if place.is_file() else place.rglob("*")
+    paths = [place] if place.is_file() else [Path(top, name) for top, _, names in os.walk(place) for name in names]
     for path in paths:
         with suppress(OSError):
             if path.is_file():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tower.core.errors import TowerError
+from tower.folders import matching
 from tower.journals import journal
 from tower.journals.journal import JournalEntry
 from tower.plans.progress import SavedProgress, TaskRecord, read_saved
@@ -76,5 +77,5 @@ class PastRun:
 
 def runs_in(progress_folder: Path) -> list[PastRun]:
     """Returns the runs of one plan, oldest first."""
-    runs = (PastRun(path) for path in progress_folder.glob(f"*/{journal.FILE_NAME}"))
+    runs = (PastRun(path) for path in matching(progress_folder, f"*/{journal.FILE_NAME}"))
     return sorted((run for run in runs if run.entries), key=lambda run: run.header.at)

@@ -13,13 +13,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from tower.core.errors import TowerError
+from tower.folders import matching
 
 if TYPE_CHECKING:
-    from git import Repo
+    from git import Git, Repo
 
-BASE_COMMAND = ("git", "-c", "core.fsmonitor=false")
+_BASE_COMMAND = ("git", "-c", "core.fsmonitor=false")
 """A file system monitor would be a process that outlives the command, or a program that the repository names."""
 _MAX_COUNTED_CONFLICTS = 127
+
+
+def runner() -> "Git":
+    """Returns what runs the commands of `command_in`.
+
+    A repository's own runner is not used. If its folder has just been removed, that one raises, or runs git in the
+    folder of this process, which may be in another repository.
+    """
+    from git import Git
+
+    found = Git()
+    found.update_environment(GIT_OPTIONAL_LOCKS="0")
+    return found
+
+
+def command_in(folder: str | Path, *arguments: str) -> list[str]:
+    return [*_BASE_COMMAND, "-C", str(folder), *arguments]
 
 
 class Checkout:
@@ -39,11 +57,12 @@ class Checkout:
         self.repository.close()
 
     def _run(self, *arguments: str, stdin: BinaryIO | None = None) -> tuple[int, bytes]:
-        """Returns the exit status and the output of a git command."""
-        status, output, _ = self.repository.git.execute(
-            [*BASE_COMMAND, *arguments],
+        """Returns the exit status and the output of a git command, which fails if the checkout has been removed."""
+        status, output, _ = runner().execute(
+            command_in(self.top, *arguments),
             istream=stdin,
-            env={"GIT_FLUSH": "0"},
+            # Without the ceiling, a checkout that has lost its `.git` would pass for part of one above it.
+            env={"GIT_FLUSH": "0", "GIT_CEILING_DIRECTORIES": os.path.dirname(self.top)},
             with_exceptions=False,
             with_extended_output=True,
             stdout_as_string=False,
@@ -94,13 +113,13 @@ class Checkout:
 
     def committed(self, path: str) -> bytes | None:
         """Returns the file as the last commit has it, or None if that has no such file."""
-        from git import Blob
+        from git import Blob, GitError
 
         name = os.path.relpath(path, self.top)
         if not self._has_classic_format:
             status, content = self._run("cat-file", "blob", f"HEAD:{name}")
             return None if status else content
-        with suppress(KeyError, OSError, ValueError):
+        with suppress(GitError, KeyError, OSError, ValueError):
             found = self.repository.head.commit.tree / name
             if isinstance(found, Blob):
                 return bytes(found.data_stream.read())
@@ -292,5 +311,5 @@ def locks(folders: Iterable[str]) -> list[str]:
     found: set[Path] = set()
     for checkout in Checkouts().around(folders):
         for git_dir in {Path(checkout.repository.git_dir), Path(checkout.repository.common_dir)}:
-            found.update(git_dir.glob("*.lock"), git_dir.glob("refs/**/*.lock"))
+            found.update(matching(git_dir, "*.lock"), matching(git_dir, "refs/**/*.lock"))
     return sorted(map(os.path.realpath, found))

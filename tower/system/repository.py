@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tower.core.errors import TowerError
 from tower.core.text import line
-from tower.system.git import BASE_COMMAND, Checkouts
+from tower.system.git import Checkouts, command_in, runner
 
 _FALLBACK_IDENTITY = ("-c", "user.name=tower", "-c", "user.email=tower@localhost")
 _NO_FILE_MODE = "000000"
@@ -57,8 +57,8 @@ class Repository:
         """Runs a git command, and returns whether it worked, with its output or else its error."""
         options = self._identity if as_author else ()
         # Git runs in a session of its own, so that a Ctrl-C at the terminal does not stop it half-way.
-        status, output, error = self._checkout.repository.git.execute(
-            [*BASE_COMMAND, "-C", str(folder), *options, command, *arguments],
+        status, output, error = runner().execute(
+            command_in(folder, *options, command, *arguments),
             with_exceptions=False,
             with_extended_output=True,
             start_new_session=True,

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from tower.folders import matching
 from tower.runtimes.common.records import READ_ERRORS, lines, loose, plain_path, text_at
 
 LEAD_NAME = "team-lead"
@@ -18,7 +19,7 @@ def lead_of(transcript: Path, home: Path, team: str, name: str, born: float) -> 
     if named := _NAMED_AFTER_LEAD.fullmatch(team):
         pattern = f"{named[1]}*.jsonl*"
         # A teammate may work in another folder than its lead.
-        found = sorted(transcript.parent.glob(pattern)) or sorted(transcript.parents[1].glob(f"*/{pattern}"))
+        found = sorted(transcript.parent.glob(pattern)) or sorted(matching(transcript.parents[1], f"*/{pattern}"))
         return plain_path(found[0]).stem if found else _configured_lead(home, team, born)
     return _configured_lead(home, team, born) or _spawner(transcript, team, name, born)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tower.core import events as ev
 from tower.core.text import line
+from tower.folders import matching
 from tower.runtimes.base import BrokenRecord, Log, ProcessEvidence
 from tower.runtimes.common.records import READ_ERRORS, beside, decode, first_line, lines, parse_time, text_at
 from tower.runtimes.copilot.records import FIELDS, RECORD
@@ -78,6 +79,6 @@ def locks(home: Path) -> Iterator[tuple[str, ProcessEvidence]]:
 
     There are two lock files, of which one comes only with the first prompt.
     """
-    for lock in home.glob(f"{STATE_FOLDER}/*/inuse.*.*"):
+    for lock in matching(home, f"{STATE_FOLDER}/*/inuse.*.*"):
         with suppress(OSError, ValueError):
             yield lock.parent.name, ProcessEvidence(int(lock.name.split(".")[1]), started_by=lock.stat().st_mtime)

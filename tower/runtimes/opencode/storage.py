@@ -6,6 +6,7 @@ from contextlib import suppress
 from math import inf
 from pathlib import Path
 
+from tower.folders import matching
 from tower.runtimes.base import Log, TableReader
 from tower.runtimes.common.records import loose
 from tower.runtimes.opencode import session_files
@@ -33,7 +34,7 @@ class FileStorage:
         self._listed_at = time.monotonic()
         migrated = self._migrated()
         changed = []
-        for file in self.path.glob("session/*/*.json"):
+        for file in matching(self.path, "session/*/*.json"):
             if file.stem in migrated or not file.is_file():
                 continue
             with suppress(FileNotFoundError):
