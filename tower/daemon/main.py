@@ -150,6 +150,8 @@ class Daemon:
         # This comes after the requests in flight are known, since the server takes this host's word for them.
         await self._sharing.follow_config()
         self._server.ready.set()
+        # The first round of the background jobs would delay the first frame of the screen that started this daemon.
+        await self._server.first_view_sent()
         async with asyncio.TaskGroup() as jobs:
             scheduler = Scheduler(jobs)
             self._file_changes.start(scheduler)

@@ -28,6 +28,7 @@ _FRAME_INTERVAL_S = 0.07
 """This is less than the time between two readings of a busy log, so that its news does not also wait for a frame."""
 _OPENING_TIMEOUT_S = 30.0
 _RELEASE_TIMEOUT_S = 1.0
+_FIRST_VIEW_TIMEOUT_S = 0.3
 _LAST_PROTOCOL_NEEDING_HELLO = 3
 """Up to this protocol, a hook lets its agent go if its own release's `tower daemon start` gets no welcome."""
 
@@ -57,8 +58,15 @@ class Server:
         self._welcome = msgspec.structs.replace(welcome, protocol=msg.PROTOCOL)
         self._stop = stop
         self._unanswered_hooks: set[asyncio.Task[object]] = set()
+        self._no_view_is_owed = asyncio.Event()
+        self._no_view_is_owed.set()
         self.ready = asyncio.Event()
         """This is set once the live swarms are known. Before that, the gate could not tell whom an order covers."""
+
+    async def first_view_sent(self) -> None:
+        """If a client asked for views before the daemon was ready, this waits a short time until it has its first."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._no_view_is_owed.wait(), _FIRST_VIEW_TIMEOUT_S)
 
     async def release_hooks(self) -> None:
         """Lets every held hook go, at a clean stop, and waits until the answers are written."""
@@ -134,6 +142,8 @@ class Server:
         if isinstance(request, msg.Hello):
             writer.write(msg.encode(self._welcome))
             return
+        if isinstance(request, msg.Watch) and not self.ready.is_set():
+            self._no_view_is_owed.clear()
         await self.ready.wait()
         if isinstance(request, msg.Watch):
             if request.takes_prompts:
@@ -161,6 +171,7 @@ class Server:
                 # However large the tree, drawing it takes at most a sixth of the daemon's time.
                 rest = max(_FRAME_INTERVAL_S, 5 * (time.monotonic() - began))
                 await writer.drain()
+                self._no_view_is_owed.set()
                 await asyncio.sleep(rest)
                 # Rows also change with time alone, but more rarely once a view has brought nothing new.
                 timeout = ROW_REFRESH_S if update.rows or update.overview else 3 * ROW_REFRESH_S

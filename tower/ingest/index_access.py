@@ -50,6 +50,8 @@ class IndexAccess:
         self._path = index_file(self._paths, self._runtimes, prices.configured)
         self._unsaved: list[IndexEntry] = []
         self._preloaded: dict[bytes, tuple[Header, bytes]] = {}
+        self._just_listed: dict[str, Header] = {}
+        """These logs were identified during the first scan, which need not look at their files a second time."""
 
     def close(self) -> None:
         self._end_look_ups()
@@ -94,6 +96,7 @@ class IndexAccess:
             yield
         finally:
             self._preloaded = {}
+            self._just_listed = {}
             self._titles.clear()
 
     def _header(self, runtime: Runtime, path: Path, stat: os.stat_result) -> tuple[Header, bool]:
@@ -114,11 +117,16 @@ class IndexAccess:
         header, is_identified = self._header(runtime, path, stat)
         if not (is_identified and header.key):
             return None
+        if self._preloaded:
+            self._just_listed[str(path)] = header
         return Log(path, header.key, header.described(), header.swarm, header.framed)
 
-    def file(self, runtime: Runtime, log: Log, stat: os.stat_result) -> IndexedLog:
+    def file(self, runtime: Runtime, log: Log) -> IndexedLog:
         """Returns a log file with its header. It may raise OSError."""
-        listed = IndexedLog(runtime, *self._header(runtime, log.path, stat))
+        if header := self._just_listed.pop(str(log.path), None):
+            listed = IndexedLog(runtime, header, is_identified=True)
+        else:
+            listed = IndexedLog(runtime, *self._header(runtime, log.path, log.path.stat()))
         listed.copies = tuple([IndexedLog(runtime, *self._header(runtime, path, path.stat())) for path in log.copies])
         if not listed.is_identified:
             listed.header = identified(listed.header, log)

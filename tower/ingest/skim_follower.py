@@ -29,7 +29,6 @@ class _Counted(NamedTuple):
 class _Found(NamedTuple):
     """A _Found is what the index has on a log. There are no events unless it has all of them."""
 
-    state: FileState
     listed: IndexedLog
     events: list[ev.Event]
 
@@ -81,11 +80,10 @@ class SkimFollower(FileFollower):
 
     def _look_up(self, index: IndexAccess) -> _Found | None:
         try:
-            stat = self.log.path.stat()
-            listed = index.file(self.runtime, self.log, stat)
+            listed = index.file(self.runtime, self.log)
         except (OSError, UnicodeEncodeError):
             return None
-        return _Found(FileState(self.log.path, stat.st_size, stat.st_mtime), listed, index.events(listed))
+        return _Found(listed, index.events(listed))
 
     def _first_reading(self, index: IndexAccess) -> Iterator[list[ev.Event]]:
         """Leaves the log unbegun if it cannot be indexed. An ordinary reading then says what is wrong with it."""
@@ -93,8 +91,9 @@ class SkimFollower(FileFollower):
         if found is None:
             return
         self.begun = True
-        self._state_at_read, listed, events = found
+        listed, events = found
         header = listed.header
+        self._state_at_read = FileState(self.log.path, header.size, header.modified)
         if events:
             yield events
         else:

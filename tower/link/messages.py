@@ -29,7 +29,7 @@ from tower.core.view.review import Review
 from tower.core.view.types import Detail, OrderStatus, Overview, Row, Rows, View, differing
 from tower.core.waiting import Need
 
-PROTOCOL = 5
+PROTOCOL = 6
 GREETING = b"tower %d\n" % PROTOCOL
 STOP = b"stop\n"
 STATUS = b"status\n"

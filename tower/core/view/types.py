@@ -23,15 +23,18 @@ from tower.core.verdicts import Verdict
 from tower.core.view.fanout import Fanout
 
 
-class File(Struct, frozen=True, gc=False):
+class File(Struct, frozen=True, gc=False, array_like=True):
     """A File is a path that a thread wrote. It is inferred if a shell command is the only sign of the write."""
 
     path: str
     inferred: bool
 
 
-class Row(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A Row is one thread. Its figures are its own, and whoever draws a subtree adds them up."""
+class Row(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True):
+    """A Row is one thread. Its figures are its own, and whoever draws a subtree adds them up.
+
+    It is encoded without the names of its fields, which would be more than half of a large view.
+    """
 
     id: str
     parent: str | None
