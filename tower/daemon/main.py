@@ -16,7 +16,6 @@ from tower.core.thread import Startup
 from tower.cycle_collector import gc_suspended
 from tower.daemon.answers import AnswerService
 from tower.daemon.attachments import AttachService
-from tower.daemon.background import Background
 from tower.daemon.config_watcher import ConfigWatcher
 from tower.daemon.file_changes import FileChanges
 from tower.daemon.hooks import HookHandler, OpenCalls
@@ -150,8 +149,10 @@ class Daemon:
         # This comes after the requests in flight are known, since the server takes this host's word for them.
         await self._sharing.follow_config()
         self._server.ready.set()
-        # The first round of the background jobs would delay the first frame of the screen that started this daemon.
+        # To load and start the background jobs would delay the first frame of the screen that started this daemon.
         await self._server.first_view_sent()
+        from tower.daemon.background import Background
+
         async with asyncio.TaskGroup() as jobs:
             scheduler = Scheduler(jobs)
             self._file_changes.start(scheduler)
