@@ -1,6 +1,7 @@
 """The screen's first view is asked for before the screen exists, and is delivered like any other."""
 
 import asyncio
+import weakref
 from contextlib import aclosing
 
 import pytest
@@ -47,6 +48,27 @@ async def test_the_early_stream_loses_no_view_and_is_used_once():
     async with aclosing(source.views(False)) as views:
         assert (await anext(views)).at == 3
     assert (streams.opened, streams.closed) == ([False, False], 2)
+
+
+async def test_the_first_view_is_freed_once_the_next_has_come():
+    class Rows(dict):
+        """These are rows to which a weak reference can be made."""
+
+    made = []
+
+    class Source:
+        async def views(self, history):
+            while True:
+                rows = Rows()
+                made.append(weakref.ref(rows))
+                yield View(0, rows, Overview())
+
+    async with aclosing(EarlySource(Source()).views(False)) as views:
+        await anext(views)
+        # The event loop holds the future until its present round is over.
+        await asyncio.sleep(0)
+        await anext(views)
+        assert [rows() is None for rows in made] == [True, False]
 
 
 async def test_an_early_failure_reaches_the_screen():

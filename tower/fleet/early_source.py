@@ -26,7 +26,10 @@ class EarlySource:
 
     async def _early_views(self, first_view: asyncio.Future[View | None]) -> AsyncGenerator[View, None]:
         async with aclosing(self._stream):
-            if view := await first_view:
+            view = await first_view
+            # The future would keep every row of the first view in memory for as long as the screen is open.
+            del first_view
+            if view:
                 yield view
             async for view in self._stream:
                 yield view
