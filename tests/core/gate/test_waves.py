@@ -46,6 +46,31 @@ def test_a_wave_starts_only_when_all_of_the_one_before_has_ended():
     assert [row.wave for row in fan.view().rows.values() if row.id in fan.begun] == [1, 1, 1, 2, 2, 2]
 
 
+def started_together(*children):
+    """These children have passed no spawn call, as those of Copilot or of a workflow do not."""
+    world = World()
+    world.start("root")
+    world.order("waves root 2")
+    for name in children:
+        world.start(name, "root")
+    return world
+
+
+def test_children_that_start_together_get_their_waves_in_spawn_order_whichever_asks_first():
+    world = started_together("a", "b", "c", "d")
+    tickets = {name: world.ask(name) for name in "dcab"}
+    assert {name for name, ticket in tickets.items() if world.granted(ticket)} == {"a", "b"}
+
+
+def test_a_child_that_does_not_ask_soon_loses_its_place():
+    world = started_together("a", "b", "c")
+    tickets = [world.ask("b"), world.ask("c")]
+    world.wait(4)
+    assert not any(map(world.granted, tickets))
+    world.wait(2)
+    assert all(map(world.granted, tickets))
+
+
 def test_the_size_changes_on_the_fly_and_off_lets_the_rest_go():
     fan = Fan("waves root 2")
     fan.begin()

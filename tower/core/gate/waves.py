@@ -19,6 +19,8 @@ from tower.core.tree_writer import TreeWriter
 
 _SPAWN_ORDER_TIMEOUT_S = 1.0
 """The hooks of one reply's spawns can overtake each other. The log is given this long to show their order."""
+_FIRST_ASK_TIMEOUT_S = 5.0
+"""Children that start together ask in any order. One that has just started keeps its place for this long."""
 _WAKE_UP_S = 3.0
 """An idle thread whose child ended less than this long ago is about to be woken, and so has not ended itself."""
 
@@ -193,18 +195,28 @@ class WaveScheduler:
             return self._make_room(fanout)
         places = _places_in_log(parent)
         has_skipped = False
+        is_sibling_due = False
         for name in dict.fromkeys([*self._queued_children(parent), *asking]):
             waiter = asking.get(name)
             if waiter is None:
                 has_skipped = True
+                is_sibling_due = is_sibling_due or self._is_about_to_ask(self._tree.threads[name])
                 continue
             may_be_early = waiter.ticket.step == "spawn" and waiter.ticket.replaces_stand_in
             if may_be_early and (has_skipped or name not in places) and self._is_fresh(waiter):
                 return BRIEF_WAIT
             if obstacle := self._make_room(fanout):
                 return obstacle
+            if is_sibling_due:
+                return BRIEF_WAIT
             self._join(fanout, name)
         return None
+
+    def _is_about_to_ask(self, child: Thread) -> bool:
+        """An agent asks as soon as it has started. A plan's task or a program's thread may have reason to wait."""
+        if child.is_stand_in or child.is_planned or child.is_program:
+            return False
+        return self._clock.now - self._clock.from_wall(child.heard_at) < _FIRST_ASK_TIMEOUT_S
 
     def _is_fresh(self, waiter: Waiter) -> bool:
         return self._clock.now - waiter.asked_at < _SPAWN_ORDER_TIMEOUT_S
