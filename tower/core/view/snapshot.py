@@ -56,7 +56,8 @@ class Swarm(Struct):
     active_at: float = -inf
 
     def copy(self) -> "Swarm":
-        return Swarm(dict(self.members), dict(self.live), set(self.with_commands), self.active_at)
+        # `dict()` would insert each member anew once any has been deleted, which takes several times as long.
+        return Swarm(self.members.copy(), self.live.copy(), self.with_commands.copy(), self.active_at)
 
 
 class Snapshot(Struct, frozen=True, dict=True):
