@@ -1,7 +1,6 @@
 """This benchmark times a hook and the pause key, both at rest and while the runaway is first being read."""
 
 import json
-import shutil
 import socket
 import subprocess
 import sys
@@ -22,7 +21,6 @@ line.sendall(sys.stdin.buffer.read())
 sys.stdout.buffer.write(line.recv(100))
 """
 _ECHO_SERVER = """
-import shutil
 import socket, sys
 server = socket.create_server(sys.argv[1], family=socket.AF_UNIX)
 while True:
@@ -59,9 +57,14 @@ def _is_held(home):
         return line.recv(1) == b" "
 
 
-def _pause(home):
+def _stop_and_drop_index(home):
+    """The index is a folder, but in earlier releases it was a file."""
     home.tower("daemon", "stop")
-    shutil.rmtree(home.state / "index", ignore_errors=True)
+    home.run("rm", "-rf", home.state / "index")
+
+
+def _pause(home):
+    _stop_and_drop_index(home)
     terminal = Terminal(home, home.program)
     terminal.until(r"reading \d{3,} logs")
     assert not _is_held(home)
@@ -91,8 +94,7 @@ def report(tower):
         print(f"  tower status, p95: {p95(asked):.0f} ms")
         pauses = [_pause(home) for _ in range(PAUSES)]
         print(f"  pause key to hold in a first scan, worst of {PAUSES}: {1000 * max(pauses):.0f} ms")
-        home.tower("daemon", "stop")
-        shutil.rmtree(home.state / "index", ignore_errors=True)
+        _stop_and_drop_index(home)
         runaway.add_sparse(home.path, truth.root, 50)
         home.daemon()
         print(f"  hook round trip in a first scan, p95: {_round_trips(home, commands)}")
