@@ -33,7 +33,7 @@ class File(Struct, frozen=True, gc=False, array_like=True):
 class Row(Struct, frozen=True, gc=False, omit_defaults=True, array_like=True):
     """A Row is one thread. Its figures are its own, and whoever draws a subtree adds them up.
 
-    It is encoded without the names of its fields, which would be more than half of a large view.
+    It is encoded without the names of its fields, which would be over a third of a large view.
     """
 
     id: str
