@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tower import config
 from tower.cli.common.output import host_field, print_json
 from tower.core.text import age, count, line, size
+from tower.folders import files_in
 from tower.ingest.follower import Follower
 from tower.ingest.log_set import LogSet
 from tower.journals.runtime import SdkRuntime
@@ -105,7 +106,7 @@ def _label(root: str, followers: list[Follower]) -> str:
 def _bytes_at(place: Path) -> int:
     """Returns the size of a file, or of all the files below a folder."""
     total = 0
-    paths = [place] if place.is_file() else [Path(top, name) for top, _, names in os.walk(place) for name in names]
+    paths = [place] if place.is_file() else map(Path, files_in(place))
     for path in paths:
         with suppress(OSError):
             if path.is_file():

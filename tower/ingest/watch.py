@@ -4,12 +4,13 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
 from watchfiles import awatch
 
+from tower.folders import files_in
 from tower.slices import in_slices
 
 _RETRY_INTERVAL_S = 1.0
@@ -69,14 +70,9 @@ async def _watch_until_folders_change(
 def _files_at(path: str, watched: dict[Path, Path]) -> list[Path]:
     """Returns the files that a change at this real path concerns, spelled the way that their runtime spells them."""
     # Files can appear in a new folder before it is watched.
-    files = list(_files_below(path)) if os.path.isdir(path) else [path]
+    files = files_in(path) if os.path.isdir(path) else [path]
     for real, spelled in watched.items():
         # Paths are compared as text, since `relative_to` would take longer than to read the file.
         if f"{path}/".startswith(f"{real}/"):
             return [Path(f"{spelled}{file.removeprefix(str(real))}") for file in files]
     return list(map(Path, files))
-
-
-def _files_below(top: str) -> Iterator[str]:
-    for folder, _, names in os.walk(top):
-        yield from (f"{folder}/{name}" for name in names)

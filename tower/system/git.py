@@ -10,34 +10,32 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from tower.core.errors import TowerError
 from tower.folders import matching
 
 if TYPE_CHECKING:
-    from git import Git, Repo
+    from git import Repo
 
 _BASE_COMMAND = ("git", "-c", "core.fsmonitor=false")
 """A file system monitor would be a process that outlives the command, or a program that the repository names."""
 _MAX_COUNTED_CONFLICTS = 127
 
 
-def runner() -> "Git":
-    """Returns what runs the commands of `command_in`.
+def run_in(folder: str | Path, *arguments: str, **options: Any) -> tuple[int, Any, str]:
+    """Runs git in a folder, and returns its exit status, its output and its errors. The options are GitPython's.
 
-    A repository's own runner is not used. If its folder has just been removed, that one raises, or runs git in the
+    A repository's own `git` is not used. If its folder has just been removed, that one raises, or runs git in the
     folder of this process, which may be in another repository.
     """
     from git import Git
 
-    found = Git()
-    found.update_environment(GIT_OPTIONAL_LOCKS="0")
-    return found
-
-
-def command_in(folder: str | Path, *arguments: str) -> list[str]:
-    return [*_BASE_COMMAND, "-C", str(folder), *arguments]
+    runner = Git()
+    runner.update_environment(GIT_OPTIONAL_LOCKS="0")
+    command = [*_BASE_COMMAND, "-C", str(folder), *arguments]
+    status, output, errors = runner.execute(command, with_exceptions=False, with_extended_output=True, **options)
+    return status, output, errors
 
 
 class Checkout:
@@ -58,13 +56,12 @@ class Checkout:
 
     def _run(self, *arguments: str, stdin: BinaryIO | None = None) -> tuple[int, bytes]:
         """Returns the exit status and the output of a git command, which fails if the checkout has been removed."""
-        status, output, _ = runner().execute(
-            command_in(self.top, *arguments),
+        status, output, _ = run_in(
+            self.top,
+            *arguments,
             istream=stdin,
             # Without the ceiling, a checkout that has lost its `.git` would pass for part of one above it.
             env={"GIT_FLUSH": "0", "GIT_CEILING_DIRECTORIES": os.path.dirname(self.top)},
-            with_exceptions=False,
-            with_extended_output=True,
             stdout_as_string=False,
             strip_newline_in_stdout=False,
         )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tower.core.errors import TowerError
 from tower.core.text import line
-from tower.system.git import Checkouts, command_in, runner
+from tower.system.git import Checkouts, run_in
 
 _FALLBACK_IDENTITY = ("-c", "user.name=tower", "-c", "user.email=tower@localhost")
 _NO_FILE_MODE = "000000"
@@ -57,12 +57,7 @@ class Repository:
         """Runs a git command, and returns whether it worked, with its output or else its error."""
         options = self._identity if as_author else ()
         # Git runs in a session of its own, so that a Ctrl-C at the terminal does not stop it half-way.
-        status, output, error = runner().execute(
-            command_in(folder, *options, command, *arguments),
-            with_exceptions=False,
-            with_extended_output=True,
-            start_new_session=True,
-        )
+        status, output, error = run_in(folder, *options, command, *arguments, start_new_session=True)
         if status == 0:
             return True, str(output)
         return False, str(error or output)

@@ -47,7 +47,7 @@ def test_a_wave_starts_only_when_all_of_the_one_before_has_ended():
 
 
 def started_together(*children):
-    """These children have passed no spawn call, as those of Copilot or of a workflow do not."""
+    """These children wait for their wave at their first request, like those of Copilot or of a workflow."""
     world = World()
     world.start("root")
     world.order("waves root 2")
