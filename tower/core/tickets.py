@@ -62,6 +62,8 @@ class Ticket(Struct, frozen=True, eq=False):
 
     Such a spawn takes no slots, since it would wait for its own caller's. Its child queues by itself instead.
     """
+    hides_denial: bool = False
+    """If something else denies a call of this thread, only a log that has the call's reply will show it."""
     replaces_stand_in: bool = True
     """The child of this spawn will not name its parent, so it takes over the stand-in and the stand-in's slots."""
     caller_waits: bool = True

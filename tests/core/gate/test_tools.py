@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.world import World
 from tower.core import events as ev
+from tower.core.gate.leases import HIDDEN_DENIAL_S, SILENCE_TIMEOUT_S
 from tower.runtimes.claude import tools as claude
 from tower.runtimes.codex import tools as codex
 from tower.runtimes.common.classifier import Classifier
@@ -104,6 +105,56 @@ def test_a_command_that_was_left_running_keeps_its_slot_until_it_ends_or_its_thr
     assert not world.granted(waiting)
     release(world)
     assert world.granted(waiting)
+
+
+def second_call(world, hides_denial=True):
+    """Makes a thread ask for two calls of one reply, under a limit of one. Returns the one that is held."""
+    world.order("tools root shared 1")
+    world.ask("a")
+    build(world, "a", "first", hides_denial=hides_denial)
+    return build(world, "a", "second", hides_denial=hides_denial)
+
+
+def give_log(world):
+    world.tell(ev.LogRead, "a", "key", "/logs/a.jsonl", 100)
+
+
+@pytest.mark.parametrize("has_log", [False, True])
+def test_a_call_whose_denial_would_be_hidden_gives_way_to_the_next_of_its_thread(world, has_log):
+    if has_log:
+        give_log(world)
+        world.reply("a")
+    second = second_call(world)
+    third = build(world, "a", "third", hides_denial=True)
+    world.wait(HIDDEN_DENIAL_S - 1)
+    assert not world.granted(second)
+    world.wait(2)
+    assert (world.granted(second), world.granted(third)) == (True, False)
+    world.wait(HIDDEN_DENIAL_S + 1)
+    assert world.granted(third)
+
+
+def test_a_call_keeps_its_slot_if_a_denial_would_show(world):
+    second = second_call(world, hides_denial=False)
+    world.wait(HIDDEN_DENIAL_S + 1)
+    assert not world.granted(second)
+
+
+def test_a_call_keeps_its_slot_once_the_log_has_its_reply(world):
+    give_log(world)
+    second = second_call(world)
+    world.reply("a")
+    world.wait(HIDDEN_DENIAL_S + 1)
+    assert not world.granted(second)
+
+
+def test_a_call_without_a_log_keeps_its_slot_while_a_command_runs_but_not_for_ever(world):
+    second = second_call(world)
+    world.tell(ev.CommandsSampled, "a", ev.Load(processes=1), ("7 make",))
+    world.wait(HIDDEN_DENIAL_S + 1)
+    assert not world.granted(second)
+    world.wait(SILENCE_TIMEOUT_S)
+    assert world.granted(second)
 
 
 def test_an_agent_started_by_a_command_is_not_kept_waiting_by_that_command(world):

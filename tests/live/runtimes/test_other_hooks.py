@@ -99,13 +99,32 @@ def test_a_denied_call_frees_its_slot_and_its_file(agent, home, kind):
 
 
 @on("Codex", "Claude")
-def test_a_denied_call_does_not_hold_up_the_next_call_of_its_reply(agent, home):
+@pytest.mark.parametrize("streams_for_s", [0, 2])
+def test_a_denied_call_does_not_hold_up_the_next_call_of_its_reply(agent, home, streams_for_s):
+    # Claude Code does not log the denial if the next call's hook begins before the reply has ended.
+    agent.model.linger = streams_for_s
     agent.model.scripts = {"root": lambda: iter([[Shell("touch forbidden"), Shell("touch allowed")]])}
     add_hook(agent, "PreToolUse", "forbidden", BLOCK)
     home.tower("attach", "--yes")
     home.tower("tools", "all", "write", "1")
 
     launch_with_hooks(agent)
+
+    until((home.project / "allowed").exists, home.ls, limit=25)
+    assert not (home.project / "forbidden").exists()
+
+
+@on("Codex", "Claude")
+def test_a_denied_call_does_not_hold_up_a_session_that_keeps_no_log(agent, home):
+    agent.model.scripts = {"root": lambda: iter([[Shell("touch forbidden"), Shell("touch allowed")]])}
+    add_hook(agent, "PreToolUse", "forbidden", BLOCK)
+    home.tower("attach", "--yes")
+    home.tower("tools", "all", "write", "1")
+    flags = (
+        ["--ephemeral", "--dangerously-bypass-hook-trust"] if agent.name == "codex" else ["--no-session-persistence"]
+    )
+
+    home.start(*agent.headless(marker("root")), *flags)
 
     until((home.project / "allowed").exists, home.ls, limit=25)
     assert not (home.project / "forbidden").exists()

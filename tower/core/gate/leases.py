@@ -16,6 +16,8 @@ SILENCE_TIMEOUT_S = 900.0
 """A lease lapses when its thread has shown no sign for this long. That can overbook a limit, but never hangs it."""
 HIDDEN_REPLY_S = 3.0
 """Where the end of a reply is hidden, it is taken to be over this long after the reply's last tool call."""
+HIDDEN_DENIAL_S = 10.0
+"""Where a denial is hidden, the calls of a held thread are taken to be over after this long without a sign."""
 NO_TURN_TIMEOUT_S = 5.0
 """A lease lapses when this long after its thread's last hook the log still shows no open turn."""
 IDLE_LOCK_S = 2.0
@@ -43,10 +45,13 @@ class Lease(Struct):
     pid: int | None = None
     is_for_prompt: bool = False
     model: float | None = None
+    requested_at: float = -inf
+    """Unlike `model`, this stays when the request is over."""
     requests: dict[str, tuple[str, str]] = field(default_factory=dict)
     """A program's thread may have several in flight. This maps the call of each to its provider and its model."""
     hidden_since: float | None = None
     """This is the time of its last tool call, if that hides the end of the model step."""
+    hides_denial: bool = False
     tools: dict[str, float] = field(default_factory=dict)
     waits: dict[str, str] = field(default_factory=dict)
     """This maps each call that waits for children or a person to the call that it is nested in, if any."""
@@ -125,6 +130,7 @@ class Leases:
         lease.is_for_prompt = ticket.is_for_prompt
         if ticket.step == "tool":
             lease.tools[ticket.call] = now
+            lease.hides_denial = ticket.hides_denial
         elif ticket.step == "wait":
             lease.waits[ticket.call] = ticket.parent_call
         elif ticket.step == "model" and self._is_program(ticket.thread):
@@ -133,6 +139,7 @@ class Leases:
             lease.requests[ticket.call] = ticket.provider, ticket.model
         elif ticket.needs_slots:
             lease.model = now
+            lease.requested_at = now
         if ticket.tool_class:
             lease.slots[ticket.call] = ToolSlot(ticket.tool_class, now, ticket.may_outlast, ticket.shares_slot_with)
         for scope in locks:
@@ -334,6 +341,9 @@ class Leases:
             elif thread.is_program and not (lease.is_busy or name in held):
                 if self._clock.now - lease.heard_at > IDLE_LOCK_S:
                     self.release_locks(name)
+            elif name in held and self._were_calls_denied(thread, lease):
+                lease.end_calls_until(self._clock.now)
+                self._changed(name)
             elif self._is_hidden_reply_over(lease) and (lease.waits or thread.question or name in held):
                 # The thread will log nothing more until it is let go or answered.
                 lease.model = None
@@ -356,6 +366,18 @@ class Leases:
         """A tool may run for hours without a word, so a thread that is only running tools is never silent."""
         runs_only_tools = not lease.calls_model and bool(lease.tools or lease.assumed_calls)
         return self._clock.now - lease.heard_at > SILENCE_TIMEOUT_S and not runs_only_tools
+
+    def _were_calls_denied(self, thread: Thread, lease: Lease) -> bool:
+        """A held thread may be waiting for the slot of a call that never ran, and then says nothing of that call."""
+        if not (lease.hides_denial and lease.tools) or thread.question or thread.frozen:
+            return False
+        silence_s = self._clock.now - lease.heard_at
+        if thread.logs:
+            # The log has the reply as soon as one of its calls runs.
+            is_reply_logged = self._clock.from_wall(thread.replies[1]) >= lease.requested_at
+            return not is_reply_logged and silence_s > HIDDEN_DENIAL_S
+        # The command that runs may be an old one in the background, so even that does not count for ever.
+        return silence_s > (SILENCE_TIMEOUT_S if thread.commands else HIDDEN_DENIAL_S)
 
     def _is_hidden_reply_over(self, lease: Lease) -> bool:
         return lease.hidden_since is not None and self._clock.now - lease.hidden_since >= HIDDEN_REPLY_S

@@ -128,12 +128,14 @@ class SessionHooks:
         started = tool_call.started(thread, now, call_id, stand_in=call_id)
         # The main thread of an interactive session logs a reply only once one of its tools has got under way.
         is_interactive_main = payload.agent_id is None and not mode.is_headless
+        is_hidden = is_interactive_main or not mode.has_transcript
         make_ticket = partial(
             Ticket,
             at=now,
             call=call_id,
             deadline=now + hook_payload.MAX_HOLD_S,
-            hides_reply_end=is_interactive_main or not mode.has_transcript,
+            hides_reply_end=is_hidden,
+            hides_denial=is_hidden,
         )
         if spawn := started.spawn:
             # A child that is held here costs nothing and can be refused. Once started, it can only be kept waiting.

@@ -140,6 +140,7 @@ class CodexHookTranslator:
             revives=_addressee(tool_call.target, thread, tree),
             parent_call=payload.parent_tool_use_id or "",
             may_outlast=bool(tool_call.command),
+            hides_denial=payload.transcript_path is None,
         )
         return HookCall(thread, [], ticket, listens=True, answer=_answer_tool, tool_call=tool_call, cwd=payload.cwd)
 
