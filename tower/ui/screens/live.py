@@ -161,6 +161,7 @@ class LiveScreen(TreeScreen):
                     async for view in views:
                         self._is_disconnected = False
                         self._show_view(view)
+                        self._details.update()
                         if alerts := self._new_alerts.take(view):
                             self.app.announce(alerts, view)
             self._is_disconnected = True

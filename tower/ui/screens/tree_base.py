@@ -148,8 +148,7 @@ class TreeScreen(BaseScreen):
         self._view = view
         if previous is None or previous.rows is not view.rows or previous.overview is not view.overview:
             self._tree.show(view)
-        if previous is None:
-            # The panes follow the tree by a message, so its first frame would otherwise come without them.
+            # If the panes followed the tree by a message, as after a key, each view would take two frames.
             self._redraw()
 
     @property

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol
 
 from rich.cells import cell_len
@@ -192,11 +192,15 @@ class ColumnRenderer:
         self._shows_duration = self._activity_width >= _DURATION_MIN_ACTIVITY_WIDTH
 
     def heading(self) -> Text:
+        return Text(self._titles, fg("faint", bold=True))
+
+    @cached_property
+    def _titles(self) -> str:
         parts = [Text(" "), cells.fit("THREAD", self._name_width)]
         parts += [cells.fit(column.title, column.width, right=column.right_aligned) for column in self._columns]
         if self._activity_width > 0:
             parts += [Text(), cells.fit("NOW", self._activity_width)]
-        return Text(" ", fg("faint", bold=True)).join(parts)
+        return " ".join(part.plain for part in parts)
 
     def content_key(self, content: LineContent, now: float) -> object:
         entry = content.line

@@ -151,6 +151,7 @@ class ThreadTree(Scroller):
     # Keeping the lines up to date
 
     def show(self, view: View) -> None:
+        """Takes a new view. It posts no message, since the caller knows that the lines have changed."""
         # The lines are built lazily from the outline, so the selection has to be read before that changes.
         previous = self.selected
         fallbacks = self._selected_lineage()
@@ -181,6 +182,7 @@ class ThreadTree(Scroller):
 
     def _rearrange(self, move_to: str | None = None) -> None:
         self._update_lines(self.selected, self._selected_lineage(), move_to)
+        self.post_message(self.Moved())
 
     def _selected_lineage(self) -> list[str]:
         selected = self.selected
@@ -206,7 +208,6 @@ class ThreadTree(Scroller):
         if move_to:
             self.place_cursor(self.cursor)
         self.repaint()
-        self.post_message(self.Moved())
 
     def _thread_spawned_by(self, spawn_call: str) -> str | None:
         """A queued spawn has the id of its call until it starts, and then becomes a thread with an id of its own."""
