@@ -24,5 +24,5 @@ def stop() -> None:
 def run() -> None:
     from tower.daemon import main
 
-    if not asyncio.run(main.run(os.environ)):
+    if not main.run(os.environ):
         raise TowerError("a daemon is already running")

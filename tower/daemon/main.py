@@ -42,6 +42,7 @@ from tower.review.copy_store import CopyStore
 from tower.review.file_copies import FileCopier
 from tower.review.program_writes import ProgramWrites
 from tower.review.revision_keeper import RevisionKeeper
+from tower.slices import GateLoop
 from tower.store.database import Store
 from tower.store.recordings import Recordings
 
@@ -53,8 +54,13 @@ _FIRST_READ_UNDER_ORDERS_TIMEOUT_S = 2.0
 """With orders to enforce, it matters more to know whom they cover."""
 
 
-async def run(environ: Mapping[str, str]) -> bool:
+def run(environ: Mapping[str, str]) -> bool:
     """Serves until the daemon is stopped. Returns False if another daemon is running."""
+    with asyncio.Runner(loop_factory=GateLoop) as runner:
+        return runner.run(_serve(environ))
+
+
+async def _serve(environ: Mapping[str, str]) -> bool:
     paths = Paths(environ)
     process = DaemonProcess(paths, environ)
     if not process.claim():

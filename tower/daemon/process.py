@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 
-from tower import slices
 from tower.core.errors import TowerError
 from tower.daemon import installation, log_file
 from tower.daemon.crash_flags import CrashFlags
@@ -157,7 +156,6 @@ def _tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     # A worker thread would otherwise keep a hook waiting for five milliseconds at a time.
     sys.setswitchinterval(0.0005)
-    slices.favor_the_gate()
     # A collection stalls every hook. Young objects are collected in small batches, and old ones rarely, since the
     # tree has almost no cycles.
     gc.set_threshold(5_000, 400, 100)
