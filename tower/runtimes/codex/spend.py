@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 
 from tower.runtimes.codex.records import Payload, Totals, Usage
 from tower.runtimes.codex.rollouts import creation_time
-from tower.runtimes.common.ledger import digests
+from tower.runtimes.common.ledger import digest, digests
 from tower.runtimes.common.records import RecentKeys
 
 _COPY_GAP_S = 1.0
@@ -111,21 +111,19 @@ class UsageCounter:
     def record(self, payload: Payload) -> Usage | None:
         """Returns the usage in a usage record, unless the record is a repeat."""
         self.turn_has_records = True
-        if payload.response_id and not self._are_new([payload.response_id]):
+        response = payload.response_id
+        if response and not self._responses.is_new(response if self._keeps_ids else digest(response)):
             return None
         self._recorded = payload.usage
         return payload.usage
 
     def record_all(self, responses: Sequence[str], last: Usage) -> bool:
         """Notes many responses at once. Returns False, with nothing noted, unless all of them are new."""
-        is_new = all(responses) and self._are_new(responses)
+        is_new = all(responses) and self._responses.are_new(responses if self._keeps_ids else digests(responses))
         if is_new:
             self._recorded = last
             self.turn_has_records = True
         return is_new
-
-    def _are_new(self, responses: Sequence[str]) -> bool:
-        return self._responses.are_new(responses if self._keeps_ids else digests(responses))
 
     def count(self, info: Totals) -> Usage | None:
         """Returns the new usage in a `token_count` event, for a turn that has no usage records."""
