@@ -1,4 +1,4 @@
-"""An agent runs this script at each hook: `python -I -S hook_client.py RUNTIME STATE_FOLDER SOCKET`.
+"""An agent runs this module's `main` at each hook, under `python -I -S`.
 
 It passes the payload to the daemon, waits, and prints the answer. It runs at every step of every thread, so it imports
 nothing of tower and as little as it can of anything else. It always exits 0, because a status of 2 would mean "deny".
@@ -238,10 +238,15 @@ def answer(runtime: str, state: str, path: str, payload: bytes) -> bytes:
     return b""
 
 
-if __name__ == "__main__":
+def main(runtime: str, state: str, path: str) -> None:
     try:
-        sys.stdout.buffer.write(answer(sys.argv[1], sys.argv[2], sys.argv[3], sys.stdin.buffer.read()))
+        sys.stdout.buffer.write(answer(runtime, state, path, sys.stdin.buffer.read()))
         sys.stdout.buffer.flush()
     finally:
         # This hides any failure from the agent, and skips the interpreter's clean-up, which the agent would wait for.
         posix._exit(0)
+
+
+# The launchers of earlier releases run this file as a script.
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -46,7 +46,7 @@ def forget_the_profiles(home, name):
 def reaches_the_client(home, environ, name):
     """Runs the installed hook command with a stand-in for the hook client."""
     runtime = registry.load(environ)[name]
-    runtime.paths.hook_client.write_text("print('called')")
+    runtime.paths.hook_client.write_text("def main(*arguments): print('called')")
     return home.run("sh", "-c", runtime.hook_command, env=environ).stdout == "called\n"
 
 

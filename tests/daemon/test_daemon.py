@@ -70,7 +70,7 @@ def test_an_order_lapses_by_itself(attached):
 
 def test_a_hook_that_is_ended_leaves_no_hold(attached):
     held(attached)
-    next(p for p in attached.processes() if "hook_client.py" in " ".join(p.cmdline())).kill()
+    next(p for p in attached.processes() if "hook_client.main" in " ".join(p.cmdline())).kill()
     attached.until_state("t", "pausing")
 
 

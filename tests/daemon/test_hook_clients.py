@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -167,3 +168,22 @@ def test_a_plugin_listens_again_when_its_socket_is_deleted(attached):
     until(answers, "the plugin to listen")
     path.unlink()
     until(answers, "the plugin to listen again")
+
+
+def test_the_client_is_compiled_once_and_not_at_every_hook(attached):
+    hooks = attached.state / "hooks"
+
+    attached.run("sh", hooks / "codex.sh", input="{}")
+
+    assert len(list(hooks.glob("__pycache__/hook_client.*.pyc"))) == 1
+
+
+def test_the_client_still_answers_a_launcher_that_runs_it_as_a_script(attached):
+    paths = Paths(attached.env)
+    with fake_daemon(attached) as listener:
+        script = [sys.executable, "-I", "-S", paths.hook_client, "codex", paths.state, paths.socket]
+        call = attached.start(*script, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        with listener.accept()[0] as connection:
+            assert connection.recv(65536) == b"hook codex 0\n"
+            connection.sendall(b"{}\n")
+            assert call.communicate(timeout=60)[0] == b"{}"

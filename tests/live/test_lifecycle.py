@@ -185,7 +185,7 @@ def test_agents_run_as_before_without_tower(agent, home, gone):
         home.daemon().kill()
         launcher = home.state / "hooks" / f"{agent.name}.sh"
         shutil.rmtree(launcher.with_suffix(""), ignore_errors=True)
-        launcher.write_text(launcher.read_text().replace("hook_client.py", "uninstalled.py"))
+        (home.state / "hooks/hook_client.py").unlink()
     if gone == "everything":
         shutil.rmtree(home.state)
 

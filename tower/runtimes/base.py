@@ -29,6 +29,8 @@ from tower.runtimes.common.walk import files_below
 
 _NO_TITLES: Mapping[str, str] = {}
 _HOOK_CLIENT_SOURCE = Path(__file__).parents[1] / "hook_client.py"
+_RUN_HOOK_CLIENT = "import sys; sys.path.insert(0, sys.argv[1]); import hook_client; hook_client.main(*sys.argv[2:])"
+"""Python keeps the compiled code of a module that is imported. It would compile a script again at every hook."""
 
 
 class BrokenRecord(Exception):
@@ -495,7 +497,8 @@ class Runtime(ABC):
         """Returns the files that the hooks run. Each daemon writes them anew, so that hooks follow an upgrade."""
         # The client is a copy, since the package moves when tower is installed again on a newer Python.
         client = self.paths.hook_client
-        call = [sys.executable, "-I", "-S", client, self.name, self.paths.state, self.paths.socket]
+        python = [sys.executable, "-I", "-S", "-c", _RUN_HOOK_CLIENT]
+        call = [*python, client.parent, self.name, self.paths.state, self.paths.socket]
         script = f"# Written by tower.\n{self._skip_detached_profiles()}exec {shlex.join(map(str, call))}\n"
         return {client: _HOOK_CLIENT_SOURCE.read_text(), self.launcher: script}
 
