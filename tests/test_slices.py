@@ -56,11 +56,29 @@ def on_gate_loop(work, *jobs, watched=None):
 def test_a_slice_ends_after_the_step_in_which_a_hook_calls(work):
     daemon, hook = socket.socketpair()
     with daemon, hook:
-        steps = work.steps("read", 10, lambda number: number == 3 and hook.send(b"?"))
+        steps = work.steps("read", 14, lambda number: number == 5 and hook.send(b"?"))
 
         on_gate_loop(work, steps, watched=(daemon, daemon.recv, 1))
 
-    assert work.runs("read") == [3, 1, 3, 3]
+    assert work.runs("read") == [5, 1, 5, 3]
+
+
+def test_a_hook_that_calls_late_in_a_pause_gets_as_many_rounds_as_any(work):
+    daemon, hook = socket.socketpair()
+
+    def call_in(rounds):
+        if rounds:
+            asyncio.get_running_loop().call_soon(call_in, rounds - 1)
+        else:
+            hook.send(b"?")
+
+    with daemon, hook:
+        steps = work.steps("read", 6, lambda number: number == 4 and call_in(4))
+
+        on_gate_loop(work, steps, watched=(daemon, lambda: work.log.append(daemon.recv(1))))
+
+    after_call = work.log[work.log.index(b"?") :]
+    assert after_call.index("read") >= 6
 
 
 def test_work_goes_on_although_a_socket_is_always_ready(work):
@@ -74,15 +92,15 @@ def test_work_goes_on_although_a_socket_is_always_ready(work):
 
 
 def test_no_job_begins_a_slice_in_the_pause_of_another(work):
-    on_gate_loop(work, work.steps("read", 12), work.steps("list", 12))
+    on_gate_loop(work, work.steps("read", 20), work.steps("list", 21))
 
-    assert work.runs("read") == work.runs("list") == [3] * 4
+    assert (work.runs("read"), work.runs("list")) == ([5] * 4, [1] + [5] * 4)
     assert min(work.runs("round")[1:-1]) >= 6
 
 
 def test_a_job_takes_one_step_at_a_time_after_an_answer_to_a_program(work):
-    steps = work.steps("read", 7, lambda number: number == 2 and slices.note_answer_to_program())
+    steps = work.steps("read", 9, lambda number: number == 4 and slices.note_answer_to_program())
 
     on_gate_loop(work, steps)
 
-    assert work.runs("read") == [3, 1, 1, 2]
+    assert work.runs("read") == [5, 1, 1, 2]

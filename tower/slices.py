@@ -14,9 +14,10 @@ _ORDINARY_PAUSE_S = 0.005
 _ROUNDS_PER_PAUSE = 6
 """The loop takes this many rounds to accept a hook's connection, read it and answer."""
 
-_LONGEST_SLICE_BESIDE_GATE_S = 0.003
+_LONGEST_SLICE_BESIDE_GATE_S = 0.005
 """A timer, or a slot that the work itself frees, does not end a slice, and so may have to wait this long."""
 _LOOK_INTERVAL_S = 0.0002
+_MAX_ROUNDS_PER_PAUSE = 16
 _LEAST_SHARE_OF_PAUSE = 0.25
 """However many hooks are waiting, a slice lasts this share of the pause before it."""
 _NEXT_ASK_EXPECTED_S = 0.002
@@ -26,7 +27,7 @@ _NEXT_ASK_EXPECTED_S = 0.002
 async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     """Runs the steps to their end, and lets the rest of the loop run between slices of them.
 
-    With `bulk`, every slice has the longest length: the work ends sooner, and the loop answers more slowly.
+    With `bulk`, the slices are longer: the work ends sooner, and the loop answers more slowly.
     """
     loop = asyncio.get_running_loop()
     slicer = loop.slicer if isinstance(loop, GateLoop) else Slicer()
@@ -49,19 +50,16 @@ class Slicer:
         paused_s = 0.0
         with suppress(StopIteration):
             while True:
-                if bulk:
-                    _work(steps, _LONGEST_SLICE_S)
-                else:
-                    self._slice(steps, paused_s)
+                self._slice(steps, paused_s, bulk)
                 # Jobs take turns, or one would begin a slice in the middle of another's pause.
                 async with self._turn:
                     began = time.monotonic()
                     await self._pause()
                     paused_s = time.monotonic() - began
 
-    def _slice(self, steps: Iterator[object], paused_s: float) -> None:
-        length_s = max(_SHORTEST_SLICE_S, paused_s - _ORDINARY_PAUSE_S)
-        _work(steps, min(length_s, _LONGEST_SLICE_S))
+    def _slice(self, steps: Iterator[object], paused_s: float, bulk: bool) -> None:
+        earned_s = max(_SHORTEST_SLICE_S, paused_s - _ORDINARY_PAUSE_S)
+        _work(steps, _LONGEST_SLICE_S if bulk else min(earned_s, _LONGEST_SLICE_S))
 
     async def _pause(self) -> None:
         for _ in range(_ROUNDS_PER_PAUSE):
@@ -88,19 +86,31 @@ class GateSlicer(Slicer):
     def _expects_ask(self) -> bool:
         return time.monotonic() - self._program_answered_at < _NEXT_ASK_EXPECTED_S
 
-    def _slice(self, steps: Iterator[object], paused_s: float) -> None:
-        if self._expects_ask() and paused_s < _ORDINARY_PAUSE_S:
+    def _slice(self, steps: Iterator[object], paused_s: float, bulk: bool) -> None:
+        # A new job may begin in another's pause, when a hook has been accepted and no socket shows that it waits.
+        is_out_of_turn = self._turn.locked()
+        if is_out_of_turn or (self._expects_ask() and paused_s < _ORDINARY_PAUSE_S):
             next(steps)
             return
-        end = time.monotonic() + _LONGEST_SLICE_BESIDE_GATE_S
-        _work(steps, min(paused_s * _LEAST_SHARE_OF_PAUSE, _LONGEST_SLICE_BESIDE_GATE_S))
+        longest_s = _LONGEST_SLICE_S if bulk else _LONGEST_SLICE_BESIDE_GATE_S
+        end = time.monotonic() + longest_s
+        _work(steps, min(paused_s * _LEAST_SHARE_OF_PAUSE, longest_s))
         while time.monotonic() < end and not self._selector.select(0):
             _work(steps, _LOOK_INTERVAL_S)
 
     async def _pause(self) -> None:
-        if not self._expects_ask():
-            await super()._pause()
+        if self._expects_ask():
+            await self._pause_until_answer()
             return
+        # A hook that connects during the pause needs as many rounds as one that was waiting before it.
+        quiet_rounds = 0
+        for _ in range(_MAX_ROUNDS_PER_PAUSE):
+            await asyncio.sleep(0)
+            quiet_rounds = 0 if self._selector.select(0) else quiet_rounds + 1
+            if quiet_rounds == _ROUNDS_PER_PAUSE:
+                return
+
+    async def _pause_until_answer(self) -> None:
         self._program_answered.clear()
         timeout = asyncio.get_running_loop().call_later(_NEXT_ASK_EXPECTED_S, self._program_answered.set)
         await self._program_answered.wait()
