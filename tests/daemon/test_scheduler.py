@@ -1,6 +1,7 @@
 """A background job that fails backs off, and the others go on."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,6 +37,7 @@ async def test_a_failing_job_waits_ever_longer_and_starts_afresh_after_a_success
             getattr(jobs, kind)(*arguments[kind])
 
     monkeypatch.setattr(scheduler.asyncio, "sleep", sleep)
+    monkeypatch.setattr(scheduler, "time", SimpleNamespace(monotonic=lambda: sum(pauses)))
     running = asyncio.create_task(run())
     await finished.wait()
     running.cancel()

@@ -37,7 +37,8 @@ class Scheduler:
     def every(self, seconds: float, job: Job, is_urgent: Callable[[], bool] | None = None) -> None:
         """Runs a job at intervals. They are longer while no agent does anything, unless the job is urgent."""
 
-        async def wait() -> None:
+        async def wait(rest_until: float) -> None:
+            await _sleep_until(rest_until)
             if self.slowdown == 1 or (is_urgent and is_urgent()):
                 await asyncio.sleep(seconds)
                 return
@@ -51,8 +52,10 @@ class Scheduler:
     def on(self, event: asyncio.Event, job: Job, rest_s: float = 0) -> None:
         """Runs a job whenever the event is set, with at least `rest_s` between two runs."""
 
-        async def wait() -> None:
+        async def wait(rest_until: float) -> None:
             await event.wait()
+            # The rest is often over by now, and then no timer has to wake the daemon for it.
+            await _sleep_until(rest_until)
             event.clear()
 
         self._tasks.create_task(_repeat(job, wait, rest_s, retry=event))
@@ -60,20 +63,30 @@ class Scheduler:
     def forever(self, job: Job, after_s: float = 0) -> None:
         """Runs a job again and again. It must do its own waiting, or return how long to rest."""
 
+        async def wait(rest_until: float) -> None:
+            # Even a job that never waits must let the others run.
+            await asyncio.sleep(rest_until - time.monotonic())
+
         async def start() -> None:
             await asyncio.sleep(after_s)
-            await _repeat(job, None)
+            await _repeat(job, wait)
 
         self._tasks.create_task(start())
 
 
+async def _sleep_until(moment: float) -> None:
+    if (left_s := moment - time.monotonic()) > 0:
+        await asyncio.sleep(left_s)
+
+
 async def _repeat(
-    job: Job, wait: Callable[[], Awaitable[None]] | None, rest_s: float = 0, retry: asyncio.Event | None = None
+    job: Job, wait: Callable[[float], Awaitable[None]], rest_s: float = 0, retry: asyncio.Event | None = None
 ) -> None:
+    """`wait` returns when the job is due. It is given the moment until which the job must rest."""
     retry_s = FIRST_RETRY_S
+    rest_until = 0.0
     while True:
-        if wait:
-            await wait()
+        await wait(rest_until)
         try:
             pause = max(await job() or 0, rest_s)
             retry_s = FIRST_RETRY_S
@@ -84,5 +97,4 @@ async def _repeat(
             retry_s = min(2 * retry_s, LONGEST_RETRY_S)
             if retry:
                 retry.set()
-        if pause or not wait:
-            await asyncio.sleep(pause)
+        rest_until = time.monotonic() + pause

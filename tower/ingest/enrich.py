@@ -18,6 +18,8 @@ def enrich(events: list[ev.Event], prices: Prices) -> list[ev.Event]:
 def enriched(event: ev.Event, prices: Prices) -> ev.Event:
     if type(event) not in _ENRICHED_TYPES:
         return event
+    if isinstance(event, ev.TokensSpent):
+        return priced(event, prices)
     if isinstance(event, ev.FileWritten):
         path = real_paths.real(event.path)
         return replace(event, path=path, shared=real_paths.shared(path))
@@ -25,7 +27,7 @@ def enriched(event: ev.Event, prices: Prices) -> ev.Event:
         return replace(event, path=real_paths.real(event.path))
     if isinstance(event, ev.RequestRetried | ev.TurnEnded) and event.trouble == "quota":
         return replace(event, resets_at=event.resets_at or reset_time(event.error, event.at))
-    return priced(event, prices) if isinstance(event, ev.TokensSpent) else event
+    return event
 
 
 def priced(spent: ev.TokensSpent, prices: Prices) -> ev.TokensSpent:

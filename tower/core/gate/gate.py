@@ -122,11 +122,6 @@ class Gate:
             case ev.ToolEnded():
                 self.spawns.note_return(event)
                 self.guard.note_call_end(event)
-            case ev.QuestionAsked():
-                self.guard.note_question(thread.id)
-            case ev.ProcessLost():
-                self.spawns.note_return(event)
-                self.leases.end_wait_for(thread)
             case ev.RequestEnded() | ev.RequestRetried() | ev.TurnEnded():
                 sent_at = self.pacing.sent_at(event)
                 self.budgets.observe(event)
@@ -136,6 +131,11 @@ class Gate:
                 if isinstance(event, ev.TurnEnded):
                     self.spawns.note_return(event)
                     self.leases.end_wait_for(thread)
+            case ev.QuestionAsked():
+                self.guard.note_question(thread.id)
+            case ev.ProcessLost():
+                self.spawns.note_return(event)
+                self.leases.end_wait_for(thread)
             case ev.RequestStarted() if thread.is_program:
                 # A program says itself which requests it has in flight.
                 pass

@@ -46,7 +46,7 @@ class EventBuffer:
         if stream is None:
             stream = self._streams[about.thread, key] = EventStream(key, about.thread, above, [about])
         for event in events:
-            if isinstance(event, ev.LogRead):
+            if type(event) is ev.LogRead:
                 # A log that was emptied or has become unreadable must not wipe out what was recorded of it.
                 if stream.size is not None or (event.size and not event.error):
                     stream.size = event.size
@@ -114,7 +114,7 @@ def kept(event: ev.Event) -> ev.Event | None:
     if type(event) not in RECORDED:
         return None
     # The whole text of a command can hold a file. Its summary is all that is ever shown.
-    if isinstance(event, ev.ToolStarted) and event.command:
+    if type(event) is ev.ToolStarted and event.command:
         return replace(event, command=None)
     return event
 
@@ -127,5 +127,5 @@ def _has_holds(note: Restrained | Governed) -> bool:
 
 def _without_old_sizes(events: list[ev.Event]) -> list[ev.Event]:
     """A busy log reports its size many times a second, and only the last report matters."""
-    last = next((event for event in reversed(events) if isinstance(event, ev.LogRead)), None)
-    return [event for event in events if event is last or not isinstance(event, ev.LogRead)]
+    last = next((event for event in reversed(events) if type(event) is ev.LogRead), None)
+    return [event for event in events if event is last or type(event) is not ev.LogRead]
