@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import signal
 import sys
+import threading
+import time
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -24,11 +27,22 @@ os.environ.setdefault("TEXTUAL_FPS", "250")
 
 _LATER_IMPORTS = ("dialogs.tell", "screens.live_read", "screens.live_review", "screens.spend", "screens.swarms")
 _LATER_IMPORTS_AFTER_S = 2.0
+_TERMINAL_CHECK_INTERVAL_S = 3.0
 
 
 def _require_terminal() -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise TowerError("the screen needs a terminal: `tower ls` prints the tree without one")
+
+
+def _end_with_terminal() -> None:
+    """Ends a screen whose terminal has closed without a signal. Textual would spin on its input for ever.
+
+    This needs a thread, since the event loop may by then be stuck on its output.
+    """
+    while sys.stdin.isatty():
+        time.sleep(_TERMINAL_CHECK_INTERVAL_S)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _run_app(first_screen: "Callable[[], Screen[None]]", configured: Fleet | None = None) -> str | None:
@@ -40,6 +54,7 @@ def _run_app(first_screen: "Callable[[], Screen[None]]", configured: Fleet | Non
     from tower.ui.app import TowerApp
 
     app = TowerApp(first_screen, screen_preferences.of_user())
+    threading.Thread(target=_end_with_terminal, daemon=True).start()
 
     async def run() -> str | None:
         following = configured and asyncio.create_task(connections.follow_configured_hosts(configured))
