@@ -17,6 +17,7 @@ _ROUNDS_PER_PAUSE = 6
 _LONGEST_SLICE_BESIDE_GATE_S = 0.005
 """A timer, or a slot that the work itself frees, does not end a slice, and so may have to wait this long."""
 _LOOK_INTERVAL_S = 0.0002
+"""A slice looks for a ready socket this often, since many steps take less time than the look would."""
 _MAX_ROUNDS_PER_PAUSE = 16
 _LEAST_SHARE_OF_PAUSE = 0.25
 """However many hooks are waiting, a slice lasts this share of the pause before it."""

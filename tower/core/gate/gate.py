@@ -119,6 +119,7 @@ class Gate:
 
     def _tell_limits(self, event: ev.Event, thread: Thread) -> None:
         match event:
+            # The most frequent events come first, since a `match` tries its classes one by one.
             case ev.ToolEnded():
                 self.spawns.note_return(event)
                 self.guard.note_call_end(event)
