@@ -1,10 +1,14 @@
-"""The adapters for frameworks share these few conversions."""
+"""The adapters for frameworks share these few functions."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import nullcontext
+from typing import TypeVar
 
 from tower import sdk
 
 TASK_LENGTH = 200
+
+_Event = TypeVar("_Event")
 
 
 def task_of(prompt: str, transcript: bool) -> str:
@@ -24,3 +28,19 @@ def report_usage(
     """Reports a reply's tokens. The frameworks count cached ones within the prompt, and tower counts them apart."""
     uncached = max(prompt - cache_read - cache_write, 0)
     request.usage(input=uncached, output=output, cache_read=cache_read, cache_write=cache_write, model=model or "")
+
+
+async def read_stream(events: AsyncIterator[_Event], thread: sdk.Thread | None) -> AsyncGenerator[_Event]:
+    """Passes on a model's events, and closes its stream. It raises Killed once the thread has been killed."""
+    try:
+        while True:
+            # A kill may cancel the task only while it waits here, and not while the reader handles an event.
+            with thread.use() if thread else nullcontext():
+                event = await anext(events, None)
+            if event is None:
+                return
+            yield event
+    finally:
+        # A model's stream need not be a generator.
+        if close := getattr(events, "aclose", None):
+            await close()

@@ -101,6 +101,11 @@ class Block(ABC):
         _innermost.set(self)
         self._task = self._thread._watch_task()
 
+    def _stop_watching_task(self) -> None:
+        """Keeps a kill from cancelling the task that entered the block. The block stays open, and stays current."""
+        self._thread._release_task(self._task)
+        self._task = None
+
     @contextmanager
     def _closing_on_failure(self) -> Iterator[None]:
         if self._is_closed and not self._thread.killed:
@@ -218,7 +223,9 @@ class Thread(Block):
     def use(self) -> Iterator[Self]:
         """Makes it the current thread, and lets a kill cancel the running task. It neither opens nor closes it."""
         outer = _innermost.get()
-        _innermost.set(self)
+        # An open step of this thread stays current, so that it lends its slot to what is begun inside.
+        if not enclosing_call(self):
+            _innermost.set(self)
         task = self._watch_task()
         try:
             if self.killed:

@@ -9,7 +9,7 @@ compare agents by identity. Outside a TowerRunner's run, the wrappers only pass 
 import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -41,7 +41,7 @@ from agents.items import TResponseStreamEvent
 from openai.types.responses import Response
 
 from tower import sdk
-from tower.sdk._adapting import report_usage, task_of, tool_call
+from tower.sdk._adapting import read_stream, report_usage, task_of, tool_call
 
 __all__ = ["TowerRunner"]
 
@@ -227,20 +227,19 @@ class _GatedModel(Model):
     ) -> AsyncIterator[TResponseStreamEvent]:
         rest: tuple[Any, ...] = (model_settings, tools, output_schema, handoffs, *args)
         run = _current_run.get()
+        # The SDK's alias for an event hides its fields from mypy.
+        event: Any
         if run is None:
-            async with _closing(self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)) as events:
-                async for passed in events:
-                    yield passed
+            replying = self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)
+            async with aclosing(read_stream(replying, None)) as events:
+                async for event in events:
+                    yield event
             return
         async with self._request(run, tools, handoffs) as request:
             input = run.with_messages(input, request.message)
-            async with _closing(self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)) as events:
-                while True:
-                    # A kill may cancel the task only while it is in here, and not while it handles an event.
-                    with run.thread.use():
-                        event = await anext(events, None)
-                    if event is None:
-                        return
+            replying = self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)
+            async with aclosing(read_stream(replying, run.thread)) as events:
+                async for event in events:
                     if event.type == "response.completed" or event.type == "response.incomplete":
                         run.report(request, event.response)
                     yield event
@@ -400,13 +399,3 @@ def _prompt_in(input: _Input | RunState[Any]) -> str:
     prompts = [item.get("content") for item in input if isinstance(item, dict) and item.get("role") == "user"]
     content: Any = prompts[-1] if prompts else ""
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
-
-
-@asynccontextmanager
-async def _closing(events: AsyncIterator[TResponseStreamEvent]) -> AsyncIterator[AsyncIterator[TResponseStreamEvent]]:
-    """Does what `aclosing` does, for a model's stream, which need not be a generator."""
-    try:
-        yield events
-    finally:
-        if close := getattr(events, "aclose", None):
-            await close()

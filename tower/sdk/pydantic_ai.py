@@ -1,9 +1,9 @@
 """This module is the adapter for Pydantic AI: `Agent(..., capabilities=[TowerCapability()])`."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pydantic_ai import AgentRunResult, RunContext
 from pydantic_ai.capabilities import (
@@ -14,14 +14,14 @@ from pydantic_ai.capabilities import (
     WrapToolExecuteHandler,
 )
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolCallPart
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ModelResponseStreamEvent, ToolCallPart
 from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from tower import sdk
-from tower.sdk._adapting import report_usage, task_of, tool_call
+from tower.sdk._adapting import read_stream, report_usage, task_of, tool_call
 
 __all__ = ["TowerCapability"]
 
@@ -131,8 +131,10 @@ class _GatedModel(WrapperModel):
             async with super().request_stream(
                 messages, model_settings, model_request_parameters, run_context
             ) as stream:
+                # The task now goes on in the reader's code, where no block would turn a cancellation into Killed.
+                request._stop_watching_task()
                 try:
-                    yield stream
+                    yield cast(StreamedResponse, _KillableStream(stream, sdk.current()))
                 finally:
                     self._report(request, stream.get())
 
@@ -152,3 +154,19 @@ class _GatedModel(WrapperModel):
                 thread.log(response.thinking, kind="thought")
             if response.text:
                 thread.log(response.text)
+
+
+class _KillableStream:
+    """A _KillableStream raises Killed in its reader after a kill, and is the model's stream in every other respect."""
+
+    def __init__(self, stream: StreamedResponse, thread: sdk.Thread | None) -> None:
+        vars(self).update(_stream=stream, _thread=thread)
+
+    def __aiter__(self) -> AsyncIterator[ModelResponseStreamEvent]:
+        return read_stream(aiter(self._stream), self._thread)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(super().__getattribute__("_stream"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._stream, name, value)

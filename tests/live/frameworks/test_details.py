@@ -57,6 +57,75 @@ async def test_pydantic_ai_gives_up_the_slot_when_a_stream_has_been_read(swarm, 
     assert model.finished == {"first", "second"}
 
 
+async def kill(home, thread):
+    """Kills a thread of this process, and returns once the process has heard of it."""
+    await asyncio.to_thread(lambda: home.start("tower", "kill", thread.id, "--yes", "--reason", "Wrong way."))
+    await asyncio.to_thread(until, lambda: thread.killed, "the kill")
+
+
+async def expect_killed(reading):
+    """Runs a stream's reader as a task, which must get the operator's reason and must not be left cancelled."""
+    reader = asyncio.ensure_future(reading)
+    with pytest.raises(sdk.Killed, match="Wrong way"):
+        await soon(reader)
+    assert reader.cancelling() == 0
+
+
+@on("PydanticAI")
+@pytest.mark.parametrize("debounce", [None, 0.01])
+@pytest.mark.parametrize("reader_is_busy", [True, False])
+async def test_pydantic_ai_raises_killed_in_the_reader_of_a_stream(swarm, model, home, reader_is_busy, debounce):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.function import FunctionModel
+
+    from tower.sdk.pydantic_ai import TowerCapability
+
+    async def stalling_reply(messages, info):
+        yield "The first words"
+        await asyncio.Event().wait()
+
+    agent = Agent(FunctionModel(stream_function=stalling_reply), capabilities=[TowerCapability()])
+    killing = []
+
+    async def read():
+        async with agent.run_stream("Begin.") as result:
+            async for _ in result.stream_text(delta=True, debounce_by=debounce):
+                killing.append(asyncio.ensure_future(kill(home, sdk.current())))
+                if reader_is_busy:
+                    await asyncio.shield(killing[0])
+
+    await expect_killed(read())
+
+    await killing[0]
+    # The throttle has one slot, so this request shows that the stream has given it up.
+    await soon(Agent(f"openai-chat:{MODEL}", capabilities=[TowerCapability()]).run(marker("next")))
+    assert model.finished == {"next"}
+
+
+@on("PydanticAI")
+async def test_pydantic_ai_lends_the_slot_of_a_stream_to_a_run_in_its_reader_or_its_model(swarm, model):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.function import FunctionModel
+
+    from tower.sdk.pydantic_ai import TowerCapability
+
+    inner = Agent(f"openai-chat:{MODEL}", capabilities=[TowerCapability()])
+
+    async def reply(messages, info):
+        yield "The first words"
+        yield (await inner.run(marker("in-model"))).output
+
+    async def read():
+        outer = Agent(FunctionModel(stream_function=reply), capabilities=[TowerCapability()])
+        async with outer.run_stream("Begin.") as result:
+            await inner.run(marker("in-reader"))
+            await result.get_output()
+
+    await soon(read())
+
+    assert model.finished == {"in-model", "in-reader"}
+
+
 @on("PydanticAI")
 async def test_pydantic_ai_counts_a_run_once_that_has_the_capability_twice(swarm, model, home):
     from pydantic_ai import Agent
@@ -102,6 +171,33 @@ async def test_openai_agents_sends_the_same_request_as_without_tower(swarm, mode
 
     assert model.ledger[0].body == model.ledger[1].body
     assert result.last_agent is agent
+
+
+@on("OpenAIAgents")
+async def test_openai_agents_raises_killed_in_the_busy_reader_of_a_stream(swarm, model, home):
+    from agents import Agent, function_tool
+
+    from tower.sdk.openai_agents import TowerRunner
+
+    threads = asyncio.Queue()
+
+    @function_tool
+    async def wait() -> None:
+        threads.put_nowait(sdk.current())
+        await asyncio.Event().wait()
+
+    async def read():
+        result = TowerRunner().run_streamed(Agent("worker", model=MODEL, tools=[wait]), marker("root"))
+        events = result.stream_events()
+        await anext(events)
+        await kill(home, await threads.get())
+        async for _ in events:
+            pass
+
+    model.scripts = {"root": lambda: iter([[Raw("wait", {})]])}
+
+    await expect_killed(read())
+    assert len(model.ledger) == 1
 
 
 @on("OpenAIAgents")
@@ -198,6 +294,28 @@ async def test_langgraph_leaves_the_callers_task_as_it_was_after_a_kill(swarm, m
         await graph.ainvoke({"messages": marker("root")})
 
     assert (asyncio.current_task().cancelling(), sdk.current()) == (0, None)
+
+
+@on("HandBuiltGraph")
+async def test_langgraph_raises_killed_in_the_busy_reader_of_a_stream(swarm, model, chat, home):
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    async def wait(state):
+        await chat.ainvoke(state["messages"])
+        await asyncio.Event().wait()
+
+    graph = StateGraph(MessagesState).add_node(wait).add_edge(START, "wait").compile()
+
+    async def read():
+        async with sdk.thread("reader") as reader:
+            chunks = graph.astream({"messages": marker("root")}, stream_mode="messages")
+            await anext(chunks)
+            (running,) = reader._children
+            await kill(home, running)
+            async for _ in chunks:
+                pass
+
+    await expect_killed(read())
 
 
 @on("HandBuiltGraph")
