@@ -104,3 +104,12 @@ def test_a_job_takes_one_step_at_a_time_after_an_answer_to_a_program(work):
     on_gate_loop(work, steps)
 
     assert work.runs("read") == [5, 1, 1, 2]
+
+
+async def test_two_jobs_outside_the_daemon_do_not_take_each_other_for_a_busy_loop(work):
+    rounds = asyncio.create_task(work.note_rounds())
+
+    await asyncio.gather(slices.in_slices(work.steps("load", 200), bulk=True), slices.in_slices(work.steps("seek", 10)))
+
+    rounds.cancel()
+    assert work.runs("seek") == [2] * 5

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
+from weakref import WeakValueDictionary
 
 _SHORTEST_SLICE_S = 0.0012
 _LONGEST_SLICE_S = 0.02
@@ -24,6 +25,9 @@ _LEAST_SHARE_OF_PAUSE = 0.25
 _NEXT_ASK_EXPECTED_S = 0.002
 """A program that has had an answer may ask again within this time."""
 
+_slicers: "WeakValueDictionary[asyncio.AbstractEventLoop, Slicer]" = WeakValueDictionary()
+"""The jobs of one loop share a slicer, or each would take the slices of the others for a busy loop."""
+
 
 async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     """Runs the steps to their end, and lets the rest of the loop run between slices of them.
@@ -31,7 +35,7 @@ async def in_slices(steps: Iterator[object], bulk: bool = False) -> None:
     With `bulk`, the slices are longer: the work ends sooner, and the loop answers more slowly.
     """
     loop = asyncio.get_running_loop()
-    slicer = loop.slicer if isinstance(loop, GateLoop) else Slicer()
+    slicer = loop.slicer if isinstance(loop, GateLoop) else _slicers.setdefault(loop, Slicer())
     await slicer.run(steps, bulk)
 
 
