@@ -1,7 +1,7 @@
 """This module adds up what the indexed logs spent, by thread, model and time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, groupby
 from math import inf
 from typing import Any, NamedTuple
 
@@ -53,6 +53,13 @@ class RequestColumns(Struct, array_like=True, gc=False):
         if self.price:
             return tokens, cost_of(tokens, sum(self.long_cache_write), self.price)
         return tokens, None if self.costs is None else sum(self.costs)
+
+    def __getitem__(self, part: slice) -> "RequestColumns":
+        costs = self.costs and self.costs[part]
+        return RequestColumns(
+            self.thread, self.model, self.times[part], self.input[part], self.cache_read[part], self.cache_write[part],
+            self.output[part], costs, self.doubt, self.price, self.long_cache_write[part],
+        )  # fmt: skip
 
     def within(self, since: float, until: float) -> "RequestColumns":
         wanted = [since <= at < until for at in self.times]
@@ -137,8 +144,10 @@ def _split_by_period(columns: RequestColumns) -> Iterator[tuple[float, RequestCo
     if first_at // PERIOD_S == last_at // PERIOD_S:
         yield first_at // PERIOD_S, columns, first_at, last_at
         return
-    for period in {at // PERIOD_S for at in columns.times}:
-        part = columns.within(period * PERIOD_S, (period + 1) * PERIOD_S)
+    start = 0
+    for period, run in groupby([at // PERIOD_S for at in columns.times]):
+        part = columns[start : start + len(list(run))]
+        start += len(part.times)
         yield period, part, min(part.times), max(part.times)
 
 
