@@ -48,6 +48,29 @@ async def test_a_task_is_interrupted_and_its_sibling_and_parent_go_on(tower, pla
     assert [tower.state(each) for each in (root, victim, sibling)] == ["done", "killed", "done"]
 
 
+async def test_a_kill_reaches_the_reader_of_a_generator_that_is_written_as_the_manual_says(tower):
+    thread = sdk.thread("writer")
+
+    async def words():
+        await thread.aopen()
+        try:
+            while True:
+                with thread.use():
+                    await asyncio.sleep(0)
+                yield "word"
+        finally:
+            thread.close()
+
+    async def read():
+        async for _ in words():
+            await asyncio.to_thread(tower.kill, thread.id)
+            await asyncio.to_thread(until, lambda: thread.killed, "the kill")
+
+    with pytest.raises(sdk.Killed):
+        await asyncio.create_task(read())
+    assert tower.state(thread) == "killed"
+
+
 async def test_a_parent_that_runs_its_child_in_its_own_task_is_not_cancelled(tower):
     async def parent():
         async with sdk.thread("root"):
