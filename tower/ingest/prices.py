@@ -132,8 +132,10 @@ class Prices:
         rates = tariff.at(min(run.times))
         if rates is not tariff.at(max(run.times)) or rates.doubt or not rates.steps:
             return None
-        if len(rates.steps) == 1:
-            return rates.steps[0].price
+        *higher, lowest = rates.steps
+        # Most runs stay far below the second step, which shows without adding up each prompt.
+        if not higher or max(run.input) + max(run.cache_read) + max(run.cache_write) <= higher[-1].above:
+            return lowest.price
         prompts = list(map(add, map(add, run.input, run.cache_read), run.cache_write))
         longest = max(prompts)
         step = next(step for step in rates.steps if longest > step.above)
