@@ -14,6 +14,7 @@ from tower.core import events as ev
 from tower.ingest import price_list
 from tower.ingest.prices import Prices
 from tower.link import documents
+from tower.runtimes.common.request_run import RequestRun
 
 NOON = datetime.fromisoformat("2026-12-22T12:00Z").timestamp()
 TOKENS = ev.Tokens(100_000, 0, 0, 10_000)
@@ -176,3 +177,21 @@ def test_the_list_is_first_loaded_off_the_event_loop(tmp_path, monkeypatch):
     Rollout(tmp_path, "t").start().spend("1", 100_000)
     assert rows(tmp_path)["t"].cost
     assert callers[0] is not threading.main_thread()
+
+
+@pytest.mark.parametrize(
+    ("uncached", "cached", "usd_per_million"),
+    [
+        ([1000, 2000], [100_000, 200_000], 5),
+        ([200_000, 1000], [1000, 200_000], 5),
+        ([100_000, 100_000], [200_000, 300_000], 10),
+        ([1000, 100_000], [1000, 200_000], None),
+    ],
+)
+def test_a_run_of_requests_has_a_price_only_if_all_its_prompts_are_in_one_step(uncached, cached, usd_per_million):
+    like = ev.TokensSpent("t", NOON, ev.Tokens(), "gpt-5.5")
+    run = RequestRun("t", NOON, like, [NOON, NOON], uncached, cached, [0, 0], [1, 1], [0, 0])
+
+    price = Prices({}).price_of(run)
+
+    assert (price and price.input) == usd_per_million
