@@ -148,14 +148,11 @@ class Condenser:
             self._spent += map(run.single, range(count))
             return
         self._spent += run.single(0), run.single(-1)
-        between = slice(1, -1)
-        self._summed.append(
-            RequestColumns(
-                run.thread, run.like.model, run.times[between], run.input[between], run.cache_read[between],
-                run.cache_write[between], run.output[between], price=price,
-                long_cache_write=run.long_cache_write[between],
-            )
+        columns = RequestColumns(
+            run.thread, run.like.model, run.times, run.input, run.cache_read, run.cache_write, run.output,
+            price=price, long_cache_write=run.long_cache_write,
         )  # fmt: skip
+        self._summed.append(columns[1:-1])
 
     def _end_run(self) -> None:
         """Keeps the first request, which is the cost of starting, and the last, which gives the size of the context.

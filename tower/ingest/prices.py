@@ -133,7 +133,7 @@ class Prices:
         if rates is not tariff.at(max(run.times)) or rates.doubt or not rates.steps:
             return None
         *higher, lowest = rates.steps
-        # Most runs stay far below the second step, which shows without adding up each prompt.
+        # Most runs stay far below the second step, so an upper bound saves adding up each prompt.
         if not higher or max(run.input) + max(run.cache_read) + max(run.cache_write) <= higher[-1].above:
             return lowest.price
         prompts = list(map(add, map(add, run.input, run.cache_read), run.cache_write))

@@ -230,15 +230,15 @@ class _GatedModel(Model):
         # The SDK's alias for an event hides its fields from mypy.
         event: Any
         if run is None:
-            replying = self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)
-            async with aclosing(read_stream(replying, None)) as events:
+            stream = self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)
+            async with aclosing(read_stream(stream, None)) as events:
                 async for event in events:
                     yield event
             return
         async with self._request(run, tools, handoffs) as request:
             input = run.with_messages(input, request.message)
-            replying = self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)
-            async with aclosing(read_stream(replying, run.thread)) as events:
+            stream = self._wrapped.stream_response(system_instructions, input, *rest, **kwargs)
+            async with aclosing(read_stream(stream, run.thread)) as events:
                 async for event in events:
                     if event.type == "response.completed" or event.type == "response.incomplete":
                         run.report(request, event.response)

@@ -42,6 +42,20 @@ def states(swarm):
     return {name: thread["state"] for name, thread in swarm.threads().items()}
 
 
+async def kill(home, thread):
+    """Kills a thread of this process, and returns once the process has heard of it."""
+    await asyncio.to_thread(home.start, "tower", "kill", thread.id, "--yes", "--reason", "Wrong way.")
+    await asyncio.to_thread(until, lambda: thread.killed, "the kill")
+
+
+async def expect_killed(reading):
+    """Runs a stream's reader as a task, which must get the operator's reason and must not be left cancelled."""
+    reader = asyncio.ensure_future(reading)
+    with pytest.raises(sdk.Killed, match="Wrong way"):
+        await soon(reader)
+    assert reader.cancelling() == 0
+
+
 @on("PydanticAI")
 async def test_pydantic_ai_gives_up_the_slot_when_a_stream_has_been_read(swarm, model):
     from pydantic_ai import Agent
@@ -55,20 +69,6 @@ async def test_pydantic_ai_gives_up_the_slot_when_a_stream_has_been_read(swarm, 
         await soon(agent.run(marker("second")))
 
     assert model.finished == {"first", "second"}
-
-
-async def kill(home, thread):
-    """Kills a thread of this process, and returns once the process has heard of it."""
-    await asyncio.to_thread(lambda: home.start("tower", "kill", thread.id, "--yes", "--reason", "Wrong way."))
-    await asyncio.to_thread(until, lambda: thread.killed, "the kill")
-
-
-async def expect_killed(reading):
-    """Runs a stream's reader as a task, which must get the operator's reason and must not be left cancelled."""
-    reader = asyncio.ensure_future(reading)
-    with pytest.raises(sdk.Killed, match="Wrong way"):
-        await soon(reader)
-    assert reader.cancelling() == 0
 
 
 @on("PydanticAI")
