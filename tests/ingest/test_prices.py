@@ -195,3 +195,21 @@ def test_a_run_of_requests_has_a_price_only_if_all_its_prompts_are_in_one_step(u
     price = Prices({}).price_of(run)
 
     assert (price and price.input) == usd_per_million
+
+
+@pytest.mark.parametrize(
+    ("model", "hours", "has_one_price"),
+    [
+        ("gpt-5.5", [23.9, 24.1], True),
+        ("deepseek-flash", [1, 2, 3.9], True),
+        ("deepseek-flash", [0.9, 1], False),
+        ("deepseek-flash", [0.9, 2, 4], False),
+    ],
+)
+def test_a_run_of_requests_keeps_its_price_for_as_long_as_the_rates_stay_the_same(model, hours, has_one_price):
+    like = ev.TokensSpent("t", NOON, ev.Tokens(), model)
+    times = [NOON + 3600 * (hour - 12) for hour in hours]
+    ones = [1] * len(times)
+    run = RequestRun("t", times[-1], like, times, ones, ones, ones, ones, ones)
+
+    assert (Prices({}).price_of(run) is not None) == has_one_price

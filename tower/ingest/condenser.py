@@ -141,18 +141,21 @@ class Condenser:
         self._keep(event)
 
     def _add_run(self, run: RequestRun) -> None:
-        """Takes the first and the last request like any others, and sums those between them at once."""
+        """Sums the requests at once, apart from those that `_end_run` may keep as the first and the last."""
         count = len(run.times)
         price = self._prices.price_of(run) if count > _SHORTEST_SUMMED_RUN else None
         if price is None:
             self._spent += map(run.single, range(count))
             return
-        self._spent += run.single(0), run.single(-1)
+        is_first = all(each.side for each in self._spent)
+        if is_first:
+            self._spent.append(run.single(0))
+        self._spent.append(run.single(-1))
         columns = RequestColumns(
             run.thread, run.like.model, run.times, run.input, run.cache_read, run.cache_write, run.output,
             price=price, long_cache_write=run.long_cache_write,
         )  # fmt: skip
-        self._summed.append(columns[1:-1])
+        self._summed.append(columns[1:-1] if is_first else columns[:-1])
 
     def _end_run(self) -> None:
         """Keeps the first request, which is the cost of starting, and the last, which gives the size of the context.

@@ -1,6 +1,6 @@
 """This module works out what a request cost, and says where that is only an estimate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from operator import add
 from typing import NamedTuple
@@ -70,6 +70,12 @@ class _Tariff:
             self._rates[period] = self._look_up(datetime.fromtimestamp(start, UTC))
         return self._rates[period]
 
+    def at_all(self, moments: Sequence[float]) -> _Rates | None:
+        """Returns the rates that hold at all these moments, or None if they differ."""
+        rates = self.at(min(moments))
+        is_one_period = rates is self.at(max(moments))
+        return rates if is_one_period or all(self.at(moment) == rates for moment in moments) else None
+
     def _look_up(self, moment: datetime) -> _Rates:
         terms = self._terms
         standard = price_list.standard(self._info, moment) if self._info else ListPrice([], None)
@@ -128,9 +134,8 @@ class Prices:
         """Returns the price of a run's requests, or None unless all have the same one, of which there is no doubt."""
         if not run.like.model or run.like.doubt:
             return None
-        tariff = self._tariff(run.like.model, run.like)
-        rates = tariff.at(min(run.times))
-        if rates is not tariff.at(max(run.times)) or rates.doubt or not rates.steps:
+        rates = self._tariff(run.like.model, run.like).at_all(run.times)
+        if rates is None or rates.doubt or not rates.steps:
             return None
         *higher, lowest = rates.steps
         # Most runs stay far below the second step, so an upper bound saves adding up each prompt.
