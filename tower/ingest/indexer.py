@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 Progress = Callable[[int, int], None]
 """A Progress is told how many bytes of a long reading are done, and how many there are."""
-_ENTRIES_PER_TRANSACTION = 400
+_ENTRIES_PER_TRANSACTION = 100
+"""The last transaction comes after the workers have ended, so a larger one would leave the other cores idle."""
 _IDENTIFIED_PER_JOB = 3000
 """A worker does this many while its parent loads the price list. More workers would only take the parent's core."""
 _HEAD_BYTES = 1 << 14

@@ -17,7 +17,6 @@ from tower.ingest.follower import FileFollower, Follower, TableFollower
 from tower.ingest.index import Claims, Contents, Header, IndexEntry
 from tower.ingest.listing import IndexedLog, identified
 from tower.ingest.prices import Prices
-from tower.ingest.tail import CHUNK_BYTES
 from tower.runtimes.base import Log, Rewritten
 from tower.runtimes.common.ledger import LookUp
 from tower.runtimes.common.records import READ_ERRORS, cause
@@ -31,6 +30,7 @@ _FAILED = "failed"
 """This read stamp matches no log, so the reading is tried again."""
 _UNSETTLED = -1
 _READ_AHEAD_BYTES = 1 << 20
+_SHORT_LOG_BYTES = 4 << 20
 _FAILURES = (*READ_ERRORS, UnicodeEncodeError, OverflowError)
 
 
@@ -220,14 +220,14 @@ class LogIndexer:
         return IndexEntry(header, contents, Claims(own, held, active_at) if own or held else None)
 
     def _is_checkpoint_worth_keeping(self) -> bool:
-        """Checkpoints of short logs would be a third of the index, and save a millisecond each if such a log grew."""
+        """Checkpoints of short logs would be a third of the index, and save a few milliseconds if such a log grew."""
         if self._must_keep_checkpoint or self.ledger.settlement:
             return True
         listed = self._listed
         # A child that was given a second turn may well get a third.
         is_finished_child = self._log.about.parent and self._condenser.has_turn_ended and not self._was_read_before
         may_grow = time.time() - listed.modified < _MAY_GROW_S and not is_finished_child
-        return not listed.database and (may_grow or listed.size > CHUNK_BYTES)
+        return not listed.database and (may_grow or listed.size > _SHORT_LOG_BYTES)
 
 
 def _guests(events: list[ev.Event], own: str) -> tuple[str, ...]:

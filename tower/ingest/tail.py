@@ -32,37 +32,38 @@ class Tail:
         """Yields the whole lines of one chunk at a time, and so lets the caller do other work in between."""
         with records.open_log(path) as file:
             self._resume(file)
-            rest = bytearray()
+            # A long line stays in pieces until its end has come, so that it is copied only once.
+            rest: list[bytes] = []
             while True:
-                size = CHUNK_BYTES if until is None else min(CHUNK_BYTES, until - self.offset - len(rest))
+                size = CHUNK_BYTES if until is None else min(CHUNK_BYTES, until - self.offset - _size_of(rest))
                 chunk = file.read(size)
                 if not chunk:
                     break
                 yield self._split(rest, chunk)
-            self.torn = bool(rest.strip())
-            if self.torn and records.is_whole_record(rest):
+            last = b"".join(rest)
+            self.torn = bool(last.strip())
+            if self.torn and records.is_whole_record(last):
                 self.torn = False
-                self._advance(rest)
-                yield bytes(rest)
+                self._advance(last)
+                yield last
 
     def _resume(self, file: BinaryIO) -> None:
         file.seek(self.offset - len(self.mark))
         if file.read(len(self.mark)) != self.mark:
             raise Rewritten
 
-    def _split(self, rest: bytearray, chunk: bytes) -> bytes:
+    def _split(self, rest: list[bytes], chunk: bytes) -> bytes:
         """Returns the whole lines in `rest` and the chunk, and leaves the start of the next line in `rest`."""
         block = b""
         view = memoryview(chunk)
         if end := chunk.rfind(b"\n") + 1:
             first = chunk.find(b"\n") + 1
-            if self._in_overlong_line or len(rest) + first > records.MAX_LINE_BYTES:
+            if self._in_overlong_line or _size_of(rest) + first > records.MAX_LINE_BYTES:
                 self._skip_overlong_line()
                 block = chunk[first:end]
             else:
-                block = b"".join((rest, view[:end])) if rest else chunk[:end]
-            self._advance(rest)
-            self._advance(view[:end])
+                block = b"".join([*rest, view[:end]]) if rest else chunk[:end]
+            self._advance(*rest, view[:end])
             self._in_overlong_line = False
             rest.clear()
         piece = chunk[end:]
@@ -71,10 +72,11 @@ class Tail:
             zeros = len(piece) if piece == _CHUNK_OF_ZEROS else len(piece) - len(piece.lstrip(b"\0"))
             self._advance(memoryview(piece)[:zeros])
             piece = piece[zeros:]
-        rest += piece
-        if self._in_overlong_line or len(rest) > records.MAX_LINE_BYTES:
+        if piece:
+            rest.append(piece)
+        if self._in_overlong_line or _size_of(rest) > records.MAX_LINE_BYTES:
             self._skip_overlong_line()
-            self._advance(rest)
+            self._advance(*rest)
             rest.clear()
         return block
 
@@ -84,6 +86,11 @@ class Tail:
             self._in_overlong_line = True
             self.skipped += 1
 
-    def _advance(self, data: bytes | bytearray | memoryview) -> None:
-        self.offset += len(data)
-        self.mark = (self.mark + data[-_MARK_BYTES:])[-_MARK_BYTES:]
+    def _advance(self, *pieces: bytes | bytearray | memoryview) -> None:
+        for piece in pieces:
+            self.offset += len(piece)
+            self.mark = (self.mark + piece[-_MARK_BYTES:])[-_MARK_BYTES:]
+
+
+def _size_of(pieces: list[bytes]) -> int:
+    return sum(map(len, pieces))

@@ -99,7 +99,8 @@ def _in_workers(
             connection.send(waiting.pop())
             given[connection] += 1
 
-    with ExitStack() as stack:
+    # All the workers are killed before any is waited for, since each takes a while to free its memory.
+    with ExitStack() as joins, ExitStack() as stack:
         lifeline = os.pipe()
         for end in lifeline:
             stack.callback(os.close, end)
@@ -109,7 +110,7 @@ def _in_workers(
             with theirs:
                 worker = context.Process(target=_work, args=(function, theirs, *lifeline))
                 worker.start()
-            stack.callback(worker.join)
+            joins.callback(worker.join)
             stack.callback(worker.kill)
             given[ours] = 0
         for connection in list(given) * min(_BATCHES_AHEAD, 1 + batches // _MIN_BATCHES):

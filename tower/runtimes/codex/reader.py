@@ -11,7 +11,7 @@ from tower.core.events import CUT_OFF
 from tower.core.text import line, prose
 from tower.runtimes.base import BrokenRecord, Log, UnknownRecord
 from tower.runtimes.codex import patches, tools
-from tower.runtimes.codex.records import ANY, PAYLOAD, RECORD, Item, Payload, Totals, Usage, windows
+from tower.runtimes.codex.records import ANY, PAYLOAD, RECORD, Payload, SlimItem, Totals, Usage, windows
 from tower.runtimes.codex.rollouts import parent_of, titled
 from tower.runtimes.codex.spend import InheritedHistory, UsageCounter
 from tower.runtimes.common import checks, shell, writes
@@ -219,7 +219,7 @@ class RolloutReader:
         text = "\n".join(part for part in parts if isinstance(part, str))
         return [ev.ThreadDescribed(self._thread, self._at, task=prose(text))] if text else []
 
-    def _item(self, item: Item) -> list[ev.Event]:
+    def _item(self, item: SlimItem) -> list[ev.Event]:
         if item.type == "UserMessage":
             return self._task(decode(ANY, item.content))
         if item.type == "FileChange" and item.changes and item.status in (None, "completed"):

@@ -47,23 +47,28 @@ class Change(Struct, gc=False):
     move_path: str | None = None
 
 
-class Item(Struct, gc=False):
-    """An Item is a finished piece of a turn, such as a command, a patch or a message."""
+class SlimItem(Struct, gc=False):
+    """A SlimItem is an Item without the fields that only a transcript shows."""
 
     type: str = ""
-    id: str = ""
     status: Any = None
     changes: dict[str, Change] | None = None
     command: list[str] | str | None = None
     cwd: str | None = None
     exit_code: int | None = None
-    aggregated_output: Raw = Raw(b"null")
     content: Raw = Raw(b"null")
 
     @property
     def is_command(self) -> bool:
         """This says that the item is a command that has run."""
         return self.type == "CommandExecution" and bool(self.command) and self.status != "declined"
+
+
+class Item(SlimItem, gc=False):
+    """An Item is a finished piece of a turn, such as a command, a patch or a message."""
+
+    id: str = ""
+    aggregated_output: Raw = Raw(b"null")
 
 
 class Payload(Struct, gc=False):

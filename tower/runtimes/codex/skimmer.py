@@ -196,7 +196,7 @@ class RolloutSkimmer(RolloutReader, Skimmer):
             return
         times = parse_times([record.timestamp for record in spent], self._at)
         like = self._tokens_spent(Usage(), model, 0)
-        self._events.append(RequestRun(own, times[-1], like, times, uncached, read, written, output, [0] * len(times)))
+        self._events.append(RequestRun(own, times[-1], like, times, uncached, read, written, output))
         self._events += [ev.RequestEnded(own, at) for at in times[-2:]]
 
     def _add_counts(self, records: list[EventLine]) -> None:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import asdict, replace
 
-from tower.runtimes.codex.records import Change, Item, Payload, Totals, Usage
+from tower.runtimes.codex.records import Change, Payload, SlimItem, Totals, Usage
 from tower.runtimes.common.numbers import Count
 from tower.runtimes.common.records import decode
 
@@ -36,7 +36,7 @@ class ResponsePayload(SlimPayload, gc=False):
 class EventPayload(SlimPayload, gc=False):
     """An EventPayload reports a turn's start or end, a finished item or the running totals."""
 
-    item: Item | None = None
+    item: SlimItem | None = None
     info: Raw = _NULL
     rate_limits: Any = None
     turn_id: str | None = None

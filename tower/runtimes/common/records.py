@@ -129,10 +129,10 @@ def read_each(
     return found
 
 
-def is_whole_record(piece: bytes | bytearray) -> bool:
+def is_whole_record(piece: bytes) -> bool:
     """Says whether a record lacks only its line break. No proper prefix of a JSON object parses as one."""
     try:
-        return piece.rstrip().endswith(b"}") and bool(_RAW.decode(bytes(piece)))
+        return piece.rstrip().endswith(b"}") and bool(_RAW.decode(piece))
     except (msgspec.DecodeError, RecursionError):
         return False
 

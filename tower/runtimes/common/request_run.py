@@ -19,10 +19,11 @@ class RequestRun(ev.Event, frozen=True):
     cache_read: Sequence[int]
     cache_write: Sequence[int]
     output: Sequence[int]
-    long_cache_write: Sequence[int]
+    long_cache_write: Sequence[int] = ()
+    """This is empty if the provider has no such cache."""
 
     def single(self, place: int) -> ev.TokensSpent:
         tokens = ev.Tokens(self.input[place], self.cache_read[place], self.cache_write[place], self.output[place])
         prompt = tokens.input + tokens.cache_read + tokens.cache_write
-        long_write = self.long_cache_write[place]
+        long_write = self.long_cache_write[place] if self.long_cache_write else 0
         return replace(self.like, at=self.times[place], tokens=tokens, prompt=prompt, long_cache_write=long_write)
