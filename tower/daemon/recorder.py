@@ -158,15 +158,18 @@ class Recorder:
                 _report(self._monitor.troubles, error)
 
     async def _trim(self, recordings: Recordings) -> None:
+        limits = self._monitor.config.recordings
+        file_size, oldest = await recordings.extent()
+        if not limits.is_exceeded(file_size, oldest, time.time()):
+            return
         by_swarm = _by_swarm(await recordings.streams())
-        file_size, sizes = await recordings.sizes()
+        sizes = await recordings.sizes()
         # Each stream answers for its share of the file's overhead.
         scale = file_size / (sum(sizes.values()) or 1)
         stored = [
             StoredSwarm(root, scale * sum(sizes.get(stream.id, 0) for stream in streams), _last_written(streams))
             for root, streams in by_swarm.items()
         ]
-        limits = self._monitor.config.recordings
         if not swarms_to_drop(stored, file_size, limits, time.time()):
             return
         snapshot = self._monitor.snapshot()

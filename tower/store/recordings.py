@@ -5,6 +5,7 @@ The recordings are in a file of their own, so that neither their size nor their 
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -149,12 +150,16 @@ class Recordings:
         rows = await self._connection.rows("SELECT * FROM tracks WHERE size IS NOT NULL")
         return [StoredStream(*row) for row in rows]
 
-    async def sizes(self) -> tuple[int, dict[int, int]]:
-        """Returns the bytes of the whole file, and the bytes of each stream's chunks by its id."""
-        ((total,),) = await self._connection.rows(
-            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    async def extent(self) -> tuple[int, float]:
+        """Returns the bytes of the whole file, and the earliest time at which one of its streams last grew."""
+        ((size, oldest),) = await self._connection.rows(
+            "SELECT page_count * page_size, (SELECT min(modified) FROM tracks) FROM pragma_page_count, pragma_page_size"
         )
-        return total, dict(await self._connection.rows("SELECT track, sum(length(data)) FROM chunks GROUP BY track"))
+        return size, inf if oldest is None else oldest
+
+    async def sizes(self) -> dict[int, int]:
+        """Returns the bytes of each stream's chunks by its id. This reads much of the file."""
+        return dict(await self._connection.rows("SELECT track, sum(length(data)) FROM chunks GROUP BY track"))
 
     async def chunks(self, threads: Iterable[str]) -> dict[StoredStream, list[bytes]]:
         """Reads the streams of these threads. It takes one query, since the daemon may replace a stream at any time."""

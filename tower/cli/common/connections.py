@@ -24,7 +24,7 @@ from tower.paths import Paths
 
 T = TypeVar("T")
 
-_CONFIG_POLL_INTERVAL_S = 1.0
+_CONFIG_POLL_INTERVAL_S = 3.0
 
 
 operator = Operator()

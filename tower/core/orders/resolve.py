@@ -105,9 +105,13 @@ def _wider_guard(order: Guard, lifted: tuple[Order, ...], snapshot: Snapshot) ->
 def _place(order: Order, intent: Intent, snapshot: Snapshot) -> Resolution:
     top = order.scope.top(snapshot.tree)
     live = snapshot.live_members(order.scope)
-    reached = [thread for thread in live if snapshot.obeys(thread, order.kind)]
-    watched = [thread for thread in live if not snapshot.obeys(thread, order.kind)]
-    if top and not reached and not snapshot.obeys(top, order.kind):
+    kind = order.kind
+    reached: list[Thread] = []
+    watched: list[Thread] = []
+    for thread in live:
+        group = reached if snapshot.obeys(thread, kind) else watched
+        group.append(thread)
+    if top and not reached and not snapshot.obeys(top, kind):
         raise TowerError(f"tower can only watch {order.label}: {snapshot.control_reason(top)}")
 
     before = next((old for old in snapshot.orders if old.key == order.key), None)

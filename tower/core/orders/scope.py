@@ -33,6 +33,8 @@ class Scope(Struct, frozen=True):
         if self.kind == "thread":
             top = self.top(tree)
             return tree.subtree(top) if top else []
+        if self.kind == "all":
+            return list(tree.threads.values())
         return [thread for thread in tree.threads.values() if self.includes(tree, thread, set())]
 
     def includes(self, tree: Tree, thread: Thread, lineage: set[str]) -> bool:

@@ -12,6 +12,10 @@ class Retention(NamedTuple):
     age: float = 30 * 86400
     """The age is in seconds since a swarm's last activity. Zero means that there is no limit."""
 
+    def is_exceeded(self, size: float, modified: float, now: float) -> bool:
+        """Says whether recordings of this size are too large, or one that last grew at that time is too old."""
+        return size > self.size or 0 < self.age < now - modified
+
 
 class StoredSwarm(NamedTuple):
     """A StoredSwarm is the size in bytes of one swarm's recording, and the time at which it last grew."""
@@ -25,8 +29,7 @@ def swarms_to_drop(ended: Iterable[StoredSwarm], total: float, limits: Retention
     """Chooses the oldest first. `total` includes the live swarms, which stay even if they alone pass the cap."""
     dropped = []
     for stored in sorted(ended, key=lambda stored: stored.modified):
-        is_too_old = 0 < limits.age < now - stored.modified
-        if total > limits.size or is_too_old:
+        if limits.is_exceeded(total, stored.modified, now):
             dropped.append(stored.swarm)
             total -= stored.size
     return dropped
