@@ -34,7 +34,7 @@ _SAMPLE_S = 2.0
 _SAMPLE_WITHOUT_COMMANDS_S = 10.0
 _SHORTEST_SWEEP_S = 20.0
 _LONGEST_SWEEP_S = 180.0
-_SWEEP_COST_FACTOR = 600
+_SWEEP_COST_FACTOR = 1200
 """Between the two limits above, sweeps take no more than one part in this many of a core."""
 _LOW_PRIORITY_SLICE_S = 0.02
 _LOGS_CHECKED_PER_TICK = 50
