@@ -60,7 +60,9 @@ def read_in_inbox(tower, command):
         if is_closed and any("ASK" in line and command.split()[-1] in line for line in screen.splitlines()):
             tower.press("y")
             tower.shows("y once")
-        return f"│   {command}" in tower.screen()
+        # The prompt of a Claude child is shown a moment before tower can answer it.
+        screen = tower.screen()
+        return f"│   {command}" in screen and "y once" in screen
 
     until(is_up, tower.screen)
 
@@ -94,7 +96,7 @@ def test_from_the_screen_an_allowed_command_runs_once_and_a_rejected_one_never(a
     read_in_inbox(tower, "echo ran >> refused")
     tower.press("r", REASON, "Enter")
 
-    until(lambda: agent.model.was_told(name, REASON), own.screen)
+    until(lambda: agent.model.was_told(name, REASON), lambda: f"{own.screen()}\n{tower.screen()}")
     until_finished(agent, name, own)
     assert (runs(home, "allowed"), runs(home, "refused")) == (1, 0)
 
