@@ -70,7 +70,7 @@ class _Tariff:
             self._rates[period] = self._look_up(datetime.fromtimestamp(start, UTC))
         return self._rates[period]
 
-    def at_all(self, moments: Sequence[float]) -> _Rates | None:
+    def common_rates(self, moments: Sequence[float]) -> _Rates | None:
         """Returns the rates that hold at all these moments, or None if they differ."""
         rates = self.at(min(moments))
         is_one_period = rates is self.at(max(moments))
@@ -134,7 +134,7 @@ class Prices:
         """Returns the price of a run's requests, or None unless all have the same one, of which there is no doubt."""
         if not run.like.model or run.like.doubt:
             return None
-        rates = self._tariff(run.like.model, run.like).at_all(run.times)
+        rates = self._tariff(run.like.model, run.like).common_rates(run.times)
         if rates is None or rates.doubt or not rates.steps:
             return None
         *higher, lowest = rates.steps
