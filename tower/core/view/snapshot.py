@@ -122,8 +122,7 @@ class Snapshot(Struct, frozen=True, dict=True):
         return self.statuses[thread.id].control[1]
 
     def live_members(self, scope: Scope) -> list[Thread]:
-        live = {thread for swarm in self.by_root.values() for thread in swarm.live.values()}
-        return [thread for thread in scope.members(self.tree) if thread in live]
+        return [thread for thread in scope.members(self.tree) if self.is_live(thread)]
 
     def current_limit(self, order: Order) -> int:
         return self.gate.limits[order].limit or 1
