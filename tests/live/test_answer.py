@@ -60,9 +60,7 @@ def read_in_inbox(tower, command):
         if is_closed and any("ASK" in line and command.split()[-1] in line for line in screen.splitlines()):
             tower.press("y")
             tower.shows("y once")
-        # The prompt of a Claude child is shown a moment before tower can answer it.
-        screen = tower.screen()
-        return f"│   {command}" in screen and "y once" in screen
+        return f"│   {command}" in tower.screen()
 
     until(is_up, tower.screen)
 

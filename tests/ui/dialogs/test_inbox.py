@@ -1,5 +1,5 @@
 from tests.support.scene import busy
-from tests.support.screen import lines, shows
+from tests.support.screen import lines, shows, until
 from tower.core import events as ev
 from tower.core.answers import Permission
 from tower.ui.dialogs.inbox import Inbox
@@ -92,6 +92,27 @@ async def test_a_prompt_that_tower_cannot_answer_says_so_and_takes_no_answer():
         await shows(pilot, "Tower cannot answer this: answer in its own pane")
         await pilot.press("y", "a", "enter")
         assert scene.performed == []
+
+
+async def test_after_an_answer_no_prompt_comes_up_that_tower_cannot_answer(monkeypatch):
+    scene = busy(answerable=True)
+    tell = scene.tell
+
+    def ask_again_once_answered(kind, thread, *fields, **named):
+        tell(kind, thread, *fields, **named)
+        if kind is ev.QuestionAnswered:
+            tell(ev.QuestionAsked, thread, "approve the next one?")
+
+    monkeypatch.setattr(scene, "tell", ask_again_once_answered)
+    async with scene.app().run_test() as pilot:
+        await shows(pilot, "ASK")
+        await pilot.press("y")
+        await shows(pilot, "y once")
+        await pilot.press("y")
+        await shows(pilot, "answered")
+        await until(pilot, lambda: not isinstance(pilot.app.screen, Inbox))
+        await shows(pilot, "ASK", "approve the next one?")
+        assert scene.performed == [("1", ["once"])]
 
 
 async def test_the_inbox_warns_when_it_knows_only_the_summary_of_a_call():

@@ -114,7 +114,7 @@ class Inbox(Dialog[str]):
     async def _fetch(self, thread: str) -> InboxEntry | None:
         return (await self._source.ask(msg.ShowQuestion(thread), msg.QuestionShown)).entry
 
-    async def _show_first_of(self, threads: Sequence[str]) -> None:
+    async def _show_first_of(self, threads: Sequence[str], only_answerable: bool = False) -> None:
         """Shows the first of these threads that still asks, or else closes."""
         self._is_busy = True
         for thread in threads:
@@ -123,7 +123,7 @@ class Inbox(Dialog[str]):
             except TowerError as error:
                 self._report(str(error))
                 continue
-            if entry:
+            if entry and (entry.question.ref or not only_answerable):
                 self._thread = thread
                 self._show(entry)
                 return
@@ -364,7 +364,8 @@ class Inbox(Dialog[str]):
             self.run_worker(self._show_next())
 
     async def _show_next(self) -> None:
+        """Where tower cannot answer, `r` opens no field, so the letters of a reason would act as keys."""
         answerable = self._threads(lambda alert: alert.answerable)
         others = [thread for thread in self._others() if thread in answerable]
         await asyncio.sleep(_PAUSE_AFTER_ANSWER_S)
-        await self._show_first_of([*others, self._thread])
+        await self._show_first_of([*others, self._thread], only_answerable=True)
