@@ -364,7 +364,10 @@ class Inbox(Dialog[str]):
             self.run_worker(self._show_next())
 
     async def _show_next(self) -> None:
-        """Where tower cannot answer, `r` opens no field, so the letters of a reason would act as keys."""
+        """Shows the next prompt that tower can answer, or else closes.
+
+        On any other prompt `r` opens no text field, so the letters of a reason for rejecting it would act as keys.
+        """
         answerable = self._threads(lambda alert: alert.answerable)
         others = [thread for thread in self._others() if thread in answerable]
         await asyncio.sleep(_PAUSE_AFTER_ANSWER_S)
